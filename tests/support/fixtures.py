@@ -63,6 +63,7 @@ class Fixtures:
 
     def _own(self, process: P) -> P:
         self.processes.append(process)
+        self.cleanups.callback(process.check_sanitizers)
         self.cleanups.callback(process.kill)
         return process
 

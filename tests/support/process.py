@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import shlex
 import signal
 import subprocess
@@ -16,6 +17,7 @@ from .machine import PATIENCE
 
 T = TypeVar("T")
 Json = dict[str, Any]
+SANITIZER_REPORT = re.compile(r"(ERROR|WARNING|FATAL): \w+Sanitizer|:\d+: runtime error: ")
 
 
 def wait_until(condition: Callable[[], T | None], what: str, seconds: float = 30) -> T:
@@ -104,6 +106,11 @@ class Process:
             os.killpg(self.pid, signal.SIGKILL)
         self.popen.wait()
         self.close_stdin()
+
+    def check_sanitizers(self) -> None:
+        """The status cannot tell: a test may kill the process, or expect it to fail."""
+        if report := SANITIZER_REPORT.search(self.stderr):
+            raise AssertionError(f"$ {shlex.join(self.argv)}\n{self.stderr[report.start():][:8000]}")
 
     def log(self, event: str | None = None) -> list[Json]:
         """The JSON lines on stdout so far, as workload.h writes them; or those of one EVENT."""

@@ -28,6 +28,16 @@ class Guards(unittest.TestCase):
         self.assertFalse(process.running)
         self.assertFalse(scratch.exists())
 
+    def test_a_sanitizers_report_fails_a_test_that_ignores_the_status(self):
+        for report in ("==7==ERROR: LeakSanitizer: detected memory leaks",
+                       "WARNING: ThreadSanitizer: data race (pid=7)",
+                       "src/a.c:3:9: runtime error: shift exponent 64 is too large"):
+            class Ignores(TestCase):
+                def test(self):
+                    self.start("sh", "-c", 'echo "$0" >&2; sleep 600', report).wait_for_output(report)
+
+            self.assertIn(report, problems_of(Ignores))
+
     def test_a_missing_feature_is_named(self):
         class Lacks(TestCase):
             @needs("program:no-such-program")
