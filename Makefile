@@ -20,9 +20,11 @@ ALL_CPPFLAGS = -D_GNU_SOURCE -DPERFGATE_VERSION='"$(VERSION)"' -Isrc -Ibpf -Iinc
 	-isystem $(BUILD)/gen $(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES))) \
 	$(CPPFLAGS)
 ALL_CFLAGS = -std=gnu11 -pthread $(WARNINGS) $(CFLAGS)
-LIBS = -Wl,--as-needed $(shell pkg-config --libs $(PACKAGES)) -liberty -lm
+LIBS = -Wl,--as-needed $(shell pkg-config --libs $(PACKAGES)) -liberty -lresolv -lm
+# The BPF programs take the kernel's public types from its headers, and the rest from vmlinux/.
 BPF_FLAGS := -target bpf -mcpu=v3 -O2 -g -Wall -Wextra -Wno-unused-parameter \
-	-D__TARGET_ARCH_x86 -Ibpf -Ivmlinux -Iinclude
+	-D__TARGET_ARCH_x86 -Ibpf -Ivmlinux -Iinclude \
+	-idirafter /usr/include/$(shell $(CC) -print-multiarch)
 
 SOURCES := $(wildcard src/*/*.c)
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
@@ -47,6 +49,8 @@ $(BUILD)/packages.ok: scripts/build-packages.txt
 
 $(OBJECTS) $(GENERATED): | $(BUILD)/packages.ok
 
+# `perfgate check` probes this function by name, also once the program is stripped.
+$(BUILD)/perfgate: private LIBS += -Wl,--export-dynamic-symbol=perfgate_trial
 $(BUILD)/perfgate: $(BUILD)/src/cli/main.o $(ENGINE)
 	$(call say,LINK,$@)
 	$(Q)$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)

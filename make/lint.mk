@@ -40,7 +40,7 @@ $(LINT)/include/%.h.ok: include/%.h
 $(LINT)/include/%.bpf.h.ok: include/%.bpf.h
 	$(call say,LINT,$<)
 	$(Q)echo '#include <$*.bpf.h>' | $(CLANG) $(filter-out -Ibpf -Ivmlinux,$(BPF_FLAGS)) \
-		-idirafter /usr/include/$(shell $(CC) -print-multiarch) -Werror -fsyntax-only -x c -
+		-Werror -fsyntax-only -x c -
 	$(Q)mkdir -p $(@D) && touch $@
 
 .PHONY: lint lint-format lint-includes lint-shell lint-python

@@ -143,7 +143,7 @@ static char *uri_of(const char *path, bool has_log, bool has_log_index)
 
 	sqlite3_str_appendall(uri, "file:");
 	for (; *path; path++)
-		sqlite3_str_appendf(uri, strchr("%?#", *path) ? "%%%02x" : "%c", *path);
+		sqlite3_str_appendf(uri, "%%%02x", (unsigned char)*path);
 	if (!has_log)
 		sqlite3_str_appendall(uri, "?immutable=1");
 	else if (!has_log_index)
@@ -181,8 +181,7 @@ static void check_header(struct capture_reader *reader, off_t size, bool has_log
 	else if (version > CAPTURE_VERSION)
 		fail(reader, -ENOTSUP,
 		     "%s is from a newer perfgate (capture version %u, and this one reads up to "
-		     "%d); "
-		     "upgrade perfgate",
+		     "%d); upgrade perfgate",
 		     reader->path, version, CAPTURE_VERSION);
 	else if (!has_log && whole > (uint64_t)size)
 		fail(reader, -EBADMSG,

@@ -121,6 +121,7 @@ static int read_arguments(const struct arguments *arguments, struct report_reque
 	if (choose_format(arguments, request, error))
 		return -EINVAL;
 	request->event = arguments->event;
+	request->warnings = stderr;
 	if (arguments->output)
 		return 0;
 	if (request->format->binary && isatty(STDOUT_FILENO))

@@ -28,13 +28,10 @@ static uint32_t telling_depth(const struct model *model, uint32_t path, enum sta
 	if (path == MODEL_NONE)
 		return 0;
 
-	const struct model_span functions = model->paths.items[path].functions;
-	uint32_t depth = functions.count;
+	uint32_t depth = model->paths.items[path].functions.count;
 
 	while (state != STATE_RUNNING && depth &&
-	       is_boilerplate(
-		       &model->functions
-				.items[model->path_functions.items[functions.first + depth - 1]]))
+	       is_boilerplate(&model->functions.items[path_function(model, path, depth - 1)]))
 		depth--;
 	return depth;
 }

@@ -67,16 +67,10 @@ char *short_name(const char *name, size_t columns)
 	return text_fit(tail, columns);
 }
 
-/* The function at INDEX of CAUSE's path, from the outermost. */
-static uint32_t function_id(const struct model *model, const struct cause *cause, uint32_t index)
-{
-	return model->path_functions.items[model->paths.items[cause->path].functions.first + index];
-}
-
 static const struct model_function *function_at(const struct model *model,
 						const struct cause *cause, uint32_t index)
 {
-	return &model->functions.items[function_id(model, cause, index)];
+	return &model->functions.items[path_function(model, cause->path, index)];
 }
 
 struct source {
@@ -158,8 +152,8 @@ static uint32_t shared_ending(const struct model *model, const struct cause *a,
 	uint32_t count = 0;
 
 	while (count < a->depth && count < b->depth &&
-	       function_id(model, a, a->depth - 1 - count) ==
-		       function_id(model, b, b->depth - 1 - count))
+	       path_function(model, a->path, a->depth - 1 - count) ==
+		       path_function(model, b->path, b->depth - 1 - count))
 		count++;
 	return count;
 }
@@ -201,8 +195,8 @@ static bool *telling_frames(const struct model *model, const struct cause *cause
 		uint32_t outer = 0;
 		const uint32_t inner = shared_ending(model, cause, peer);
 
-		while (outer < common &&
-		       function_id(model, cause, outer) == function_id(model, peer, outer))
+		while (outer < common && path_function(model, cause->path, outer) ==
+						 path_function(model, peer->path, outer))
 			outer++;
 		if (inner && inner < cause->depth)
 			telling[cause->depth - 1 - inner] = true;
@@ -232,7 +226,8 @@ static struct chain chain_of(const struct model *model, const struct cause *caus
 		if (function->in_libc && index && function_at(model, cause, index - 1)->in_libc)
 			continue;
 		if (is_boilerplate(function) || (is_unnamed(function) && !with_unnamed) ||
-		    function_id(model, cause, index) == function_id(model, cause, index + 1))
+		    path_function(model, cause->path, index) ==
+			    path_function(model, cause->path, index + 1))
 			continue;
 		vec_push(&chain.links,
 			 (struct link){index, frame_in_words(model, cause, index, source), owed,

@@ -1,21 +1,14 @@
 /* One line for each stack: "comm;root;...;leaf WEIGHT". */
-#include <string.h>
-
+#include "base/text.h"
 #include "report/formats.h"
 #include "report/profile.h"
 
 /* The model's text is safe but for the separator. */
 static void put_name(const char *name, FILE *out)
 {
-	for (;;) {
-		const size_t length = strcspn(name, ";");
+	auto_free char *safe = text_escape(name, ";");
 
-		fwrite(name, 1, length, out);
-		if (!name[length])
-			return;
-		fputs("\\x3b", out);
-		name += length + 1;
-	}
+	fputs(safe, out);
 }
 
 static void put_slice(const struct model *model, const struct slice *slice, FILE *out)

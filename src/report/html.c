@@ -1,5 +1,6 @@
 /* --format html: the page, with the report's data inside it. */
 #include <errno.h>
+#include <resolv.h>
 #include <string.h>
 #include <zlib.h>
 
@@ -21,18 +22,11 @@ extern const char html_page[] __attribute__((visibility("hidden")));
 /* No byte of the result means anything in HTML, whatever a profiled program put in the data. */
 static void write_base64(const unsigned char *bytes, size_t size, FILE *out)
 {
-	static const char digits[] =
-		"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+	const size_t space = (size + 2) / 3 * 4 + 1;
+	auto_free char *text = xmalloc(space);
 
-	for (size_t at = 0; at < size; at += 3) {
-		uint32_t bits = 0;
-
-		for (size_t i = 0; i < 3; i++)
-			bits = bits << 8 | (at + i < size ? bytes[at + i] : 0);
-		for (size_t i = 0; i < 4; i++)
-			putc_unlocked(at + i <= size ? digits[bits >> (18 - 6 * i) & 63] : '=',
-				      out);
-	}
+	b64_ntop(bytes, size, text, space);
+	fputs(text, out);
 }
 
 static int make_data(const struct model *model, char **data, size_t *size, struct error *error)

@@ -85,11 +85,8 @@ static json_t *cause_json(const struct model *model, const struct causes *causes
 			?: cause_chain(model, cause, causes, CHAIN_KERNEL, CHAIN_COLUMNS);
 	json_t *frames = json_array();
 
-	for (uint32_t i = 0; i < cause->depth; i++) {
-		const uint32_t first = model->paths.items[cause->path].functions.first;
-
-		json_array_append_new(frames, json_integer(model->path_functions.items[first + i]));
-	}
+	for (uint32_t i = 0; i < cause->depth; i++)
+		json_array_append_new(frames, json_integer(path_function(model, cause->path, i)));
 	return json_pack("{si sf ss ss ss so}", "state", cause->state, "share",
 			 (double)cause->weight / (double)causes->total, "title", title, "others",
 			 others ?: "", "callers", chain ?: "", "frames", frames);
@@ -151,8 +148,9 @@ static void add_frames(json_t *summary, const struct model *model)
 json_t *html_summary(const struct model *model)
 {
 	json_t *summary =
-		json_pack("{sI sI sb}", "seen", counters_windows_seen(&model->counters), "event",
-			  index_or_none(model->event), "oneWindow", model->one_window);
+		json_pack("{sI sI sb sb}", "seen", counters_windows_seen(&model->counters), "event",
+			  index_or_none(model->event), "oneEvent", model->one_event, "oneWindow",
+			  model->one_window);
 
 	add_totals(summary, model);
 	add_notes(summary, model);

@@ -6,8 +6,7 @@
 
 #define JSON_VERSION 1
 
-/* jansson leaves DEL as it is, which is harmless; all else that could steer a terminal is escaped.
- */
+/* This escapes all that could steer a terminal. DEL stays, and is harmless. */
 #define DUMP_FLAGS (JSON_ENSURE_ASCII | JSON_ENCODE_ANY)
 
 static void put(json_t *value, FILE *out)
@@ -87,7 +86,7 @@ static json_t *total_times_json(const struct model *model)
 	return timed ? times_json(&total) : json_null();
 }
 
-static void put_samples(const struct model *model, bool all_events, FILE *out)
+static void put_samples(const struct model *model, FILE *out)
 {
 	uint64_t samples[MODEL_MAX_EVENTS] = {0};
 	uint64_t weights[MODEL_MAX_EVENTS] = {0};
@@ -104,7 +103,7 @@ static void put_samples(const struct model *model, bool all_events, FILE *out)
 	for (size_t i = 0; i < model->events.count; i++) {
 		const struct model_event *event = &model->events.items[i];
 
-		if (all_events || model->event == i)
+		if (!model->one_event || model->event == i)
 			json_array_append_new(
 				events,
 				json_pack("{ss ss so so}", "name", event->name, "unit",
@@ -159,6 +158,7 @@ int json_write(const struct model *model, const struct report_request *request, 
 {
 	const uint64_t *counter = model->counters.value;
 
+	(void)request;
 	(void)error;
 	fputc('{', out);
 	put_member("version", number(JSON_VERSION), out);
@@ -167,7 +167,7 @@ int json_write(const struct model *model, const struct report_request *request, 
 	put_member("stray_closes", number(counter[COUNTER_STRAY_CLOSES]), out);
 	put_member("duration_ns", durations_json(&model->histogram), out);
 	put_member("time_ns", total_times_json(model), out);
-	put_samples(model, !request->event, out);
+	put_samples(model, out);
 	put_member("lost",
 		   json_pack("{so so so}", "samples", number(counter[COUNTER_SAMPLES_LOST]),
 			     "tracking", number(counter[COUNTER_TRACKING_LOST]), "waits",

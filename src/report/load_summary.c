@@ -43,15 +43,12 @@ static void read_settings(struct loader *loader, struct model_capture *capture)
 	const int scope = capture_scope_named(text_named(loader, settings, "scope"));
 
 	capture->rule = text_named(loader, settings, "rule") ?: "";
-	capture->name = text_named(loader, settings, "name");
 	capture->target = text_named(loader, settings, "target") ?: "";
 	capture->pacer = text_named(loader, settings, "pacer") ?: "";
 	capture->version = text_named(loader, settings, "version") ?: "";
 	capture->scope = scope < 0 ? PG_SCOPE_THREAD : scope;
 	capture->slower_than_ns = amount_named(loader, settings, "slower_than_ns");
 	capture->after_ns = amount_named(loader, settings, "after_ns");
-	capture->timeout_ns = number_named(loader, settings, "timeout_ns");
-	capture->baseline = number_named(loader, settings, "baseline");
 	capture->stack_bytes = number_named(loader, settings, "stack_bytes");
 	capture->data = number_named(loader, settings, "data");
 	capture->started_realtime = number_named(loader, settings, "started_realtime_ns");

@@ -2,6 +2,7 @@
 #include "base/numbers.h"
 #include "capture/names.h"
 #include "report/load.h"
+#include "report/overlap.h"
 
 #define ROWS_PER_PROGRESS 16384
 
@@ -236,7 +237,9 @@ static void read_sample(struct loader *loader, sqlite3_stmt *row, bool sharing)
 		return;
 	if (!numbers_get(&loader->events, sqlite3_column_int64(row, S_EVENT), &event))
 		capture_damaged(&loader->reader, "a sample's event is missing");
-	if (loader->request->event && event != model->event)
+	if (loader->reader.failure)
+		return;
+	if (model->one_event && event != model->event)
 		return;
 
 	const struct model_window *window = &model->windows.items[index];
@@ -252,7 +255,7 @@ static void read_sample(struct loader *loader, sqlite3_stmt *row, bool sharing)
 
 	if (loader->reader.failure ||
 	    (sharing && sqlite3_column_int64(row, S_WINDOW) != window->id &&
-	     !model_admits(model, window, &sample)) ||
+	     !window_admits(model, window, &sample)) ||
 	    (is_manual(loader, window) && !in_range(loader, sample.time)))
 		return;
 	sample.stack = load_stack(loader, sqlite3_column_int64(row, S_STACK));

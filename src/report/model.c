@@ -8,6 +8,7 @@
 #include "base/order.h"
 #include "base/text.h"
 #include "report/load.h"
+#include "report/overlap.h"
 
 #define MAX_TOTAL (1ULL << 62)
 
@@ -175,7 +176,9 @@ int model_load(const struct report_request *request, struct model *model, struct
 	struct map files = {0};
 	int status = 0;
 
-	*model = (struct model){.event = MODEL_NONE, .one_window = request->window != 0};
+	*model = (struct model){.event = MODEL_NONE,
+				.one_event = request->event != NULL,
+				.one_window = request->window != 0};
 	for (size_t i = 0; !status && i < request->path_count; i++)
 		if (!seen_before(&files, request->paths[i]))
 			status = load_capture(&loader, request->paths[i], error);
@@ -196,6 +199,7 @@ int model_load(const struct report_request *request, struct model *model, struct
 	if (!request->event && model->samples.count && !has_wall_time(model))
 		model->event = 0;
 	put_baseline_last(model);
+	pass_on_shared_samples(model);
 	group_by_window(model);
 	return 0;
 }
@@ -227,27 +231,4 @@ void model_free(struct model *model)
 	vec_free(&model->path_functions);
 	vec_free(&model->functions);
 	vec_free(&model->strings);
-}
-
-bool model_admits(const struct model *model, const struct model_window *window,
-		  const struct model_sample *sample)
-{
-	const struct model_thread *opener = &model->threads.items[window->thread];
-	const struct model_thread *sampled = &model->threads.items[sample->thread];
-
-	if (model->windows.items[sample->window].capture != window->capture ||
-	    sample->time < window->start + (int64_t)window->after_ns ||
-	    sample->time > window->start + (int64_t)window->duration_ns)
-		return false;
-	switch (window->scope) {
-	case PG_SCOPE_THREAD:
-		return sampled->tid == opener->tid;
-	case PG_SCOPE_PROCESS:
-		return sampled->pid == opener->pid;
-	case PG_SCOPE_CPU:
-		return sample->cpu == window->cpu;
-	case PG_SCOPE_ALL:
-		break;
-	}
-	return true;
 }

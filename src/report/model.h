@@ -43,7 +43,6 @@ struct model_capture {
 	const char *path;
 	const char *raw_path;
 	const char *rule;
-	const char *name; /* or NULL */
 	const char *target;
 	const char *pacer;
 	const char *host;
@@ -54,8 +53,6 @@ struct model_capture {
 	enum pg_scope scope;
 	uint64_t slower_than_ns;
 	uint64_t after_ns;
-	uint64_t timeout_ns;
-	uint32_t baseline;
 	uint32_t stack_bytes;
 	bool data;
 	bool complete;		    /* false while it is being written, or after a crash */
@@ -183,6 +180,7 @@ struct model {
 	VEC(struct model_event) events;
 	/* MODEL_NONE for wall time; else that of --event, or the first if no time was measured. */
 	uint32_t event;
+	bool one_event;	 /* --event left out the samples of the others */
 	bool one_window; /* --window chose windows.items[0] */
 
 	/* Summed over the captures, whichever windows were chosen. */
@@ -222,10 +220,6 @@ void model_free(struct model *model);
 int model_write(const struct model *model, const struct report_request *request, FILE *out,
 		struct error *error);
 
-/* Whether WINDOW's time and scope cover SAMPLE, whichever window holds it. */
-bool model_admits(const struct model *model, const struct model_window *window,
-		  const struct model_sample *sample);
-
 /* Whether WINDOW counts in merged profiles: kept, and with a true end unless --window chose it. */
 static inline bool model_merges(const struct model *model, const struct model_window *window)
 {
@@ -238,6 +232,21 @@ static inline void model_add_times(struct pg_times *sum, const struct model_wind
 	sum->runnable += window->times.runnable;
 	sum->blocked += window->times.blocked;
 	sum->unsampled += window->times.unsampled;
+}
+
+/* The function at INDEX of PATH, from the outermost. */
+static inline uint32_t path_function(const struct model *model, uint32_t path, uint32_t index)
+{
+	return model->path_functions.items[model->paths.items[path].functions.first + index];
+}
+
+/* The innermost function of STACK, or MODEL_NONE if it is empty. */
+static inline uint32_t leaf_function(const struct model *model, uint32_t stack)
+{
+	const uint32_t path = model->stacks.items[stack].path;
+	const uint32_t depth = model->paths.items[path].functions.count;
+
+	return depth ? path_function(model, path, depth - 1) : MODEL_NONE;
 }
 
 static inline const char *model_comm(const struct model *model, uint32_t thread)

@@ -3,7 +3,7 @@
 #include <stdarg.h>
 #include <string.h>
 
-#include "report/screen.h"
+#include "report/words.h"
 
 #define CUT_PERCENT_TO_WARN 1
 
@@ -39,18 +39,15 @@ static char *why_none_seen(const struct model *model)
 
 	if (!opening.text)
 		return xstrdup("Nothing opened the gate. A manual rule waits for 'perfgate ctl "
-			       "RULE open', and "
-			       "a --bpf rule for its programs.");
+			       "RULE open', and a --bpf rule for its programs.");
 	if (!opening.hits)
 		return xasprintf("%s%s never fired in the target. Check that the target ran this "
-				 "code while it was "
-				 "recorded, and that it is the right process or cgroup; a function "
-				 "may have been inlined.",
+				 "code while it was recorded, and that it is the right process or "
+				 "cgroup; a function may have been inlined.",
 				 opening.text, others);
 	if (!opening.matches)
 		return xasprintf("%s%s fired %s time%s, but the condition was never met. Loosen "
-				 "it, or check its "
-				 "fields with 'perfgate list'.",
+				 "it, or check its fields with 'perfgate list'.",
 				 opening.text, others, grouped(opening.hits).text,
 				 plural(opening.hits));
 	return xasprintf("%s%s fired %s time%s, but no window had ended by the last commit.",
@@ -63,18 +60,16 @@ static char *why_none_kept(const struct model *model)
 	const uint64_t *counter = model->counters.value;
 
 	if (counter[COUNTER_WINDOWS_KEPT])
-		return xstrdup("The kept windows are outside the part that was asked for, or were "
-			       "deleted.");
+		return xstrdup("The kept windows were deleted, or not asked for.");
 	if (counter[COUNTER_WINDOWS_LOST])
 		return xstrdup("Windows were lost to a full ring, table or disk.");
 	if (counter[COUNTER_WINDOWS_OVER_BUDGET])
-		return xstrdup("Windows were shed to stay within --budget. Raise it, or choose a "
-			       "rarer trigger.");
+		return xstrdup("Windows were shed to stay within --budget. "
+			       "Raise it, or choose a rarer trigger.");
 	if (counter[COUNTER_WINDOWS_OVER_LIMIT])
 		return xstrdup("Every slow window came past --limit or --max-windows.");
 	return xasprintf("Every window was faster than --slower-than %s: the slowest took %s. "
-			 "Record for longer, or "
-			 "lower it; 1 window in 100 took %s or more.",
+			 "Record for longer, or lower it; 1 window in 100 took %s or more.",
 			 format_duration(model->captures.items[0].slower_than_ns).text,
 			 format_duration(model->histogram.max_ns).text,
 			 format_duration(histogram_percentile(&model->histogram, 0.99)).text);
@@ -115,14 +110,13 @@ static void note_incomplete(struct notes *notes, const struct model *model)
 	}
 	if (count > 1)
 		note(notes, WARNING,
-		     "%zu captures are incomplete: still being written, or their recorder was "
-		     "killed.",
+		     "%zu captures are incomplete: "
+		     "still being written, or their recorder was killed.",
 		     count);
 	else if (first)
 		note(notes, WARNING,
 		     "%s is incomplete: it is still being written, or its recorder was killed or "
-		     "out of disk. "
-		     "It covers the first %s; keep its -wal file beside it.",
+		     "out of disk. It covers the first %s; keep its -wal file beside it.",
 		     first->path, format_duration(first->duration_ns).text);
 }
 
@@ -139,8 +133,8 @@ static void note_losses(struct notes *notes, const struct model *model)
 		marked += model->windows.items[i].lost_samples;
 	if (marked)
 		note(notes, WARNING,
-		     "%s kept window%s lost samples. A lower -F, or smaller --stacks, fills the "
-		     "rings less.",
+		     "%s kept window%s lost samples. "
+		     "A lower -F, or smaller --stacks, fills the rings less.",
 		     grouped(marked).text, plural(marked));
 	if (counter[COUNTER_STRAY_CLOSES])
 		note(notes, REMARK, "%s: %s.", counter_info[COUNTER_STRAY_CLOSES].help,
@@ -175,8 +169,8 @@ static void note_cut_stacks(struct notes *notes, const struct model *model)
 					"no frame pointers."
 		: culprit->stack_bytes < 60000
 			? "If they are deep, copy more of them with --stacks auto,65000."
-			: "They are deeper than a copy can be, or pass through code without unwind "
-			  "tables.";
+			: "They are deeper than a copy can be, "
+			  "or pass through code without unwind tables.";
 
 	note(notes, WARNING, "%s of the stacks are cut short of their outermost frame. %s",
 	     percentage(cut, stacks).text, remedy);
@@ -195,8 +189,8 @@ static void note_unanswered(struct notes *notes, const struct model *model)
 							    : window->duration_ns;
 	if (running && !model->samples.count && !model->waits.count)
 		note(notes, REMARK,
-		     "no sample fell inside a kept window. Record more of them, or sample faster "
-		     "with -F or -c.");
+		     "no sample fell inside a kept window. "
+		     "Record more of them, or sample faster with -F or -c.");
 }
 
 struct notes notes_of(const struct model *model)

@@ -1,5 +1,4 @@
-/* What the two halves of the perf.data format share: perf_file.c frames what perf_records.c writes.
- */
+/* What the halves of the perf.data format share: perf_file.c frames perf_records.c's output. */
 #pragma once
 
 #include <linux/perf_event.h>
@@ -7,8 +6,7 @@
 
 #include "report/model.h"
 
-/* Counts bytes, and writes them unless OUT is NULL. A first pass finds sizes, so that a pipe works.
- */
+/* Counts bytes, and writes them unless OUT is NULL. A first pass finds sizes, so a pipe works. */
 struct sink {
 	FILE *out;
 	uint64_t size;

@@ -280,7 +280,7 @@ static void gather(struct perf_export *export)
 
 	/* Viewers take the first event for the main one. */
 	for (uint32_t number = 0; number < model->events.count; number++)
-		if (!export->request->event || number == model->event)
+		if (!model->one_event || number == model->event)
 			vec_push(&export->events, number);
 	if (gatherer.has_waits)
 		vec_push(&export->events, model->events.count);

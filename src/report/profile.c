@@ -38,7 +38,6 @@ static void merge_share(struct share_visitor *visitor, const struct share *share
 		vec_push(&merger->profile.slices, slice);
 	}
 	merger->profile.slices.items[index].weight += share->weight;
-	merger->profile.total += share->weight;
 }
 
 static int compare_slices(const void *left, const void *right)

@@ -25,10 +25,9 @@ struct slice {
 /* One slice for each comm, path and state, the heaviest first. */
 struct profile {
 	VEC(struct slice) slices;
-	uint64_t total;
 };
 
-/* All windows that model_merges(). The total of thread-scope windows is their exact wall time. */
+/* All windows that model_merges(). Thread-scope windows add up to their exact wall time. */
 struct profile profile_merged(const struct model *model);
 
 /*

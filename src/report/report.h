@@ -16,6 +16,7 @@ struct report_format {
 	const char *extensions; /* each with its dot, and followed by a space */
 	const char *help;
 	bool binary;
+	bool only_stacks; /* it has no place to say what is missing */
 	/* The caller checks OUT for write errors. */
 	int (*write)(const struct model *model, const struct report_request *request, FILE *out,
 		     struct error *error);
@@ -48,6 +49,7 @@ struct report_request {
 	struct report_range range;
 	int64_t latest_rows; /* only the last windows, with about this many rows a table; or 0 */
 	bool colour;
+	FILE *warnings;			  /* for what a format of only stacks is missing; or NULL */
 	struct report_progress *progress; /* or NULL */
 };
 

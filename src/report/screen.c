@@ -5,6 +5,9 @@
 
 #include "base/text.h"
 
+/* Enough for the longest label, with every byte escaped. */
+#define MAX_WORD_COLUMNS 1024
+
 void screen_ink(const struct screen *screen, enum ink ink)
 {
 	static const char *const codes[] = {
@@ -25,6 +28,28 @@ static size_t word_size(const char *text)
 	return lead + strcspn(text + lead, " ");
 }
 
+/* Goes on from COLUMN, breaks WORD at each line's end, and returns the column after it. */
+static size_t put_word(const struct screen *screen, size_t column, size_t indent, const char *word)
+{
+	while (*word) {
+		size_t size = 1;
+
+		while ((word[size] & 0xc0) == 0x80)
+			size++;
+
+		auto_free char *character = xstrndup(word, size);
+
+		if (column + text_width(character) > SCREEN_COLUMNS) {
+			fprintf(screen->out, "\n%*s", (int)indent, "");
+			column = indent;
+		}
+		fputs(character, screen->out);
+		column += text_width(character);
+		word += size;
+	}
+	return column;
+}
+
 static void wrap(const struct screen *screen, size_t column, size_t indent, const char *format,
 		 va_list args)
 {
@@ -35,16 +60,18 @@ static void wrap(const struct screen *screen, size_t column, size_t indent, cons
 	for (const char *at = text; *at;) {
 		size_t spaces = strspn(at, " ");
 		auto_free char *word = xstrndup(at + spaces, word_size(at + spaces));
-		auto_free char *shown = text_fit(word, SCREEN_COLUMNS - indent);
+		auto_free char *shown = text_fit(word, MAX_WORD_COLUMNS);
+		const size_t width = text_width(shown);
+		const bool fits_a_line = indent + width <= SCREEN_COLUMNS;
 
 		at += spaces + strlen(word);
-		if (column + spaces + text_width(shown) > SCREEN_COLUMNS) {
+		if (column + spaces + (fits_a_line ? width : 1) > SCREEN_COLUMNS) {
 			fputc('\n', screen->out);
 			column = 0;
 			spaces = indent;
 		}
-		fprintf(screen->out, "%*s%s", (int)spaces, "", shown);
-		column += spaces + text_width(shown);
+		fprintf(screen->out, "%*s", (int)spaces, "");
+		column = put_word(screen, column + spaces, indent, shown);
 	}
 }
 
@@ -76,37 +103,4 @@ void screen_cell(const struct screen *screen, const char *text, size_t columns)
 	auto_free char *shown = text_fit(text, columns);
 
 	fprintf(screen->out, "%s%*s", shown, (int)(columns - text_width(shown)), "");
-}
-
-struct formatted grouped(uint64_t number)
-{
-	struct formatted digits;
-	struct formatted out = {0};
-	const int count = snprintf(digits.text, sizeof(digits.text), "%lu", number);
-
-	/* Beyond this, the commas would not fit. */
-	if (count > 18)
-		return digits;
-	for (int i = 0, used = 0; i < count; i++) {
-		if (i && (count - i) % 3 == 0)
-			out.text[used++] = ',';
-		out.text[used++] = digits.text[i];
-	}
-	return out;
-}
-
-struct formatted percentage(uint64_t part, uint64_t whole)
-{
-	const double percent = whole ? 100.0 * (double)part / (double)whole : 0;
-	struct formatted out;
-
-	snprintf(out.text, sizeof(out.text), "%.*f%%", percent >= 99.95 ? 0 : 1, percent);
-	return out;
-}
-
-struct formatted weight_in_words(const struct model *model, uint64_t weight)
-{
-	return model->event == MODEL_NONE || model->events.items[model->event].is_time
-		       ? format_duration(weight)
-		       : grouped(weight);
 }

@@ -1,8 +1,8 @@
 /* What the sections of the text report share: an 80-column page, and their entry points. */
 #pragma once
 
-#include "base/format.h"
 #include "report/causes.h"
+#include "report/words.h"
 
 #define SCREEN_COLUMNS 80
 
@@ -34,18 +34,6 @@ void screen_wrap(const struct screen *screen, size_t column, size_t indent, cons
 /* TEXT, cut or padded to COLUMNS. */
 void screen_cell(const struct screen *screen, const char *text, size_t columns);
 
-/* "1,234,567". */
-struct formatted grouped(uint64_t number);
-/* "12.5%". */
-struct formatted percentage(uint64_t part, uint64_t whole);
-/* A duration, or a count of the chosen event. */
-struct formatted weight_in_words(const struct model *model, uint64_t weight);
-
-static inline const char *plural(uint64_t count)
-{
-	return count == 1 ? "" : "s";
-}
-
 static inline uint64_t time_in_state(const struct pg_times *times, enum state state)
 {
 	const uint64_t by_state[STATE_COUNT] = {times->running, times->runnable, times->blocked,
@@ -66,6 +54,3 @@ void print_labels(const struct screen *screen);
 void print_window_heading(const struct screen *screen);
 /* text_timeline.c */
 void print_timeline(const struct screen *screen);
-/* text_notes.c */
-void print_why_empty(const struct screen *screen);
-void print_warnings(const struct screen *screen);

@@ -146,13 +146,8 @@ static void view_share(struct share_visitor *visitor, const struct share *share)
 	tally_add(&views->comms, model->threads.items[share->thread].comm, share->weight);
 	if (share->sample->data_mapping != MODEL_NONE)
 		tally_add(&views->mappings, share->sample->data_mapping, share->weight);
-	if (share->stack != MODEL_NONE) {
-		const struct model_span path =
-			model->paths.items[share_path(model, share)].functions;
-
-		tally_add(&views->functions,
-			  model->path_functions.items[path.first + path.count - 1], share->weight);
-	}
+	if (share->stack != MODEL_NONE)
+		tally_add(&views->functions, leaf_function(model, share->stack), share->weight);
 }
 
 static const char *function_name(const struct model *model, uint64_t key)
@@ -250,8 +245,7 @@ void print_causes(const struct screen *screen)
 {
 	print_profile(screen, CAUSES);
 
-	/* The same model, as --event would show it. After a real --event it has no other samples.
-	 */
+	/* The model as --event would show it. After a real --event it has no other samples. */
 	struct model view = *screen->model;
 
 	for (view.event = 0; view.event < view.events.count; view.event++)

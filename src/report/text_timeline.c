@@ -104,14 +104,6 @@ static void print_strip(const struct screen *screen, const struct model_window *
 	fputs("\n  # running   ~ runnable   _ blocked   ? unsampled\n\n", screen->out);
 }
 
-static uint64_t leaf_of(const struct model *model, const struct model_sample *sample)
-{
-	const struct model_span path =
-		model->paths.items[model->stacks.items[sample->stack].path].functions;
-
-	return path.count ? model->path_functions.items[path.first + path.count - 1] : MODEL_NONE;
-}
-
 /*
  * Takes the samples up to the end of ROW. Returns whether they show a new phase: one function has
  * most of them, and the one that led BEFORE has few.
@@ -132,8 +124,8 @@ static bool take_samples(struct timeline *timeline, struct row *row, uint64_t be
 			break;
 		if (sample->event != timeline->event)
 			continue;
-		tally_add(&functions, leaf_of(model, sample), 1);
-		as_before += leaf_of(model, sample) == before;
+		tally_add(&functions, leaf_function(model, sample->stack), 1);
+		as_before += leaf_function(model, sample->stack) == before;
 	}
 
 	const struct tally_entry top = tally_top(&functions);
@@ -213,12 +205,11 @@ static const char *waking_function(const struct model *model, uint32_t stack)
 	if (stack == MODEL_NONE)
 		return NULL;
 
-	const struct model_span path =
-		model->paths.items[model->stacks.items[stack].path].functions;
+	const uint32_t path = model->stacks.items[stack].path;
 
-	for (uint32_t i = path.count; i-- > 0;) {
+	for (uint32_t i = model->paths.items[path].functions.count; i-- > 0;) {
 		const struct model_function *function =
-			&model->functions.items[model->path_functions.items[path.first + i]];
+			&model->functions.items[path_function(model, path, i)];
 
 		/* "[timer]" has said it all. */
 		if (strstr(function->name, "hrtimer"))

@@ -146,10 +146,8 @@ static void print_ranking(const struct screen *screen, const struct ranking *ran
 		auto_free char *label =
 			window->label == MODEL_NONE ? NULL : label_in_words(model, window->label);
 		const bool remarks_fit = !labelled && used + text_width(remarks) <= SCREEN_COLUMNS;
-		auto_free char *tail = text_fit(label
-							?: remarks_fit ? remarks
-								       : "",
-						SCREEN_COLUMNS - used);
+		const char *beside = remarks_fit ? remarks : "";
+		auto_free char *tail = text_fit(label ?: beside, SCREEN_COLUMNS - used);
 
 		fprintf(screen->out, "%*ld %9s  ", id_columns, window->id,
 			format_duration(window->duration_ns).text);
@@ -235,8 +233,8 @@ void print_window_heading(const struct screen *screen)
 		screen_wrap(screen, 0, 4, "  scope: %s", capture_scope_name(window->scope));
 	if (window->end == PG_END_ABANDONED)
 		screen_wrap(screen, 0, 4,
-			    "  abandoned: it was opened again before a close, so its true end is "
-			    "unknown");
+			    "  abandoned: it was opened again before a close, "
+			    "so its true end is unknown");
 	if (*remarks)
 		screen_wrap(screen, 0, 4, "  %s", remarks);
 }

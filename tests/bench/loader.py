@@ -10,7 +10,8 @@ import subprocess
 import time
 from pathlib import Path
 
-from support import BUILD, PERFGATE, Process, workload_path
+from support import BUILD, PERFGATE, Process
+from support.made import generated
 
 from .rig import CPUS, MB, TARGET_CPU, Rig, cpu_seconds, memory_bytes
 
@@ -135,9 +136,8 @@ def unwinding(rig: Rig) -> None:
 
 def report(rig: Rig) -> None:
     """a text report of a million samples, against perf report on its export"""
-    capture, export = rig.scratch / "million.db", rig.scratch / "million.data"
-    rig.execute(workload_path("make_capture"), capture, "windows=10000", "samples=1000000",
-                "stacks=5000")
+    capture = generated(rig, windows=10_000, samples=100, stacks=5000).path
+    export = rig.scratch / "million.data"
     rig.perfgate("report", capture, "--format", "perf", "-o", export)
     ours = min(cpu_of_run(PERFGATE, "report", capture) for _ in range(3))
     theirs = min(cpu_of_run("perf", "report", "--stdio", "-i", export) for _ in range(2))

@@ -4,14 +4,10 @@ from .case import TestCase, also_in_guests, needs, only_in_guests, time_limit
 from .cgroup import Cgroup
 from .features import has
 from .fixtures import Fixtures
-from .machine import BUILD, IN_GUEST, PERFGATE, ROOT, SANITIZED, workload_path
+from .machine import BUILD, IN_GUEST, MS, PERFGATE, ROOT, SANITIZED, SECOND, US, workload_path
 from .process import Process, Workload, wait_until
 from .recording import Capture, Profile, Recording
 from .servers import Postgres, Redis
-
-US = 1_000
-MS = 1_000_000
-SECOND = 1_000_000_000
 
 __all__ = [
     "BUILD", "IN_GUEST", "MS", "PERFGATE", "ROOT", "SANITIZED", "SECOND", "US",

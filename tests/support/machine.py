@@ -15,6 +15,10 @@ SANITIZED = "PERFGATE_SANITIZED" in os.environ
 # Stretches every deadline, for emulated CPUs.
 PATIENCE = 3 if IN_GUEST else 1
 
+US = 1_000
+MS = 1_000_000
+SECOND = 1_000_000_000
+
 CLONE_NEWNS = 0x20000
 KERNEL_TROUBLE = re.compile(
     r"WARNING:|BUG:|Oops|Kernel panic|general protection fault[,:]|LOCKUP|soft lockup"

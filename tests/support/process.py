@@ -89,9 +89,12 @@ class Process:
     def wait_for_output(self, text: str) -> None:
         self.wait_until(lambda: text in self.stderr or text in self.stdout, repr(text))
 
-    def send(self, line: str = "") -> None:
+    def write(self, text: str) -> None:
         assert self.popen.stdin
-        self.popen.stdin.write(line.encode() + b"\n")
+        self.popen.stdin.write(text.encode(errors="surrogateescape"))
+
+    def send(self, line: str = "") -> None:
+        self.write(f"{line}\n")
 
     def close_stdin(self) -> None:
         if self.popen.stdin:

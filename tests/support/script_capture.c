@@ -1,9 +1,7 @@
 /*
- * script_capture PATH: drives the capture writer from JSON lines on stdin, as tests/tools/made.py
- * sends them. The first line holds the settings. Each byte of text travels as one Latin-1
- * character.
+ * script_capture PATH: drives the capture writer by the steps that made.py sends on stdin. A step
+ * is fields of the form "KEY=VALUE", each ended by a null byte, and then an empty field.
  */
-#include <jansson.h>
 #include <linux/perf_event.h>
 
 #include "base/clock.h"
@@ -12,37 +10,40 @@
 #include "capture/writer.h"
 #include "synthetic.h"
 
+static const char *path;
 static struct capture_writer *writer;
 static struct synthetic made;
 static struct capture_totals totals;
 static VEC(struct capture_trigger) triggers;
-static VEC(char *) texts;
+static VEC(char *) fields;
 static uint64_t started;
-static json_t *line;
+
+static bool read_step(void)
+{
+	while (fields.count)
+		free(fields.items[--fields.count]);
+	for (;;) {
+		auto_free char *field = NULL;
+		size_t size;
+
+		if (getdelim(&field, &size, '\0', stdin) <= 1)
+			return fields.count;
+		vec_push(&fields, take(field));
+	}
+}
+
+/* NULL if the step has no such field. */
+static const char *text(const char *key)
+{
+	vec_for_each(field, &fields)
+		if (!strncmp(*field, key, strlen(key)) && (*field)[strlen(key)] == '=')
+			return *field + strlen(key) + 1;
+	return NULL;
+}
 
 static uint64_t number(const char *key)
 {
-	return json_integer_value(json_object_get(line, key));
-}
-
-static const char *bytes_of(const json_t *value)
-{
-	const unsigned char *at = (const unsigned char *)json_string_value(value);
-
-	if (!at)
-		return NULL;
-
-	char *bytes = xcalloc(json_string_length(value) + 1, 1);
-
-	for (char *out = bytes; *at; at += *at < 0x80 ? 1 : 2)
-		*out++ = (char)(*at < 0x80 ? *at : at[0] << 6 | (at[1] & 0x3f));
-	vec_push(&texts, bytes);
-	return bytes;
-}
-
-static const char *text(const char *key)
-{
-	return bytes_of(json_object_get(line, key));
+	return strtoull(text(key) ?: "0", NULL, 10);
 }
 
 static struct stack *stack(const char *key)
@@ -50,25 +51,32 @@ static struct stack *stack(const char *key)
 	return text(key) ? synthetic_stack(&made, text(key)) : NULL;
 }
 
-/* [pid, tid, comm] */
+/* "PID TID COMM" */
 static struct thread thread(const char *key)
 {
-	const json_t *fields = json_object_get(line, key);
-	struct thread result = {json_integer_value(json_array_get(fields, 0)),
-				json_integer_value(json_array_get(fields, 1)), ""};
+	struct thread result = {0};
+	char *rest;
 
-	snprintf(result.comm, sizeof(result.comm), "%s", bytes_of(json_array_get(fields, 2)) ?: "");
+	result.pid = strtoul(text(key) ?: "", &rest, 10);
+	result.tid = strtoul(rest, &rest, 10);
+	snprintf(result.comm, sizeof(result.comm), "%s", rest + (*rest == ' '));
 	return result;
 }
 
-static int create(const char *path, struct error *error)
+static void fail(const struct error *error)
+{
+	fprintf(stderr, "%s\n", error->text);
+	exit(1);
+}
+
+static void create(void)
 {
 	static const struct event events[] = {
 		{"cpu-clock", PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK, true, 200000, 0},
 		{"page-faults", PERF_TYPE_SOFTWARE, PERF_COUNT_SW_PAGE_FAULTS, false, 0, 5000},
 	};
 	const struct capture_settings settings = {
-		.rule = "--during func:request",
+		.rule = text("rule"),
 		.target = text("target"),
 		.pacer = "timer",
 		.scope = capture_scope_named(text("scope")),
@@ -82,8 +90,10 @@ static int create(const char *path, struct error *error)
 		.count_count = number("counting"),
 		.started = started = now_ns(),
 	};
+	struct error error;
 
-	return capture_create(path, &settings, number("owner"), number("owner"), &writer, error);
+	if (capture_create(path, &settings, number("owner"), number("owner"), &writer, &error))
+		fail(&error);
 }
 
 static void add_window(void)
@@ -94,6 +104,7 @@ static void add_window(void)
 		.scope = capture_scope_named(text("scope")),
 		.end = capture_end_named(text("end")),
 		.baseline = number("baseline"),
+		.lost_samples = number("lost_samples"),
 		.start = started + number("start"),
 		.duration_ns = number("duration"),
 		.after_ns = number("after"),
@@ -108,6 +119,8 @@ static void add_window(void)
 		return;
 	}
 	capture_add_window(writer, &window);
+	if (window.start + window.duration_ns > totals.time)
+		totals.time = window.start + window.duration_ns;
 	totals.counters.value[COUNTER_WINDOWS_TOO_FAST] += window.baseline;
 	if (window.end != PG_END_ABANDONED)
 		histogram_add(&totals.histogram, window.duration_ns);
@@ -126,15 +139,22 @@ static void add_samples(void)
 		.data_mapping = text("mapping"),
 	};
 
-	for (uint64_t left = number("repeat"); left; left--, sample.time++)
+	for (uint64_t left = number("repeat"); left; left--, sample.time += number("every") ?: 1)
 		capture_add_sample(writer, (int64_t)number("window"), &sample);
 }
 
 static void add_wait(void)
 {
-	const struct wait wait = {started + number("start"), number("blocked"), number("runnable"),
-				  number("count"),	     stack("stack"),	thread("waker"),
-				  stack("waker_stack"),	     thread("holder")};
+	const struct wait wait = {
+		.start = started + number("start"),
+		.blocked_ns = number("blocked"),
+		.runnable_ns = number("runnable"),
+		.count = number("count"),
+		.stack = stack("stack"),
+		.waker = thread("waker"),
+		.waker_stack = stack("waker_stack"),
+		.holder = thread("holder"),
+	};
 
 	capture_add_wait(writer, (int64_t)number("window"), &wait);
 }
@@ -146,8 +166,9 @@ static void add_totals(void)
 	for (uint64_t left = number("windows_too_fast"); left; left--)
 		histogram_add(&totals.histogram, number("duration"));
 	if (text("trigger"))
-		vec_push(&triggers, (struct capture_trigger){text("trigger"), number("opens"),
-							     number("hits"), number("matches")});
+		vec_push(&triggers,
+			 (struct capture_trigger){xstrdup(text("trigger")), number("opens"),
+						  number("hits"), number("matches")});
 	if (text("notice"))
 		capture_add_notice(writer, text("notice"));
 }
@@ -156,7 +177,7 @@ static void commit(void)
 {
 	struct error error = {""};
 
-	totals.time += NS_PER_S + (totals.time ? 0 : started);
+	totals.time = (totals.time ?: started) + NS_PER_S / 10;
 	totals.triggers = triggers.items;
 	totals.trigger_count = triggers.count;
 	capture_commit(writer, &totals, &error);
@@ -170,23 +191,19 @@ int main(int argc, char **argv)
 		const char *name;
 		void (*run)(void);
 	} steps[] = {
-		{"window", add_window}, {"samples", add_samples}, {"wait", add_wait},
-		{"totals", add_totals}, {"commit", commit},
+		{"create", create}, {"window", add_window}, {"samples", add_samples},
+		{"wait", add_wait}, {"totals", add_totals}, {"commit", commit},
 	};
 	struct error error = {"usage: script_capture PATH <SCRIPT"};
-	int status = argc != 2;
 
-	while (!status && (line = json_loadf(stdin, JSON_DISABLE_EOF_CHECK, NULL))) {
-		if (!writer)
-			status = create(argv[1], &error);
-		for (size_t i = 0; !status && i < ARRAY_SIZE(steps); i++)
-			if (!strcmp(text("do"), steps[i].name))
+	if (argc != 2)
+		fail(&error);
+	path = argv[1];
+	while (read_step())
+		for (size_t i = 0; i < ARRAY_SIZE(steps); i++)
+			if (!strcmp(text("do") ?: "", steps[i].name))
 				steps[i].run();
-		json_decref(line);
-	}
-	if (status || !writer || capture_finish(writer, &error)) {
-		fprintf(stderr, "%s\n", error.text);
-		return 1;
-	}
+	if (!writer || capture_finish(writer, &error))
+		fail(&error);
 	return 0;
 }

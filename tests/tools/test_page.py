@@ -1,16 +1,15 @@
 """The HTML report, in headless Chromium."""
 
-import random
 import re
 import shutil
 import unittest
 
-from support import MS, SECOND, US, Capture, Fixtures, TestCase, needs, time_limit
+from support import MS, SECOND, US, Fixtures, TestCase, needs, time_limit
 from support.browser import Browser
-from support.sketch import Sketch, Step
+from support.made import Made, Step, generated
 
-SERVE = "main;serve;"
-LOCK = SERVE + "update;lock_row;futex_wait_[k];schedule_[k]"
+SERVE = "main|serve|"
+LOCK = SERVE + "update|lock_row|futex_wait_[k]|schedule_[k]"
 HOLDER = (100, 102, "holder")
 HOG = (7, 7, "backup")
 FLAME_ROW = 18
@@ -23,44 +22,28 @@ def nanoseconds(text):
     return float(value) * UNITS[unit]
 
 
-def sketch_server(path):
+def made_server(fixtures):
     """Kept: 6 SELECTs of 10 to 15 ms, 2 UPDATEs of 100 and 200 ms, and an abandoned window."""
-    sketch = Sketch(path, after_ns=2 * MS, slower_than_ns=10 * MS, baseline=100)
+    made = Made(fixtures, after=2 * MS, slower_than=10 * MS)
     unsampled = Step("unsampled", 2 * MS)
     for at in range(6):
-        sketch.window(at * SECOND, [unsampled, Step("running", 2 * MS, SERVE + "parse"),
-                                    Step("running", (6 + at) * MS, SERVE + "select;sort", faults=5)],
-                      "SELECT")
+        made.steps(at * SECOND, [unsampled, Step("running", 2 * MS, SERVE + "parse"),
+                                 Step("running", (6 + at) * MS, SERVE + "select|sort", faults=5)],
+                   "SELECT")
     for at, blocked in ((7, 80), (9, 180)):
-        sketch.window(at * SECOND, [unsampled, Step("running", 2 * MS, SERVE + "parse"),
-                                    Step("blocked", blocked * MS, LOCK, HOLDER),
-                                    Step("runnable", 6 * MS, LOCK, HOG),
-                                    Step("running", 10 * MS, SERVE + "update;write", faults=10)],
-                      "UPDATE", thread=(100, 103, "worker"))
-    sketch.window(10 * SECOND, [Step("blocked", 50 * MS, SERVE + "give_up")], end="abandoned")
+        made.steps(at * SECOND, [unsampled, Step("running", 2 * MS, SERVE + "parse"),
+                                 Step("blocked", blocked * MS, LOCK, HOLDER),
+                                 Step("runnable", 6 * MS, LOCK, HOG),
+                                 Step("running", 10 * MS, SERVE + "update|write", faults=10)],
+                   "UPDATE", thread=(100, 103, "worker"))
+    made.steps(10 * SECOND, [Step("blocked", 50 * MS, SERVE + "give_up")], end="abandoned")
     for at in range(4):
-        sketch.window(at * SECOND + 500 * MS, [Step("running", 4 * MS, SERVE + "parse"),
-                                               Step("running", MS, SERVE + "cache_hit")],
-                      baseline=True)
+        made.steps(at * SECOND + 500 * MS, [Step("running", 4 * MS, SERVE + "parse"),
+                                            Step("running", MS, SERVE + "cache_hit")],
+                   baseline=1)
     for duration in range(300 * US, 900 * US, 20 * US):
-        sketch.fast(duration, 100)
-    return sketch.finish()
-
-
-def sketch_large(path):
-    """10,000 windows and a million samples, in 20,000 stacks some 30 frames deep."""
-    dice = random.Random(1)
-    stacks = ["main;serve"]
-    while len(stacks) < 20_000:
-        parent = stacks[-1 - int(dice.expovariate(10) * len(stacks)) % len(stacks)]
-        stacks.append(f"{parent};function_{dice.randrange(3000)}" if parent.count(";") < 40
-                      else f"main;serve;handler_{len(stacks)}")
-    sketch = Sketch(path)
-    for at in range(10_000):
-        steps = [Step("running", MS, dice.choice(stacks)) for _ in range(20)]
-        steps.insert(7, Step("blocked", int(dice.lognormvariate(15, 1)), LOCK, HOLDER))
-        sketch.window(at * 60 * MS, steps, f"request {dice.randrange(500)}")
-    return sketch.finish()
+        made.totals(windows_too_fast=100, duration=duration)
+    return made.finish()
 
 
 @unittest.skipUnless(shutil.which("chromium"), "needs chromium")
@@ -68,7 +51,7 @@ class PageTest(TestCase):
     @classmethod
     def setUpClass(cls):
         shared = cls.enterClassContext(Fixtures())
-        cls.server = Capture(sketch_server(shared.scratch / "server.db"))
+        cls.server = made_server(shared)
         cls.page = Browser(shared.folder("browser"))
         cls.addClassCleanup(cls.page.close)
 
@@ -131,11 +114,11 @@ class PageTest(TestCase):
             self.assertNear(nanoseconds(text), expected, percent=0.51, detail=text)
 
     def test_functions_agree_with_folded_stacks(self):
-        sketch = Sketch(self.scratch / "uneven.db")
+        made = Made(self, "uneven.db")
         # Samples divide running time across windows, and recursion counts once.
-        sketch.window(0, [Step("running", 3 * MS, "main;walk;walk;walk"), Step("running", 9 * MS)])
-        sketch.window(SECOND, [Step("running", 5 * MS, "main;sort"), Step("blocked", 7 * MS)])
-        capture = Capture(sketch.finish())
+        made.steps(0, [Step("running", 3 * MS, "main|walk|walk|walk"), Step("running", 9 * MS)])
+        made.steps(SECOND, [Step("running", 5 * MS, "main|sort"), Step("blocked", 7 * MS)])
+        capture = made.finish()
         folded = capture.folded()
         self.open(capture.path).click("#views button", text="Functions")
         totals = dict(zip(self.column("#functions", "Function"), self.column("#functions", "Total")))
@@ -183,11 +166,11 @@ class PageTest(TestCase):
         self.assertShows("#total", 375 * MS)
 
     def test_timeline_of_summed_and_unrecorded_waits(self):
-        sketch = Sketch(self.scratch / "brief.db")
-        window = sketch.window(0, [Step("running", 10 * MS), Step("blocked", 10 * MS, LOCK)])
-        sketch.db.execute("UPDATE windows SET running_ns = 4e6, blocked_ns = 16e6")
-        sketch.add("waits", None, window, 8 * MS, 4 * MS, 0, 4, None, None, None, None)
-        page = self.open(sketch.finish(), "--window", window)
+        made = Made(self, "brief.db")
+        window = made.window(running=4 * MS, blocked=16 * MS)
+        made.wait(LOCK, start=10 * MS, blocked=10 * MS)
+        made.wait(None, start=8 * MS, blocked=4 * MS, count=4)
+        page = self.open(made.finish().path, "--window", window)
         self.assertEqual([row[:4] for row in self.rows("#steps") if row[2] == "blocked"],
                          [["5.00 ms", "4.00 ms", "blocked", "4 brief waits"],
                           ["10.0 ms", "10.0 ms", "blocked", ""]])
@@ -241,10 +224,10 @@ class PageTest(TestCase):
             page.click("#kernel")
 
     def test_stacks_start_at_main_and_unnamed_frames_can_be_hidden(self):
-        sketch = Sketch(self.scratch / "stripped.db")
-        sketch.window(0, [Step("running", 3 * MS, "_start;start_main;main;server+0x1f0;sort"),
-                          Step("running", MS, "start_main;main;server+0x2a0;sort;server+0x30")])
-        page = self.open(sketch.finish())
+        made = Made(self, "stripped.db")
+        made.steps(0, [Step("running", 3 * MS, "_start|start_main|main|server+0x1f0|sort"),
+                       Step("running", MS, "start_main|main|server+0x2a0|sort|server+0x30")])
+        page = self.open(made.finish().path)
         page.click("#unnamed")
         page.click("#flame", 0.9, 3.5 * FLAME_ROW)
         self.assertEqual(page.text("#total"), "sort: 4.00 ms, 100.0% of 4.00 ms")
@@ -337,10 +320,10 @@ class PageTest(TestCase):
         self.assertEqual(rows["cache_hit"], ["−1.00 ms", "0 ns", "1.00 ms", "0 ns"])
 
     def test_difference_leaves_out_the_early_part_of_a_wait(self):
-        sketch = Sketch(self.scratch / "early.db", after_ns=4 * MS, baseline=10)
-        sketch.window(0, [Step("unsampled", MS), Step("blocked", 20 * MS, LOCK)])
-        sketch.window(SECOND, [Step("blocked", 5 * MS, LOCK)], baseline=True)
-        page = self.open(sketch.finish())
+        made = Made(self, "early.db", after=4 * MS)
+        made.steps(0, [Step("unsampled", MS), Step("blocked", 20 * MS, LOCK)])
+        made.steps(SECOND, [Step("blocked", 5 * MS, LOCK)], baseline=1)
+        page = self.open(made.finish().path)
         page.click("#compare")
         page.hover(page.point("#flame", 0.5, 9))
         self.assertIn("slow 17.0 ms, typical 1.00 ms", page.text("#tooltip"))
@@ -353,28 +336,30 @@ class PageTest(TestCase):
         self.open(self.server.path, "--event", "page-faults")
         self.type_in("#search", "write")
         self.assertEqual(page.text("#matched"), "40.0% matches, 20")
+        # The file has no samples of the others.
+        self.assertEqual(page.texts("#event:enabled"), [])
 
     def test_opens_on_the_window_that_was_asked_for(self):
         self.assertEqual(self.open(self.server.path, "--window", 7).text("#picked"),
                          "Window 7: 100 ms")
 
     def test_wide_windows_share_samples_and_count_them_once(self):
-        sketch = Sketch(self.scratch / "wide.db", scope="process")
-        first = sketch.window(0, [Step("blocked", 20 * MS)])
-        second = sketch.window(10 * MS, [Step("blocked", 30 * MS)], thread=(100, 104, "other"))
-        sketch.window(0, [Step("running", 16 * MS, "main;elsewhere")], thread=(200, 200, "peer"))
-        sketch.samples(first, HOLDER, 0, Step("running", 20 * MS, "main;decode"))
-        sketch.samples(second, HOLDER, 20 * MS, Step("running", 4 * MS, "main;paint"))
-        page = self.open(sketch.finish())
+        made = Made(self, "wide.db", scope="process")
+        first = made.steps(0, [Step("blocked", 20 * MS)])
+        second = made.steps(10 * MS, [Step("blocked", 30 * MS)], thread=(100, 104, "other"))
+        made.steps(0, [Step("running", 16 * MS, "main|elsewhere")], thread=(200, 200, "peer"))
+        made.run(0, Step("running", 20 * MS, "main|decode"), window=first, thread=HOLDER)
+        made.run(20 * MS, Step("running", 4 * MS, "main|paint"), window=second, thread=HOLDER)
+        page = self.open(made.finish().path)
         self.assertShows("#total", 40 * MS)
         page.click("#windows .row", text="other")
         self.assertShows("#total", 14 * MS)
         self.assertEqual(self.column("#steps", "Thread"), ["holder 102"])
 
     def test_merged_captures(self):
-        sketch = Sketch(self.scratch / "second.db", target="pid 300 (replica)")
-        sketch.window(0, [Step("running", 25 * MS, SERVE + "parse")], "SELECT")
-        page = self.open(self.server.path, sketch.finish())
+        made = Made(self, "second.db", target="pid 300 (replica)")
+        made.steps(0, [Step("running", 25 * MS, SERVE + "parse")], "SELECT")
+        page = self.open(self.server.path, made.finish().path)
         self.assertIn("2 captures", page.text("#facts"))
         self.assertIn("replica", page.text("#target"))
         self.assertShows("#total", 400 * MS)
@@ -385,36 +370,34 @@ class PageTest(TestCase):
 
     def test_losses_notices_and_cut_stacks(self):
         self.assertEqual(self.open().texts(".warning"), [])
-        sketch = Sketch(self.scratch / "lossy.db")
-        sketch.window(0, [Step("running", 6 * MS, "main;whole"), Step("running", 2 * MS, "cut")],
-                      end="timeout", lost=True)
-        sketch.counters["samples_lost"] = 77
-        sketch.add("notices", None, "CPU 3 is not covered")
-        page = self.open(sketch.finish())
+        made = Made(self, "lossy.db")
+        made.steps(0, [Step("running", 6 * MS, "main|whole"), Step("running", 2 * MS, "|cut")],
+                   end="timeout", lost_samples=1)
+        made.totals(samples_lost=77, notice="CPU 3 is not covered")
+        page = self.open(made.finish().path)
         for pattern in ("samples lost.*: 77", "CPU 3 is not covered", r"25(\.0)?%.*cut"):
             self.assertRegex(page.text("#messages"), pattern)
         self.assertEqual(self.column("#windows", "Note"), ["timeout, lost samples"])
 
     def test_empty_captures_say_why(self):
-        sketch = Sketch(self.scratch / "silent.db")
-        sketch.add("triggers", None, "uprobe:serve", 1, 0, 0)
-        page = self.open(sketch.finish())
+        made = Made(self, "silent.db")
+        made.totals(trigger="uprobe:serve", opens=1)
+        page = self.open(made.finish().path)
         self.assertRegex(page.text("#messages"), "uprobe:serve.*never fired")
         self.assertEqual(page.texts(".plot"), [])
-        sketch = Sketch(self.scratch / "fast.db", slower_than_ns=SECOND)
-        sketch.fast(MS, 40)
-        page = self.open(sketch.finish())
+        made = Made(self, "fast.db", slower_than=SECOND)
+        made.totals(windows_too_fast=40, duration=MS)
+        page = self.open(made.finish().path)
         self.assertIn("--slower-than", page.text("#messages"))
         self.assertEqual(page.each(".plot", "it.id"), ["histogram"])
 
     def test_hostile_text_stays_text(self):
-        markup = '</script><!--<img src=x onerror=alert(1)>"\'\\ &lt @DATA@ __proto__'
+        markup = '</script><!--<img src=x onerror=alert(1)>"\'\\ &lt __proto__'
         thread = (1, 1, "<b>\x1b[2J\u202e")
-        sketch = Sketch(self.scratch / "<i>.db", rule=markup, target=markup)
-        sketch.add("notices", None, markup)
-        sketch.add("triggers", None, markup, 1, 1, 1)
-        sketch.window(0, [Step("blocked", MS, f"main;{markup}", thread)], markup, thread=thread)
-        page = self.open(sketch.finish())
+        made = Made(self, "<i>.db", rule=markup, target=markup)
+        made.totals(notice=markup, trigger=markup, opens=1, hits=1, matches=1)
+        made.steps(0, [Step("blocked", MS, f"main|{markup}", thread)], markup, thread=thread)
+        page = self.open(made.finish().path)
         page.click("#windows .row")
         page.click("#about summary")
         page.hover(page.point("#flame", 0.5, 3.5 * FLAME_ROW))
@@ -465,11 +448,11 @@ class PageTest(TestCase):
 
     @time_limit(180)
     def test_a_million_samples(self):
-        page = self.open(sketch_large(self.scratch / "large.db"))
+        page = self.open(generated(self, windows=10_000, stacks=20_000).path)
         self.assertEqual(page.text("#chosen"), "10,000 kept windows")
         self.assertIn("1,000,000 samples", page.text("#total"))
         self.assertLess(page.evaluate("document.querySelectorAll('*').length"), 1000)
         page.click("#windows .row")
         page.press("End", "Enter")
         self.assertIn(", 100 samples", page.text("#total"))
-        self.assertShows("#total", 20 * MS + nanoseconds(self.column("#steps", "Length")[1]))
+        self.assertShows("#total", nanoseconds(page.text("#picked")))

@@ -9,8 +9,7 @@ import sqlite3
 import subprocess
 
 from support import PERFGATE, TestCase
-
-from .made import generated, ordinary
+from support.made import Made, generated, ordinary
 
 FORMATS = ("text", "json", "folded", "pprof", "perf")
 
@@ -55,6 +54,28 @@ class Output(TestCase):
                                          status=1)
                 self.assertIn("No space left", loud.stderr)
 
+    def test_a_path_may_hold_any_byte(self):
+        for name in ("é日?#%41.db", "latin-\udce9.db"):
+            made = ordinary(self, name).finish()
+            self.assertEqual(len(made.kept()), 1)
+            self.perfgate("report", made.path, "-o", made.path, status=1)
+
+    def test_formats_with_no_place_for_warnings_put_them_on_stderr(self):
+        whole, empty = ordinary(self).finish(), Made(self, "empty.db").finish()
+        lossy = ordinary(self, "lossy.db")
+        lossy.totals(samples_lost=1234)
+        lossy.commit()
+        for name in (*FORMATS, "html"):
+            with self.subTest(name):
+                said = [self.perfgate("report", made.path, "--format", name).stderr
+                        for made in (whole, empty, lossy)]
+                if name in ("text", "json", "html"):
+                    self.assertEqual(said, [""] * 3)
+                    continue
+                self.assertEqual(said[0], "")
+                self.assertIn("Nothing opened the gate", said[1])
+                self.assertRegex(said[2], r"is incomplete.*\n.*samples lost.*1,234")
+
     def on_terminal(self, *arguments, status=0, **env):
         master, slave = pty.openpty()
         self.addCleanup(os.close, master)
@@ -89,7 +110,7 @@ class Output(TestCase):
 class Untrusted(TestCase):
     def setUp(self):
         self.original = ordinary(self).finish().path
-        self.path = self.scratch / "suspect ?#%41.db"
+        self.path = self.scratch / "suspect ?#%41 café 日本.db"
 
     def altered(self, sql):
         shutil.copy(self.original, self.path)
@@ -171,6 +192,6 @@ class Untrusted(TestCase):
             self.path.write_bytes(damaged)
             done = subprocess.run([PERFGATE, "report", self.path, "--format", FORMATS[attempt % 5]],
                                   capture_output=True, check=False)
-            self.assertRegex(done.stderr, rb"\A(perfgate: .*\n)?\Z")
+            self.assertRegex(done.stderr, rb"\A(perfgate: .*\n)*\Z")
             statuses.add(done.returncode)
         self.assertEqual(statuses, {0, 1})

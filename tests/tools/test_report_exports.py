@@ -3,8 +3,8 @@
 import re
 
 from support import MS, TestCase, needs
+from support.made import PERIOD, Made, generated, ordinary
 
-from .made import PERIOD, Made, generated, ordinary
 from .readers import export, leaves, perf, perf_periods, pprof, pprof_flat
 
 
@@ -31,7 +31,7 @@ class Pprof(TestCase):
         self.assertEqual(pprof_flat(self, path), {"fault": 7})
 
     def test_hostile_and_empty_captures(self):
-        path = export(self, generated(self, hostile=1), "a.pb.gz")
+        path = export(self, generated(self, hostile=True), "a.pb.gz")
         self.assertRegex(pprof(self, "-traces", path), r"\A[\n -~]*onerror[\n -~]*\Z")
         self.assertIn("wall/nanoseconds",
                       pprof(self, "-raw", export(self, Made(self).finish(), "b.pb.gz")))
@@ -54,7 +54,7 @@ class Perf(TestCase):
         self.assertRegex(perf(self, "buildid-list", "-i", path), "0123456789abcdef.* /usr/bin/example")
 
     def test_samples_are_in_time_order_and_names_stay_text(self):
-        path = export(self, generated(self, hostile=1), "perf.data")
+        path = export(self, generated(self, hostile=True), "perf.data")
         text = perf(self, "script", "-i", path, "-F", "comm,time", "--ns")
         self.assertRegex(text, r"\A[\n -~]*\Z")
         times = [float(time) for time in re.findall(r" (\d+\.\d+):", text)]

@@ -3,8 +3,7 @@
 import re
 
 from support import MS, TestCase
-
-from .made import PERIOD, SLEEP, Made, generated, ordinary
+from support.made import PERIOD, SLEEP, Made, generated, ordinary
 
 
 def by_text(profile):
@@ -24,12 +23,12 @@ class Weights(TestCase):
         })
 
     def test_rounding_loses_nothing(self):
-        capture = generated(self, windows=300, samples=7001, baseline=20)
+        capture = generated(self, windows=300, samples=25, baseline=20)
         report, profile = capture.json(), capture.folded()
         self.assertEqual(profile.total, sum(window["duration_ns"] for window in report["kept"]))
         self.assertEqual(profile.sampled().total, report["time_ns"]["running"])
         self.assertEqual(profile.weight("[blocked]"), report["time_ns"]["blocked"])
-        self.assertEqual((len(report["kept"]), report["samples"]), (300, 7001))
+        self.assertEqual((len(report["kept"]), report["samples"]), (300, 7500))
         self.assertEqual(report["windows"]["seen"], 300 + report["windows"]["too_fast"])
 
     def test_samples_divide_running_across_windows(self):
@@ -105,6 +104,21 @@ class Weights(TestCase):
                          {"worker;main;shared": PERIOD, "app;main;late": PERIOD})
         self.assertIn("vsync", made.words("--window", 2))
         self.assertNotIn("vsync", made.words())
+
+    def test_a_wide_window_loses_no_sample_to_one_that_is_not_merged(self):
+        for number, older in enumerate(({"baseline": 1}, {"end": "abandoned"})):
+            with self.subTest(older):
+                made = Made(self, f"{number}.db", scope="process")
+                made.window(start=0, duration=10 * MS, **older)
+                made.samples("main|before", time=1 * MS)
+                made.samples("main|shared", 2, time=7 * MS)
+                made.window(start=0, duration=9 * MS, thread=(500, 500, "other"))
+                made.window(start=5 * MS, duration=10 * MS)
+                made.samples("main|own", time=12 * MS)
+                made.window(start=6 * MS, duration=MS // 2)
+                self.assertEqual(by_text(made.finish().folded()),
+                                 {"app;main;shared": 2 * PERIOD, "app;main;own": PERIOD})
+                self.assertEqual(made.folded("--window", 3).stacks, made.folded().stacks)
 
     def test_a_manual_window_in_a_thread_rule_has_no_times(self):
         made = Made(self)
@@ -220,8 +234,17 @@ class Text(TestCase):
         self.assertRegex(words, r"25\.0% of the stacks are cut.*--stacks fp")
         self.assertEqual(made.json()["lost"], {"samples": 1234, "tracking": 5, "waits": 0})
 
+    def test_a_word_longer_than_a_line_is_not_cut(self):
+        label, probe = "/search?q=" + "日本語" * 20 + "&end", "uprobe:" + "/long/path" * 9 + ":f"
+        made = Made(self, rule=f"--on {probe}")
+        made.window(running=MS, label=label)
+        report = made.finish().report("--window", 1)
+        for word in (label, probe):
+            self.assertIn(word, "".join(report.split()))
+        self.assertLessEqual(max(len(line.encode("shift-jis")) for line in report.split("\n")), 80)
+
     def test_hostile_text_stays_text_within_80_columns(self):
-        capture = generated(self, hostile=1, baseline=5)
+        capture = generated(self, hostile=True, baseline=5)
         reports = [capture.report(), capture.report("--format", "json"),
                    capture.report("--format", "folded")]
         timelines = [capture.report("--window", number) for number in range(1, 9)]

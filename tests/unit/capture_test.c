@@ -110,8 +110,11 @@ static uint64_t total_within(struct report_range range)
 	assert_int_equal(load(&model, range), 0);
 
 	auto_with(profile_free) struct profile profile = profile_merged(&model);
+	uint64_t total = 0;
 
-	return profile.total;
+	vec_for_each(slice, &profile.slices)
+		total += slice->weight;
+	return total;
 }
 
 static void test_ranges_choose_windows_by_their_end(void **state)

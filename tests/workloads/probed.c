@@ -1,5 +1,5 @@
 /*
- * probed MODE: functions and USDT probes to put probes on. make/probe.mk links it in several ways.
+ * probed MODE: functions and USDT probes to put probes on. The build links it in several ways.
  * Each call that a test should see is logged with the time around it.
  */
 /* Build flags: -foptimize-sibling-calls -fomit-frame-pointer */

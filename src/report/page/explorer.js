@@ -63,6 +63,7 @@ export class Explorer {
 
 		this.events.append(...events.map(({name}) => new Option(name)));
 		this.events.selectedIndex = event === WALL_TIME && !hasTime ? 1 : event + 1;
+		this.events.disabled = data.oneEvent;
 		part("comparing").hidden = !baselines[0].windows;
 	}
 

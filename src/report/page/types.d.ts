@@ -7,15 +7,16 @@ interface Data {
 	seen: number;
 	percentiles: {p50: number; p99: number; p999: number; max: number};
 	histogram: [low: number, high: number, count: number][];
-	/** These two are sections of the text report, with their long lines wrapped and indented. */
 	notes: {isWarning: boolean; text: string}[];
 	whyEmpty: string;
 	/** Of all the kept windows, the heaviest first. */
 	causes: Cause[];
 	counters: [name: string, description: string, value: number][];
 	events: {name: string; isTime: boolean}[];
-	/** The event that --event chose. */
+	/** The event to open on. */
 	event: number;
+	/** --event left out the samples of the others. */
+	oneEvent: boolean;
 	oneWindow: boolean;
 	countNames: string[];
 	labels: string[];

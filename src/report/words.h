@@ -1,0 +1,17 @@
+/* Counts and shares as people read them. */
+#pragma once
+
+#include "base/format.h"
+#include "report/model.h"
+
+/* "1,234,567". */
+struct formatted grouped(uint64_t number);
+/* "12.5%". */
+struct formatted percentage(uint64_t part, uint64_t whole);
+/* A duration, or a count of the chosen event. */
+struct formatted weight_in_words(const struct model *model, uint64_t weight);
+
+static inline const char *plural(uint64_t count)
+{
+	return count == 1 ? "" : "s";
+}

@@ -1,0 +1,162 @@
+"""Captures with known contents, written by the real writer through script_capture."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from .fixtures import Fixtures
+from .machine import MS, US, workload_path
+from .recording import Capture
+
+Thread = tuple[int, int, str]  # pid, tid, comm
+
+THREAD = (100, 101, "app")
+PERIOD = 200 * US
+STATES = ("running", "runnable", "blocked", "unsampled")
+SLEEP = "do_syscall_64_[k]|ep_poll_[k]|schedule_[k]|__schedule_[k]"
+HOSTILE = "</script><img src=x onerror=alert(1)>;\"'&\\\033[31m\n\udcff\u202e%s"
+
+
+@dataclass
+class Step:
+    """OTHER woke the thread, or held its CPU."""
+
+    state: str
+    ns: int
+    stack: str | None = None
+    other: Thread | None = None
+    faults: int = 0
+
+
+class Made(Capture):
+    """script_capture.c names each step's fields, and synthetic.h gives the form of a stack."""
+
+    def __init__(self, fixtures: Fixtures, name: str | Path = "made.db", **settings: Any) -> None:
+        super().__init__(fixtures.scratch / name)
+        self.writer = fixtures.start(workload_path("script_capture"), self.path)
+        self.settings = {"rule": "--during func:request", "target": "pid 100 (app)",
+                         "scope": "thread", "owner": -1, "stack_bytes": 16384, **settings}
+        self.windows = 0
+        self.commits = 0
+        self._send("create", **self.settings)
+
+    def _send(self, step: str, **fields: Any) -> None:
+        words = [f"do={step}"]
+        for key, value in fields.items():
+            if value is not None:
+                text = " ".join(map(str, value)) if isinstance(value, tuple) else value
+                words.append(f"{key}={text}")
+        self.writer.write("".join(f"{word}\0" for word in (*words, "")))
+
+    def window(self, **fields: Any) -> int:
+        duration = sum(fields.get(state, 0) for state in STATES)
+        self.windows += "update" not in fields
+        self._send("window", **{"thread": THREAD, "scope": self.settings["scope"], "end": "close",
+                                "duration": duration, **fields})
+        return self.windows
+
+    def samples(self, stack: str | None, repeat: int = 1, **fields: Any) -> None:
+        self._send("samples", **{"window": self.windows, "thread": THREAD, "weight": PERIOD,
+                                 "stack": stack, "repeat": repeat, **fields})
+
+    def wait(self, stack: str | None, **fields: Any) -> None:
+        self._send("wait", **{"window": self.windows, "stack": stack, "count": 1, **fields})
+
+    def totals(self, **fields: Any) -> None:
+        self._send("totals", **fields)
+
+    def run(self, start: int, step: Step, **fields: Any) -> None:
+        """The samples of a step on the CPU."""
+        if step.stack:
+            self.samples(step.stack, step.ns // PERIOD, time=start + PERIOD // 2, every=PERIOD,
+                         **fields)
+        if step.faults:
+            self.samples(step.stack, step.faults, time=start + step.ns - 1, event=1, weight=1,
+                         **fields)
+
+    def steps(self, start: int, steps: Sequence[Step], label: str | None = None,
+              thread: Thread = THREAD, **fields: Any) -> int:
+        """A window, with the samples and waits of what its thread did in turn."""
+        times = {state: sum(step.ns for step in steps if step.state == state) for state in STATES}
+        after = 0 if fields.get("baseline") else self.settings.get("after")
+        window = self.window(start=start, label=label, thread=thread, after=after, **times, **fields)
+        for step in steps:
+            if step.state == "running":
+                self.run(start, step, thread=thread)
+            elif step.state == "blocked":
+                self.wait(step.stack, start=start, blocked=step.ns, waker=step.other,
+                          waker_stack=step.other and "pipe_write_[k]|try_to_wake_up_[k]")
+            elif step.state == "runnable":
+                self.wait(step.stack, start=start, runnable=step.ns, holder=step.other)
+            start += step.ns
+        return window
+
+    def commit(self) -> str:
+        """Returns the error, or ""."""
+        self._send("commit")
+        self.commits += 1
+        return str(self.writer.wait_for_log("commit", self.commits)[-1]["error"])
+
+    def finish(self) -> "Made":
+        assert not self.commit()
+        self.writer.close_stdin()
+        self.writer.wait(0)
+        return self
+
+    def words(self, *options: object) -> str:
+        """The text report on one line."""
+        return " ".join(self.report(*options).split())
+
+
+def ordinary(fixtures: Fixtures, name: str = "made.db", **settings: Any) -> Made:
+    """One window of 40 ms, with something in every table; not yet committed."""
+    made = Made(fixtures, name, after=1 * MS, slower_than=5 * MS, counting=1, data=1, **settings)
+    made.window(start=10 * MS, after=1 * MS, unsampled=1 * MS, running=9 * MS, blocked=20 * MS,
+                runnable=10 * MS, label="GET /cart", count=7)
+    made.samples("main|request@app.c:10|inner^parse@parse.c:20", 30, time=12 * MS)
+    made.samples("main|request@app.c:11|touch|fault_[k]", 1, time=13 * MS, event=1, weight=7,
+                 mapping="[heap]", address=0x5000)
+    made.wait(f"main|request@app.c:12|fetch|{SLEEP}", start=15 * MS, blocked=20 * MS,
+              runnable=10 * MS, waker=(200, 201, "db"), holder=(300, 301, "backup"),
+              waker_stack="pipe_write_[k]|try_to_wake_up_[k]")
+    made.samples("main|request@app.c:13|render", 15, time=46 * MS)
+    made.totals(windows_too_fast=99, duration=100_000, notice="the rate was lowered",
+                trigger="uprobe:request", opens=1, hits=100, matches=100)
+    return made
+
+
+def _call_tree(dice: random.Random, root: str, count: int) -> list[str]:
+    """COUNT stacks under ROOT, up to 40 frames deep."""
+    stacks = [root]
+    while len(stacks) < count:
+        parent = stacks[-1 - int(dice.expovariate(10) * len(stacks)) % len(stacks)]
+        stacks.append(f"{parent if parent.count('|') < 40 else root}|step_{dice.randrange(3000)}")
+    return [stack + ("|handle_mm_fault_[k]|clear_page_[k]" if number % 7 == 3 else "")
+            for number, stack in enumerate(stacks)]
+
+
+def generated(fixtures: Fixtures, *, windows: int = 100, samples: int = 100, stacks: int = 200,
+              baseline: int = 0, hostile: bool = False) -> Made:
+    """A busy server, the same for the same arguments. SAMPLES is for each window."""
+    dice = random.Random(1)
+    root = "_start|main|serve|handle_request@server.c:88" + (f"|{HOSTILE}" if hostile else "")
+    tree = _call_tree(dice, root, stacks)
+    comm = "<b>;\033[2J\n\udcfe&" if hostile else "server"
+    made = Made(fixtures, "generated.db", after=MS, slower_than=5 * MS,
+                **({"target": HOSTILE, "rule": HOSTILE} if hostile else {}))
+    for number in range(windows + baseline):
+        steps = [Step("running", 5 * PERIOD + dice.randrange(PERIOD), dice.choice(tree))
+                 for _ in range(samples // 5)]
+        if number < windows:
+            steps[:0] = [
+                Step("unsampled", MS),
+                Step("blocked", int(dice.lognormvariate(15, 1)), f"{root}|lock_row|{SLEEP}",
+                     (4300, 4300, comm)),
+                Step("runnable", dice.randrange(MS), root, (900, 901, comm))]
+        made.steps(number * 60 * MS, steps, HOSTILE if hostile else f"GET /{dice.randrange(500)}",
+                   (4211, 4211 + dice.randrange(4), comm), baseline=int(number >= windows))
+        made.totals(windows_too_fast=100, duration=dice.randrange(MS),
+                    notice=HOSTILE if hostile else None)
+    return made.finish()
