@@ -10,7 +10,7 @@
 #define FIRST_PLACE (1ULL << 44)
 #define MAX_FILE_OFFSET ((1ULL << 36) - 1)
 #define PLACE_ALIGNMENT (1ULL << 20)
-#define ANON_PAGE 4096ULL
+#define PAGE_BYTES 4096ULL
 #define RECORD_FINISHED_ROUND 68
 #define ENTRIES_PER_ROUND 4096
 #define ANY_PROCESS UINT32_MAX
@@ -72,7 +72,11 @@ static void choose_places(struct stream *stream)
 
 		if (has_file(module)) {
 			/* perf takes the vdso to be mapped from its start. */
-			place->low = module->kind == MODULE_VDSO ? 0 : place->low;
+			if (module->kind == MODULE_VDSO)
+				place->low = 0;
+			/* samply looks a caller up one byte early. */
+			if (place->low)
+				place->low = (place->low - 1) / PAGE_BYTES * PAGE_BYTES;
 			place->shift = next;
 			next += (place->high / PLACE_ALIGNMENT + 2) * PLACE_ALIGNMENT;
 		} else if (is_main_kernel(module) && module->base) {
@@ -175,9 +179,9 @@ static void announce_mapping(struct stream *stream, const struct model_location 
 	}
 	/* JIT code keeps its address, by which perf looks it up in the runtime's own map. */
 	if (module->kind == MODULE_JIT &&
-	    is_news(stream, ANNOUNCED_PAGE, location->address / ANON_PAGE)) {
-		map.start = map.offset = location->address / ANON_PAGE * ANON_PAGE;
-		map.length = ANON_PAGE;
+	    is_news(stream, ANNOUNCED_PAGE, location->address / PAGE_BYTES)) {
+		map.start = map.offset = location->address / PAGE_BYTES * PAGE_BYTES;
+		map.length = PAGE_BYTES;
 		put_record(stream, PERF_RECORD_MMAP2, PERF_RECORD_MISC_USER, &map, sizeof(map),
 			   "//anon");
 	}

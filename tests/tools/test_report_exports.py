@@ -53,6 +53,14 @@ class Perf(TestCase):
         self.assertIn("# arch : x86_64", perf(self, "report", "-i", path, "--header-only"))
         self.assertRegex(perf(self, "buildid-list", "-i", path), "0123456789abcdef.* /usr/bin/example")
 
+    def test_a_mapping_starts_before_its_lowest_address(self):
+        """samply looks a caller up one byte early, and would lose main, which comes first."""
+        path = export(self, ordinary(self).finish(), "perf.data")
+        text = perf(self, "script", "-i", path, "--show-mmap-events", "-F", "tid,ip")
+        start = re.search(r"\[0x(\w+)\(.*/usr/bin/example", text)[1]
+        [offset] = re.findall(r"@ (\w+) .*/usr/bin/example", text)
+        self.assertEqual((int(start, 16) % 4096, offset), (0, "0x1000"))
+
     def test_samples_are_in_time_order_and_names_stay_text(self):
         path = export(self, generated(self, hostile=True), "perf.data")
         text = perf(self, "script", "-i", path, "-F", "comm,time", "--ns")
