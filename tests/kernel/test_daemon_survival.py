@@ -146,8 +146,9 @@ class Victim:
     def owed_labels(self):
         """Requests that began once it was armed, and ended a second or more before its death."""
         log = self.service.process.log("request")
+        due = self.killed_at - (2 if SANITIZED else 1) * SECOND  # A sanitized writer lags.
         return {request["number"] for before, request in zip(log, log[1:]) if self.armed_at
-                and before["end_ns"] > self.armed_at and request["end_ns"] < self.killed_at - SECOND}
+                and before["end_ns"] > self.armed_at and request["end_ns"] < due}
 
 
 @needs("uprobes", "program:bpftool")
