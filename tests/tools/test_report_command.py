@@ -11,7 +11,7 @@ import subprocess
 from support import PERFGATE, TestCase
 from support.made import Made, generated, ordinary
 
-FORMATS = ("text", "json", "folded", "pprof", "perf")
+FORMATS = ("text", "json", "folded", "pprof", "perf", "html")
 
 
 class Output(TestCase):
@@ -65,7 +65,7 @@ class Output(TestCase):
         lossy = ordinary(self, "lossy.db")
         lossy.totals(samples_lost=1234)
         lossy.commit()
-        for name in (*FORMATS, "html"):
+        for name in FORMATS:
             with self.subTest(name):
                 said = [self.perfgate("report", made.path, "--format", name).stderr
                         for made in (whole, empty, lossy)]
@@ -190,7 +190,7 @@ class Untrusted(TestCase):
             for offset in dice.sample(used, 3):
                 damaged[offset] = dice.randrange(256)
             self.path.write_bytes(damaged)
-            done = subprocess.run([PERFGATE, "report", self.path, "--format", FORMATS[attempt % 5]],
+            done = subprocess.run([PERFGATE, "report", self.path, "--format", FORMATS[attempt % 6]],
                                   capture_output=True, check=False)
             self.assertRegex(done.stderr, rb"\A(perfgate: .*\n)*\Z")
             statuses.add(done.returncode)
