@@ -20,7 +20,7 @@ ALL_CPPFLAGS = -D_GNU_SOURCE -DPERFGATE_VERSION='"$(VERSION)"' -Isrc -Ibpf -Iinc
 	-isystem $(BUILD)/gen $(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES))) \
 	$(CPPFLAGS)
 ALL_CFLAGS = -std=gnu11 -pthread $(WARNINGS) $(CFLAGS)
-LIBS = -Wl,--as-needed $(shell pkg-config --libs $(PACKAGES)) -liberty -lresolv -lm
+LIBS = -Wl,--as-needed $(shell pkg-config --libs $(PACKAGES)) -liberty -lresolv -lunistring -lm
 # The BPF programs take the kernel's public types from its headers, and the rest from vmlinux/.
 BPF_FLAGS := -target bpf -mcpu=v3 -O2 -g -Wall -Wextra -Wno-unused-parameter \
 	-D__TARGET_ARCH_x86 -Ibpf -Ivmlinux -Iinclude \

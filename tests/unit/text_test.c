@@ -25,6 +25,7 @@ static void test_escaping(void **state)
 		{"\xc0\xaf", "\\xc0\\xaf"},					/* overlong */
 		{"\xed\xa0\x80", "\\xed\\xa0\\x80"},				/* a surrogate */
 		{"\xf4\x90\x80\x80", "\\xf4\\x90\\x80\\x80"},			/* past Unicode */
+		{"\u061c\u2028\ufeff", "\\xd8\\x9c\\xe2\\x80\\xa8\\xef\\xbb\\xbf"},
 		{"cut \xe2\x82", "cut \\xe2\\x82"},
 	};
 
@@ -42,6 +43,8 @@ static void test_fitting(void **state)
 	(void)state;
 	check(text_fit("abcdef", 6), "abcdef");
 	check(text_fit("abcdefg", 6), "abc...");
+	assert_int_equal(text_width("cafe\u0301"), 4);
+	assert_int_equal(text_width("\u2705"), 2);
 	check(text_fit("\xe6\x97\xa5\xe6\x9c\xac\xe8\xaa\x9e\xe8\xaa\x9e", 6), "\xe6\x97\xa5...");
 }
 
