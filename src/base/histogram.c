@@ -18,6 +18,15 @@ void histogram_add(struct histogram *histogram, uint64_t duration_ns)
 		histogram->max_ns = duration_ns;
 }
 
+void histogram_merge(struct histogram *sum, const struct histogram *histogram)
+{
+	for (unsigned int bucket = 0; bucket < PG_BUCKETS; bucket++)
+		sum->buckets[bucket] += histogram->buckets[bucket];
+	sum->sum_ns += histogram->sum_ns;
+	if (histogram->max_ns > sum->max_ns)
+		sum->max_ns = histogram->max_ns;
+}
+
 uint64_t histogram_count(const struct histogram *histogram)
 {
 	uint64_t count = 0;

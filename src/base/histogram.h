@@ -14,6 +14,7 @@ struct histogram {
 /* Bucket N holds durations from histogram_low(N) up to, not including, histogram_low(N + 1). */
 uint64_t histogram_low(unsigned int bucket);
 void histogram_add(struct histogram *histogram, uint64_t duration_ns);
+void histogram_merge(struct histogram *sum, const struct histogram *histogram);
 uint64_t histogram_count(const struct histogram *histogram);
 /* The duration that FRACTION (0 to 1) of the windows do not exceed; 0 when there are none. */
 uint64_t histogram_percentile(const struct histogram *histogram, double fraction);

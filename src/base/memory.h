@@ -1,6 +1,7 @@
 /* Allocation that cannot fail, and scope-bound cleanup. */
 #pragma once
 
+#include <stdarg.h>
 #include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -16,6 +17,8 @@ void *xrealloc(void *memory, size_t count, size_t size) __attribute__((returns_n
 char *xstrdup(const char *text) __attribute__((returns_nonnull));
 char *xstrndup(const char *text, size_t length) __attribute__((returns_nonnull));
 char *xasprintf(const char *format, ...) __attribute__((returns_nonnull, format(printf, 1, 2)));
+char *xvasprintf(const char *format, va_list args)
+	__attribute__((returns_nonnull, format(printf, 1, 0)));
 
 static inline void cleanup_memory(void *pointer)
 {

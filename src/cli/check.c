@@ -1,18 +1,15 @@
 /* perfgate check: what this kernel and these privileges allow, found by trying. */
-#include <bpf/btf.h>
 #include <errno.h>
-#include <fcntl.h>
-#include <sched.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/utsname.h>
 
-#include "base/bpffs.h"
-#include "base/cgroup.h"
 #include "base/limits.h"
+#include "cli/check_machine.h"
 #include "cli/check_trial.h"
 #include "cli/commands.h"
 #include "cli/options.h"
+#include "cli/user.h"
 #include "gate/costs.h"
 #include "gate/features.h"
 #include "gate/settings.h"
@@ -102,43 +99,6 @@ static bool judge(struct checkup *checkup, const char *name, const char *use, in
 	return false;
 }
 
-static int try_btf(struct error *error)
-{
-	libbpf_log_begin();
-
-	struct btf *types = btf__load_vmlinux_btf();
-
-	if (!types)
-		return error_set(
-			error, -ENOENT,
-			"cannot read /sys/kernel/btf/vmlinux; mount /sys, or boot a kernel "
-			"that was built with CONFIG_DEBUG_INFO_BTF");
-	btf__free(types);
-	return 0;
-}
-
-static int try_privileges(struct error *error)
-{
-	const struct perf_event_attr dummy = {
-		.type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_DUMMY, .disabled = 1};
-	const int status = require_tracing_privileges(error);
-
-	if (status)
-		return status;
-
-	auto_close int program = load_empty_uprobe(false);
-
-	if (program < 0)
-		return error_with_remedy(error, program,
-					 "cannot load a BPF program, as in an unprivileged "
-					 "container or under lockdown");
-
-	auto_close int event =
-		perf_open(dummy, perf_on_cpu(sched_getcpu(), -1), "a perf event", error);
-
-	return event < 0 ? event : 0;
-}
-
 static bool check_basics(struct checkup *checkup)
 {
 	struct utsname system;
@@ -214,36 +174,6 @@ static void check_sampling(struct checkup *checkup, struct trial trial)
 	tell(checkup, FINDING_OK, "costs", detail);
 }
 
-static int try_cgroups(struct error *error)
-{
-	const struct perf_event_attr dummy = {
-		.type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_DUMMY, .disabled = 1};
-	auto_free char *root = NULL;
-	const int status = cgroup_folder("/", &root, error);
-
-	if (status)
-		return status;
-
-	auto_close int cgroup = open(root, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-
-	if (cgroup < 0)
-		return error_with_remedy(error, -errno, "cannot open %s", root);
-
-	auto_close int event =
-		perf_open(dummy, perf_on_cpu(sched_getcpu(), cgroup), "a perf event", error);
-
-	return event < 0 ? event : 0;
-}
-
-static int try_bpffs(struct error *error)
-{
-	const int status = bpffs_check(BPFFS_DEFAULT, error);
-
-	if (!status && eaccess(BPFFS_DEFAULT, W_OK))
-		return error_with_remedy(error, -errno, "cannot write to " BPFFS_DEFAULT);
-	return status;
-}
-
 static void check_surroundings(struct checkup *checkup)
 {
 	struct error error;
@@ -305,10 +235,8 @@ static void check_by_recording(struct checkup *checkup)
 
 static int check(void)
 {
-	struct checkup checkup = {
-		.screen = {.out = stdout,
-			   .colour = isatty(STDOUT_FILENO) && !*(getenv("NO_COLOR") ?: "") &&
-				     strcmp(getenv("TERM") ?: "dumb", "dumb") != 0}};
+	struct checkup checkup = {.screen = {.out = stdout, .colour = stdout_wants_colour()}};
+	struct error error;
 
 	raise_limits();
 	if (check_basics(&checkup))
@@ -319,7 +247,21 @@ static int check(void)
 		puts("\nperfgate can record here, without what is marked 'no'.");
 	else
 		puts("\nperfgate can record here.");
-	return checkup.findings[FINDING_FAILED] || fflush(stdout) ? EXIT_FAILURE : EXIT_SUCCESS;
+	if (stdout_finish(&error))
+		return complain(EXIT_FAILURE, &error);
+	return checkup.findings[FINDING_FAILED] ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+static void print_help(const struct command_option *options)
+{
+	puts("Usage: perfgate check\n\n"
+	     "Shows what this kernel and these privileges allow, with a remedy for each lack.\n"
+	     "It tries every kind of trigger and every pacer on a child of its own.\n\n"
+	     "'FAIL' marks what stops recording, and makes the exit status 1. 'no' marks\n"
+	     "what only some rules need, such as kprobes or a PMU.\n");
+	options_print(stdout, options);
+	puts("\nExample:\n"
+	     "  sudo perfgate check");
 }
 
 int check_main(int argc, char **argv)
@@ -333,19 +275,10 @@ int check_main(int argc, char **argv)
 		next = error_set(&error, -EINVAL,
 				 "check takes no arguments; 'perfgate daemon --check' checks a "
 				 "config file");
-	if (next < 0) {
-		fprintf(stderr, "perfgate: %s\n", error.text);
-		return EXIT_USAGE;
-	}
+	if (next < 0)
+		return complain(EXIT_USAGE, &error);
 	if (!help)
 		return check();
-	puts("Usage: perfgate check\n\n"
-	     "Shows what this kernel and these privileges allow, with a remedy for each lack.\n"
-	     "It tries every kind of trigger and every pacer on a child of its own.\n\n"
-	     "'FAIL' marks what stops recording, and makes the exit status 1. 'no' marks\n"
-	     "what only some rules need, such as kprobes or a PMU.\n");
-	options_print(stdout, options);
-	puts("\nExample:\n"
-	     "  sudo perfgate check");
+	print_help(options);
 	return EXIT_SUCCESS;
 }

@@ -7,6 +7,7 @@
 #include "base/nearest.h"
 #include "cli/commands.h"
 #include "cli/options.h"
+#include "cli/user.h"
 #include "gate/pins.h"
 
 #define PATIENCE_NS (10 * NS_PER_S)
@@ -79,11 +80,10 @@ static int wait_until_obeyed(const char *bpffs, const char *name, const struct a
 		if (agrees(action, &view.stats.obeyed))
 			break;
 		if (!view.live || now_ns() > deadline)
-			return error_set(
-				error, -ETIMEDOUT,
-				"rule '%s' has not obeyed; see what pid %u has printed, and "
-				"whether it is stopped",
-				name, view.stats.owner_pid);
+			return error_set(error, -ETIMEDOUT,
+					 "rule '%s' has not obeyed; see what pid %u has printed, "
+					 "and whether it is stopped",
+					 name, view.stats.owner_pid);
 	}
 	if (action->sets_mode && view.enabler.paused)
 		fprintf(stderr, "perfgate: rule '%s' is paused, so this waits for 'resume'\n",
@@ -109,20 +109,24 @@ int ctl_main(int argc, char **argv)
 		{"help", 'h', NULL, "show this help", &help},
 		{},
 	};
-	const struct action *action = NULL;
 	struct error error;
 	int next = options_parse(argc, argv, options, &error);
 
-	if (next >= 0 && help) {
+	if (next >= 0 && !help && argc - next != 2)
+		next = error_set(&error, -EINVAL,
+				 "usage: perfgate ctl RULE open|close|auto|pause|resume");
+	if (next < 0)
+		return complain(EXIT_USAGE, &error);
+	if (help) {
 		print_help(options);
 		return EXIT_SUCCESS;
 	}
-	if (next >= 0 && argc - next == 2)
-		action = find_action(argv[next + 1], &error);
-	else if (next >= 0)
-		error_set(&error, -EINVAL, "usage: perfgate ctl RULE open|close|auto|pause|resume");
-	if (action && !steer(bpffs, argv[next], action, &error))
-		return EXIT_SUCCESS;
-	fprintf(stderr, "perfgate: %s\n", error.text);
-	return action ? EXIT_FAILURE : EXIT_USAGE;
+
+	const struct action *action = find_action(argv[next + 1], &error);
+
+	if (!action)
+		return complain(EXIT_USAGE, &error);
+	if (steer(bpffs, argv[next], action, &error))
+		return complain(EXIT_FAILURE, &error);
+	return EXIT_SUCCESS;
 }

@@ -1,9 +1,11 @@
 /* perfgate daemon: runs the rules of a config file. */
-#include "daemon/daemon.h"
+#include <errno.h>
+
 #include "cli/commands.h"
 #include "cli/options.h"
+#include "cli/user.h"
 #include "daemon/config.h"
-#include "daemon/log.h"
+#include "daemon/daemon.h"
 
 static void print_help(const struct command_option *options)
 {
@@ -36,7 +38,7 @@ static int check_config(const char *path, struct error *error)
 	if (result)
 		return result;
 	config_print(&config, stdout);
-	return fflush(stdout) ? error_errno(error, "cannot write") : 0;
+	return stdout_finish(error);
 }
 
 int daemon_main(int argc, char **argv)
@@ -55,19 +57,15 @@ int daemon_main(int argc, char **argv)
 	int next = options_parse(argc, argv, options, &error);
 
 	if (next >= 0 && next < argc)
-		next = error_set(&error, -1, "unexpected '%s'; name a config file with -c",
+		next = error_set(&error, -EINVAL, "unexpected '%s'; name a config file with -c",
 				 argv[next]);
-	if (next < 0) {
-		log_line(NULL, "%s", error.text);
-		return EXIT_USAGE;
-	}
+	if (next < 0)
+		return complain(EXIT_USAGE, &error);
 	if (help) {
 		print_help(options);
 		return EXIT_SUCCESS;
 	}
-	if (check ? check_config(path, &error) : daemon_run(path, &error)) {
-		log_line(NULL, "%s", error.text);
-		return EXIT_FAILURE;
-	}
+	if (check ? check_config(path, &error) : daemon_run(path, &error))
+		return complain(EXIT_FAILURE, &error);
 	return EXIT_SUCCESS;
 }

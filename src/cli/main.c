@@ -1,6 +1,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/log.h"
 #include "base/memory.h"
 #include "cli/commands.h"
 
@@ -49,6 +50,6 @@ int main(int argc, char **argv)
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
 		if (!strcmp(argv[1], commands[i].name))
 			return commands[i].main(argc - 1, argv + 1);
-	fprintf(stderr, "perfgate: unknown command '%s'; see 'perfgate --help'\n", argv[1]);
+	log_line(NULL, "unknown command '%s'; see 'perfgate --help'", argv[1]);
 	return EXIT_USAGE;
 }

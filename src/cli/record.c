@@ -11,6 +11,7 @@
 #include "cli/options.h"
 #include "cli/record_child.h"
 #include "cli/record_summary.h"
+#include "cli/user.h"
 
 #define REDRAW_NS (500 * NS_PER_MS)
 
@@ -107,13 +108,6 @@ static int catch_signals(struct run *run, struct error *error)
 	return 0;
 }
 
-static unsigned int sudo_id(const char *variable)
-{
-	const char *text = getenv(variable);
-
-	return text && !geteuid() ? strtoul(text, NULL, 10) : -1U;
-}
-
 static int start_capture(const struct run *run, struct error *error)
 {
 	const bool had_one = !access(run->capture, F_OK);
@@ -133,8 +127,8 @@ static int arm(struct run *run, struct error *error)
 		.loop = run->loop,
 		.command_pid = run->child.pid,
 		.command_path = run->child.path,
-		.owner = sudo_id("SUDO_UID"),
-		.group = sudo_id("SUDO_GID"),
+		.owner = sudo_owner().user,
+		.group = sudo_owner().group,
 		.notice = print_notice,
 		.done_fd = run->done_fd,
 	};
@@ -242,10 +236,9 @@ int record_main(int argc, char **argv)
 		status = 0;
 	} else if (!status && run.command &&
 		   (status = child_fork(&run.child, run.command, &error))) {
-		fprintf(stderr, "perfgate: %s\n", error.text);
+		complain(status, &error);
 	} else if ((status = status ?: arm(&run, &error) ?: record(&run, &error)) < 0) {
-		fprintf(stderr, "perfgate: %s\n", error.text);
-		status = EXIT_OWN_FAILURE;
+		status = complain(EXIT_OWN_FAILURE, &error);
 	}
 	recorder_free(run.recorder);
 	loop_stop(run.loop);

@@ -8,15 +8,14 @@
 #include "base/shell.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/user.h"
 #include "report/report.h"
 
 #define ERASE_LINE "\r\033[K"
 
 bool status_line_wanted(void)
 {
-	const char *terminal = getenv("TERM");
-
-	return isatty(STDERR_FILENO) && terminal && strcmp(terminal, "dumb") != 0;
+	return terminal_can_draw(STDERR_FILENO);
 }
 
 static uint64_t losses(const struct counters *counters)

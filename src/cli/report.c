@@ -1,4 +1,4 @@
-/* perfgate report. */
+/* perfgate report: explains captures, or exports them. */
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -6,12 +6,15 @@
 #include <sys/stat.h>
 
 #include "base/clock.h"
+#include "base/log.h"
 #include "base/memory.h"
 #include "base/nearest.h"
 #include "capture/reader.h"
 #include "cli/commands.h"
 #include "cli/options.h"
+#include "cli/user.h"
 #include "report/model.h"
+#include "rule/quantity.h"
 
 #define BAR_DELAY_NS (300 * NS_PER_MS)
 #define BAR_PERIOD_NS (80 * NS_PER_MS)
@@ -78,11 +81,6 @@ static void draw_bar(struct report_progress *progress, const char *step, double 
 	}
 }
 
-static bool is_capable_terminal(int fd)
-{
-	return isatty(fd) && strcmp(getenv("TERM") ?: "", "dumb");
-}
-
 static int choose_format(const struct arguments *arguments, struct report_request *request,
 			 struct error *error)
 {
@@ -108,16 +106,13 @@ static int choose_format(const struct arguments *arguments, struct report_reques
 static int read_arguments(const struct arguments *arguments, struct report_request *request,
 			  struct error *error)
 {
-	if (arguments->window) {
-		char *end;
+	uint64_t window = 0;
 
-		errno = 0;
-		request->window = strtoll(arguments->window, &end, 10);
-		if (errno || *end || request->window < 1)
-			return error_set(error, -EINVAL,
-					 "--window takes a window's id, such as 12, not '%s'",
-					 arguments->window);
-	}
+	if (arguments->window && parse_count(arguments->window, 1, INT64_MAX, &window, error))
+		return error_set(error, -EINVAL,
+				 "--window takes a window's id, such as 12, not '%s'",
+				 arguments->window);
+	request->window = (int64_t)window;
 	if (choose_format(arguments, request, error))
 		return -EINVAL;
 	request->event = arguments->event;
@@ -128,22 +123,20 @@ static int read_arguments(const struct arguments *arguments, struct report_reque
 		return error_set(error, -EINVAL,
 				 "the %s format is not for a terminal; name a file with -o",
 				 request->format->name);
-	request->colour = is_capable_terminal(STDOUT_FILENO) && !*(getenv("NO_COLOR") ?: "");
+	request->colour = stdout_wants_colour();
 	return 0;
 }
 
 /* A report is as private as its capture, and under sudo it belongs to the user too. */
 static FILE *open_output(const char *path, struct error *error)
 {
-	const char *user = getenv("SUDO_UID");
-	const char *group = getenv("SUDO_GID");
+	const struct owner owner = sudo_owner();
 	auto_close int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 
-	if (fd < 0 && errno == EEXIST) {
+	if (fd < 0 && errno == EEXIST)
 		fd = open(path, O_WRONLY | O_TRUNC | O_CLOEXEC);
-	} else if (fd >= 0 && user && group && !geteuid() && fchown(fd, atoi(user), atoi(group))) {
-		fprintf(stderr, "perfgate: %s stays root's: %s\n", path, strerror(errno));
-	}
+	else if (fd >= 0 && fchown(fd, owner.user, owner.group))
+		log_line(NULL, "%s stays root's: %s", path, strerror(errno));
 
 	FILE *out = fd < 0 ? NULL : fdopen(fd, "w");
 
@@ -191,12 +184,12 @@ int report_main(int argc, char **argv)
 		 &arguments.event},
 		{"output", 'o', "FILE", "write to FILE instead of standard output",
 		 &arguments.output},
-		{"help", 'h', NULL, "show this", &arguments.help},
+		{"help", 'h', NULL, "show this help", &arguments.help},
 		{0},
 	};
 	struct bar bar = {{draw_bar}, now_ns() + BAR_DELAY_NS, false};
 	struct report_request request = {
-		.progress = is_capable_terminal(STDERR_FILENO) ? &bar.progress : NULL};
+		.progress = terminal_can_draw(STDERR_FILENO) ? &bar.progress : NULL};
 	struct error error;
 	const int first = options_parse(argc, argv, options, &error);
 
@@ -206,10 +199,8 @@ int report_main(int argc, char **argv)
 	}
 	if (arguments.output && !strcmp(arguments.output, "-"))
 		arguments.output = NULL;
-	if (first < 0 || read_arguments(&arguments, &request, &error)) {
-		fprintf(stderr, "perfgate: %s\n", error.text);
-		return EXIT_USAGE;
-	}
+	if (first < 0 || read_arguments(&arguments, &request, &error))
+		return complain(EXIT_USAGE, &error);
 	request.paths = first < argc ? (const char *const *)argv + first : default_paths;
 	request.path_count = first < argc ? argc - first : 1;
 
@@ -223,7 +214,7 @@ int report_main(int argc, char **argv)
 	clear_bar(&bar);
 	if (!status || status == -EPIPE)
 		return 0;
-	fprintf(stderr, "perfgate: %s%s\n", error.text,
-		status == -ENOENT && first == argc ? "; 'perfgate record' makes it" : "");
+	log_line(NULL, "%s%s", error.text,
+		 status == -ENOENT && first == argc ? "; 'perfgate record' makes it" : "");
 	return EXIT_FAILURE;
 }

@@ -11,6 +11,7 @@
 #include "base/format.h"
 #include "cli/commands.h"
 #include "cli/options.h"
+#include "cli/user.h"
 #include "gate/pins.h"
 
 enum state {
@@ -192,7 +193,17 @@ static int show(const char *bpffs, const char *name, bool json, struct error *er
 			print_counters(rules.list.items);
 		print_remarks(&rules, name);
 	}
-	return fflush(stdout) || ferror(stdout) ? error_errno(error, "cannot write") : 0;
+	return stdout_finish(error);
+}
+
+static void print_help(const struct command_option *options)
+{
+	puts("Usage: perfgate status [RULE] [--json]\n\n"
+	     "Shows the rules of 'daemon' and 'record --name'; with RULE, its counters too.\n");
+	options_print(stdout, options);
+	puts("\nExamples:\n"
+	     "  sudo perfgate status\n"
+	     "  sudo perfgate status slow-queries --json");
 }
 
 int status_main(int argc, char **argv)
@@ -211,23 +222,13 @@ int status_main(int argc, char **argv)
 
 	if (next >= 0 && argc - next > 1)
 		next = error_set(&error, -EINVAL, "status takes one rule, or none for all");
-	if (next < 0) {
-		fprintf(stderr, "perfgate: %s\n", error.text);
-		return EXIT_USAGE;
-	}
+	if (next < 0)
+		return complain(EXIT_USAGE, &error);
 	if (help) {
-		puts("Usage: perfgate status [RULE] [--json]\n\n"
-		     "Shows the rules of 'daemon' and 'record --name'; with RULE, its counters "
-		     "too.\n");
-		options_print(stdout, options);
-		puts("\nExamples:\n"
-		     "  sudo perfgate status\n"
-		     "  sudo perfgate status slow-queries --json");
+		print_help(options);
 		return EXIT_SUCCESS;
 	}
-	if (show(bpffs, argv[next], json, &error)) {
-		fprintf(stderr, "perfgate: %s\n", error.text);
-		return EXIT_FAILURE;
-	}
+	if (show(bpffs, argv[next], json, &error))
+		return complain(EXIT_FAILURE, &error);
 	return EXIT_SUCCESS;
 }

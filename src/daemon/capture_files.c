@@ -8,6 +8,7 @@
 #include <zlib.h>
 
 #include "base/clock.h"
+#include "base/order.h"
 
 #define STAMP_LENGTH (sizeof("20260131T120000.000Z") - 1)
 
@@ -130,9 +131,7 @@ static int by_age(const void *left, const void *right)
 	const struct capture_file *a = left;
 	const struct capture_file *b = right;
 
-	if (a->modified_ns != b->modified_ns)
-		return a->modified_ns < b->modified_ns ? -1 : 1;
-	return strcmp(a->path, b->path);
+	return order(a->modified_ns, b->modified_ns) ?: strcmp(a->path, b->path);
 }
 
 void capture_files_scan(const char *output, struct capture_files *files)
@@ -144,8 +143,7 @@ void capture_files_scan(const char *output, struct capture_files *files)
 		scan_rule(output, entries[i]->d_name, files);
 		free(entries[i]);
 	}
-	if (files->list.count)
-		qsort(files->list.items, files->list.count, sizeof(*files->list.items), by_age);
+	vec_sort(&files->list, by_age);
 }
 
 void capture_files_free(struct capture_files *files)

@@ -30,22 +30,29 @@ struct parser {
 	struct config *config;
 	enum section section;
 	int setting_lines[SETTING_COUNT]; /* 0: not set */
+	VEC(const char *) rule_keys;	  /* that the present rule has set */
 };
+
+static int set_path(char **path, const char *value, struct error *error)
+{
+	/* As a shell or a word processor writes it. */
+	if (strchr("~$", *value) || !strncmp(value, "“", strlen("“")))
+		return error_set(error, -EINVAL,
+				 "'%s' would be taken literally; write the full path, from /",
+				 value);
+	free(*path);
+	*path = xstrdup(value);
+	return 0;
+}
 
 static int set_output(struct config *config, const char *value, struct error *error)
 {
-	(void)error;
-	free(config->output);
-	config->output = xstrdup(value);
-	return 0;
+	return set_path(&config->output, value, error);
 }
 
 static int set_bpffs(struct config *config, const char *value, struct error *error)
 {
-	(void)error;
-	free(config->bpffs);
-	config->bpffs = xstrdup(value);
-	return 0;
+	return set_path(&config->bpffs, value, error);
 }
 
 static int set_rotate(struct config *config, const char *value, struct error *error)
@@ -103,21 +110,26 @@ static const struct daemon_setting *find_setting(const char *key)
 	return NULL;
 }
 
-static bool is_rule_key(const char *key)
+static const struct rule_option *find_rule_option(const char *key)
 {
 	const struct rule_option *option;
 
 	for (size_t i = 0; (option = rule_option_at(i)); i++)
 		if (!strcmp(key, option->name))
-			return true;
-	return false;
+			break;
+	return option;
+}
+
+static int refuse_repeat(const char *key, struct error *error)
+{
+	return error_set(error, -EINVAL, "'%s' is set twice; keep one", key);
 }
 
 static int refuse_setting(const char *key, struct error *error)
 {
 	struct nearest nearest = {.wanted = key};
 
-	if (is_rule_key(key))
+	if (find_rule_option(key))
 		return error_set(error, -EINVAL, "'%s' belongs under [rule NAME], not [daemon]",
 				 key);
 	for (size_t i = 0; i < ARRAY_SIZE(settings); i++)
@@ -136,7 +148,7 @@ static int read_setting(struct parser *parser, const char *key, const char *valu
 	if (!setting)
 		return refuse_setting(key, error);
 	if (parser->setting_lines[setting - settings])
-		return error_set(error, -EINVAL, "'%s' is set twice; keep one", key);
+		return refuse_repeat(key, error);
 	parser->setting_lines[setting - settings] = parser->visitor.line;
 	if (!value || !*value)
 		return error_set(error, -EINVAL, "'%s' needs a value; or leave the line out", key);
@@ -150,14 +162,18 @@ static int read_rule_key(struct parser *parser, const char *key, const char *val
 			 struct error *error)
 {
 	struct rule *rule = parser->config->rules.items[parser->config->rules.count - 1].rule;
+	const struct rule_option *option = find_rule_option(key);
 
 	if (!strcmp(key, "name"))
 		return error_set(error, -EINVAL, "a rule is named by its section: [rule NAME]");
-	if (find_setting(key) && !is_rule_key(key))
+	if (find_setting(key) && !option)
 		return error_set(error, -EINVAL, "'%s' belongs under [daemon], not in a rule", key);
 	/* Only on a command line may the last one win. */
-	if ((!strcmp(key, "budget") || !strcmp(key, "bpffs")) && rule_get(rule, key))
-		return error_set(error, -EINVAL, "'%s' is set twice; keep one", key);
+	vec_for_each(earlier, &parser->rule_keys)
+		if (!strcmp(key, *earlier))
+			return refuse_repeat(key, error);
+	if (option && !(option->use & OPTION_REPEATS))
+		vec_push(&parser->rule_keys, option->name);
 	return rule_set(rule, key, value, error);
 }
 
@@ -209,6 +225,7 @@ static int on_section(struct ini_visitor *visitor, const char *title, struct err
 		return error_set(error, -EINVAL,
 				 "unknown section [%s]; there are [daemon] and [rule NAME]", title);
 	parser->section = SECTION_RULE;
+	parser->rule_keys.count = 0;
 	return begin_rule(parser->config, title + word + strspn(title + word, " \t"), visitor->line,
 			  error);
 }
@@ -239,6 +256,7 @@ int config_load(const char *path, struct config *config, struct error *error)
 
 	int result = ini_file_read(path, &parser.visitor, error);
 
+	vec_free(&parser.rule_keys);
 	if (result)
 		return result;
 	/* An editor may have emptied the file just as it was reloaded. */

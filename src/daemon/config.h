@@ -25,7 +25,7 @@ struct config {
 	VEC(struct config_rule) rules;
 };
 
-/* Looks at nothing but the file. An error starts with "FILE:LINE: ". */
+/* Looks at nothing but the file. An error names it, and the line if one is at fault. */
 int config_load(const char *path, struct config *config, struct error *error);
 /* Also after config_load() failed. */
 void config_free(struct config *config);

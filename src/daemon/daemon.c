@@ -5,12 +5,12 @@
 #include <signal.h>
 #include <sys/eventfd.h>
 #include <sys/param.h>
-#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <systemd/sd-daemon.h>
 
 #include "base/bpffs.h"
-#include "daemon/log.h"
+#include "base/limits.h"
+#include "base/log.h"
 #include "daemon/routes.h"
 
 /* Without a watchdog, whose period is used instead. */
@@ -72,7 +72,7 @@ static void reload(struct daemon *daemon)
 		daemon->routes.last_reload_failed = true;
 		log_line(NULL, "not reloaded, and nothing has changed: %s", error.text);
 		if (!daemon->announcement)
-			sd_notify(0, "READY=1\nSTATUS=The last reload was refused; see the log");
+			sd_notify(0, "READY=1");
 		return;
 	}
 	daemon->routes.last_reload_failed = false;
@@ -98,7 +98,9 @@ static void report_states(struct daemon *daemon)
 
 	if (announcement)
 		log_line(NULL, "%s: %s", announcement, states);
-	sd_notifyf(0, "%sSTATUS=Rules: %s", announcement ? "READY=1\n" : "", states);
+	sd_notifyf(0, "%sSTATUS=Rules: %s%s", announcement ? "READY=1\n" : "", states,
+		   daemon->routes.last_reload_failed ? ". The last reload was refused; see the log"
+						     : "");
 }
 
 /* The watchdog is fed only while every rule's records flow from its rings to its capture. */
@@ -177,13 +179,9 @@ static void serve(struct daemon *daemon)
 /* Before any thread starts, so that all of them inherit it. Returns a signalfd. */
 static int prepare_process(void)
 {
-	struct rlimit files;
 	sigset_t signals;
 
-	if (!getrlimit(RLIMIT_NOFILE, &files)) {
-		files.rlim_cur = files.rlim_max;
-		setrlimit(RLIMIT_NOFILE, &files);
-	}
+	raise_limits();
 	/* Or each thread would keep the most memory that it ever needed. */
 	mallopt(M_ARENA_MAX, MALLOC_ARENAS);
 	mallopt(M_MMAP_THRESHOLD, MALLOC_MMAP_BYTES);

@@ -9,10 +9,12 @@
 
 #include "abi.h"
 #include "base/clock.h"
+#include "base/log.h"
 #include "base/vec.h"
-#include "daemon/log.h"
 
 #define MAX_REQUEST_BYTES ((size_t)16 * 1024)
+/* The library reads into half of this, and needs room beside the request to index and answer it. */
+#define CONNECTION_BYTES (4 * MAX_REQUEST_BYTES)
 #define REQUEST_PATIENCE_NS (5 * NS_PER_S)
 #define REPLY_PATIENCE_NS (30 * NS_PER_S)
 /* Room for connections that were hung up on, and whose threads have yet to end. */
@@ -170,7 +172,7 @@ static int start_server(struct http *http, struct error *error)
 					 MHD_USE_ITC | MHD_USE_NO_LISTEN_SOCKET,
 				 0, NULL, NULL, on_request, http, MHD_OPTION_CONNECTION_LIMIT,
 				 (unsigned int)(HTTP_MAX_CONNECTIONS + CLOSING_CONNECTIONS),
-				 MHD_OPTION_CONNECTION_MEMORY_LIMIT, MAX_REQUEST_BYTES,
+				 MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_BYTES,
 				 MHD_OPTION_NOTIFY_CONNECTION, on_connection, http, MHD_OPTION_END);
 	return http->server ? 0 : error_errno(error, "cannot start the HTTP server");
 }

@@ -15,34 +15,35 @@
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 struct reading {
-	FILE *file;
+	char *rest; /* of the file */
 	struct ini_visitor *visitor;
 	struct error *error;
 	int result;
-	size_t bytes;
 };
 
 /*
  * Outside quotes, a no-break space, as web pages give them, is a space; and ';' or '#' after a
- * space starts a comment.
+ * space starts a comment. An apostrophe within a word opens no quote.
  */
 static void clean_line(char *line)
 {
-	char quote = 0;
+	char *at = line;
 
-	for (char *at = line; *at; at++) {
+	for (char quote = 0; *at; at++) {
+		const int before = at == line ? ' ' : (unsigned char)at[-1];
+
 		if (quote && *at == '\\' && at[1])
 			at++;
 		else if (quote && *at == quote)
 			quote = 0;
-		else if (!quote && strchr("\"'", *at))
+		else if (!quote && (*at == '"' || (*at == '\'' && !isalnum(before))))
 			quote = *at;
 		else if (!quote && !strncmp(at, NO_BREAK_SPACE, 2))
 			at[0] = at[1] = ' ';
-		else if (!quote && strchr(";#", *at) &&
-			 (at == line || at[-1] == ']' || isspace((unsigned char)at[-1])))
-			at[0] = at[1] = '\0'; /* which also ends the loop */
+		else if (!quote && strchr(";#", *at) && (before == ']' || isspace(before)))
+			break;
 	}
+	*at = '\0';
 }
 
 static char *trim(char *text)
@@ -65,58 +66,39 @@ static int read_section(struct reading *reading, char *header)
 	return reading->visitor->section(reading->visitor, trim(header + 1), reading->error);
 }
 
-/* Returns 1 with a line in BUFFER, and 0 at the end of the file. */
-static int fetch_line(struct reading *reading, char *buffer)
+/* Leaves in *LINE what inih is to read of it. */
+static int prepare_line(struct reading *reading, char **line)
 {
-	size_t length = 0;
-	int byte;
+	if (strlen(*line) > INI_FILE_MAX_LINE)
+		return error_set(reading->error, -EINVAL, "the line is longer than %d bytes",
+				 INI_FILE_MAX_LINE);
+	if (!strncmp(*line, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)))
+		*line += strlen(BYTE_ORDER_MARK);
+	if (strchr(trim(*line), '\r'))
+		return error_set(reading->error, -EINVAL,
+				 "a lone CR ends a line; save the file with LF or CRLF");
+	clean_line(*line);
+	*line = trim(*line);
+	if (**line != '[')
+		return 0;
 
-	reading->visitor->line++;
-	while ((byte = getc(reading->file)) != EOF) {
-		if (++reading->bytes > INI_FILE_MAX_BYTES)
-			return error_set(reading->error, -EFBIG, "the file is larger than 1 MiB");
-		if (byte == '\n')
-			break;
-		if (!byte)
-			return error_set(
-				reading->error, -EINVAL,
-				"this is not UTF-8 text; if it is UTF-16, save it as UTF-8");
-		if (length == INI_FILE_MAX_LINE)
-			return error_set(reading->error, -EINVAL,
-					 "the line is longer than %d bytes", INI_FILE_MAX_LINE);
-		buffer[length++] = (char)byte;
-	}
-	buffer[length] = buffer[length + 1] = '\0';
-	if (ferror(reading->file))
-		return error_errno(reading->error, "cannot read the file");
-	return length || byte != EOF;
+	const int result = read_section(reading, *line);
+
+	**line = '\0';
+	return result;
 }
 
 static char *next_line(char *buffer, int size, void *context)
 {
 	struct reading *reading = context;
-	int fetched = reading->result ?: fetch_line(reading, buffer);
+	char *line = strsep(&reading->rest, "\n");
 
-	(void)size; /* it is ini_max_line */
-	if (fetched <= 0) {
-		reading->result = fetched;
+	if (!line)
 		return NULL;
-	}
-
-	char *line = buffer + (strncmp(buffer, BYTE_ORDER_MARK, 3) ? 0 : 3);
-
-	if (strchr(trim(line), '\r')) {
-		reading->result = error_set(reading->error, -EINVAL,
-					    "a lone CR ends a line; save the file with LF or CRLF");
-		return NULL;
-	}
-	clean_line(line);
-	line = trim(line);
-	if (*line == '[') {
-		reading->result = read_section(reading, line);
-		*line = '\0';
-	}
-	return memmove(buffer, line, strlen(line) + 1);
+	reading->visitor->line++;
+	reading->result = prepare_line(reading, &line);
+	snprintf(buffer, size, "%s", line);
+	return reading->result ? NULL : buffer;
 }
 
 static char *unquote(const char *value)
@@ -147,13 +129,36 @@ static int on_entry(void *context, const char *section, const char *name, const 
 	return !reading->result;
 }
 
-int ini_file_read(const char *path, struct ini_visitor *visitor, struct error *error)
+/* TEXT has room for one byte more than the limit. */
+static int read_text(const char *path, char *text, struct error *error)
 {
 	auto_fclose FILE *file = fopen(path, "re");
-	struct reading reading = {.file = file, .visitor = visitor, .error = error};
 
 	if (!file)
 		return error_errno(error, "cannot open the config file %s", path);
+
+	const size_t size = fread(text, 1, INI_FILE_MAX_BYTES + 1, file);
+
+	if (ferror(file))
+		return error_errno(error, "%s: cannot read the file", path);
+	if (size > INI_FILE_MAX_BYTES)
+		return error_set(error, -EFBIG, "%s: the file is larger than 1 MiB", path);
+	if (memchr(text, '\0', size))
+		return error_set(error, -EINVAL,
+				 "%s: this is not UTF-8 text; if it is UTF-16, save it as UTF-8",
+				 path);
+	text[size] = '\0';
+	return 0;
+}
+
+int ini_file_read(const char *path, struct ini_visitor *visitor, struct error *error)
+{
+	auto_free char *text = xmalloc(INI_FILE_MAX_BYTES + 1);
+	struct reading reading = {.rest = text, .visitor = visitor, .error = error};
+	const int result = read_text(path, text, error);
+
+	if (result)
+		return result;
 	ini_max_line = INI_FILE_MAX_LINE + 3;
 	ini_allow_multiline = false;
 	ini_allow_inline_comments = false;

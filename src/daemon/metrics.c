@@ -37,7 +37,7 @@ static void write_seconds(FILE *out, const char *name, const char *type, const c
 /* A fine bucket that straddles a bound counts on the side of its middle. */
 static void write_histogram(FILE *out, const char *name, const struct rule_metrics *rule)
 {
-	const struct histogram *histogram = &rule->status.histogram;
+	const struct histogram *histogram = &rule->status.series.histogram;
 	uint64_t total = histogram_count(histogram);
 	unsigned int bucket = 0;
 	uint64_t count = 0;
@@ -67,7 +67,7 @@ static void write_counter(FILE *out, const struct metrics *metrics, enum counter
 
 	describe(out, name, "counter", info->help);
 	vec_for_each(rule, &metrics->rules) {
-		uint64_t value = rule->status.counters.value[counter];
+		uint64_t value = rule->status.series.counters.value[counter];
 
 		fprintf(out, "%s{rule=\"%s\"}", name, rule->name);
 		if (is_time)
@@ -79,12 +79,12 @@ static void write_counter(FILE *out, const struct metrics *metrics, enum counter
 
 static uint64_t windows_seen(const struct runner_status *status)
 {
-	return counters_windows_seen(&status->counters);
+	return counters_windows_seen(&status->series.counters);
 }
 
 static uint64_t starts(const struct runner_status *status)
 {
-	return status->starts;
+	return status->series.starts;
 }
 
 static uint64_t failures(const struct runner_status *status)
@@ -94,12 +94,12 @@ static uint64_t failures(const struct runner_status *status)
 
 static uint64_t open_windows(const struct runner_status *status)
 {
-	return status->open_windows;
+	return status->series.open_windows;
 }
 
 static uint64_t mapped_bytes(const struct runner_status *status)
 {
-	return status->mapped_bytes;
+	return status->series.mapped_bytes;
 }
 
 static const struct {

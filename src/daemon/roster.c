@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "daemon/log.h"
+#include "base/log.h"
 
 static struct runner *find(const struct runners *runners, const char *name)
 {
@@ -53,7 +53,7 @@ void roster_tend(struct roster *roster)
 	size_t kept = 0;
 
 	vec_for_each(runner, &roster->current.list)
-		runner_check_rotation(*runner);
+		series_check_rotation(runner_series(*runner));
 	pthread_mutex_lock(&roster->lock);
 	vec_for_each(runner, &roster->leaving.list) {
 		if (runner_has_stopped(*runner))

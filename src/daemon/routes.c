@@ -52,7 +52,7 @@ static void serve_health(struct routes *routes, struct http_reply *reply)
 	}
 }
 
-static void render(const struct runner_captures *captures, struct report_range range,
+static void render(const struct series_captures *captures, struct report_range range,
 		   struct http_reply *reply)
 {
 	const struct report_request request = {
@@ -83,10 +83,10 @@ static void profile(struct routes *routes, struct runner *runner, uint64_t secon
 {
 	uint64_t now = now_ns();
 	const struct report_range range = {CLOCK_MONOTONIC, now, now + seconds * NS_PER_S};
-	struct runner_captures captures = {};
+	struct series_captures captures = {};
 
 	if (http_wait(request, range.to))
-		runner_captures_since(runner, range.from, &captures);
+		series_captures_since(runner_series(runner), range.from, &captures);
 	pthread_mutex_lock(&routes->rendering);
 	if (http_wait(request, 0))
 		render(&captures, range, reply);
@@ -94,7 +94,7 @@ static void profile(struct routes *routes, struct runner *runner, uint64_t secon
 		refuse(reply, MHD_HTTP_SERVICE_UNAVAILABLE, "the profile was cut short");
 	pthread_mutex_unlock(&routes->rendering);
 	malloc_trim(0);
-	runner_captures_free(&captures);
+	series_captures_free(&captures);
 }
 
 /* 0 if TEXT is out of range or no number. */

@@ -8,13 +8,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "base/clock.h"
-#include "base/vec.h"
-#include "daemon/store.h"
-#include "recorder/recorder.h"
-
-/* How far back runner_captures_since() can look. */
-#define RUNNER_HISTORY_NS (900 * NS_PER_S)
+#include "daemon/series.h"
 
 struct runner;
 
@@ -38,29 +32,17 @@ struct runner_context {
 	int changed_fd;	   /* an eventfd, written when a runner changes state or has stopped */
 };
 
-/* The totals never fall, however often the rule restarts or changes. */
 struct runner_status {
 	enum runner_state state;
-	enum pacer pacer;
-	uint64_t open_windows;
-	uint64_t mapped_bytes;
-	uint64_t starts;
 	uint64_t failures;
-	struct counters counters;
-	struct histogram histogram;
+	struct series_status series;
 };
 
-struct runner_captures {
-	VEC(char *) paths;
-};
-
-/* These five are for the main thread, and none waits. The first two take RULE. */
+/* These four are for the main thread, and none waits. The first two take RULE. */
 int runner_start(struct runner_context *context, struct rule *rule, struct runner **runner,
 		 struct error *error);
 /* Restarts only if RULE differs, and says whether it does. A rule that is down is tried at once. */
 bool runner_update(struct runner *runner, struct rule *rule);
-/* Rotates now, if the store asks for that. */
-void runner_check_rotation(struct runner *runner);
 void runner_stop(struct runner *runner);
 bool runner_has_stopped(const struct runner *runner);
 
@@ -69,11 +51,9 @@ struct runner *runner_hold(struct runner *runner);
 void runner_drop(struct runner *runner);
 
 const char *runner_name(const struct runner *runner);
+struct series *runner_series(const struct runner *runner);
 const char *runner_state_name(enum runner_state state);
 enum runner_state runner_state(const struct runner *runner);
 void runner_status(struct runner *runner, struct runner_status *status);
 /* How long its current step has taken; 0 while it rests. */
 uint64_t runner_busy_ns(const struct runner *runner);
-/* Commits what has ended, and lists the captures that were open at any time from SINCE on. */
-void runner_captures_since(struct runner *runner, uint64_t since, struct runner_captures *captures);
-void runner_captures_free(struct runner_captures *captures);

@@ -9,8 +9,8 @@
 #include <sys/stat.h>
 
 #include "base/clock.h"
+#include "base/log.h"
 #include "daemon/capture_files.h"
-#include "daemon/log.h"
 
 /* The captures being written share this part of the limit, so most of it holds history. */
 #define OPEN_SHARE 4
@@ -40,7 +40,8 @@ struct store {
 	uint64_t next_scan;   /* 0: finished_bytes is out of date */
 	uint64_t burst_bytes; /* the most that the open captures lately grew between two looks */
 	uint64_t captures_deleted;
-	bool warned;
+	bool warned_of_deleting;
+	bool warned_of_excess;
 };
 
 struct store *store_new(void)
@@ -67,7 +68,7 @@ static int make_folders(const char *path, struct error *error)
 
 		auto_free char *part = xstrndup(path, end - path);
 
-		if (mkdir(part, *end ? 0755 : 0700) && errno != EEXIST)
+		if (mkdir(part, end[strspn(end, "/")] ? 0755 : 0700) && errno != EEXIST)
 			return error_errno(error, "cannot create the output folder %s", part);
 	}
 	return 0;
@@ -124,7 +125,7 @@ void store_configure(struct store *store, struct store_folder *folder, uint64_t 
 	store->folder = (struct store_folder){take(folder->path), folder->fd};
 	store->limit = limit;
 	store->next_scan = 0;
-	store->warned = false;
+	store->warned_of_deleting = store->warned_of_excess = false;
 	pthread_mutex_unlock(&store->lock);
 }
 
@@ -233,10 +234,10 @@ static void delete_oldest(struct store *store, uint64_t room)
 		if (!result) {
 			store->finished_bytes -= file->bytes;
 			store->captures_deleted++;
-		} else if (!store->warned) {
+		} else if (!store->warned_of_deleting) {
 			log_line(NULL, "cannot delete %s to stay within disk-limit: %s", file->path,
 				 strerror(-result));
-			store->warned = true;
+			store->warned_of_deleting = true;
 		}
 	}
 	capture_files_free(&files);
@@ -253,10 +254,10 @@ uint64_t store_enforce(struct store *store, uint64_t now)
 		delete_oldest(store, room);
 		store->next_scan = now + RESCAN_PERIOD_NS;
 	}
-	if (store->open_bytes > store->limit && !store->warned) {
+	if (store->open_bytes > store->limit && !store->warned_of_excess) {
 		log_line(NULL, "the captures being written exceed disk-limit by themselves; raise "
 			       "it, or keep fewer windows");
-		store->warned = true;
+		store->warned_of_excess = true;
 	}
 
 	bool grows_fast = store->burst_bytes > store->limit / 32;

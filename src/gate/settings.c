@@ -13,11 +13,11 @@
 
 void notify(struct notifier *notifier, const char *format, ...)
 {
-	char text[1024];
+	auto_free char *text = NULL;
 	va_list args;
 
 	va_start(args, format);
-	vsnprintf(text, sizeof(text), format, args);
+	text = xvasprintf(format, args);
 	va_end(args);
 	notifier->notify(notifier, text);
 }

@@ -38,11 +38,11 @@ void plan_free(struct plan *plan)
 
 void planner_notice(struct planner *planner, const char *format, ...)
 {
-	char text[1024];
+	auto_free char *text = NULL;
 	va_list args;
 
 	va_start(args, format);
-	vsnprintf(text, sizeof(text), format, args);
+	text = xvasprintf(format, args);
 	va_end(args);
 
 	auto_free char *safe = text_escape(text, NULL);

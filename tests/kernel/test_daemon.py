@@ -48,6 +48,15 @@ class Rules(TestCase):
         self.assertEqual(daemon.captures("good")[0].stat().st_mode & 0o777, 0o600)
         self.assertFalse(daemon.pins.exists())
 
+    def test_it_raises_its_limits_and_keeps_its_folder_private(self):
+        output = self.scratch / "new"
+        daemon = Daemon(self, {}, output=f"{output}/")
+        daemon.start(("prlimit", "--memlock=4096:1048576", "--nofile=64:512"), umask=0o022)
+        limits = Path(f"/proc/{daemon.process.pid}/limits").read_text()
+        self.assertEqual(output.stat().st_mode & 0o777, 0o700)
+        self.assertRegex(limits, r"open files +512 +512 ")
+        self.assertRegex(limits, r"locked memory +1048576 +1048576 ")
+
     def test_a_rule_waits_for_its_cgroup_and_follows_restarts(self):
         group = self.cgroup()
         daemon = Daemon(self, {"web": {"cgroup": f"{group}/web.service", **REQUESTS}}).start()
@@ -231,7 +240,8 @@ class ServiceManager(TestCase):
             self.expect("RELOADING=1")
             self.expect("READY=1")
         self.daemon.stop()
-        self.expect("STOPPING=1")
+        last = list(iter(lambda: self.lines.get(timeout=30), "STOPPING=1"))[-1]
+        self.assertRegex(last, "^STATUS=.*1 running.*reload was refused")
         self.assertEqual(self.daemon.labels("a"), [1])
 
     def test_the_watchdog_starves_while_records_do_not_flow(self):

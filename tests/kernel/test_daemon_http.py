@@ -106,10 +106,19 @@ class Routes(TestCase):
         for method in "POST", "PUT", "DELETE":
             self.assertEqual(self.daemon.get("/metrics", method)[0], 405)
         self.assertEqual(self.daemon.get("/healthz", "HEAD"), (200, b""))
-        huge = self.connect(f"GET /metrics HTTP/1.1\r\nCookie: {'x' * 20000}\r\n\r\n")
-        with contextlib.suppress(ConnectionResetError):
-            self.assertRegex(huge.recv(100), rb"^HTTP/1.1 4|^$")
+        for size, reply in (16 << 10, rb"^HTTP/1.1 200"), (64 << 10, rb"^HTTP/1.1 431|^$"):
+            request = "GET /metrics HTTP/1.1\r\nHost: a\r\nCookie: ".ljust(size - 4, "x") + "\r\n\r\n"
+            answer = b""
+            with contextlib.suppress(ConnectionError):  # A refusal leaves the rest unread.
+                answer = self.connect(request).recv(100)
+            self.assertRegex(answer, reply)
         self.assertEqual(self.daemon.state("api"), "running")
+
+    def test_a_profile_that_has_lost_a_capture_is_refused(self):
+        client = self.ask_for_profile(3)
+        wait_until(lambda: len(self.daemon.captures("api")) > 2, "two rotations")
+        self.daemon.captures("api")[1].unlink()
+        self.assertRegex(client.recv(100), rb"^HTTP/1.1 507")
 
     def test_slow_clients_hold_up_nothing(self):
         def one_more_profile():

@@ -54,6 +54,23 @@ class List(TestCase):
         with open("/dev/full", "w") as full:
             self.assertIn("No space", self.perfgate("list", "events", stdout=full, status=1).stderr)
 
+    @needs("root", "program:setpriv")
+    def test_tracepoints_without_root_get_only_the_remedy(self):
+        done = self.execute("setpriv", "--reuid=65534", PERFGATE, "list", "tp:", status=1)
+        self.assertRegex(done.stderr, r"\Aperfgate: .*sudo\n\Z")
+
+    @needs("root", "btf", "program:objcopy")
+    def test_a_programs_names_stay_text(self):
+        path = self.scratch / "a\033[2J"
+        self.execute("objcopy", "--redefine-sym", "handle=han\tdle\u202e", workload_path("probed"), path)
+        target = self.workload(path)
+        self.assertEqual(self.names(f"func:{path}:han?dle*"),
+                         [f"func:{self.scratch}/a\\x1b[2J:han\\tdle\\xe2\\x80\\xae"])
+        for failure in (self.perfgate("record", "-p", target.pid, "--during", "func:nil", status=125),
+                        self.perfgate("list", f"func:{path}.gone:", status=1),
+                        self.perfgate("report", path, status=1)):
+            self.assertIn("a\\x1b[2J", failure.stderr)
+
     def test_head_ends_it_quietly(self):
         done = self.execute("sh", "-c", f"{PERFGATE} list func:libc: | head -1")
         self.assertEqual((done.stdout.count("\n"), done.stderr), (1, ""))

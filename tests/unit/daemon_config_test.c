@@ -79,6 +79,7 @@ static void test_defaults_yield_to_settings(void **state)
 	expect(RULE, "--budget 2 --name a --bpffs /sys/fs/bpf");
 	expect(RULE "budget = 5\n[daemon]\nbpffs = /b\n", "--budget 5 --name a --bpffs /b");
 	expect("[daemon]\nlisten = [::1]:80\n", "listen      [::1]:80\n");
+	expect("[daemon]\noutput = /srv/bob's # it's big\n", "output      /srv/bob's\n");
 	expect("[daemon]\ndisk-limit = 20 mib\n", "20.0 MiB");
 	expect("[daemon]\ndisk-limit = 1GB\n", "954 MiB");
 }
@@ -161,6 +162,10 @@ static void test_errors_name_the_line_and_the_remedy(void **state)
 		{RULE "rotate = 1s\n", ":4: 'rotate' belongs under [daemon]"},
 		{RULE "name = b\n", ":4: a rule is named by its section"},
 		{RULE "budget = 1\nbudget = 3\n", ":5: 'budget' is set twice"},
+		{RULE "data = yes\ndata = no\n", ":5: 'data' is set twice"},
+		{"[daemon]\noutput = ~/captures\n", ":2: output: '~/captures' would be taken"},
+		{"[daemon]\noutput = $HOME/captures\n", ":2: output: '$HOME/captures' would be"},
+		{"[daemon]\noutput = \u201c/x\u201d\n", ":2: output: '\u201c/x\u201d' would be"},
 	};
 	auto_free char *utf16 = understand_bytes("\xff\xfe[\0d\0", 6);
 
@@ -186,6 +191,18 @@ static void test_the_limit_on_rules(void **state)
 	expect(text, ":769: a daemon runs at most 256 rules");
 }
 
+static void test_the_limit_on_size(void **state)
+{
+	auto_free char *text = xmalloc(INI_FILE_MAX_BYTES + 2);
+
+	(void)state;
+	memset(text, '\n', INI_FILE_MAX_BYTES + 1);
+	text[INI_FILE_MAX_BYTES + 1] = '\0';
+	memcpy(text + INI_FILE_MAX_BYTES + 1 - strlen(clean), clean, sizeof(clean));
+	expect_same_as_clean(text + 1);
+	expect(text, "the file is larger than 1 MiB");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -195,6 +212,7 @@ int main(void)
 		cmocka_unit_test(test_long_lines_and_names),
 		cmocka_unit_test(test_errors_name_the_line_and_the_remedy),
 		cmocka_unit_test(test_the_limit_on_rules),
+		cmocka_unit_test(test_the_limit_on_size),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

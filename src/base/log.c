@@ -1,4 +1,4 @@
-#include "daemon/log.h"
+#include "base/log.h"
 
 #include <stdarg.h>
 #include <string.h>
@@ -8,11 +8,11 @@
 
 void log_line(const char *rule, const char *format, ...)
 {
-	char text[4096];
+	auto_free char *text = NULL;
 	va_list args;
 
 	va_start(args, format);
-	vsnprintf(text, sizeof(text), format, args);
+	text = xvasprintf(format, args);
 	va_end(args);
 	flockfile(stderr);
 	for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {

@@ -1,4 +1,4 @@
-/* The daemon's messages: on stderr, from any thread. */
+/* Messages on stderr, from any thread. They are escaped, so they may quote a profiled program. */
 #pragma once
 
 /* RULE is the name of the rule that the message is about, or NULL. */

@@ -1,0 +1,278 @@
+#include "daemon/series.h"
+
+#include <errno.h>
+#include <malloc.h>
+#include <pthread.h>
+#include <sys/eventfd.h>
+#include <sys/param.h>
+
+#include "base/log.h"
+
+#define ROTATE_RETRY_NS NS_PER_S
+
+struct past_capture {
+	char *path;
+	uint64_t finished;
+};
+
+struct series {
+	const char *name;
+	struct loop *loop;
+	struct store *store;
+	int wake_fd;
+
+	/* Held to flush from outside, so that the recorder is not stopped meanwhile. Taken first.
+	 */
+	pthread_mutex_t flush_lock;
+	/* Only the rule's thread writes what this guards. */
+	pthread_mutex_t lock;
+	struct recorder *recorder;
+	char *capture;
+	VEC(struct past_capture) history;
+	struct series_status totals; /* of the recorders that have ended */
+
+	/* The rule's thread's own. */
+	uint64_t capture_started;
+	uint64_t rotation_barred_until;
+	uint64_t ticks_at_pulse;
+};
+
+struct series *series_new(const char *name, struct loop *loop, struct store *store, int wake_fd)
+{
+	struct series *series = xmalloc(sizeof(*series));
+
+	*series = (struct series){
+		.name = name,
+		.loop = loop,
+		.store = store,
+		.wake_fd = wake_fd,
+		.flush_lock = PTHREAD_MUTEX_INITIALIZER,
+		.lock = PTHREAD_MUTEX_INITIALIZER,
+	};
+	return series;
+}
+
+void series_free(struct series *series)
+{
+	vec_for_each(past, &series->history)
+		free(past->path);
+	vec_free(&series->history);
+	free(series);
+}
+
+/* With the lock held. Takes PATH, which is NULL when the recording ends. */
+static void replace_capture(struct series *series, char *path)
+{
+	uint64_t now = now_ns();
+	size_t kept = 0;
+
+	vec_for_each(past, &series->history) {
+		if (now - past->finished > SERIES_HISTORY_NS)
+			free(past->path);
+		else
+			series->history.items[kept++] = *past;
+	}
+	series->history.count = kept;
+	if (series->capture) {
+		store_release(series->store, series->capture);
+		vec_push(&series->history, (struct past_capture){series->capture, now});
+	}
+	series->capture = path;
+	series->capture_started = now;
+	series->rotation_barred_until = 0;
+}
+
+static void pass_on_notice(const struct rule *rule, const char *text)
+{
+	log_line(rule->name, "%s", text);
+}
+
+int series_start(struct series *series, const struct rule *rule, struct error *error)
+{
+	const struct recorder_options options = {
+		.rule = rule,
+		.loop = series->loop,
+		.lean = true,
+		.owner = (uid_t)-1,
+		.group = (gid_t)-1,
+		.notice = pass_on_notice,
+		.done_fd = series->wake_fd,
+	};
+	auto_free char *path = NULL;
+	struct recorder *recorder;
+	struct recorder_status status;
+	int result = recorder_open(&options, &recorder, error);
+
+	if (result)
+		return result;
+	result = store_reserve(series->store, series->name, &path, error);
+	result = result ?: recorder_start(recorder, path, error);
+	if (result) {
+		recorder_free(recorder);
+		if (path)
+			store_release(series->store, path);
+		return result == -ENOENT ? -EIO : result; /* it is not the target that is missing */
+	}
+	pthread_mutex_lock(&series->lock);
+	series->recorder = recorder;
+	series->totals.starts++;
+	replace_capture(series, take(path));
+	pthread_mutex_unlock(&series->lock);
+	recorder_status(recorder, &status);
+	log_line(series->name, "recording, with the %s pacer", pacer_name(status.pacer));
+	/* Loading a rule takes far more memory than running it. */
+	malloc_trim(0);
+	return 0;
+}
+
+bool series_is_recording(const struct series *series)
+{
+	return series->recorder;
+}
+
+static void add_totals(struct series_status *totals, const struct recorder_status *status)
+{
+	counters_add(&totals->counters, &status->counters);
+	histogram_merge(&totals->histogram, &status->histogram);
+}
+
+void series_stop(struct series *series)
+{
+	struct recorder *recorder = series->recorder;
+	struct recorder_status status;
+	struct error error;
+
+	if (!recorder)
+		return;
+
+	const struct series_status earlier = series->totals;
+
+	/* A recorder's counts are partial while it stops, so readers get these meanwhile. */
+	pthread_mutex_lock(&series->flush_lock);
+	pthread_mutex_lock(&series->lock);
+	recorder_status(recorder, &status);
+	add_totals(&series->totals, &status);
+	series->recorder = NULL;
+	pthread_mutex_unlock(&series->lock);
+
+	if (recorder_stop(recorder, &error))
+		log_line(series->name, "%s", error.text);
+	recorder_status(recorder, &status);
+	pthread_mutex_lock(&series->lock);
+	series->totals = earlier;
+	add_totals(&series->totals, &status);
+	replace_capture(series, NULL);
+	pthread_mutex_unlock(&series->lock);
+	pthread_mutex_unlock(&series->flush_lock);
+	recorder_free(recorder);
+	malloc_trim(0);
+}
+
+enum recorder_state series_recorder_state(const struct series *series)
+{
+	struct recorder_status status;
+
+	recorder_status(series->recorder, &status);
+	return status.state;
+}
+
+static void rotate(struct series *series)
+{
+	auto_free char *path = NULL;
+	struct error error;
+
+	pthread_mutex_lock(&series->flush_lock);
+	if (store_reserve(series->store, series->name, &path, &error) ||
+	    recorder_rotate(series->recorder, path, &error)) {
+		if (!series->rotation_barred_until)
+			log_line(series->name, "cannot rotate, so the capture goes on: %s",
+				 error.text);
+		series->rotation_barred_until = now_ns() + ROTATE_RETRY_NS;
+		if (path)
+			store_release(series->store, path);
+	} else {
+		pthread_mutex_lock(&series->lock);
+		replace_capture(series, take(path));
+		pthread_mutex_unlock(&series->lock);
+	}
+	pthread_mutex_unlock(&series->flush_lock);
+}
+
+static uint64_t rotation_time(const struct series *series, uint64_t period_ns)
+{
+	const bool is_wanted = store_wants_rotation(series->store, series->capture);
+
+	return MAX(is_wanted ? 0 : series->capture_started + period_ns,
+		   series->rotation_barred_until);
+}
+
+uint64_t series_rotate_when_due(struct series *series, uint64_t period_ns)
+{
+	if (now_ns() >= rotation_time(series, period_ns))
+		rotate(series);
+	return rotation_time(series, period_ns);
+}
+
+void series_take_pulse(struct series *series)
+{
+	struct recorder_status status;
+
+	recorder_status(series->recorder, &status);
+	while (status.loop_ticks == series->ticks_at_pulse) {
+		usleep(LOOP_TICK_NS / NS_PER_US);
+		recorder_status(series->recorder, &status);
+	}
+	recorder_flush(series->recorder);
+	series->ticks_at_pulse = status.loop_ticks;
+}
+
+void series_check_rotation(struct series *series)
+{
+	/* The caller will ask again. */
+	if (pthread_mutex_trylock(&series->lock))
+		return;
+	if (series->capture && store_wants_rotation(series->store, series->capture))
+		eventfd_write(series->wake_fd, 1);
+	pthread_mutex_unlock(&series->lock);
+}
+
+void series_status(struct series *series, struct series_status *status)
+{
+	struct recorder_status live;
+
+	pthread_mutex_lock(&series->lock);
+	*status = series->totals;
+	if (series->recorder) {
+		recorder_status(series->recorder, &live);
+		add_totals(status, &live);
+		status->paused = live.paused;
+		status->open_windows = live.open_windows;
+		status->mapped_bytes = live.mapped_bytes;
+	}
+	pthread_mutex_unlock(&series->lock);
+}
+
+void series_captures_since(struct series *series, uint64_t since, struct series_captures *captures)
+{
+	pthread_mutex_lock(&series->flush_lock);
+	pthread_mutex_lock(&series->lock);
+
+	struct recorder *recorder = series->recorder;
+
+	vec_for_each(past, &series->history)
+		if (past->finished >= since)
+			vec_push(&captures->paths, xstrdup(past->path));
+	if (series->capture)
+		vec_push(&captures->paths, xstrdup(series->capture));
+	pthread_mutex_unlock(&series->lock);
+	if (recorder)
+		recorder_flush(recorder);
+	pthread_mutex_unlock(&series->flush_lock);
+}
+
+void series_captures_free(struct series_captures *captures)
+{
+	vec_for_each(path, &captures->paths)
+		free(*path);
+	vec_free(&captures->paths);
+}

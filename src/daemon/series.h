@@ -1,0 +1,53 @@
+/*
+ * One rule's recordings, one after another: the recorder that runs now, its recent captures, and
+ * totals that never fall, however often the rule restarts or changes.
+ */
+#pragma once
+
+#include "base/clock.h"
+#include "base/vec.h"
+#include "daemon/store.h"
+#include "recorder/recorder.h"
+
+/* How far back series_captures_since() can look. */
+#define SERIES_HISTORY_NS (900 * NS_PER_S)
+
+struct series;
+
+struct series_status {
+	bool paused;
+	uint64_t open_windows;
+	uint64_t mapped_bytes;
+	uint64_t starts;
+	struct counters counters;
+	struct histogram histogram;
+};
+
+struct series_captures {
+	VEC(char *) paths;
+};
+
+/* NAME outlives it. The eventfd WAKE_FD is written when the rule's thread has something to do. */
+struct series *series_new(const char *name, struct loop *loop, struct store *store, int wake_fd);
+void series_free(struct series *series);
+
+/* For the rule's thread. RULE lasts until series_stop(). -ENOENT: its target is not there yet. */
+int series_start(struct series *series, const struct rule *rule, struct error *error);
+bool series_is_recording(const struct series *series);
+/* Finishes the capture, if there is one. */
+void series_stop(struct series *series);
+
+/* For the rule's thread, while it records. */
+enum recorder_state series_recorder_state(const struct series *series);
+/* Rotates if the capture has lasted PERIOD_NS, or the store asks. Returns when that is next due. */
+uint64_t series_rotate_when_due(struct series *series, uint64_t period_ns);
+/* Hangs if the draining or the writing thread does. */
+void series_take_pulse(struct series *series);
+
+/* For any thread. The first wakes the rule's thread if the store asks to rotate, and never waits.
+ */
+void series_check_rotation(struct series *series);
+void series_status(struct series *series, struct series_status *status);
+/* Commits what has ended, and lists the captures that were open at any time from SINCE on. */
+void series_captures_since(struct series *series, uint64_t since, struct series_captures *captures);
+void series_captures_free(struct series_captures *captures);
