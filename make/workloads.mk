@@ -24,6 +24,9 @@ $(WORKLOAD_DIR)/%: tests/workloads/%.cpp
 $(WORKLOAD_DIR)/%.so: tests/workloads/%.c
 	$(call build_workload,$(CC),-shared -fPIC)
 
+$(WORKLOAD_DIR)/%.so: tests/workloads/%.cpp
+	$(call build_workload,$(CXX),-shared -fPIC)
+
 .PHONY: workloads
 workloads: $(addprefix $(WORKLOAD_DIR)/,$(patsubst lib%,lib%.so,$(WORKLOAD_NAMES)))
 

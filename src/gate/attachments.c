@@ -7,16 +7,16 @@
 /* With more than so many probes still detaching, new processes come faster than they can go. */
 #define MAX_BACKLOG 512
 
-struct probed_process {
-	enum variant variant;
-	struct links links;
-};
-
 struct probed_file {
 	struct site_set set;
-	bool unsafe_everywhere; /* the file itself needs a runtime that a return probe would kill */
-	struct links links;	/* unless it is attached per process */
-	struct map processes;
+	bool needs_runtime; /* the file itself needs one that a return probe would kill */
+	/*
+	 * One for all its processes: the kernel replaces the return address in any process that
+	 * hits a place with a return probe, whichever process that probe was meant for.
+	 */
+	enum variant variant;
+	struct links links;   /* unless it is attached per process */
+	struct map processes; /* their struct links, by pid */
 };
 
 static void count(struct attachments *attachments, enum counter counter, uint64_t amount)
@@ -26,32 +26,40 @@ static void count(struct attachments *attachments, enum counter counter, uint64_
 
 static void release_process(struct probed_file *file, pid_t pid)
 {
-	auto_free struct probed_process *process = map_remove(&file->processes, pid);
+	auto_free struct links *links = map_remove(&file->processes, pid);
 
-	if (process)
-		links_discard(&process->links);
+	if (links)
+		links_discard(links);
+}
+
+/* It asks twice, because a process that is changing its mappings looks unsafe. */
+static bool is_endangered(const struct probed_file *file, pid_t pid)
+{
+	return place_is_mapped_in(&file->set.file, pid) && !return_probe_is_safe_in(pid) &&
+	       !return_probe_is_safe_in(pid) && place_is_mapped_in(&file->set.file, pid);
 }
 
 static enum variant variant_for(const struct attachments *attachments,
-				const struct probed_file *file, pid_t pid)
+				const struct probed_file *file, const struct pid_list *members)
 {
-	const bool safe =
-		!file->unsafe_everywhere &&
-		(attachments->command_path ? return_probe_is_safe_for(attachments->command_path)
-					   : return_probe_is_safe_in(pid));
+	bool safe = !file->needs_runtime;
 
+	if (attachments->command_path)
+		safe = safe && return_probe_is_safe_for(attachments->command_path);
+	else
+		vec_for_each(pid, &members->pids)
+			safe = safe && !is_endangered(file, *pid);
 	return safe ? VARIANT_RETURN_PROBE : VARIANT_RETURN_INSTRUCTIONS;
 }
 
 static int attach_process(struct attachments *attachments, struct probed_file *file, pid_t pid,
-			  enum variant variant, struct error *error)
+			  struct error *error)
 {
-	struct probed_process *process = xcalloc(1, sizeof(*process));
-	const int status = site_set_attach(&attachments->builder, &file->set, variant, pid,
-					   &process->links, error);
+	struct links *links = xcalloc(1, sizeof(*links));
+	const int status = site_set_attach(&attachments->builder, &file->set, file->variant, pid,
+					   links, error);
 
-	process->variant = variant;
-	map_put(&file->processes, pid, process);
+	map_put(&file->processes, pid, links);
 	if (status)
 		release_process(file, pid);
 	return process_is_alive(pid) ? status : 0;
@@ -59,13 +67,13 @@ static int attach_process(struct attachments *attachments, struct probed_file *f
 
 /* For a process that has been running, unprobed, since SINCE. */
 static void attach_late(struct attachments *attachments, struct probed_file *file, pid_t pid,
-			enum variant variant, uint64_t since)
+			uint64_t since)
 {
 	struct error error;
 
 	if (links_backlog() > MAX_BACKLOG) {
 		count(attachments, COUNTER_PROCESSES_LOST, 1);
-	} else if (attach_process(attachments, file, pid, variant, &error)) {
+	} else if (attach_process(attachments, file, pid, &error)) {
 		count(attachments, COUNTER_PROCESSES_LOST, 1);
 		notify(attachments->notifier, "%s", error.text);
 	} else {
@@ -84,11 +92,11 @@ static int attach_file(struct attachments *attachments, struct probed_file *file
 		return site_set_attach(&attachments->builder, &file->set,
 				       VARIANT_RETURN_INSTRUCTIONS, 0, &file->links, error);
 	target_list(attachments->target, &list);
+	file->variant = variant_for(attachments, file, &list);
 	vec_for_each(pid, &list.pids)
 		if (!status &&
 		    (attachments->command_path || place_is_mapped_in(&file->set.file, *pid)))
-			status = attach_process(attachments, file, *pid,
-						variant_for(attachments, file, *pid), error);
+			status = attach_process(attachments, file, *pid, error);
 	return status;
 }
 
@@ -96,9 +104,9 @@ static void detach_file(struct probed_file *file)
 {
 	links_discard(&file->links);
 	map_for_each(entry, &file->processes) {
-		auto_free struct probed_process *process = entry->value;
+		auto_free struct links *links = entry->value;
 
-		links_discard(&process->links);
+		links_discard(links);
 	}
 	map_free(&file->processes);
 }
@@ -119,7 +127,7 @@ static int add_file(struct attachments *attachments, const struct plan *plan,
 	if (!status && file->set.per_process) {
 		auto_free char *path = xasprintf("/proc/self/fd/%d", file->set.file.file_fd);
 
-		file->unsafe_everywhere = !return_probe_is_safe_for(path);
+		file->needs_runtime = !return_probe_is_safe_for(path);
 	}
 	if (!status && attachments->attached)
 		status = attach_file(attachments, file, error);
@@ -194,43 +202,48 @@ void attachments_free(struct attachments *attachments)
 	map_free(&attachments->scanned);
 }
 
-/* The process may have mapped the file, or a runtime that makes its return probe unsafe. */
+static void give_up_return_probes(struct attachments *attachments, struct probed_file *file)
+{
+	auto_with(pid_list_free) struct pid_list probed = {0};
+	const uint64_t since = now_ns();
+
+	map_for_each(entry, &file->processes)
+		vec_push(&probed.pids, (pid_t)entry->key);
+	detach_file(file);
+	/* Or both sets of probes would fire. */
+	links_wait();
+	file->variant = VARIANT_RETURN_INSTRUCTIONS;
+	vec_for_each(pid, &probed.pids)
+		attach_late(attachments, file, *pid, since);
+	notify(attachments->notifier,
+	       "a process has loaded a runtime that a return probe could crash, so return "
+	       "instructions are probed from now on, at up to ten times the cost");
+}
+
+/* The process may have mapped the file, or a runtime that makes a return probe unsafe. */
 static void reconsider(struct attachments *attachments, struct probed_file *file, pid_t pid,
 		       uint64_t since)
 {
-	struct probed_process *process = map_get(&file->processes, pid);
+	const bool is_probed = map_get(&file->processes, pid);
 
-	if (!process) {
-		if (target_has(attachments->target, pid) &&
-		    place_is_mapped_in(&file->set.file, pid))
-			attach_late(attachments, file, pid, variant_for(attachments, file, pid),
-				    since);
+	if (!is_probed &&
+	    !(target_has(attachments->target, pid) && place_is_mapped_in(&file->set.file, pid)))
 		return;
-	}
-	if (process->variant == VARIANT_RETURN_PROBE && !return_probe_is_safe_in(pid) &&
-	    process_is_alive(pid)) {
-		/* At once, or both sets of probes would fire. */
-		links_close(&process->links);
-		release_process(file, pid);
-		attach_late(attachments, file, pid, VARIANT_RETURN_INSTRUCTIONS, since);
-		notify(attachments->notifier,
-		       "a process has loaded a runtime that a return probe could crash, so its "
-		       "return instructions are probed instead, at up to ten times the cost");
-	}
+	if (file->variant == VARIANT_RETURN_PROBE && is_endangered(file, pid))
+		give_up_return_probes(attachments, file);
+	if (!is_probed)
+		attach_late(attachments, file, pid, since);
 }
 
 static void follow_in(struct attachments *attachments, struct probed_file *file,
 		      const struct tracking *change)
 {
-	const struct probed_process *parent = map_get(&file->processes, change->parent_pid);
 	const pid_t pid = (pid_t)change->pid;
 
-	if (change->kind == TRACKING_FORK && parent) {
-		const enum variant variant = parent->variant;
-
+	if (change->kind == TRACKING_FORK && map_get(&file->processes, change->parent_pid)) {
 		/* A scan may have found it first. */
 		if (!map_get(&file->processes, pid))
-			attach_late(attachments, file, pid, variant, change->time);
+			attach_late(attachments, file, pid, change->time);
 	} else if (change->kind == TRACKING_MMAP) {
 		reconsider(attachments, file, pid, change->time);
 	} else if (change->kind == TRACKING_EXIT && map_get(&file->processes, pid) &&

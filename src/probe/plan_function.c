@@ -131,7 +131,7 @@ static int add_returns(struct planner *planner, struct binary *binary,
 				 hazard, problem);
 	if (problem) {
 		planner_notice(planner,
-			       "%s: %s, so its return is missed in any process with a C++ or Rust "
+			       "%s: %s, so its return is missed once a process loads a C++ or Rust "
 			       "runtime",
 			       name, problem);
 		return 0;
