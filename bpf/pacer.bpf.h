@@ -30,22 +30,35 @@ static __always_inline void ring_bell(void *ctx, __u64 from)
 		bpf_perf_event_output(ctx, &pg_bells, BPF_F_CURRENT_CPU, &nothing, sizeof(nothing));
 }
 
-static __always_inline __u64 tick_in_period(__u64 number)
+/* A number below LIMIT that looks random, but is always the same for KEY on this CPU. */
+static __always_inline __u64 scatter(__u64 key, __u64 limit)
 {
-	__u64 phase = (number / PHASE_PERIODS + shared.seed + bpf_get_smp_processor_id()) *
-		      0x9e3779b97f4a7c15ULL;
+	__u64 hash = (key + shared.seed + ((__u64)bpf_get_smp_processor_id() << 48)) *
+		     0x9e3779b97f4a7c15ULL;
 
-	phase = (phase ^ phase >> 32) * 0xd6e8feb86659fd93ULL;
-	return number * config.period_ns + (phase >> 16) % config.period_ns;
+	hash = (hash ^ hash >> 32) * 0xd6e8feb86659fd93ULL;
+	return (hash >> 48) * limit >> 16;
+}
+
+/*
+ * A tick that takes a sample holds the work up for longer than one that does not. Evenly spaced
+ * ticks would thus be drawn to some phases of periodic work, so each has a jitter of its own.
+ */
+static __always_inline __u64 tick_time(__u64 number)
+{
+	return number * config.period_ns + scatter(~(number / PHASE_PERIODS), config.period_ns) +
+	       scatter(number, config.period_ns / 2);
 }
 
 /* Ticks depend on the clock alone, never on the windows, so short windows get a fair share. */
 static __always_inline __u64 tick_after(__u64 time)
 {
-	const __u64 number = time / config.period_ns;
-	const __u64 tick = tick_in_period(number);
+	const __u64 period = time / config.period_ns;
+	__u64 tick = tick_time(period - 1);
 
-	return tick > time ? tick : tick_in_period(number + 1);
+	if (tick <= time)
+		tick = tick_time(period);
+	return tick > time ? tick : tick_time(period + 1);
 }
 
 static __noinline __u64 timer_goal(const struct pg_cpu *cpu, __u64 now)

@@ -1,6 +1,7 @@
 /*
- * tiny_windows COUNT: requests of 10 us, split 60, 30 and 10% between three functions. Logs the
- * time in each, over the requests that nothing interrupted.
+ * tiny_windows COUNT: requests of 10 us, split 60, 30 and 10% between three functions. They are
+ * strictly periodic, so evenly spaced ticks would lock onto them. Logs the time in each function,
+ * over the requests that nothing interrupted.
  */
 #include "workload.h"
 
@@ -62,8 +63,7 @@ int main(int argc, char **argv)
 	wait_for_go();
 	for (long i = 0; i < windows; i++) {
 		request(rounds);
-		/* Gaps of one length let any periodic sampler lock onto the work. */
-		outside(random() % (2 * rounds));
+		outside(rounds);
 	}
 	log_event("total", "'windows': %ld, 'sixty': %ld, 'thirty': %ld, 'ten': %ld", windows,
 		  sixty_ns, thirty_ns, ten_ns);
