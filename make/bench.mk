@@ -4,7 +4,7 @@ $(BUILD)/tests/bench/%: $(BUILD)/tests/bench/%.o $(ENGINE)
 	$(Q)$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
 
 .PHONY: bench bench-programs
-bench-programs: all workloads $(BUILD)/tests/bench/replay
+bench-programs: all workloads $(patsubst %.c,$(BUILD)/%,$(wildcard tests/bench/*.c))
 
 bench:
 	$(Q)scripts/packages install build test bench

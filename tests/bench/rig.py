@@ -12,34 +12,40 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from support import Fixtures, Process, Recording, Workload, workload_path
+from support import BUILD, Fixtures, Process, Recording, Workload, workload_path
 
 CPUS = sorted(os.sched_getaffinity(0))
 TOOL_CPU, TARGET_CPU = CPUS[0], CPUS[-1]
 HZ = 10_000
 MB = 1_000_000
+SETTLING_SECONDS = 0.1
+FLOOR = "empty probes"
 
 Tool = Callable[[], AbstractContextManager[object]]
 
 
 @dataclass
 class Estimate:
-    """The median of paired runs, in percent, and its 95% bootstrap interval."""
+    """The median of paired runs, in percent. Medians of resampled runs give its interval."""
 
     value: float
-    low: float
-    high: float
+    resampled: list[float]
     pairs: int
 
     @staticmethod
     def of(values: list[float]) -> "Estimate":
-        draw = random.Random(0)
-        medians = sorted(statistics.median(draw.choices(values, k=len(values)))
-                         for _ in range(2000))
-        return Estimate(statistics.median(values), medians[50], medians[-51], len(values))
+        medians = [statistics.median(random.choices(values, k=len(values))) for _ in range(2000)]
+        return Estimate(statistics.median(values), medians, len(values))
 
-    def __str__(self) -> str:
-        return f"{self.value:.2f}% ({self.low:.2f} to {self.high:.2f}, {self.pairs} pairs)"
+    def over(self, other: "Estimate") -> "Estimate":
+        ratios = [ours / theirs for ours, theirs in zip(self.resampled, other.resampled)]
+        return Estimate(self.value / other.value, ratios, self.pairs)
+
+    @property
+    def interval(self) -> str:
+        """With 95% confidence."""
+        low, *_, high = statistics.quantiles(self.resampled, n=40)
+        return f"{low:.3g} to {high:.3g}"
 
 
 def pin_to_target() -> None:
@@ -96,6 +102,15 @@ class Rig(Fixtures):
         self.last.stop()
 
     @contextmanager
+    def empty_probes(self, pid: int, *options: str) -> Iterator[Process]:
+        """The floor: a rule's probes with nothing behind them. OPTIONS are NAME=VALUE."""
+        probes = self.start(BUILD / "tests/bench/empty_probes", f"pid={pid}", *options)
+        probes.wait_for_output("armed\n")
+        yield probes
+        probes.close_stdin()
+        probes.wait()
+
+    @contextmanager
     def perf(self, *target: object) -> Iterator[Process]:
         """It starts disabled, and says when it has enabled its events."""
         commands, acks = os.pipe(), os.pipe()
@@ -135,6 +150,7 @@ class Rig(Fixtures):
         """Interleaves each tool's runs, so many of each, with runs under no tool.
 
         RUN returns seconds for fixed work. A run is compared with the mean of its two neighbours.
+        A tool gets time to finish starting, since the runs are short.
         """
         rounds = max(pairs for _, pairs in tools.values())
         found: dict[str, list[float]] = {name: [] for name in tools}
@@ -145,17 +161,27 @@ class Rig(Fixtures):
                 if len(found[name]) * rounds > number * pairs:
                     continue
                 with tool():
+                    time.sleep(SETTLING_SECONDS)
                     traced = run()
                 after = run()
                 found[name].append(100 * (2 * traced / (before + after) - 1))
                 before = after
         estimates = {name: Estimate.of(values) for name, values in found.items()}
         for name, estimate in estimates.items():
-            self.say(f"slowdown under {name}: {estimate}")
+            self.say(f"slowdown under {name}: {estimate.value:.3g}% ({estimate.interval}, "
+                     f"{estimate.pairs} pairs)")
         return estimates
 
     def say(self, text: str) -> None:
         print(f"          {text}", flush=True)
+
+    def judge_against(self, found: Mapping[str, Estimate], peer: str, most: float) -> None:
+        """Judges perfgate's slowdown over PEER's, and tells the floor's, if it was measured."""
+        ratio = found["perfgate"].over(found[peer])
+        self.judge(f"slowdown over {peer}'s ({ratio.interval})", ratio.value, most=most)
+        if FLOOR in found:
+            floor = found[FLOOR].over(found[peer])
+            self.say(f"{FLOOR} over {peer}: {floor.value:.3g} ({floor.interval})")
 
     def judge(self, what: str, value: float, *, most: float | None = None,
               least: float | None = None) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from support import Process
 
-from .rig import TARGET_CPU, Rig, Tool
+from .rig import FLOOR, TARGET_CPU, Rig, Tool
 
 
 def compare(rig: Rig, load: Callable[[], Process], rate: str, tools: dict[str, Tool]) -> None:
@@ -30,6 +30,7 @@ def redis(rig: Rig) -> None:
             r"([\d.]+) requests per second", {
                 "perfgate": lambda: rig.recording("-p", server.pid, "--during", "func:call",
                                                   "--slower-than", "20ms"),
+                FLOOR: lambda: rig.empty_probes(server.pid, "during=func:call"),
                 "perf": lambda: rig.perf("-p", server.pid),
                 "bpftrace": lambda: rig.bpftrace(f"uprobe:{server.binary}:call",
                                                  f"uretprobe:{server.binary}:call",
@@ -46,6 +47,7 @@ def postgres(rig: Rig) -> None:
     compare(rig, lambda: server.pgbench("-S", "-c", 4, "-t", 5000), r"tps = ([\d.]+)", {
         "perfgate": lambda: rig.recording("-p", server.pid, "--on", start, "--off", done,
                                           "--label", "str(arg0)", "--slower-than", "20ms"),
+        FLOOR: lambda: rig.empty_probes(server.pid, f"on={start}", f"off={done}"),
         "perf": lambda: rig.perf("-p", server.pid),
         # The private copy of the binary stands in for a filter, as -p misses new backends.
         "bpftrace": lambda: rig.bpftrace(start, done, "--usdt-file-activation")})

@@ -2,7 +2,7 @@
 
 from support import workload_path
 
-from .rig import HZ, Estimate, Paced, Rig, Tool
+from .rig import FLOOR, HZ, Estimate, Paced, Rig, Tool
 
 PACED = workload_path("paced")
 SLOW = ("--during", "func:request", "--slower-than", "5ms")
@@ -16,17 +16,17 @@ def peers(rig: Rig, paced: Paced, pairs: int = 5) -> dict[str, tuple[Tool, int]]
     }
 
 
-def judge_ratio(rig: Rig, found: dict[str, Estimate], most: float) -> None:
-    rig.judge("slowdown over perf's", found["perfgate"].value / found["perf"].value, most=most)
+def floor(rig: Rig, paced: Paced, pairs: int) -> dict[str, tuple[Tool, int]]:
+    return {FLOOR: (lambda: rig.empty_probes(paced.pid, "during=func:request"), pairs)}
 
 
 def rare(rig: Rig) -> None:
     """a 0.5 ms window every 50 ms"""
     paced = rig.paced()
     rule = ("-p", paced.pid, "--during", "func:request")
-    found = rig.slowdowns(lambda: paced.run("rare", 10), {
-        "perfgate": (lambda: rig.recording(*rule), 40), **peers(rig, paced)})
-    judge_ratio(rig, found, 1 / 40)
+    found = rig.slowdowns(lambda: paced.run("rare", 4), {
+        "perfgate": (lambda: rig.recording(*rule), 120), **peers(rig, paced, 15)})
+    rig.judge_against(found, "perf", 1 / 40)
     with rig.recording(*rule):
         paced.run("rare", 100)
     report = rig.last.capture.json()
@@ -37,11 +37,11 @@ def rare(rig: Rig) -> None:
 def tail(rig: Rig) -> None:
     """100 us requests, one in 1000 taking 10 ms, with --slower-than 5ms"""
     paced = rig.paced()
-    found = rig.slowdowns(lambda: paced.run("tail", 5000), {
-        "perfgate": (lambda: rig.recording("-p", paced.pid, *SLOW), 12),
-        "perfgate's probes alone": (lambda: rig.recording("-p", paced.pid, *SLOW[:3], "1s"), 5),
-        **peers(rig, paced, 7)})
-    judge_ratio(rig, found, 1 / 5)
+    found = rig.slowdowns(lambda: paced.run("tail", 3000), {
+        "perfgate": (lambda: rig.recording("-p", paced.pid, *SLOW), 20),
+        "perfgate, sampling nothing": (lambda: rig.recording("-p", paced.pid, *SLOW[:3], "1s"), 10),
+        **floor(rig, paced, 10), **peers(rig, paced, 15)})
+    rig.judge_against(found, "perf", 1 / 5)
     with rig.recording("-p", paced.pid, *SLOW):
         paced.run("tail", 30_000)
     with rig.perf("-p", paced.pid):
@@ -57,16 +57,16 @@ def blocks(rig: Rig) -> None:
     paced = rig.paced()
     found = rig.slowdowns(lambda: paced.run("blocks", 5000), {
         "perfgate": (lambda: rig.recording("-p", paced.pid, *SLOW), 10), **peers(rig, paced)})
-    judge_ratio(rig, found, 1 / 3)
+    rig.judge_against(found, "perf", 1 / 3)
 
 
 def compare_open(rig: Rig, shape: str, count: int) -> None:
     paced = rig.paced()
     rule = ("-p", paced.pid, "--during", "func:request", "--after", 0, "--stacks", "auto,8192")
     found = rig.slowdowns(lambda: paced.run(shape, count), {
-        "perfgate": (lambda: rig.recording(*rule), 5),
-        "perf": (lambda: rig.perf("-p", paced.pid), 5)})
-    judge_ratio(rig, found, 1.1)
+        "perfgate": (lambda: rig.recording(*rule), 12),
+        "perf": (lambda: rig.perf("-p", paced.pid), 12), **floor(rig, paced, 6)})
+    rig.judge_against(found, "perf", 1.1)
     report = rig.last.capture.json()
     rig.judge("delivered rate over that asked for",
               report["samples"] / (report["time_ns"]["running"] * HZ / 1e9), least=0.97, most=1.03)
@@ -74,34 +74,34 @@ def compare_open(rig: Rig, shape: str, count: int) -> None:
 
 def open_long(rig: Rig) -> None:
     """windows of 10 ms, always open, all sampled and kept; perf copies as much stack"""
-    compare_open(rig, "long", 200)
+    compare_open(rig, "long", 100)
 
 
 def open_short(rig: Rig) -> None:
     """the same with the 100 us requests of tail, where the probes weigh more"""
-    compare_open(rig, "tail", 20_000)
+    compare_open(rig, "tail", 10_000)
 
 
 def stepped(rig: Rig) -> None:
     """a function that starts with an instruction that the kernel must single-step"""
     paced = rig.paced()
     calls = 50_000
-    with rig.recording("-p", paced.pid, "--during", "func:stepped", "--slower-than", "1s"):
-        ours = min(paced.run("stepped", calls) for _ in range(3))
-    assert rig.last.capture.json()["windows"]["seen"] == 3 * calls
-    with rig.bpftrace(f"uprobe:{PACED}:stepped", f"uretprobe:{PACED}:stepped", "-p", paced.pid,
-                      sample=False):
-        theirs = min(paced.run("stepped", calls) for _ in range(3))
-    rig.say(f"a call takes {ours / calls * 1e6:.2f} us, and {theirs / calls * 1e6:.2f} us under "
-            "bpftrace")
-    alone = min(paced.run("storm", calls) for _ in range(3))
-    empty = rig.start("bpftrace", "-B", "line", "-p", paced.pid, "-e",
-                      f"uprobe:{PACED}:request {{ }} uretprobe:{PACED}:request {{ }} "
-                      'interval:ms:200 { printf("armed\\n"); }')
-    empty.wait_for_output("armed\n")
-    floor = min(paced.run("storm", calls) for _ in range(3)) - alone
-    rig.say(f"the floor, two empty probes on an emulated instruction: {floor / calls * 1e6:.2f} us")
-    rig.judge("cost over bpftrace's", ours / theirs, most=1 / 5)
+    tools: dict[str, Tool] = {
+        "perfgate": lambda: rig.recording("-p", paced.pid, "--during", "func:stepped",
+                                          "--slower-than", "1s"),
+        FLOOR: lambda: rig.empty_probes(paced.pid, "during=func:stepped"),
+        "bpftrace": lambda: rig.bpftrace(f"uprobe:{PACED}:stepped", f"uretprobe:{PACED}:stepped",
+                                         "-p", paced.pid, sample=False),
+    }
+    micros: dict[str, list[float]] = {name: [] for name in tools}
+    for _ in range(5):
+        for name, tool in tools.items():
+            with tool():
+                micros[name].append(paced.run("stepped", calls) / calls * 1e6)
+    assert rig.last.capture.json()["windows"]["seen"] == calls
+    found = {name: Estimate.of(values) for name, values in micros.items()}
+    rig.say("us for a call: " + ", ".join(f"{name} {found[name].value:.2f}" for name in found))
+    rig.judge_against(found, "bpftrace", 1 / 5)
 
 
 def bystanders(rig: Rig) -> None:

@@ -1,0 +1,55 @@
+/*
+ * empty_probes OPTION=VALUE...: attaches a program that does nothing wherever a rule's user probes
+ * would go, until its input ends. No tool that uses those probes can cost less.
+ */
+#include <stdio.h>
+#include <string.h>
+
+#include "base/memory.h"
+#include "gate/features.h"
+#include "gate/links.h"
+#include "probe/plan.h"
+
+static int attach(const struct plan *plan, pid_t pid, struct links *links, struct error *error)
+{
+	const enum place_use unused = return_probe_is_safe_in(pid) ? USE_IF_RETURN_PROBE_UNSAFE
+								   : USE_IF_RETURN_PROBE_SAFE;
+	auto_close int program = load_empty_uprobe(kernel_features()->uprobe_multi);
+	int status = 0;
+
+	vec_for_each(place, &plan->places) {
+		const bool on_return = place->kind == PLACE_URETPROBE;
+		struct uprobe_site site = {place->offset, place->semaphore_offset, 0};
+		const struct uprobe_batch batch = {
+			place->file_fd, on_return ? pid : 0, on_return, {&site, 1, 0}};
+
+		if (!status && place->use != unused)
+			status = link_uprobes(links, program, &batch, error);
+	}
+	return status;
+}
+
+int main(int argc, char **argv)
+{
+	struct rule *rule = rule_new();
+	struct plan *plan = NULL;
+	struct links links = {0};
+	struct error error;
+	int status = 0;
+
+	for (int i = 1; i < argc && !status; i++) {
+		const char *name = strsep(&argv[i], "=");
+
+		status = rule_set(rule, name, argv[i], &error);
+	}
+	status = status ?: rule_finish(rule, &error);
+
+	const struct probe_target target = {rule->pids.items, rule->pids.count, NULL};
+
+	status = status ?: plan_resolve(rule, &target, &plan, &error);
+	status = status ?: attach(plan, rule->pids.items[0], &links, &error);
+	fprintf(stderr, "%s\n", status ? error.text : "armed");
+	while (!status && getchar() != EOF)
+		continue;
+	return status != 0;
+}
