@@ -8,8 +8,7 @@ UNITDIR ?= $(PREFIX)/lib/systemd/system
 SYSCONFDIR ?= $(if $(filter /usr /usr/local,$(PREFIX:/=)),/etc,$(PREFIX)/etc)
 
 CONFIG := $(SYSCONFDIR)/perfgate/perfgate.conf
-MANUAL := $(wildcard README.md docs/*.*)
-refresh_linker_cache = $(if $(DESTDIR),,$(Q)[ "$$(id -u)" != 0 ] || /sbin/ldconfig)
+MANUAL := $(wildcard README.md docs/*.* examples/*.c)
 
 # $(call install_output,COMMAND,PATH) is a recipe.
 define install_output
@@ -32,7 +31,6 @@ install: $(BUILD)/perfgate install-library
 	$(Q)install -D -m 644 packaging/perfgate.bash "$(DESTDIR)$(COMPLETIONDIR)/perfgate"
 	$(Q)for page in $(MANUAL); do install -D -m 644 $$page "$(DESTDIR)$(DOCDIR)/$$page" || exit; done
 	$(Q)[ -e "$(DESTDIR)$(CONFIG)" ] || install -D -m 644 packaging/perfgate.conf "$(DESTDIR)$(CONFIG)"
-	$(refresh_linker_cache)
 
 # A config file that was edited stays, and so do captures.
 uninstall: uninstall-library
@@ -41,9 +39,9 @@ uninstall: uninstall-library
 		"$(DESTDIR)$(MANDIR)/man5/perfgate.conf.5" "$(DESTDIR)$(UNITDIR)/perfgate.service" \
 		"$(DESTDIR)$(COMPLETIONDIR)/perfgate" $(foreach page,$(MANUAL),"$(DESTDIR)$(DOCDIR)/$(page)")
 	$(Q)! cmp -s packaging/perfgate.conf "$(DESTDIR)$(CONFIG)" || rm "$(DESTDIR)$(CONFIG)"
-	$(Q)for folder in "$(DESTDIR)$(DOCDIR)/docs" "$(DESTDIR)$(DOCDIR)" "$(DESTDIR)$(SYSCONFDIR)/perfgate"; do \
+	$(Q)for folder in "$(DESTDIR)$(DOCDIR)/docs" "$(DESTDIR)$(DOCDIR)/examples" "$(DESTDIR)$(DOCDIR)" \
+		"$(DESTDIR)$(SYSCONFDIR)/perfgate"; do \
 		[ ! -d "$$folder" ] || rmdir --ignore-fail-on-non-empty "$$folder"; done
-	$(refresh_linker_cache)
 
 DEB_WORK := $(BUILD)/deb
 DEB_FOLDER ?= $(BUILD)

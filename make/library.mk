@@ -34,10 +34,13 @@ $(Q)sed -e 's|@PREFIX@|$(2)|' -e 's|@LIBDIR@|$(3)|' -e 's|@INCLUDEDIR@|$(4)|' \
 $(Q)chmod 644 "$(1)$(3)/pkgconfig/perfgate.pc"
 endef
 
+refresh_linker_cache = $(if $(DESTDIR),,$(Q)[ "$$(id -u)" != 0 ] || /sbin/ldconfig)
+
 .PHONY: install-library uninstall-library
 install-library: $(LIBRARIES)
 	$(call say,INSTALL,libperfgate)
 	$(call install_library,$(DESTDIR),$(PREFIX),$(LIBDIR),$(INCLUDEDIR))
+	$(refresh_linker_cache)
 
 uninstall-library:
 	$(call say,REMOVE,libperfgate)
@@ -46,6 +49,7 @@ uninstall-library:
 			"$(DESTDIR)$(LIBDIR)/$(file)")
 	$(Q)[ ! -d "$(DESTDIR)$(INCLUDEDIR)/perfgate" ] || \
 		rmdir --ignore-fail-on-non-empty "$(DESTDIR)$(INCLUDEDIR)/perfgate"
+	$(refresh_linker_cache)
 
 # The examples and the tests' programs see only an installed copy, as a user's would.
 STAGE := $(abspath $(BUILD))/stage

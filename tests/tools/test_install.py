@@ -47,6 +47,7 @@ class Shipping(TestCase):
         stage = self.folder("with space")
         self.make("install", f"DESTDIR={stage}")
         self.assertLessEqual({"etc/perfgate/perfgate.conf", "usr/local/lib/libperfgate.so.0",
+                              "usr/local/share/doc/perfgate/examples/own_events.c",
                               "usr/local/share/bash-completion/completions/perfgate"},
                              set(files_under(stage)))
         self.assertIn("\nExecStart=/usr/local/bin/perfgate daemon\n",
@@ -87,6 +88,16 @@ class Shipping(TestCase):
         for key in re.findall(r"^#?([a-z-]+) =", (ROOT / "packaging/perfgate.conf").read_text(), re.M):
             self.assertIn(f" {key} = ", keys)
         self.assertNotIn(" duration = ", keys)
+
+    @needs("root", "btf")
+    def test_a_program_finds_the_library_once_it_is_installed(self):
+        sandbox = self.start("unshare", "-m", "sh", "-c", SANDBOX, "-", self.mount("tmpfs"), "/var/cache")
+        sandbox.wait_for_output("sandboxed")
+        inside, program = ("nsenter", "-m", "-t", sandbox.pid), self.scratch / "own_events"
+        self.execute(*inside, "make", "-C", ROOT, f"BUILD={os.path.relpath(BUILD, ROOT)}",
+                     "install-library", env=OWN_MAKE)
+        self.execute(*inside, "cc", "-o", program, ROOT / "examples/own_events.c", "-lperfgate")
+        self.assertIn("after: 0 samples", self.execute(*inside, program).stdout)
 
     @needs("root", "btf", "uprobes", "program:dpkg-shlibdeps")
     @time_limit(180)
