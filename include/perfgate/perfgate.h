@@ -25,8 +25,7 @@ struct perfgate_error {
 /* Zero it, and set its size. Later versions add fields at the end, whose default is 0. */
 struct perfgate_options {
 	size_t size;
-	/* Non-zero: events run and count while the enabler is closed, and only samples are dropped.
-	 */
+	/* Non-zero: while the enabler is closed, events still count. Only samples are dropped. */
 	size_t keep_running;
 };
 

@@ -273,8 +273,8 @@ int check_main(int argc, char **argv)
 
 	if (next >= 0 && next < argc)
 		next = error_set(&error, -EINVAL,
-				 "check takes no arguments; 'perfgate daemon --check' checks a "
-				 "config file");
+				 "check takes no arguments; "
+				 "'perfgate daemon --check' checks a config file");
 	if (next < 0)
 		return complain(EXIT_USAGE, &error);
 	if (!help)

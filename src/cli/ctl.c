@@ -35,7 +35,7 @@ static void print_help(const struct command_option *options)
 	putchar('\n');
 	options_print(stdout, options);
 	puts("\nExample:\n"
-	     "  sudo perfgate record -p 4211 --manual --name job &\n"
+	     "  sudo perfgate record -p 4211 --manual --name job    # in another terminal\n"
 	     "  sudo perfgate ctl job open; sleep 2; sudo perfgate ctl job close");
 }
 

@@ -150,10 +150,10 @@ static FILE *open_output(const char *path, struct error *error)
 static int write_file(const struct report_request *request, const char *path, struct error *error)
 {
 	if (capture_is_at(path))
-		return error_set(
-			error, -EEXIST,
-			"%s is a capture, and -o would overwrite it; to read it, leave out -o",
-			path);
+		return error_set(error, -EEXIST,
+				 "%s is a capture, and -o would overwrite it; "
+				 "to read it, leave out -o",
+				 path);
 
 	/* An earlier report stays until the captures have proved readable. */
 	auto_with(model_free) struct model model;

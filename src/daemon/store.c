@@ -101,8 +101,8 @@ int store_claim(const struct store *store, const char *output, struct store_fold
 		dup3(store->folder.fd, fd, O_CLOEXEC);
 	if (flock(fd, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK)
 		return error_set(error, -EBUSY,
-				 "another perfgate daemon is writing to %s; stop it, or choose "
-				 "another output",
+				 "another perfgate daemon is writing to %s; "
+				 "stop it, or choose another output",
 				 output);
 	*folder = (struct store_folder){take(path), take_fd(&fd)};
 	return 0;
@@ -255,8 +255,8 @@ uint64_t store_enforce(struct store *store, uint64_t now)
 		store->next_scan = now + RESCAN_PERIOD_NS;
 	}
 	if (store->open_bytes > store->limit && !store->warned_of_excess) {
-		log_line(NULL, "the captures being written exceed disk-limit by themselves; raise "
-			       "it, or keep fewer windows");
+		log_line(NULL, "the captures being written exceed disk-limit by themselves; "
+			       "raise it, or keep fewer windows");
 		store->warned_of_excess = true;
 	}
 

@@ -306,10 +306,10 @@ static int attach_filter(const struct perfgate_enabler *enabler, struct bound_ev
 	if (errno == EEXIST)
 		return fail(error, -EEXIST, "the event has an enabler or a BPF program already");
 	if (errno == EINVAL)
-		return fail(
-			error, -EOPNOTSUPP,
-			"a tracepoint, kprobe or uprobe event cannot be gated, since its filter "
-			"would act on every tracer; bind a clock, software or hardware event");
+		return fail(error, -EOPNOTSUPP,
+			    "a tracepoint, kprobe or uprobe event cannot be gated, "
+			    "since its filter would act on every tracer; "
+			    "bind a clock, software or hardware event");
 	return fail_in_kernel(error, -errno, "bind the event");
 }
 
