@@ -104,8 +104,8 @@ static int parse_name(const char *name, struct event *event, struct error *error
 	}
 	if (strchr(name, ':'))
 		return error_set(error, -EINVAL,
-				 "'%s': an event takes no modifier and cannot be a tracepoint; use "
-				 "the plain name, or give the tracepoint to --on",
+				 "'%s': an event takes no modifier and cannot be a tracepoint; "
+				 "use the plain name, or give the tracepoint to --on",
 				 name);
 	return error_set(error, -EINVAL, "unknown event '%s'%s", name,
 			 nearest.count ? nearest_hint(&nearest) : "; see 'perfgate list events'");

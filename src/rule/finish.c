@@ -70,33 +70,34 @@ static int finish_shape(struct rule *rule, struct error *error)
 			return refuse(error, "--manual opens the whole target; drop --scope");
 		rule->shape = SHAPE_MANUAL;
 		rule->scope = PG_SCOPE_ALL;
-		return rule->name ? 0
-				  : refuse(error, "--manual needs --name NAME, by which 'perfgate "
-						  "ctl NAME open' finds the rule");
+		if (!rule->name)
+			return refuse(error, "--manual needs --name NAME, "
+					     "by which 'perfgate ctl NAME open' finds the rule");
+		return 0;
 	}
 	if (has(rule, "bpf"))
 		rule->shape = SHAPE_BPF;
 	else if (!rule->triggers.count)
-		return refuse(error, "nothing opens a window; give --during SPAN (such as "
-				     "func:handle_request), --on PROBE, --bpf OBJECT or --manual");
+		return refuse(error, "nothing opens a window; "
+				     "give --during SPAN (such as func:handle_request), "
+				     "--on PROBE, --bpf OBJECT or --manual");
 	return 0;
 }
 
 static int finish_target(struct rule *rule, struct error *error)
 {
-	if (rule->target == TARGET_COMMAND)
-		return has(rule, "pid") || has(rule, "cgroup") || has(rule, "all")
-			       ? refuse(error,
-					"a command is a target of its own; drop -p, --cgroup "
-					"or -a, or drop the command and use -d DURATION")
-			       : 0;
+	const bool has_target = has(rule, "pid") || has(rule, "cgroup") || has(rule, "all");
+
+	if (rule->target == TARGET_COMMAND && has_target)
+		return refuse(error, "a command is a target of its own; drop -p, --cgroup or -a, "
+				     "or drop the command and use -d DURATION");
 	if (has(rule, "cgroup"))
 		rule->target = TARGET_CGROUP;
 	if (has(rule, "all"))
 		rule->target = TARGET_ALL;
 	if (rule->target == TARGET_NONE)
-		return refuse(error, "no target; give --pid PID, --cgroup PATH or --all, or to "
-				     "record, -- COMMAND");
+		return refuse(error, "no target; give --pid PID, --cgroup PATH or --all, "
+				     "or to record, -- COMMAND");
 	return 0;
 }
 
@@ -129,12 +130,11 @@ static int finish_events(struct rule *rule, struct error *error)
 	if (rule->pacer != PACER_TIMER)
 		return 0;
 	if (rule->events.count > 1 || !samples_only_time(rule))
-		return refuse(error, "--pacer timer samples one clock and no other event; use "
-				     "--pacer ioctl");
+		return refuse(error, "--pacer timer samples one clock and no other event; "
+				     "use --pacer ioctl");
 	if (rule->scope != PG_SCOPE_THREAD && rule->scope != PG_SCOPE_CPU)
-		return refuse(error,
-			      "--pacer timer needs --scope thread or cpu, and a trigger; use "
-			      "--pacer ioctl");
+		return refuse(error, "--pacer timer needs --scope thread or cpu, and a trigger; "
+				     "use --pacer ioctl");
 	return 0;
 }
 
@@ -145,9 +145,8 @@ static int finish_times(struct rule *rule, struct error *error)
 	if (!has(rule, "timeout") && rule->shape != SHAPE_FIXED && rule->shape != SHAPE_MANUAL)
 		rule->timeout_ns = MAX(DEFAULT_TIMEOUT, 2 * rule->slower_than_ns);
 	if (rule->baseline && !rule->slower_than_ns)
-		return refuse(error,
-			      "--baseline needs --slower-than, which tells slow windows from "
-			      "typical ones");
+		return refuse(error, "--baseline needs --slower-than, "
+				     "which tells slow windows from typical ones");
 
 	uint64_t longest = MIN(rule->for_ns ?: PG_NEVER, rule->timeout_ns ?: PG_NEVER);
 	const char *bound = longest == rule->for_ns ? "--for" : "--timeout";

@@ -112,8 +112,7 @@ const struct rule_option *rule_option_at(size_t index);
 struct rule *rule_new(void);
 void rule_free(struct rule *rule);
 
-/* NAME is a long option; an unknown one is refused with the nearest. A flag takes NULL, yes or no.
- */
+/* NAME is a long option, or is refused with the nearest. A flag takes NULL, yes or no. */
 int rule_set(struct rule *rule, const char *name, const char *value, struct error *error);
 /* The value that the option NAME was first given: "" for a flag, and NULL if it is not set. */
 const char *rule_get(const struct rule *rule, const char *name);

@@ -75,11 +75,70 @@ static void bad_options_name_the_cause(UNUSED void **state)
 		{"percentage", SPAN, "budget=101"},
 		{"from 256 to 65528", SPAN, "stacks=auto,70000"},
 		{"not a whole number", SPAN, "pid=1,x"},
+		{"both yes and no", SPAN, "data=yes", "data=no"},
 		{"not yes or no", SPAN, "data=maybe"},
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
 		assert_refused(make_rule(cases[i] + 1), cases[i][0]);
+}
+
+/* Gives an option COUNT values, numbered from 1 after BEFORE. */
+static int set_many(const char *name, const char *before, size_t count)
+{
+	int err = 0;
+
+	forget_last(NULL);
+	last.rule = rule_new();
+	for (size_t i = 1; i <= count && !err; i++) {
+		auto_free char *value = xasprintf("%s%zu", before, i);
+
+		err = rule_set(last.rule, name, value, &last.error);
+	}
+	return err;
+}
+
+static void lists_end_at_their_limits(UNUSED void **state)
+{
+	static const struct {
+		const char *name;
+		const char *before;
+		size_t limit;
+	} cases[] = {
+		{"on", "uprobe:f", 128}, {"event", "r", 8}, {"count", "r", 4}, {"pid", "", 4096}};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		auto_free char *message = xasprintf("limited to %zu ", cases[i].limit);
+
+		assert_done(set_many(cases[i].name, cases[i].before, cases[i].limit));
+		assert_refused(set_many(cases[i].name, cases[i].before, cases[i].limit + 1),
+			       message);
+	}
+}
+
+static void texts_end_at_their_limits(UNUSED void **state)
+{
+	static const struct {
+		const char *before;
+		int zeros; /* the most that fit */
+		const char *after;
+		const char *message;
+	} cases[] = {
+		{"on=a:b if x == ", 1024 - 5, "", "limited to 1024 bytes"},
+		{"on=a:b if x == '", 63, "'", "limited to 63 bytes"},
+		{"name=", 64, "", "up to 64 letters"},
+		{"bpffs=", 32768, "", "limited to 32768 bytes"},
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		auto_free char *longest =
+			xasprintf("%s%0*d%s", cases[i].before, cases[i].zeros, 0, cases[i].after);
+		auto_free char *longer = xasprintf("%s%0*d%s", cases[i].before, cases[i].zeros + 1,
+						   0, cases[i].after);
+
+		assert_done(make_rule(WORDS("on=a:c", "for=1s", longest)));
+		assert_refused(make_rule(WORDS("on=a:c", "for=1s", longer)), cases[i].message);
+	}
 }
 
 static void defaults_follow_the_other_options(UNUSED void **state)
@@ -175,16 +234,17 @@ static bool evaluate(const struct condition *condition, const long values[3])
 }
 
 /* The compiler is the judge of what a condition means. */
-#define ASSERT_AS_IN_C(expression)                                                                 \
+#define ASSERT_MEANS(text, expression)                                                             \
 	do {                                                                                       \
 		struct condition *condition = NULL;                                                \
-		assert_done(condition_parse(#expression, &condition, &last.error));                \
+		assert_done(condition_parse(text, &condition, &last.error));                       \
 		for (long i = 0; i < 512; i++) {                                                   \
 			UNUSED long a = i % 8 - 2, b = i / 8 % 8 - 2, c = i / 64;                  \
 			assert_int_equal(evaluate(condition, (long[]){a, b, c}), !!(expression));  \
 		}                                                                                  \
 		condition_free(condition);                                                         \
 	} while (0)
+#define ASSERT_AS_IN_C(expression) ASSERT_MEANS(#expression, expression)
 
 #pragma GCC diagnostic ignored "-Wparentheses"
 
@@ -196,6 +256,7 @@ static void conditions_mean_what_they_do_in_c(UNUSED void **state)
 	ASSERT_AS_IN_C(!(a && !(b || c == 2)) || !!a && 3 < c);
 	ASSERT_AS_IN_C((c & 6) == 2 && (a & 1) != 0 || (b & 3) != 3);
 	ASSERT_AS_IN_C((c & 5) == 0 || 010 <= a);
+	ASSERT_MEANS("!c & 3 == 1", !((c & 3) == 1));
 }
 
 static void bad_conditions_are_underlined(UNUSED void **state)
@@ -204,6 +265,7 @@ static void bad_conditions_are_underlined(UNUSED void **state)
 		{"fd = 3", "write == to compare\n    fd = 3\n       ^"},
 		{"a == 12k && b", "\n    a == 12k && b\n         ^~~"},
 		{"a == \"é\" and b", "\n             ^~~"},
+		{"a == \"日本\" and b", "\n    a == \"日本\" and b\n                ^~~"},
 		{"a < \"x\"", "text compares only"},
 		{"(a == 1", "or ')'"},
 		{"a == \"x", "no closing quote"},
@@ -290,6 +352,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		TEST(durations_are_exact),
 		TEST(bad_options_name_the_cause),
+		TEST(lists_end_at_their_limits),
+		TEST(texts_end_at_their_limits),
 		TEST(defaults_follow_the_other_options),
 		TEST(an_events_own_rate_wins),
 		TEST(probes_split_at_single_colons),

@@ -1,0 +1,308 @@
+#include "rule/option_table.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <limits.h>
+#include <string.h>
+
+#include "rule/events.h"
+#include "rule/quantity.h"
+#include "rule/trigger.h"
+
+#define MIN_STACK_BYTES 256
+#define MAX_STACK_BYTES 65528 /* a perf record's size has 16 bits */
+#define MAX_PIDS 4096
+#define MAX_NAME_LENGTH 64
+
+static const char *const pacer_names[] = {"auto", "ioctl", "timer", "always", NULL};
+static const char *const scope_names[] = {"thread", "process", "cpu", "all", NULL};
+
+const char *pacer_name(enum pacer pacer)
+{
+	return pacer_names[pacer];
+}
+
+/* Returns the index of VALUE in NAMES. */
+static int choose(const char *const *names, const char *value, struct error *error)
+{
+	for (int i = 0; names[i]; i++)
+		if (!strcasecmp(value, names[i]))
+			return i;
+	return error_set(error, -EINVAL, "'%s' is not one of %s, %s, %s and %s", value, names[0],
+			 names[1], names[2], names[3]);
+}
+
+static int set_during(struct rule *rule, const char *value, struct error *error)
+{
+	return rule_add_span(rule, value, error);
+}
+
+static int set_on(struct rule *rule, const char *value, struct error *error)
+{
+	return rule_add_probe(rule, TRIGGER_OPEN, value, error);
+}
+
+static int set_off(struct rule *rule, const char *value, struct error *error)
+{
+	return rule_add_probe(rule, TRIGGER_CLOSE, value, error);
+}
+
+static int set_scope(struct rule *rule, const char *value, struct error *error)
+{
+	int index = choose(scope_names, value, error);
+
+	if (index < 0)
+		return index;
+	rule->scope = index;
+	return 0;
+}
+
+static int set_pacer(struct rule *rule, const char *value, struct error *error)
+{
+	int index = choose(pacer_names, value, error);
+
+	if (index < 0)
+		return index;
+	rule->pacer = index;
+	return 0;
+}
+
+static int set_label(struct rule *rule, const char *value, struct error *error)
+{
+	auto_free struct expression *label = xmalloc(sizeof(*label));
+	int err = expression_parse(value, label, error);
+
+	if (!err)
+		rule->label = take(label);
+	return err;
+}
+
+static int set_baseline(struct rule *rule, const char *value, struct error *error)
+{
+	uint64_t count = 0;
+	int err = parse_count(value, 1, UINT32_MAX, &count, error);
+
+	rule->baseline = count;
+	return err;
+}
+
+static int set_max_windows(struct rule *rule, const char *value, struct error *error)
+{
+	return parse_count(value, 1, INT64_MAX, &rule->max_windows, error);
+}
+
+static int set_limit(struct rule *rule, const char *value, struct error *error)
+{
+	const char *slash = strchr(value, '/');
+
+	if (!slash)
+		return error_set(error, -EINVAL, "'%s' is not N/DURATION, such as 10/1s or 100/min",
+				 value);
+
+	auto_free char *count = copy_trimmed(value, slash - value);
+	auto_free char *per = copy_trimmed(slash + 1, strlen(slash + 1));
+	auto_free char *duration = xasprintf("%s%s", isalpha((unsigned char)*per) ? "1" : "", per);
+	int err = parse_count(count, 1, UINT32_MAX, &rule->limit_count, error)
+			  ?: parse_duration(duration, &rule->limit_ns, error);
+
+	if (!err && !rule->limit_ns)
+		return error_set(error, -EINVAL, "the duration must be more than 0, as in 10/1s");
+	return err;
+}
+
+static int set_budget(struct rule *rule, const char *value, struct error *error)
+{
+	return parse_percent(value, &rule->budget_percent, error);
+}
+
+static int add_event(struct rule *rule, const char *text, bool is_count, struct error *error)
+{
+	const struct event *others = is_count ? rule->counts.items : rule->events.items;
+	size_t count = is_count ? rule->counts.count : rule->events.count;
+	size_t limit = is_count ? PG_MAX_COUNTS : PG_MAX_EVENTS;
+	struct event event;
+	int err = event_parse(text, &event, error);
+
+	if (err)
+		return err;
+	for (size_t i = 0; i < count; i++)
+		if (others[i].type == event.type && others[i].config == event.config)
+			return error_set(error, -EINVAL, "%s is given twice", event.name);
+	if (count == limit)
+		return error_set(error, -EINVAL, "a rule is limited to %zu of these events", limit);
+	if (is_count && (event.period || event.frequency))
+		return error_set(error, -EINVAL, "a count is exact and has no rate; write %s",
+				 event.name);
+	if (is_count)
+		vec_push(&rule->counts, event);
+	else
+		vec_push(&rule->events, event);
+	return 0;
+}
+
+static int add_events(struct rule *rule, const char *list, bool is_count, struct error *error)
+{
+	for (;; list++) {
+		size_t length = event_text_length(list);
+		auto_free char *text = copy_trimmed(list, length);
+		int err = add_event(rule, text, is_count, error);
+
+		list += length;
+		if (err || !*list)
+			return err;
+	}
+}
+
+static int set_event(struct rule *rule, const char *value, struct error *error)
+{
+	return add_events(rule, value, false, error);
+}
+
+static int set_count(struct rule *rule, const char *value, struct error *error)
+{
+	return add_events(rule, value, true, error);
+}
+
+static int set_frequency(struct rule *rule, const char *value, struct error *error)
+{
+	return parse_count(value, 1, MAX_FREQUENCY, &rule->frequency, error);
+}
+
+static int set_period(struct rule *rule, const char *value, struct error *error)
+{
+	return parse_count(value, 1, MAX_PERIOD, &rule->period, error);
+}
+
+static int set_stacks(struct rule *rule, const char *value, struct error *error)
+{
+	uint64_t bytes = DEFAULT_STACK_BYTES;
+	int err = 0;
+
+	if (!strcasecmp(value, "fp"))
+		bytes = 0;
+	else if (!strncasecmp(value, "auto,", 5))
+		err = parse_count(value + 5 + strspn(value + 5, " "), MIN_STACK_BYTES,
+				  MAX_STACK_BYTES, &bytes, error);
+	else if (strcasecmp(value, "auto") != 0)
+		err = error_set(error, -EINVAL,
+				"'%s' is not auto (DWARF), auto,BYTES or fp (frame pointers)",
+				value);
+	if (!err)
+		rule->stack_bytes = (bytes + 7) & ~7U;
+	return err;
+}
+
+static int set_name(struct rule *rule, const char *value, struct error *error)
+{
+	/* bpffs allows no dot in a name. */
+	bool is_valid = *value != '-' && strlen(value) <= MAX_NAME_LENGTH;
+
+	for (const char *c = value; *c; c++)
+		is_valid &= isalnum((unsigned char)*c) || *c == '-' || *c == '_';
+	if (!is_valid)
+		return error_set(error, -EINVAL,
+				 "'%s' is not a name: "
+				 "use up to %d letters, digits, '_' and '-', as in slow-queries",
+				 value, MAX_NAME_LENGTH);
+	rule->name = xstrdup(value);
+	return 0;
+}
+
+static int add_pid(struct rule *rule, const char *text, struct error *error)
+{
+	uint64_t pid;
+	int err = parse_count(text, 1, INT_MAX, &pid, error);
+
+	if (err)
+		return err;
+	vec_for_each(other, &rule->pids)
+		if (*other == (pid_t)pid)
+			return 0;
+	if (rule->pids.count == MAX_PIDS)
+		return error_set(error, -EINVAL, "a rule is limited to %d pids; use --cgroup",
+				 MAX_PIDS);
+	vec_push(&rule->pids, (pid_t)pid);
+	return 0;
+}
+
+/* Spaces separate too, as pidof and pgrep print them. */
+static int set_pid(struct rule *rule, const char *value, struct error *error)
+{
+	auto_free char *list = xstrdup(value);
+	char *rest = list;
+	int err = 0;
+
+	for (const char *text; !err && (text = strtok_r(rest, ", \t\n", &rest));)
+		err = add_pid(rule, text, error);
+	if (!err && !rule->pids.count)
+		return error_set(error, -EINVAL, "'%s' holds no pid", value);
+	rule->target = TARGET_PIDS;
+	return err;
+}
+
+#define DURATION(field) .storage = STORE_DURATION, .offset = offsetof(struct rule, field)
+#define TEXT(field) .storage = STORE_TEXT, .offset = offsetof(struct rule, field)
+
+static const struct option_row rows[] = {
+	// clang-format off
+	{{"during", 0, "SPAN", 0,
+	  "each func:[BINARY:]SYMBOL, syscall:NAME, kernel:FUNCTION, reclaim or compaction is a "
+	  "window"}, .set = set_during},
+	{{"on", 0, "PROBE", OPTION_REPEATS, "open a window at PROBE; may repeat"}, .set = set_on},
+	{{"off", 0, "PROBE", OPTION_REPEATS, "close it at PROBE; may repeat"}, .set = set_off},
+	{{"nest", 0, NULL, 0, "count the depth of --on and --off"}, .storage = STORE_NOTHING},
+	{{"for", 0, "DURATION", 0, "close it this long after --on"}, DURATION(for_ns)},
+	{{"bpf", 0, "OBJECT", 0, "let your own BPF programs open and close the gate"},
+	 TEXT(bpf_object)},
+	{{"manual", 0, NULL, 0, "no trigger: only 'perfgate ctl' or bpftool opens the gate"},
+	 .storage = STORE_NOTHING},
+	{{"scope", 0, "SCOPE", 0,
+	  "whose samples a window admits: thread (default), process, cpu or all"},
+	 .set = set_scope},
+	{{"label", 0, "EXPR", 0, "name each window by a field, argN or str(argN) of its opening "
+	  "probe"}, .set = set_label},
+	{{"slower-than", 0, "DURATION", 0, "keep only windows that lasted this long"},
+	 DURATION(slower_than_ns)},
+	{{"after", 0, "DURATION", 0,
+	  "start sampling when a window is this old (default: a fifth of --slower-than when only "
+	  "time is sampled, else 0)"}, DURATION(after_ns)},
+	{{"baseline", 0, "N", 0, "also sample one window in N, to compare with"},
+	 .set = set_baseline},
+	{{"timeout", 0, "DURATION", 0,
+	  "end a window that is open this long (default: 10s, or twice --slower-than; 0: never)"},
+	 DURATION(timeout_ns)},
+	{{"max-windows", 0, "N", 0, "stop after N kept windows"}, .set = set_max_windows},
+	{{"limit", 0, "N/DURATION", 0, "keep at most N windows per DURATION"}, .set = set_limit},
+	{{"budget", 0, "PERCENT", OPTION_OVERRIDES,
+	  "the most of one CPU that ticks and probes may cost"}, .set = set_budget},
+	{{"event", 'e', "EVENT", OPTION_REPEATS,
+	  "sample NAME, rNNN or NAME/period=N/; may repeat (default: cpu-clock)"},
+	 .set = set_event},
+	{{"frequency", 'F', "HZ", 0, "samples a second (default: 5000)"}, .set = set_frequency},
+	{{"period", 'c', "N", 0, "one sample every N events"}, .set = set_period},
+	{{"data", 0, NULL, 0, "record the sampled data addresses"}, .storage = STORE_NOTHING},
+	{{"count", 0, "EVENT", OPTION_REPEATS, "count EVENT exactly in each window; may repeat"},
+	 .set = set_count},
+	{{"stacks", 0, "MODE", 0,
+	  "auto[,BYTES] unwinds a copy of the stack (default: auto,16384); fp follows frame "
+	  "pointers"}, .set = set_stacks},
+	{{"pacer", 0, "PACER", 0, "auto (default), ioctl, timer or always"}, .set = set_pacer},
+	{{"name", 0, "NAME", 0, "pin the rule, for status, ctl and bpftool"}, .set = set_name},
+	{{"bpffs", 0, "DIR", OPTION_OVERRIDES, "where to pin it (default: /sys/fs/bpf)"},
+	 TEXT(bpffs)},
+	{{"pid", 'p', "PID[,PID]", OPTION_REPEATS | OPTION_TARGET,
+	  "these processes, with their threads and children"}, .set = set_pid},
+	{{"cgroup", 0, "PATH", OPTION_TARGET, "this cgroup and those below it"}, TEXT(cgroup)},
+	{{"all", 'a', NULL, OPTION_TARGET, "the whole system"}, .storage = STORE_NOTHING},
+	// clang-format on
+};
+
+const struct option_row *option_row_at(size_t index)
+{
+	return index < ARRAY_SIZE(rows) ? &rows[index] : NULL;
+}
+
+const struct rule_option *rule_option_at(size_t index)
+{
+	return index < ARRAY_SIZE(rows) ? &rows[index].option : NULL;
+}
