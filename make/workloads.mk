@@ -45,7 +45,7 @@ $(PROBED_VARIANTS): $(WORKLOAD_DIR)/probed-%: tests/workloads/probed.c
 workloads: $(PROBED_VARIANTS)
 
 $(BUILD)/tests/unit/probe_plan_test $(BUILD)/tests/unit/probe_sites_test: | $(PROBED_VARIANTS) \
-	$(addprefix $(WORKLOAD_DIR)/,probed prologues throwing)
+	$(addprefix $(WORKLOAD_DIR)/,oversized probed prologues throwing)
 
 workloads: $(WORKLOAD_DIR)/stack_shapes_fp
 

@@ -80,3 +80,12 @@ void proc_maps_close(struct proc_maps *maps)
 	fclose(maps->file);
 	free(maps->line);
 }
+
+size_t mapped_path_length(const char *name)
+{
+	static const char suffix[] = " (deleted)";
+	const size_t length = strlen(name);
+	const size_t rest = length - strlen(suffix);
+
+	return length > strlen(suffix) && !strcmp(name + rest, suffix) ? rest : length;
+}

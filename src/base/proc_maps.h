@@ -19,3 +19,6 @@ int proc_maps_open(struct proc_maps *maps, uint32_t pid);
 /* Describes the next mapping as a record would. Its name lasts until the next call. */
 bool proc_maps_next(struct proc_maps *maps, struct tracking *mapping);
 void proc_maps_close(struct proc_maps *maps);
+
+/* The length of a mapping's NAME without the kernel's " (deleted)". */
+size_t mapped_path_length(const char *name);

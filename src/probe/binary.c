@@ -1,50 +1,35 @@
 #include "probe/binary.h"
 
-#include <elfutils/libdwelf.h>
-#include <pthread.h>
 #include <string.h>
 
+#include "base/debug_file.h"
 #include "base/text.h"
 #include "probe/arch.h"
 #include "probe/files.h"
 
-#define MAX_SECTION_SIZE (1ULL << 30)
-#define MAX_SECTIONS 65000
+#define MAX_TABLE_BYTES (1ULL << 30)
 #define VERSION_IS_HIDDEN 0x8000
 #define MAX_VERSIONS 1024
 
-static void start_libelf(void)
+static bool is_native(const GElf_Ehdr *header)
 {
-	elf_version(EV_CURRENT);
-}
-
-/* Looks before libelf does, which allocates for as many sections as a file claims. */
-static bool has_native_header(int fd, GElf_Ehdr *header)
-{
-	return pread(fd, header, sizeof(*header), 0) == sizeof(*header) &&
-	       !memcmp(header->e_ident, ELFMAG, SELFMAG) &&
-	       header->e_ident[EI_CLASS] == ELFCLASS64 && header->e_machine == ARCH_ELF_MACHINE &&
-	       (header->e_type == ET_EXEC || header->e_type == ET_DYN) &&
-	       (header->e_shnum || !header->e_shoff) && header->e_shnum < MAX_SECTIONS;
+	return header->e_ident[EI_CLASS] == ELFCLASS64 && header->e_machine == ARCH_ELF_MACHINE &&
+	       (header->e_type == ET_EXEC || header->e_type == ET_DYN);
 }
 
 struct binary *binary_new(int fd, const char *path, pid_t pid)
 {
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
-
 	if (fd < 0)
 		return NULL;
-	pthread_once(&once, start_libelf);
 
 	auto_with(cleanup_binary) struct binary *binary = xcalloc(1, sizeof(*binary));
 
 	binary->fd = fd;
 	binary->pid = pid;
 	binary->path = text_escape(path, NULL);
-	if (fstat(fd, &binary->status) || !has_native_header(fd, &binary->header))
-		return NULL;
-	binary->elf = elf_begin(fd, ELF_C_READ, NULL);
-	if (!binary->elf)
+	binary->elf = elf_file_open(fd);
+	if (fstat(fd, &binary->status) || !gelf_getehdr(binary->elf, &binary->header) ||
+	    !is_native(&binary->header))
 		return NULL;
 
 	GElf_Phdr segment;
@@ -62,61 +47,43 @@ void binary_free(struct binary *binary)
 	if (!binary)
 		return;
 	binary_free(binary->debug_file);
-	if (binary->cfi)
-		dwarf_cfi_end(binary->cfi);
+	dwarf_cfi_end(binary->cfi);
 	elf_end(binary->elf);
 	close(binary->fd);
 	vec_free(&binary->segments);
 	vec_free(&binary->symbols);
-	vec_free(&binary->frames);
-	vec_free(&binary->catchers);
+	vec_free(&binary->frames.all);
 	free(binary->far_targets);
 	free(binary->path);
 	free(binary);
 }
 
-Elf_Scn *binary_section(const struct binary *binary, const char *name, GElf_Shdr *header)
+bool binary_has_section(const struct binary *binary, const char *name)
 {
-	GElf_Shdr ignored;
-
-	header = header ?: &ignored;
-	for (Elf_Scn *section = NULL; (section = elf_nextscn(binary->elf, section));) {
-		if (!gelf_getshdr(section, header))
-			continue;
-
-		const char *found =
-			elf_strptr(binary->elf, binary->header.e_shstrndx, header->sh_name);
-
-		if (found && !strcmp(found, name))
-			return section;
-	}
-	return NULL;
+	return elf_file_section(binary->elf, name, NULL);
 }
 
-Elf_Data *section_data(Elf_Scn *section)
+Elf_Data *binary_data(const struct binary *binary, const char *name)
 {
-	GElf_Shdr header;
+	return elf_file_data(elf_file_section(binary->elf, name, NULL));
+}
 
-	if (!section || !gelf_getshdr(section, &header) || header.sh_size > MAX_SECTION_SIZE)
+Elf_Data *binary_table(const struct binary *binary, const char *name, GElf_Shdr *header)
+{
+	Elf_Data *data =
+		elf_file_data_within(elf_file_section(binary->elf, name, header), MAX_TABLE_BYTES);
+
+	/* Left to elf_strptr(), the strings would be read and inflated whatever their size. */
+	if (!data ||
+	    !elf_file_data_within(elf_getscn(binary->elf, header->sh_link), MAX_TABLE_BYTES))
 		return NULL;
-
-	Elf_Data *data = elf_getdata(section, NULL);
-
-	return data && data->d_buf ? data : NULL;
-}
-
-/* Also brings the whole table of strings that the section links to into memory, if it may be. */
-static Elf_Data *table_data(const struct binary *binary, const char *name, GElf_Shdr *header)
-{
-	Elf_Data *data = section_data(binary_section(binary, name, header));
-
-	return data && section_data(elf_getscn(binary->elf, header->sh_link)) ? data : NULL;
+	return data;
 }
 
 const char *binary_dynamic_string(const struct binary *binary, int64_t tag, size_t index)
 {
 	GElf_Shdr header;
-	Elf_Data *data = table_data(binary, ".dynamic", &header);
+	Elf_Data *data = binary_table(binary, ".dynamic", &header);
 	GElf_Dyn entry;
 
 	for (int i = 0; data && gelf_getdyn(data, i, &entry) && entry.d_tag != DT_NULL; i++)
@@ -127,9 +94,9 @@ const char *binary_dynamic_string(const struct binary *binary, int64_t tag, size
 
 bool binary_is_go(const struct binary *binary)
 {
-	return binary_section(binary, ".go.buildinfo", NULL) ||
-	       binary_section(binary, ".gopclntab", NULL) ||
-	       binary_section(binary, ".note.go.buildid", NULL);
+	return binary_has_section(binary, ".go.buildinfo") ||
+	       binary_has_section(binary, ".gopclntab") ||
+	       binary_has_section(binary, ".note.go.buildid");
 }
 
 const GElf_Phdr *binary_segment(const struct binary *binary, uint64_t address)
@@ -165,7 +132,7 @@ bool binary_read(const struct binary *binary, uint64_t address, void *bytes, siz
 static void read_version_names(const struct binary *binary, const char *names[MAX_VERSIONS])
 {
 	GElf_Shdr header;
-	Elf_Data *data = table_data(binary, ".gnu.version_d", &header);
+	Elf_Data *data = binary_table(binary, ".gnu.version_d", &header);
 	GElf_Verdef version;
 	GElf_Verdaux name;
 
@@ -184,13 +151,13 @@ static void read_version_names(const struct binary *binary, const char *names[MA
 static bool add_symbols(struct binary *binary, const struct binary *from, const char *table)
 {
 	GElf_Shdr header;
-	Elf_Data *data = table_data(from, table, &header);
+	Elf_Data *data = binary_table(from, table, &header);
 	Elf_Data *versions = NULL;
 	const char *version_names[MAX_VERSIONS] = {};
 	GElf_Sym entry;
 
 	if (data && header.sh_type == SHT_DYNSYM) {
-		versions = section_data(binary_section(from, ".gnu.version", NULL));
+		versions = binary_data(from, ".gnu.version");
 		read_version_names(from, version_names);
 	}
 	for (int i = 1; data && gelf_getsym(data, i, &entry); i++) {
@@ -219,26 +186,13 @@ static bool add_symbols(struct binary *binary, const struct binary *from, const 
 	return data;
 }
 
-static struct binary *open_debug_file(const struct binary *binary, pid_t pid)
+static struct binary *open_debug_file(const struct binary *binary)
 {
-	const void *id;
-	const void *other_id;
-	ssize_t size = dwelf_elf_gnu_build_id(binary->elf, &id);
-	char hex[2 * 64 + 1];
+	auto_free char *path = file_link("/proc/self/fd/%d", binary->fd);
+	auto_close int root = binary->pid ? file_open_root(binary->pid) : -1;
 
-	if (size < 2 || size > 64)
-		return NULL;
-	for (ssize_t i = 0; i < size; i++)
-		snprintf(hex + 2 * i, 3, "%02x", ((const uint8_t *)id)[i]);
-
-	auto_free char *path = xasprintf("/usr/lib/debug/.build-id/%.2s/%s.debug", hex, hex + 2);
-	auto_with(cleanup_binary) struct binary *debug =
-		binary_new(file_open_in(pid, path), path, pid);
-
-	if (debug && dwelf_elf_gnu_build_id(debug->elf, &other_id) == size &&
-	    !memcmp(id, other_id, size))
-		return take(debug);
-	return NULL;
+	return path ? binary_new(debug_file_open(binary->elf, path, root), path, binary->pid)
+		    : NULL;
 }
 
 void binary_load_symbols(struct binary *binary)
@@ -249,7 +203,7 @@ void binary_load_symbols(struct binary *binary)
 	add_symbols(binary, binary, ".dynsym");
 	if (add_symbols(binary, binary, ".symtab"))
 		return;
-	binary->debug_file = open_debug_file(binary, binary->pid) ?: open_debug_file(binary, 0);
+	binary->debug_file = open_debug_file(binary);
 	if (binary->debug_file)
 		add_symbols(binary, binary->debug_file, ".symtab");
 }
@@ -262,7 +216,7 @@ bool symbol_is_function(const struct symbol *symbol)
 bool binary_imports(const struct binary *binary, const char *const *names)
 {
 	GElf_Shdr header;
-	Elf_Data *data = table_data(binary, ".dynsym", &header);
+	Elf_Data *data = binary_table(binary, ".dynsym", &header);
 	GElf_Sym entry;
 
 	for (int i = 1; data && gelf_getsym(data, i, &entry); i++) {
@@ -278,71 +232,24 @@ bool binary_imports(const struct binary *binary, const char *const *names)
 	return false;
 }
 
-static int compare_ranges(const void *a, const void *b)
-{
-	const struct range *left = a;
-	const struct range *right = b;
-
-	return (left->start > right->start) - (left->start < right->start);
-}
-
 void binary_load_frames(struct binary *binary)
 {
 	if (binary->has_frames)
 		return;
 	binary->has_frames = true;
-
-	GElf_Shdr header;
-	Elf_Data *data = section_data(binary_section(binary, ".eh_frame", &header));
-	Dwarf_CFI_Entry entry;
-
-	if (!data)
-		return;
-	binary->cfi = dwarf_getcfi_elf(binary->elf);
-	for (Dwarf_Off at = 0;
-	     !dwarf_next_cfi(binary->header.e_ident, data, true, at, &at, &entry);) {
-		/* Compilers give a relative start and a length, 32 bits each. */
-		int32_t words[2];
-
-		if (dwarf_cfi_cie_p(&entry) ||
-		    entry.fde.end - entry.fde.start < (ptrdiff_t)sizeof(words))
-			continue;
-		memcpy(words, entry.fde.start, sizeof(words));
-
-		uint64_t start =
-			header.sh_addr + (entry.fde.start - (uint8_t *)data->d_buf) + words[0];
-
-		if (words[1] > 0 && binary_offset(binary, start, PF_X))
-			vec_push(&binary->frames, (struct range){start, start + words[1]});
-		/* The only extra data that compilers add is the address of that table. */
-		if (entry.fde.start + sizeof(words) < entry.fde.end &&
-		    entry.fde.start[sizeof(words)])
-			vec_push(&binary->catchers, start);
-	}
-	if (binary->frames.count)
-		qsort(binary->frames.items, binary->frames.count, sizeof(struct range),
-		      compare_ranges);
-}
-
-static int compare_with_range(const void *key, const void *element)
-{
-	const uint64_t *address = key;
-	const struct range *range = element;
-
-	return (*address >= range->end) - (*address < range->start);
+	elf_frames_list(binary->elf, &binary->frames);
+	if (binary->frames.all.count)
+		binary->cfi = elf_frames_rules(binary->elf, binary->fd);
 }
 
 struct range binary_function_at(struct binary *binary, uint64_t address)
 {
 	binary_load_frames(binary);
 
-	const struct range *frame =
-		binary->frames.count ? bsearch(&address, binary->frames.items, binary->frames.count,
-					       sizeof(struct range), compare_with_range)
-				     : NULL;
+	const struct elf_frame *frame = elf_frames_find(&binary->frames, address);
 
-	if (frame)
-		return *frame;
+	if (frame && binary_offset(binary, frame->start, PF_X))
+		return (struct range){frame->start, frame->start + frame->size};
 	binary_load_symbols(binary);
 	vec_for_each(symbol, &binary->symbols) {
 		struct range range = {symbol->address, symbol->address + symbol->size};
@@ -359,7 +266,7 @@ bool binary_is_in_plt(const struct binary *binary, uint64_t address)
 	GElf_Shdr header;
 
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
-		if (binary_section(binary, names[i], &header) &&
+		if (elf_file_section(binary->elf, names[i], &header) &&
 		    address - header.sh_addr < header.sh_size)
 			return true;
 	return false;

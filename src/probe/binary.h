@@ -1,11 +1,11 @@
 /* An ELF file to put probes in. It is read, never mapped, so truncating it cannot raise SIGBUS. */
 #pragma once
 
-#include <elfutils/libdw.h>
-#include <gelf.h>
 #include <stdbool.h>
 #include <sys/stat.h>
 
+#include "base/elf_file.h"
+#include "base/elf_frames.h"
 #include "base/vec.h"
 
 struct range {
@@ -37,10 +37,9 @@ struct binary {
 	VEC(struct symbol) symbols;
 	struct binary *debug_file;
 	bool has_frames;
-	VEC(struct range) frames; /* what .eh_frame describes, in order */
-	VEC(uint64_t) catchers;	  /* the starts of those that have an exception table */
+	struct elf_frames frames;
 	Dwarf_CFI *cfi;
-	uint8_t *far_targets; /* the architecture's own */
+	uint8_t *far_targets; /* a bit for each byte of code: whether a long jump may land there */
 };
 
 /* Consumes FD. NULL unless it is a program or a library for this machine. */
@@ -52,10 +51,11 @@ static inline void cleanup_binary(struct binary **binary)
 	binary_free(*binary);
 }
 
-/* HEADER may be NULL. */
-Elf_Scn *binary_section(const struct binary *binary, const char *name, GElf_Shdr *header);
+bool binary_has_section(const struct binary *binary, const char *name);
 /* A section's contents, or NULL if they are missing or too large to trust. */
-Elf_Data *section_data(Elf_Scn *section);
+Elf_Data *binary_data(const struct binary *binary, const char *name);
+/* The same for a table, whose strings elf_strptr() can then give from HEADER's sh_link. */
+Elf_Data *binary_table(const struct binary *binary, const char *name, GElf_Shdr *header);
 /* The INDEXth string of the dynamic section with this TAG, or NULL. */
 const char *binary_dynamic_string(const struct binary *binary, int64_t tag, size_t index);
 bool binary_is_go(const struct binary *binary);
@@ -66,7 +66,7 @@ const GElf_Phdr *binary_segment(const struct binary *binary, uint64_t address);
 uint64_t binary_offset(const struct binary *binary, uint64_t address, unsigned int flags);
 bool binary_read(const struct binary *binary, uint64_t address, void *bytes, size_t size);
 
-/* Fills in the symbols, with those of a debug file that has the same build id. */
+/* Fills in the symbols, with those of its debug file if it is stripped. */
 void binary_load_symbols(struct binary *binary);
 bool symbol_is_function(const struct symbol *symbol);
 /* Whether the dynamic table has one of NAMES, a list that ends in NULL, as undefined. */

@@ -10,13 +10,19 @@
 #include "base/memory.h"
 #include "base/untrusted.h"
 
+int file_open_root(pid_t pid)
+{
+	auto_free char *path = xasprintf("/proc/%d/root", pid);
+
+	return open(path, O_PATH | O_CLOEXEC);
+}
+
 int file_open_in(pid_t pid, const char *path)
 {
 	if (!pid)
 		return untrusted_open(path);
 
-	auto_free char *root_path = xasprintf("/proc/%d/root", pid);
-	auto_close int root = open(root_path, O_PATH | O_CLOEXEC);
+	auto_close int root = file_open_root(pid);
 
 	return root < 0 ? -errno : untrusted_open_in(root, path, true);
 }

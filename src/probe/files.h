@@ -5,6 +5,8 @@
 #include <sys/stat.h>
 #include <sys/types.h>
 
+/* A descriptor of the root directory of a process, or -1 with errno set. */
+int file_open_root(pid_t pid);
 /* untrusted_open() of PATH as the process sees it, inside its root. Pid 0 is perfgate. */
 int file_open_in(pid_t pid, const char *path);
 

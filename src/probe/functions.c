@@ -242,8 +242,8 @@ static int refuse_overloads(const struct binary *binary, const struct functions 
 	if (!differ)
 		return 0;
 	return error_set(error, -EINVAL,
-			 "%zu functions in %s have this name; give one with its parameters, in "
-			 "quotes:%s%s",
+			 "%zu functions in %s have this name; "
+			 "give one with its parameters, in quotes:%s%s",
 			 found->all.count, binary->path, list,
 			 found->all.count > MAX_LISTED ? "\n    ..." : "");
 }

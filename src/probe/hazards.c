@@ -42,7 +42,7 @@ static const char *const peculiar_functions[] = {
 
 static bool is_cxx_or_rust(const struct binary *binary)
 {
-	const Elf_Data *compilers = section_data(binary_section(binary, ".comment", NULL));
+	const Elf_Data *compilers = binary_data(binary, ".comment");
 
 	return binary_imports(binary, unwinding_imports) ||
 	       (compilers && memmem(compilers->d_buf, compilers->d_size, "rustc", 5));
@@ -50,16 +50,19 @@ static bool is_cxx_or_rust(const struct binary *binary)
 
 static bool has_exception_tables(const struct binary *binary)
 {
-	return binary_section(binary, ".gcc_except_table", NULL);
+	return binary_has_section(binary, ".gcc_except_table");
 }
 
 static bool is_library(const struct binary *binary)
 {
-	if (binary->header.e_type != ET_DYN || binary_section(binary, ".interp", NULL))
+	if (binary->header.e_type != ET_DYN)
 		return false;
-	/* What is left may be a static program. */
-	return !binary->header.e_entry || binary_dynamic_string(binary, DT_NEEDED, 0) ||
-	       binary_dynamic_string(binary, DT_SONAME, 0);
+	/* Some libraries can be run too. */
+	if (binary_dynamic_string(binary, DT_SONAME, 0))
+		return true;
+	/* A file with an entry point that needs nothing is a static program. */
+	return !binary_has_section(binary, ".interp") &&
+	       (!binary->header.e_entry || binary_dynamic_string(binary, DT_NEEDED, 0));
 }
 
 const char *return_probe_hazard(struct binary *binary, const char *function)
@@ -70,8 +73,7 @@ const char *return_probe_hazard(struct binary *binary, const char *function)
 		return "it is C++ or Rust";
 	if (binary_imports(binary, fiber_imports))
 		return "its file switches stacks";
-	/* A return probe outlives an exec, and cannot be withdrawn before the new program throws.
-	 */
+	/* A return probe outlives an exec, and the new program may throw before it is removed. */
 	if (is_library(binary))
 		return "it is in a shared library, which a C++ program could load";
 	return matches_any(peculiar_functions, function) ? "it uses its return address" : NULL;

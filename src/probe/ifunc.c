@@ -69,7 +69,7 @@ static bool receives_choice(const struct inquiry *inquiry, const struct binary *
 	if (type != ARCH_RELOCATION_CALL && type != ARCH_RELOCATION_ADDRESS)
 		return false;
 
-	Elf_Data *symbols = section_data(binary_section(user, ".dynsym", &header));
+	Elf_Data *symbols = binary_table(user, ".dynsym", &header);
 
 	if (!symbols || !gelf_getsym(symbols, (int)GELF_R_SYM(relocation->r_info), &symbol))
 		return false;
@@ -87,7 +87,7 @@ static void read_slots(const struct inquiry *inquiry, const struct process *proc
 	auto_close int memory = open(path, O_RDONLY | O_CLOEXEC);
 
 	for (size_t table = 0; user && memory >= 0 && table < ARRAY_SIZE(tables); table++) {
-		Elf_Data *data = section_data(binary_section(user, tables[table], NULL));
+		Elf_Data *data = binary_data(user, tables[table]);
 		GElf_Rela relocation;
 		uint64_t chosen;
 

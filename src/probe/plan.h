@@ -88,8 +88,7 @@ void plan_free(struct plan *plan);
 bool plan_is_stale(const struct plan *plan, const struct rule *rule,
 		   const struct probe_target *target);
 
-/* False when the process has a C++, Rust or Go runtime, or anything else that a return probe kills.
- */
+/* False if the process has anything that a return probe kills: a C++, Rust or Go runtime, say. */
 bool return_probe_is_safe_in(pid_t pid);
 /* The same for a program that has not started yet, with the libraries that it needs. */
 bool return_probe_is_safe_for(const char *command);

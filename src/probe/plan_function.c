@@ -61,13 +61,13 @@ static void describe_returns(struct planner *planner, const struct returns *retu
 	}
 	planner_notice(planner, "%s is probed at its return instructions (%zu), because %s%s", name,
 		       returns->all.count, hazard,
-		       stepped ? "; the kernel single-steps them, which costs up to ten times as "
-				 "much as a return probe"
+		       stepped ? "; the kernel single-steps them, "
+				 "which costs up to ten times as much as a return probe"
 			       : "");
 	if (jumps)
 		planner_notice(planner,
-			       "%s can end by jumping to a function that is not followed; such a "
-			       "call counts as returned at the jump%s",
+			       "%s can end by jumping to a function that is not followed; "
+			       "such a call counts as returned at the jump%s",
 			       name,
 			       trigger_reads(planner->rule, planner->trigger, "retval")
 				       ? ", where retval is not yet set"
@@ -126,13 +126,13 @@ static int add_returns(struct planner *planner, struct binary *binary,
 		hazard = "the target has a runtime, such as C++'s, that a return probe could crash";
 	if (problem && hazard)
 		return error_set(planner->error, -EINVAL,
-				 "no return probe is safe here, because %s, and %s; use --on "
-				 "uprobe:... with --off or --for",
+				 "no return probe is safe here, because %s, and %s; "
+				 "use --on uprobe:... with --off or --for",
 				 hazard, problem);
 	if (problem) {
 		planner_notice(planner,
-			       "%s: %s, so its return is missed once a process loads a C++ or Rust "
-			       "runtime",
+			       "%s: %s, "
+			       "so its return is missed once a process loads a C++ or Rust runtime",
 			       name, problem);
 		return 0;
 	}

@@ -1,44 +1,17 @@
 /* Places in the kernel: tracepoints, system calls and functions. */
 #include <errno.h>
-#include <fcntl.h>
 #include <string.h>
 
 #include "base/nearest.h"
 #include "probe/arch.h"
-#include "probe/files.h"
 #include "probe/kallsyms.h"
-#include "probe/pattern.h"
+#include "probe/pacer_path.h"
 #include "probe/planner.h"
 #include "probe/tracefs.h"
 
 #define ENTER "sys_enter_"
 
 // clang-format off
-static const char *const pacer_tracepoints[] = {
-	"timer:*", "timer_migration:*", "irq:*", "irq_vectors:*", "ipi:*", "csd:*", "lock:*",
-	"preemptirq:*", "rcu:*", "nmi:*", "msr:*", "bpf_trace:*", "context_tracking:*", "osnoise:*",
-	"power:cpu_idle*", "power:cpu_frequency", "power:pstate_sample", "hyperv:*", "xen:*",
-	"exceptions:page_fault_kernel", "printk:*", "notifier:*", NULL,
-};
-
-static const char *const pacer_functions[] = {
-	/* Timers and interrupts. */
-	"*timer*", "*tick*", "*clockevent*", "*ktime*", "*clock_read*", "*sched_clock*", "*_tsc*",
-	"*irq*", "*apic*", "*_ipi*", "*_IPI*", "*sysvec*", "*nmi*", "*smp_call*", "*_msr*", "*csd*",
-	"*call_function*", "*call_single*", "*interrupt*", "*llist*", "rb_*", "__rb_*",
-	/* perf and BPF, with their stack walks and copies. */
-	"*perf_*", "*bpf*", "*htab_*", "*array_map*", "*ring_buffer*", "*ringbuf*", "*trace*",
-	"*kprobe*", "*uprobe*", "*unwind*", "*stack*", "*callchain*", "*orc_*", "*nofault*",
-	"*pmu*", "*cpu_clock*", "*task_clock*", "*kernel_text*", "*extable*", "*fixup_exception*",
-	"memcpy*", "__memcpy*", "memset*", "__memset*", "*_nr_ns", "*_ctx_*", "ctx_*", "*event_sched*",
-	/* Locks, and the scheduler's side of a wake-up. */
-	"*spin_*", "*raw_*lock*", "*_lock_slowpath*", "lock_acquire*", "lock_release*", "*rcu*",
-	"*preempt*", "*wake*", "*ttwu*", "*sched*", "*queue_task*", "*queue_entit*", "*_rq*", "rq_*",
-	"*pick_*", "*update_curr*", "*update_load*", "*task_switch*", "*switch_*", "*_fair", "*_rt",
-	"*activate_task", "*psi_*", "*idle*", "*ep_poll_callback", "*kill_fasync", "*cpuacct*",
-	"native_*", "kvm_*", "pv*", "*printk*", NULL,
-};
-
 /* The manual's name for a system call, and the kernel's. */
 static const char *const syscall_aliases[][2] = {
 	{"stat", "newstat"}, {"lstat", "newlstat"}, {"fstat", "newfstat"}, {"fstatat", "newfstatat"},
@@ -47,21 +20,6 @@ static const char *const syscall_aliases[][2] = {
 	{"pselect", "pselect6"}, {"posix_fadvise", "fadvise64"},
 };
 // clang-format on
-
-bool tracepoint_is_on_pacer_path(const char *category, const char *name)
-{
-	auto_free char *full = xasprintf("%s:%s", category, name);
-
-	/* Waking the loader goes through all of the scheduler but the life of a process. */
-	if (!strcmp(category, "sched"))
-		return fnmatch("sched_process_*", name, 0) != 0;
-	return matches_any(pacer_tracepoints, full);
-}
-
-bool function_is_on_pacer_path(const char *name)
-{
-	return fnmatch("__*_sys_*", name, 0) != 0 && matches_any(pacer_functions, name);
-}
 
 static void add_positional_names(struct values *values, const char *name)
 {
@@ -94,7 +52,15 @@ static int add_tracepoint(struct planner *planner, const char *category, const c
 	add_positional_names(&tracepoint.fields, name);
 
 	bool is_syscall = !strcmp(category, "syscalls");
-	bool is_dynamic = !is_syscall && tracefs_is_dynamic(planner->tracefs, category, name);
+	enum origin origin =
+		is_syscall ? ORIGIN_KERNEL : tracefs_origin(planner->tracefs, category, name);
+
+	if (origin == ORIGIN_PROBE)
+		return error_set(planner->error, -EINVAL,
+				 "this event is itself a probe, as 'perf probe' makes them, "
+				 "and not a tracepoint; give its function to kprobe: or uprobe:");
+
+	bool is_dynamic = origin != ORIGIN_KERNEL;
 	struct place place = {
 		.kind = PLACE_TRACEPOINT,
 		.name = xstrdup(name),
@@ -171,8 +137,8 @@ int plan_syscall(struct planner *planner)
 			call = syscall_aliases[i][1];
 	if (!strcmp(call, "rt_sigreturn"))
 		return error_set(planner->error, -EINVAL,
-				 "the kernel reports no end for this call; use --on "
-				 "tp:syscalls:sys_enter_rt_sigreturn with --for");
+				 "the kernel reports no end for this call; "
+				 "use --on tp:syscalls:sys_enter_rt_sigreturn with --for");
 	if (!strcmp(call, "exit") || !strcmp(call, "exit_group"))
 		planner_notice(planner, "%s never returns, so each window ends with its thread",
 			       call);
@@ -191,8 +157,8 @@ static int check_kernel_function(struct planner *planner, const char *wanted)
 
 	if (!kernel_has_kprobes())
 		return error_set(planner->error, -EOPNOTSUPP,
-				 "this kernel has no kprobes (CONFIG_KPROBE_EVENTS); use a "
-				 "tracepoint or syscall:NAME, which 'perfgate list' shows");
+				 "this kernel has no kprobes (CONFIG_KPROBE_EVENTS); "
+				 "use a tracepoint or syscall:NAME, which 'perfgate list' shows");
 	if (!planner->kallsyms)
 		planner->kallsyms = kallsyms_read();
 	if (!planner->kallsyms)
@@ -203,8 +169,8 @@ static int check_kernel_function(struct planner *planner, const char *wanted)
 	for (const char *at = planner->kallsyms; kallsyms_next_function(&at, name);)
 		nearest_offer(&nearest, name);
 	return error_set(planner->error, -EINVAL,
-			 "the kernel has no such function (it may be inlined, or in a module that "
-			 "is not loaded)%s",
+			 "the kernel has no such function "
+			 "(it may be inlined, or in a module that is not loaded)%s",
 			 nearest_hint(&nearest));
 }
 

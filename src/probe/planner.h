@@ -17,6 +17,7 @@ struct planner {
 	char *kallsyms;
 };
 
+size_t planner_trigger_index(const struct planner *planner);
 /* Completes PLACE with the trigger's condition and label, and hands it to the plan. */
 int planner_add(struct planner *planner, struct place place, const struct values *values);
 /* The same for the instruction at ADDRESS of BINARY. */
@@ -29,12 +30,10 @@ void planner_notice(struct planner *planner, const char *format, ...)
 int plan_tracepoint(struct planner *planner);
 int plan_syscall(struct planner *planner);
 int plan_kprobe(struct planner *planner);
+int plan_user_probe(struct planner *planner);
+/* The two kinds of user probe, in a file that holds it. */
 int plan_usdt(struct planner *planner, struct binary *binary);
 int plan_function(struct planner *planner, struct binary *binary);
-
-/* Whether perfgate's own timer, wake-ups or output can run the probed code, or deadlock with it. */
-bool tracepoint_is_on_pacer_path(const char *category, const char *name);
-bool function_is_on_pacer_path(const char *name);
 
 /* Whether the trigger is a part of func:, or a uretprobe. */
 bool wants_return(const struct planner *planner);

@@ -9,16 +9,13 @@
 #include "base/untrusted.h"
 #include "probe/files.h"
 
-#define DELETED " (deleted)"
-
 static bool cut_deleted_mark(char *path)
 {
-	size_t length = strlen(path);
+	char *end = path + mapped_path_length(path);
+	const bool is_deleted = *end;
 
-	if (length < strlen(DELETED) || strcmp(path + length - strlen(DELETED), DELETED) != 0)
-		return false;
-	path[length - strlen(DELETED)] = '\0';
-	return true;
+	*end = '\0';
+	return is_deleted;
 }
 
 static struct mapping mapping_of(const struct tracking *entry)
@@ -114,7 +111,7 @@ static bool is_stem_of(const char *name, const char *file)
 
 bool is_short_name_of(const char *name, const char *path)
 {
-	const char *file = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
+	const char *file = basename(path);
 
 	return is_stem_of(name, file) ||
 	       (!strncmp(file, "lib", 3) && strstr(file, ".so") && is_stem_of(name, file + 3));

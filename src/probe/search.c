@@ -253,15 +253,15 @@ static int explain_absence(const struct hunt *hunt, struct error *error)
 				 name ?: search->target->command ?: "the target");
 	if (!name)
 		return error_set(error, -ENOENT,
-				 "the target has no process to search; put the binary's path in "
-				 "the probe");
+				 "the target has no process to search; "
+				 "put the binary's path in the probe");
 
-	const char *file = strrchr(name, '/') ? strrchr(name, '/') + 1 : name;
+	const char *file = basename(name);
 	struct nearest nearest = {.wanted = file};
 
 	vec_for_each(process, &search->processes) {
 		vec_for_each(mapping, &process->mappings) {
-			const char *base = strrchr(mapping->path, '/') + 1;
+			const char *base = basename(mapping->path);
 			auto_free char *stem = xstrndup(base, strcspn(base, "."));
 
 			nearest_offer_as(&nearest, strchr(file, '.') ? base : stem, mapping->path);

@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "base/nearest.h"
+#include "probe/pacer_path.h"
 #include "probe/pattern.h"
-#include "probe/planner.h"
 #include "probe/tracefs.h"
 
 // clang-format off
@@ -35,7 +35,7 @@ static int resolve_listed(int tracefs, const char *listed, bool is_raw, struct s
 	const char *name = listed + strlen(category) + 1;
 
 	if (tracepoint_is_on_pacer_path(category, name) ||
-	    tracefs_is_dynamic(tracefs, category, name))
+	    tracefs_origin(tracefs, category, name) != ORIGIN_KERNEL)
 		return refuse_hazard(error);
 	if (is_raw)
 		return 0;

@@ -71,12 +71,19 @@ int tracefs_list(int tracefs, struct names *names, struct error *error)
 	return 0;
 }
 
-bool tracefs_is_dynamic(int tracefs, const char *category, const char *name)
+enum origin tracefs_origin(int tracefs, const char *category, const char *name)
 {
 	auto_free char *text = file_read_at(tracefs, "dynamic_events", MAX_FILE_SIZE);
-	auto_free char *entry = xasprintf(":%s/%s", category, name);
+	auto_free char *wanted = xasprintf(":%s/%s", category, name);
+	char *rest = text;
 
-	return !strcmp(category, "user_events") || (text && strstr(text, entry));
+	/* Each line starts with "KIND:CATEGORY/NAME". */
+	for (char *line; (line = strsep(&rest, "\n"));) {
+		line[strcspn(line, " \t")] = '\0';
+		if (!strcmp(strchrnul(line, ':'), wanted))
+			return *line == 's' || *line == 'u' ? ORIGIN_USER : ORIGIN_PROBE;
+	}
+	return strcmp(category, "user_events") != 0 ? ORIGIN_KERNEL : ORIGIN_USER;
 }
 
 static const char *without_const(const char *type)

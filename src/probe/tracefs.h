@@ -9,6 +9,13 @@ struct tracepoint {
 	VEC(char *) types;    /* as each is declared */
 };
 
+/* Who made an event. */
+enum origin {
+	ORIGIN_KERNEL,
+	ORIGIN_USER,  /* a synthetic event, or one that a program writes */
+	ORIGIN_PROBE, /* a user's kprobe or uprobe, which takes no tracepoint program */
+};
+
 struct names {
 	VEC(char *) all;
 };
@@ -19,8 +26,7 @@ void names_free(struct names *names);
 int tracefs_open_root(struct error *error);
 /* Each as "CATEGORY:NAME". */
 int tracefs_list(int tracefs, struct names *names, struct error *error);
-/* Whether a user made the event, so that no tracepoint in the kernel's source is behind it. */
-bool tracefs_is_dynamic(int tracefs, const char *category, const char *name);
+enum origin tracefs_origin(int tracefs, const char *category, const char *name);
 
 /* -ENOENT when there is none. */
 int tracepoint_read(int tracefs, const char *category, const char *name,

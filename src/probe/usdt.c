@@ -37,10 +37,11 @@ static bool parse_note(const char *note, size_t size, uint64_t base, struct usdt
 
 void usdt_read(const struct binary *binary, struct usdt_sites *sites)
 {
-	Elf_Data *data = section_data(binary_section(binary, ".note.stapsdt", NULL));
+	Elf_Data *data = binary_data(binary, ".note.stapsdt");
 	GElf_Shdr header;
-	uint64_t base =
-		data && binary_section(binary, ".stapsdt.base", &header) ? header.sh_addr : 0;
+	uint64_t base = data && elf_file_section(binary->elf, ".stapsdt.base", &header)
+				? header.sh_addr
+				: 0;
 	GElf_Nhdr note;
 	size_t name_at;
 	size_t note_at;
@@ -85,8 +86,8 @@ static int add_site(struct planner *planner, struct binary *binary, const struct
 
 	if (site->semaphore && !place.semaphore_offset)
 		return error_set(planner->error, -EINVAL,
-				 "its semaphore is not in the writable data of %s, so the kernel "
-				 "cannot raise it",
+				 "its semaphore is not in the writable data of %s, "
+				 "so the kernel cannot raise it",
 				 binary->path);
 	for (int i = 0; i < MAX_ARGUMENTS; i++) {
 		auto_free char *operand = usdt_next_operand(&at);

@@ -10,6 +10,7 @@ enum x86_register {
 // clang-format on
 
 #define REGISTER_ARGUMENTS 6
+#define MAX_FUNCTION_SIZE (4 << 20)
 
 extern const enum x86_register x86_arguments[REGISTER_ARGUMENTS];
 

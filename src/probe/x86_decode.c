@@ -5,7 +5,6 @@
 
 #include "probe/x86.h"
 
-#define MAX_FUNCTION_SIZE (4 << 20)
 #define MAX_INSTRUCTION_SIZE 15
 
 bool x86_is_emulated(const uint8_t *bytes, size_t size)
@@ -72,8 +71,7 @@ static enum x86_register register_of(csh decoder, const cs_x86_op *operand)
 	return x86_register_named(cs_reg_name(decoder, operand->reg) ?: "", &size);
 }
 
-/* Memory that is all but sure to be resident: a fault elsewhere could be the window's whole story.
- */
+/* A page fault in an instruction that a probe skips could be the window's whole story. */
 static bool touches_only_resident_memory(const cs_x86 *x86)
 {
 	for (int i = 0; i < x86->op_count; i++) {

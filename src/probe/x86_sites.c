@@ -12,6 +12,8 @@
 #define MAX_PARTS 32
 #define MAX_RETURNS 256
 
+_Static_assert(MAX_RETURNS == 256 && MAX_FUNCTION_SIZE >> 20 == 4, "messages name the limits");
+
 #define UNDECODABLE "its instructions cannot all be decoded"
 
 static bool is_direct_jump(const struct instruction *instruction)
@@ -23,7 +25,7 @@ static bool is_direct_jump(const struct instruction *instruction)
 static bool is_cheap_site(const struct code *code, const struct instruction *instruction)
 {
 	return instruction->is_emulated &&
-	       !(instruction->is_plain && binary_section(code->binary, ".note.stapsdt", NULL));
+	       !(instruction->is_plain && binary_has_section(code->binary, ".note.stapsdt"));
 }
 
 /* A switch inside a frame cannot lead back to where there is none. */
@@ -233,8 +235,7 @@ static const char *follow_jump(struct survey *survey, struct instruction jump)
 
 	struct range range = binary_function_at(binary, jump.target);
 	bool has_frame = x86_has_frame_at(binary, jump.address);
-	/* Without the stack pointer to tell, a callee's returns would fire for its other callers.
-	 */
+	/* Unless matched by stack pointer, a callee's returns fire for its other callers too. */
 	bool is_wanted = has_frame || range.start != jump.target ||
 			 (survey->returns->are_matched && survey->code.parts.count < MAX_PARTS);
 
@@ -250,6 +251,8 @@ static const char *gather_code(struct survey *survey, const struct function *fun
 
 	if (function->code.end == function->code.start)
 		return "the file does not say where it ends";
+	if (function->code.end - function->code.start > MAX_FUNCTION_SIZE)
+		return "it is over 4 MiB long";
 	if (!code_add(code, function->code) ||
 	    (function->cold.end > function->cold.start && !code_add(code, function->cold)))
 		return UNDECODABLE;
@@ -291,8 +294,8 @@ static bool leaves(const struct code *code, const struct instruction *instructio
 static bool has_handlers(const struct code *code)
 {
 	binary_load_frames(code->binary);
-	vec_for_each(start, &code->binary->catchers)
-		if (code_holds(code, *start))
+	vec_for_each(frame, &code->binary->frames.all)
+		if (frame->has_handlers && code_holds(code, frame->start))
 			return true;
 	return false;
 }
@@ -323,7 +326,7 @@ const char *arch_find_returns(struct binary *binary, const struct function *func
 		    (at->flow == FLOW_JUMP || at->flow == FLOW_INDIRECT))
 			return "all that it does is jump to a function that cannot be followed";
 		if (returns->all.count == MAX_RETURNS)
-			return "it has too many return instructions";
+			return "it has over 256 return instructions";
 		add_return(&survey, at);
 	}
 	return NULL;

@@ -5,6 +5,14 @@
 
 #include "probe/x86.h"
 
+/* Why a value cannot be used. Each follows its name in a message. */
+#define NOT_YET_KNOWN                                                                              \
+	"is not known at entry, where a span's condition and label apply; "                        \
+	"it needs a uretprobe or kretprobe"
+#define GONE "is gone when the function returns; use it on the probe at entry"
+#define UNREADABLE "is kept in a form that perfgate cannot read, such as a floating-point register"
+#define UNNAMED "is in a variable that the file's symbols do not name; install its debug file"
+
 #define AT(name) offsetof(struct pt_regs, name)
 #define NUMBERED(name)                                                                             \
 	{                                                                                          \
@@ -85,10 +93,7 @@ void arch_entry_values(const struct entry_site *entry, enum pg_pointer pointer,
 		}
 		values_add_argument(values, i, value);
 	}
-	values_add_argument(values, -1,
-			    (struct value){.problem = "is not known at entry, where a span's "
-						      "condition and label apply; it needs a "
-						      "uretprobe or kretprobe"});
+	values_add_argument(values, -1, (struct value){.problem = NOT_YET_KNOWN});
 }
 
 void arch_return_values(enum pg_pointer pointer, struct values *values)
@@ -97,13 +102,8 @@ void arch_return_values(enum pg_pointer pointer, struct values *values)
 		values, -1,
 		(struct value){.operand = x86_register_operand(AX), .pointer = pointer});
 	for (int i = 0; i < MAX_ARGUMENTS; i++)
-		values_add_argument(values, i,
-				    (struct value){.problem = "is gone when the function returns; "
-							      "use it on the probe at entry"});
+		values_add_argument(values, i, (struct value){.problem = GONE});
 }
-
-#define UNREADABLE "is kept in a form that perfgate cannot read, such as a floating-point register"
-#define UNNAMED "is in a variable that the file's symbols do not name; install its debug file"
 
 /* Reads "%NAME" at *AT. */
 static enum x86_register read_register(const char **at, unsigned int *size)

@@ -98,6 +98,11 @@ void root_release(struct root *root)
 	free(root);
 }
 
+int root_descriptor(const struct root *root)
+{
+	return root ? root->fd : -1;
+}
+
 int open_in_root(const struct root *root, const char *path, bool follow_last_link)
 {
 	auto_close int own = root ? -1 : open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);

@@ -19,6 +19,8 @@ struct roots {
 bool root_of_thread(struct roots *roots, uint32_t tid, struct root **root);
 struct root *root_share(struct root *root);
 void root_release(struct root *root);
+/* Its directory, which it still owns; -1 for NULL. */
+int root_descriptor(const struct root *root);
 
 /*
  * These open an ordinary file for reading, or return a negative number, as in base/untrusted.h. No

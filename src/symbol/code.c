@@ -2,12 +2,13 @@
 
 #include <inttypes.h>
 
+#include "base/debug_file.h"
+#include "base/elf_file.h"
 #include "base/vec.h"
 #include "symbol/arch.h"
-#include "symbol/debug_file.h"
 #include "symbol/debug_info.h"
 #include "symbol/eh_frame.h"
-#include "symbol/elf_file.h"
+#include "symbol/prefix.h"
 #include "symbol/symtab.h"
 
 /* The dynamic linker's entry has no unwind rule, and makes its calls within this distance. */
@@ -33,7 +34,6 @@ static void read_layout(struct code *code, Elf *elf)
 {
 	GElf_Ehdr header;
 	GElf_Phdr segment;
-	GElf_Shdr section;
 
 	for (int i = 0; gelf_getphdr(elf, i, &segment); i++)
 		if (segment.p_type == PT_LOAD)
@@ -42,20 +42,19 @@ static void read_layout(struct code *code, Elf *elf)
 						  segment.p_vaddr});
 	code->entry_point = gelf_getehdr(elf, &header) ? header.e_entry : 0;
 	code->native = arch_is_native(elf);
-	code->is_go = elf_file_section(elf, ".note.go.buildid", &section);
+	code->is_go = elf_file_section(elf, ".note.go.buildid", NULL);
 }
 
-struct code *code_read(int fd, const char *path, const struct root *root)
+struct code *code_read(int fd, const char *path, int root)
 {
 	auto_elf Elf *elf = elf_file_open(fd);
-	GElf_Shdr header;
 
 	if (!elf)
 		return NULL;
 
 	struct code *code = xcalloc(1, sizeof(*code));
-	const bool has_own_dwarf = elf_file_section(elf, ".debug_info", &header) ||
-				   elf_file_section(elf, ".zdebug_info", &header);
+	const bool has_own_dwarf = elf_file_section(elf, ".debug_info", NULL) ||
+				   elf_file_section(elf, ".zdebug_info", NULL);
 	auto_close int debug_fd = has_own_dwarf ? -1 : debug_file_open(elf, path, root);
 	auto_elf Elf *debug = elf_file_open(debug_fd);
 
@@ -115,16 +114,9 @@ static struct unwind_rule *rule_at(const struct code *code, uint64_t address,
 	return code->is_go ? NULL : debug_info_rule(code->debug_info, address);
 }
 
-static const char *file_name(const struct module *module)
-{
-	const char *slash = strrchr(module->path, '/');
-
-	return slash ? slash + 1 : module->path;
-}
-
 static char *name_by_place(const struct module *module, uint64_t place)
 {
-	return xasprintf("%s+0x%" PRIx64, file_name(module), place);
+	return xasprintf("%s+0x%" PRIx64, basename(module->path), place);
 }
 
 static bool is_near_root(const char *function)
@@ -162,7 +154,8 @@ struct site *code_site(struct code *code, struct module *module, uint64_t offset
 		const uint64_t start = eh_frame_function(code->eh_frame, address);
 
 		outer->function = name_by_place(module, symbol ? symbol->start : start ?: address);
-		if (starts_with(file_name(module), "libc.so", "libc-", "libpthread", "ld-musl"))
+		if (starts_with(basename(module->path), "libc.so", "libc-", "libpthread",
+				"ld-musl"))
 			flags |= SITE_MAYBE_ROOT;
 	}
 	if (is_near_root(outer->function))

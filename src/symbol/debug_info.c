@@ -5,13 +5,14 @@
 #include <limits.h>
 #include <stdatomic.h>
 
-#include "base/vec.h"
-#include "symbol/debug_file.h"
+#include "base/debug_file.h"
 #include "base/demangle.h"
+#include "base/elf_file.h"
+#include "base/map.h"
+#include "base/vec.h"
 #include "symbol/eh_frame.h"
-#include "symbol/elf_file.h"
+#include "symbol/prefix.h"
 #include "symbol/search.h"
-#include "symbol/site.h"
 
 #define MAX_NESTING 128
 #define MAX_RANGES (4U << 20) /* in one file */
@@ -132,7 +133,7 @@ static bool needs_shared_file(Dwarf *dwarf)
 }
 
 /* Left to itself, libdw would open whatever path the file names, in perfgate's root. */
-static bool attach_shared_file(struct debug_info *info, const char *path, const struct root *root)
+static bool attach_shared_file(struct debug_info *info, const char *path, int root)
 {
 	if (!needs_shared_file(info->own.dwarf))
 		return true;
@@ -173,7 +174,7 @@ static void list_units(struct debug_info *info)
 	sort_by_start(&info->units.list);
 }
 
-struct debug_info *debug_info_read(int fd, const char *path, const struct root *root)
+struct debug_info *debug_info_read(int fd, const char *path, int root)
 {
 	struct debug_info *info = xcalloc(1, sizeof(*info));
 

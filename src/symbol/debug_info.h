@@ -4,7 +4,6 @@
 #include <stdint.h>
 
 #include "base/stack.h"
-#include "symbol/access.h"
 #include "symbol/unwind_rule.h"
 
 #define MAX_DEBUG_BYTES (512ULL << 20) /* uncompressed, for all symbolizers together */
@@ -14,9 +13,9 @@ struct debug_info;
 
 /*
  * Reads it all, so that FD is not needed afterwards. NULL if there is none, or too much. PATH and
- * ROOT are the binary's.
+ * ROOT are as for debug_file_open().
  */
-struct debug_info *debug_info_read(int fd, const char *path, const struct root *root);
+struct debug_info *debug_info_read(int fd, const char *path, int root);
 void debug_info_free(struct debug_info *info);
 
 /*

@@ -8,7 +8,7 @@
 
 struct eh_frame;
 
-/* Reads the whole table, so that FD is not needed afterwards. NULL if there is none. */
+/* Reads the whole table, so that FD is not needed afterwards. NULL if it is not ELF. */
 struct eh_frame *eh_frame_read(int fd);
 void eh_frame_free(struct eh_frame *table);
 

@@ -5,8 +5,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "base/map.h"
 #include "base/demangle.h"
+#include "base/map.h"
 
 /* Past this, the names so far are dropped, to make room for newer ones. */
 #define JIT_MAP_MAX_BYTES (64U << 20)

@@ -4,10 +4,11 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/map.h"
 #include "base/vec.h"
 #include "symbol/arch.h"
+#include "symbol/prefix.h"
 #include "symbol/search.h"
-#include "symbol/site.h"
 #include "symbol/symbolizer.h"
 
 /* kallsyms gives no sizes. Outside the kernel's own text, these bound a function. */

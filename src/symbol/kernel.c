@@ -3,10 +3,11 @@
 #include <inttypes.h>
 
 #include "base/clock.h"
+#include "base/elf_file.h"
 #include "base/vec.h"
 #include "symbol/arch.h"
-#include "symbol/elf_file.h"
 #include "symbol/kallsyms.h"
+#include "symbol/prefix.h"
 
 #define MAX_PROGRAMS 8192
 #define MODULE_CHECK_INTERVAL_NS NS_PER_S
@@ -207,8 +208,7 @@ const char *kernel_interrupt_of(const struct site *const *chain, size_t *count)
 	for (size_t i = 0; i < *count; i++) {
 		const char *function = site_function(chain[i]);
 
-		/* The innermost counts: any interrupt may run another's deferred work as it ends.
-		 */
+		/* The innermost counts: an interrupt may end with another's deferred work. */
 		purpose = purpose ?: purpose_of(function);
 		in_handler = in_handler || starts_with(function, KERNEL_INTERRUPT_HANDLERS);
 		if (chain[i]->flags & SITE_INTERRUPT_ENTRY &&

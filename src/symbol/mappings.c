@@ -6,7 +6,7 @@
 
 static void release(const struct mapping *mapping)
 {
-	binary_release(mapping->binary);
+	image_release(mapping->image);
 	free(mapping->name);
 }
 
@@ -34,8 +34,8 @@ static void insert(struct mappings *mappings, const struct mapping *mapping)
 
 static bool same_content(const struct mapping *left, const struct mapping *right)
 {
-	if (left->binary || right->binary)
-		return left->binary == right->binary &&
+	if (left->image || right->image)
+		return left->image == right->image &&
 		       left->start - left->offset == right->start - right->offset;
 	return !strcmp(left->name ?: "", right->name ?: "");
 }
@@ -82,7 +82,7 @@ void mappings_inherit(struct mappings *child, const struct mappings *parent, uin
 		/* A later scan of the parent fills gaps, and yields to all else. */
 		if (copy.time > time)
 			copy.time = 0;
-		copy.binary = binary_share(copy.binary);
+		copy.image = image_share(copy.image);
 		copy.name = copy.name ? xstrdup(copy.name) : NULL;
 		insert(child, &copy);
 	}

@@ -5,7 +5,7 @@
 #include <stdint.h>
 
 #include "base/vec.h"
-#include "symbol/binary.h"
+#include "symbol/image.h"
 #include "symbol/site.h"
 
 struct mapping {
@@ -15,7 +15,7 @@ struct mapping {
 	uint64_t time; /* when it was made, or if SCANNED, when it was seen */
 	bool scanned;
 	/* Generated code has neither of these. */
-	struct binary *binary;
+	struct image *image;
 	char *name;
 
 	uint64_t reach; /* the highest end of this mapping and those that sort before it */
@@ -32,7 +32,7 @@ struct sightings {
 	const struct mapping *after;
 };
 
-/* Takes MAPPING's binary and name. Returns false if it told nothing new. */
+/* Takes MAPPING's image and name. Returns false if it told nothing new. */
 bool mappings_add(struct mappings *mappings, const struct mapping *mapping, uint64_t lost_at);
 /* Gives a child its parent's mappings as of TIME. */
 void mappings_inherit(struct mappings *child, const struct mappings *parent, uint64_t time);

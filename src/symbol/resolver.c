@@ -5,7 +5,7 @@
 void resolver_init(struct resolver *resolver, bool follow_all, bool data_mappings)
 {
 	*resolver = (struct resolver){
-		.processes = {.follow_all = follow_all, .data_mappings = data_mappings},
+		.processes = {.follow_all = follow_all, .context.data_mappings = data_mappings},
 		.kernel = kernel_new(),
 		.kernel_version = next_uid(),
 	};
@@ -51,7 +51,7 @@ const struct site *resolver_page(struct resolver *resolver, const char *name)
 	module_release(module);
 	if (!strcmp(name, "[unknown]"))
 		site->flags = SITE_UNMAPPED;
-	/* The native vdso is a binary. */
+	/* The native vdso is an image. */
 	if (!strcmp(name, "[vdso]"))
 		site->flags = SITE_FOREIGN;
 	map_put(&resolver->pages, key, site);
@@ -63,9 +63,8 @@ const struct site *resolver_look_up(struct resolver *resolver, struct space *spa
 {
 	struct validity validity = {0, UINT64_MAX};
 	const char *page = NULL;
-	const struct site *site =
-		space ? space_site(&resolver->processes, space, address, time, &validity, &page)
-		      : kernel_site(resolver->kernel, address, time, &validity);
+	const struct site *site = space ? space_site(space, address, time, &validity, &page)
+					: kernel_site(resolver->kernel, address, time, &validity);
 	/* Read last, because a look-up may scan. */
 	const uint64_t version = space ? space->version : resolver->kernel_version;
 

@@ -3,7 +3,8 @@
 
 #include <stddef.h>
 #include <stdint.h>
-#include <stdlib.h>
+
+#include "base/order.h"
 
 /* How many items of the sorted VEC start at or below ADDRESS. */
 #define count_starting_by(vec, address)                                                            \
@@ -21,15 +22,11 @@
 
 static inline int compare_starts(const void *a, const void *b)
 {
-	const uint64_t left = *(const uint64_t *)a;
-	const uint64_t right = *(const uint64_t *)b;
-
-	return (left > right) - (left < right);
+	return order(*(const uint64_t *)a, *(const uint64_t *)b);
 }
 
 #define sort_by_start(vec)                                                                         \
 	do {                                                                                       \
 		_Static_assert(!offsetof(__typeof__(*(vec)->items), start), "start comes first");  \
-		if ((vec)->items)                                                                  \
-			qsort((vec)->items, (vec)->count, sizeof(*(vec)->items), compare_starts);  \
+		vec_sort(vec, compare_starts);                                                     \
 	} while (0)

@@ -90,11 +90,3 @@ bool sites_trim(struct map *sites)
 	*sites = kept;
 	return true;
 }
-
-bool starts_with_any(const char *text, const char *const *prefixes)
-{
-	for (; *prefixes; prefixes++)
-		if (!strncmp(text, *prefixes, strlen(*prefixes)))
-			return true;
-	return false;
-}

@@ -62,7 +62,3 @@ const char *site_function(const struct site *site);
 void sites_free(struct map *sites);
 /* Past MAX_IDLE_SITES, frees those that no stack holds, and returns true. */
 bool sites_trim(struct map *sites);
-
-/* PREFIXES ends with NULL. */
-bool starts_with_any(const char *text, const char *const *prefixes);
-#define starts_with(text, ...) starts_with_any(text, (const char *const[]){__VA_ARGS__, NULL})

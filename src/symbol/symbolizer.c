@@ -63,9 +63,9 @@ const char *symbolizer_data_mapping(struct symbolizer *symbolizer, uint32_t pid,
 {
 	struct processes *processes = &symbolizer->resolver.processes;
 
-	if (!processes->data_mappings)
+	if (!processes->context.data_mappings)
 		return "[unknown]";
-	return space_data_name(processes, processes_space(processes, pid, time), address, time);
+	return space_data_name(processes_space(processes, pid, time), address, time);
 }
 
 void symbolizer_forget_before(struct symbolizer *symbolizer, uint64_t time)

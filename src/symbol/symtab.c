@@ -2,10 +2,10 @@
 
 #include <string.h>
 
-#include "base/map.h"
-#include "symbol/arch.h"
 #include "base/demangle.h"
-#include "symbol/elf_file.h"
+#include "base/elf_file.h"
+#include "base/numbers.h"
+#include "symbol/arch.h"
 #include "symbol/go_table.h"
 #include "symbol/search.h"
 
@@ -87,7 +87,7 @@ static void add_functions(struct symtab *symtab, Elf *elf, const struct table *t
 	}
 }
 
-/* Adds nameless entries, and maps the GOT slot of each to its index plus one. */
+/* Adds nameless entries, and maps the GOT slot of each to its index. */
 static void add_plt_entries(struct symtab *symtab, Elf *elf, const char *name, struct map *slots)
 {
 	GElf_Shdr header;
@@ -108,25 +108,25 @@ static void add_plt_entries(struct symtab *symtab, Elf *elf, const char *name, s
 						   .sized = true,
 						   .is_plt = true,
 					   });
-		if (slot) /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
-			map_put(slots, slot, (void *)symtab->symbols.count);
+		if (slot)
+			numbers_put(slots, slot, symtab->symbols.count - 1);
 	}
 }
 
 static void name_plt_entries(struct symtab *symtab, Elf *elf, const char *relocations_name,
 			     const struct table *dynamic, const struct map *slots)
 {
-	GElf_Shdr header;
 	GElf_Rela relocation;
 	GElf_Sym symbol;
-	Elf_Data *relocations = elf_file_data(elf_file_section(elf, relocations_name, &header));
+	Elf_Data *relocations = elf_file_data(elf_file_section(elf, relocations_name, NULL));
 
 	for (int i = 0; relocations && gelf_getrela(relocations, i, &relocation); i++) {
 		const int target = (int)GELF_R_SYM(relocation.r_info);
-		const size_t entry = target ? (size_t)map_get(slots, relocation.r_offset) : 0;
+		uint64_t entry;
 
-		if (entry && gelf_getsym(dynamic->symbols, target, &symbol))
-			symtab->symbols.items[entry - 1].name = name_of(dynamic, &symbol);
+		if (target && numbers_get(slots, relocation.r_offset, &entry) &&
+		    gelf_getsym(dynamic->symbols, target, &symbol))
+			symtab->symbols.items[entry].name = name_of(dynamic, &symbol);
 	}
 }
 
@@ -147,8 +147,7 @@ static void add_plt(struct symtab *symtab, Elf *elf, const struct table *dynamic
 
 static void add_go_functions(struct symtab *symtab, Elf *elf)
 {
-	GElf_Shdr header;
-	const Elf_Data *data = elf_file_data(elf_file_section(elf, ".gopclntab", &header));
+	const Elf_Data *data = elf_file_data(elf_file_section(elf, ".gopclntab", NULL));
 	struct go_function function;
 	struct go_table table;
 
@@ -186,11 +185,7 @@ static int compare_symbols(const void *a, const void *b)
 	const struct elf_symbol *left = a;
 	const struct elf_symbol *right = b;
 
-	if (left->start != right->start)
-		return left->start < right->start ? -1 : 1;
-	if (left->rank != right->rank)
-		return left->rank - right->rank;
-	return (left->size < right->size) - (left->size > right->size);
+	return order(left->start, right->start) ?: order(left->rank, right->rank) ?: order(right->size, left->size);
 }
 
 void symtab_sort(struct symtab *symtab)

@@ -6,7 +6,7 @@ import shutil
 import socket
 from pathlib import Path
 
-from support import needs, only_in_guests, workload_path
+from support import PERFGATE, needs, only_in_guests, workload_path
 
 from .scripted import SYSCALL_PAIR
 from .stacks import SOURCES, StackCase, query
@@ -140,11 +140,29 @@ class DebugFiles(StackCase):
                 self.assertNowhere(capture, "inlined_work")
 
     def test_by_build_id_in_the_targets_root(self):
-        program = self.build("root/program", "-static", "-Wl,--build-id=0xab0123456789")
-        self.split(program, self.scratch / "root/usr/lib/debug/.build-id/ab/0123456789.debug")
-        workload = self.workload(Path(shutil.which("chroot")), program.parent, "/program",
-                                 "go", *OWN)
-        self.assertMostlyUnder(self.finish(workload, self.watch(workload.pid)), "inlined_work")
+        def run():
+            workload = self.workload(Path(shutil.which("chroot")), program.parent, "/program",
+                                     "go", *OWN)
+            return self.finish(workload, self.watch(workload.pid))
+
+        # The second is longer than the kernel reports, as a SHA-256 is.
+        for rest in "0123456789", "cd" * 31:
+            with self.subTest(rest):
+                debug = self.scratch / f"root/usr/lib/debug/.build-id/ab/{rest}.debug"
+                program = self.build("root/program", "-static", f"-Wl,--build-id=0xab{rest}")
+                self.split(program, debug)
+                self.assertMostlyUnder(run(), "inlined_work")
+        self.split(self.build("other", "-static", "-DOWN_WORK=impostor"), debug)
+        self.assertNowhere(run(), "impostor")
+
+    @needs("uprobes")
+    def test_a_debug_link_serves_probes_too(self):
+        program, debug = self.build("program"), self.scratch / "program.debug"
+        self.split(program, debug)
+        rule = ("--during", "func:own_work", "--", program, *OWN)
+        self.assertEqual([window["end"] for window in self.record(*rule).finish().kept()], ["close"])
+        self.split(self.build("other", "-O0"), debug)
+        self.assertIn("it is stripped", self.perfgate("record", *rule, status=125).stderr)
 
     @needs("program:dwz")
     def test_what_dwz_has_moved_to_a_shared_file(self):
@@ -188,6 +206,12 @@ class Namespaces(StackCase):
         capture = recording.finish()
         self.assertMostlyUnder(capture, "main", "own_work")
         self.assertEqual(capture.kept()[0]["pid"], recording.log("lines")[0]["pid"])
+
+    def test_a_pid_namespace_without_its_own_proc_is_refused(self):
+        refusal = self.execute("unshare", "--pid", "--fork", PERFGATE, "record", *SYSCALL_PAIR,
+                               "--", PROGRAM, *OWN, status=125)
+        self.assertIn("own pid namespace", refusal.stderr)
+        self.assertEqual(refusal.stdout, "")
 
 
 class JitMaps(StackCase):

@@ -99,6 +99,10 @@ class Functions(ProbeCase):
                 self.assertEqual([(window["label"], window["end"]) for window in windows],
                                  [("11", "close"), ("12", "close"), ("13", "close")])
 
+    def test_a_function_that_is_only_a_return(self):
+        windows = self.windows("prologues", "", "--during", "func:empty")
+        self.assertEqual([window["end"] for window in windows], ["close"] * 3)
+
     def test_data_among_code_is_left_alone(self):
         self.assertEqual(len(self.windows("prologues", "", "--during", "func:has_data")), 4)
         self.assertEqual(self.target.log("done")[0]["sum"], 0xc3)
@@ -217,6 +221,20 @@ class Kernel(ProbeCase):
                          ["/no/such/file"])
         refusal = self.perfgate("record", "--during", "kernel:vfs_wirte", "--", "true", status=125)
         self.assertIn("'vfs_write'", refusal.stderr)
+
+    @only_in_guests
+    @needs("kprobes")
+    def test_an_event_from_perf_probe_is_refused_with_the_remedy(self):
+        def define(line):
+            # Truncating the file would remove every event, and appending seeks.
+            with open(os.open("/sys/kernel/tracing/dynamic_events", os.O_WRONLY), "w") as events:
+                events.write(line)
+
+        define("p:probe/writes vfs_write\n")
+        self.addCleanup(define, "-:probe/writes\n")
+        refusal = self.perfgate("record", "--on", "tp:probe:writes", "--for", "1ms", "--", "true",
+                                status=125)
+        self.assertIn("kprobe: or uprobe:", refusal.stderr)
 
 
 class Files(ProbeCase):

@@ -12,7 +12,8 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
-#include "symbol/elf_file.h"
+#include "base/elf_file.h"
+#include "elf_damage.h"
 
 /* No real pid is this high. */
 enum {
@@ -295,6 +296,17 @@ static void strings_without_an_end_spoil_only_the_source(void **state)
 	assert_named(PARENT, 20, "one:landmark");
 }
 
+static void tables_past_their_limits_are_not_used(void **state)
+{
+	auto_close int fd = open(path_of("one"), O_RDWR);
+
+	(void)state;
+	resize_section(fd, ".debug_info", 600 << 20);
+	resize_section(fd, ".strtab", 300 << 20);
+	map(PARENT, 10, "one");
+	assert_holds(name_at(PARENT, 20, BASE + offset), "one:one+0x");
+}
+
 static size_t open_descriptors(void)
 {
 	DIR *directory = opendir("/proc/self/fd");
@@ -452,6 +464,7 @@ int main(void)
 		TEST(a_changed_file_gives_offsets),
 		TEST(another_file_at_the_path_is_not_used),
 		TEST(strings_without_an_end_spoil_only_the_source),
+		TEST(tables_past_their_limits_are_not_used),
 		TEST(files_beyond_the_descriptor_budget_are_still_named),
 		TEST(short_processes_leave_nothing_behind),
 		TEST(a_jit_map_is_followed_and_outlasts_its_process),

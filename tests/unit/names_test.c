@@ -64,6 +64,23 @@ static void assert_demangled(const char *name, const char *expected)
 	assert_string_equal(text, expected);
 }
 
+static void a_full_jit_map_forgets_the_older_names(void **state)
+{
+	auto_with(jit_map_clear) struct jit_map map = {0};
+	const uint64_t fitting = (64 << 20) / 4096;
+
+	(void)state;
+	for (uint64_t start = 1; start <= 2 * fitting - 1; start++) {
+		auto_free char *line = xasprintf("%lx 1 %04000d\n", start, 0);
+
+		jit_map_feed(&map, line, strlen(line));
+		if (start == fitting)
+			assert_non_null(jit_map_find(&map, 1));
+	}
+	assert_null(jit_map_find(&map, 1));
+	assert_non_null(jit_map_find(&map, 2 * fitting - 1));
+}
+
 static void demangles_cxx_and_rust(void **state)
 {
 	(void)state;
@@ -240,6 +257,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(jit_lines_count_once_they_are_whole),
 		cmocka_unit_test(the_latest_jit_entry_wins),
+		cmocka_unit_test(a_full_jit_map_forgets_the_older_names),
 		cmocka_unit_test(demangles_cxx_and_rust),
 		cmocka_unit_test(a_name_that_explodes_is_cut),
 		cmocka_unit_test(kernel_symbols_end_where_they_should),

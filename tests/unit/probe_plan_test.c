@@ -3,13 +3,16 @@
 
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/sendfile.h>
 
-#include "probe/planner.h"
+#include "elf_damage.h"
+#include "probe/pacer_path.h"
 #include "probe/tracefs.h"
 
 #define POSTGRES "/usr/lib/postgresql/15/bin/postgres"
 #define REDIS "/usr/bin/redis-server"
+#define LIBCAP "/lib/x86_64-linux-gnu/libcap.so.2"
 #define LIBC "/lib/x86_64-linux-gnu/libc.so.6"
 
 static void needs(const char *path)
@@ -37,6 +40,28 @@ static void exception_tables_rule_out_a_return_probe(UNUSED void **state)
 	assert_refused(make_plan(workload("probed"), WORDS("during=func:_start")), "jumped to");
 	assert_refused(make_plan(workload("probed"), WORDS("during=func:with_cold_part.cold")),
 		       "jumped to");
+}
+
+static void a_library_that_can_be_run_is_still_a_library(UNUSED void **state)
+{
+	needs(LIBCAP);
+	assert_done(make_plan(workload("probed"), WORDS("during=func:" LIBCAP ":cap_init")));
+	assert_int_equal(count_places(PLACE_UPROBE, USE_ALWAYS), last.plan->places.count);
+}
+
+static void code_past_a_limit_is_refused_with_the_limit(UNUSED void **state)
+{
+	const char *program = workload("oversized");
+
+	assert_refused(make_plan(program, WORDS("during=func:too_long")), "4 MiB");
+	assert_done(make_plan(program, WORDS("during=func:many_returns")));
+	assert_refused(make_plan(program, WORDS("during=func:too_many_returns")), "over 256");
+	assert_refused(make_plan(program, WORDS("during=func:copied")), "over 128 functions");
+	assert_done(make_plan(program, WORDS("on=usdt:shop:everywhere", "for=1s")));
+	assert_int_equal(last.plan->places.count, 1024);
+	assert_int_equal(make_plan(program, WORDS("on=usdt:shop:everywhere", "off=usdt:shop:once")),
+			 -E2BIG);
+	assert_holds(last.error.text, "1024 places");
 }
 
 static void runtimes_make_a_process_unsafe(UNUSED void **state)
@@ -186,14 +211,40 @@ static void absent_and_damaged_files(UNUSED void **state)
 	assert_true(return_probe_is_safe_for(link));
 }
 
+static uint64_t bytes_read(void)
+{
+	auto_free char *text = file_read_at(AT_FDCWD, "/proc/self/io", 4096);
+
+	assert_non_null(text);
+	return strtoull(text + strlen("rchar:"), NULL, 10);
+}
+
+static void enormous_sections_are_not_read(UNUSED void **state)
+{
+	for (const char *const *name = WORDS(".shstrtab", ".note.gnu.build-id", ".eh_frame_hdr");
+	     *name; name++) {
+		auto_close int fd = memfd_create("app", 0);
+		auto_free char *path = xasprintf("/proc/self/fd/%d", fd);
+		auto_free char *during = xasprintf("during=func:%s:handle", path);
+
+		copy_file(workload("probed-stripped"), path, 1 << 30);
+		resize_section(fd, *name, 300 << 20);
+
+		const uint64_t before = bytes_read();
+
+		make_plan_for(&(struct probe_target){}, WORDS(during));
+		if (bytes_read() - before > 1 << 20)
+			fail_msg("%s was read", *name);
+	}
+}
+
 /* As a real-time kernel has it, with a common field that moves the others. */
 #define FORMAT(fields)                                                                             \
 	"name: example\nID: 321\nformat:\n"                                                        \
 	"\tfield:unsigned short common_type;\toffset:0;\tsize:2;\tsigned:0;\n"                     \
 	"\tfield:int common_pid;\toffset:4;\tsize:4;\tsigned:1;\n"                                 \
-	"\tfield:unsigned char "                                                                   \
-	"common_preempt_lazy_count;\toffset:8;\tsize:1;\tsigned:0;\n\n" fields                     \
-	"\nprint fmt: \"%s\", __unheard_of(REC->a ? { 1 } :)\n"
+	"\tfield:unsigned char common_preempt_lazy_count;\toffset:8;\tsize:1;\tsigned:0;\n"        \
+	"\n" fields "\nprint fmt: \"%s\", __unheard_of(REC->a ? { 1 } :)\n"
 
 static void tracepoint_fields_come_from_the_format(UNUSED void **state)
 {
@@ -244,6 +295,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		TEST(plain_c_gets_both_kinds_of_return),
 		TEST(exception_tables_rule_out_a_return_probe),
+		TEST(a_library_that_can_be_run_is_still_a_library),
+		TEST(code_past_a_limit_is_refused_with_the_limit),
 		TEST(runtimes_make_a_process_unsafe),
 		TEST(go_is_refused),
 		TEST(overloads_are_listed_or_chosen),
@@ -251,6 +304,7 @@ int main(void)
 		TEST(postgres_probes_have_semaphores),
 		TEST(values_that_a_place_lacks_are_refused),
 		TEST(absent_and_damaged_files),
+		TEST(enormous_sections_are_not_read),
 		TEST(tracepoint_fields_come_from_the_format),
 		TEST(the_pacers_own_path_is_known),
 	};

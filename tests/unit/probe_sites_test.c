@@ -141,10 +141,10 @@ static void check_against_objdump(const char *path, size_t every)
 	auto_with(map_free) struct map truth = disassemble(path);
 
 	binary_load_frames(binary);
-	assert_true(binary->frames.count > 1000);
-	for (size_t i = 0; i < binary->frames.count; i += every) {
+	assert_true(binary->frames.all.count > 1000);
+	for (size_t i = 0; i < binary->frames.all.count; i += every) {
 		auto_with(code_clear) struct code code = {.binary = binary};
-		struct range range = binary->frames.items[i];
+		struct range range = binary_function_at(binary, binary->frames.all.items[i].start);
 
 		/* The signal trampoline's entry in the table starts a byte early. */
 		if (map_get(&truth, range.start) && code_add(&code, range))

@@ -150,6 +150,44 @@ static void finds_inlined_frames_and_lines(void **state)
 	stack_release(stack);
 }
 
+#define INLINE(name, callee)                                                                       \
+	static inline __attribute__((always_inline)) void name(void)                               \
+	{                                                                                          \
+		callee();                                                                          \
+	}
+#define INLINE_2(name, callee) INLINE(name##a, callee) INLINE(name, name##a)
+#define INLINE_8(name, callee)                                                                     \
+	INLINE_2(name##b, callee)                                                                  \
+	INLINE_2(name##c, name##b) INLINE_2(name##d, name##c) INLINE_2(name, name##d)
+#define INLINE_32(name, callee)                                                                    \
+	INLINE_8(name##e, callee)                                                                  \
+	INLINE_8(name##f, name##e) INLINE_8(name##g, name##f) INLINE_8(name, name##g)
+
+INLINE(innermost, sample)
+INLINE_32(inner, innermost)
+INLINE_32(outer, inner)
+
+static void past_the_inlining_limit_the_innermost_are_left_out(void **state)
+{
+	(void)state;
+	outer();
+	NO_TAIL_CALL();
+
+	struct stack *stack = symbolizer_stack(symbolizer, &raw);
+
+	if (!stack->locations[0]->frames[0].file) {
+		stack_release(stack);
+		skip(); /* built without -g */
+		return;
+	}
+	assert_int_equal(stack->locations[1]->frame_count, 1 + 63);
+
+	const struct folded folded = fold(stack);
+
+	assert_holds(folded.text, ";outer;past_the_inlining_limit");
+	assert_lacks(folded.text, "sample;innermost;");
+}
+
 static void on_signal(int number)
 {
 	(void)number;
@@ -371,6 +409,7 @@ int main(void)
 		cmocka_unit_test(unwinds_through_libc),
 		cmocka_unit_test(equal_stacks_are_one_object),
 		cmocka_unit_test(finds_inlined_frames_and_lines),
+		cmocka_unit_test(past_the_inlining_limit_the_innermost_are_left_out),
 		cmocka_unit_test(unwinds_through_a_signal_frame),
 		cmocka_unit_test(unwinds_out_of_a_plt_entry),
 		cmocka_unit_test(unwinds_generated_code_by_frame_pointer),

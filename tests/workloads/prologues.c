@@ -3,13 +3,10 @@
  * label the instructions that probes belong on. Each is called with (1, 11), (2, 12) and (3, 13).
  */
 /* Build flags: -fexceptions */
+#include "assembly.h"
 #include "workload.h"
 
 // clang-format off
-#define FUNCTION(name, body)                                                                       \
-	long name(long, long);                                                                     \
-	__asm__(".text\n.p2align 4\n.globl " #name "\n.type " #name ", @function\n" #name ":\n"    \
-		".cfi_startproc\n" body "\n.cfi_endproc\n.size " #name ", . - " #name)
 #define PUSH "push %rbx; .cfi_adjust_cfa_offset 8; "
 #define POP "pop %rbx; .cfi_adjust_cfa_offset -8; "
 
@@ -19,6 +16,7 @@ FUNCTION(swapped, "mov %rdi, %rax; mov %rsi, %rdi; mov %rax, %rsi; swapped_entry
 FUNCTION(clobbers, "xor %edi, %edi; clobbers_entry: " PUSH "clobbers_exit: nop; mov %rsi, %rax; "
 		   POP "ret");
 FUNCTION(loops, "loops_entry: mov %rdi, %rax; 1: " PUSH POP "dec %rax; jnz 1b; loops_exit: ret");
+FUNCTION(empty, "ret");
 FUNCTION(spins, "dec %rdi; jnz spins; ret");
 FUNCTION(grows, "grows_entry: sub $8, %rsp; .cfi_adjust_cfa_offset 8; " PUSH POP
 		"add $8, %rsp; .cfi_adjust_cfa_offset -8; grows_exit: ret");
@@ -44,7 +42,7 @@ int main(void)
 {
 	long (*const functions[])(long, long) = {marked,   swapped,  clobbers, loops,
 						 grows,	   shared,   sharer,   joins,
-						 branches, has_data, switches};
+						 branches, has_data, switches, empty};
 	/* This gives the file an exception table, so its returns are probed by instruction. */
 	__attribute__((cleanup(log_sum))) long sum = 0;
 

@@ -15,10 +15,10 @@
 
 struct build_id {
 	uint8_t size; /* 0 if there is none */
-	uint8_t bytes[20];
+	uint8_t bytes[64];
 };
 
-/* NULL unless FD holds an executable, a library or their debug data. */
+/* NULL unless FD, which may be negative, holds an ELF file whose headers are safe to read. */
 Elf *elf_file_open(int fd);
 
 static inline void cleanup_elf(Elf **elf)
@@ -28,13 +28,18 @@ static inline void cleanup_elf(Elf **elf)
 
 #define auto_elf auto_with(cleanup_elf)
 
-/* Both return NULL if there is no such section, and else fill HEADER. */
+/* Both return NULL if there is no such section, and else fill HEADER, which may be NULL. */
 Elf_Scn *elf_file_section(Elf *elf, const char *name, GElf_Shdr *header);
 Elf_Scn *elf_file_section_of_type(Elf *elf, GElf_Word type, GElf_Shdr *header);
 /* Never NULL. */
 const char *elf_file_section_name(Elf *elf, const GElf_Shdr *header);
-/* NULL if SECTION is NULL, empty, unreadable or larger than ELF_MAX_TABLE_BYTES. */
-Elf_Data *elf_file_data(Elf_Scn *section);
+/* NULL if SECTION is NULL, empty, compressed, unreadable or larger than LIMIT. */
+Elf_Data *elf_file_data_within(Elf_Scn *section, uint64_t limit);
+
+static inline Elf_Data *elf_file_data(Elf_Scn *section)
+{
+	return elf_file_data_within(section, ELF_MAX_TABLE_BYTES);
+}
 
 struct build_id elf_file_build_id(Elf *elf);
 /* Finds the build id among ELF notes. */

@@ -1,16 +1,18 @@
-#include "symbol/debug_file.h"
+#include "base/debug_file.h"
 
 #include <elfutils/libdwelf.h>
+#include <fcntl.h>
 #include <string.h>
 #include <zlib.h>
 
-#include "symbol/elf_file.h"
+#include "base/elf_file.h"
+#include "base/untrusted.h"
 
 #define DEBUG_DIRECTORY "/usr/lib/debug"
 #define MAX_CHECKSUMMED_BYTES (1LL << 30)
 
 struct search {
-	const struct root *root;
+	int root;
 	struct build_id build_id;
 	GElf_Word checksum; /* stands in where there is no build id */
 	int found;
@@ -33,12 +35,11 @@ static bool has_checksum(int fd, GElf_Word wanted)
 static bool matches(const struct search *search, int fd)
 {
 	auto_elf Elf *elf = elf_file_open(fd);
-	GElf_Shdr header;
 
 	/* A debug link may bear the name of the stripped file itself. */
-	if (!elf || (!elf_file_section_of_type(elf, SHT_SYMTAB, &header) &&
-		     !elf_file_section(elf, ".debug_info", &header) &&
-		     !elf_file_section(elf, ".debug_str", &header)))
+	if (!elf || (!elf_file_section_of_type(elf, SHT_SYMTAB, NULL) &&
+		     !elf_file_section(elf, ".debug_info", NULL) &&
+		     !elf_file_section(elf, ".debug_str", NULL)))
 		return false;
 	if (!search->build_id.size)
 		return has_checksum(fd, search->checksum);
@@ -51,13 +52,14 @@ static bool matches(const struct search *search, int fd)
 /* Takes PATH. Does nothing once a file has been found. */
 static void try_path(struct search *search, char *path)
 {
-	for (const struct root *root = search->root; search->found < 0; root = NULL) {
-		auto_close int fd = open_in_root(root, path, true);
+	auto_close int own_root = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
+	const int roots[] = {search->root, own_root};
+
+	for (size_t i = 0; i < ARRAY_SIZE(roots) && search->found < 0; i++) {
+		auto_close int fd = roots[i] < 0 ? -1 : untrusted_open_in(roots[i], path, true);
 
 		if (matches(search, fd))
 			search->found = take_fd(&fd);
-		if (!root)
-			break;
 	}
 	free(path);
 }
@@ -75,13 +77,12 @@ static char *directory_of(const char *path)
 	return xstrndup(path, (strrchr(path, '/') ?: path) - path);
 }
 
-int debug_file_open(Elf *binary, const char *path, const struct root *root)
+int debug_file_open(Elf *binary, const char *path, int root)
 {
 	struct search search = {.root = root, .build_id = elf_file_build_id(binary), .found = -1};
-	GElf_Shdr header;
 
 	try_build_id(&search);
-	if (!elf_file_data(elf_file_section(binary, ".gnu_debuglink", &header)))
+	if (!elf_file_data(elf_file_section(binary, ".gnu_debuglink", NULL)))
 		return search.found;
 
 	const char *link = dwelf_elf_gnu_debuglink(binary, &search.checksum);
@@ -95,7 +96,7 @@ int debug_file_open(Elf *binary, const char *path, const struct root *root)
 	return search.found;
 }
 
-int debug_file_open_shared(Dwarf *dwarf, const char *path, const struct root *root)
+int debug_file_open_shared(Dwarf *dwarf, const char *path, int root)
 {
 	struct search search = {.root = root, .found = -1};
 	const char *link;

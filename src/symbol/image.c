@@ -1,4 +1,4 @@
-#include "symbol/binary.h"
+#include "symbol/image.h"
 
 #include <linux/magic.h>
 #include <string.h>
@@ -6,8 +6,9 @@
 #include <sys/mman.h>
 #include <sys/vfs.h>
 
+#include "base/elf_file.h"
+#include "base/proc_maps.h"
 #include "symbol/code.h"
-#include "symbol/elf_file.h"
 
 /* Names outlast the last process for a while, for programs that are run again and again. */
 #define SECONDS_KEPT_UNMAPPED 30
@@ -29,8 +30,8 @@ struct identity {
 	uint64_t mapped_time;
 };
 
-struct binary {
-	struct binary *next;
+struct image {
+	struct image *next;
 	unsigned int references; /* from mappings */
 	uint64_t key;
 	struct identity identity;
@@ -46,15 +47,6 @@ struct binary {
 	unsigned int seconds_unmapped;
 	unsigned int seconds_unread;
 };
-
-size_t path_length(const char *name)
-{
-	static const char suffix[] = " (deleted)";
-	const size_t length = strlen(name);
-	const size_t rest = length - strlen(suffix);
-
-	return length > strlen(suffix) && !strcmp(name + rest, suffix) ? rest : length;
-}
 
 static struct stamp stamp_of(int fd)
 {
@@ -125,19 +117,19 @@ static uint64_t key_of(const struct identity *identity, const char *path)
 	return hash_mix(hash_mix(hash, identity->device), identity->inode);
 }
 
-static struct binary *add_binary(struct binaries *binaries, const struct identity *identity,
-				 enum module_kind kind, const char *path)
+static struct image *add_image(struct images *images, const struct identity *identity,
+			       enum module_kind kind, const char *path)
 {
-	struct binary *binary = xcalloc(1, sizeof(*binary));
+	struct image *image = xcalloc(1, sizeof(*image));
 
-	binary->key = key_of(identity, path);
-	binary->identity = *identity;
-	binary->module = module_new(kind, path, build_id_text(&identity->build_id));
-	binary->fd = -1;
-	binary->next = binaries->all;
-	binaries->all = binary;
-	map_put(&binaries->by_identity, binary->key, binary);
-	return binary;
+	image->key = key_of(identity, path);
+	image->identity = *identity;
+	image->module = module_new(kind, path, build_id_text(&identity->build_id));
+	image->fd = -1;
+	image->next = images->all;
+	images->all = image;
+	map_put(&images->by_identity, image->key, image);
+	return image;
 }
 
 static struct build_id build_id_of(int fd)
@@ -147,49 +139,48 @@ static struct build_id build_id_of(int fd)
 	return elf ? elf_file_build_id(elf) : (struct build_id){0};
 }
 
-/* Whether BINARY, which has the same identity, can stand for the file at FD too. */
-static bool can_reuse(const struct binary *binary, int fd)
+/* Whether IMAGE, which has the same identity, can stand for the file at FD too. */
+static bool can_reuse(const struct image *image, int fd)
 {
 	if (fd < 0)
-		return binary->identity.build_id.size || !binary->found;
-	return !binary->unreadable &&
-	       (binary->identity.build_id.size || is_unchanged(&binary->stamp, fd));
+		return image->identity.build_id.size || !image->found;
+	return !image->unreadable &&
+	       (image->identity.build_id.size || is_unchanged(&image->stamp, fd));
 }
 
-struct binary *binaries_get(struct binaries *binaries, const struct tracking *mapping,
-			    const struct root *root)
+struct image *images_get(struct images *images, const struct tracking *mapping,
+			 const struct root *root)
 {
 	const struct mapped_at at = {mapping->tid, mapping->start, mapping->start + mapping->length,
 				     root};
-	auto_free char *path = xstrndup(mapping->name, path_length(mapping->name));
+	auto_free char *path = xstrndup(mapping->name, mapped_path_length(mapping->name));
 	struct identity identity = {{0}, mapping->device, mapping->inode, mapping->time};
 
-	if (mapping->build_id_size <= sizeof(identity.build_id.bytes)) {
+	if (mapping->build_id_size <= sizeof(mapping->build_id)) {
 		identity.build_id.size = mapping->build_id_size;
 		memcpy(identity.build_id.bytes, mapping->build_id, mapping->build_id_size);
 	}
 
-	struct binary *binary = map_get(&binaries->by_identity, key_of(&identity, path));
+	struct image *image = map_get(&images->by_identity, key_of(&identity, path));
 
-	if (binary && binary->fd >= 0 && !binary->unreadable &&
-	    is_unchanged(&binary->stamp, binary->fd))
-		return binary_share(binary);
+	if (image && image->fd >= 0 && !image->unreadable && is_unchanged(&image->stamp, image->fd))
+		return image_share(image);
 
 	auto_close int fd = find_file(&identity, path, &at);
 
 	if (!identity.build_id.size)
 		identity.build_id = build_id_of(fd);
-	binary = map_get(&binaries->by_identity, key_of(&identity, path));
-	if (!binary || !can_reuse(binary, fd))
-		binary = add_binary(binaries, &identity, MODULE_FILE, path);
+	image = map_get(&images->by_identity, key_of(&identity, path));
+	if (!image || !can_reuse(image, fd))
+		image = add_image(images, &identity, MODULE_FILE, path);
 	if (fd >= 0) {
-		binary->found = true;
-		binary->stamp = stamp_of(fd);
-		descriptor_close(&binary->fd);
+		image->found = true;
+		image->stamp = stamp_of(fd);
+		descriptor_close(&image->fd);
 		if (descriptor_claim(fd))
-			binary->fd = take_fd(&fd);
+			image->fd = take_fd(&fd);
 	}
-	return binary_share(binary);
+	return image_share(image);
 }
 
 /* Every native process has the same vdso as perfgate. */
@@ -207,122 +198,121 @@ static int open_own_vdso(void)
 	return write(fd, image, size) == (ssize_t)size ? take_fd(&fd) : -1;
 }
 
-struct binary *binaries_get_vdso(struct binaries *binaries)
+struct image *images_get_vdso(struct images *images)
 {
-	if (!binaries->vdso) {
+	if (!images->vdso) {
 		auto_close int fd = open_own_vdso();
 		const struct identity identity = {.build_id = build_id_of(fd)};
 
-		binaries->vdso =
-			binary_share(add_binary(binaries, &identity, MODULE_VDSO, "[vdso]"));
+		images->vdso = image_share(add_image(images, &identity, MODULE_VDSO, "[vdso]"));
 	}
-	return binary_share(binaries->vdso);
+	return image_share(images->vdso);
 }
 
-struct binary *binary_share(struct binary *binary)
+struct image *image_share(struct image *image)
 {
-	if (binary) {
-		binary->references++;
-		binary->seconds_unmapped = 0;
+	if (image) {
+		image->references++;
+		image->seconds_unmapped = 0;
 	}
-	return binary;
+	return image;
 }
 
-void binary_release(struct binary *binary)
+void image_release(struct image *image)
 {
-	if (binary)
-		binary->references--;
+	if (image)
+		image->references--;
 }
 
-bool binary_was_found(const struct binary *binary)
+bool image_was_found(const struct image *image)
 {
-	return binary->found;
+	return image->found;
 }
 
-static int reopen(const struct binary *binary, const struct mapped_at *at)
+static int reopen(const struct image *image, const struct mapped_at *at)
 {
-	if (binary->module->kind == MODULE_VDSO)
+	if (image->module->kind == MODULE_VDSO)
 		return open_own_vdso();
 
-	auto_close int fd = find_file(&binary->identity, binary->module->path, at);
+	auto_close int fd = find_file(&image->identity, image->module->path, at);
 
-	if (fd >= 0 && binary->found && !binary->identity.build_id.size &&
-	    !is_unchanged(&binary->stamp, fd))
+	if (fd >= 0 && image->found && !image->identity.build_id.size &&
+	    !is_unchanged(&image->stamp, fd))
 		return -1;
 	return take_fd(&fd);
 }
 
-static void load(struct binary *binary, const struct mapped_at *at)
+static void load(struct image *image, const struct mapped_at *at)
 {
-	const bool held = binary->fd >= 0 && is_unchanged(&binary->stamp, binary->fd);
-	auto_close int reopened = held ? -1 : reopen(binary, at);
-	const int fd = held ? binary->fd : reopened;
-	const struct stamp stamp = held ? binary->stamp : stamp_of(fd);
+	const bool held = image->fd >= 0 && is_unchanged(&image->stamp, image->fd);
+	auto_close int reopened = held ? -1 : reopen(image, at);
+	const int fd = held ? image->fd : reopened;
+	const struct stamp stamp = held ? image->stamp : stamp_of(fd);
 
-	binary->code = code_read(fd, binary->module->path, at->root);
+	image->code = code_read(fd, image->module->path, root_descriptor(at->root));
 	/* What was read while the file was being written may be a mix of two builds. */
-	if (binary->code && !is_unchanged(&stamp, fd))
-		code_free(take(binary->code));
-	binary->unreadable = !binary->code;
+	if (image->code && !is_unchanged(&stamp, fd))
+		code_free(take(image->code));
+	image->unreadable = !image->code;
 }
 
-struct site *binary_site(struct binary *binary, uint64_t offset, const struct mapped_at *at)
+struct site *image_site(struct image *image, uint64_t offset, const struct mapped_at *at)
 {
-	struct site *site = map_get(&binary->sites, offset);
+	struct site *site = map_get(&image->sites, offset);
 
 	if (site)
 		return site;
-	if (!binary->code && !binary->unreadable)
-		load(binary, at);
-	binary->seconds_unread = 0;
-	site = code_site(binary->code, binary->module, offset);
-	map_put(&binary->sites, offset, site);
+	if (!image->code && !image->unreadable)
+		load(image, at);
+	image->seconds_unread = 0;
+	site = code_site(image->code, image->module, offset);
+	map_put(&image->sites, offset, site);
 	return site;
 }
 
-static void free_binary(struct binaries *binaries, struct binary *binary)
+static void free_image(struct images *images, struct image *image)
 {
-	if (map_get(&binaries->by_identity, binary->key) == binary)
-		map_remove(&binaries->by_identity, binary->key);
-	sites_free(&binary->sites);
-	code_free(binary->code);
-	descriptor_close(&binary->fd);
-	module_release(binary->module);
-	free(binary);
+	if (map_get(&images->by_identity, image->key) == image)
+		map_remove(&images->by_identity, image->key);
+	sites_free(&image->sites);
+	code_free(image->code);
+	descriptor_close(&image->fd);
+	module_release(image->module);
+	free(image);
 }
 
-bool binaries_trim(struct binaries *binaries)
+bool images_trim(struct images *images)
 {
 	bool freed_sites = false;
 	size_t unmapped = 0;
 
-	for (struct binary **link = &binaries->all, *binary; (binary = *link);) {
-		if (!binary->references) {
+	for (struct image **link = &images->all, *image; (image = *link);) {
+		if (!image->references) {
 			/* An open file would keep its file system from being unmounted. */
-			descriptor_close(&binary->fd);
-			if (!binary->sites.count || ++unmapped > MAX_UNMAPPED ||
-			    ++binary->seconds_unmapped > SECONDS_KEPT_UNMAPPED) {
-				*link = binary->next;
-				free_binary(binaries, binary);
+			descriptor_close(&image->fd);
+			if (!image->sites.count || ++unmapped > MAX_UNMAPPED ||
+			    ++image->seconds_unmapped > SECONDS_KEPT_UNMAPPED) {
+				*link = image->next;
+				free_image(images, image);
 				continue;
 			}
 		}
-		if (binary->code && ++binary->seconds_unread > SECONDS_KEPT_LOADED &&
-		    binary->fd >= 0 && is_unchanged(&binary->stamp, binary->fd))
-			code_free(take(binary->code));
-		freed_sites |= sites_trim(&binary->sites);
-		link = &binary->next;
+		if (image->code && ++image->seconds_unread > SECONDS_KEPT_LOADED &&
+		    image->fd >= 0 && is_unchanged(&image->stamp, image->fd))
+			code_free(take(image->code));
+		freed_sites |= sites_trim(&image->sites);
+		link = &image->next;
 	}
 	return freed_sites;
 }
 
-void binaries_free(struct binaries *binaries)
+void images_free(struct images *images)
 {
-	while (binaries->all) {
-		struct binary *binary = binaries->all;
+	while (images->all) {
+		struct image *image = images->all;
 
-		binaries->all = binary->next;
-		free_binary(binaries, binary);
+		images->all = image->next;
+		free_image(images, image);
 	}
-	map_free(&binaries->by_identity);
+	map_free(&images->by_identity);
 }

@@ -3,8 +3,8 @@
 #include <libgen.h>
 #include <string.h>
 
-#include "probe/arch.h"
 #include "base/untrusted.h"
+#include "probe/arch.h"
 #include "probe/files.h"
 #include "probe/process.h"
 

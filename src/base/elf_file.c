@@ -1,4 +1,4 @@
-#include "symbol/elf_file.h"
+#include "base/elf_file.h"
 
 #include <pthread.h>
 #include <string.h>
@@ -58,6 +58,9 @@ const char *elf_file_section_name(Elf *elf, const GElf_Shdr *header)
 
 Elf_Scn *elf_file_section(Elf *elf, const char *name, GElf_Shdr *header)
 {
+	GElf_Shdr ignored;
+
+	header = header ?: &ignored;
 	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));)
 		if (gelf_getshdr(section, header) && header->sh_type != SHT_NOBITS &&
 		    !strcmp(elf_file_section_name(elf, header), name))
@@ -67,17 +70,21 @@ Elf_Scn *elf_file_section(Elf *elf, const char *name, GElf_Shdr *header)
 
 Elf_Scn *elf_file_section_of_type(Elf *elf, GElf_Word type, GElf_Shdr *header)
 {
+	GElf_Shdr ignored;
+
+	header = header ?: &ignored;
 	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));)
 		if (gelf_getshdr(section, header) && header->sh_type == type)
 			return section;
 	return NULL;
 }
 
-Elf_Data *elf_file_data(Elf_Scn *section)
+Elf_Data *elf_file_data_within(Elf_Scn *section, uint64_t limit)
 {
 	GElf_Shdr header;
 
-	if (!section || !gelf_getshdr(section, &header) || header.sh_size > ELF_MAX_TABLE_BYTES)
+	if (!section || !gelf_getshdr(section, &header) || header.sh_size > limit ||
+	    header.sh_flags & SHF_COMPRESSED)
 		return NULL;
 
 	Elf_Data *data = elf_getdata(section, NULL);

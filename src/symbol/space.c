@@ -1,0 +1,205 @@
+#include "symbol/space.h"
+
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/proc_maps.h"
+#include "symbol/arch.h"
+#include "symbol/prefix.h"
+
+#define FIRST_SEARCH_PAUSE_NS (10 * NS_PER_MS)
+#define LAST_SEARCH_PAUSE_NS (30 * NS_PER_S)
+
+static void learn_root(struct space *space, uint32_t tid)
+{
+	struct root *root;
+
+	space->root_known = true;
+	if (root_of_thread(&space->context->roots, tid, &root)) {
+		root_release(space->root);
+		space->root = root;
+	}
+}
+
+static struct jit_process as_jit_process(struct space *space)
+{
+	return (struct jit_process){space->pid, space_is_running(space), space->root,
+				    &space->identity};
+}
+
+void space_hold_jit_map(struct space *space)
+{
+	const struct jit_process process = as_jit_process(space);
+
+	if (!space->jit)
+		space->jit = jit_new();
+	jit_hold(space->jit, &process);
+}
+
+static bool is_anonymous(const char *name)
+{
+	return !*name ||
+	       starts_with(name, "//anon", "[anon", "/dev/zero", "/anon_hugepage", "/SYSV");
+}
+
+static void identify_code(struct space *space, const struct tracking *record,
+			  struct mapping *mapping)
+{
+	const char *name = record->name;
+
+	if (is_anonymous(name) || starts_with(name, "[heap]", "[stack"))
+		return;
+	if (!strcmp(name, "[vdso]") && arch_is_native_vdso(record->start)) {
+		mapping->image = images_get_vdso(&space->context->images);
+		mapping->offset = 0;
+	} else if (name[0] == '[') {
+		mapping->name = xstrdup(name);
+	} else {
+		mapping->image = images_get(&space->context->images, record, space->root);
+		/* Some runtimes generate code in a memory file, to map it twice. */
+		if (starts_with(name, "/memfd:") && !record->build_id_size &&
+		    !image_was_found(mapping->image))
+			image_release(take(mapping->image));
+	}
+}
+
+static void add_mapping(struct space *space, const struct tracking *record, bool scanned)
+{
+	struct mapping mapping = {
+		.start = record->start,
+		.end = record->start + record->length,
+		.offset = record->file_offset,
+		.time = record->time,
+		.scanned = scanned,
+	};
+
+	if (mapping.end <= mapping.start || !record->name)
+		return;
+	if (space->context->data_mappings) {
+		struct mapping data = mapping;
+
+		data.name = is_anonymous(record->name)
+				    ? xstrdup("[anon]")
+				    : xstrndup(record->name, mapped_path_length(record->name));
+		mappings_add(&space->data, &data, space->context->lost_at);
+	}
+	if (!record->executable)
+		return;
+	if (!space->root_known)
+		learn_root(space, record->tid);
+	identify_code(space, record, &mapping);
+	if (!mapping.image && !mapping.name)
+		space_hold_jit_map(space);
+	if (mappings_add(&space->code, &mapping, space->context->lost_at))
+		space->version = next_uid();
+}
+
+void space_add_mapping(struct space *space, const struct tracking *record)
+{
+	add_mapping(space, record, false);
+}
+
+void space_scan(struct space *space)
+{
+	const size_t count_before = space_sightings(space);
+	struct proc_maps maps;
+	struct tracking record;
+
+	if (!space_is_running(space))
+		return;
+	/* Taken first, so that a change during the scan has the later time and wins. */
+	space->scanned_at = now_ns();
+	if (proc_maps_open(&maps, space->pid)) {
+		space->thread_left = true;
+		return;
+	}
+	learn_root(space, maps.tid);
+	proc_read_identity(space->pid, &space->identity);
+	while (proc_maps_next(&maps, &record)) {
+		record.time = space->scanned_at;
+		add_mapping(space, &record, true);
+	}
+	proc_maps_close(&maps);
+	space->complete = true;
+	space->scanned_count = space_sightings(space) - count_before;
+	/* A process that exits meanwhile cuts the list short. */
+	if (count_before && !space->superseded_at && !proc_maps_open(&maps, space->pid)) {
+		proc_maps_close(&maps);
+		space->superseded_at = space->scanned_at;
+	}
+}
+
+/* Scans for an address that no record explains. Most are debris from a broken chain. */
+static const struct mapping *find_or_scan(struct space *space, const struct mappings *mappings,
+					  uint64_t address, uint64_t time,
+					  struct validity *validity)
+{
+	const uint64_t next_search = space->scanned_at + space->search_pause;
+	const struct mapping *mapping =
+		mappings_find(mappings, address, time, space->context->lost_at, validity);
+
+	if (mapping || !space_is_running(space))
+		return mapping;
+	if (time <= next_search) {
+		validity_narrow(validity, 0, next_search + 1);
+		return NULL;
+	}
+	space_scan(space);
+	mapping = mappings_find(mappings, address, time, space->context->lost_at, validity);
+	if (mapping)
+		space->search_pause = 0;
+	else if (space->search_pause < LAST_SEARCH_PAUSE_NS)
+		space->search_pause = 2 * space->search_pause + FIRST_SEARCH_PAUSE_NS;
+	validity_narrow(validity, 0, space->scanned_at);
+	return mapping;
+}
+
+struct site *space_site(struct space *space, uint64_t address, uint64_t time,
+			struct validity *validity, const char **name)
+{
+	const struct mapping *mapping = find_or_scan(space, &space->code, address, time, validity);
+
+	*name = mapping ? mapping->name : NULL;
+	if (!mapping || mapping->name)
+		return NULL;
+	if (mapping->image) {
+		const struct mapped_at at = {space->pid, mapping->start, mapping->end, space->root};
+
+		return image_site(mapping->image, address - mapping->start + mapping->offset, &at);
+	}
+
+	const struct jit_process process = as_jit_process(space);
+
+	if (!space->jit)
+		space->jit = jit_new();
+	return jit_site(space->jit, &process, address, time, validity);
+}
+
+static bool is_named(const struct mapping *mapping, const char *name)
+{
+	return mapping && !strcmp(mapping->name, name);
+}
+
+const char *space_data_name(struct space *space, uint64_t address, uint64_t time)
+{
+	struct sightings around = mappings_around(&space->data, address, time);
+	struct validity validity = {0};
+
+	/* The fault that grows a stack comes before the record of it. */
+	if (!around.before && is_named(around.after, "[stack]"))
+		return "[stack]";
+	/* Newer kernels report a heap as anonymous until it first grows. */
+	if (is_named(around.before, "[anon]") && !around.before->scanned) {
+		if (!around.after && !space->heap_sought && space->scanned_at < time) {
+			space->heap_sought = true;
+			space_scan(space);
+			around = mappings_around(&space->data, address, time);
+		}
+		if (is_named(around.after, "[heap]"))
+			return "[heap]";
+	}
+
+	const struct mapping *mapping = find_or_scan(space, &space->data, address, time, &validity);
+
+	return mapping ? mapping->name : "[unknown]";
+}
