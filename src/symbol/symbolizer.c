@@ -4,11 +4,13 @@
 #include "base/memory.h"
 #include "symbol/resolver.h"
 #include "symbol/stack_table.h"
+#include "symbol/startup.h"
 #include "symbol/unwind.h"
 
 struct symbolizer {
 	struct resolver resolver;
 	struct stack_table stacks;
+	struct startups startups;
 	struct trace trace;
 };
 
@@ -25,6 +27,7 @@ void symbolizer_free(struct symbolizer *symbolizer)
 	if (!symbolizer)
 		return;
 	stack_table_free(&symbolizer->stacks);
+	startups_free(&symbolizer->startups);
 	resolver_free(&symbolizer->resolver);
 	free(symbolizer);
 }
@@ -43,6 +46,7 @@ struct stack *symbolizer_stack(struct symbolizer *symbolizer, const struct raw_s
 {
 	unwind_kernel(&symbolizer->resolver, raw, &symbolizer->trace);
 	unwind_user(&symbolizer->resolver, raw, &symbolizer->trace);
+	startups_apply(&symbolizer->startups, &symbolizer->trace);
 	return stack_table_intern(&symbolizer->stacks, &symbolizer->trace);
 }
 

@@ -39,6 +39,7 @@ void unwind_kernel(struct resolver *resolver, const struct raw_stack *raw, struc
 
 	trace->count = 0;
 	trace->cut = false;
+	trace->ends_in_chain = false;
 	for (size_t i = 0; i < raw->kernel_count; i++) {
 		const struct site *site =
 			resolve(resolver, NULL, raw->kernel[i] - !exact, raw->time);
@@ -170,6 +171,7 @@ static void add_chain(const struct walk *walk, size_t first, size_t next)
 	const struct raw_stack *raw = walk->raw;
 	struct hijacks hijacks = hijacks_of(raw);
 
+	walk->trace->ends_in_chain = true;
 	for (size_t i = 1; i < raw->user_count; i++) {
 		uint64_t address = raw->user[i];
 		const bool hijacked = is_hijacked(&hijacks, address);
@@ -290,6 +292,7 @@ static bool walk_memory(const struct walk *walk, uint64_t ip)
 
 	memcpy(registers, raw->registers, sizeof(registers));
 	registers[REGISTER_IP] = ip;
+	walk->trace->ends_in_chain = false;
 	if (!add_site(walk->trace, site))
 		return false;
 

@@ -13,6 +13,7 @@
 struct trace {
 	size_t count;
 	bool cut;
+	bool ends_in_chain; /* its outermost frames are from the kernel's walk of frame pointers */
 	const struct site *sites[MAX_STACK_DEPTH]; /* innermost first */
 };
 

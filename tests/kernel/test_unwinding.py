@@ -1,14 +1,30 @@
 """Stacks reach their root through code without frame pointers, the kernel's tricks and JIT code."""
 
+import os
 import re
 import shutil
+import subprocess
+import tempfile
 from pathlib import Path
 
-from support import IN_GUEST, also_in_guests, needs
+from support import IN_GUEST, also_in_guests, needs, workload_path
 
 from .stacks import SOURCES, StackCase, cut_share, query
 
 RATE = ("-F", 200) if IN_GUEST else ()
+
+
+def vdso_exports():
+    """{name: its range of offsets}, from this process's own copy."""
+    found = re.search(r"^(\w+)-(\w+) .*\[vdso\]$", Path("/proc/self/maps").read_text(), re.M)
+    start, end = (int(number, 16) for number in found.groups())
+    with open("/proc/self/mem", "rb", buffering=0) as memory:
+        image = os.pread(memory.fileno(), end - start, start)
+    with tempfile.NamedTemporaryFile(buffering=0) as file:
+        file.write(image)
+        listing = subprocess.check_output(["nm", "-DS", file.name], text=True)
+    return {name: range(int(at, 16), int(at, 16) + int(size, 16))
+            for at, size, name in re.findall(r"^(\w+) (\w+) [TW] (\w+)", listing, re.M)}
 
 
 @needs("uprobes")
@@ -42,6 +58,20 @@ class Shapes(StackCase):
         self.assertWhole(capture, "through_vdso")
         self.assertTrue(query(capture, "SELECT 1 FROM stack_frames WHERE mapping = '[vdso]'"))
 
+    @needs("program:nm")
+    def test_the_vdsos_exports_name_only_their_own_bytes(self):
+        exports = vdso_exports()
+        frames = query(self.profile("vdso"), """
+            SELECT DISTINCT function, address FROM stack_frames WHERE mapping = '[vdso]'""")
+        self.assertTrue(exports and frames)
+        for name, offset in frames:
+            holders = [export for export, code in exports.items() if offset in code]
+            if holders:
+                self.assertIn(name, holders)
+            else:
+                self.assertRegex(name, r"^\[vdso\]\+0x")
+                self.assertLessEqual(int(name.partition("+")[2], 16), offset)
+
     @also_in_guests
     def test_a_return_probe_hides_no_caller_in_either_mode(self):
         for mode in "auto", "fp":
@@ -60,6 +90,29 @@ class Shapes(StackCase):
         self.assertWhole(capture, "leaf")
         depths = {stack.count("descend") for stack in capture.folded().under("leaf", "main").stacks}
         self.assertEqual(depths, {64})
+
+    def test_stacks_within_and_beyond_the_copy_share_their_root(self):
+        for thread in (), ("thread",):
+            with self.subTest(thread):
+                workload = self.workload("stack_shapes_fp", "uneven", 40, *thread)
+                recording = self.record("-p", workload.pid, "--during", "func:request")
+                profile = self.finish(workload, recording).folded().sampled().under("serve", "leaf")
+                self.assertBetween(profile.share("descend"), 10, 90, profile)
+                roots = {stack[:stack.index("serve")] for stack in profile.stacks}
+                self.assertEqual(len(roots), 1, roots)
+
+    def test_a_root_is_shared_by_a_programs_runs_and_by_no_other_program(self):
+        one, other = (shutil.copy(workload_path("stack_shapes_fp"), self.scratch / name)
+                      for name in ("one", "other"))
+        capture = self.record("--on", f"uprobe:{one}:request", "--on", f"uprobe:{other}:request",
+                              "--for", "1s", "--", "sh", "-c",
+                              f"{one} plain 40; {one} deep 40; {other} deep 40").finish()
+        deep = capture.folded().sampled().under("main", "descend", "leaf")
+        self.assertEqual(deep.under("one").share("_start"), 100, deep)
+        self.assertTrue(deep.weight("other"), deep)
+        self.assertEqual(query(capture, """
+            SELECT stack FROM stack_frames WHERE mapping IN (?, ?)
+            GROUP BY stack HAVING count(DISTINCT mapping) > 1""", str(one), str(other)), [])
 
     def test_frame_pointer_stacks_admit_that_they_are_cut(self):
         self.assertGreater(cut_share(self.profile("plain", "--stacks", "fp")), 90)

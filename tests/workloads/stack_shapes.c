@@ -1,8 +1,9 @@
 /* Build flags: -fomit-frame-pointer */
 /*
- * Stacks that are hard to unwind. stack_shapes SHAPE MILLISECONDS spends that long under
+ * Stacks that are hard to unwind. stack_shapes SHAPE MILLISECONDS [thread] spends that long under
  * request(). stack_shapes_fp is the same program with frame pointers.
  */
+#include <pthread.h>
 #include <signal.h>
 #include <string.h>
 
@@ -78,6 +79,8 @@ PROBED static void request(const char *shape, long ns)
 		descend(64, ns);
 	else
 		leaf(ns);
+	if (!strcmp(shape, "uneven"))
+		descend(64, ns);
 }
 
 PROBED static void serve(const char *shape, long ns)
@@ -85,10 +88,21 @@ PROBED static void serve(const char *shape, long ns)
 	request(shape, ns);
 }
 
+static void *serve_in_thread(void *argv)
+{
+	serve(((char **)argv)[1], number_argument(3, argv, 2, 0) * MS);
+	return NULL;
+}
+
 int main(int argc, char **argv)
 {
-	require(argc == 3, "arguments");
+	pthread_t thread;
+
+	require(argc == 3 || argc == 4, "arguments");
 	wait_for_go();
-	serve(argv[1], number_argument(argc, argv, 2, 0) * MS);
+	if (argc == 3)
+		serve(argv[1], number_argument(argc, argv, 2, 0) * MS);
+	else if (!pthread_create(&thread, NULL, serve_in_thread, argv))
+		pthread_join(thread, NULL);
 	return 0;
 }
