@@ -88,6 +88,17 @@ class Redis(TestCase):
         self.window_of("EVAL", "evalGenericCommand", capture)
         self.assertLess(capture.json()["windows"]["seen"], 5)
 
+    def test_a_transaction_is_one_window(self):
+        recording = self.record_calls()
+        client = self.start("redis-cli", "-s", self.server.socket)
+        client.send("MULTI\nDEBUG SLEEP 0.02\nDEBUG SLEEP 0.02\nEXEC")
+        client.close_stdin()
+        client.wait()
+        profile = recording.stop().folded()
+        self.assertEqual(len(recording.capture.kept()), 1)
+        self.assertGreater(profile.weight("execCommand", "debugCommand", "[blocked]"), 39 * MS,
+                           profile)
+
 
 @needs("program:/usr/lib/postgresql/15/bin/postgres")
 class Postgres(TestCase):
@@ -130,3 +141,17 @@ class Postgres(TestCase):
                 self.assertGreater(profile.share("PostgresMain", *frames), 60, profile)
         self.assertEqual(windows["select pg_sleep(30);"]["end"], "abandoned")
         self.assertIn("select pg_sleep(30)", capture.report())
+
+    def test_prepared_statements_fire_only_the_execute_probes(self):
+        server = self.postgres()
+        script = self.scratch / "script.sql"
+        script.write_text("select pg_sleep(0.01)")
+        simple, executed = (
+            self.record("-p", server.pid, "--on", f"usdt:postgresql:{stem}__start",
+                        "--off", f"usdt:postgresql:{stem}__done", "--slower-than", "9ms")
+            for stem in ("query", "query__execute"))
+        server.pgbench("-n", "-M", "prepared", "-t", 5, "-f", script).wait()
+        self.assertEqual(simple.stop().folded().weight("pg_sleep"), 0)
+        capture = executed.stop()
+        self.assertEqual([window["end"] for window in capture.kept()], ["close"] * 5)
+        self.assertGreater(capture.folded().weight("pg_sleep", "[blocked]"), 45 * MS)
