@@ -36,8 +36,7 @@ static long try_lock(__u32 attempt, __u32 *key)
 /* Gives up rather than hang: the holder may be the code that this interrupted. */
 __noinline int pg_lock_switch(__u32 key)
 {
-	/* Without requests there is no map, and Linux 6.1 checks even a function that is never
-	 * called. */
+	/* Without requests there is no map, and Linux 6.1 checks even uncalled functions. */
 	if (!config.takes_requests)
 		return 0;
 
@@ -106,8 +105,7 @@ static __noinline int serve_switch(void *ctx, struct pg_cpu *cpu, struct perfgat
 	return 0;
 }
 
-/* Fills in HIT, and returns whether the request counts. Not inlined, to spare the caller's stack.
- */
+/* Fills in HIT, and returns whether the request counts. Not inlined, to spare the stack. */
 static __noinline bool accept_thread(struct hit *hit, struct perfgate_mailbox *mailbox,
 				     const struct perfgate_request *request)
 {

@@ -247,7 +247,7 @@ static void follow_in(struct attachments *attachments, struct probed_file *file,
 	} else if (change->kind == TRACKING_MMAP) {
 		reconsider(attachments, file, pid, change->time);
 	} else if (change->kind == TRACKING_EXIT && map_get(&file->processes, pid) &&
-		   change->tid == change->pid && process_thread_count(pid) <= 1) {
+		   change->tid == change->pid && process_status_of(pid).threads <= 1) {
 		release_process(file, pid);
 	}
 }

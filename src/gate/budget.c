@@ -10,8 +10,7 @@
 
 struct spending spending_of(const struct pg_counts *counts, struct costs costs, bool user_probes)
 {
-	/* Our own program takes up to half as long as a uprobe's trap; a kernel probe has no trap.
-	 */
+	/* Our program takes up to half as long as a uprobe's trap; a kernel probe has none. */
 	const uint64_t hit_ns = costs.trap_ns / 2 + (user_probes ? costs.trap_ns : 0);
 
 	return (struct spending){

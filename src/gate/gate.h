@@ -37,8 +37,7 @@ struct gate_totals {
 	uint64_t matches[PG_MAX_TRIGGERS];
 };
 
-/* GATE is zeroed. Everything is in place afterwards, but unarmed. On failure, too, the caller
- * closes it. */
+/* Leaves the zeroed GATE in place, but unarmed. On failure, too, the caller closes it. */
 int gate_open(struct gate *gate, const struct gate_options *options, struct error *error);
 void gate_close(struct gate *gate);
 

@@ -139,8 +139,10 @@ static int add_lane(struct lanes *lanes, const struct lanes_spec *spec, int cpu,
 	for (int i = 0; i < LANE_CHANNELS; i++)
 		lane.channels[i].fd = -1;
 
-	const int status = open_channels(&lane, spec, size, error) ?: open_set(&lane, spec, error) ?: open_counters(&lane, spec, error);
+	int status = open_channels(&lane, spec, size, error);
 
+	status = status ?: open_set(&lane, spec, error);
+	status = status ?: open_counters(&lane, spec, error);
 	if (status) {
 		close_lane(&lane, spec->object);
 		return status;

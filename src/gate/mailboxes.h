@@ -20,8 +20,7 @@ struct mailboxes {
 	bool listening;
 };
 
-/* MAILBOXES is zeroed. Gives the maps to USER, which is not loaded yet. The caller always closes.
- */
+/* MAILBOXES is zeroed, and always needs closing. USER gets the maps, before it is loaded. */
 int mailboxes_open(struct mailboxes *mailboxes, const struct object *object,
 		   struct bpf_object *user, struct error *error);
 void mailboxes_close(struct mailboxes *mailboxes);

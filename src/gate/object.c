@@ -43,8 +43,9 @@ static int select_programs(struct object *object, const struct settings *setting
 	struct pg_bpf *bpf = object->bpf;
 	struct bpf_program *program;
 
-	bpf_object__for_each_program(program, bpf->obj) bpf_program__set_autoload(
-		program, bpf_program__expected_attach_type(program) == BPF_TRACE_RAW_TP);
+	bpf_object__for_each_program(program, bpf->obj)
+		bpf_program__set_autoload(program, bpf_program__expected_attach_type(program) ==
+							   BPF_TRACE_RAW_TP);
 	bpf_program__set_autoload(bpf->progs.pg_prepare, true);
 	bpf_program__set_autoload(bpf->progs.pg_filter, true);
 	bpf_program__set_autoload(bpf->progs.pg_sweep, true);
@@ -205,8 +206,7 @@ static int attach_hooks(struct object *object, struct error *error)
 {
 	struct bpf_program *program;
 
-	bpf_object__for_each_program(program, object->bpf->obj)
-	{
+	bpf_object__for_each_program(program, object->bpf->obj) {
 		if (!bpf_program__autoload(program) ||
 		    bpf_program__expected_attach_type(program) != BPF_TRACE_RAW_TP)
 			continue;
@@ -244,7 +244,8 @@ int object_open(struct object *object, const struct settings *settings, const st
 	/* The programs and maps keep their types. */
 	close(btf__fd(bpf_object__btf(object->bpf->obj)));
 	btf__set_fd(bpf_object__btf(object->bpf->obj), -1);
-	return map_state(object, error) ?: prepare(object, cgroup_fd, error) ?: attach_hooks(object, error);
+	status = map_state(object, error) ?: prepare(object, cgroup_fd, error);
+	return status ?: attach_hooks(object, error);
 }
 
 void object_close(struct object *object)
@@ -289,8 +290,7 @@ uint64_t object_missed(const struct object *object)
 	struct bpf_program *program;
 	uint64_t missed = 0;
 
-	bpf_object__for_each_program(program, object->bpf->obj)
-	{
+	bpf_object__for_each_program(program, object->bpf->obj) {
 		struct bpf_prog_info info = {0};
 		uint32_t size = sizeof(info);
 

@@ -4,19 +4,15 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
+#include "gate/processes.h"
 #include "rule/rule.h"
-
-struct pid_list {
-	VEC(pid_t) pids;
-};
 
 struct target {
 	enum target_kind kind;
 	struct pid_list roots;
 	char *cgroup_path;
 	int cgroup_fd;	/* or -1 */
-	int members_fd; /* the BPF map of a tree's processes once it is filled, else -1; not owned
-			 */
+	int members_fd; /* the BPF map of a tree's processes, once filled, or -1; not owned */
 	char *description;
 };
 
@@ -30,14 +26,7 @@ int target_fill(struct target *target, int members_fd, struct error *error);
 
 /* The processes now, the roots first. */
 void target_list(const struct target *target, struct pid_list *list);
-void pid_list_free(struct pid_list *list);
 
 /* Whether a process that the target's tracking events have reported belongs to it. */
 bool target_has(const struct target *target, pid_t pid);
 bool target_is_gone(const struct target *target);
-bool process_is_alive(pid_t pid);
-/* 0 once it has been reaped. */
-long process_thread_count(pid_t pid);
-
-/* Fails when /proc does not show this process's own pid namespace. */
-int pid_namespace_check(bool *is_nested, struct error *error);

@@ -86,8 +86,7 @@ static int vet_programs(struct user_object *user, struct notifier *notifier, str
 {
 	struct bpf_program *program;
 
-	bpf_object__for_each_program(program, user->bpf)
-	{
+	bpf_object__for_each_program(program, user->bpf) {
 		struct user_program entry = {.program = program};
 
 		if (!bpf_program__autoload(program))

@@ -28,8 +28,7 @@ struct channel {
 	struct ring ring;
 };
 
-/* -ENOBUFS means that the ring is more than may be locked. On failure, too, the caller closes it.
- */
+/* -ENOBUFS: the ring is more than may be locked. On failure, too, the caller closes it. */
 int channel_open(const struct channel_spec *spec, int cpu, struct channel *channel,
 		 struct error *error);
 void channel_close(struct channel *channel);

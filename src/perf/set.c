@@ -182,8 +182,7 @@ int counter_open(const struct event *event, int cpu, struct error *error)
 {
 	struct perf_event_attr attr = attr_of(event, cpu);
 
-	/* A multiplexed counter could not be exact; a pinned one that finds no room reads as EOF.
-	 */
+	/* A multiplexed counter is not exact; a pinned one that finds no room reads as EOF. */
 	attr.pinned = 1;
 
 	auto_close int fd = perf_open(attr, perf_on_cpu(cpu, -1), event->name, error);

@@ -59,8 +59,7 @@ int recorder_open(const struct recorder_options *options, struct recorder **out,
 		  struct error *error);
 /* Creates the capture, which must not exist, and arms the triggers. */
 int recorder_start(struct recorder *recorder, const char *capture, struct error *error);
-/* Goes on in a new capture and finishes the old one. No window is lost; on failure nothing changes.
- */
+/* Goes on in a new capture and finishes the old. No window is lost; a failure changes nothing. */
 int recorder_rotate(struct recorder *recorder, const char *capture, struct error *error);
 /* Returns once every window that has ended is committed. */
 void recorder_flush(struct recorder *recorder);

@@ -3,7 +3,8 @@
 #include <string.h>
 #include <sys/eventfd.h>
 
-#include "recorder/decode.h"
+#include "recorder/rings.h"
+#include "recorder/sweep.h"
 
 #define TICKS_PER_COMMIT 6
 /* With nothing new, a commit only extends the capture's length. */
@@ -14,44 +15,6 @@ static struct session *session_of(struct loop_client *client)
 	return container_of(client, struct session, client);
 }
 
-static void count_tracking_loss(struct session *session)
-{
-	uint64_t lost = session->past_tracking_lost;
-
-	vec_for_each(lane, &session->gate->lanes.all)
-		lost += channel_lost(&lane->channels[LANE_TRACKING]);
-	session->drain.counters.value[COUNTER_TRACKING_LOST] = lost;
-	session->drain.saw_tracking_loss = false;
-}
-
-static void submit(struct session *session, struct record_list *records)
-{
-	struct record_list wanted = {0};
-
-	for (struct record *record; (record = record_list_take(records));) {
-		if (record->kind == RECORD_TRACKING) {
-			if (!lineage_admits(&session->lineage, &record->tracking)) {
-				record_free(record);
-				continue;
-			}
-			follower_tell(session->gate->follower, &record->tracking);
-		}
-		record_list_add(&wanted, record);
-	}
-	session->has_news |= wanted.first != NULL;
-	worker_submit(session->worker, &wanted);
-}
-
-static void drain_rings(struct session *session, size_t room)
-{
-	struct record_list records = {0};
-
-	drain_until(&session->drain, now_ns(), room, &records);
-	if (session->drain.saw_tracking_loss)
-		count_tracking_loss(session);
-	submit(session, &records);
-}
-
 static void drain_within_limit(struct loop_client *client)
 {
 	struct session *session = session_of(client);
@@ -59,97 +22,8 @@ static void drain_within_limit(struct loop_client *client)
 
 	/* Far past the limit even windows stay in the rings, and the kernel counts what is lost. */
 	if (queued < session->queue_limit + session->queue_limit / 2)
-		drain_rings(session,
+		rings_drain(session,
 			    queued < session->queue_limit ? session->queue_limit - queued : 0);
-}
-
-static void watch_rings(struct session *session, bool watched)
-{
-	static const enum channel_kind kinds[LANE_DRAINED] = {[LANE_STACKS] = CHANNEL_STACKS,
-							      [LANE_NOTES] = CHANNEL_NOTES,
-							      [LANE_TRACKING] = CHANNEL_TRACKING};
-
-	session->mapped = watched;
-	session->drain.sources.count = 0;
-	vec_for_each(lane, &session->gate->lanes.all) {
-		for (int i = 0; i < LANE_DRAINED; i++) {
-			loop_watch(session->loop, &session->client, lane->channels[i].fd, watched);
-			if (watched)
-				vec_push(&session->drain.sources,
-					 (struct drain_source){&lane->channels[i].ring, kinds[i],
-							       lane->cpu});
-		}
-	}
-}
-
-static void unmap_rings(struct session *session)
-{
-	if (!session->mapped)
-		return;
-	drain_rings(session, SIZE_MAX);
-	count_tracking_loss(session);
-	session->past_tracking_lost = session->drain.counters.value[COUNTER_TRACKING_LOST];
-	watch_rings(session, false);
-	gate_unmap(session->gate);
-}
-
-static void map_rings(struct session *session)
-{
-	struct record_list records = {0};
-	struct error error;
-
-	if (gate_map(session->gate, &error)) {
-		notify(session->notifier, "not sampling until this is mended: %s", error.text);
-		return;
-	}
-	watch_rings(session, true);
-	record_list_add(&records, decode_tracking(&(struct tracking){.kind = TRACKING_LOST,
-								     .time = now_ns()}));
-	submit(session, &records);
-}
-
-/* In batches that the ring can hold. Returns the earliest deadline of the windows left. */
-static uint64_t sweep(struct session *session, struct pg_sweep request)
-{
-	const struct gate *gate = session->gate;
-	const size_t ring_size =
-		session->mapped ? gate->lanes.all.items[0].channels[LANE_NOTES].ring.size : 0;
-	struct pg_sweep answer;
-
-	request.allowance =
-		1 + ring_size / 2 / (sizeof(struct pg_stuck) + sizeof(struct pg_labelled_window));
-	do {
-		drain_rings(session, session->queue_limit);
-		answer = object_sweep(&gate->object, request);
-	} while (!answer.allowance);
-	return answer.next_deadline;
-}
-
-/* A trigger that was already running may open a window behind the sweep, so it repeats. */
-static void end_all_windows(struct session *session, enum pg_end end)
-{
-	for (int attempt = 0; attempt < 100; attempt++) {
-		sweep(session, (struct pg_sweep){.time = now_ns(), .end_all = true, .end = end});
-
-		const struct pg_counts counts = gate_counts(session->gate);
-
-		if (counts.opened == counts.ended)
-			break;
-	}
-	session->has_news = true;
-}
-
-static void end_overdue_windows(struct session *session, const struct pg_counts *counts,
-				uint64_t now)
-{
-	const uint64_t lifetime = session->gate->settings.config.lifetime_ns;
-	uint64_t next = PG_NEVER;
-
-	if (!lifetime || now < session->sweep_due)
-		return;
-	if (counts->opened != counts->ended)
-		next = sweep(session, (struct pg_sweep){.time = now});
-	session->sweep_due = next < now + lifetime ? next : now + lifetime;
 }
 
 /* A write to the pinned map runs no program, so it is polled. Returns whether it has changed. */
@@ -168,17 +42,19 @@ static bool obey_enabler(struct session *session)
 	if (wanted.paused)
 		gate_arm(session->gate, false);
 	else
-		sweep(session,
-		      (struct pg_sweep){.time = now_ns(), .end = PG_END_CLOSE, .end_manual = true});
+		sweep_tasks(session, (struct pg_sweep){.time = now_ns(),
+						       .end = PG_END_CLOSE,
+						       .end_manual = true});
 	/* Triggers may have opened some since the write that gave the gate back to them. */
 	if (wanted.mode != PG_AUTO || wanted.paused)
-		end_all_windows(session, PG_END_STOP);
+		sweep_all(session, PG_END_STOP);
 	if (wanted.paused)
-		unmap_rings(session);
+		rings_unmap(session);
 	else if (!session->mapped)
-		map_rings(session);
-	sweep(session, (struct pg_sweep){.time = now_ns(),
-					 .open_manual = wanted.mode == PG_OPEN && session->mapped});
+		rings_map(session);
+	sweep_tasks(session,
+		    (struct pg_sweep){.time = now_ns(),
+				      .open_manual = wanted.mode == PG_OPEN && session->mapped});
 	return true;
 }
 
@@ -206,7 +82,7 @@ static void keep_to_budget(struct session *session, const struct pg_counts *coun
 	gate_arm(session->gate, false);
 	/* Their closes will not be seen. */
 	if (session->obeyed.mode == PG_AUTO)
-		end_all_windows(session, PG_END_ABANDONED);
+		sweep_all(session, PG_END_ABANDONED);
 }
 
 static void place_probes(struct session *session)
@@ -269,10 +145,10 @@ static void look_around(struct session *session, const struct pg_counts *counts,
 	const uint64_t cpu_changes = loop_cpu_changes(session->loop);
 
 	if (cpu_changes != session->cpu_changes)
-		unmap_rings(session);
+		rings_unmap(session);
 	session->cpu_changes = cpu_changes;
 	if (!session->mapped && !session->obeyed.paused)
-		map_rings(session);
+		rings_map(session);
 	if (session->has_news || session->budget.detach || counts->opened != counts->ended ||
 	    memcmp(counts, &session->committed_counts, sizeof(*counts)) != 0 ||
 	    now - session->committed_at > IDLE_COMMIT_NS)
@@ -301,7 +177,7 @@ static void tick(struct loop_client *client)
 	gate_tend(gate);
 	keep_to_budget(session, &counts, now);
 	place_probes(session);
-	end_overdue_windows(session, &counts, now);
+	sweep_overdue(session, &counts, now);
 	drain_within_limit(client);
 	if (gate->pacer) {
 		pacer_rest(gate->pacer, session->budget.level != PG_BUDGET_OK &&
@@ -329,7 +205,7 @@ void session_begin(struct session *session)
 	session->probing = true;
 	lineage_init(&session->lineage, &session->gate->target);
 	loop_add(session->loop, &session->client);
-	watch_rings(session, true);
+	rings_watch(session, true);
 	gate_arm(session->gate, true);
 	commit(session);
 	/* The target may have ended before its exit could be tracked. */
@@ -338,7 +214,7 @@ void session_begin(struct session *session)
 
 uint64_t session_commit(struct session *session)
 {
-	drain_rings(session, session->queue_limit);
+	rings_drain(session, session->queue_limit);
 	return commit(session);
 }
 
@@ -346,8 +222,8 @@ void session_end(struct session *session)
 {
 	gate_arm(session->gate, false);
 	follower_want(session->gate->follower, false);
-	end_all_windows(session, PG_END_STOP);
-	unmap_rings(session);
+	sweep_all(session, PG_END_STOP);
+	rings_unmap(session);
 	commit(session);
 	loop_remove(session->loop, &session->client);
 	drain_free(&session->drain);

@@ -6,12 +6,14 @@ from pathlib import Path
 
 from support import (MS, PERFGATE, Capture, also_in_guests, needs, only_in_guests, time_limit,
                      wait_until)
+from support.daemon import Daemon
 
 from .scripted import SCRIPT, SYSCALL_PAIR, ScriptCase
 
 CPUS = os.cpu_count()
 MAX_RATE = Path("/proc/sys/kernel/perf_event_max_sample_rate")
 WIDE_WINDOWS = 4096
+DAEMON_THREADS = 4096
 
 
 def limited(*limits):
@@ -92,6 +94,15 @@ class Limits(CrowdCase):
         crowd.finish()
         self.assertEqual(self.assertAllCounted(recording.stop(), crowd)["windows"]["lost"], 50)
         self.assertIn("50 windows lost", recording.stderr)
+
+    def test_more_threads_in_windows_than_the_table_holds(self):
+        crowd = self.workload("crowd", "gather", DAEMON_THREADS + 50)
+        daemon = Daemon(self, {"crowd": {"pid": crowd.pid, "during": "func:request",
+                                         "slower_than": "60s", "budget": 100}}).start()
+        crowd.finish()
+        daemon.stop()
+        [capture] = daemon.captures("crowd")
+        self.assertEqual(self.assertAllCounted(Capture(capture), crowd)["windows"]["lost"], 50)
 
     def test_a_rate_over_the_maximum_is_lowered_or_the_limit_is_named(self):
         arguments = (*SYSCALL_PAIR, "-F", 5_000_000, "--", "true")
