@@ -9,7 +9,7 @@ static __always_inline __u64 trampoline_of(struct task_struct *task)
 {
 	if (!bpf_core_field_exists(task->utask))
 		return 0;
-	return BPF_CORE_READ(task, mm, uprobes_state.xol_area, vaddr);
+	return task->mm->uprobes_state.xol_area->vaddr;
 }
 
 struct return_walk {
@@ -40,14 +40,14 @@ static __noinline __u64 describe_moment(struct pg_moment *moment, struct task_st
 	describe(&moment->task, task);
 	moment->uprobes = (struct pg_uprobe_state){};
 	if (bpf_core_field_exists(task->utask)) {
-		struct uprobe_task *state = BPF_CORE_READ(task, utask);
+		struct uprobe_task *state = task->utask;
 
 		if (state) {
 			struct return_walk walk = {BPF_CORE_READ(state, return_instances), moment};
 
 			moment->uprobes.trampoline = trampoline_of(task);
-			if (BPF_CORE_READ(state, active_uprobe))
-				moment->uprobes.stepping = BPF_CORE_READ(state, vaddr);
+			if (state->active_uprobe)
+				moment->uprobes.stepping = state->vaddr;
 			bpf_loop(PG_MAX_RETURNS, note_return, &walk, 0);
 		}
 	}
