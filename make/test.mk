@@ -7,7 +7,7 @@ test-programs: all workloads unit-tests
 
 # The quick way: no packages, lint, sanitizers or guests.
 check: test-programs
-	$(Q)BUILD=$(BUILD) tests/run --host $(FILTER)
+	$(Q)$(return_build_on_exit); BUILD=$(BUILD) tests/run --host $(FILTER)
 
 # Each of these builds has a folder of its own under $(BUILD).
 SANITIZER_FLAGS := -O1 -g -fno-omit-frame-pointer -fno-sanitize-recover=all
@@ -42,6 +42,6 @@ test:
 test-sanitize:
 	$(Q)$(MAKE) $(SUBMAKE_FLAGS) $(ASAN_BUILD) test-programs
 	$(Q)$(MAKE) $(SUBMAKE_FLAGS) $(TSAN_BUILD) test-programs
-	$(Q)PERFGATE_SANITIZED=1 BUILD=$(BUILD)/asan tests/run --host $(FILTER)
-	$(Q)PERFGATE_SANITIZED=1 BUILD=$(BUILD)/tsan setarch -R tests/run --host \
-		$(or $(FILTER),$(THREADED_TESTS))
+	$(Q)$(return_build_on_exit); export PERFGATE_SANITIZED=1; \
+		BUILD=$(BUILD)/asan tests/run --host $(FILTER) && \
+		BUILD=$(BUILD)/tsan setarch -R tests/run --host $(or $(FILTER),$(THREADED_TESTS))

@@ -12,6 +12,8 @@ from support.daemon import Daemon, Service, bpf_ids, bpftool
 REQUESTS = {"during": "func:request", "label": "arg0", "budget": "none"}
 MIB = 1 << 20
 
+COMMITTED_WITHIN = (2 if SANITIZED else 1) * SECOND  # A sanitized writer lags.
+
 
 def bytes_under(folder):
     total = 0
@@ -146,7 +148,7 @@ class Victim:
     def owed_labels(self):
         """Requests that began once it was armed, and ended a second or more before its death."""
         log = self.service.process.log("request")
-        due = self.killed_at - (2 if SANITIZED else 1) * SECOND  # A sanitized writer lags.
+        due = self.killed_at - COMMITTED_WITHIN
         return {request["number"] for before, request in zip(log, log[1:]) if self.armed_at
                 and before["end_ns"] > self.armed_at and request["end_ns"] < due}
 
@@ -166,7 +168,7 @@ class Killed(TestCase):
         owed = programs = 0
         for _ in range(10):
             for victim in victims:
-                victim.launch(dice.randrange(3 * SECOND))
+                victim.launch(dice.randrange(3 * COMMITTED_WITHIN))
             while not all([victim.step() for victim in victims]):
                 time.sleep(0.002)
             for victim in victims:

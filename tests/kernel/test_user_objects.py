@@ -181,7 +181,9 @@ class Control(ScriptCase):
         pairs = 70000  # more than its rings of kicks hold
         for variant in ("thread", "own_cpu"):
             with self.subTest(variant):
-                workload = self.workload("steered", f"storm:{pairs}")
+                # LeakSanitizer calls getppid(), which would open windows.
+                workload = self.workload("steered", f"storm:{pairs}",
+                                         env={"ASAN_OPTIONS": "detect_leaks=0"})
                 recording = self.record("-p", workload.pid, *steered(variant),
                                         "--slower-than", "50s")
                 recording.signal(signal.SIGSTOP)
