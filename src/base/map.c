@@ -106,3 +106,8 @@ struct map_entry *map_next(const struct map *map, struct map_entry *after)
 			return &map->entries[at];
 	return NULL;
 }
+
+uint64_t hash_text(uint64_t hash, const char *text)
+{
+	return text ? hash_bytes(hash, text, strlen(text)) : hash_mix(hash, UINT64_MAX);
+}

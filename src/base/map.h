@@ -32,3 +32,5 @@ struct map_entry *map_next(const struct map *map, struct map_entry *after);
 
 uint64_t hash_mix(uint64_t hash, uint64_t value);
 uint64_t hash_bytes(uint64_t hash, const void *bytes, size_t size);
+/* TEXT may be NULL. */
+uint64_t hash_text(uint64_t hash, const char *text);

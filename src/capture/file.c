@@ -124,6 +124,8 @@ int capture_file_create(struct capture_file *file, const char *path,
 	if (!folder)
 		return error_errno(error, "cannot create %s", path);
 	file->path = xasprintf("%s/%s", strcmp(folder, "/") ? folder : "", basename(for_name));
+	if (strlen(file->path) > CAPTURE_MAX_PATH)
+		return error_set(error, -ENAMETOOLONG, "cannot create %s: " LONG_PATH_ERROR, path);
 	if (!lstat(file->path, &existing))
 		return error_set(error, -EEXIST, "cannot create %s: it exists", path);
 

@@ -20,11 +20,6 @@ static uint64_t key_of(unsigned int kind, uint64_t value)
 	return hash_mix(hash_mix(0, kind), value);
 }
 
-static uint64_t hash_text(uint64_t hash, const char *text)
-{
-	return text ? hash_bytes(hash, text, strlen(text)) : hash_mix(hash, UINT64_MAX);
-}
-
 static uint64_t remember(struct store *store, uint64_t key, uint64_t id)
 {
 	if (store->interned.count >= MAX_INTERNED)

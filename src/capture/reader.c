@@ -266,6 +266,12 @@ void capture_open(struct capture_reader *reader, const char *path)
 					   : "not a regular file");
 		return;
 	}
+	if (strlen(real) > CAPTURE_MAX_PATH) {
+		/* It may be one, and then must not be overwritten. */
+		reader->is_capture = true;
+		fail(reader, -ENAMETOOLONG, "cannot read %s: " LONG_PATH_ERROR, reader->path);
+		return;
+	}
 
 	const off_t log_size = side_size(reader, real, "-wal");
 	const bool has_log_index = side_size(reader, real, "-shm") >= 0;

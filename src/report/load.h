@@ -72,4 +72,3 @@ uint64_t load_amount(struct loader *loader, sqlite3_stmt *query, int column);
 /* True if no object of KIND had HASH, which now stands for NEXT. Sets *INDEX either way. */
 bool load_is_new(struct loader *loader, enum shared kind, uint64_t hash, size_t next,
 		 uint32_t *index);
-uint64_t hash_string(uint64_t hash, const char *text);

@@ -60,11 +60,6 @@ static const char *text_of(sqlite3_stmt *row, int column)
 	return capture_text(row, column) ?: "";
 }
 
-uint64_t hash_string(uint64_t hash, const char *text)
-{
-	return text ? hash_bytes(hash, text, strlen(text)) : hash_mix(hash, UINT64_MAX);
-}
-
 bool load_is_new(struct loader *loader, enum shared kind, uint64_t hash, size_t next,
 		 uint32_t *index)
 {
@@ -82,7 +77,7 @@ static uint32_t string_index(struct loader *loader, const char *raw)
 	struct model *model = loader->model;
 	uint32_t index;
 
-	if (load_is_new(loader, SHARED_STRING, hash_string(0, raw), model->strings.count, &index))
+	if (load_is_new(loader, SHARED_STRING, hash_text(0, raw), model->strings.count, &index))
 		vec_push(&model->strings, text_escape(raw, NULL));
 	return index;
 }
@@ -111,7 +106,7 @@ uint32_t load_label(struct loader *loader, const char *raw)
 	uint32_t index = MODEL_NONE;
 
 	if (raw &&
-	    load_is_new(loader, SHARED_LABEL, hash_string(0, raw), model->labels.count, &index))
+	    load_is_new(loader, SHARED_LABEL, hash_text(0, raw), model->labels.count, &index))
 		vec_push(&model->labels, both_texts(loader, raw));
 	return index;
 }
@@ -122,7 +117,7 @@ void load_notice(struct loader *loader, const char *raw)
 	uint32_t index;
 
 	if (raw &&
-	    load_is_new(loader, SHARED_NOTICE, hash_string(0, raw), model->notices.count, &index))
+	    load_is_new(loader, SHARED_NOTICE, hash_text(0, raw), model->notices.count, &index))
 		vec_push(&model->notices, load_string(loader, raw));
 }
 
@@ -133,8 +128,7 @@ static uint32_t read_thread(struct loader *loader, sqlite3_stmt *row)
 	const char *comm = *text_of(row, 2) ? text_of(row, 2) : "[unknown]";
 	uint32_t index;
 
-	if (load_is_new(loader, SHARED_COMM, hash_string(0, comm), model->comms.count,
-			&thread.comm))
+	if (load_is_new(loader, SHARED_COMM, hash_text(0, comm), model->comms.count, &thread.comm))
 		vec_push(&model->comms, both_texts(loader, comm));
 	if (load_is_new(loader, SHARED_THREAD, hash_bytes(0, &thread, sizeof(thread)),
 			model->threads.count, &index))
@@ -153,8 +147,8 @@ static uint32_t read_data_mapping(struct loader *loader, sqlite3_stmt *row)
 	const char *name = load_string(loader, text_of(row, 0));
 	uint32_t index;
 
-	if (load_is_new(loader, SHARED_DATA_MAPPING, hash_string(0, name),
-			model->data_mappings.count, &index))
+	if (load_is_new(loader, SHARED_DATA_MAPPING, hash_text(0, name), model->data_mappings.count,
+			&index))
 		vec_push(&model->data_mappings, name);
 	return index;
 }
@@ -179,7 +173,7 @@ static uint32_t read_mapping(struct loader *loader, sqlite3_stmt *row)
 	uint64_t hash = hash_mix(hash_mix(0, module.kind), module.base);
 	uint32_t index;
 
-	hash = hash_string(hash_string(hash, module.path), module.build_id);
+	hash = hash_text(hash_text(hash, module.path), module.build_id);
 	if (load_is_new(loader, SHARED_MODULE, hash, model->modules.count, &index))
 		vec_push(&model->modules, module);
 	return index;

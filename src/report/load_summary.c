@@ -86,8 +86,8 @@ static void read_events(struct loader *loader, struct model_capture *capture)
 		};
 		uint32_t index;
 
-		if (load_is_new(loader, SHARED_EVENT, hash_string(0, event.name),
-				model->events.count, &index))
+		if (load_is_new(loader, SHARED_EVENT, hash_text(0, event.name), model->events.count,
+				&index))
 			vec_push(&model->events, event);
 		if (model->events.count > MODEL_MAX_EVENTS)
 			capture_damaged(&loader->reader, "it has too many events");

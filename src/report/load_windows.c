@@ -128,7 +128,7 @@ static void read_counts(struct loader *loader, sqlite3_stmt *rows, struct model_
 		const char *name = load_string(loader, capture_text(rows, 0) ?: "");
 		struct model_count count = {.value = load_amount(loader, rows, 1)};
 
-		if (load_is_new(loader, SHARED_COUNT_NAME, hash_string(0, name),
+		if (load_is_new(loader, SHARED_COUNT_NAME, hash_text(0, name),
 				model->count_names.count, &count.name))
 			vec_push(&model->count_names, name);
 		if (model->count_names.count > MODEL_MAX_EVENTS)

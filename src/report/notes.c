@@ -89,14 +89,11 @@ enum gravity {
 __attribute__((format(printf, 3, 4))) static void note(struct notes *notes, enum gravity gravity,
 						       const char *format, ...)
 {
-	char *text;
 	va_list args;
 
 	va_start(args, format);
-	if (vasprintf(&text, format, args) < 0)
-		abort();
+	vec_push(&notes->list, (struct note){xvasprintf(format, args), gravity == WARNING});
 	va_end(args);
-	vec_push(&notes->list, (struct note){text, gravity == WARNING});
 }
 
 static void note_incomplete(struct notes *notes, const struct model *model)

@@ -75,7 +75,7 @@ static void put(struct exporter *exporter, const Pprof__Profile *part)
 static int64_t string_index(struct exporter *exporter, const char *text)
 {
 	const char *known = text ?: "";
-	const uint64_t key = hash_bytes(0, known, strlen(known));
+	const uint64_t key = hash_text(0, known);
 	uint64_t index;
 
 	if (!numbers_get(&exporter->strings, key, &index)) {

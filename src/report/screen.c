@@ -53,10 +53,8 @@ static size_t put_word(const struct screen *screen, size_t column, size_t indent
 static void wrap(const struct screen *screen, size_t column, size_t indent, const char *format,
 		 va_list args)
 {
-	auto_free char *text = NULL;
+	auto_free char *text = xvasprintf(format, args);
 
-	if (vasprintf(&text, format, args) < 0)
-		abort();
 	for (const char *at = text; *at;) {
 		size_t spaces = strspn(at, " ");
 		auto_free char *word = xstrndup(at + spaces, word_size(at + spaces));

@@ -29,7 +29,7 @@ static inline struct module *synthetic_module(bool kernel)
 
 static inline struct location *synthetic_location(struct synthetic *made, const char *text)
 {
-	const uint64_t key = hash_bytes(0, text, strlen(text));
+	const uint64_t key = hash_text(0, text);
 	struct location *location = map_get(&made->locations, key);
 
 	if (location)
@@ -63,7 +63,7 @@ static inline struct location *synthetic_location(struct synthetic *made, const 
  */
 static inline struct stack *synthetic_stack(struct synthetic *made, const char *text)
 {
-	const uint64_t key = hash_bytes(0, text, strlen(text));
+	const uint64_t key = hash_text(0, text);
 	struct stack *stack = map_get(&made->stacks, key);
 
 	if (stack)

@@ -60,6 +60,16 @@ class Output(TestCase):
             self.assertEqual(len(made.kept()), 1)
             self.perfgate("report", made.path, "-o", made.path, status=1)
 
+    def test_a_path_is_refused_by_name_where_sqlite_would_not_open_it(self):
+        folder = self.scratch / ("a" * 200) / ("b" * 200)
+        folder.mkdir(parents=True)
+        longest = folder / ("c" * (499 - len(str(folder))))
+        self.assertEqual(len(ordinary(self, longest).finish().kept()), 1)
+        path = longest.rename(f"{longest}c")
+        self.assertIn("over 500 bytes", self.perfgate("report", path, status=1).stderr)
+        self.perfgate("report", "-o", path, ordinary(self).finish().path, status=1)
+        Made(self, f"{path}c").writer.wait_for_output("over 500 bytes")
+
     def test_formats_with_no_place_for_warnings_put_them_on_stderr(self):
         whole, empty = ordinary(self).finish(), Made(self, "empty.db").finish()
         lossy = ordinary(self, "lossy.db")
