@@ -103,10 +103,9 @@ struct kallsyms *kallsyms_parse(FILE *file)
 
 	table->references = 1;
 	while (file && getline(&line, &line_size, file) > 0) {
-		char *rest;
-		struct entry entry = {.start = strtoull(line, &rest, 16)};
+		char *rest = strchrnul(line, ' ');
 
-		if (!entry.start || strlen(rest) <= strlen(" T "))
+		if (strlen(rest) <= strlen(" T "))
 			continue;
 
 		const bool is_code = strchr("tTwW", rest[1]);
@@ -118,6 +117,11 @@ struct kallsyms *kallsyms_parse(FILE *file)
 
 		/* Padding before each function, and data in the kernel's own image. */
 		if (starts_with(name, "__pfx_", "__cfi_") || (!is_code && !*owner))
+			continue;
+
+		struct entry entry = {.start = strtoull(line, NULL, 16)};
+
+		if (!entry.start)
 			continue;
 		if (!strcmp(name, "_text") || (!table->base && !strcmp(name, "_stext")))
 			table->base = entry.start;
@@ -142,8 +146,11 @@ struct kallsyms *kallsyms_get(uint64_t read_since)
 	} else {
 		const uint64_t now = now_ns();
 		const uint64_t modules_hash = hash_modules();
+		char buffer[16384]; /* by itself, stdio reads /proc a kilobyte at a time */
 		auto_fclose FILE *file = fopen("/proc/kallsyms", "re");
 
+		if (file)
+			setvbuf(file, buffer, _IOFBF, sizeof(buffer));
 		newest = kallsyms_parse(file);
 		newest->read_at = now;
 		/* A table that could not be opened counts as stale. */
