@@ -42,6 +42,7 @@ struct absence {
 	struct nearest nearest;
 	char *first_path;
 	size_t file_count;
+	bool has_sections;
 	bool is_go;
 	bool is_stripped;
 	bool is_imported;
@@ -64,6 +65,7 @@ static bool study_absence(struct binary *binary, void *context)
 	if (absence->file_count++)
 		return false;
 	absence->first_path = xstrdup(binary->path);
+	absence->has_sections = binary->header.e_shnum;
 	absence->is_go = binary_is_go(binary);
 	absence->is_stripped = !binary->debug_file && !binary_has_section(binary, ".symtab");
 	absence->is_imported = binary_imports(binary, (const char *[]){absence->probe->name, NULL});
@@ -82,6 +84,11 @@ static int refuse_absent(struct planner *planner)
 
 	if (err)
 		return err;
+	if (!absence.has_sections)
+		return error_set(planner->error, -EINVAL,
+				 "%s has no section headers, so its probes cannot be found; "
+				 "use a build that was not packed or stripped of them",
+				 path);
 	if (probe->kind == PROBE_USDT)
 		return error_set(planner->error, -EINVAL, "no such USDT probe in %s%s%s", path,
 				 others,

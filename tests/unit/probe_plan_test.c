@@ -238,6 +238,21 @@ static void enormous_sections_are_not_read(UNUSED void **state)
 	}
 }
 
+static void a_file_without_section_headers_says_so(UNUSED void **state)
+{
+	auto_close int fd = memfd_create("app", 0);
+	auto_free char *path = xasprintf("/proc/self/fd/%d", fd);
+	Elf64_Ehdr header;
+
+	copy_file(workload("probed"), path, 1 << 30);
+	assert_int_equal(pread(fd, &header, sizeof(header), 0), sizeof(header));
+	header.e_shoff = header.e_shnum = header.e_shstrndx = 0;
+	assert_int_equal(pwrite(fd, &header, sizeof(header), 0), sizeof(header));
+	assert_refused(make_plan(path, WORDS("during=func:handle")), "no section headers");
+	assert_refused(make_plan(path, WORDS("on=usdt:shop:order", "for=1s")),
+		       "no section headers");
+}
+
 /* As a real-time kernel has it, with a common field that moves the others. */
 #define FORMAT(fields)                                                                             \
 	"name: example\nID: 321\nformat:\n"                                                        \
@@ -305,6 +320,7 @@ int main(void)
 		TEST(values_that_a_place_lacks_are_refused),
 		TEST(absent_and_damaged_files),
 		TEST(enormous_sections_are_not_read),
+		TEST(a_file_without_section_headers_says_so),
 		TEST(tracepoint_fields_come_from_the_format),
 		TEST(the_pacers_own_path_is_known),
 	};
