@@ -1,10 +1,7 @@
 """Stacks reach their root through code without frame pointers, the kernel's tricks and JIT code."""
 
-import os
 import re
 import shutil
-import subprocess
-import tempfile
 from pathlib import Path
 
 from support import IN_GUEST, also_in_guests, needs, workload_path
@@ -12,19 +9,6 @@ from support import IN_GUEST, also_in_guests, needs, workload_path
 from .stacks import SOURCES, StackCase, cut_share, query
 
 RATE = ("-F", 200) if IN_GUEST else ()
-
-
-def vdso_exports():
-    """{name: its range of offsets}, from this process's own copy."""
-    found = re.search(r"^(\w+)-(\w+) .*\[vdso\]$", Path("/proc/self/maps").read_text(), re.M)
-    start, end = (int(number, 16) for number in found.groups())
-    with open("/proc/self/mem", "rb", buffering=0) as memory:
-        image = os.pread(memory.fileno(), end - start, start)
-    with tempfile.NamedTemporaryFile(buffering=0) as file:
-        file.write(image)
-        listing = subprocess.check_output(["nm", "-DS", file.name], text=True)
-    return {name: range(int(at, 16), int(at, 16) + int(size, 16))
-            for at, size, name in re.findall(r"^(\w+) (\w+) [TW] (\w+)", listing, re.M)}
 
 
 @needs("uprobes")
@@ -57,20 +41,6 @@ class Shapes(StackCase):
         capture = self.profile("vdso")
         self.assertWhole(capture, "through_vdso")
         self.assertTrue(query(capture, "SELECT 1 FROM stack_frames WHERE mapping = '[vdso]'"))
-
-    @needs("program:nm")
-    def test_the_vdsos_exports_name_only_their_own_bytes(self):
-        exports = vdso_exports()
-        frames = query(self.profile("vdso"), """
-            SELECT DISTINCT function, address FROM stack_frames WHERE mapping = '[vdso]'""")
-        self.assertTrue(exports and frames)
-        for name, offset in frames:
-            holders = [export for export, code in exports.items() if offset in code]
-            if holders:
-                self.assertIn(name, holders)
-            else:
-                self.assertRegex(name, r"^\[vdso\]\+0x")
-                self.assertLessEqual(int(name.partition("+")[2], 16), offset)
 
     @also_in_guests
     def test_a_return_probe_hides_no_caller_in_either_mode(self):

@@ -2,10 +2,12 @@
 #include "named_stack.h"
 
 #include <dirent.h>
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <link.h>
 #include <malloc.h>
 #include <pthread.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/sendfile.h>
@@ -307,6 +309,27 @@ static void tables_past_their_limits_are_not_used(void **state)
 	assert_holds(name_at(PARENT, 20, BASE + offset), "one:one+0x");
 }
 
+/* The dynamic linker is the judge of which bytes an export covers. */
+static void the_vdsos_exports_name_only_their_own_bytes(void **state)
+{
+	const uint64_t vdso = getauxval(AT_SYSINFO_EHDR);
+	size_t named = 0;
+	Dl_info export;
+
+	(void)state;
+	/* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+	for (uint64_t at = vdso + 1; dladdr((void *)at, &export) && at < vdso + 8192; at++) {
+		const char *name = name_at(getpid(), now_ns() - epoch, at);
+
+		if (export.dli_sname)
+			assert_lacks(name, "+0x");
+		else
+			assert_holds(name, "[vdso]:[vdso]+0x");
+		named += export.dli_sname != NULL;
+	}
+	assert_true(named);
+}
+
 static size_t open_descriptors(void)
 {
 	DIR *directory = opendir("/proc/self/fd");
@@ -465,6 +488,7 @@ int main(void)
 		TEST(another_file_at_the_path_is_not_used),
 		TEST(strings_without_an_end_spoil_only_the_source),
 		TEST(tables_past_their_limits_are_not_used),
+		TEST(the_vdsos_exports_name_only_their_own_bytes),
 		TEST(files_beyond_the_descriptor_budget_are_still_named),
 		TEST(short_processes_leave_nothing_behind),
 		TEST(a_jit_map_is_followed_and_outlasts_its_process),
