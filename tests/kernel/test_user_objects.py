@@ -116,10 +116,11 @@ class Switches(ScriptCase):
 
     @time_limit(120)
     def test_the_demonstration_samples_every_cpu_only_inside_write(self):
-        workload = self.workload("writer", 40)
-        recording = self.record("-a", "--bpf", BUILD / "examples/write_switch.bpf.o", "-F", 500,
-                                "--stacks", "fp")
-        ungated = self.record("-a", "--manual", "--name", "ungated", "-F", 500, "--stacks", "fp")
+        workload = self.workload("writer", 20, 1 << 20)
+        # Two faster clocks would leave an emulated CPU on a busy host no time for anything else.
+        common = ("-a", "-F", 200, "--stacks", "fp")
+        recording = self.record(*common, "--bpf", BUILD / "examples/write_switch.bpf.o")
+        ungated = self.record(*common, "--manual", "--name", "ungated")
         self.perfgate("ctl", "ungated", "open")
         workload.finish()
         gated = recording.stop().folded().sampled().under("writer")
