@@ -74,3 +74,15 @@ void raise_limits(void)
 		setrlimit(resources[i], &limit);
 	}
 }
+
+bool kernel_symbols_readable(void)
+{
+	auto_fclose FILE *file = fopen("/proc/kallsyms", "re");
+	char line[512];
+
+	/* Per-CPU symbols come first on some kernels, and their addresses may truly be 0. */
+	for (int i = 0; i < 8 && file && fgets(line, sizeof(line), file); i++)
+		if (strtoull(line, NULL, 16))
+			return true;
+	return false;
+}

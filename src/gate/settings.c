@@ -4,6 +4,7 @@
 #include <stdarg.h>
 
 #include "base/clock.h"
+#include "base/limits.h"
 #include "perf/cpus.h"
 #include "perf/set.h"
 
@@ -22,25 +23,13 @@ void notify(struct notifier *notifier, const char *format, ...)
 	notifier->notify(notifier, text);
 }
 
-static bool kallsyms_is_blank(void)
-{
-	auto_fclose FILE *file = fopen("/proc/kallsyms", "re");
-	char line[512];
-
-	/* Per-CPU symbols come first on some kernels, and their addresses may truly be 0. */
-	for (int i = 0; i < 8 && file && fgets(line, sizeof(line), file); i++)
-		if (strtoull(line, NULL, 16))
-			return false;
-	return true;
-}
-
 struct machine machine_inspect(void)
 {
 	auto_with(cpu_list_free) struct cpu_list tickless = {0};
 	struct error absent;
 
 	cpu_list_read("/sys/devices/system/cpu/nohz_full", &tickless, &absent);
-	return (struct machine){tickless.cpus.count > 0, kallsyms_is_blank()};
+	return (struct machine){tickless.cpus.count > 0, !kernel_symbols_readable()};
 }
 
 bool place_is_in_user_code(const struct place *place)

@@ -99,7 +99,8 @@ bool binary_is_go(const struct binary *binary)
 	       binary_has_section(binary, ".note.go.buildid");
 }
 
-const GElf_Phdr *binary_segment(const struct binary *binary, uint64_t address)
+/* The loaded segment whose part of the file holds ADDRESS, or NULL. */
+static const GElf_Phdr *segment_at(const struct binary *binary, uint64_t address)
 {
 	vec_for_each(segment, &binary->segments)
 		if (address >= segment->p_vaddr && address - segment->p_vaddr < segment->p_filesz)
@@ -109,7 +110,7 @@ const GElf_Phdr *binary_segment(const struct binary *binary, uint64_t address)
 
 uint64_t binary_offset(const struct binary *binary, uint64_t address, unsigned int flags)
 {
-	const GElf_Phdr *segment = binary_segment(binary, address);
+	const GElf_Phdr *segment = segment_at(binary, address);
 
 	if (!segment || (segment->p_flags & flags) != flags)
 		return 0;
@@ -121,7 +122,7 @@ uint64_t binary_offset(const struct binary *binary, uint64_t address, unsigned i
 
 bool binary_read(const struct binary *binary, uint64_t address, void *bytes, size_t size)
 {
-	const GElf_Phdr *segment = binary_segment(binary, address);
+	const GElf_Phdr *segment = segment_at(binary, address);
 
 	if (!segment || size > segment->p_filesz - (address - segment->p_vaddr))
 		return false;

@@ -60,8 +60,6 @@ Elf_Data *binary_table(const struct binary *binary, const char *name, GElf_Shdr 
 const char *binary_dynamic_string(const struct binary *binary, int64_t tag, size_t index);
 bool binary_is_go(const struct binary *binary);
 
-/* The loaded segment whose part of the file holds ADDRESS, or NULL. */
-const GElf_Phdr *binary_segment(const struct binary *binary, uint64_t address);
 /* The file offset of ADDRESS, or 0 when it is not in a segment with all of FLAGS (PF_X...). */
 uint64_t binary_offset(const struct binary *binary, uint64_t address, unsigned int flags);
 bool binary_read(const struct binary *binary, uint64_t address, void *bytes, size_t size);

@@ -61,7 +61,6 @@ bool code_add(struct code *code, struct range range);
 void code_clear(struct code *code);
 const struct instruction *code_at(const struct code *code, uint64_t address);
 bool code_holds(const struct code *code, uint64_t address);
-bool x86_is_emulated(const uint8_t *bytes, size_t size);
 
 /* Whether anything in the file may jump to an address after FIRST, up to and including LAST. */
 bool code_is_entered_between(const struct code *code, uint64_t first, uint64_t last);

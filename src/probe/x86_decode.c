@@ -7,7 +7,7 @@
 
 #define MAX_INSTRUCTION_SIZE 15
 
-bool x86_is_emulated(const uint8_t *bytes, size_t size)
+static bool is_emulated(const uint8_t *bytes, size_t size)
 {
 	uint8_t next = size > 1 ? bytes[1] : 0;
 
@@ -33,7 +33,7 @@ bool arch_is_single_stepped(const struct binary *binary, uint64_t address)
 	uint8_t bytes[2];
 
 	return !binary_read(binary, address, bytes, sizeof(bytes)) ||
-	       !x86_is_emulated(bytes, sizeof(bytes));
+	       !is_emulated(bytes, sizeof(bytes));
 }
 
 /*
@@ -200,7 +200,7 @@ static void describe(const struct code *code, csh decoder, const cs_insn *raw,
 
 	out->size = raw->size;
 	out->flow = flow_of(decoder, raw);
-	out->is_emulated = x86_is_emulated(raw->bytes, raw->size);
+	out->is_emulated = is_emulated(raw->bytes, raw->size);
 	if (out->flow == FLOW_JUMP || out->flow == FLOW_BRANCH) {
 		out->target = x86->operands[0].imm;
 		out->condition = condition_of(x86);

@@ -207,15 +207,3 @@ bool kallsyms_find(const struct kallsyms *table, uint64_t address, struct kernel
 	*symbol = (struct kernel_symbol){table->text + entry->name, entry->module ? module : NULL};
 	return true;
 }
-
-bool kernel_symbols_readable(void)
-{
-	auto_fclose FILE *file = fopen("/proc/kallsyms", "re");
-	char line[1024];
-
-	/* Per-CPU variables may come first, and the first of those is truly at 0. */
-	while (file && fgets(line, sizeof(line), file))
-		if (strcasestr(line, " t "))
-			return strtoull(line, NULL, 16) != 0;
-	return false;
-}

@@ -41,6 +41,3 @@ const char *symbolizer_data_mapping(struct symbolizer *symbolizer, uint32_t pid,
 
 /* No stack older than TIME will come: frees dead processes and trims caches. Called each second. */
 void symbolizer_forget_before(struct symbolizer *symbolizer, uint64_t time);
-
-/* False when the kernel hides its addresses, so that kernel frames cannot be named or cut. */
-bool kernel_symbols_readable(void);

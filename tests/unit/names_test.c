@@ -1,4 +1,5 @@
 /* Names from text: JIT maps, kallsyms and mangled symbols. */
+#include "base/limits.h"
 #include "named_stack.h"
 
 #include <pthread.h>
