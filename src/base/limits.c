@@ -78,11 +78,11 @@ void raise_limits(void)
 bool kernel_symbols_readable(void)
 {
 	auto_fclose FILE *file = fopen("/proc/kallsyms", "re");
-	char line[512];
+	char line[1024];
 
-	/* Per-CPU symbols come first on some kernels, and their addresses may truly be 0. */
-	for (int i = 0; i < 8 && file && fgets(line, sizeof(line), file); i++)
-		if (strtoull(line, NULL, 16))
-			return true;
+	/* Per-CPU variables may come first, and the first of those is truly at 0. */
+	while (file && fgets(line, sizeof(line), file))
+		if (strcasestr(line, " t "))
+			return strtoull(line, NULL, 16) != 0;
 	return false;
 }

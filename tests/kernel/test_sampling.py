@@ -76,7 +76,8 @@ class Events(ScriptCase):
                 self.assertBetween(faults.weight("touch"), 300 if pacer == "always" else 150, 300)
                 clock = capture.folded("--event", "cpu-clock")
                 [window] = capture.kept()
-                self.assertBetween(clock.total, 0.75 * window["time_ns"]["running"],
+                # A virtual CPU that stalls adds running time, in which no clock can tick.
+                self.assertBetween(clock.total, 0.75 * min(window["time_ns"]["running"], 100 * MS),
                                    1.25 * window["duration_ns"], window)
                 self.assertGreater(window["time_ns"]["running"] + window["time_ns"]["unsampled"],
                                    90 * MS)

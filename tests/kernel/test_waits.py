@@ -1,5 +1,7 @@
 """Time off the CPU: how long, where, who ended it, and whose samples a wide scope admits."""
 
+import os
+
 from support import IN_GUEST, MS, also_in_guests, needs
 
 from .scripted import PACERS, PAIR, SYSCALL_PAIR, ScriptCase, wall
@@ -31,6 +33,9 @@ class Waits(ScriptCase):
     def test_a_runnable_wait_names_who_held_the_cpu(self):
         hog = self.workload("script", "name:cpu-hog cpu:0 go work:60000")
         self.begin("cpu:0 open work:100 close", *PAIR, "-F", 500)
+        # So that nothing else on the machine gets a like share of that CPU.
+        for process in hog, self.script:
+            os.setpriority(os.PRIO_PROCESS, process.pid, -15)
         hog.go()
         self.script.finish()
         hog.kill()

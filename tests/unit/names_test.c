@@ -1,10 +1,10 @@
 /* Names from text: JIT maps, kallsyms and mangled symbols. */
-#include "base/limits.h"
 #include "named_stack.h"
 
 #include <pthread.h>
 
 #include "base/demangle.h"
+#include "base/limits.h"
 #include "symbol/jit_map.h"
 #include "symbol/kallsyms.h"
 
