@@ -59,7 +59,7 @@ def budget(rig: Rig) -> None:
     paced = rig.paced()
     rule = f"pid = {paced.pid}\nduring = func:request\nslower-than = 5ms\nbudget = 2"
     found = rig.slowdowns(lambda: paced.run("storm", 15_000_000),
-                          {"perfgate": (lambda: daemon(rig, rule), 1)})
+                          {"perfgate": (lambda: daemon(rig, rule), 1)}, short=False)
     rig.judge("slowdown in percent", found["perfgate"].value, most=4)
 
 

@@ -1,7 +1,9 @@
 /*
  * empty_probes OPTION=VALUE...: attaches a program that does nothing wherever a rule's user probes
- * would go, until its input ends. No tool that uses those probes can cost less.
+ * would go, until its input ends. No tool that uses those probes can cost less. hook=NAME adds a
+ * raw tracepoint.
  */
+#include <bpf/bpf.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -29,6 +31,19 @@ static int attach(const struct plan *plan, pid_t pid, struct links *links, struc
 	return status;
 }
 
+static int hook(const char *tracepoint, struct links *links, struct error *error)
+{
+	static const struct bpf_insn return_zero[] = {
+		{.code = BPF_ALU64 | BPF_MOV | BPF_K, .dst_reg = BPF_REG_0},
+		{.code = BPF_JMP | BPF_EXIT},
+	};
+	auto_close int program =
+		bpf_prog_load(BPF_PROG_TYPE_RAW_TRACEPOINT, "pg_empty", "Dual BSD/GPL", return_zero,
+			      ARRAY_SIZE(return_zero), NULL);
+
+	return link_raw(links, program, tracepoint, error);
+}
+
 int main(int argc, char **argv)
 {
 	struct rule *rule = rule_new();
@@ -40,7 +55,8 @@ int main(int argc, char **argv)
 	for (int i = 1; i < argc && !status; i++) {
 		const char *name = strsep(&argv[i], "=");
 
-		status = rule_set(rule, name, argv[i], &error);
+		status = strcmp(name, "hook") ? rule_set(rule, name, argv[i], &error)
+					      : hook(argv[i], &links, &error);
 	}
 	status = status ?: rule_finish(rule, &error);
 

@@ -18,7 +18,6 @@ CPUS = sorted(os.sched_getaffinity(0))
 TOOL_CPU, TARGET_CPU = CPUS[0], CPUS[-1]
 HZ = 10_000
 MB = 1_000_000
-SETTLING_SECONDS = 0.1
 FLOOR = "empty probes"
 
 Tool = Callable[[], AbstractContextManager[object]]
@@ -146,12 +145,17 @@ class Rig(Fixtures):
         bpftrace.wait(None)
 
     def slowdowns(self, run: Callable[[], float], tools: Mapping[str, tuple[Tool, int]],
-                  ) -> dict[str, Estimate]:
+                  short: bool = True) -> dict[str, Estimate]:
         """Interleaves each tool's runs, so many of each, with runs under no tool.
 
         RUN returns seconds for fixed work. A run is compared with the mean of its two neighbours.
-        A tool gets time to finish starting, since the runs are short.
+        A SHORT run follows one that is not timed, in which a tool can finish starting or ending.
         """
+        def settled_run() -> float:
+            if short:
+                run()
+            return run()
+
         rounds = max(pairs for _, pairs in tools.values())
         found: dict[str, list[float]] = {name: [] for name in tools}
         run()
@@ -161,9 +165,8 @@ class Rig(Fixtures):
                 if len(found[name]) * rounds > number * pairs:
                     continue
                 with tool():
-                    time.sleep(SETTLING_SECONDS)
-                    traced = run()
-                after = run()
+                    traced = settled_run()
+                after = settled_run()
                 found[name].append(100 * (2 * traced / (before + after) - 1))
                 before = after
         estimates = {name: Estimate.of(values) for name, values in found.items()}

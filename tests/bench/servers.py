@@ -15,7 +15,7 @@ def compare(rig: Rig, load: Callable[[], Process], rate: str, tools: dict[str, T
         client.popen.wait()
         return 1 / float(re.findall(rate, client.stdout)[-1])
 
-    found = rig.slowdowns(run, {name: (tool, 7) for name, tool in tools.items()})
+    found = rig.slowdowns(run, {name: (tool, 7) for name, tool in tools.items()}, short=False)
     lost = {name: 100 * each.value / (100 + each.value) for name, each in found.items()}
     rig.say("throughput lost: " + ", ".join(f"{name} {lost[name]:.1f}%" for name in lost))
     rig.judge("loss over bpftrace's", lost["perfgate"] / lost["bpftrace"], most=1)

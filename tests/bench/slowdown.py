@@ -1,5 +1,9 @@
 """How much each tool slows fixed work."""
 
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from support import workload_path
 
 from .rig import FLOOR, HZ, Estimate, Paced, Rig, Tool
@@ -25,7 +29,7 @@ def rare(rig: Rig) -> None:
     paced = rig.paced()
     rule = ("-p", paced.pid, "--during", "func:request")
     found = rig.slowdowns(lambda: paced.run("rare", 4), {
-        "perfgate": (lambda: rig.recording(*rule), 120), **peers(rig, paced, 15)})
+        "perfgate": (lambda: rig.recording(*rule), 100), **peers(rig, paced, 15)})
     rig.judge_against(found, "perf", 1 / 40)
     with rig.recording(*rule):
         paced.run("rare", 100)
@@ -64,8 +68,8 @@ def compare_open(rig: Rig, shape: str, count: int) -> None:
     paced = rig.paced()
     rule = ("-p", paced.pid, "--during", "func:request", "--after", 0, "--stacks", "auto,8192")
     found = rig.slowdowns(lambda: paced.run(shape, count), {
-        "perfgate": (lambda: rig.recording(*rule), 12),
-        "perf": (lambda: rig.perf("-p", paced.pid), 12), **floor(rig, paced, 6)})
+        "perfgate": (lambda: rig.recording(*rule), 15),
+        "perf": (lambda: rig.perf("-p", paced.pid), 15), **floor(rig, paced, 6)})
     rig.judge_against(found, "perf", 1.1)
     report = rig.last.capture.json()
     rig.judge("delivered rate over that asked for",
@@ -74,18 +78,18 @@ def compare_open(rig: Rig, shape: str, count: int) -> None:
 
 def open_long(rig: Rig) -> None:
     """windows of 10 ms, always open, all sampled and kept; perf copies as much stack"""
-    compare_open(rig, "long", 100)
+    compare_open(rig, "long", 50)
 
 
 def open_short(rig: Rig) -> None:
     """the same with the 100 us requests of tail, where the probes weigh more"""
-    compare_open(rig, "tail", 10_000)
+    compare_open(rig, "tail", 5000)
 
 
 def stepped(rig: Rig) -> None:
     """a function that starts with an instruction that the kernel must single-step"""
     paced = rig.paced()
-    calls = 50_000
+    calls = 10_000
     tools: dict[str, Tool] = {
         "perfgate": lambda: rig.recording("-p", paced.pid, "--during", "func:stepped",
                                           "--slower-than", "1s"),
@@ -97,8 +101,9 @@ def stepped(rig: Rig) -> None:
     for _ in range(5):
         for name, tool in tools.items():
             with tool():
-                micros[name].append(paced.run("stepped", calls) / calls * 1e6)
-    assert rig.last.capture.json()["windows"]["seen"] == calls
+                fastest = min(paced.run("stepped", calls) for _ in range(10))
+                micros[name].append(fastest / calls * 1e6)
+    assert rig.last.capture.json()["windows"]["seen"] == 10 * calls
     found = {name: Estimate.of(values) for name, values in micros.items()}
     rig.say("us for a call: " + ", ".join(f"{name} {found[name].value:.2f}" for name in found))
     rig.judge_against(found, "bpftrace", 1 / 5)
@@ -110,8 +115,18 @@ def bystanders(rig: Rig) -> None:
 
     def run() -> float:
         target.run("tail", 10)
-        return min(bystander.run("pingpong", 2000) for _ in range(20))
+        return min(bystander.run("pingpong", 200) for _ in range(100))
 
-    found = rig.slowdowns(run, {"perfgate": (lambda: rig.recording("-p", target.pid, *SLOW), 30)})
-    rig.say(f"a round trip takes {run() / 2000 * 1e6:.2f} us")
+    @contextmanager
+    def recording() -> Iterator[None]:
+        with rig.recording("-p", target.pid, *SLOW):
+            # The kernel keeps perf's own scheduler hooks on for a second after the trial clock.
+            time.sleep(1)
+            yield
+
+    hooks = ("during=func:request", "hook=sched_switch", "hook=sched_waking")
+    found = rig.slowdowns(run, {
+        "perfgate": (recording, 20),
+        "empty scheduler hooks": (lambda: rig.empty_probes(target.pid, *hooks), 20)})
+    rig.say(f"a round trip takes {run() / 200 * 1e6:.2f} us")
     rig.judge("slowdown in percent", found["perfgate"].value, most=3)
