@@ -28,8 +28,8 @@ class ThreadWindows(ScriptCase):
         [window] = self.assertEnds(capture, "close")
         profile = capture.folded()
         self.assertNear(profile.total, window["duration_ns"], 0.1)
-        self.assertNear(profile.weight("main", "nap"), wall(self.script.log("sleep")[0]),
-                        15 if IN_GUEST else 3, detail=profile)
+        waited = sum(profile.weight("main", "nap", state) for state in ("[blocked]", "[runnable]"))
+        self.assertBetween(waited, 55 * MS, wall(self.script.log("sleep")[0]), profile)
         [work] = self.script.log("work")
         self.assertBetween(profile.sampled().weight("main", "work"), work["cpu_ns"] * 0.6,
                            wall(work) * 1.2, profile)

@@ -1,6 +1,7 @@
 """Time off the CPU: how long, where, who ended it, and whose samples a wide scope admits."""
 
 import os
+from pathlib import Path
 
 from support import IN_GUEST, MS, also_in_guests, needs
 
@@ -36,6 +37,8 @@ class Waits(ScriptCase):
         # So that nothing else on the machine gets a like share of that CPU.
         for process in hog, self.script:
             os.setpriority(os.PRIO_PROCESS, process.pid, -15)
+            if (group := Path(f"/proc/{process.pid}/autogroup")).exists():
+                group.write_text("-15")
         hog.go()
         self.script.finish()
         hog.kill()

@@ -1,6 +1,7 @@
 """A QEMU guest that runs one shell command: software emulation, two CPUs and no network."""
 
 import argparse
+import contextlib
 import os
 import select
 import shlex
@@ -14,12 +15,17 @@ from pathlib import Path
 from support import BUILD, ROOT
 from support.machine import KERNEL_TROUBLE
 
+from . import monitor
 from .guest_image import KERNELS, kernel, write_initramfs
 
 BOOT_SECONDS = 180
 # Emulated timers run late on a busy host, so the kernel must not judge its clocks by them.
 KERNEL_OPTIONS = ("console=ttyS0 loglevel=5 panic=-1 oops=panic softlockup_panic=1 "
-                  "no_timer_check tsc=reliable mitigations=off cryptomgr.notests")
+                  "no_timer_check tsc=reliable mitigations=off cryptomgr.notests "
+                  "unknown_nmi_panic panic_print=0x40")
+# With every CPU's interrupts off, no watchdog can speak. So many looks, a second apart, show that.
+FROZEN_LOOKS = 20
+LAST_WORDS_SECONDS = 30
 
 
 class Guest:
@@ -27,6 +33,7 @@ class Guest:
         image = kernel(version)
         self._temporary = tempfile.TemporaryDirectory(prefix="perfgate-guest-")
         self._folder = Path(self._temporary.name)
+        self._monitor = self._folder / "monitor"
         job = (f"cd {shlex.quote(str(ROOT))}\nexport BUILD={shlex.quote(str(BUILD))}\n"
                f'PATH="$BUILD:$BUILD/tests/workloads:$PATH"\n{command}\n')
         self._qemu = subprocess.Popen(
@@ -34,7 +41,8 @@ class Guest:
              "-m", "1536", "-nic", "none", "-nodefaults", "-display", "none", "-no-reboot",
              "-kernel", image, "-initrd", write_initramfs(self._folder, job, extras),
              "-append", KERNEL_OPTIONS,
-             "-serial", "file:console", "-serial", "stdio", "-serial", "file:status"],
+             "-serial", "file:console", "-serial", "stdio", "-serial", "file:status",
+             "-monitor", "unix:monitor,server=on,wait=off"],
             cwd=self._folder, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE)
         self._deadline = 0.0
         self.allow(BOOT_SECONDS)
@@ -51,11 +59,19 @@ class Guest:
         """The guest counts as hung after SECONDS from now."""
         self._deadline = time.monotonic() + seconds
 
+    def _wait_for_output(self, fd: int) -> bool:
+        frozen = 0
+        while frozen < FROZEN_LOOKS and time.monotonic() < self._deadline:
+            if select.select([fd], [], [], 1)[0]:
+                return True
+            frozen = frozen + 1 if monitor.all_cpus_ignore_interrupts(self._monitor) else 0
+        return False
+
     def lines(self) -> Iterator[str]:
         """The command's output, until the guest powers off, dies or hangs."""
         assert self._qemu.stdout
         fd, rest = self._qemu.stdout.fileno(), b""
-        while select.select([fd], [], [], max(0, self._deadline - time.monotonic()))[0]:
+        while self._wait_for_output(fd):
             if not (chunk := os.read(fd, 65536)):
                 break
             *lines, rest = (rest + chunk).split(b"\n")
@@ -73,11 +89,19 @@ class Guest:
         text = self._port("status").strip()
         return int(text) if text else None
 
+    def _force_panic(self) -> None:
+        """Has the kernel of a hung guest log each CPU's stack."""
+        monitor.ask(self._monitor, "nmi")
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._qemu.wait(LAST_WORDS_SECONDS)
+
     def trouble(self) -> str | None:
         """What went wrong with the guest itself, with the end of its kernel's log."""
-        console = self._port("console")
         if self.status is None:
-            return f"the guest hung or died; its kernel's last words:\n{console[-12000:]}"
+            self._force_panic()
+            last_words = self._port("console")[-16000:]
+            return f"the guest hung or died; its kernel's last words:\n{last_words}"
+        console = self._port("console")
         if found := KERNEL_TROUBLE.search(console):
             return f"the kernel logged trouble:\n{console[max(0, found.start() - 500):][:8000]}"
         return None
