@@ -23,9 +23,13 @@ BOOT_SECONDS = 180
 KERNEL_OPTIONS = ("console=ttyS0 loglevel=5 panic=-1 oops=panic softlockup_panic=1 "
                   "no_timer_check tsc=reliable mitigations=off cryptomgr.notests "
                   "unknown_nmi_panic panic_print=0x40")
-# With every CPU's interrupts off, no watchdog can speak. So many looks, a second apart, show that.
-FROZEN_LOOKS = 20
 LAST_WORDS_SECONDS = 30
+# While one emulated CPU patches kernel code, QEMU 7.2 can keep a stale breakpoint in its cache.
+# Linux 6.12 then oopses, and 6.1 retries the instruction for ever. Flipping kernel.sched_schedstats
+# in a loop shows it within seconds, with no perfgate.
+STALE_CODE = "QEMU ran stale code"
+STALE_CODE_OOPS = "int3: 0000 [#1]"
+LOOK_SECONDS = 8  # Well before the kernel would call it a soft lockup.
 
 
 class Guest:
@@ -45,6 +49,7 @@ class Guest:
              "-monitor", "unix:monitor,server=on,wait=off"],
             cwd=self._folder, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE)
         self._deadline = 0.0
+        self._is_stale = False
         self.allow(BOOT_SECONDS)
 
     def __enter__(self) -> "Guest":
@@ -60,11 +65,10 @@ class Guest:
         self._deadline = time.monotonic() + seconds
 
     def _wait_for_output(self, fd: int) -> bool:
-        frozen = 0
-        while frozen < FROZEN_LOOKS and time.monotonic() < self._deadline:
-            if select.select([fd], [], [], 1)[0]:
+        while not self._is_stale and (left := self._deadline - time.monotonic()) > 0:
+            if select.select([fd], [], [], min(left, LOOK_SECONDS))[0]:
                 return True
-            frozen = frozen + 1 if monitor.all_cpus_ignore_interrupts(self._monitor) else 0
+            self._is_stale = monitor.runs_stale_breakpoint(self._monitor)
         return False
 
     def lines(self) -> Iterator[str]:
@@ -97,6 +101,8 @@ class Guest:
 
     def trouble(self) -> str | None:
         """What went wrong with the guest itself, with the end of its kernel's log."""
+        if self._is_stale or STALE_CODE_OOPS in self._port("console"):
+            return STALE_CODE
         if self.status is None:
             self._force_panic()
             last_words = self._port("console")[-16000:]

@@ -9,15 +9,12 @@ import sys
 from collections.abc import Sequence
 
 from . import python_tests
-from .guest import Guest
+from .guest import STALE_CODE, Guest
 from .outcome import Listener, Outcome
 
 # Beyond a test's own limit, which only works while the kernel does.
 GRACE_SECONDS = 60
 MARK = "@@"
-# While one emulated CPU patches kernel code, QEMU 7.2 can let the other run a stale breakpoint.
-# Flipping kernel.sched_schedstats in a loop shows it within seconds, with no perfgate.
-EMULATOR_FAULT = "int3: 0000 [#1]"
 REBOOTS_FOR_EMULATOR = 3
 
 
@@ -54,8 +51,8 @@ def _boot_and_run(version: str, names: Sequence[str], listener: Listener,
             if not running:
                 listener.ended(Outcome(**message | {"name": prefix + message["name"]}))
         problem = guest.trouble() or (f"the runner gave {guest.status}" if guest.status else "")
-    if running and EMULATOR_FAULT in problem and repeated.count(running) < REBOOTS_FOR_EMULATOR:
-        print(f"QEMU ran stale code; booting again for {prefix}{running}", flush=True)
+    if running and problem == STALE_CODE and repeated.count(running) < REBOOTS_FOR_EMULATOR:
+        print(f"{STALE_CODE}; booting again for {prefix}{running}", flush=True)
         repeated.append(running)
         return names[names.index(running):]
     detail = "\n".join([*filter(None, output[-40:]), problem])

@@ -3,10 +3,10 @@
 import contextlib
 import re
 import socket
+import time
 from pathlib import Path
 
 PROMPT = b"(qemu) "
-INTERRUPT_FLAG = 0x200
 
 
 def ask(monitor: Path, command: str) -> str:
@@ -21,6 +21,19 @@ def ask(monitor: Path, command: str) -> str:
     return answer.decode(errors="replace")
 
 
-def all_cpus_ignore_interrupts(monitor: Path) -> bool:
-    flags = re.findall(r"RFL=(\w+)", ask(monitor, "info registers -a"))
-    return bool(flags) and not any(int(each, 16) & INTERRUPT_FLAG for each in flags)
+def _kernel_breakpoints_hit(monitor: Path) -> set[str]:
+    """Their addresses, over a moment."""
+    log = monitor.with_name("interrupts")
+    log.write_bytes(b"")
+    ask(monitor, f"logfile {log}")
+    ask(monitor, "log int")
+    time.sleep(0.05)
+    ask(monitor, "log none")
+    return set(re.findall(r"v=03 .*cpl=0 .*pc=(\w+)", log.read_text()))
+
+
+def runs_stale_breakpoint(monitor: Path) -> bool:
+    """Whether a CPU keeps hitting a breakpoint that is no longer in the guest's memory."""
+    removed = {address for address in _kernel_breakpoints_hit(monitor)
+               if re.search(r": 0x(?!cc)", ask(monitor, f"x/1bx 0x{address}"))}
+    return bool(removed and removed & _kernel_breakpoints_hit(monitor))
