@@ -41,10 +41,14 @@ class Estimate:
         return Estimate(self.value / other.value, ratios, self.pairs)
 
     @property
-    def interval(self) -> str:
+    def bounds(self) -> tuple[float, float]:
         """With 95% confidence."""
         low, *_, high = statistics.quantiles(self.resampled, n=40)
-        return f"{low:.3g} to {high:.3g}"
+        return low, high
+
+    @property
+    def interval(self) -> str:
+        return " to ".join(f"{bound:.3g}" for bound in self.bounds)
 
 
 def pin_to_target() -> None:

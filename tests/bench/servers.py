@@ -18,8 +18,11 @@ def compare(rig: Rig, load: Callable[[], Process], rate: str, tools: dict[str, T
     found = rig.slowdowns(run, {name: (tool, 7) for name, tool in tools.items()}, short=False)
     lost = {name: 100 * each.value / (100 + each.value) for name, each in found.items()}
     rig.say("throughput lost: " + ", ".join(f"{name} {lost[name]:.1f}%" for name in lost))
-    rig.judge("loss over bpftrace's", lost["perfgate"] / lost["bpftrace"], most=1)
-    rig.judge("loss over perf's", lost["perfgate"] / lost["perf"], most=1 / 3)
+    for peer, most in ("bpftrace", 1), ("perf", 1 / 3):
+        if found[peer].bounds[0] > 0:
+            rig.judge(f"loss over {peer}'s", lost["perfgate"] / lost[peer], most=most)
+        else:
+            rig.say(f"no verdict against {peer}, whose own cost is within the noise")
 
 
 def redis(rig: Rig) -> None:
