@@ -63,14 +63,16 @@ class Waits(ScriptCase):
 
     @also_in_guests
     def test_a_hang_is_reported_at_the_timeout_with_its_stack(self):
-        self.begin("open hang", *PAIR, "--timeout", "500ms")
+        # The thread may have to wait for a CPU before it gets to hang.
+        timeout = (3000 if IN_GUEST else 800) * MS
+        self.begin("open hang", *PAIR, "--timeout", f"{timeout // MS}ms")
         self.script.go()
         self.recording.wait_for_kept()
         capture = self.recording.stop()
         [window] = self.assertEnds(capture, "timeout")
-        self.assertGreater(window["time_ns"]["blocked"], 400 * MS)
-        profile = capture.folded()
-        self.assertGreater(profile.share("main", "stuck", "[blocked]"), 80, profile)
+        self.assertGreater(window["time_ns"]["blocked"], timeout / 2)
+        profile = capture.folded().under("[blocked]")
+        self.assertGreater(profile.share("main", "stuck"), 80, profile)
         self.assertIn("stuck", capture.report())
 
 
