@@ -29,10 +29,12 @@ class ThreadWindows(ScriptCase):
         profile = capture.folded()
         self.assertNear(profile.total, window["duration_ns"], 0.1)
         waited = sum(profile.weight("main", "nap", state) for state in ("[blocked]", "[runnable]"))
-        self.assertBetween(waited, 55 * MS, wall(self.script.log("sleep")[0]), profile)
+        # Brief waits elsewhere may be filed under the last of them.
+        self.assertBetween(waited, 55 * MS, wall(self.script.log("sleep")[0]) + MS, profile)
         [work] = self.script.log("work")
-        self.assertBetween(profile.sampled().weight("main", "work"), work["cpu_ns"] * 0.6,
-                           wall(work) * 1.2, profile)
+        # The bare samples: a stall of the virtual CPU anywhere in the window inflates their shares.
+        clock = capture.folded("--event", "cpu-clock")
+        self.assertBetween(clock.weight("main", "work"), 30 * MS, wall(work) * 1.2, clock)
         self.assertEqual(sampled(capture), {"work"})
         return window
 
