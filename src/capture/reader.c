@@ -18,7 +18,8 @@
 struct database_header {
 	char magic[16];
 	uint16_t page_size;
-	uint8_t unused[10];
+	uint8_t write_version; /* 2 with a write-ahead log */
+	uint8_t unused[9];
 	uint32_t page_count;
 	uint8_t unused_too[28];
 	uint32_t user_version;
@@ -168,6 +169,7 @@ static void check_header(struct capture_reader *reader, off_t size, bool has_log
 
 	reader->is_capture =
 		is_database && be32toh(header.application_id) == CAPTURE_APPLICATION_ID;
+	reader->wants_log = header.write_version == 2;
 	if (!size)
 		fail(reader, -EBADMSG, "%s is not a perfgate capture: it is empty", reader->path);
 	else if (is_database && size < (off_t)sizeof(header))
@@ -249,6 +251,46 @@ static void run(struct capture_reader *reader, const char *sql)
 	capture_next(reader, query);
 }
 
+static void open_file(struct capture_reader *reader, const char *real, off_t size)
+{
+	const off_t log_size = side_size(reader, real, "-wal");
+	const bool has_log_index = side_size(reader, real, "-shm") >= 0;
+	char *uri = uri_of(real, log_size >= 0, has_log_index);
+
+	side_size(reader, real, "-journal");
+	if (!reader->failure &&
+	    sqlite3_open_v2(uri, &reader->db,
+			    SQLITE_OPEN_READONLY | SQLITE_OPEN_URI | SQLITE_OPEN_NOMUTEX, NULL))
+		fail_as_sqlite_did(reader);
+	sqlite3_free(uri);
+	if (reader->failure)
+		return;
+	reader->work_left =
+		4096 + (uint64_t)(size + log_size + 1) / (STEPS_PER_CHECK / STEPS_PER_BYTE);
+	distrust(reader);
+	check_header(reader, size, log_size >= 0);
+	/* This keeps the log's index in memory. */
+	if (log_size >= 0 && !has_log_index)
+		run(reader, "PRAGMA locking_mode = EXCLUSIVE");
+	run(reader, "PRAGMA cell_size_check = ON");
+	run(reader, "BEGIN");
+	run(reader, "SELECT 1 FROM sqlite_schema");
+	for (size_t i = 0; i < ARRAY_SIZE(tables); i++)
+		check_table(reader, tables[i].name, tables[i].key);
+}
+
+/* SQLite makes an empty log when the one that it saw has gone. A finished capture needs none. */
+static void remove_stray_log(struct capture_reader *reader, const char *real)
+{
+	auto_free char *log = xasprintf("%s-wal", real);
+	auto_free char *index = xasprintf("%s-shm", real);
+
+	if (!reader->is_capture || reader->wants_log || side_size(reader, real, "-wal") > 0)
+		return;
+	unlink(log);
+	unlink(index);
+}
+
 void capture_open(struct capture_reader *reader, const char *path)
 {
 	auto_free char *real = realpath(path, NULL);
@@ -273,30 +315,18 @@ void capture_open(struct capture_reader *reader, const char *path)
 		return;
 	}
 
-	const off_t log_size = side_size(reader, real, "-wal");
-	const bool has_log_index = side_size(reader, real, "-shm") >= 0;
-	char *uri = uri_of(real, log_size >= 0, has_log_index);
+	const bool had_log = side_size(reader, real, "-wal") >= 0;
+	struct stat now;
 
-	side_size(reader, real, "-journal");
-	if (!reader->failure &&
-	    sqlite3_open_v2(uri, &reader->db,
-			    SQLITE_OPEN_READONLY | SQLITE_OPEN_URI | SQLITE_OPEN_NOMUTEX, NULL))
-		fail_as_sqlite_did(reader);
-	sqlite3_free(uri);
-	if (reader->failure)
-		return;
-	reader->work_left =
-		4096 + (uint64_t)(file.st_size + log_size + 1) / (STEPS_PER_CHECK / STEPS_PER_BYTE);
-	distrust(reader);
-	check_header(reader, file.st_size, log_size >= 0);
-	/* This keeps the log's index in memory. */
-	if (log_size >= 0 && !has_log_index)
-		run(reader, "PRAGMA locking_mode = EXCLUSIVE");
-	run(reader, "PRAGMA cell_size_check = ON");
-	run(reader, "BEGIN");
-	run(reader, "SELECT 1 FROM sqlite_schema");
-	for (size_t i = 0; i < ARRAY_SIZE(tables); i++)
-		check_table(reader, tables[i].name, tables[i].key);
+	open_file(reader, real, file.st_size);
+	/* A recording that ends may replace its file, and remove the log that the old one needs. */
+	if (!stat(real, &now) && now.st_ino != file.st_ino) {
+		sqlite3_close(reader->db);
+		*reader = (struct capture_reader){.path = reader->path};
+		open_file(reader, real, now.st_size);
+	}
+	if (had_log)
+		remove_stray_log(reader, real);
 }
 
 int capture_close(struct capture_reader *reader, struct error *error)

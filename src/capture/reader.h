@@ -19,6 +19,7 @@ struct capture_reader {
 	sqlite3 *db;
 	char *path;	 /* escaped, for messages */
 	bool is_capture; /* by its header */
+	bool wants_log;	 /* likewise */
 	uint64_t work_left;
 	int failure;
 	struct error error;

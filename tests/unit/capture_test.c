@@ -98,9 +98,13 @@ static int load(struct model *model, struct report_range range)
 {
 	const char *path = test.path;
 	struct error error;
+	const int status = model_load(
+		&(struct report_request){.paths = &path, .path_count = 1, .range = range}, model,
+		&error);
 
-	return model_load(&(struct report_request){.paths = &path, .path_count = 1, .range = range},
-			  model, &error);
+	if (status)
+		fprintf(stderr, "%s\n", error.text);
+	return status;
 }
 
 static uint64_t total_within(struct report_range range)
@@ -187,6 +191,41 @@ static void test_threads_read_whole_commits_of_a_live_capture(void **state)
 	assert_int_equal(total_within((struct report_range){0}), 3000);
 }
 
+static void *read_all_until_done(void *faults)
+{
+	do {
+		auto_with(model_free) struct model model;
+
+		*(int *)faults += load(&model, (struct report_range){0}) || model.kept_count != 1;
+	} while (atomic_load(&writing));
+	return NULL;
+}
+
+/* With one reader in it, finishing replaces the file, maybe just as another has opened it. */
+static void test_a_reader_that_meets_the_finish_gets_all_and_leaves_nothing(void **state)
+{
+	for (int round = 0; round < 60; round++) {
+		pthread_t readers[3];
+		int faults[3] = {0};
+
+		add_window(0, 10, "main|work", 1);
+		assert_int_equal(commit(), 0);
+		atomic_store(&writing, true);
+		for (int i = 0; i < 3; i++)
+			pthread_create(&readers[i], NULL, read_all_until_done, &faults[i]);
+		usleep(50 * round);
+
+		const int status = finish();
+
+		atomic_store(&writing, false);
+		for (int i = 0; i < 3; i++)
+			pthread_join(readers[i], NULL);
+		assert_int_equal(status, 0);
+		assert_int_equal(faults[0] + faults[1] + faults[2], 0);
+		assert_int_equal(tear_down(state) ?: set_up(state), 0);
+	}
+}
+
 static void test_an_update_brings_back_a_window_that_was_rolled_back(void **state)
 {
 	struct window window = window_at(0, 100);
@@ -269,6 +308,7 @@ int main(void)
 		TEST(test_ranges_choose_windows_by_their_end),
 		TEST(test_ranges_split_a_manual_window),
 		TEST(test_threads_read_whole_commits_of_a_live_capture),
+		TEST(test_a_reader_that_meets_the_finish_gets_all_and_leaves_nothing),
 		TEST(test_an_update_brings_back_a_window_that_was_rolled_back),
 		TEST(test_an_idle_commit_writes_one_page),
 		TEST(test_only_a_capture_at_rest_is_set_aside),
