@@ -34,7 +34,9 @@ class ThreadWindows(ScriptCase):
         [work] = self.script.log("work")
         # The bare samples: a stall of the virtual CPU anywhere in the window inflates their shares.
         clock = capture.folded("--event", "cpu-clock")
-        self.assertBetween(clock.weight("main", "work"), 30 * MS, wall(work) * 1.2, clock)
+        # An emulator on a busy host delivers only some of the ticks.
+        least = MS if IN_GUEST else 30 * MS
+        self.assertBetween(clock.weight("main", "work"), least, wall(work) * 1.2, clock)
         self.assertEqual(sampled(capture), {"work"})
         return window
 
