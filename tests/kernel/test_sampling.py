@@ -52,13 +52,17 @@ class Shares(TestCase):
 
     @needs("program:perf")
     def test_softirq_time_is_seen_as_perf_sees_it(self):
-        command = (workload_path("udp_loop"), 1200)
-        self.execute("perf", "record", "-e", "cpu-clock", "-F", 5000, "-g", "--no-buildid",
-                     "--no-bpf-event", "--", *command)
+        # Both watch one run: the true share differs by several points from one run to the next.
+        perf = self.start("perf", "record", "-e", "cpu-clock", "-F", 5000, "-g", "--no-buildid",
+                          "--no-bpf-event", "--", workload_path("udp_loop"), 2000)
+        [ready] = perf.wait_for_log("ready")
+        recording = self.record("--during", "func:exchange", "-p", ready["pid"])
+        perf.close_stdin()
+        perf.wait()
+        capture = recording.stop()
         chains = self.execute("perf", "script", "-F", "ip,sym").stdout.strip().split("\n\n")
         expected = 100 * sum("net_rx_action" in chain for chain in chains) / len(chains)
         self.assertGreater(expected, 10)
-        capture = self.record("--during", "func:exchange", "--", *command).finish()
         profile = capture.folded().sampled()
         self.assertNear(profile.share("net_rx_action_[k]"), expected, plus=4, detail=profile)
 
