@@ -251,9 +251,9 @@ static void run(struct capture_reader *reader, const char *sql)
 	capture_next(reader, query);
 }
 
-static void open_file(struct capture_reader *reader, const char *real, off_t size)
+/* LOG_SIZE is as side_size() gives it. */
+static void open_file(struct capture_reader *reader, const char *real, off_t size, off_t log_size)
 {
-	const off_t log_size = side_size(reader, real, "-wal");
 	const bool has_log_index = side_size(reader, real, "-shm") >= 0;
 	char *uri = uri_of(real, log_size >= 0, has_log_index);
 
@@ -315,17 +315,17 @@ void capture_open(struct capture_reader *reader, const char *path)
 		return;
 	}
 
-	const bool had_log = side_size(reader, real, "-wal") >= 0;
+	const off_t log_size = side_size(reader, real, "-wal");
 	struct stat now;
 
-	open_file(reader, real, file.st_size);
+	open_file(reader, real, file.st_size, log_size);
 	/* A recording that ends may replace its file, and remove the log that the old one needs. */
 	if (!stat(real, &now) && now.st_ino != file.st_ino) {
 		sqlite3_close(reader->db);
 		*reader = (struct capture_reader){.path = reader->path};
-		open_file(reader, real, now.st_size);
+		open_file(reader, real, now.st_size, side_size(reader, real, "-wal"));
 	}
-	if (had_log)
+	if (log_size >= 0)
 		remove_stray_log(reader, real);
 }
 

@@ -45,7 +45,7 @@ int try_privileges(struct error *error)
 	if (status)
 		return status;
 
-	auto_close int program = load_empty_uprobe(false);
+	auto_close int program = load_empty_program(BPF_PROG_TYPE_KPROBE, false);
 
 	if (program < 0)
 		return error_with_remedy(error, program,

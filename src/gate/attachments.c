@@ -32,22 +32,24 @@ static void release_process(struct probed_file *file, pid_t pid)
 		links_discard(links);
 }
 
-/* It asks twice, because a process that is changing its mappings looks unsafe. */
+/* It asks twice, because a process that is changing its mappings, or has ended, looks unsafe. */
 static bool is_endangered(const struct probed_file *file, pid_t pid)
 {
-	return place_is_mapped_in(&file->set.file, pid) && !return_probe_is_safe_in(pid) &&
-	       !return_probe_is_safe_in(pid) && place_is_mapped_in(&file->set.file, pid);
+	for (int look = 0; look < 2; look++)
+		if (return_probe_is_safe_in(pid))
+			return false;
+	return place_is_mapped_in(&file->set.file, pid);
 }
 
 static enum variant variant_for(const struct attachments *attachments,
-				const struct probed_file *file, const struct pid_list *members)
+				const struct probed_file *file, const struct pid_list *users)
 {
 	bool safe = !file->needs_runtime;
 
 	if (attachments->command_path)
 		safe = safe && return_probe_is_safe_for(attachments->command_path);
 	else
-		vec_for_each(pid, &members->pids)
+		vec_for_each(pid, &users->pids)
 			safe = safe && !is_endangered(file, *pid);
 	return safe ? VARIANT_RETURN_PROBE : VARIANT_RETURN_INSTRUCTIONS;
 }
@@ -85,18 +87,20 @@ static void attach_late(struct attachments *attachments, struct probed_file *fil
 static int attach_file(struct attachments *attachments, struct probed_file *file,
 		       struct error *error)
 {
-	auto_with(pid_list_free) struct pid_list list = {0};
+	auto_with(pid_list_free) struct pid_list members = {0};
+	auto_with(pid_list_free) struct pid_list users = {0};
 	int status = 0;
 
 	if (!file->set.per_process)
 		return site_set_attach(&attachments->builder, &file->set,
 				       VARIANT_RETURN_INSTRUCTIONS, 0, &file->links, error);
-	target_list(attachments->target, &list);
-	file->variant = variant_for(attachments, file, &list);
-	vec_for_each(pid, &list.pids)
-		if (!status &&
-		    (attachments->command_path || place_is_mapped_in(&file->set.file, *pid)))
-			status = attach_process(attachments, file, *pid, error);
+	target_list(attachments->target, &members);
+	vec_for_each(pid, &members.pids)
+		if (attachments->command_path || place_is_mapped_in(&file->set.file, *pid))
+			vec_push(&users.pids, *pid);
+	file->variant = variant_for(attachments, file, &users);
+	vec_for_each(pid, &users.pids)
+		status = status ?: attach_process(attachments, file, *pid, error);
 	return status;
 }
 

@@ -107,7 +107,8 @@ static void measure(void)
 {
 	struct uprobe_site sites[] = {site_of(pg_emulated_trial), site_of(pg_stepped_trial)};
 	auto_close int self = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
-	auto_close int program = load_empty_uprobe(kernel_features()->uprobe_multi);
+	auto_close int program =
+		load_empty_program(BPF_PROG_TYPE_KPROBE, kernel_features()->uprobe_multi);
 	const struct uprobe_batch batch = {self, getpid(), false, {sites, ARRAY_SIZE(sites), 0}};
 	struct links links = {0};
 	struct error ignored;

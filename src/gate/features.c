@@ -46,24 +46,24 @@ const char *libbpf_log(void)
 	return warnings;
 }
 
-int load_empty_uprobe(bool multi)
+int load_empty_program(enum bpf_prog_type type, bool for_uprobe_multi)
 {
 	static const struct bpf_insn return_zero[] = {
 		{.code = BPF_ALU64 | BPF_MOV | BPF_K, .dst_reg = BPF_REG_0},
 		{.code = BPF_JMP | BPF_EXIT},
 	};
 	LIBBPF_OPTS(bpf_prog_load_opts, options,
-		    .expected_attach_type = multi ? ATTACH_UPROBE_MULTI : 0);
+		    .expected_attach_type = for_uprobe_multi ? ATTACH_UPROBE_MULTI : 0);
 
-	return bpf_prog_load(BPF_PROG_TYPE_KPROBE, "pg_empty", "Dual BSD/GPL", return_zero,
-			     ARRAY_SIZE(return_zero), &options);
+	return bpf_prog_load(type, "pg_empty", "Dual BSD/GPL", return_zero, ARRAY_SIZE(return_zero),
+			     &options);
 }
 
 static struct features found;
 
 static void find_features(void)
 {
-	auto_close int program = load_empty_uprobe(true);
+	auto_close int program = load_empty_program(BPF_PROG_TYPE_KPROBE, true);
 
 	found.uprobe_multi = program >= 0 && uprobe_multi_works(program);
 	libbpf_log_begin();

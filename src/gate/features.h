@@ -1,6 +1,7 @@
 /* What this kernel allows, found once by trying. */
 #pragma once
 
+#include <linux/bpf.h>
 #include <stdbool.h>
 
 struct features {
@@ -12,8 +13,8 @@ struct features {
 
 const struct features *kernel_features(void);
 
-/* Loads a uprobe program that does nothing. Returns its descriptor, or a negative errno. */
-int load_empty_uprobe(bool multi);
+/* Loads a program that does nothing. Returns its descriptor, or a negative errno. */
+int load_empty_program(enum bpf_prog_type type, bool for_uprobe_multi);
 
 /* Keeps libbpf's warnings off stderr. Each thread can read back its own since this call. */
 void libbpf_log_begin(void);

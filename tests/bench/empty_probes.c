@@ -3,7 +3,6 @@
  * would go, until its input ends. No tool that uses those probes can cost less. hook=NAME adds a
  * raw tracepoint.
  */
-#include <bpf/bpf.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -16,7 +15,8 @@ static int attach(const struct plan *plan, pid_t pid, struct links *links, struc
 {
 	const enum place_use unused = return_probe_is_safe_in(pid) ? USE_IF_RETURN_PROBE_UNSAFE
 								   : USE_IF_RETURN_PROBE_SAFE;
-	auto_close int program = load_empty_uprobe(kernel_features()->uprobe_multi);
+	auto_close int program =
+		load_empty_program(BPF_PROG_TYPE_KPROBE, kernel_features()->uprobe_multi);
 	int status = 0;
 
 	vec_for_each(place, &plan->places) {
@@ -33,13 +33,7 @@ static int attach(const struct plan *plan, pid_t pid, struct links *links, struc
 
 static int hook(const char *tracepoint, struct links *links, struct error *error)
 {
-	static const struct bpf_insn return_zero[] = {
-		{.code = BPF_ALU64 | BPF_MOV | BPF_K, .dst_reg = BPF_REG_0},
-		{.code = BPF_JMP | BPF_EXIT},
-	};
-	auto_close int program =
-		bpf_prog_load(BPF_PROG_TYPE_RAW_TRACEPOINT, "pg_empty", "Dual BSD/GPL", return_zero,
-			      ARRAY_SIZE(return_zero), NULL);
+	auto_close int program = load_empty_program(BPF_PROG_TYPE_RAW_TRACEPOINT, false);
 
 	return link_raw(links, program, tracepoint, error);
 }
