@@ -7,7 +7,6 @@
 #include "probe/arch.h"
 #include "probe/files.h"
 
-#define MAX_TABLE_BYTES (1ULL << 30)
 #define VERSION_IS_HIDDEN 0x8000
 #define MAX_VERSIONS 1024
 

@@ -8,6 +8,8 @@
 #include "base/elf_frames.h"
 #include "base/vec.h"
 
+#define MAX_TABLE_BYTES (1ULL << 30)
+
 struct range {
 	uint64_t start;
 	uint64_t end;

@@ -45,8 +45,16 @@ struct absence {
 	bool has_sections;
 	bool is_go;
 	bool is_stripped;
+	bool has_unread_symbols;
 	bool is_imported;
 };
+
+static bool has_unread_symbols(const struct binary *binary)
+{
+	GElf_Shdr header;
+
+	return binary_has_section(binary, ".symtab") && !binary_table(binary, ".symtab", &header);
+}
 
 static bool study_absence(struct binary *binary, void *context)
 {
@@ -68,6 +76,7 @@ static bool study_absence(struct binary *binary, void *context)
 	absence->has_sections = binary->header.e_shnum;
 	absence->is_go = binary_is_go(binary);
 	absence->is_stripped = !binary->debug_file && !binary_has_section(binary, ".symtab");
+	absence->has_unread_symbols = has_unread_symbols(binary->debug_file ?: binary);
 	absence->is_imported = binary_imports(binary, (const char *[]){absence->probe->name, NULL});
 	return false;
 }
@@ -96,6 +105,11 @@ static int refuse_absent(struct planner *planner)
 						       : "; see 'perfgate list usdt: -p PID'");
 	if (absence.is_go && wants_return(planner))
 		return refuse_go(planner, path);
+	if (absence.has_unread_symbols)
+		return error_set(planner->error, -EINVAL,
+				 "the symbol table of %s is damaged or over %llu GiB, so it is not "
+				 "read; probe an exported function, or a build with fewer symbols",
+				 path, MAX_TABLE_BYTES >> 30);
 	if (absence.is_imported)
 		return error_set(planner->error, -EINVAL,
 				 "%s only calls this function; name the library that defines it%s",

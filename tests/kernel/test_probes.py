@@ -85,6 +85,16 @@ class Functions(ProbeCase):
                 self.assertMatchCalls(self.windows(program, "ifunc", "--during", "func:chosen"), 1)
                 self.assertNotIn("all are probed", self.recording.stderr)
 
+    def test_a_versioned_symbol_is_one_version_once(self):
+        stripped = self.scratch / "stripped"
+        self.execute("strip", "-o", stripped, workload_path("versioned"))
+        for program in ("versioned", stripped):
+            for name, version in (("pay", "new"), ("pay@SHOP_1", "old"), ("pay@SHOP_2", "new")):
+                with self.subTest(program=program, name=name):
+                    labels = self.labels(program, "", "--during", f"func:{name}", "--label", "arg0")
+                    self.assertEqual(labels,
+                                     [str(call["amount"]) for call in self.target.log(version)])
+
     def test_a_commands_library_is_found_before_it_starts(self):
         recording = self.record("--during", "func:nanosleep", "--", workload_path("probed"),
                                 "handle")

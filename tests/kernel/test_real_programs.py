@@ -81,6 +81,22 @@ class Redis(TestCase):
         self.assertGreater(profile.weight("main", "debugCommand", "[blocked]"), 49 * MS, profile)
         self.assertIn("keysCommand", capture.report())
 
+    @needs("program:bpftrace")
+    def test_stacks_reach_main_through_a_return_probe(self):
+        # perfgate sets none in Redis, which loads C++'s runtime. Another tracer may.
+        tracer = self.start("bpftrace", "-B", "line", "-e",
+                            f'uretprobe:{self.server.binary}:call {{ printf("returned\\n"); }}')
+        tracer.wait_until(lambda: self.server.command("PING") and "returned" in tracer.stdout,
+                          "a return")
+        self.server.command("DEBUG", "POPULATE", 300_000)
+        recording = self.record_calls()
+        self.server.command("KEYS", "*")
+        self.server.command("DEBUG", "SLEEP", 0.05)
+        profile = recording.stop().folded()
+        for function in "keysCommand", "debugCommand":
+            self.assertGreater(profile.under(function).share("main", "processCommand", "call"), 90,
+                               profile)
+
     def test_a_long_eval_is_one_window(self):
         recording = self.record_calls()
         self.server.command("EVAL", "for i = 1, 30000 do redis.call('INCR', 'n') end", 0)

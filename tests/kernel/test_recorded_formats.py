@@ -3,7 +3,7 @@
 from support import needs
 from tools.readers import export, perf_periods, pprof, pprof_flat
 
-from .scripted import PAIR, SYSCALL_PAIR, ScriptCase
+from .scripted import PAIR, SCRIPT, SYSCALL_PAIR, ScriptCase
 from .stacks import query
 
 MARKUP = "</script>;\x1b[2J\""
@@ -20,6 +20,20 @@ class RecordedFormats(ScriptCase):
                          {r'</script>\x3b\x1b[2J"'})
         self.assertNotIn("\x1b", capture.report())
         self.assertNotIn("</script>;", capture.report("--format", "html"))
+
+    @needs("program:go")
+    def test_a_symbol_stays_text(self):
+        program = self.scratch / "renamed"
+        self.execute("objcopy", "--strip-debug", "--redefine-sym", f"work={MARKUP}\n1", SCRIPT,
+                     program)
+        capture = self.record(*SYSCALL_PAIR, "--", program, "getppid work:50 getsid").finish()
+        self.assertIn((f"{MARKUP}\n1",), query(capture, "SELECT name FROM symbols"))
+        escaped = r'</script>\x3b\x1b[2J"\n1'
+        self.assertGreater(capture.folded().sampled().share("main", escaped), 50, capture.folded())
+        self.assertIn("running in </script>", capture.report())
+        self.assertNotIn("\x1b", capture.report())
+        self.assertNotIn("</script>;", capture.report("--format", "html"))
+        self.assertIn("</script>", pprof(self, "-top", export(self, capture, "a.pb.gz")))
 
     @needs("program:perf", "program:go")
     def test_an_event_whose_period_varies_weighs_the_same_everywhere(self):

@@ -16,6 +16,7 @@
 
 #include "base/elf_file.h"
 #include "elf_damage.h"
+#include "symbol/jit.h"
 
 /* No real pid is this high. */
 enum {
@@ -305,8 +306,12 @@ static void tables_past_their_limits_are_not_used(void **state)
 	(void)state;
 	resize_section(fd, ".debug_info", 600 << 20);
 	resize_section(fd, ".strtab", 300 << 20);
+
+	const uint64_t before = bytes_read();
+
 	map(PARENT, 10, "one");
 	assert_holds(name_at(PARENT, 20, BASE + offset), "one:one+0x");
+	assert_in_range(bytes_read() - before, 0, 100 << 20);
 }
 
 /* The dynamic linker is the judge of which bytes an export covers. */
@@ -393,6 +398,26 @@ static void write_jit_map(const char *path, const char *mode, const void *code, 
 	auto_fclose FILE *file = fopen(path, mode);
 
 	fprintf(file, "%lx 10 %s\n", (uintptr_t)code, name);
+}
+
+static void only_the_end_of_an_enormous_jit_map_is_read(void **state)
+{
+	char *code = mmap(NULL, 4096, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	auto_free char *path = xasprintf("/tmp/perf-%d.map", getpid());
+
+	(void)state;
+	write_jit_map(path, "w", code, "early");
+	assert_int_equal(truncate(path, JIT_MAX_FILE_BYTES + 4096), 0);
+	write_jit_map(path, "a", code, "on the line of the hole");
+	write_jit_map(path, "a", code + 16, "late");
+
+	const uint64_t time = now_ns() - epoch;
+	auto_free char *late = xstrdup(name_at(getpid(), time, (uintptr_t)code + 16));
+
+	unlink(path);
+	assert_holds(late, ":late");
+	assert_holds(name_at(getpid(), time, (uintptr_t)code), ":[jit]");
+	munmap(code, 4096);
 }
 
 static void a_jit_map_is_followed_and_outlasts_its_process(void **state)
@@ -491,6 +516,7 @@ int main(void)
 		TEST(the_vdsos_exports_name_only_their_own_bytes),
 		TEST(files_beyond_the_descriptor_budget_are_still_named),
 		TEST(short_processes_leave_nothing_behind),
+		TEST(only_the_end_of_an_enormous_jit_map_is_read),
 		TEST(a_jit_map_is_followed_and_outlasts_its_process),
 		TEST(names_data_mappings),
 	};

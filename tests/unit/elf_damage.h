@@ -1,9 +1,12 @@
-/* Changes to an ELF file that no linker would make. Include it after cmocka. */
+/* Changes to an ELF file that no linker would make, and their cost. Include it after cmocka. */
 #pragma once
 
-#include "base/elf_file.h"
+#include <fcntl.h>
 
-/* The file grows by a hole of 1 GiB, so that the section still lies within it. */
+#include "base/elf_file.h"
+#include "probe/files.h"
+
+/* The file grows by a hole of 2 GiB, so that the section still lies within it. */
 static inline void resize_section(int fd, const char *name, uint64_t size)
 {
 	auto_elf Elf *elf = elf_file_open(fd);
@@ -20,6 +23,14 @@ static inline void resize_section(int fd, const char *name, uint64_t size)
 	const off_t at = (off_t)(header.e_shoff + index * sizeof(section));
 
 	section.sh_size = size;
-	assert_int_equal(ftruncate(fd, 1 << 30), 0);
+	assert_int_equal(ftruncate(fd, 2L << 30), 0);
 	assert_int_equal(pwrite(fd, &section, sizeof(section), at), sizeof(section));
+}
+
+static inline uint64_t bytes_read(void)
+{
+	auto_free char *text = file_read_at(AT_FDCWD, "/proc/self/io", 4096);
+
+	assert_non_null(text);
+	return strtoull(text + strlen("rchar:"), NULL, 10);
 }

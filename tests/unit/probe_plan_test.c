@@ -211,14 +211,6 @@ static void absent_and_damaged_files(UNUSED void **state)
 	assert_true(return_probe_is_safe_for(link));
 }
 
-static uint64_t bytes_read(void)
-{
-	auto_free char *text = file_read_at(AT_FDCWD, "/proc/self/io", 4096);
-
-	assert_non_null(text);
-	return strtoull(text + strlen("rchar:"), NULL, 10);
-}
-
 static void enormous_sections_are_not_read(UNUSED void **state)
 {
 	for (const char *const *name = WORDS(".shstrtab", ".note.gnu.build-id", ".eh_frame_hdr");
@@ -235,6 +227,24 @@ static void enormous_sections_are_not_read(UNUSED void **state)
 		make_plan_for(&(struct probe_target){}, WORDS(during));
 		if (bytes_read() - before > 1 << 20)
 			fail_msg("%s was read", *name);
+	}
+}
+
+static void a_table_past_its_limit_is_not_read(UNUSED void **state)
+{
+	for (const char *const *name = WORDS(".symtab", ".strtab"); *name; name++) {
+		auto_close int fd = memfd_create("app", 0);
+		auto_free char *path = xasprintf("/proc/self/fd/%d", fd);
+		auto_free char *during = xasprintf("during=func:%s:handle", path);
+
+		copy_file(workload("probed"), path, 1 << 30);
+		resize_section(fd, *name, sizeof(Elf64_Sym) * (45 << 20));
+
+		const uint64_t before = bytes_read();
+
+		assert_refused(make_plan_for(&(struct probe_target){}, WORDS(during)),
+			       "over 1 GiB");
+		assert_in_range(bytes_read() - before, 0, 1 << 20);
 	}
 }
 
@@ -320,6 +330,7 @@ int main(void)
 		TEST(values_that_a_place_lacks_are_refused),
 		TEST(absent_and_damaged_files),
 		TEST(enormous_sections_are_not_read),
+		TEST(a_table_past_its_limit_is_not_read),
 		TEST(a_file_without_section_headers_says_so),
 		TEST(tracepoint_fields_come_from_the_format),
 		TEST(the_pacers_own_path_is_known),
