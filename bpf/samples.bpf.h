@@ -5,6 +5,8 @@
 #include "slots.bpf.h"
 #include "times.bpf.h"
 
+#define SMALLEST_TASK_STACK 16384
+
 static __always_inline __u64 trampoline_of(struct task_struct *task)
 {
 	if (!bpf_core_field_exists(task->utask))
@@ -60,12 +62,25 @@ static __noinline __u64 describe_moment(struct pg_moment *moment, struct task_st
 	return __builtin_offsetof(struct pg_moment, returns) + count * sizeof(struct pg_return);
 }
 
-/* Sends MOMENT with the current task's stacks. */
+/*
+ * An interrupt of user code runs on the task's stack, where a tracepoint's context then lies, and
+ * an interrupt of the kernel on a stack of its own.
+ */
+static __always_inline bool interrupts_user_code(void *ctx, struct task_struct *task)
+{
+	return address_of(ctx) - (__u64)BPF_CORE_READ(task, stack) < SMALLEST_TASK_STACK;
+}
+
+/* Sends MOMENT with the current task's stacks. Unwinding only our own interrupt would be waste. */
 static __always_inline long send_moment(void *ctx, struct pg_moment *moment)
 {
-	const __u64 size = describe_moment(moment, bpf_get_current_task_btf());
+	struct task_struct *task = bpf_get_current_task_btf();
+	const __u64 size = describe_moment(moment, task);
+	__u32 event = bpf_get_smp_processor_id();
 
-	return bpf_perf_event_output(ctx, &pg_events, BPF_F_CURRENT_CPU, moment, size);
+	if (moment->in_own_interrupt && interrupts_user_code(ctx, task))
+		event += config.cpu_count;
+	return bpf_perf_event_output(ctx, &pg_events, event, moment, size);
 }
 
 static __always_inline bool send_sample(void *ctx, struct pg_cpu *cpu, struct pg_moment *moment)

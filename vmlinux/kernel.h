@@ -76,6 +76,7 @@ struct sched_entity {
 
 struct task_struct {
 	struct sched_entity se;
+	void *stack;
 	int prio;
 	unsigned int flags;
 	int pid;

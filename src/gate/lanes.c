@@ -36,6 +36,17 @@ static int store_event(const struct bpf_map *map, uint32_t index, int fd, struct
 	return status ? error_with_remedy(error, status, "cannot give an event to BPF") : 0;
 }
 
+static int open_user_only(const struct lane *lane, const struct object *object,
+			  const struct channel_spec *stacks, struct error *error)
+{
+	auto_close int fd =
+		channel_open_user_only(stacks, lane->cpu, &lane->channels[LANE_STACKS], error);
+
+	return fd < 0 ? fd
+		      : store_event(object->bpf->maps.pg_events, object->cpu_count + lane->cpu, fd,
+				    error);
+}
+
 static int open_channels(struct lane *lane, const struct lanes_spec *spec, size_t size,
 			 struct error *error)
 {
@@ -61,7 +72,7 @@ static int open_channels(struct lane *lane, const struct lanes_spec *spec, size_
 						lane->channels[i].fd, error);
 	/* Nobody polls it, and the map keeps it. */
 	close(take_fd(&lane->channels[LANE_KICK].fd));
-	return status;
+	return status ?: open_user_only(lane, spec->object, &channels[LANE_STACKS], error);
 }
 
 static int open_set(struct lane *lane, const struct lanes_spec *spec, struct error *error)
@@ -113,20 +124,22 @@ static int open_counters(const struct lane *lane, const struct lanes_spec *spec,
 	return status;
 }
 
+/* A map may hold several events of each CPU, cpu_count apart. */
+static void remove_events(const struct bpf_map *map, const struct object *object, int cpu)
+{
+	for (uint32_t key = cpu; map && key < bpf_map__max_entries(map); key += object->cpu_count)
+		bpf_map_delete_elem(bpf_map__fd(map), &key);
+}
+
 static void close_lane(struct lane *lane, const struct object *object)
 {
-	const struct bpf_map *counters = object->bpf->maps.pg_counters;
-
 	/* Without its filter, a running event would be ungated. */
 	event_set_switch(&lane->set, false);
 	links_close(&lane->filters);
 	event_set_close(&lane->set);
-	for (uint32_t key = lane->cpu; key < bpf_map__max_entries(counters);
-	     key += object->cpu_count)
-		bpf_map_delete_elem(bpf_map__fd(counters), &key);
+	remove_events(object->bpf->maps.pg_counters, object, lane->cpu);
 	for (int i = 0; i < LANE_CHANNELS; i++) {
-		if (map_of(object, i))
-			bpf_map_delete_elem(bpf_map__fd(map_of(object, i)), &lane->cpu);
+		remove_events(map_of(object, i), object, lane->cpu);
 		channel_close(&lane->channels[i]);
 	}
 }

@@ -69,13 +69,13 @@ static int select_programs(struct object *object, const struct settings *setting
 static void size_maps(struct pg_bpf *bpf, const struct pg_config *config)
 {
 	struct bpf_map *const per_cpu[] = {
-		bpf->maps.pg_cpus,   bpf->maps.pg_histograms, bpf->maps.pg_timers,
-		bpf->maps.pg_events, bpf->maps.pg_notes,      bpf->maps.pg_kicks,
-		bpf->maps.pg_bells,
+		bpf->maps.pg_cpus,  bpf->maps.pg_histograms, bpf->maps.pg_timers,
+		bpf->maps.pg_notes, bpf->maps.pg_kicks,	     bpf->maps.pg_bells,
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(per_cpu); i++)
 		bpf_map__set_max_entries(per_cpu[i], config->cpu_count);
+	bpf_map__set_max_entries(bpf->maps.pg_events, 2 * config->cpu_count);
 	bpf_map__set_max_entries(bpf->maps.pg_windows, config->thread_capacity);
 	bpf_map__set_autocreate(bpf->maps.pg_cgroup, config->target == PG_TARGET_CGROUP);
 	bpf_map__set_autocreate(bpf->maps.pg_counters, config->count_count);

@@ -1,6 +1,7 @@
 #include "perf/channel.h"
 
 #include <errno.h>
+#include <sys/ioctl.h>
 
 #include "base/limits.h"
 #include "base/memory.h"
@@ -64,6 +65,20 @@ int channel_open(const struct channel_spec *spec, int cpu, struct channel *chann
 				 "the limit on locked memory is too low for even the smallest "
 				 "rings; raise it with 'ulimit -l', or grant CAP_IPC_LOCK");
 	return status ? error_with_remedy(error, status, "cannot map a ring") : 0;
+}
+
+int channel_open_user_only(const struct channel_spec *spec, int cpu, const struct channel *channel,
+			   struct error *error)
+{
+	struct perf_event_attr attr = attr_of(spec);
+
+	attr.exclude_callchain_kernel = 1;
+
+	auto_close int fd = perf_open(attr, perf_on_cpu(cpu, -1), "a ring's event", error);
+
+	if (fd >= 0 && ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, channel->fd))
+		return error_errno(error, "cannot share a ring");
+	return take_fd(&fd);
 }
 
 void channel_close(struct channel *channel)

@@ -31,6 +31,9 @@ struct channel {
 /* -ENOBUFS: the ring is more than may be locked. On failure, too, the caller closes it. */
 int channel_open(const struct channel_spec *spec, int cpu, struct channel *channel,
 		 struct error *error);
+/* Another event for CHANNEL's ring, with no kernel call chain. Returns it, or a negative errno. */
+int channel_open_user_only(const struct channel_spec *spec, int cpu, const struct channel *channel,
+			   struct error *error);
 void channel_close(struct channel *channel);
 /* Records that did not fit, including those that no record in the ring has announced yet. */
 uint64_t channel_lost(const struct channel *channel);
