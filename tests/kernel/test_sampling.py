@@ -50,6 +50,15 @@ class Shares(TestCase):
     def test_windows_far_shorter_than_a_period(self):
         self.check_shares(self.workload("tiny_windows", 100_000), "-F", 5000)
 
+    @also_in_guests
+    def test_the_timer_takes_the_stacks_of_kernel_and_user_code(self):
+        script = self.workload("script", "go getppid repeat:10 { touch:4000 work:20 } getsid")
+        recording = self.record("-p", script.pid, *SYSCALL_PAIR, "--pacer", "timer", "-F", 500)
+        script.finish()
+        profile = recording.stop().folded().sampled()
+        self.assertGreater(profile.under("touch").share("asm_exc_page_fault_[k]"), 20, profile)
+        self.assertGreater(profile.weight("main", "work"), 100 * MS, profile)
+
     @needs("program:perf")
     def test_softirq_time_is_seen_as_perf_sees_it(self):
         # Both watch one run: the true share differs by several points from one run to the next.
