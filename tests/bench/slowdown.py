@@ -29,7 +29,7 @@ def rare(rig: Rig) -> None:
     paced = rig.paced()
     rule = ("-p", paced.pid, "--during", "func:request")
     found = rig.slowdowns(lambda: paced.run("rare", 4), {
-        "perfgate": (lambda: rig.recording(*rule), 100), **peers(rig, paced, 15)})
+        "perfgate": (lambda: rig.recording(*rule), 200), **peers(rig, paced, 30)})
     rig.judge_against(found, "perf", 1 / 40)
     with rig.recording(*rule):
         paced.run("rare", 100)
