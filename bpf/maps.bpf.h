@@ -51,8 +51,7 @@ DEFINE_MAP(pg_targets, HASH, __u32, __u32, 1, 0);
 DEFINE_MAP(pg_clauses, HASH, __u32, struct pg_clause, PG_MAX_CLAUSES, BPF_F_NO_PREALLOC);
 DEFINE_MAP(pg_cgroup, CGROUP_ARRAY, __u32, __u32, 1, 0);
 
-/* Records with stacks. The event at cpu_count + C shares CPU C's ring, and takes no kernel stack.
- */
+/* Records with stacks. The event at cpu_count + C shares C's ring, and takes no kernel stack. */
 DEFINE_MAP(pg_events, PERF_EVENT_ARRAY, __u32, __u32, 1, 0);
 /* Records without. */
 DEFINE_MAP(pg_notes, PERF_EVENT_ARRAY, __u32, __u32, 1, 0);

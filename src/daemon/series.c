@@ -21,8 +21,7 @@ struct series {
 	struct store *store;
 	int wake_fd;
 
-	/* Held to flush from outside, so that the recorder is not stopped meanwhile. Taken first.
-	 */
+	/* Keeps the recorder from being stopped during a flush from outside. Taken first. */
 	pthread_mutex_t flush_lock;
 	/* Only the rule's thread writes what this guards. */
 	pthread_mutex_t lock;

@@ -44,8 +44,7 @@ uint64_t series_rotate_when_due(struct series *series, uint64_t period_ns);
 /* Hangs if the draining or the writing thread does. */
 void series_take_pulse(struct series *series);
 
-/* For any thread. The first wakes the rule's thread if the store asks to rotate, and never waits.
- */
+/* For any thread. The first never waits, and wakes the rule's thread if it must rotate. */
 void series_check_rotation(struct series *series);
 void series_status(struct series *series, struct series_status *status);
 /* Commits what has ended, and lists the captures that were open at any time from SINCE on. */

@@ -6,7 +6,7 @@
 #include "base/memory.h"
 
 /* For a hung thread with --stacks fp, whose chain the kernel cannot walk. */
-#define DEFAULT_STACK_BYTES 16384
+#define HUNG_STACK_BYTES 16384
 
 static struct pipeline *pipeline_of(struct assembler *assembler)
 {
@@ -73,7 +73,7 @@ void pipeline_init(struct pipeline *pipeline, const struct capture_settings *set
 	*pipeline = (struct pipeline){
 		.assembler = {.ops = &ops, .byte_limit = byte_limit},
 		.symbolizer = symbolizer_new(follow_all, settings->data),
-		.stack_bytes = settings->stack_bytes ? settings->stack_bytes : DEFAULT_STACK_BYTES,
+		.stack_bytes = settings->stack_bytes ? settings->stack_bytes : HUNG_STACK_BYTES,
 		.data = settings->data,
 	};
 }

@@ -9,8 +9,8 @@
 
 struct callers {
 	size_t count;
-	struct site
-		sites[MAX_CALLERS]; /* innermost first; each holds a reference to its location */
+	/* Innermost first. Each holds a reference to its location. */
+	struct site sites[MAX_CALLERS];
 };
 
 static bool is_startup_code(const struct site *site)
