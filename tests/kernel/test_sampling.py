@@ -61,11 +61,12 @@ class Shares(TestCase):
 
     @needs("program:perf")
     def test_softirq_time_is_seen_as_perf_sees_it(self):
-        # Both watch one run: the true share differs by several points from one run to the next.
+        # Alone, perf's even ticks fall into step with this loop, and its share is off by up to
+        # 7 points. So both watch one run, in which the timer's uneven ticks break the rhythm.
         perf = self.start("perf", "record", "-e", "cpu-clock", "-F", 5000, "-g", "--no-buildid",
                           "--no-bpf-event", "--", workload_path("udp_loop"), 2000)
         [ready] = perf.wait_for_log("ready")
-        recording = self.record("--during", "func:exchange", "-p", ready["pid"])
+        recording = self.record("--during", "func:exchange", "-p", ready["pid"], "--pacer", "timer")
         perf.close_stdin()
         perf.wait()
         capture = recording.stop()
