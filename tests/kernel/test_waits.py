@@ -45,9 +45,13 @@ class Waits(ScriptCase):
         capture = self.recording.stop()
         [window] = self.assertEnds(capture, "close")
         [work] = self.script.log("work")
-        self.assertGreater(wall(work) - work["cpu_ns"], 30 * MS)
-        self.assertNear(window["time_ns"]["runnable"], wall(work) - work["cpu_ns"], 15, 10 * MS)
-        self.assertGreater(capture.folded().under("[runnable]").share("work"), 70)
+        [opening], [closing] = self.script.log("open"), self.script.log("close")
+        waited = wall(work) - work["cpu_ns"]
+        self.assertGreater(waited, 30 * MS)
+        self.assertNear(capture.folded().weight("work", "[runnable]"), waited, 30, 10 * MS)
+        # The hog may also take its turn just before or after the work.
+        self.assertBetween(window["time_ns"]["runnable"], 0.85 * waited - 10 * MS,
+                           closing["after"] - opening["before"] - 0.85 * work["cpu_ns"], window)
         self.assertIn("cpu-hog", capture.report("--window", window["id"]))
 
     def test_a_wait_that_began_before_after_is_reported_whole(self):
