@@ -103,9 +103,9 @@ class Shapes(ScriptCase):
         self.assertLasts(inner, opens[1], closes[0])
 
     def check_span_of_a_sleep(self, span):
-        capture = self.profile("work:3 sleep:30 work:3", "--during", span)
+        capture = self.profile("work:3 sleep:300 work:3", "--during", span)
         [window] = self.assertEnds(capture, "close")
-        self.assertBetween(window["duration_ns"], 29 * MS, wall(self.script.log("sleep")[0]))
+        self.assertBetween(window["duration_ns"], 299 * MS, wall(self.script.log("sleep")[0]))
         self.assertGreater(capture.folded().share("nap"), 80, capture.folded())
 
     @also_in_guests
