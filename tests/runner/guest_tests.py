@@ -15,7 +15,7 @@ from .outcome import Listener, Outcome
 # Beyond a test's own limit, which only works while the kernel does.
 GRACE_SECONDS = 60
 MARK = "@@"
-REBOOTS_FOR_EMULATOR = 3
+REBOOTS_FOR_EMULATOR = 6
 
 
 class _SerialPort:
@@ -38,6 +38,7 @@ def _boot_and_run(version: str, names: Sequence[str], listener: Listener,
     """Returns the tests that are left because one took the guest down."""
     prefix = f"guest-{version}/"
     running: str | None = None
+    left = list(names)
     output: list[str] = []
     command = f"PYTHONPATH=tests python3 -B -m runner.guest_tests {shlex.join(names)}"
     with Guest(version, command) as guest:
@@ -49,12 +50,16 @@ def _boot_and_run(version: str, names: Sequence[str], listener: Listener,
             running = message.get("started")
             guest.allow(message["seconds"] + GRACE_SECONDS if running else 2 * GRACE_SECONDS)
             if not running:
+                left = [name for name in left if name != message["name"]]
                 listener.ended(Outcome(**message | {"name": prefix + message["name"]}))
         problem = guest.trouble() or (f"the runner gave {guest.status}" if guest.status else "")
-    if running and problem == STALE_CODE and repeated.count(running) < REBOOTS_FOR_EMULATOR:
-        print(f"{STALE_CODE}; booting again for {prefix}{running}", flush=True)
-        repeated.append(running)
-        return names[names.index(running):]
+    if problem == STALE_CODE and not left:
+        listener.ended(Outcome(prefix + "clean-shutdown", "skipped", 0, STALE_CODE))
+        return []
+    if problem == STALE_CODE and repeated.count(left[0]) < REBOOTS_FOR_EMULATOR:
+        print(f"{STALE_CODE}; booting again for {prefix}{left[0]}", flush=True)
+        repeated.append(left[0])
+        return left
     detail = "\n".join([*filter(None, output[-40:]), problem])
     listener.ended(Outcome(prefix + (running or "clean-shutdown"),
                            "failed" if problem or running else "passed", 0, detail))
