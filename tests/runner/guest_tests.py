@@ -63,7 +63,7 @@ def _boot_and_run(version: str, names: Sequence[str], listener: Listener,
     detail = "\n".join([*filter(None, output[-40:]), problem])
     listener.ended(Outcome(prefix + (running or "clean-shutdown"),
                            "failed" if problem or running else "passed", 0, detail))
-    return names[names.index(running) + 1:] if running else []
+    return [name for name in left if name != running] if running else []
 
 
 def run(version: str, names: Sequence[str], listener: Listener) -> None:

@@ -211,41 +211,36 @@ static void absent_and_damaged_files(UNUSED void **state)
 	assert_true(return_probe_is_safe_for(link));
 }
 
+/* Plans a probe in a copy of PROGRAM whose SECTION claims SIZE bytes, and must not read those. */
+static int plan_with_resized(const char *program, const char *section, uint64_t size)
+{
+	auto_close int fd = memfd_create("app", 0);
+	auto_free char *path = xasprintf("/proc/self/fd/%d", fd);
+	auto_free char *during = xasprintf("during=func:%s:handle", path);
+
+	copy_file(workload(program), path, 1 << 30);
+	resize_section(fd, section, size);
+
+	const uint64_t before = bytes_read();
+	const int err = make_plan_for(&(struct probe_target){}, WORDS(during));
+
+	if (bytes_read() - before > 1 << 20)
+		fail_msg("%s was read", section);
+	return err;
+}
+
 static void enormous_sections_are_not_read(UNUSED void **state)
 {
 	for (const char *const *name = WORDS(".shstrtab", ".note.gnu.build-id", ".eh_frame_hdr");
-	     *name; name++) {
-		auto_close int fd = memfd_create("app", 0);
-		auto_free char *path = xasprintf("/proc/self/fd/%d", fd);
-		auto_free char *during = xasprintf("during=func:%s:handle", path);
-
-		copy_file(workload("probed-stripped"), path, 1 << 30);
-		resize_section(fd, *name, 300 << 20);
-
-		const uint64_t before = bytes_read();
-
-		make_plan_for(&(struct probe_target){}, WORDS(during));
-		if (bytes_read() - before > 1 << 20)
-			fail_msg("%s was read", *name);
-	}
+	     *name; name++)
+		plan_with_resized("probed-stripped", *name, 300 << 20);
 }
 
 static void a_table_past_its_limit_is_not_read(UNUSED void **state)
 {
-	for (const char *const *name = WORDS(".symtab", ".strtab"); *name; name++) {
-		auto_close int fd = memfd_create("app", 0);
-		auto_free char *path = xasprintf("/proc/self/fd/%d", fd);
-		auto_free char *during = xasprintf("during=func:%s:handle", path);
-
-		copy_file(workload("probed"), path, 1 << 30);
-		resize_section(fd, *name, sizeof(Elf64_Sym) * (45 << 20));
-
-		const uint64_t before = bytes_read();
-
-		assert_refused(make_plan_for(&(struct probe_target){}, WORDS(during)),
+	for (const char *const *name = WORDS(".symtab", ".strtab"); *name; name++)
+		assert_refused(plan_with_resized("probed", *name, sizeof(Elf64_Sym) * (45 << 20)),
 			       "over 1 GiB");
-		assert_in_range(bytes_read() - before, 0, 1 << 20);
-	}
 }
 
 static void a_file_without_section_headers_says_so(UNUSED void **state)
