@@ -14,6 +14,8 @@
 #define PG_TEXT_SIZE 64 /* quoted text in a condition, with its terminator */
 #define PG_MAX_RETURNS 64
 #define PG_NEVER (~0ULL)
+/* A --count value that could not be read exactly, because the clock ended the window. */
+#define PG_COUNT_UNKNOWN (~0ULL)
 
 enum pg_scope {
 	PG_SCOPE_THREAD,

@@ -26,8 +26,8 @@ struct window {
 	uint64_t after_ns; /* the age at which sampling began */
 	/* They add up to duration_ns with PG_SCOPE_THREAD, and mean nothing otherwise. */
 	struct pg_times times;
-	uint64_t counts[PG_MAX_COUNTS];
-	const char *label; /* any bytes, or NULL */
+	uint64_t counts[PG_MAX_COUNTS]; /* each may be PG_COUNT_UNKNOWN */
+	const char *label;		/* any bytes, or NULL */
 };
 
 struct sample {
@@ -53,4 +53,12 @@ struct wait {
 	struct thread waker;
 	struct stack *waker_stack; /* kernel frames only, or NULL */
 	struct thread holder;	   /* who had the CPU meanwhile; pid 0 is "[idle]" */
+	/*
+	 * The part of runnable_ns in which the thread's cgroup, or one above it, was out of CPU
+	 * quota. The holder answers only for the rest.
+	 */
+	uint64_t throttled_ns;
+	const char *throttled_cgroup; /* that cgroup, as /proc/PID/cgroup spells it, or NULL */
+	uint64_t quota_ns;	      /* its CPU time in each period; 0 if unknown */
+	uint64_t quota_period_ns;
 };
