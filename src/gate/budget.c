@@ -3,10 +3,18 @@
 #include <math.h>
 
 #include "base/clock.h"
+#include "base/memory.h"
 
 #define BURST_NS (1.0 * NS_PER_S)
+/* The default's share is large, so a whole second of it would hide a hot function for too long. */
+#define DEFAULT_BURST_NS (0.5 * NS_PER_S)
 /* So deep in debt, open windows stop being sampled too. */
 #define DEEPEST_DEBT_NS (10.0 * NS_PER_S)
+/* Readings add at most 2% to a rule's cost, or take a tenth of a CPU while it is over budget. */
+#define SPENDING_PER_READING 50
+#define TIME_PER_READING 10
+/* A reading that takes longer is not waited for. */
+#define READING_PATIENCE_NS (400 * NS_PER_MS)
 
 struct spending spending_of(const struct pg_counts *counts, struct costs costs, bool user_probes)
 {
@@ -23,35 +31,101 @@ struct spending spending_of(const struct pg_counts *counts, struct costs costs, 
 
 struct budget budget_new(double percent, uint64_t now)
 {
-	const double share = percent / 100;
+	struct budget budget = {
+		.share = percent / 100,
+		.cpus = 1,
+		.burst_ns = BURST_NS,
+		.time = now,
+		.credit_ns = BURST_NS,
+		.probe_credit_ns = BURST_NS,
+	};
 
-	return (struct budget){.share = share,
-			       .time = now,
-			       .credit_ns = share * BURST_NS,
-			       .probe_credit_ns = share * BURST_NS};
+	snprintf(budget.description, sizeof(budget.description), "the budget of %g%% of a CPU",
+		 percent);
+	return budget;
 }
 
 void budget_update(struct budget *budget, struct spending spent, uint64_t now)
 {
-	const double earned = budget->share * (double)(now - budget->time);
-	const double probes = (double)(spent.probes_ns - budget->spent.probes_ns);
-	const double sampling = (double)(spent.sampling_ns - budget->spent.sampling_ns);
-	const double most = budget->share * BURST_NS;
+	if (budget->share <= 0)
+		return;
+
+	const double allowance = budget->share * budget->cpus;
+	const double earned = (double)(now - budget->time);
+	const double probes = (double)(spent.probes_ns - budget->spent.probes_ns) / allowance;
+	const double sampling = (double)(spent.sampling_ns - budget->spent.sampling_ns) / allowance;
+	const double most = budget->burst_ns;
 
 	budget->time = now;
 	budget->spent = spent;
-	if (budget->share <= 0)
-		return;
 	budget->credit_ns = fmin(most, budget->credit_ns + earned - probes - sampling);
 	/* A manual window is never shed, and must not leave a debt that lasts for hours. */
-	budget->credit_ns = fmax(budget->credit_ns, -2 * budget->share * DEEPEST_DEBT_NS);
+	budget->credit_ns = fmax(budget->credit_ns, -2 * DEEPEST_DEBT_NS);
 	budget->probe_credit_ns = fmin(most, budget->probe_credit_ns + earned - probes);
 	/* Come back with some credit, or the first hits would detach the probes again. */
 	budget->detach = budget->probe_credit_ns < (budget->detach ? most / 2 : 0);
 	if (budget->credit_ns >= 0)
 		budget->level = PG_BUDGET_OK;
-	else if (budget->credit_ns > -budget->share * DEEPEST_DEBT_NS)
+	else if (budget->credit_ns > -DEEPEST_DEBT_NS)
 		budget->level = PG_BUDGET_SHED;
 	else
 		budget->level = PG_BUDGET_EXHAUSTED;
+}
+
+struct budget budget_start(const struct rule *rule, const struct target *target, uint64_t now)
+{
+	struct budget budget = budget_new(rule->budget_percent, now);
+
+	/* Without a meter it stays a share of one CPU, and says so. */
+	budget.meter = rule->budget_per_busy_cpu ? cpu_meter_start(target) : NULL;
+	if (!budget.meter)
+		return budget;
+	budget.credit_ns = budget.probe_credit_ns = budget.burst_ns = DEFAULT_BURST_NS;
+	snprintf(budget.description, sizeof(budget.description),
+		 "the default budget of %g%% of each CPU that the target keeps busy",
+		 rule->budget_percent);
+	return budget;
+}
+
+static bool needs_reading(const struct budget *budget, struct cpu_reading last,
+			  struct spending spent, uint64_t now)
+{
+	const uint64_t unjudged_ns = spent.probes_ns - budget->spent.probes_ns + spent.sampling_ns -
+				     budget->spent.sampling_ns;
+
+	if (now < last.time + TIME_PER_READING * last.cost_ns)
+		return false;
+	return budget->detach || (double)unjudged_ns > budget->credit_ns * budget->share ||
+	       unjudged_ns > SPENDING_PER_READING * last.cost_ns;
+}
+
+void budget_review(struct budget *budget, struct spending spent, uint64_t now)
+{
+	if (!budget->meter) {
+		budget_update(budget, spent, now);
+		return;
+	}
+
+	const struct cpu_reading reading = cpu_meter_latest(budget->meter);
+
+	if (budget->asked_at) {
+		const bool answered = reading.time >= budget->asked_at;
+
+		if (!answered && now - budget->asked_at < READING_PATIENCE_NS)
+			return;
+		budget->cpus = fmax(1, reading.cpus);
+		budget_update(budget, answered ? budget->spent_when_asked : spent,
+			      answered ? budget->asked_at : now);
+		budget->asked_at = 0;
+	}
+	if (!needs_reading(budget, reading, spent, now))
+		return;
+	budget->asked_at = now;
+	budget->spent_when_asked = spent;
+	cpu_meter_ask(budget->meter);
+}
+
+void budget_stop(struct budget *budget)
+{
+	cpu_meter_stop(take(budget->meter));
 }

@@ -5,6 +5,8 @@
 #include <stdint.h>
 
 #include "gate/costs.h"
+#include "gate/cpu_meter.h"
+#include "rule/rule.h"
 #include "state.h"
 
 /* Estimated CPU time since the start. */
@@ -15,17 +17,35 @@ struct spending {
 
 struct spending spending_of(const struct pg_counts *counts, struct costs costs, bool user_probes);
 
-/* Credit grows with time, up to one second's worth, and spending draws on it. */
+/*
+ * Credit is time in which the allowance went unspent, so it keeps its meaning when the allowance
+ * changes. It grows up to the burst, and spending draws on it.
+ */
 struct budget {
-	double share; /* of one CPU; 0: no budget */
+	double share; /* of a CPU; 0: no budget */
+	double cpus;  /* that the share is of; at least 1 */
+	double burst_ns;
 	uint64_t time;
 	struct spending spent;
 	double credit_ns;
 	double probe_credit_ns; /* as if nothing were sampled */
 	enum pg_budget level;
 	bool detach;
+
+	/* For a share of each busy CPU. Spending is judged by a reading that is no older. */
+	struct cpu_meter *meter; /* or NULL */
+	uint64_t asked_at;	 /* 0: no reading is awaited */
+	struct spending spent_when_asked;
+	char description[80]; /* "the budget of 2% of a CPU" */
 };
 
+/* A fixed share of one CPU. */
 struct budget budget_new(double percent, uint64_t now);
-/* Sets `level` and `detach`. */
+/* Sets `level` and `detach`, by `cpus` as it stands. */
 void budget_update(struct budget *budget, struct spending spent, uint64_t now);
+
+/* The rule's budget, which may follow how busy TARGET is. */
+struct budget budget_start(const struct rule *rule, const struct target *target, uint64_t now);
+/* Call it at every tick. It updates the budget when it can, and never waits. */
+void budget_review(struct budget *budget, struct spending spent, uint64_t now);
+void budget_stop(struct budget *budget);

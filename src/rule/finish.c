@@ -8,6 +8,7 @@
 #include "rule/rule.h"
 
 #define DEFAULT_TIMEOUT (10 * NS_PER_S)
+#define DEFAULT_BUDGET_PERCENT 25
 
 static bool has(const struct rule *rule, const char *name)
 {
@@ -171,6 +172,10 @@ int rule_finish(struct rule *rule, struct error *error)
 	err = err ?: finish_events(rule, error);
 	err = err ?: finish_times(rule, error);
 	err = err ?: finish_target(rule, error);
+	if (!has(rule, "budget")) {
+		rule->budget_percent = DEFAULT_BUDGET_PERCENT;
+		rule->budget_per_busy_cpu = true;
+	}
 	if (!rule->bpffs)
 		rule->bpffs = xstrdup("/sys/fs/bpf");
 	return err;

@@ -274,7 +274,8 @@ static const struct option_row rows[] = {
 	{{"max-windows", 0, "N", 0, "stop after N kept windows"}, .set = set_max_windows},
 	{{"limit", 0, "N/DURATION", 0, "keep at most N windows per DURATION"}, .set = set_limit},
 	{{"budget", 0, "PERCENT", OPTION_OVERRIDES,
-	  "the most of one CPU that ticks and probes may cost"}, .set = set_budget},
+	  "the most of one CPU that ticks and probes may cost, or none (default: 25 for each CPU "
+	  "that the target keeps busy, and at least 25)"}, .set = set_budget},
 	{{"event", 'e', "EVENT", OPTION_REPEATS,
 	  "sample NAME, rNNN or NAME/period=N/; may repeat (default: cpu-clock)"},
 	 .set = set_event},

@@ -74,7 +74,8 @@ struct rule {
 	uint64_t max_windows;
 	uint64_t limit_count; /* 0: none */
 	uint64_t limit_ns;
-	double budget_percent; /* 0: none */
+	double budget_percent;	  /* of one CPU; 0: none */
+	bool budget_per_busy_cpu; /* of each that the target keeps busy, if they are more */
 
 	VEC(struct event) events; /* at least one, each with a rate */
 	VEC(struct event) counts;

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from .machine import PERFGATE
+from .machine import IN_GUEST, PERFGATE
 from .process import Json, Process
 
 Stack = tuple[str, ...]
@@ -81,7 +81,9 @@ class Capture:
 class Recording(Process):
     def __init__(self, options: Sequence[object], output: Path, folder: Path,
                  prefix: Sequence[object] = (), **process_options: Any) -> None:
-        super().__init__([*prefix, PERFGATE, "record", "-o", output, *options], folder,
+        # Emulation makes probes so dear that any rule would be shed. A later --budget wins.
+        budget = ("--budget", "none") if IN_GUEST else ()
+        super().__init__([*prefix, PERFGATE, "record", "-o", output, *budget, *options], folder,
                          **process_options)
         self.capture = Capture(output)
 

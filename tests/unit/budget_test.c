@@ -1,0 +1,222 @@
+/* The default budget: how busy a target is, and what that allows. */
+#include <pthread.h>
+#include <signal.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include "base/cgroup.h"
+#include "base/clock.h"
+#include "gate/budget.h"
+#include "gate/target.h"
+#include "seeded.h"
+
+#define START (1000 * NS_PER_S)
+#define TICK (80 * NS_PER_MS)
+#define WORK_NS (25 * NS_PER_MS)
+#define WORKERS 4
+
+static struct cpu_reading next_reading(struct cpu_meter *meter)
+{
+	const uint64_t asked_at = now_ns();
+
+	cpu_meter_ask(meter);
+	while (cpu_meter_latest(meter).time < asked_at)
+		usleep(1000);
+	return cpu_meter_latest(meter);
+}
+
+static double ms_used_since(struct cpu_meter *meter, struct cpu_reading *last)
+{
+	const uint64_t since = last->time;
+
+	*last = next_reading(meter);
+	return last->cpus * (double)(last->time - since) / NS_PER_MS;
+}
+
+static struct cpu_meter *start_meter(const struct target *target, struct cpu_reading *first)
+{
+	struct cpu_meter *meter = cpu_meter_start(target);
+
+	while (!(*first = cpu_meter_latest(meter)).time)
+		usleep(1000);
+	return meter;
+}
+
+static void *work(void *unused)
+{
+	const uint64_t end = clock_ns(CLOCK_THREAD_CPUTIME_ID) + WORK_NS;
+
+	while (clock_ns(CLOCK_THREAD_CPUTIME_ID) < end)
+		;
+	return unused;
+}
+
+/* Has the work done by (t)hreads, (c)hildren that end, or ones that (s)tay until it (r)eaps. */
+static void obey(char order, int socket_fd)
+{
+	static pid_t staying[WORKERS];
+	pthread_t thread;
+	int stop;
+
+	for (int i = 0; i < WORKERS; i++) {
+		if (order == 't') {
+			pthread_create(&thread, NULL, work, NULL);
+			pthread_join(thread, NULL);
+		} else if (order == 'r') {
+			kill(staying[i], SIGKILL);
+			waitpid(staying[i], NULL, 0);
+		} else if ((staying[i] = fork())) {
+			waitpid(staying[i], &stop, WUNTRACED);
+		} else {
+			close(socket_fd);
+			work(NULL);
+			_exit(order == 's' ? raise(SIGSTOP) : 0);
+		}
+	}
+}
+
+static void a_trees_time_is_counted_once_whoever_used_it(void **state)
+{
+	static const char orders[] = "tcsr";
+	struct target target = {.kind = TARGET_PIDS, .members_fd = -1};
+	double used[sizeof(orders)];
+	struct cpu_reading last;
+	int ends[2];
+	char order;
+
+	(void)state;
+	assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, ends), 0);
+
+	const pid_t root = fork();
+
+	close(ends[!root]);
+	if (!root) {
+		while (read(ends[0], &order, 1) == 1) {
+			obey(order, ends[0]);
+			send(ends[0], &order, 1, 0);
+		}
+		_exit(0);
+	}
+	vec_push(&target.roots.pids, root);
+
+	struct cpu_meter *meter = start_meter(&target, &last);
+
+	for (size_t i = 0; orders[i]; i++) {
+		work(NULL); /* an outsider's */
+		send(ends[1], &orders[i], 1, 0);
+		recv(ends[1], &order, 1, 0);
+		used[i] = ms_used_since(meter, &last);
+	}
+	cpu_meter_stop(meter);
+	close(ends[1]);
+	waitpid(root, NULL, 0);
+	pid_list_free(&target.roots);
+	/* The children's total has two parts, each in steps of 10 ms. */
+	for (size_t i = 0; orders[i]; i++)
+		assert_float_equal(used[i], orders[i] == 'r' ? 0 : 100, 24);
+}
+
+/* Others share them, so only a lower bound is known. */
+static void expect_our_work_in(const struct target *target)
+{
+	struct cpu_reading last;
+	struct cpu_meter *meter = start_meter(target, &last);
+
+	for (int i = 0; i < 2 * WORKERS; i++)
+		work(NULL);
+
+	const double used = ms_used_since(meter, &last);
+
+	cpu_meter_stop(meter);
+	assert_true(used > 100);
+}
+
+static void the_machine_and_a_cgroup_are_measured(void **state)
+{
+	auto_free char *root = NULL;
+	struct error error;
+
+	(void)state;
+	expect_our_work_in(&(struct target){.kind = TARGET_ALL});
+	if (cgroup_folder("", &root, &error))
+		skip();
+	expect_our_work_in(&(struct target){.kind = TARGET_CGROUP, .cgroup_path = root});
+}
+
+static struct budget default_budget(const struct target *target, uint64_t now)
+{
+	struct rule *rule = rule_new();
+	struct error error;
+
+	assert_int_equal(rule_set(rule, "all", NULL, &error), 0);
+	assert_int_equal(rule_set(rule, "during", "reclaim", &error), 0);
+	assert_int_equal(rule_finish(rule, &error), 0);
+
+	const struct budget budget = budget_start(rule, target, now);
+
+	rule_free(rule);
+	return budget;
+}
+
+/* When probes that take PERCENT of each of CPUS are first detached; 0 if not within a minute. */
+static uint64_t detached_after(uint64_t cpus, uint64_t percent)
+{
+	const struct target nobody = {.kind = TARGET_PIDS, .members_fd = -1};
+	struct budget budget = default_budget(&nobody, START);
+	struct spending spent = {0};
+
+	budget_stop(&budget);
+	budget.cpus = (double)cpus;
+	for (uint64_t time = TICK; time < 60 * NS_PER_S; time += TICK) {
+		spent.probes_ns += cpus * percent * TICK / 100;
+		budget_update(&budget, spent, START + time);
+		if (budget.detach)
+			return time;
+	}
+	return 0;
+}
+
+static void a_hot_function_is_caught_within_a_second_on_any_number_of_cpus(void **state)
+{
+	(void)state;
+	for (uint64_t cpus = 1; cpus <= 256; cpus *= 4) {
+		assert_int_equal(detached_after(cpus, 24), 0);
+		assert_int_not_equal(detached_after(cpus, 26), 0);
+		assert_in_range(detached_after(cpus, 48), 1, 700 * NS_PER_MS);
+	}
+}
+
+/* Reviews until what has been spent by now is judged. */
+static void spend(struct budget *budget, uint64_t probes_ns)
+{
+	for (; budget->spent.probes_ns != probes_ns; usleep(1000))
+		budget_review(budget, (struct spending){.probes_ns = probes_ns}, now_ns());
+}
+
+static void an_idle_target_is_allowed_a_quarter_of_one_cpu(void **state)
+{
+	const struct target nobody = {.kind = TARGET_CGROUP, .cgroup_path = "/proc/self"};
+	const uint64_t start = now_ns();
+	struct budget budget = default_budget(&nobody, start);
+
+	(void)state;
+	spend(&budget, 120 * NS_PER_MS);
+	assert_false(budget.detach);
+	spend(&budget, 10 * NS_PER_S);
+	assert_true(budget.detach);
+	assert_float_equal(budget.probe_credit_ns / NS_PER_S,
+			   0.5 - 40 + (double)(budget.time - start) / NS_PER_S, 0.5);
+	budget_stop(&budget);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(a_trees_time_is_counted_once_whoever_used_it),
+		cmocka_unit_test(the_machine_and_a_cgroup_are_measured),
+		cmocka_unit_test(a_hot_function_is_caught_within_a_second_on_any_number_of_cpus),
+		cmocka_unit_test(an_idle_target_is_allowed_a_quarter_of_one_cpu),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
