@@ -9,6 +9,7 @@ enum tracking_kind {
 	TRACKING_FORK, /* a new thread when pid == parent_pid, else a new process */
 	TRACKING_EXEC,
 	TRACKING_EXIT,	      /* of one thread */
+	TRACKING_MOVED_IN,    /* a running process came into the target's cgroup: pid */
 	TRACKING_KERNEL_CODE, /* a BPF program or trampoline appeared: start, length, name */
 	TRACKING_LOST,	      /* records were lost before this time */
 };
@@ -29,5 +30,6 @@ struct tracking {
 	uint8_t build_id[20];
 	uint64_t device;
 	uint64_t inode;
+	uint64_t generation; /* of the inode; 0 if unknown, as in a scan of /proc */
 	const char *name;
 };

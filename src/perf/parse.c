@@ -143,6 +143,7 @@ static void take_mapping(struct cursor *cursor, bool has_build_id, struct tracki
 	} else {
 		tracking->device = makedev(file->major, file->minor);
 		tracking->inode = file->inode;
+		tracking->generation = file->generation;
 	}
 }
 
