@@ -63,22 +63,21 @@ static void keep_to_budget(struct session *session, const struct pg_counts *coun
 	struct budget *budget = &session->budget;
 	const struct budget before = *budget;
 
-	budget_update(budget, gate_spending(session->gate, counts), now);
+	budget_review(budget, gate_spending(session->gate, counts), now);
 	if (budget->level != before.level)
 		WRITE_ONCE(session->gate->object.shared->budget, budget->level);
 	if (budget->level != PG_BUDGET_OK && before.level == PG_BUDGET_OK)
 		notify(session->notifier,
-		       "the budget of %g%% of a CPU is used up at times: windows then go unsampled",
-		       budget->share * 100);
-	if (before.detach)
-		session->drain.counters.value[COUNTER_DETACHED_NS] += now - before.time;
+		       "%s is used up at times: windows then go unsampled; --budget none lifts it",
+		       budget->description);
 	if (!budget->detach || before.detach)
 		return;
 	session->drain.counters.value[COUNTER_DETACHES]++;
 	notify(session->notifier,
-	       "the probes alone cost more than the budget of %g%% of a CPU at times: they are "
-	       "then detached for a while, and see no windows",
-	       budget->share * 100);
+	       "the probes alone cost more than %s at times: they are then detached for a while, "
+	       "and see no windows",
+	       budget->description);
+	session->blind_since = session->blind_since ?: now_ns();
 	gate_arm(session->gate, false);
 	/* Their closes will not be seen. */
 	if (session->obeyed.mode == PG_AUTO)
@@ -94,6 +93,21 @@ static void place_probes(struct session *session)
 	session->probing = wanted;
 	if (!wanted || !READ_ONCE(session->gate->object.shared->armed))
 		gate_arm(session->gate, wanted && follower_is_attached(session->gate->follower));
+}
+
+/* The triggers stay blind after the budget has relented, until they are attached and armed. */
+static void count_blind_time(struct session *session)
+{
+	const uint64_t now = now_ns();
+	const bool blind =
+		session->budget.detach ||
+		(session->blind_since && !READ_ONCE(session->gate->object.shared->armed));
+
+	if (session->blind_since) {
+		session->drain.counters.value[COUNTER_DETACHED_NS] += now - session->blind_since;
+		session->has_news = true;
+	}
+	session->blind_since = blind && !session->obeyed.paused ? now : 0;
 }
 
 static void become(struct session *session, enum recorder_state state)
@@ -149,7 +163,7 @@ static void look_around(struct session *session, const struct pg_counts *counts,
 	session->cpu_changes = cpu_changes;
 	if (!session->mapped && !session->obeyed.paused)
 		rings_map(session);
-	if (session->has_news || session->budget.detach || counts->opened != counts->ended ||
+	if (session->has_news || counts->opened != counts->ended ||
 	    memcmp(counts, &session->committed_counts, sizeof(*counts)) != 0 ||
 	    now - session->committed_at > IDLE_COMMIT_NS)
 		commit(session);
@@ -177,6 +191,7 @@ static void tick(struct loop_client *client)
 	gate_tend(gate);
 	keep_to_budget(session, &counts, now);
 	place_probes(session);
+	count_blind_time(session);
 	sweep_overdue(session, &counts, now);
 	drain_within_limit(client);
 	if (gate->pacer) {
@@ -201,7 +216,8 @@ static void tick(struct loop_client *client)
 void session_begin(struct session *session)
 {
 	session->client = (struct loop_client){.ready = drain_within_limit, .tick = tick};
-	session->budget = budget_new(session->gate->settings.rule->budget_percent, now_ns());
+	session->budget =
+		budget_start(session->gate->settings.rule, &session->gate->target, now_ns());
 	session->probing = true;
 	lineage_init(&session->lineage, &session->gate->target);
 	loop_add(session->loop, &session->client);
@@ -224,7 +240,9 @@ void session_end(struct session *session)
 	follower_want(session->gate->follower, false);
 	sweep_all(session, PG_END_STOP);
 	rings_unmap(session);
+	count_blind_time(session);
 	commit(session);
+	budget_stop(&session->budget);
 	loop_remove(session->loop, &session->client);
 	drain_free(&session->drain);
 	lineage_free(&session->lineage);

@@ -22,6 +22,7 @@ struct session {
 	struct drain drain;
 	struct lineage lineage;
 	struct budget budget;
+	uint64_t blind_since; /* up to when the budget's blind time is counted; 0: not blind */
 	enum recorder_state state;
 	struct pg_enabler obeyed;
 	bool mapped;

@@ -121,7 +121,8 @@ def unwinding(rig: Rig) -> None:
     os.sched_setaffinity(server.pid, {TARGET_CPU})
     load = ("-t", "set,lpush,lrange_100", "-n", 150_000)
     recording = rig.record("-F", 10_000, "-p", server.pid, "--stacks", "auto,8192",
-                           "--on", "tp:syscalls:sys_exit_epoll_wait", "--for", "1s")
+                           "--on", "tp:syscalls:sys_exit_epoll_wait", "--for", "1s",
+                           "--budget", "none")
     at_start = cpu_seconds(recording.pid)
     server.benchmark(*load).popen.wait()
     used = stop_and_reap(recording)
@@ -157,7 +158,7 @@ def growth(rig: Rig) -> None:
     for name, (shape, count, span) in cases.items():
         seconds: list[float] = []
         for factor in (1, 10):
-            recording = rig.record("-p", paced.pid, "--during", span)
+            recording = rig.record("-p", paced.pid, "--during", span, "--budget", "none")
             at_start = cpu_seconds(recording.pid)
             paced.run(shape, count * factor)
             peak = memory_bytes(recording.pid, "VmHWM")

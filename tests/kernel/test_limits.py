@@ -168,7 +168,8 @@ class FullRings(CrowdCase):
     def storm(self, *options):
         """Returns the report of a storm, through a part of which perfgate was stopped."""
         crowd = self.workload("crowd", "storm", min(2 * CPUS, 64))
-        recording = self.record("-p", crowd.pid, *options, prefix=self.TINY_RINGS)
+        recording = self.record("-p", crowd.pid, "--budget", "none", *options,
+                                prefix=self.TINY_RINGS)
         self.assertIn("ulimit -l", recording.stderr)
         crowd.go()
         for stopped in (False, True, False):
