@@ -60,6 +60,24 @@ uint64_t intern_thread(struct store *store, const struct thread *thread)
 	return remember_row(store, key);
 }
 
+uint64_t intern_quota(struct store *store, const struct wait *wait)
+{
+	if (!wait->throttled_ns)
+		return 0;
+
+	const uint64_t key =
+		hash_text(hash_mix(key_of(SQL_QUOTA, wait->quota_ns), wait->quota_period_ns),
+			  wait->throttled_cgroup);
+	uint64_t id;
+
+	if (numbers_get(&store->interned, key, &id))
+		return id;
+	store_run(store, SQL_QUOTA, text_value(wait->throttled_cgroup),
+		  number_if(wait->quota_ns, wait->quota_ns),
+		  number_if(wait->quota_period_ns, wait->quota_period_ns));
+	return remember_row(store, key);
+}
+
 static uint64_t intern_module(struct store *store, const struct module *module)
 {
 	uint64_t key = hash_mix(key_of(SQL_MAPPING, module->kind), module->base);
@@ -120,11 +138,13 @@ static uint64_t write_stack(struct store *store, const struct stack *stack)
 					 intern_location(store, stack->locations[i]));
 	memcpy(list + used, "]", sizeof("]"));
 
-	const uint64_t key = hash_bytes(key_of(SQL_STACK, stack->cut), list, used);
+	const uint64_t key =
+		hash_bytes(key_of(SQL_STACK, stack->cut_cause << 1 | stack->cut), list, used);
 
 	if (numbers_get(&store->interned, key, &id))
 		return id;
-	store_run(store, SQL_STACK, text_value(list), number_value(stack->cut));
+	store_run(store, SQL_STACK, text_value(list), number_value(stack->cut),
+		  text_value(capture_cut_name(stack->cut_cause)));
 	return remember_row(store, key);
 }
 

@@ -23,6 +23,11 @@ static const char *const module_kinds[] = {
 	[MODULE_KERNEL] = "kernel", [MODULE_UNKNOWN] = "unknown", NULL,
 };
 
+static const char *const cuts[] = {
+	[CUT_COPY] = "copy", [CUT_MEMORY] = "memory", [CUT_CHAIN] = "chain", [CUT_JIT] = "jit",
+	[CUT_FILE] = "file", [CUT_CODE] = "code",     [CUT_DEPTH] = "depth", NULL,
+};
+
 static int index_of(const char *const *names, const char *name)
 {
 	for (int i = 0; name && names[i]; i++)
@@ -46,6 +51,11 @@ const char *capture_module_kind_name(enum module_kind kind)
 	return module_kinds[kind];
 }
 
+const char *capture_cut_name(enum cut_cause cause)
+{
+	return cuts[cause];
+}
+
 int capture_scope_named(const char *name)
 {
 	return index_of(scopes, name);
@@ -59,6 +69,11 @@ int capture_end_named(const char *name)
 int capture_module_kind_named(const char *name)
 {
 	return index_of(module_kinds, name);
+}
+
+enum cut_cause capture_cut_named(const char *name)
+{
+	return index_of(cuts + 1, name) + 1;
 }
 
 void capture_format_time(uint64_t realtime, char text[static 32])

@@ -170,6 +170,8 @@ static void check_header(struct capture_reader *reader, off_t size, bool has_log
 	reader->is_capture =
 		is_database && be32toh(header.application_id) == CAPTURE_APPLICATION_ID;
 	reader->wants_log = header.write_version == 2;
+	reader->lacks_log = reader->wants_log && !has_log;
+	reader->version = version;
 	if (!size)
 		fail(reader, -EBADMSG, "%s is not a perfgate capture: it is empty", reader->path);
 	else if (is_database && size < (off_t)sizeof(header))
@@ -265,8 +267,8 @@ static void open_file(struct capture_reader *reader, const char *real, off_t siz
 	sqlite3_free(uri);
 	if (reader->failure)
 		return;
-	reader->work_left =
-		4096 + (uint64_t)(size + log_size + 1) / (STEPS_PER_CHECK / STEPS_PER_BYTE);
+	reader->size = size + log_size + 1;
+	reader->work_left = 4096 + reader->size / (STEPS_PER_CHECK / STEPS_PER_BYTE);
 	distrust(reader);
 	check_header(reader, size, log_size >= 0);
 	/* This keeps the log's index in memory. */
@@ -277,6 +279,8 @@ static void open_file(struct capture_reader *reader, const char *real, off_t siz
 	run(reader, "SELECT 1 FROM sqlite_schema");
 	for (size_t i = 0; i < ARRAY_SIZE(tables); i++)
 		check_table(reader, tables[i].name, tables[i].key);
+	if (reader->version >= 2)
+		check_table(reader, "quotas", "id");
 }
 
 /* SQLite makes an empty log when the one that it saw has gone. A finished capture needs none. */

@@ -17,9 +17,12 @@
 
 struct capture_reader {
 	sqlite3 *db;
-	char *path;	 /* escaped, for messages */
-	bool is_capture; /* by its header */
-	bool wants_log;	 /* likewise */
+	char *path;	  /* escaped, for messages */
+	bool is_capture;  /* by its header */
+	bool wants_log;	  /* likewise */
+	uint32_t version; /* likewise */
+	bool lacks_log;	  /* it wants one, so its latest commits are missing */
+	uint64_t size;	  /* with its log */
 	uint64_t work_left;
 	int failure;
 	struct error error;

@@ -6,7 +6,7 @@
 #include "capture/writer.h"
 
 #define CAPTURE_APPLICATION_ID 0x50676174 /* "Pgat" */
-#define CAPTURE_VERSION 1
+#define CAPTURE_VERSION 2		  /* docs/capture.md says what the earlier ones lack */
 /* SQLite opens no path over 512 bytes, and a capture's side files have suffixes. */
 #define CAPTURE_MAX_PATH 500
 #define LONG_PATH_ERROR "its full path is over 500 bytes, which is too long for SQLite"

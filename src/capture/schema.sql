@@ -60,12 +60,16 @@ CREATE TABLE waits (
   stack INTEGER REFERENCES stacks,
   waker INTEGER REFERENCES threads,
   waker_stack INTEGER REFERENCES stacks,
-  holder INTEGER REFERENCES threads
+  holder INTEGER REFERENCES threads,
+  throttled_ns INTEGER,  -- a part of runnable_ns, for which the holder does not answer
+  quota INTEGER REFERENCES quotas
 );
+CREATE TABLE quotas (id INTEGER PRIMARY KEY, cgroup TEXT, quota_ns INTEGER, period_ns INTEGER);
 CREATE TABLE stacks (
   id INTEGER PRIMARY KEY,
   locations TEXT,        -- a JSON array of ids, innermost first
-  cut INTEGER
+  cut INTEGER,
+  cut_by TEXT
 );
 CREATE TABLE locations (
   id INTEGER PRIMARY KEY, mapping INTEGER REFERENCES mappings, address INTEGER
@@ -84,7 +88,8 @@ CREATE TABLE mappings (id INTEGER PRIMARY KEY, kind TEXT, path TEXT, build_id TE
 CREATE TABLE data_mappings (id INTEGER PRIMARY KEY, name TEXT);
 
 CREATE VIEW kept AS
-  SELECT w.id, pid, tid, comm, label, start_ns, duration_ns, ended_by,
+  SELECT w.id, pid, tid, comm, label, start_ns,
+         CASE WHEN ended_by != 'abandoned' THEN duration_ns END AS duration_ns, ended_by,
          running_ns, runnable_ns, blocked_ns, unsampled_ns, lost_samples
   FROM windows w JOIN threads t ON t.id = w.thread WHERE NOT baseline;
 CREATE VIEW stack_frames AS

@@ -25,8 +25,9 @@ static const char *const statement_sql[STATEMENT_COUNT] = {
 	[SQL_SAMPLE] = ("INSERT INTO samples VALUES " SAMPLE_ROW),
 	/* OR FAIL spares SQLite a journal for each statement. */
 	[SQL_SAMPLE_BATCH] = ("INSERT OR FAIL INTO samples VALUES " FOUR(FOUR(FOUR(SAMPLE_ROW)))),
-	[SQL_WAIT] = "INSERT INTO waits VALUES (NULL,?,?,?,?,?,?,?,?,?)",
-	[SQL_STACK] = "INSERT INTO stacks VALUES (NULL,?,?)",
+	[SQL_WAIT] = "INSERT INTO waits VALUES (NULL,?,?,?,?,?,?,?,?,?,?,?)",
+	[SQL_QUOTA] = "INSERT INTO quotas VALUES (NULL,?,?,?)",
+	[SQL_STACK] = "INSERT INTO stacks VALUES (NULL,?,?,?)",
 	[SQL_LOCATION] = "INSERT INTO locations VALUES (NULL,?,?)",
 	[SQL_FRAME] = "INSERT INTO frames VALUES (?,?,?,?,?)",
 	[SQL_SYMBOL] = "INSERT INTO symbols VALUES (NULL,?)",

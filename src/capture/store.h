@@ -21,6 +21,7 @@ enum statement {
 	SQL_SAMPLE,
 	SQL_SAMPLE_BATCH,
 	SQL_WAIT,
+	SQL_QUOTA,
 	SQL_STACK,
 	SQL_LOCATION,
 	SQL_FRAME,
@@ -95,4 +96,6 @@ void store_finalize(struct store *store);
 /* Each gives the id of an equal row, which it writes if it remembers none; 0 for NULL. */
 uint64_t intern_thread(struct store *store, const struct thread *thread);
 uint64_t intern_stack(struct store *store, const struct stack *stack);
+/* The quota that throttled WAIT; 0 if none did. */
+uint64_t intern_quota(struct store *store, const struct wait *wait);
 uint64_t intern_name(struct store *store, enum statement table, const char *name);

@@ -87,7 +87,7 @@ static void write_window(struct capture_writer *writer, int64_t id, const struct
 		  number_if(timed, window->times.unsampled), text_value(window->label));
 	for (size_t i = 0; i < writer->count_count; i++)
 		store_run(store, SQL_COUNT, number_value(id), text_value(writer->counts[i].name),
-			  number_value(window->counts[i]));
+			  number_if(window->counts[i] != PG_COUNT_UNKNOWN, window->counts[i]));
 }
 
 int64_t capture_add_window(struct capture_writer *writer, const struct window *window)
@@ -213,7 +213,8 @@ void capture_add_wait(struct capture_writer *writer, int64_t window, const struc
 		  number_value(wait->runnable_ns), number_value(wait->count ? wait->count : 1),
 		  id_value(intern_stack(store, wait->stack)), thread_if_known(store, &wait->waker),
 		  id_value(intern_stack(store, wait->waker_stack)),
-		  thread_if_known(store, &wait->holder));
+		  thread_if_known(store, &wait->holder), number_value(wait->throttled_ns),
+		  id_value(intern_quota(store, wait)));
 }
 
 void capture_add_notice(struct capture_writer *writer, const char *text)

@@ -77,6 +77,7 @@ static void create(void)
 	};
 	const struct capture_settings settings = {
 		.rule = text("rule"),
+		.name = text("rule_name"),
 		.target = text("target"),
 		.pacer = "timer",
 		.scope = capture_scope_named(text("scope")),
@@ -154,6 +155,10 @@ static void add_wait(void)
 		.waker = thread("waker"),
 		.waker_stack = stack("waker_stack"),
 		.holder = thread("holder"),
+		.throttled_ns = number("throttled"),
+		.throttled_cgroup = text("cgroup"),
+		.quota_ns = number("quota"),
+		.quota_period_ns = number("period"),
 	};
 
 	capture_add_wait(writer, (int64_t)number("window"), &wait);

@@ -148,7 +148,7 @@ class Untrusted(TestCase):
     def test_altered_captures(self):
         endless = "WITH RECURSIVE n(id) AS (SELECT 1 UNION ALL SELECT id + 1 FROM n)"
         for sql, cause in [
-            ("PRAGMA user_version = 2", "newer perfgate"),
+            ("PRAGMA user_version = 3", "newer perfgate"),
             ("PRAGMA application_id = 7", "another program's database"),
             (f"DROP TABLE notices; CREATE VIEW notices AS {endless} SELECT id, 'x' text FROM n",
              "no table 'notices'"),
