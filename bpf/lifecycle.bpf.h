@@ -1,6 +1,7 @@
 /* Start-up, and the births and deaths of threads. */
 #pragma once
 
+#include "arrivals.bpf.h"
 #include "windows.bpf.h"
 
 static long prepare_timer(__u32 cpu, void *unused)
@@ -34,9 +35,10 @@ int pg_fork(__u64 *ctx)
 	const __u32 child = pid_of((struct task_struct *)ctx[1]);
 	struct pg_cpu *cpu = this_cpu();
 
-	if (parent != child && LOOKUP(pg_targets, parent) &&
+	if (config.target == PG_TARGET_PIDS && parent != child && LOOKUP(pg_targets, parent) &&
 	    bpf_map_update_elem(&pg_targets, &child, &parent, BPF_ANY) && cpu)
 		COUNT(cpu, processes_lost);
+	announce_fork(ctx, parent, (struct task_struct *)ctx[1]);
 	return 0;
 }
 
@@ -73,5 +75,6 @@ int pg_exec(__u64 *ctx)
 
 	if (config.user_probes || old_id != (__u32)((struct task_struct *)ctx[0])->pid)
 		bury(ctx, old_id);
+	announce_exec(ctx, (struct task_struct *)ctx[0]);
 	return 0;
 }

@@ -53,7 +53,8 @@ static int select_programs(struct object *object, const struct settings *setting
 	bpf_program__set_autoload(bpf->progs.pg_nudge, config->pacer == PG_PACER_TIMER);
 	bpf_program__set_autoload(bpf->progs.pg_irq_work, config->may_wake);
 	bpf_program__set_autoload(bpf->progs.pg_requests, config->takes_requests);
-	bpf_program__set_autoload(bpf->progs.pg_fork, config->target == PG_TARGET_PIDS);
+	bpf_program__set_autoload(bpf->progs.pg_fork, true);
+	bpf_program__set_autoload(bpf->progs.pg_moved, config->target == PG_TARGET_CGROUP);
 	vec_for_each(place, &plan->places) {
 		program = object_program(object, settings, place);
 		bpf_program__set_autoload(program, true);
@@ -76,6 +77,7 @@ static void size_maps(struct pg_bpf *bpf, const struct pg_config *config)
 	for (size_t i = 0; i < ARRAY_SIZE(per_cpu); i++)
 		bpf_map__set_max_entries(per_cpu[i], config->cpu_count);
 	bpf_map__set_max_entries(bpf->maps.pg_events, 2 * config->cpu_count);
+	bpf_map__set_max_entries(bpf->maps.pg_tracker, 2 * config->cpu_count);
 	bpf_map__set_max_entries(bpf->maps.pg_windows, config->thread_capacity);
 	bpf_map__set_autocreate(bpf->maps.pg_cgroup, config->target == PG_TARGET_CGROUP);
 	bpf_map__set_autocreate(bpf->maps.pg_counters, config->count_count);

@@ -3,6 +3,7 @@
 
 #include <bpf/libbpf.h>
 
+#include "arrival.h"
 #include "gate/links.h"
 #include "gate/settings.h"
 #include "records.h"

@@ -150,7 +150,8 @@ static int watch(const struct pacer_thread *pacer, int fd)
 
 static int start_thread(struct pacer_thread *pacer, struct notifier *notifier)
 {
-	const struct sched_param lowest = {.sched_priority = 1};
+	/* Above the loader's other threads, which take 1 and 2 on an overloaded machine. */
+	const struct sched_param priority = {.sched_priority = 3};
 
 	pacer->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
 	pacer->poke_fd = eventfd(0, EFD_CLOEXEC);
@@ -165,7 +166,7 @@ static int start_thread(struct pacer_thread *pacer, struct notifier *notifier)
 		return status;
 	pacer->has_thread = true;
 	pthread_setname_np(pacer->thread, "pg-pacer");
-	if (pthread_setschedparam(pacer->thread, SCHED_FIFO, &lowest) &&
+	if (pthread_setschedparam(pacer->thread, SCHED_FIFO, &priority) &&
 	    pacer->settings->pacer == PACER_IOCTL)
 		notify(notifier, "the pacer cannot run in real time without CAP_SYS_NICE, so on a "
 				 "busy machine more time is unsampled");

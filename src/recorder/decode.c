@@ -141,7 +141,7 @@ static struct record *decode_stuck(const struct perf_sample *sample)
 
 	if (stacks.registers)
 		memcpy(record->space, registers, sizeof(registers));
-	record->needs_memory = stacks.registers != NULL;
+	record->sleeper = stacks.registers ? stuck.moment.task.tid : 0;
 	record->wait = wait_of(&stuck.moment.wait);
 	return record;
 }

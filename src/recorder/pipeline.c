@@ -91,7 +91,7 @@ static void name_sleeper(struct pipeline *pipeline, struct record *record)
 	const struct iovec here = {memory, pipeline->stack_bytes};
 	const struct iovec there = {(void *)record->raw.registers[REGISTER_SP],
 				    pipeline->stack_bytes};
-	const ssize_t size = process_vm_readv((pid_t)record->raw.pid, &here, 1, &there, 1, 0);
+	const ssize_t size = process_vm_readv((pid_t)record->sleeper, &here, 1, &there, 1, 0);
 
 	record->raw.memory = memory;
 	record->raw.memory_size = size > 0 ? size : 0;
@@ -106,7 +106,7 @@ void pipeline_add(struct pipeline *pipeline, struct record *record)
 		record_free(record);
 		return;
 	}
-	if (record->needs_memory)
+	if (record->sleeper)
 		name_sleeper(pipeline, record);
 	assembler_add(&pipeline->assembler, record);
 }
