@@ -42,7 +42,8 @@ class Guest:
                f'PATH="$BUILD:$BUILD/tests/workloads:$PATH"\n{command}\n')
         self._qemu = subprocess.Popen(
             ["setpriv", "--pdeathsig", "KILL", "qemu-system-x86_64", "-accel", "tcg", "-smp", "2",
-             "-m", "1536", "-nic", "none", "-nodefaults", "-display", "none", "-no-reboot",
+             "-cpu", "max", "-m", "1536", "-nic", "none", "-nodefaults", "-display", "none",
+             "-no-reboot",
              "-kernel", image, "-initrd", write_initramfs(self._folder, job, extras),
              "-append", KERNEL_OPTIONS,
              "-serial", "file:console", "-serial", "stdio", "-serial", "file:status",

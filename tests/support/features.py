@@ -17,6 +17,7 @@ FEATURES: dict[str, Callable[[], bool]] = {
     "uprobes": (PMUS / "uprobe").exists,
     "pmu": lambda: any(PMUS.glob("cpu*/events/cpu-cycles")),
     "no-pmu": lambda: not has("pmu"),
+    "avx2": lambda: "avx2" in Path("/proc/cpuinfo").read_text().split(),
     "two-cpus": lambda: len(os.sched_getaffinity(0)) >= 2,
     "cgroup2": lambda: bool(mount_points("cgroup2")),
     "memory-cgroup": lambda: memory_parent() is not None,
