@@ -156,6 +156,6 @@ void options_print_rule(FILE *out)
 	      "uprobe:[BINARY:]SYMBOL, uretprobe:[BINARY:]SYMBOL, kprobe:NAME or\n"
 	      "kretprobe:NAME; 'perfgate list' shows them. A PROBE or SPAN may end in a\n"
 	      "condition, as in 'syscall:write if fd == 3 && count > 4096'.\n"
-	      "A DURATION has a unit: 500us, 1.5ms, 2s.\n",
+	      "A DURATION has a unit: 500us, 1.5ms, 2s, 1m30s.\n",
 	      out);
 }

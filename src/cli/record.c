@@ -12,6 +12,7 @@
 #include "cli/record_child.h"
 #include "cli/record_summary.h"
 #include "cli/user.h"
+#include "rule/value.h"
 
 #define REDRAW_NS (500 * NS_PER_MS)
 
@@ -48,6 +49,18 @@ static void print_help(const struct command_option *own)
 	     "command that cannot run, and 127 one that was not found.");
 }
 
+static int read_duration(const char *typed, uint64_t *ns, struct error *error)
+{
+	auto_free char *text = NULL;
+	const int status = value_read(typed, &text, error) ?: parse_duration(text, ns, error);
+
+	if (!status && !*ns)
+		return error_set(error, -EINVAL,
+				 "'%s' would record nothing; for no limit, leave the option out",
+				 text);
+	return status;
+}
+
 /* Returns 0, a negative errno, or 1 when the help was all that was wanted. */
 static int parse_arguments(struct run *run, int argc, char **argv, struct error *error)
 {
@@ -69,7 +82,7 @@ static int parse_arguments(struct run *run, int argc, char **argv, struct error 
 		print_help(own);
 		return 1;
 	}
-	if (duration && parse_duration(duration, &run->duration_ns, error))
+	if (duration && read_duration(duration, &run->duration_ns, error))
 		return error_prefix(error, -EINVAL, "--duration");
 	if (rest < argc && run->rule->target != TARGET_NONE)
 		return error_set(error, -EINVAL,

@@ -9,6 +9,7 @@
 #include "base/nearest.h"
 #include "daemon/ini_file.h"
 #include "rule/quantity.h"
+#include "rule/value.h"
 
 #define DEFAULT_OUTPUT "/var/lib/perfgate"
 #define DEFAULT_ROTATE_NS (600 * NS_PER_S)
@@ -35,14 +36,9 @@ struct parser {
 
 static int set_path(char **path, const char *value, struct error *error)
 {
-	/* As a shell or a word processor writes it. */
-	if (strchr("~$", *value) || !strncmp(value, "“", strlen("“")))
-		return error_set(error, -EINVAL,
-				 "'%s' would be taken literally; write the full path, from /",
-				 value);
 	free(*path);
 	*path = xstrdup(value);
-	return 0;
+	return value_check_path(value, error);
 }
 
 static int set_output(struct config *config, const char *value, struct error *error)
@@ -66,27 +62,7 @@ static int set_rotate(struct config *config, const char *value, struct error *er
 
 static int set_disk_limit(struct config *config, const char *value, struct error *error)
 {
-	static const struct {
-		const char *name;
-		double bytes;
-	} units[] = {
-		{"B", 1},      {"KiB", 0x1p10}, {"MiB", 0x1p20}, {"GiB", 0x1p30}, {"TiB", 0x1p40},
-		{"K", 0x1p10}, {"M", 0x1p20},	{"G", 0x1p30},	 {"T", 0x1p40},	  {"kB", 1e3},
-		{"MB", 1e6},   {"GB", 1e9},	{"TB", 1e12},
-	};
-	char *end;
-	double number = strtod(value, &end);
-	bool is_decimal = end > value && end == value + strspn(value, "0123456789.");
-
-	end += strspn(end, " \t");
-	for (size_t i = 0; is_decimal && i < ARRAY_SIZE(units); i++) {
-		if (!strcasecmp(end, units[i].name) && number * units[i].bytes < 0x1p60) {
-			config->disk_limit = (uint64_t)(number * units[i].bytes);
-			return 0;
-		}
-	}
-	return error_set(error, -EINVAL, "'%s' is not a size with a unit, such as 500MiB or 1GiB",
-			 value);
+	return parse_size(value, &config->disk_limit, error);
 }
 
 static int set_listen(struct config *config, const char *value, struct error *error)
@@ -150,11 +126,13 @@ static int read_setting(struct parser *parser, const char *key, const char *valu
 	if (parser->setting_lines[setting - settings])
 		return refuse_repeat(key, error);
 	parser->setting_lines[setting - settings] = parser->visitor.line;
-	if (!value || !*value)
+
+	auto_free char *meant = NULL;
+	int result = value_read(value ?: "", &meant, error);
+
+	if (!result && !*meant)
 		return error_set(error, -EINVAL, "'%s' needs a value; or leave the line out", key);
-
-	int result = setting->set(parser->config, value, error);
-
+	result = result ?: setting->set(parser->config, meant, error);
 	return result ? error_prefix(error, result, "%s", key) : 0;
 }
 
@@ -192,10 +170,11 @@ static int on_entry(struct ini_visitor *visitor, const char *key, const char *va
 
 static int begin_rule(struct config *config, const char *text, int line, struct error *error)
 {
-	size_t length = strlen(text);
-	bool quoted = length > 2 && text[0] == '"' && text[length - 1] == '"';
-	auto_free char *name = quoted ? xstrndup(text + 1, length - 2) : xstrdup(text);
+	auto_free char *name = NULL;
+	const int result = value_read(text, &name, error);
 
+	if (result)
+		return result;
 	if (!*name)
 		return error_set(error, -EINVAL, "a rule needs a name, as in [rule slow-queries]");
 	vec_for_each(other, &config->rules)

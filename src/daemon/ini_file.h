@@ -9,11 +9,10 @@
 /* A callback that fails ends the reading, and its message gets the file and the line. */
 struct ini_visitor {
 	int (*section)(struct ini_visitor *visitor, const char *title, struct error *error);
-	/* KEY is in lower case, with dashes. VALUE has no comment or outer quotes, or is NULL. */
+	/* KEY is in lower case, with dashes. VALUE is as typed, less its comment; or NULL. */
 	int (*entry)(struct ini_visitor *visitor, const char *key, const char *value,
 		     struct error *error);
 	int line; /* that is being read */
 };
 
-/* One thread at a time, because inih's options are global. */
 int ini_file_read(const char *path, struct ini_visitor *visitor, struct error *error);

@@ -8,6 +8,7 @@
 #include "rule/events.h"
 #include "rule/quantity.h"
 #include "rule/trigger.h"
+#include "rule/value.h"
 
 #define MIN_STACK_BYTES 256
 #define MAX_STACK_BYTES 65528 /* a perf record's size has 16 bits */
@@ -240,8 +241,41 @@ static int set_pid(struct rule *rule, const char *value, struct error *error)
 	return err;
 }
 
+/* The daemon would wait for ever for a cgroup whose name is really a list or a pattern. */
+static int set_cgroup(struct rule *rule, const char *value, struct error *error)
+{
+	static const struct {
+		const char *marks[6];
+		const char *complaint;
+	} mistakes[] = {
+		{{",", ";", " ", "\t", "\n"},
+		 "is a list, but a rule has one cgroup; name their parent, or write a rule for "
+		 "each"},
+		{{"*", "?", "$", "~", "{"},
+		 "would be taken literally; write one path, which includes the cgroups below it"},
+		{{"\"", "“", "”"}, "has a quote inside; put quotes around the whole path, or none"},
+		{{"‐", "‑", "–", "—", "−"}, "has a typographic dash; write '-'"},
+	};
+	const bool is_literal = value[strlen(value) - 1] == '/';
+
+	for (size_t i = 0; i < ARRAY_SIZE(mistakes); i++) {
+		for (const char *const *mark = mistakes[i].marks; *mark; mark++) {
+			const char *found = strstr(value, *mark);
+
+			if (found && (!is_literal || (found > value && found[-1] == '/')))
+				return error_set(
+					error, -EINVAL,
+					"'%s' %s. If that is its real name, end it with '/'", value,
+					mistakes[i].complaint);
+		}
+	}
+	/* As /proc/PID/cgroup shows it. */
+	rule->cgroup = xstrdup(strncmp(value, "0::/", 4) ? value : value + strlen("0::"));
+	return 0;
+}
+
 #define DURATION(field) .storage = STORE_DURATION, .offset = offsetof(struct rule, field)
-#define TEXT(field) .storage = STORE_TEXT, .offset = offsetof(struct rule, field)
+#define PATH(field) .storage = STORE_PATH, .offset = offsetof(struct rule, field)
 
 static const struct option_row rows[] = {
 	// clang-format off
@@ -253,7 +287,7 @@ static const struct option_row rows[] = {
 	{{"nest", 0, NULL, 0, "count the depth of --on and --off"}, .storage = STORE_NOTHING},
 	{{"for", 0, "DURATION", 0, "close it this long after --on"}, DURATION(for_ns)},
 	{{"bpf", 0, "OBJECT", 0, "let your own BPF programs open and close the gate"},
-	 TEXT(bpf_object)},
+	 PATH(bpf_object)},
 	{{"manual", 0, NULL, 0, "no trigger: only 'perfgate ctl' or bpftool opens the gate"},
 	 .storage = STORE_NOTHING},
 	{{"scope", 0, "SCOPE", 0,
@@ -290,10 +324,11 @@ static const struct option_row rows[] = {
 	{{"pacer", 0, "PACER", 0, "auto (default), ioctl, timer or always"}, .set = set_pacer},
 	{{"name", 0, "NAME", 0, "pin the rule, for status, ctl and bpftool"}, .set = set_name},
 	{{"bpffs", 0, "DIR", OPTION_OVERRIDES, "where to pin it (default: /sys/fs/bpf)"},
-	 TEXT(bpffs)},
+	 PATH(bpffs)},
 	{{"pid", 'p', "PID[,PID]", OPTION_REPEATS | OPTION_TARGET,
 	  "these processes, with their threads and children"}, .set = set_pid},
-	{{"cgroup", 0, "PATH", OPTION_TARGET, "this cgroup and those below it"}, TEXT(cgroup)},
+	{{"cgroup", 0, "PATH", OPTION_TARGET, "this cgroup and those below it"},
+	 .set = set_cgroup},
 	{{"all", 'a', NULL, OPTION_TARGET, "the whole system"}, .storage = STORE_NOTHING},
 	// clang-format on
 };

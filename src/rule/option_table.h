@@ -9,14 +9,14 @@ enum storage {
 	STORE_BY_FUNCTION,
 	STORE_NOTHING, /* a flag: rule_finish() acts on the setting */
 	STORE_DURATION,
-	STORE_TEXT,
+	STORE_PATH,
 };
 
 struct option_row {
 	struct rule_option option;
 	enum storage storage;
 	int (*set)(struct rule *rule, const char *value, struct error *error);
-	size_t offset; /* in struct rule, of a duration or a text */
+	size_t offset; /* in struct rule, of a duration or a path */
 };
 
 /* In --help order; NULL past the last. */

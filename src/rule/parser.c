@@ -6,6 +6,7 @@
 #include <sys/param.h>
 
 #include "base/text.h"
+#include "rule/value.h"
 
 #define UNDERLINE_CONTEXT 60
 
@@ -105,10 +106,10 @@ int parse_value(struct parser *parser, struct expression *value)
 
 static int parse_text(struct parser *parser, struct comparison *comparison)
 {
-	const char *start = parser->at++;
+	const char *start = parser->at;
 	size_t length = 0;
 
-	for (; *parser->at != *start; length++) {
+	for (parser->at += quote_size(start); !closing_quote_size(start, parser->at); length++) {
 		if (!*parser->at)
 			return parser_fail_from(parser, start, "this text has no closing quote");
 
@@ -126,7 +127,7 @@ static int parse_text(struct parser *parser, struct comparison *comparison)
 		if (length < PG_TEXT_SIZE - 1)
 			comparison->text[length] = c;
 	}
-	parser->at++;
+	parser->at += quote_size(parser->at);
 	comparison->is_text = true;
 	_Static_assert(PG_TEXT_SIZE == 64, "the message names the limit");
 	return length < PG_TEXT_SIZE
@@ -150,7 +151,7 @@ int parse_number(struct parser *parser, struct comparison *comparison)
 
 	parser->at = end;
 	skip_word(parser);
-	if (parser->at != end || *end == '.')
+	if (parser->at != end || *end == '.' || (*end == ',' && isdigit((unsigned char)end[1])))
 		return parser_fail_from(parser, start,
 					"expected a whole number, such as 4096, -1 or 0x1f");
 	if (errno || (has_minus && magnitude > 1ULL << 63))
@@ -162,8 +163,7 @@ int parse_number(struct parser *parser, struct comparison *comparison)
 
 int parse_literal(struct parser *parser, struct comparison *comparison)
 {
-	char next = parser_peek(parser);
-
-	return next == '"' || next == '\'' ? parse_text(parser, comparison)
-					   : parse_number(parser, comparison);
+	parser_peek(parser);
+	return quote_size(parser->at) ? parse_text(parser, comparison)
+				      : parse_number(parser, comparison);
 }

@@ -1,16 +1,15 @@
 /* Numbers as users type them. parse_duration() is declared in rule.h. */
 #pragma once
 
-#include <stddef.h>
 #include <stdint.h>
 
 #include "base/error.h"
 
 /* A whole decimal number from MIN to MAX. */
 int parse_count(const char *text, uint64_t min, uint64_t max, uint64_t *count, struct error *error);
-/* "2" or "2%", up to 100; "none" is 0. */
+/* With a unit: "500MiB", "1.5 GB". */
+int parse_size(const char *text, uint64_t *bytes, struct error *error);
+/* "2" or "2%", above 0 and up to 100; "none" is 0. */
 int parse_percent(const char *text, double *percent, struct error *error);
 /* The shortest exact spelling that parse_duration() reads back. */
 char *spell_duration(uint64_t ns);
-/* A copy of the first LENGTH bytes, without the spaces around them. */
-char *copy_trimmed(const char *text, size_t length);

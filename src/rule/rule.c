@@ -8,6 +8,7 @@
 #include "rule/option_table.h"
 #include "rule/quantity.h"
 #include "rule/trigger.h"
+#include "rule/value.h"
 
 #define MAX_VALUE_LENGTH 32768
 
@@ -81,10 +82,10 @@ static int store(struct rule *rule, const struct option_row *row, char **value, 
 {
 	void *field = (char *)rule + row->offset;
 
-	if (row->storage == STORE_TEXT) {
+	if (row->storage == STORE_PATH) {
 		free(*(char **)field);
 		*(char **)field = xstrdup(*value);
-		return 0;
+		return value_check_path(*value, error);
 	}
 	if (row->storage == STORE_BY_FUNCTION)
 		return row->set(rule, *value, error);
@@ -98,12 +99,12 @@ static int store(struct rule *rule, const struct option_row *row, char **value, 
 	return err;
 }
 
-static int set_value(struct rule *rule, const struct option_row *row, const char *typed,
+static int set_value(struct rule *rule, const struct option_row *row, const char *text,
 		     struct error *error)
 {
 	const struct rule_option *option = &row->option;
 	struct setting *earlier = find_setting(rule, option->name);
-	auto_free char *value = typed ? copy_trimmed(typed, strlen(typed)) : NULL;
+	auto_free char *value = text ? xstrdup(text) : NULL;
 
 	if (!value || !*value)
 		return error_set(error, -EINVAL, "needs a value: %s", option->argument);
@@ -139,9 +140,12 @@ int rule_set(struct rule *rule, const char *name, const char *value, struct erro
 			continue;
 		}
 
-		int err = row->option.argument ? set_value(rule, row, value, error)
-					       : set_flag(rule, row, value, error);
+		auto_free char *meant = NULL;
+		int err = value ? value_read(value, &meant, error) : 0;
 
+		if (!err)
+			err = row->option.argument ? set_value(rule, row, meant, error)
+						   : set_flag(rule, row, meant, error);
 		return err ? error_prefix(error, err, "--%s", row->option.name) : 0;
 	}
 	return error_set(error, -EINVAL, "unknown option '%s'%s", name, nearest_hint(&nearest));

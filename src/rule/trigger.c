@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/nearest.h"
-#include "rule/quantity.h"
+#include "rule/value.h"
 
 static const struct preset presets[] = {
 	{"reclaim",
@@ -127,6 +127,53 @@ static bool parse_parts(const struct form *form, const char *text, struct probe_
 	       (!rest || (form->has_binary && *rest));
 }
 
+static bool names_a_form(const struct form *form, const char *word)
+{
+	auto_free char *prefix = xasprintf("%s:", word);
+
+	return find_form(form, prefix);
+}
+
+/* "func:a, func:b" splits as the symbol b in the file "a, func". A C++ name has commas too. */
+static bool is_list(const struct probe_spec *probe)
+{
+	const char *comma = probe->name + strcspn(probe->name, ",(<[{");
+
+	for (const char *at = probe->binary; at && (at = strpbrk(at, ",; \t"));) {
+		at += strspn(at, ",; \t");
+		at += quote_size(at);
+		if (names_a_form(probe_forms, at) || names_a_form(span_forms, at))
+			return true;
+	}
+	return *comma == ',' && !strstr(probe->name, "operator,");
+}
+
+static int unquote_part(char **part, struct error *error)
+{
+	auto_free char *typed = *part && quote_size(*part) ? take(*part) : NULL;
+
+	return typed ? value_read(typed, part, error) : 0;
+}
+
+static int read_parts(const struct form *form, const char *head, const char *parts,
+		      struct probe_spec *probe, struct error *error)
+{
+	const bool fits = parse_parts(form, parts, probe);
+
+	if (is_list(probe))
+		return error_set(error, -EINVAL, "'%s' is a list; %s", head,
+				 form->shape ? "a rule has one span, so write a rule for each"
+					     : "repeat the option for each probe");
+	if (!fits)
+		return error_set(error, -EINVAL, "'%s' is not of the form %s", head, form->syntax);
+
+	const int err = unquote_part(&probe->binary, error)
+				?: unquote_part(&probe->group, error)
+				?: unquote_part(&probe->name, error);
+
+	return err || !probe->binary ? err : value_check_path(probe->binary, error);
+}
+
 /* HEAD is the whole probe without its condition, and PARTS what follows its prefix. */
 static int add_trigger(struct rule *rule, enum trigger_role role, const struct form *form,
 		       const char *head, const char *parts, const char *condition,
@@ -143,9 +190,9 @@ static int add_trigger(struct rule *rule, enum trigger_role role, const struct f
 		role == TRIGGER_CLOSE && form->shape ? form->closing_kind : form->kind;
 	if (rule->triggers.count == PG_MAX_TRIGGERS)
 		err = error_set(error, -EINVAL, "a rule is limited to %d probes", PG_MAX_TRIGGERS);
-	else if (!parse_parts(form, parts, trigger.probe))
-		err = error_set(error, -EINVAL, "'%s' is not of the form %s", head, form->syntax);
-	else if (condition)
+	else
+		err = read_parts(form, head, parts, trigger.probe, error);
+	if (!err && condition)
 		err = condition_parse(condition, &trigger.probe->condition, error);
 	if (err)
 		trigger_free(&trigger);

@@ -30,6 +30,8 @@ class Statuses(ScriptCase):
                 (("--", "no-such-program"), 127, "no-such-program"),
                 (("--", "./plain"), 126, "plain"),
                 (("--no-such-option", "--", "true"), 125, "no-such-option"),
+                (("--budget", "0", "--", "touch", "ran"), 125, "write none"),
+                (("-d", "0s", "--", "touch", "ran"), 125, "leave the option out"),
                 (("-p", gone), 125, str(gone)),
                 (("--cgroup", "no/such/group"), 125, "no/such/group"),
                 (("-o", "no/such/folder/x.db", "--", "touch", "ran"), 125, "no/such/folder"),

@@ -112,6 +112,18 @@ static void test_files_as_people_save_them(void **state)
 			     "rotate = 90s\n"
 			     "disk-limit = 1.5 GiB\n"
 			     "listen = 127.0.0.1:9477\n");
+	expect_same_as_clean("# caf\xe9\n"
+			     "[daemon]\n"
+			     "output = “/var/my captures” # from a word processor\n"
+			     "rotate = 1m30s\n"
+			     "disk-limit = ‘1.5 GiB’\n"
+			     "listen\u200b = «127.0.0.1:9477»\n"
+			     "[rule “wakes”]\n"
+			     "cgroup = “system.slice/a#b.service”\n"
+			     "on = “" CONDITION "”\n"
+			     "off = ”tp:sched:sched_switch”\n"
+			     "nest = “yes”\n"
+			     "slower-than = 50\u2009ms\n");
 }
 
 static void test_long_lines_and_names(void **state)
@@ -143,14 +155,14 @@ static void test_errors_name_the_line_and_the_remedy(void **state)
 		{"[daemon]\noutput =\n", ":2: 'output' needs a value"},
 		{"[daemon]\ndisk-limit = 100\n", ":2: disk-limit: '100' is not a size with a unit"},
 		{"[daemon]\ndisk-limit = -1GiB\n", ":2: disk-limit: "},
-		{"[daemon]\ndisk-limit = 1,5GiB\n", ":2: disk-limit: "},
+		{"[daemon]\ndisk-limit = 1,5GiB\n", ":2: disk-limit: '1,5GiB' has a decimal comma"},
 		{"[daemon]\ndisk-limit = 99999999999TiB\n", ":2: disk-limit: "},
 		{"[daemon]\n\ndisk-limit = 10KiB\n", ":3: disk-limit must be at least 512 KiB"},
 		{"[daemon]\nlisten = :9477\n", ":2: listen: ':9477' is not an IP address"},
 		{"[daemon]\nlisten = 127.0.0.1:65536\n", ":2: listen: "},
 		{"[deamon]\n", ":1: unknown section [deamon]"},
 		{"[daemon\n", ":1: a section stands alone"},
-		{"[daemon]\routput = /x\r", ":1: a lone CR"},
+		{"[daemon]\r\n\routput = /x\rrotate = 1\r", ":4: rotate: '1' needs a unit"},
 		{"[rule]\n", ":1: a rule needs a name"},
 		{"[rule ../a]\n", ":1: --name: '../a' is not a name"},
 		{"[rule empty]\n" RULE, ":1: rule empty: it has no target"},
@@ -165,7 +177,13 @@ static void test_errors_name_the_line_and_the_remedy(void **state)
 		{RULE "data = yes\ndata = no\n", ":5: 'data' is set twice"},
 		{"[daemon]\noutput = ~/captures\n", ":2: output: '~/captures' would be taken"},
 		{"[daemon]\noutput = $HOME/captures\n", ":2: output: '$HOME/captures' would be"},
-		{"[daemon]\noutput = \u201c/x\u201d\n", ":2: output: '\u201c/x\u201d' would be"},
+		{"[daemon]\noutput = \"/x # y\n", ":2: output: the quote \" has no partner"},
+		{"[daemon]\noutput = \x93/x\x94\n", ":2: this line is not UTF-8"},
+		{"[rule \"a]\n", ":1: the quote \" has no partner"},
+		{RULE "budget = 0\n",
+		 ":4: --budget: '0' would allow nothing; for no limit, write none"},
+		{RULE "cgroup = a, b\n", ":4: --cgroup: 'a, b' is a list"},
+		{RULE "cgroup = 'a\n", ":4: --cgroup: the quote ' has no partner"},
 	};
 	auto_free char *utf16 = understand_bytes("\xff\xfe[\0d\0", 6);
 

@@ -24,6 +24,11 @@ static void durations_are_exact(UNUSED void **state)
 		{"10min", 600 * NS_PER_S},
 		{"2 S", 2000000000},
 		{"0.000000001s", 1},
+		{"1m30s", 90 * NS_PER_S},
+		{"1h 2min 3.5s", 3723500 * NS_PER_MS},
+		{"1s500ms", 1500 * NS_PER_MS},
+		{"10 minutes", 600 * NS_PER_S},
+		{"3µs", 3000},
 		{"3650d", 315360000 * NS_PER_S},
 	};
 	uint64_t ns;
@@ -40,6 +45,39 @@ static void bad_options_name_the_cause(UNUSED void **state)
 		{"for example 5ms", SPAN, "slower-than=5"},
 		{"not a duration", SPAN, "after=-1ms"},
 		{"unknown unit", SPAN, "after=1e3ms"},
+		{"decimal comma; write a point, as in 0.05s", SPAN, "after=0,05s"},
+		{"as in 0.050s", SPAN, "after=0,050s"},
+		{"write 1000ms or 1.000ms", SPAN, "after=1,000ms"},
+		{"thousands separator", SPAN, "after=1 000ms"},
+		{"thousands separator", SPAN, "frequency=10,000"},
+		{"thousands separator", SPAN, "limit=1_000/s"},
+		{"thousands separator", SPAN, "event=cs/period=1’000/"},
+		{"as in 0.5%", SPAN, "budget=0,5%"},
+		{"such as 4096", "during=syscall:write if count > 4,096"},
+		{"unit after its last number", SPAN, "after=1m30"},
+		{"from the largest", SPAN, "after=30s1m"},
+		{"each unit once", SPAN, "after=1s 1s"},
+		{"not a duration", SPAN, "after=1:30"},
+		{"for no limit, write none", SPAN, "budget=0"},
+		{"for no limit, write none", SPAN, "budget=0%"},
+		{"for no limit, write none", SPAN, "budget=0.00"},
+		{"from 1 to", SPAN, "max-windows=0"},
+		{"from 1 to", SPAN, "limit=0/s"},
+		{"a rule has one cgroup", SPAN, "cgroup=a.slice,b.slice"},
+		{"a rule has one cgroup", SPAN, "cgroup=a.slice/, b.slice/"},
+		{"a rule has one cgroup", SPAN, "cgroup=\"a.slice\" \"b.slice\""},
+		{"taken literally", SPAN, "cgroup=system.slice/*.service"},
+		{"typographic dash", SPAN, "cgroup=redis–server.service"},
+		{"quote \" has no partner", SPAN, "cgroup=\"a.slice"},
+		{"quote ' has no partner", SPAN, "cgroup=a.slice'"},
+		{"quote ” has no partner", "during=func:f”"},
+		{"a rule has one span", "during=func:a, func:b"},
+		{"a rule has one span", "during=\"func:/x:a\", \"func:/x:b\""},
+		{"a rule has one span", "during=syscall:read,write"},
+		{"repeat the option", "on=usdt:p:a usdt:p:b"},
+		{"repeat the option", "on=tp:a:b,tp:a:c"},
+		{"taken literally", "during=func:~/app:f"},
+		{"taken literally", "bpf=$HOME/a.o"},
 		{"limit of 3650 days", SPAN, "after=99999999999999999999999s"},
 		{"did you mean 'slower-than'", "slower_then=1s"},
 		{"did you mean 'reclaim'", "during=reclam"},
@@ -168,6 +206,25 @@ static void defaults_follow_the_other_options(UNUSED void **state)
 	assert_int_equal(last.rule->pids.count, 3);
 }
 
+static void pasted_values_mean_what_they_show(UNUSED void **state)
+{
+	static const char *const cgroups[][2] = {
+		{"cgroup=“a.slice”", "a.slice"},    {"cgroup=‘a.slice’", "a.slice"},
+		{"cgroup=„a.slice“", "a.slice"},    {"cgroup=\u00a0a.slice\u200b", "a.slice"},
+		{"cgroup=0::/a.slice", "/a.slice"}, {"cgroup=bob's", "bob's"},
+		{"cgroup=a,b c/", "a,b c/"},	    {"cgroup=a\\x2db.slice", "a\\x2db.slice"},
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cgroups); i++) {
+		assert_done(make_rule(WORDS(SPAN, cgroups[i][0])));
+		assert_string_equal(last.rule->cgroup, cgroups[i][1]);
+	}
+	assert_done(make_rule(WORDS("on=a:b if comm == “it's”", "for=5\u202fms")));
+	assert_int_equal(last.rule->for_ns, 5 * NS_PER_MS);
+	assert_string_equal(
+		last.rule->triggers.items[0].probe->condition->comparisons.items[0].text, "it's");
+}
+
 static void an_events_own_rate_wins(UNUSED void **state)
 {
 	assert_done(make_rule(
@@ -193,6 +250,10 @@ static void probes_split_at_single_colons(UNUSED void **state)
 		{"on=uprobe:a::b::c", "", "", "a::b::c"},
 		{"on=uprobe:lib:a::f[abi:cxx11](int, char) if(arg0)", "lib", "",
 		 "a::f[abi:cxx11](int, char)"},
+		{"on=“uprobe:lib:f”", "lib", "", "f"},
+		{"on=uprobe:\"/my app\":‘f’", "/my app", "", "f"},
+		{"on=uprobe:/a,b:T::operator,(int)", "/a,b", "", "T::operator,(int)"},
+		{"on=uprobe:T<'a, U>::f", "", "", "T<'a, U>::f"},
 		{"on=uprobe:lib:::f", "lib", "", "::f"},
 		{"on=uprobe:/a if/b:notify", "/a if/b", "", "notify"},
 	};
@@ -355,6 +416,7 @@ int main(void)
 		TEST(lists_end_at_their_limits),
 		TEST(texts_end_at_their_limits),
 		TEST(defaults_follow_the_other_options),
+		TEST(pasted_values_mean_what_they_show),
 		TEST(an_events_own_rate_wins),
 		TEST(probes_split_at_single_colons),
 		TEST(a_presets_condition_applies_at_entry),
