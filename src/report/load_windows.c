@@ -196,7 +196,9 @@ static struct id_range read_windows(struct loader *loader, struct id_range wante
 					window.id);
 		if (reader->failure || !is_chosen(loader, &window))
 			continue;
-		window.label = load_label(loader, capture_text(row, LABEL));
+		window.label = loader->request->without_labels
+				       ? MODEL_NONE
+				       : load_label(loader, capture_text(row, LABEL));
 		if (window.scope == PG_SCOPE_THREAD)
 			read_times(loader, row, TIMES, &window);
 		read_counts(loader, counts, &window);
