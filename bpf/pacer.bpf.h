@@ -26,8 +26,10 @@ static __always_inline void ring_bell(void *ctx, __u64 from)
 {
 	__u32 nothing = 0;
 
-	if (from < shared.pacer_wakes_at && __sync_lock_test_and_set(&shared.pacer_wakes_at, 0))
-		bpf_perf_event_output(ctx, &pg_bells, BPF_F_CURRENT_CPU, &nothing, sizeof(nothing));
+	if (from >= shared.pacer_wakes_at || !__sync_lock_test_and_set(&shared.pacer_wakes_at, 0))
+		return;
+	shared.pacer_rung_at = bpf_ktime_get_ns();
+	bpf_perf_event_output(ctx, &pg_bells, BPF_F_CURRENT_CPU, &nothing, sizeof(nothing));
 }
 
 /* A number below LIMIT that looks random, but is always the same for KEY on this CPU. */
@@ -47,7 +49,7 @@ static __always_inline __u64 scatter(__u64 key, __u64 limit)
 static __always_inline __u64 tick_time(__u64 number)
 {
 	return number * config.period_ns + scatter(~(number / PHASE_PERIODS), config.period_ns) +
-	       scatter(number, config.period_ns / 2);
+	       scatter(number, config.period_ns * 3 / 4);
 }
 
 /* Ticks depend on the clock alone, never on the windows, so short windows get a fair share. */
@@ -128,6 +130,7 @@ static __always_inline void want_samples(struct pg_cpu *cpu, const struct pg_thr
 {
 	if (thread->scope != PG_SCOPE_THREAD)
 		return;
+	cpu->want_key = thread->key;
 	cpu->want_until = thread->deadline;
 	/* The pacer's thread must see this before we read whether it is awake. */
 	if (config.pacer == PG_PACER_IOCTL)

@@ -136,12 +136,17 @@ static __always_inline void sample_for_slot(void *ctx, struct pg_cpu *cpu, struc
 static __always_inline void sample(void *ctx, struct pg_cpu *cpu, struct pg_moment *moment,
 				   __u64 now)
 {
-	struct pg_thread *thread = thread_find(key_of(bpf_get_current_task_btf()));
+	const __u32 key = key_of(bpf_get_current_task_btf());
+	struct pg_thread *thread = thread_find(key);
 	const struct pg_enabler *enabler = LOOKUP(pg_enabler, 0);
 	const bool has_own = wants_samples(thread, now);
 
-	/* The sweep ends windows from other CPUs, and leaves this to be noticed here. */
-	if (!has_own)
+	/*
+	 * The sweep ends windows from other CPUs, and leaves this to be noticed here. A context
+	 * switch is sampled as the task that leaves, when the CPU already speaks for the one that
+	 * comes.
+	 */
+	if (!has_own && key == cpu->want_key)
 		cpu->want_from = PG_NEVER;
 	if (!enabler || enabler->mode == PG_CLOSED)
 		return;

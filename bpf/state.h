@@ -110,6 +110,7 @@ struct pg_shared {
 
 	/* Written while windows come and go, so kept off the cache line that every probe reads. */
 	__u64 pacer_wakes_at __attribute__((aligned(64)));
+	__u64 pacer_rung_at;
 	__u64 wide_wanted_until;
 	__u64 all_clocks_on;
 	__u64 thread_count;
@@ -155,6 +156,7 @@ struct pg_cpu {
 	/* When the thread that is on this CPU is to be sampled; PG_NEVER if it has no window. */
 	__u64 want_from;
 	__u64 want_until;
+	__u64 want_key;	    /* that thread's */
 	__u64 wanted_until; /* when the last sampled window left this CPU */
 	__u64 wide_from;    /* the same as want_from, for PG_SCOPE_CPU under the timer */
 	__u64 clock_since;  /* when the loader enabled this CPU's events, or 0 */
@@ -231,6 +233,7 @@ struct pg_thread {
 	__u64 deadline;
 	__u64 frame;
 	__u64 return_address;
+	__u32 key; /* in pg_windows */
 	__u32 depth;
 	__u32 owed_closes; /* of a window that timed out */
 	__u32 slot;

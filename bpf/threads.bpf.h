@@ -116,7 +116,12 @@ static __noinline struct pg_thread *thread_create(struct pg_cpu *cpu, __u32 key)
 			bpf_map_update_elem(&pg_labels, &key, &blank_label, BPF_NOEXIST);
 	}
 	end_map_change(cpu);
-	return bpf_map_lookup_elem(&pg_windows, &key);
+
+	struct pg_thread *thread = bpf_map_lookup_elem(&pg_windows, &key);
+
+	if (thread)
+		thread->key = key;
+	return thread;
 }
 
 static __noinline int thread_delete(struct pg_cpu *cpu, __u32 key)

@@ -23,6 +23,7 @@ struct pacer_thread {
 	VEC(struct paced_cpu) cpus;
 	uint64_t *slot_from; /* by CPU number */
 	uint64_t reviewed_at;
+	uint64_t held_until; /* every clock stays on until then */
 	int epoll_fd;
 	int poke_fd;
 	bool resting;
@@ -70,7 +71,8 @@ static struct demand demand_on(const struct pacer_thread *pacer, struct paced_cp
 	};
 	const uint64_t left_at = READ_ONCE(cpu->state->wanted_until);
 
-	if (READ_ONCE(cpu->dense))
+	if (READ_ONCE(cpu->dense) ||
+	    (now < pacer->held_until && READ_ONCE(pacer->object->shared->budget) == PG_BUDGET_OK))
 		demand.from = 0;
 	if (left_at > demand.wanted_until &&
 	    (pacer->settings->pacer == PACER_IOCTL || pacer->settings->config.takes_requests))
@@ -117,6 +119,17 @@ static uint64_t look(struct pacer_thread *pacer)
 	return next;
 }
 
+/* The thread has woken, and should have at DUE or at a ring since LOOKED_AT. */
+static void note_lateness(struct pacer_thread *pacer, uint64_t looked_at, uint64_t due)
+{
+	const uint64_t rung_at = READ_ONCE(pacer->object->shared->pacer_rung_at);
+
+	if (rung_at >= looked_at)
+		due = earlier(due, rung_at);
+	if (pacer->settings->pacer == PACER_IOCTL)
+		pacer->held_until = pacing_hold(pacer->held_until, due, now_ns());
+}
+
 static void *run(void *argument)
 {
 	struct pacer_thread *pacer = argument;
@@ -125,6 +138,7 @@ static void *run(void *argument)
 	while (!READ_ONCE(pacer->stopping)) {
 		struct epoll_event events[16];
 		__u64 unrung = PG_NEVER;
+		const uint64_t looked_at = now_ns();
 
 		/* While we look, any window rings; afterwards, only one that cannot wait. */
 		WRITE_ONCE(*wakes_at, unrung);
@@ -137,6 +151,7 @@ static void *run(void *argument)
 						__ATOMIC_SEQ_CST))
 			epoll_pwait2(pacer->epoll_fd, events, ARRAY_SIZE(events),
 				     next == PG_NEVER ? NULL : &wait, NULL);
+		note_lateness(pacer, looked_at, next);
 	}
 	return NULL;
 }
@@ -150,8 +165,8 @@ static int watch(const struct pacer_thread *pacer, int fd)
 
 static int start_thread(struct pacer_thread *pacer, struct notifier *notifier)
 {
-	/* Above the loader's other threads, which take 1 and 2 on an overloaded machine. */
-	const struct sched_param priority = {.sched_priority = 3};
+	/* It runs for microseconds at a time, and a real-time target must not keep it waiting. */
+	const struct sched_param priority = {.sched_priority = sched_get_priority_max(SCHED_FIFO)};
 
 	pacer->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
 	pacer->poke_fd = eventfd(0, EFD_CLOEXEC);

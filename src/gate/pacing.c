@@ -6,6 +6,11 @@
 /* Longer than a wake-up takes, so that a burst of short windows is caught from its second one. */
 #define SHORT_LINGER_NS (300 * NS_PER_US)
 #define LONG_LINGER_NS (5 * NS_PER_MS)
+/* No wake-up of a real-time thread takes so long. */
+#define STARVED_NS (5 * NS_PER_MS)
+/* So that about one part in this many is missed, should it happen again each time. */
+#define HOLD_FACTOR 100
+#define LONGEST_HOLD_NS (10 * NS_PER_S)
 
 uint64_t pacing_decide(struct pacing *pacing, struct demand demand, uint64_t now)
 {
@@ -26,6 +31,17 @@ uint64_t pacing_decide(struct pacing *pacing, struct demand demand, uint64_t now
 		pacing->switched_at = now;
 	pacing->on = on;
 	return on ? now + pacing->linger_ns : demand.from;
+}
+
+uint64_t pacing_hold(uint64_t held_until, uint64_t due, uint64_t now)
+{
+	if (now <= due || now - due < STARVED_NS)
+		return held_until;
+
+	const uint64_t hold = HOLD_FACTOR * (now - due);
+	const uint64_t until = now + (hold < LONGEST_HOLD_NS ? hold : LONGEST_HOLD_NS);
+
+	return until > held_until ? until : held_until;
 }
 
 bool pacing_is_dense(bool was_dense, double duty)

@@ -20,6 +20,13 @@ struct pacing {
 uint64_t pacing_decide(struct pacing *pacing, struct demand demand, uint64_t now);
 
 /*
+ * A pacer that was kept from running, as by a thread that outranks it, cannot count on starting the
+ * clocks in time, so it leaves them on for a while. Returns until when, given that it ran at NOW
+ * and not at DUE.
+ */
+uint64_t pacing_hold(uint64_t held_until, uint64_t due, uint64_t now);
+
+/*
  * Whether the CPU's clock should stand in for the timer, whose ticks cost more.
  * DUTY is the fraction of possible samples that were taken lately.
  */

@@ -116,6 +116,17 @@ static void a_clock_that_stopped_too_soon_lingers_longer(void **state)
 	assert_in_range(linger(&pacing, &now), 2 * NS_PER_MS, 10 * NS_PER_MS);
 }
 
+static void a_starved_pacer_holds_the_clocks_on_for_a_while(void **state)
+{
+	(void)state;
+	assert_int_equal(pacing_hold(0, PG_NEVER, START), 0);
+	assert_int_equal(pacing_hold(0, START - 200 * NS_PER_US, START), 0);
+	assert_in_range(pacing_hold(0, START - 20 * NS_PER_MS, START) - START, NS_PER_S,
+			3 * NS_PER_S);
+	assert_in_range(pacing_hold(0, 1, START) - START, NS_PER_S, 10 * NS_PER_S);
+	assert_int_equal(pacing_hold(2 * START, 1, START), 2 * START);
+}
+
 static void density_does_not_flap(void **state)
 {
 	(void)state;
@@ -189,6 +200,7 @@ int main(void)
 		cmocka_unit_test(the_pacer_is_the_cheapest_that_is_right),
 		cmocka_unit_test(a_clock_runs_when_wanted_and_stops_soon_after),
 		cmocka_unit_test(a_clock_that_stopped_too_soon_lingers_longer),
+		cmocka_unit_test(a_starved_pacer_holds_the_clocks_on_for_a_while),
 		cmocka_unit_test(density_does_not_flap),
 		cmocka_unit_test(any_load_costs_its_budget_and_probes_go_last),
 		cmocka_unit_test(credit_is_not_hoarded_and_deep_debt_stops_open_windows),
