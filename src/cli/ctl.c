@@ -97,6 +97,9 @@ static int steer(const char *bpffs, const char *name, const struct action *actio
 	int result = action->sets_mode ? pins_set_mode(bpffs, name, action->value.mode, error)
 				       : pins_set_paused(bpffs, name, action->value.paused, error);
 
+	if (result == -ENOENT && bpffs_default_is_unusable(bpffs))
+		return error_prefix(error, result,
+				    "'ctl' needs a rule's pins, and the bpffs is read-only");
 	return result ?: wait_until_obeyed(bpffs, name, action, error);
 }
 

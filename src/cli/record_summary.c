@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/user.h"
+#include "gate/budget.h"
 #include "report/report.h"
 
 #define ERASE_LINE "\r\033[K"
@@ -35,9 +36,12 @@ void status_line_draw(const struct recorder_status *status, uint64_t elapsed_ns)
 			  counters_windows_seen(counters), counters->value[COUNTER_WINDOWS_KEPT],
 			  counters->value[COUNTER_SAMPLES], losses(counters),
 			  format_duration(status->histogram.max_ns).text);
+	const double blind = blind_share(counters, elapsed_ns);
+	auto_free char *whole =
+		blind > 0 ? xasprintf("%s, %.0f%% blind", line, 100 * blind) : take(line);
 
 	ioctl(STDERR_FILENO, TIOCGWINSZ, &size);
-	fprintf(stderr, ERASE_LINE "%.*s\r", size.ws_col ? size.ws_col - 1 : 79, line);
+	fprintf(stderr, ERASE_LINE "%.*s\r", size.ws_col ? size.ws_col - 1 : 79, whole);
 }
 
 void status_line_clear(void)
@@ -100,11 +104,20 @@ static void warn_of_losses(const struct counters *counters)
 				counter_info[i].help);
 	if (counters->value[COUNTER_LATE_ATTACHES])
 		fprintf(stderr,
-			"perfgate: warning: calls in their first %s, on average, were missed; --on "
-			"and --off miss none\n",
+			"perfgate: warning: a new build or library ran unprobed for %s on average, "
+			"and its calls in that time were missed\n",
 			format_duration(counters->value[COUNTER_LATE_ATTACH_NS] /
 					counters->value[COUNTER_LATE_ATTACHES])
 				.text);
+}
+
+static void warn_of_blind_time(const struct counters *counters, uint64_t elapsed_ns)
+{
+	if (counters->value[COUNTER_DETACHED_NS])
+		fprintf(stderr,
+			"perfgate: WARNING: blind for %.3g%% of the time, when the budget had the "
+			"probes detached: slower windows may have been missed\n",
+			100 * blind_share(counters, elapsed_ns));
 }
 
 static void print_top_cause(const char *capture)
@@ -133,6 +146,7 @@ void print_summary(const struct rule *rule, const struct recorder_status *status
 	if (status->histogram.max_ns)
 		fprintf(stderr, "; slowest %s", format_duration(status->histogram.max_ns).text);
 	fputc('\n', stderr);
+	warn_of_blind_time(counters, elapsed_ns);
 	print_top_cause(capture);
 	fprintf(stderr,
 		"perfgate: estimated cost: %.2f%% of one CPU (%" PRIu64 " probe hits, %" PRIu64

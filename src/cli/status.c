@@ -1,4 +1,4 @@
-/* perfgate status: shows the named rules, from their pins alone. */
+/* perfgate status: shows the named rules, from their maps alone. */
 #include <errno.h>
 #include <inttypes.h>
 #include <jansson.h>
@@ -12,7 +12,8 @@
 #include "cli/commands.h"
 #include "cli/options.h"
 #include "cli/user.h"
-#include "gate/pins.h"
+#include "gate/budget.h"
+#include "gate/unpinned.h"
 
 enum state {
 	STATE_RUNNING,
@@ -28,6 +29,7 @@ struct shown_rule {
 	enum state state;
 	struct pins_view view;
 	struct counters counters;
+	bool is_pinned;
 };
 
 struct shown_rules {
@@ -41,16 +43,15 @@ static void free_rules(struct shown_rules *rules)
 	vec_free(&rules->list);
 }
 
-static int read_rule(const char *bpffs, const char *name, struct shown_rules *rules,
-		     struct error *error)
+/* Without a VIEW, it is starting. */
+static void add_rule(struct shown_rules *rules, const char *name, const struct pins_view *view,
+		     bool is_pinned)
 {
-	struct shown_rule rule = {};
+	struct shown_rule rule = {.view = view ? *view : (struct pins_view){},
+				  .is_pinned = is_pinned};
 	struct pg_stats *stats = &rule.view.stats;
-	int result = pins_read(bpffs, name, &rule.view, error);
 
-	if (result && result != -EAGAIN)
-		return result;
-	if (result) {
+	if (!view) {
 		rule.state = STATE_STARTING;
 	} else if (!rule.view.live) {
 		rule.state = STATE_STALE;
@@ -64,6 +65,17 @@ static int read_rule(const char *bpffs, const char *name, struct shown_rules *ru
 #undef X
 	rule.name = xstrdup(name);
 	vec_push(&rules->list, rule);
+}
+
+static int read_rule(const char *bpffs, const char *name, struct shown_rules *rules,
+		     struct error *error)
+{
+	struct pins_view view;
+	const int result = pins_read(bpffs, name, &view, error);
+
+	if (result && result != -EAGAIN)
+		return result;
+	add_rule(rules, name, result ? NULL : &view, true);
 	return 0;
 }
 
@@ -78,6 +90,40 @@ static int read_all_rules(const char *bpffs, struct shown_rules *rules, struct e
 			return result;
 	}
 	return names.list.count ? 0 : result;
+}
+
+/* NAME is NULL for all. */
+static int read_rules(const char *bpffs, const char *name, struct shown_rules *rules,
+		      struct error *error)
+{
+	auto_with(unpinned_rules_free) struct unpinned_rules unpinned = {};
+	const bool lacks_bpffs = bpffs_default_is_unusable(bpffs);
+	const int result = lacks_bpffs ? unpinned_list(&unpinned, error) : 0;
+
+	vec_for_each(rule, &unpinned.list)
+		if (!name || !strcmp(name, rule->name))
+			add_rule(rules, rule->name, &rule->view, false);
+	if (result || (name && rules->list.count))
+		return result;
+	/* One that is read-only here may still hold the pins of others. */
+	if (lacks_bpffs && bpffs_check(bpffs, error))
+		return name ? error_set(
+				      error, -ENOENT,
+				      "no rule named '%s' is running; 'perfgate status' lists them",
+				      name)
+			    : 0;
+	return name ? read_rule(bpffs, name, rules, error) : read_all_rules(bpffs, rules, error);
+}
+
+static bool is_live(const struct shown_rule *rule)
+{
+	return rule->state == STATE_RUNNING || rule->state == STATE_PAUSED;
+}
+
+/* Only while it is live: nothing says when a stale rule ended. */
+static double blind_share_of(const struct shown_rule *rule)
+{
+	return blind_share(&rule->counters, now_ns() - rule->view.stats.started_ns);
 }
 
 static const char *mode_name(const struct shown_rule *rule)
@@ -97,11 +143,13 @@ static json_t *json_of(const struct shown_rule *rule)
 	for (size_t i = 0; i < COUNTER_COUNT; i++)
 		json_object_set_new(counters, counter_info[i].name,
 				    json_integer((json_int_t)rule->counters.value[i]));
-	return json_pack("{ss ss ss ss sI sI sI so}", "name", rule->name, "state",
+	return json_pack("{ss ss ss ss sI sI sI sb so so}", "name", rule->name, "state",
 			 state_names[rule->state], "mode", mode_name(rule), "pacer", stats->pacer,
 			 "pid", (json_int_t)stats->owner_pid, "mapped_bytes",
 			 (json_int_t)stats->mapped_bytes, "open_windows",
-			 (json_int_t)stats->open_windows, "counters", counters);
+			 (json_int_t)stats->open_windows, "pinned", rule->is_pinned, "blind_share",
+			 is_live(rule) ? json_real(blind_share_of(rule)) : json_null(), "counters",
+			 counters);
 }
 
 static void print_json(const struct shown_rules *rules)
@@ -113,7 +161,7 @@ static void print_json(const struct shown_rules *rules)
 
 	json_t *root = json_pack("{si so}", "version", 1, "rules", list);
 
-	json_dumpf(root, stdout, JSON_INDENT(2));
+	json_dumpf(root, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(6));
 	putchar('\n');
 	json_decref(root);
 }
@@ -153,6 +201,14 @@ static void print_remarks(const struct shown_rules *rules, bool in_detail)
 		else if (!in_detail && has_losses(rule))
 			printf("%s: something was lost or shed; see 'perfgate status %s'.\n",
 			       rule->name, rule->name);
+		if (is_live(rule) && rule->counters.value[COUNTER_DETACHED_NS])
+			printf("%s: blind for %.3g%% of the time, when the budget had its probes "
+			       "detached.\n",
+			       rule->name, 100 * blind_share_of(rule));
+		if (in_detail && !rule->is_pinned)
+			printf("%s: it started without a bpffs, so 'ctl' and bpftool cannot reach "
+			       "it.\n",
+			       rule->name);
 	}
 }
 
@@ -160,7 +216,7 @@ static void print_counters(const struct shown_rule *rule)
 {
 	const struct pg_stats *stats = &rule->view.stats;
 
-	if (rule->state == STATE_RUNNING || rule->state == STATE_PAUSED)
+	if (is_live(rule))
 		printf("\nRun by pid %u for %s. Windows open now: %llu.\n", stats->owner_pid,
 		       format_duration(now_ns() - stats->started_ns).text, stats->open_windows);
 	for (size_t i = 0; i < COUNTER_COUNT; i++) {
@@ -177,20 +233,21 @@ static void print_counters(const struct shown_rule *rule)
 static int show(const char *bpffs, const char *name, bool json, struct error *error)
 {
 	auto_with(free_rules) struct shown_rules rules = {};
-	int result =
-		name ? read_rule(bpffs, name, &rules, error) : read_all_rules(bpffs, &rules, error);
+	const int result = read_rules(bpffs, name, &rules, error);
 
 	if (result)
 		return result;
 	if (json) {
 		print_json(&rules);
+	} else if (!rules.list.count && bpffs_default_is_unusable(bpffs)) {
+		puts("No rule of a daemon is running.");
 	} else if (!rules.list.count) {
 		printf("No rule is pinned in %s. 'record --name' and 'daemon' pin theirs.\n",
 		       bpffs);
 	} else {
 		print_table(&rules);
-		if (name)
-			print_counters(rules.list.items);
+		for (size_t i = 0; name && i < rules.list.count; i++)
+			print_counters(&rules.list.items[i]);
 		print_remarks(&rules, name);
 	}
 	return stdout_finish(error);

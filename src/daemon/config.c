@@ -24,7 +24,7 @@ enum section {
 	SECTION_RULE,
 };
 
-#define SETTING_COUNT 5
+#define SETTING_COUNT 6
 
 struct parser {
 	struct ini_visitor visitor;
@@ -70,12 +70,21 @@ static int set_listen(struct config *config, const char *value, struct error *er
 	return address_parse(value, &config->listen, error);
 }
 
+static int set_serve_labels(struct config *config, const char *value, struct error *error)
+{
+	return parse_flag(value, &config->serve_labels, error);
+}
+
 static const struct daemon_setting {
 	const char *key;
 	int (*set)(struct config *config, const char *value, struct error *error);
 } settings[SETTING_COUNT] = {
-	{"output", set_output}, {"rotate", set_rotate}, {"disk-limit", set_disk_limit},
-	{"listen", set_listen}, {"bpffs", set_bpffs},
+	{"output", set_output},
+	{"rotate", set_rotate},
+	{"disk-limit", set_disk_limit},
+	{"listen", set_listen},
+	{"serve-labels", set_serve_labels},
+	{"bpffs", set_bpffs},
 };
 
 static const struct daemon_setting *find_setting(const char *key)
@@ -111,9 +120,9 @@ static int refuse_setting(const char *key, struct error *error)
 	for (size_t i = 0; i < ARRAY_SIZE(settings); i++)
 		nearest_offer(&nearest, settings[i].key);
 	return error_set(error, -EINVAL, "unknown key '%s'%s", key,
-			 *nearest_hint(&nearest)
-				 ? nearest.hint
-				 : "; [daemon] takes output, rotate, disk-limit, listen and bpffs");
+			 *nearest_hint(&nearest) ? nearest.hint
+						 : "; [daemon] takes output, rotate, disk-limit, "
+						   "listen, serve-labels and bpffs");
 }
 
 static int read_setting(struct parser *parser, const char *key, const char *value,
@@ -275,6 +284,7 @@ void config_print(const struct config *config, FILE *out)
 
 	fprintf(out, "output      %s\nrotate      %s\ndisk-limit  %s\nlisten      %s\n",
 		config->output, rotate, format_bytes(config->disk_limit).text, listen ?: "no");
+	fprintf(out, "serve-labels %s\n", config->serve_labels ? "yes" : "no");
 	vec_for_each(entry, &config->rules) {
 		auto_free char *options = rule_describe(entry->rule);
 

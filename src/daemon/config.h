@@ -22,6 +22,7 @@ struct config {
 	uint64_t rotate_ns;
 	uint64_t disk_limit;
 	struct address listen;
+	bool serve_labels;
 	VEC(struct config_rule) rules;
 };
 

@@ -40,13 +40,15 @@ static int apply_settings(struct daemon *daemon, const struct config *config, st
 	int result = 0;
 
 	vec_for_each(entry, &config->rules)
-		result = result ?: bpffs_check(entry->rule->bpffs, error);
+		if (!bpffs_default_is_unusable(entry->rule->bpffs))
+			result = result ?: bpffs_check(entry->rule->bpffs, error);
 	result = result ?: store_claim(store, config->output, &folder, error);
 	result = result ?: http_listen(daemon->http, &config->listen, error);
 	if (result)
 		return result;
 	store_configure(store, &folder, config->disk_limit);
 	daemon->roster.context.rotate_ns = config->rotate_ns;
+	daemon->routes.serves_labels = config->serve_labels;
 	daemon->next_chores = 0;
 	return 0;
 }
@@ -67,7 +69,7 @@ static void reload(struct daemon *daemon)
 	struct roster_changes changes;
 	struct error error;
 
-	sd_notifyf(0, "RELOADING=1\nMONOTONIC_USEC=%llu", now_ns() / NS_PER_US);
+	sd_notifyf(0, "RELOADING=1\nMONOTONIC_USEC=%llu", clock_ns(CLOCK_MONOTONIC) / NS_PER_US);
 	if (load_config(daemon, &changes, &error)) {
 		daemon->routes.last_reload_failed = true;
 		log_line(NULL, "not reloaded, and nothing has changed: %s", error.text);

@@ -11,15 +11,13 @@
 /* Outside quotes, ';' or '#' starts a comment at the start, or after a space or a section. */
 static size_t length_before_comment(const char *line)
 {
-	const char *at = line;
+	const size_t length = strlen(line);
 
-	while (at && *at) {
+	for (const char *at = line; at && *at; at = skip_character_or_quotation(line, at))
 		if (strchr(";#", *at) &&
 		    (at == line || at[-1] == ']' || isspace((unsigned char)at[-1])))
 			return at - line;
-		at = skip_character_or_quotation(line, at);
-	}
-	return strlen(line);
+	return length;
 }
 
 static int read_section(const char *header, struct ini_visitor *visitor, struct error *error)

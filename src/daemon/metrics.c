@@ -77,6 +77,28 @@ static void write_counter(FILE *out, const struct metrics *metrics, enum counter
 	}
 }
 
+/* The histogram has no window from that time. */
+static void write_blind_time(FILE *out, const struct metrics *metrics)
+{
+	static const char ratio[] = "perfgate_blind_ratio";
+	static const char recording[] = "perfgate_recording_seconds_total";
+
+	describe(out, ratio, "gauge",
+		 "share of the recording time in which the budget had the probes detached");
+	vec_for_each(rule, &metrics->rules) {
+		const struct series_status *series = &rule->status.series;
+
+		fprintf(out, "%s{rule=\"%s\"} %g\n", ratio, rule->name,
+			(double)series->counters.value[COUNTER_DETACHED_NS] /
+				(double)(series->recording_ns ?: 1));
+	}
+	describe(out, recording, "counter", "time that the rule has been running or paused");
+	vec_for_each(rule, &metrics->rules) {
+		fprintf(out, "%s{rule=\"%s\"}", recording, rule->name);
+		end_with_seconds(out, rule->status.series.recording_ns);
+	}
+}
+
 static uint64_t windows_seen(const struct runner_status *status)
 {
 	return counters_windows_seen(&status->series.counters);
@@ -122,6 +144,7 @@ static void write_rules(FILE *out, const struct metrics *metrics)
 	describe(out, duration, "histogram", "the length of every window, kept or not");
 	vec_for_each(rule, &metrics->rules)
 		write_histogram(out, duration, rule);
+	write_blind_time(out, metrics);
 	for (enum counter counter = 0; counter < COUNTER_COUNT; counter++)
 		write_counter(out, metrics, counter);
 	for (size_t i = 0; i < ARRAY_SIZE(rule_numbers); i++) {

@@ -52,14 +52,15 @@ static void serve_health(struct routes *routes, struct http_reply *reply)
 	}
 }
 
-static void render(const struct series_captures *captures, struct report_range range,
-		   struct http_reply *reply)
+static void render(const struct routes *routes, const struct series_captures *captures,
+		   struct report_range range, struct http_reply *reply)
 {
 	const struct report_request request = {
 		.paths = (const char *const *)captures->paths.items,
 		.path_count = captures->paths.count,
 		.format = report_format_named("pprof"),
 		.range = range,
+		.without_labels = !routes->serves_labels,
 	};
 	struct error error;
 
@@ -89,7 +90,7 @@ static void profile(struct routes *routes, struct runner *runner, uint64_t secon
 		series_captures_since(runner_series(runner), range.from, &captures);
 	pthread_mutex_lock(&routes->rendering);
 	if (http_wait(request, 0))
-		render(&captures, range, reply);
+		render(routes, &captures, range, reply);
 	else
 		refuse(reply, MHD_HTTP_SERVICE_UNAVAILABLE, "the profile was cut short");
 	pthread_mutex_unlock(&routes->rendering);

@@ -12,6 +12,7 @@ struct routes {
 	uint64_t stuck_after_ns;
 	uint64_t started_unix_ns;
 	atomic_bool last_reload_failed;
+	atomic_bool serves_labels;
 	atomic_uint profiles;	   /* in progress */
 	pthread_mutex_t rendering; /* one profile at a time is in memory */
 };

@@ -6,6 +6,7 @@
 #include <sys/eventfd.h>
 #include <sys/param.h>
 
+#include "base/bpffs.h"
 #include "base/log.h"
 
 #define ROTATE_RETRY_NS NS_PER_S
@@ -26,11 +27,13 @@ struct series {
 	/* Only the rule's thread writes what this guards. */
 	pthread_mutex_t lock;
 	struct recorder *recorder;
+	uint64_t recorder_started;
 	char *capture;
 	VEC(struct past_capture) history;
 	struct series_status totals; /* of the recorders that have ended */
 
 	/* The rule's thread's own. */
+	struct rule rule; /* a shallow copy, which may have lost its bpffs */
 	uint64_t capture_started;
 	uint64_t rotation_barred_until;
 	uint64_t ticks_at_pulse;
@@ -86,10 +89,26 @@ static void pass_on_notice(const struct rule *rule, const char *text)
 	log_line(rule->name, "%s", text);
 }
 
+/* Looked at for each start, since a bpffs may be mounted later. */
+static int adopt_rule(struct series *series, const struct rule *rule, struct error *error)
+{
+	series->rule = *rule;
+	if (!bpffs_default_is_unusable(rule->bpffs))
+		return 0;
+	series->rule.bpffs = NULL;
+	if (rule->shape == SHAPE_MANUAL)
+		return error_set(
+			error, -ENODEV,
+			"only 'ctl' or bpftool opens a manual rule, and they need its pins. "
+			"Mount a writable bpffs with 'mount -t bpf bpf %s'",
+			rule->bpffs);
+	return 0;
+}
+
 int series_start(struct series *series, const struct rule *rule, struct error *error)
 {
 	const struct recorder_options options = {
-		.rule = rule,
+		.rule = &series->rule,
 		.loop = series->loop,
 		.lean = true,
 		.owner = (uid_t)-1,
@@ -100,10 +119,13 @@ int series_start(struct series *series, const struct rule *rule, struct error *e
 	auto_free char *path = NULL;
 	struct recorder *recorder;
 	struct recorder_status status;
-	int result = recorder_open(&options, &recorder, error);
+	int result = adopt_rule(series, rule, error) ?: recorder_open(&options, &recorder, error);
 
 	if (result)
 		return result;
+
+	const uint64_t started = now_ns();
+
 	result = store_reserve(series->store, series->name, &path, error);
 	result = result ?: recorder_start(recorder, path, error);
 	if (result) {
@@ -114,11 +136,15 @@ int series_start(struct series *series, const struct rule *rule, struct error *e
 	}
 	pthread_mutex_lock(&series->lock);
 	series->recorder = recorder;
+	series->recorder_started = started;
 	series->totals.starts++;
 	replace_capture(series, take(path));
 	pthread_mutex_unlock(&series->lock);
 	recorder_status(recorder, &status);
-	log_line(series->name, "recording, with the %s pacer", pacer_name(status.pacer));
+	log_line(series->name, "recording, with the %s pacer%s", pacer_name(status.pacer),
+		 series->rule.bpffs ? ""
+				    : "; 'ctl' and bpftool cannot reach it without a writable "
+				      "bpffs at " BPFFS_DEFAULT);
 	/* Loading a rule takes far more memory than running it. */
 	malloc_trim(0);
 	return 0;
@@ -129,8 +155,10 @@ bool series_is_recording(const struct series *series)
 	return series->recorder;
 }
 
-static void add_totals(struct series_status *totals, const struct recorder_status *status)
+static void add_totals(const struct series *series, struct series_status *totals,
+		       const struct recorder_status *status)
 {
+	totals->recording_ns += now_ns() - series->recorder_started;
 	counters_add(&totals->counters, &status->counters);
 	histogram_merge(&totals->histogram, &status->histogram);
 }
@@ -150,7 +178,7 @@ void series_stop(struct series *series)
 	pthread_mutex_lock(&series->flush_lock);
 	pthread_mutex_lock(&series->lock);
 	recorder_status(recorder, &status);
-	add_totals(&series->totals, &status);
+	add_totals(series, &series->totals, &status);
 	series->recorder = NULL;
 	pthread_mutex_unlock(&series->lock);
 
@@ -159,7 +187,7 @@ void series_stop(struct series *series)
 	recorder_status(recorder, &status);
 	pthread_mutex_lock(&series->lock);
 	series->totals = earlier;
-	add_totals(&series->totals, &status);
+	add_totals(series, &series->totals, &status);
 	replace_capture(series, NULL);
 	pthread_mutex_unlock(&series->lock);
 	pthread_mutex_unlock(&series->flush_lock);
@@ -243,7 +271,7 @@ void series_status(struct series *series, struct series_status *status)
 	*status = series->totals;
 	if (series->recorder) {
 		recorder_status(series->recorder, &live);
-		add_totals(status, &live);
+		add_totals(series, status, &live);
 		status->paused = live.paused;
 		status->open_windows = live.open_windows;
 		status->mapped_bytes = live.mapped_bytes;

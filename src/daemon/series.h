@@ -19,6 +19,7 @@ struct series_status {
 	uint64_t open_windows;
 	uint64_t mapped_bytes;
 	uint64_t starts;
+	uint64_t recording_ns;
 	struct counters counters;
 	struct histogram histogram;
 };

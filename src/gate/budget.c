@@ -10,7 +10,7 @@
 #define DEFAULT_BURST_NS (0.5 * NS_PER_S)
 /* So deep in debt, open windows stop being sampled too. */
 #define DEEPEST_DEBT_NS (10.0 * NS_PER_S)
-/* Readings add at most 2% to a rule's cost, or take a tenth of a CPU while it is over budget. */
+/* Readings add about 2% to a rule's cost, and never take over a tenth of a CPU. */
 #define SPENDING_PER_READING 50
 #define TIME_PER_READING 10
 /* A reading that takes longer is not waited for. */
@@ -87,16 +87,22 @@ struct budget budget_start(const struct rule *rule, const struct target *target,
 	return budget;
 }
 
+static uint64_t spent_since(struct spending before, struct spending spent)
+{
+	return spent.probes_ns - before.probes_ns + spent.sampling_ns - before.sampling_ns;
+}
+
+/* Shedding never starts on an old reading: the target may have become far busier since. */
 static bool needs_reading(const struct budget *budget, struct cpu_reading last,
 			  struct spending spent, uint64_t now)
 {
-	const uint64_t unjudged_ns = spent.probes_ns - budget->spent.probes_ns + spent.sampling_ns -
-				     budget->spent.sampling_ns;
+	const double credit_ns = budget->credit_ns * budget->share * budget->cpus;
 
 	if (now < last.time + TIME_PER_READING * last.cost_ns)
 		return false;
-	return budget->detach || (double)unjudged_ns > budget->credit_ns * budget->share ||
-	       unjudged_ns > SPENDING_PER_READING * last.cost_ns;
+	return spent_since(budget->spent_when_asked, spent) > SPENDING_PER_READING * last.cost_ns ||
+	       (budget->level == PG_BUDGET_OK &&
+		(double)spent_since(budget->spent, spent) > credit_ns);
 }
 
 void budget_review(struct budget *budget, struct spending spent, uint64_t now)
@@ -118,14 +124,23 @@ void budget_review(struct budget *budget, struct spending spent, uint64_t now)
 			      answered ? budget->asked_at : now);
 		budget->asked_at = 0;
 	}
-	if (!needs_reading(budget, reading, spent, now))
-		return;
-	budget->asked_at = now;
-	budget->spent_when_asked = spent;
-	cpu_meter_ask(budget->meter);
+	if (needs_reading(budget, reading, spent, now)) {
+		budget->asked_at = now;
+		budget->spent_when_asked = spent;
+		cpu_meter_ask(budget->meter);
+	} else if (budget->level != PG_BUDGET_OK || budget->detach) {
+		budget_update(budget, spent, now);
+	}
 }
 
 void budget_stop(struct budget *budget)
 {
 	cpu_meter_stop(take(budget->meter));
+}
+
+double blind_share(const struct counters *counters, uint64_t duration_ns)
+{
+	const double blind_ns = (double)counters->value[COUNTER_DETACHED_NS];
+
+	return duration_ns ? fmin(1, blind_ns / (double)duration_ns) : 0;
 }

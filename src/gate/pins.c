@@ -17,6 +17,7 @@
 #include "base/bpffs.h"
 #include "base/clock.h"
 #include "base/nearest.h"
+#include "gate/unpinned.h"
 
 /* An owner that was just killed keeps its locks until the kernel has detached its probes. */
 #define CLAIM_PATIENCE_NS (500 * NS_PER_MS)
@@ -26,6 +27,10 @@ struct pins {
 	char *root; /* BPFFS/perfgate */
 	char *path; /* BPFFS/perfgate/NAME */
 	int folder;
+
+	/* In place of those, without a bpffs. */
+	char *unpinned_name;
+	int announcement;
 };
 
 /* Readers go by `stats`, so it is pinned last and removed first. */
@@ -44,10 +49,8 @@ static int fail_on(const char *action, const char *path, struct error *error)
 
 static int find_root(const char *bpffs, char **root, struct error *error)
 {
-	const char *mount = bpffs ?: BPFFS_DEFAULT;
-
-	*root = xasprintf("%s/perfgate", mount);
-	return bpffs_check(mount, error);
+	*root = xasprintf("%s/perfgate", bpffs);
+	return bpffs_check(bpffs, error);
 }
 
 static int check_name(const char *name, struct error *error)
@@ -59,10 +62,8 @@ static int check_name(const char *name, struct error *error)
 	return 0;
 }
 
-static int read_first_value(const char *folder, const char *pin, void *value, size_t size)
+int pins_read_value(int map, void *value, size_t size)
 {
-	auto_free char *path = xasprintf("%s/%s", folder, pin);
-	auto_close int map = bpf_obj_get(path);
 	struct bpf_map_info info = {};
 	__u32 info_size = sizeof(info);
 	__u32 key = 0;
@@ -72,13 +73,20 @@ static int read_first_value(const char *folder, const char *pin, void *value, si
 	if (info.type != BPF_MAP_TYPE_ARRAY)
 		return -(errno = EPROTO);
 
-	/* Another version's value may be longer or shorter. */
 	auto_free char *bytes = xcalloc(1, MAX(size, info.value_size));
 
 	if (bpf_map_lookup_elem(map, &key, bytes))
 		return -errno;
 	memcpy(value, bytes, size);
 	return 0;
+}
+
+static int read_first_value(const char *folder, const char *pin, void *value, size_t size)
+{
+	auto_free char *path = xasprintf("%s/%s", folder, pin);
+	auto_close int map = bpf_obj_get(path);
+
+	return pins_read_value(map, value, size);
 }
 
 /* -EAGAIN: an owner that was leaving removed the folder meanwhile. -EBUSY: it has an owner. */
@@ -154,6 +162,13 @@ static int claim(struct pins *pins, const char *name, struct error *error)
 
 int pins_claim(const char *bpffs, const char *name, struct pins **pins, struct error *error)
 {
+	if (!bpffs) {
+		*pins = xmalloc(sizeof(**pins));
+		**pins = (struct pins){
+			.folder = -1, .unpinned_name = xstrdup(name), .announcement = -1};
+		return 0;
+	}
+
 	auto_free char *root = NULL;
 	int result = check_name(name, error) ?: find_root(bpffs, &root, error);
 
@@ -162,7 +177,10 @@ int pins_claim(const char *bpffs, const char *name, struct pins **pins, struct e
 
 	struct pins *claimed = xmalloc(sizeof(*claimed));
 
-	*claimed = (struct pins){xstrdup(root), xasprintf("%s/%s", root, name), -1};
+	*claimed = (struct pins){.root = xstrdup(root),
+				 .path = xasprintf("%s/%s", root, name),
+				 .folder = -1,
+				 .announcement = -1};
 	result = claim(claimed, name, error);
 	if (result)
 		pins_release(claimed);
@@ -175,6 +193,10 @@ int pins_publish(struct pins *pins, const struct pinned_maps *maps, struct error
 {
 	const int fds[] = {maps->enabler, maps->windows, maps->events, maps->stats};
 
+	if (pins->unpinned_name) {
+		pins->announcement = unpinned_announce(pins->unpinned_name, maps, error);
+		return MIN(pins->announcement, 0);
+	}
 	for (size_t i = 0; i < ARRAY_SIZE(pin_names); i++) {
 		auto_free char *path = xasprintf("%s/%s", pins->path, pin_names[i]);
 
@@ -194,6 +216,8 @@ void pins_release(struct pins *pins)
 		rmdir(pins->root); /* fails while other rules are pinned */
 		close(pins->folder);
 	}
+	cleanup_fd(&pins->announcement);
+	free(pins->unpinned_name);
 	free(pins->root);
 	free(pins->path);
 	free(pins);

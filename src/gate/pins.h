@@ -16,7 +16,10 @@ struct pinned_maps {
 	int events;
 };
 
-/* Takes the name for as long as this process lives. Clears stale pins; refuses a live owner. */
+/*
+ * Takes the name for as long as this process lives. Clears stale pins; refuses a live owner.
+ * With a NULL BPFFS nothing is taken or pinned: see unpinned.h.
+ */
 int pins_claim(const char *bpffs, const char *name, struct pins **pins, struct error *error);
 int pins_publish(struct pins *pins, const struct pinned_maps *maps, struct error *error);
 /* Removes the pins and their folder. NULL is allowed. */
@@ -34,7 +37,9 @@ struct pins_names {
 	VEC(char *) list;
 };
 
-/* In these and in pins_claim(), a NULL BPFFS means BPFFS_DEFAULT. */
+/* The first value of an array. Another version's may be longer or shorter than SIZE. */
+int pins_read_value(int map, void *value, size_t size);
+
 int pins_list(const char *bpffs, struct pins_names *names, struct error *error);
 void pins_names_free(struct pins_names *names);
 /* -ENOENT: no rule has the name. -EAGAIN: its owner is still starting. */

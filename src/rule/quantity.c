@@ -168,6 +168,19 @@ char *spell_duration(uint64_t ns)
 			 unit->names);
 }
 
+int parse_flag(const char *text, bool *is_yes, struct error *error)
+{
+	static const char *const words[] = {"no", "yes", "false", "true", "off", "on", "0", "1"};
+
+	for (size_t i = 0; i < ARRAY_SIZE(words); i++) {
+		if (!strcasecmp(text, words[i])) {
+			*is_yes = i % 2;
+			return 0;
+		}
+	}
+	return error_set(error, -EINVAL, "'%s' is not yes or no", text);
+}
+
 int parse_count(const char *text, uint64_t min, uint64_t max, uint64_t *count, struct error *error)
 {
 	if (!*text || text[strspn(text, DIGITS)])

@@ -1,10 +1,13 @@
 /* Numbers as users type them. parse_duration() is declared in rule.h. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "base/error.h"
 
+/* yes or no, true or false, on or off, 1 or 0. */
+int parse_flag(const char *text, bool *is_yes, struct error *error);
 /* A whole decimal number from MIN to MAX. */
 int parse_count(const char *text, uint64_t min, uint64_t max, uint64_t *count, struct error *error);
 /* With a unit: "500MiB", "1.5 GB". */

@@ -59,22 +59,17 @@ const char *rule_get(const struct rule *rule, const char *name)
 static int set_flag(struct rule *rule, const struct option_row *row, const char *value,
 		    struct error *error)
 {
-	static const char *const words[] = {"no", "yes", "false", "true", "off", "on", "0", "1"};
+	const bool was_yes = find_setting(rule, row->option.name);
+	bool is_yes = true;
+	const int err = value ? parse_flag(value, &is_yes, error) : 0;
 
-	for (size_t i = 0; i < ARRAY_SIZE(words); i++) {
-		if (strcasecmp(value ?: "yes", words[i]) != 0)
-			continue;
-
-		const bool is_yes = i % 2;
-		const bool was_yes = find_setting(rule, row->option.name);
-
-		if (was_yes && !is_yes)
-			return error_set(error, -EINVAL, "given as both yes and no; keep one");
-		if (is_yes && !was_yes)
-			vec_push(&rule->settings, (struct setting){&row->option, NULL});
-		return 0;
-	}
-	return error_set(error, -EINVAL, "'%s' is not yes or no", value);
+	if (err)
+		return err;
+	if (was_yes && !is_yes)
+		return error_set(error, -EINVAL, "given as both yes and no; keep one");
+	if (is_yes && !was_yes)
+		vec_push(&rule->settings, (struct setting){&row->option, NULL});
+	return 0;
 }
 
 /* May respell *VALUE, so that equal values are described alike. */

@@ -83,8 +83,8 @@ struct rule {
 	uint32_t stack_bytes; /* 0 with --stacks fp; a multiple of 8 */
 
 	enum pacer pacer;
-	char *name; /* or NULL; safe as a file name */
-	char *bpffs;
+	char *name;  /* or NULL; safe as a file name */
+	char *bpffs; /* the daemon makes it NULL to run a rule unpinned */
 
 	/* What rule_finish() and rule_describe() work from. */
 	VEC(struct setting) settings;

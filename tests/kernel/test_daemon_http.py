@@ -1,6 +1,7 @@
 """The daemon's routes, with their real readers and with clients that misbehave."""
 
 import contextlib
+import gzip
 import json
 import re
 import socket
@@ -18,7 +19,7 @@ class Routes(TestCase):
         self.service = Service(self)
         rule = {"pid": self.service.pid, "during": "func:request", "label": "arg0",
                 "budget": "none"}
-        self.daemon = Daemon(self, {"api": rule}, rotate="1s").start()
+        self.daemon = Daemon(self, {"api": rule}, rotate="1s", serve_labels="yes").start()
 
     def connect(self, request=""):
         client = self.enterContext(socket.create_connection(("127.0.0.1", self.daemon.port), 30))
@@ -95,6 +96,29 @@ class Routes(TestCase):
         ends = {entry["number"]: entry["end_ns"] for entry in self.service.process.log("request")}
         self.assertGreater(served[0], 10)
         self.assertNear(ends[served[-1]] - ends[served[0]], 3 * SECOND, plus=300 * MS)
+
+    def test_no_route_gives_labels_unless_the_config_says_so(self):
+        secret = "hunter2"
+        path = self.scratch / secret
+        reader = self.start("sh", "-c", f"while :; do cat {path} 2>&-; sleep 0.02; done")
+        daemon = Daemon(self, {"api": {"pid": reader.pid, "during": "syscall:openat",
+                                       "label": "str(filename)", "budget": "none"}}).start()
+
+        def served():
+            status, profile = daemon.get(f"{PROFILE}?rule=api&seconds=1")
+            self.assertEqual(status, 200)
+            self.assertIn(b"openat", gzip.decompress(profile))
+            return gzip.decompress(profile) + b"".join(
+                daemon.get(route)[1] for route in ("/", "/metrics", "/healthz", PROFILE))
+
+        self.assertNotIn(secret.encode(), served())
+        self.assertIn(str(path), [window["label"] for window in daemon.kept("api")])
+        daemon.settings["serve_labels"] = "yes"
+        self.assertIn("1 unchanged", daemon.reload())
+        self.assertIn(secret.encode(), served())
+        daemon.settings["serve_labels"] = None
+        daemon.reload()
+        self.assertNotIn(secret.encode(), served())
 
     def test_requests_are_checked_and_change_nothing(self):
         for route, status in [

@@ -1,4 +1,5 @@
 /* The default budget: how busy a target is, and what that allows. */
+#include <inttypes.h>
 #include <pthread.h>
 #include <signal.h>
 #include <sys/socket.h>
@@ -209,6 +210,36 @@ static void an_idle_target_is_allowed_a_quarter_of_one_cpu(void **state)
 	budget_stop(&budget);
 }
 
+static void write_usage(const char *path, uint64_t us)
+{
+	auto_fclose FILE *file = fopen(path, "we");
+
+	fprintf(file, "usage_usec %" PRIu64 "\nuser_usec 0\n", us);
+}
+
+static void a_target_that_becomes_busy_is_allowed_more_at_once(void **state)
+{
+	char folder[] = "/tmp/perfgate-test-XXXXXX";
+	const struct target group = {.kind = TARGET_CGROUP, .cgroup_path = mkdtemp(folder)};
+	auto_free char *path = xasprintf("%s/cpu.stat", folder);
+	const uint64_t cpus = sysconf(_SC_NPROCESSORS_ONLN);
+
+	(void)state;
+	write_usage(path, 0);
+
+	struct budget budget = default_budget(&group, now_ns());
+
+	while (!cpu_meter_latest(budget.meter).time)
+		usleep(1000);
+	write_usage(path, 1ULL << 40);
+	spend(&budget, cpus * 120 * NS_PER_MS);
+	budget_stop(&budget);
+	unlink(path);
+	rmdir(folder);
+	assert_float_equal(budget.cpus, cpus, 0);
+	assert_false(budget.detach);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -216,6 +247,7 @@ int main(void)
 		cmocka_unit_test(the_machine_and_a_cgroup_are_measured),
 		cmocka_unit_test(a_hot_function_is_caught_within_a_second_on_any_number_of_cpus),
 		cmocka_unit_test(an_idle_target_is_allowed_a_quarter_of_one_cpu),
+		cmocka_unit_test(a_target_that_becomes_busy_is_allowed_more_at_once),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

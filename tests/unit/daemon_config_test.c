@@ -75,7 +75,8 @@ static void test_defaults_yield_to_settings(void **state)
 {
 	(void)state;
 	expect(RULE, "output      /var/lib/perfgate\nrotate      10min\ndisk-limit  1.00 GiB\n"
-		     "listen      no\n");
+		     "listen      no\nserve-labels no\n");
+	expect("[daemon]\nServe_Labels = Yes\n", "serve-labels yes\n");
 	expect(RULE, "--budget 2 --name a --bpffs /sys/fs/bpf");
 	expect(RULE "budget = 5\n[daemon]\nbpffs = /b\n", "--budget 5 --name a --bpffs /b");
 	expect("[daemon]\nlisten = [::1]:80\n", "listen      [::1]:80\n");
@@ -160,6 +161,8 @@ static void test_errors_name_the_line_and_the_remedy(void **state)
 		{"[daemon]\n\ndisk-limit = 10KiB\n", ":3: disk-limit must be at least 512 KiB"},
 		{"[daemon]\nlisten = :9477\n", ":2: listen: ':9477' is not an IP address"},
 		{"[daemon]\nlisten = 127.0.0.1:65536\n", ":2: listen: "},
+		{"[daemon]\nserve-labels = maybe\n", ":2: serve-labels: 'maybe' is not yes or no"},
+		{RULE "serve-labels = yes\n", ":4: 'serve-labels' belongs under [daemon]"},
 		{"[deamon]\n", ":1: unknown section [deamon]"},
 		{"[daemon\n", ":1: a section stands alone"},
 		{"[daemon]\r\n\routput = /x\rrotate = 1\r", ":4: rotate: '1' needs a unit"},
