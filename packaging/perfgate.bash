@@ -70,11 +70,12 @@ _perfgate_probes() {
 }
 
 _perfgate_rules() {
-	local i bpffs=/sys/fs/bpf
+	local i bpffs=()
 	for ((i = 2; i < ${#words[@]} - 1; i++)); do
-		[[ ${words[i]} == --bpffs ]] && bpffs=${words[i + 1]}
+		[[ ${words[i]} == --bpffs ]] && bpffs=(--bpffs "${words[i + 1]}")
 	done
-	_perfgate_offer < <(ls "$bpffs/perfgate" 2>/dev/null)
+	_perfgate_offer < <("${words[0]}" status "${bpffs[@]}" 2>/dev/null |
+		sed -En '2,$ s/^([^ :]+)  .*/\1/p')
 }
 
 # Completes the value of the option before the cursor, and fails if there is none.
@@ -89,6 +90,8 @@ _perfgate_value() {
 	*:-e | *:--event | *:--count) _perfgate_offer < <(_perfgate_names events) ;;
 	*:--scope) _perfgate_choices thread process cpu all ;;
 	*:--pacer) _perfgate_choices auto ioctl timer always ;;
+	*:--budget) _perfgate_choices none ;;
+	report:--rule) _perfgate_offer < <(ls /var/lib/perfgate 2>/dev/null) ;;
 	*:--stacks) _perfgate_choices auto fp ;;
 	*:--format) _perfgate_choices text json folded pprof perf html ;;
 	*:-p | *:--pid) _perfgate_offer < <(cd /proc && printf '%s\n' [0-9]*) ;;
