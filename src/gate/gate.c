@@ -114,7 +114,6 @@ int gate_open(struct gate *gate, const struct gate_options *options, struct erro
 		.object = &gate->object,
 		.settings = &gate->settings,
 		.notifier = options->notifier,
-		.cgroup_fd = gate->target.cgroup_fd,
 		.lean = options->lean,
 		.prompt_tracking = plan_is_per_process(plan),
 	};

@@ -2,7 +2,6 @@
 
 #include <bpf/bpf.h>
 #include <errno.h>
-#include <sys/ioctl.h>
 
 #include "base/format.h"
 #include "base/limits.h"
@@ -29,7 +28,7 @@ static const struct bpf_map *map_of(const struct object *object, enum lane_chann
 	return maps[channel];
 }
 
-static int store_event(const struct bpf_map *map, uint32_t index, int fd, struct error *error)
+int event_array_store(const struct bpf_map *map, uint32_t index, int fd, struct error *error)
 {
 	const int status = map ? bpf_map_update_elem(bpf_map__fd(map), &index, &fd, BPF_ANY) : 0;
 
@@ -43,8 +42,8 @@ static int open_user_only(const struct lane *lane, const struct object *object,
 		channel_open_user_only(stacks, lane->cpu, &lane->channels[LANE_STACKS], error);
 
 	return fd < 0 ? fd
-		      : store_event(object->bpf->maps.pg_events, object->cpu_count + lane->cpu, fd,
-				    error);
+		      : event_array_store(object->bpf->maps.pg_events,
+					  object->cpu_count + lane->cpu, fd, error);
 }
 
 static int open_channels(struct lane *lane, const struct lanes_spec *spec, size_t size,
@@ -56,11 +55,6 @@ static int open_channels(struct lane *lane, const struct lanes_spec *spec, size_
 				 .size = rule->stack_bytes ? size : size / 4,
 				 .stack_bytes = rule->stack_bytes},
 		[LANE_NOTES] = {.kind = CHANNEL_NOTES, .size = size / 8},
-		[LANE_TRACKING] = {.kind = CHANNEL_TRACKING,
-				   .size = size / 16,
-				   .cgroup_fd = spec->cgroup_fd,
-				   .data_mappings = rule->data,
-				   .wake_at_once = spec->prompt_tracking},
 		[LANE_KICK] = {.kind = CHANNEL_SIGNAL, .size = getpagesize()},
 		[LANE_BELL] = {.kind = CHANNEL_SIGNAL, .size = getpagesize()},
 	};
@@ -68,8 +62,8 @@ static int open_channels(struct lane *lane, const struct lanes_spec *spec, size_
 
 	for (int i = 0; i < LANE_CHANNELS && !status; i++)
 		status = channel_open(&channels[i], lane->cpu, &lane->channels[i], error)
-				 ?: store_event(map_of(spec->object, i), lane->cpu,
-						lane->channels[i].fd, error);
+				 ?: event_array_store(map_of(spec->object, i), lane->cpu,
+						      lane->channels[i].fd, error);
 	/* Nobody polls it, and the map keeps it. */
 	close(take_fd(&lane->channels[LANE_KICK].fd));
 	return status ?: open_user_only(lane, spec->object, &channels[LANE_STACKS], error);
@@ -78,10 +72,11 @@ static int open_channels(struct lane *lane, const struct lanes_spec *spec, size_
 static int open_set(struct lane *lane, const struct lanes_spec *spec, struct error *error)
 {
 	const struct rule *rule = spec->settings->rule;
-	const struct event_set_spec set = {spec->settings->events, rule->events.count, rule->data,
-					   spec->cgroup_fd};
+	const struct event_set_spec set = {spec->settings->events, rule->events.count, rule->data};
 	const int filter = bpf_program__fd(spec->object->bpf->progs.pg_filter);
-	const int status = event_set_open(&set, lane->cpu, &lane->set, error);
+	const int status = event_set_open(&set, lane->cpu, &lane->set, error)
+				   ?: event_set_report_throttling(
+					      &lane->set, lane->channels[LANE_STACKS].fd, error);
 	bool has_hardware = false;
 
 	if (status)
@@ -95,11 +90,6 @@ static int open_set(struct lane *lane, const struct lanes_spec *spec, struct err
 			return error_with_remedy(error, link, "cannot filter %s",
 						 set.events[i].name);
 		vec_push(&lane->filters.fds, link);
-		/* For its throttle records: its samples all come through BPF. */
-		if (ioctl(lane->set.member_fds[i], PERF_EVENT_IOC_SET_OUTPUT,
-			  lane->channels[LANE_STACKS].fd))
-			return error_errno(error, "cannot share a ring with %s",
-					   set.events[i].name);
 		has_hardware |= set.events[i].type != PERF_TYPE_SOFTWARE;
 	}
 	/* Their filters' links keep them. */
@@ -118,14 +108,14 @@ static int open_counters(const struct lane *lane, const struct lanes_spec *spec,
 		auto_close int fd = counter_open(&rule->counts.items[i], lane->cpu, error);
 
 		status = fd < 0 ? fd
-				: store_event(spec->object->bpf->maps.pg_counters,
-					      i * spec->object->cpu_count + lane->cpu, fd, error);
+				: event_array_store(spec->object->bpf->maps.pg_counters,
+						    i * spec->object->cpu_count + lane->cpu, fd,
+						    error);
 	}
 	return status;
 }
 
-/* A map may hold several events of each CPU, cpu_count apart. */
-static void remove_events(const struct bpf_map *map, const struct object *object, int cpu)
+void event_array_remove(const struct bpf_map *map, const struct object *object, int cpu)
 {
 	for (uint32_t key = cpu; map && key < bpf_map__max_entries(map); key += object->cpu_count)
 		bpf_map_delete_elem(bpf_map__fd(map), &key);
@@ -137,9 +127,9 @@ static void close_lane(struct lane *lane, const struct object *object)
 	event_set_switch(&lane->set, false);
 	links_close(&lane->filters);
 	event_set_close(&lane->set);
-	remove_events(object->bpf->maps.pg_counters, object, lane->cpu);
+	event_array_remove(object->bpf->maps.pg_counters, object, lane->cpu);
 	for (int i = 0; i < LANE_CHANNELS; i++) {
-		remove_events(map_of(object, i), object, lane->cpu);
+		event_array_remove(map_of(object, i), object, lane->cpu);
 		channel_close(&lane->channels[i]);
 	}
 }
@@ -199,6 +189,7 @@ int lanes_open(struct lanes *lanes, const struct lanes_spec *spec, struct error 
 	while ((status = add_lanes(lanes, spec, &online, size, error)) == -ENOBUFS &&
 	       size > SMALLEST_RING_SIZE)
 		size /= 2;
+	lanes->ring_size = size;
 	if (!status && size < wanted)
 		notify(spec->notifier,
 		       "the rings take only %s, to fit the limit on locked memory (ulimit -l); "

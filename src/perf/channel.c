@@ -30,9 +30,8 @@ static struct perf_event_attr attr_of(const struct channel_spec *spec)
 		}
 		break;
 	case CHANNEL_TRACKING:
-		attr.config = PERF_COUNT_SW_DUMMY;
-		attr.sample_type = PERF_SAMPLE_TIME;
-		attr.sample_id_all = attr.mmap = attr.mmap2 = attr.build_id = 1;
+		/* No build ids: some kernels then flag every reader's records as holding one. */
+		attr.sample_id_all = attr.mmap = attr.mmap2 = 1;
 		attr.comm = attr.comm_exec = attr.task = attr.ksymbol = 1;
 		attr.mmap_data = spec->data_mappings;
 		break;
@@ -50,10 +49,7 @@ static struct perf_event_attr attr_of(const struct channel_spec *spec)
 int channel_open(const struct channel_spec *spec, int cpu, struct channel *channel,
 		 struct error *error)
 {
-	const int cgroup_fd = spec->kind == CHANNEL_TRACKING ? spec->cgroup_fd : -1;
-
-	channel->fd =
-		perf_open(attr_of(spec), perf_on_cpu(cpu, cgroup_fd), "a ring's event", error);
+	channel->fd = perf_open(attr_of(spec), perf_on_cpu(cpu, -1), "a ring's event", error);
 	if (channel->fd < 0)
 		return channel->fd;
 

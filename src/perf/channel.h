@@ -10,7 +10,7 @@
 enum channel_kind {
 	CHANNEL_STACKS,	  /* time, call chain, payload, and perhaps user registers and stack */
 	CHANNEL_NOTES,	  /* time and payload */
-	CHANNEL_TRACKING, /* a dummy event that is never gated: mmap, exec, fork and exit */
+	CHANNEL_TRACKING, /* notes, and the kernel's records of mmap, exec, fork and exit */
 	CHANNEL_SIGNAL,	  /* nothing: each write only raises a wake-up */
 };
 
@@ -18,7 +18,6 @@ struct channel_spec {
 	enum channel_kind kind;
 	size_t size;
 	uint32_t stack_bytes; /* stacks */
-	int cgroup_fd;	      /* tracking; or -1 */
 	bool data_mappings;   /* tracking */
 	bool wake_at_once;    /* else when a quarter full */
 };

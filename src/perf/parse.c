@@ -55,7 +55,7 @@ uint64_t ring_time(const struct ring *ring, enum channel_kind kind)
 {
 	const struct perf_event_header *header = ring_peek(ring);
 
-	if (kind == CHANNEL_TRACKING)
+	if (kind == CHANNEL_TRACKING && header->type != PERF_RECORD_SAMPLE)
 		return ring_word(ring, header->size - sizeof(uint64_t));
 	return header->type == PERF_RECORD_SAMPLE ? ring_word(ring, sizeof(*header)) : 0;
 }
@@ -112,39 +112,23 @@ bool parse_sample(const struct perf_event_header *record, enum channel_kind kind
 	return !cursor.failed;
 }
 
-static void take_mapping(struct cursor *cursor, bool has_build_id, struct tracking *tracking)
+static void take_mapping(struct cursor *cursor, struct tracking *tracking)
 {
-	const union file_identity {
-		struct {
-			uint32_t major, minor;
-			uint64_t inode, generation;
-		};
-		struct {
-			uint8_t build_id_size, reserved[3], build_id[20];
-		};
-	} * file;
-
 	tracking->kind = TRACKING_MMAP;
 	tracking->pid = take_u32(cursor);
 	tracking->tid = take_u32(cursor);
 	tracking->start = take_u64(cursor);
 	tracking->length = take_u64(cursor);
 	tracking->file_offset = take_u64(cursor);
-	file = take_items(cursor, 1, sizeof(*file));
+
+	const uint32_t major = take_u32(cursor);
+
+	tracking->device = makedev(major, take_u32(cursor));
+	tracking->inode = take_u64(cursor);
+	tracking->generation = take_u64(cursor);
 	tracking->executable = take_u32(cursor) & PROT_EXEC;
 	take_u32(cursor);
 	tracking->name = take_name(cursor);
-	if (!file)
-		return;
-	if (has_build_id) {
-		cursor->failed |= file->build_id_size > sizeof(file->build_id);
-		tracking->build_id_size = file->build_id_size;
-		memcpy(tracking->build_id, file->build_id, sizeof(file->build_id));
-	} else {
-		tracking->device = makedev(file->major, file->minor);
-		tracking->inode = file->inode;
-		tracking->generation = file->generation;
-	}
 }
 
 static bool take_kernel_code(struct cursor *cursor, struct tracking *tracking)
@@ -169,7 +153,8 @@ bool parse_tracking(const struct perf_event_header *record, struct tracking *tra
 	*tracking = (struct tracking){.time = *(const uint64_t *)(cursor.at + cursor.left)};
 	switch (record->type) {
 	case PERF_RECORD_MMAP2:
-		take_mapping(&cursor, record->misc & PERF_RECORD_MISC_MMAP_BUILD_ID, tracking);
+		/* Another reader may have got it flagged as holding a build id. It does not. */
+		take_mapping(&cursor, tracking);
 		break;
 	case PERF_RECORD_COMM:
 		tracking->kind = TRACKING_EXEC;

@@ -125,7 +125,7 @@ int event_set_open(const struct event_set_spec *spec, int cpu, struct event_set 
 		.disabled = 1,
 		.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING,
 	};
-	struct perf_site site = perf_on_cpu(cpu, spec->cgroup_fd);
+	struct perf_site site = perf_on_cpu(cpu, -1);
 
 	set->count = 0;
 	set->enabler_fd = perf_open(enabler, site, "the enabler event", error);
@@ -140,6 +140,16 @@ int event_set_open(const struct event_set_spec *spec, int cpu, struct event_set 
 		set->member_fds[set->count++] = fd;
 	}
 	return 0;
+}
+
+/* From Linux 6.16 the whole group is throttled, and only its leader gets the record. */
+int event_set_report_throttling(const struct event_set *set, int ring_fd, struct error *error)
+{
+	int failed = ioctl(set->enabler_fd, PERF_EVENT_IOC_SET_OUTPUT, ring_fd);
+
+	for (size_t i = 0; i < set->count && !failed; i++)
+		failed = ioctl(set->member_fds[i], PERF_EVENT_IOC_SET_OUTPUT, ring_fd);
+	return failed ? error_errno(error, "cannot share a ring with the events") : 0;
 }
 
 void event_set_switch(const struct event_set *set, bool on)

@@ -19,12 +19,13 @@ struct event_set_spec {
 	const struct event *events;
 	size_t count;
 	bool data;
-	int cgroup_fd; /* or -1 */
 };
 
 /* The set is stopped. On failure, too, the caller closes it. */
 int event_set_open(const struct event_set_spec *spec, int cpu, struct event_set *set,
 		   struct error *error);
+/* Its samples all go through BPF, so only the records of throttling come to RING_FD's ring. */
+int event_set_report_throttling(const struct event_set *set, int ring_fd, struct error *error);
 void event_set_switch(const struct event_set *set, bool on);
 /* Runs the set for a moment, and fails if the PMU finds no room for it. */
 int event_set_try(const struct event_set *set, struct error *error);

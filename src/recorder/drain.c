@@ -1,16 +1,42 @@
 #include "recorder/drain.h"
 
+#include <string.h>
+#include <sys/param.h>
+
+#include "arrival.h"
 #include "recorder/decode.h"
 
-static void take_tracking(struct drain *drain, const struct perf_event_header *header,
-			  struct record_list *out)
+static struct record *decode_arrival(const struct perf_event_header *header)
+{
+	struct perf_sample sample;
+	struct pg_arrival arrival;
+
+	if (!parse_sample(header, CHANNEL_NOTES, &sample) || sample.payload_size < sizeof(arrival))
+		return NULL;
+	memcpy(&arrival, sample.payload, sizeof(arrival));
+
+	struct record *record = decode_tracking(&(struct tracking){
+		.kind = arrival.parent ? TRACKING_FORK : TRACKING_MOVED_IN,
+		.time = sample.time,
+		.pid = arrival.pid,
+		.tid = arrival.pid,
+		.parent_pid = arrival.parent,
+	});
+
+	record->token = arrival.rule;
+	return record;
+}
+
+static struct record *read_tracking(struct drain *drain, const struct perf_event_header *header)
 {
 	struct tracking tracking;
 
+	if (header->type == PERF_RECORD_SAMPLE)
+		return decode_arrival(header);
 	if (!parse_tracking(header, &tracking))
-		return;
+		return NULL;
 	drain->saw_tracking_loss |= tracking.kind == TRACKING_LOST;
-	record_list_add(out, decode_tracking(&tracking));
+	return decode_tracking(&tracking);
 }
 
 static struct record *drop_sample(struct drain *drain, const struct perf_sample *sample,
@@ -25,30 +51,82 @@ static struct record *drop_sample(struct drain *drain, const struct perf_sample 
 	return loss;
 }
 
-static void take_record(struct drain *drain, const struct drain_source *source, size_t room,
-			struct record_list *out)
+/* Returns the oldest record of SOURCE, or NULL if there is nothing to add to OUT. */
+static struct record *read_record(struct drain *drain, const struct drain_source *source,
+				  struct drain_room room, const struct record_list *out)
 {
 	const struct perf_event_header *header = ring_record(source->ring, drain->scratch);
 	struct perf_sample sample;
-	struct record *record;
 
-	if (source->kind == CHANNEL_TRACKING) {
-		take_tracking(drain, header, out);
-		return;
-	}
+	if (source->kind == CHANNEL_TRACKING)
+		return read_tracking(drain, header);
 	drain->counters.value[COUNTER_THROTTLES] += header->type == PERF_RECORD_THROTTLE;
 	/* BPF has already counted what a LOST record here would tell. */
 	if (header->type != PERF_RECORD_SAMPLE)
-		return;
+		return NULL;
 
 	const bool parsed = parse_sample(header, source->kind, &sample);
 
-	if (parsed && source->kind == CHANNEL_STACKS && out->bytes >= room)
-		record = drop_sample(drain, &sample, out->last);
-	else if (!(record = parsed ? decode_sample(&sample, source->cpu) : NULL))
-		drain->counters.value[COUNTER_SAMPLES_LOST]++;
-	if (record)
-		record_list_add(out, record);
+	if (parsed && source->kind == CHANNEL_STACKS && out->bytes >= room.for_stacks)
+		return drop_sample(drain, &sample, out->last);
+
+	struct record *record = parsed ? decode_sample(&sample, source->cpu) : NULL;
+
+	drain->counters.value[COUNTER_SAMPLES_LOST] += !record;
+	return record;
+}
+
+void drain_drop_tracking(struct drain *drain)
+{
+	drain->counters.value[COUNTER_TRACKING_LOST]++;
+	drain->owes_loss_record = true;
+}
+
+static void drop(struct drain *drain, struct record *record)
+{
+	uint64_t *counter = drain->counters.value;
+
+	counter[COUNTER_SAMPLES_LOST] += record->kind == RECORD_SAMPLE;
+	counter[COUNTER_WAITS_LOST] += record->kind == RECORD_WAIT;
+	/* BPF has counted a baseline window as too fast. */
+	counter[COUNTER_WINDOWS_LOST] += record->kind == RECORD_WINDOW &&
+					 record->ending.verdict == VERDICT_KEEP &&
+					 !record->ending.window.baseline;
+	if (record->kind == RECORD_TRACKING)
+		drain_drop_tracking(drain);
+	else if (record->kind != RECORD_WINDOW)
+		drain->dropped_until = record->time;
+	record_free(record);
+}
+
+static void add(struct drain *drain, struct record *record, struct drain_room room,
+		struct record_list *out)
+{
+	const bool is_window = record->kind == RECORD_WINDOW;
+
+	/* A window that is already in the capture must end there. */
+	if (out->bytes >= room.for_anything &&
+	    !(is_window && record->token == drain->manual_token)) {
+		drop(drain, record);
+		return;
+	}
+	if (is_window && record->ending.verdict == VERDICT_STILL_OPEN)
+		drain->manual_token = record->token;
+	/* There was no room to say whose records were dropped. */
+	if (is_window && record->ending.window.start < drain->dropped_until)
+		record->ending.window.lost_samples = true;
+	if (drain->owes_loss_record)
+		record_list_add(out, decode_tracking(&(struct tracking){.kind = TRACKING_LOST,
+									.time = record->time}));
+	drain->owes_loss_record = false;
+	record_list_add(out, record);
+}
+
+static void add_tracked(struct drain *drain, uint64_t until, struct drain_room room,
+			struct record_list *out)
+{
+	while (drain->tracked.first && drain->tracked.first->time <= until)
+		add(drain, record_list_take(&drain->tracked), room, out);
 }
 
 static uint64_t next_time(const struct drain_source *source)
@@ -56,12 +134,17 @@ static uint64_t next_time(const struct drain_source *source)
 	return ring_peek(source->ring) ? ring_time(source->ring, source->kind) : UINT64_MAX;
 }
 
-void drain_until(struct drain *drain, uint64_t horizon, size_t room, struct record_list *out)
+void drain_until(struct drain *drain, uint64_t horizon, struct drain_room room,
+		 struct record_list *out)
 {
 	if (!drain->scratch)
 		drain->scratch = xmalloc(sizeof(*drain->scratch));
 	for (size_t i = 0; i < drain->sources.count; i++) {
-		ring_refresh(drain->sources.items[i].ring);
+		struct ring *ring = drain->sources.items[i].ring;
+
+		ring_refresh(ring);
+		drain->fullest =
+			MAX(drain->fullest, (double)(ring->head - ring->tail) / (double)ring->size);
 
 		const uint64_t time = next_time(&drain->sources.items[i]);
 
@@ -71,7 +154,12 @@ void drain_until(struct drain *drain, uint64_t horizon, size_t room, struct reco
 	for (const struct merge_entry *oldest; (oldest = merge_oldest(&drain->merge));) {
 		const struct drain_source *source = &drain->sources.items[oldest->source];
 
-		take_record(drain, source, room, out);
+		add_tracked(drain, oldest->time, room, out);
+
+		struct record *record = read_record(drain, source, room, out);
+
+		if (record)
+			add(drain, record, room, out);
 		ring_advance(source->ring);
 
 		const uint64_t time = next_time(source);
@@ -81,11 +169,13 @@ void drain_until(struct drain *drain, uint64_t horizon, size_t room, struct reco
 		else
 			merge_remove(&drain->merge);
 	}
+	add_tracked(drain, horizon, room, out);
 }
 
 void drain_free(struct drain *drain)
 {
 	vec_free(&drain->sources);
+	record_list_free(&drain->tracked);
 	merge_free(&drain->merge);
-	free(drain->scratch);
+	free(take(drain->scratch));
 }

@@ -3,18 +3,16 @@
 #include <errno.h>
 #include <pthread.h>
 #include <sys/epoll.h>
-#include <sys/resource.h>
 #include <sys/timerfd.h>
 
 #include "base/limits.h"
 #include "base/map.h"
 #include "base/memory.h"
 #include "perf/cpus.h"
+#include "recorder/priority.h"
 
 #define TICK_ID 0
-#define TICKS_PER_HOTPLUG_CHECK 6
-/* A busy machine must not starve the rings. */
-#define DRAINING_NICENESS (-10)
+#define TICKS_PER_LOOK_AROUND 6
 
 struct loop {
 	int epoll_fd;
@@ -23,8 +21,11 @@ struct loop {
 	pthread_mutex_t lock;
 	/* Events name clients by id, because one may be removed while the thread waits. */
 	struct map clients;
+	struct loop_client *first;
 	uint64_t last_id;
 	uint64_t ticks;
+	uint64_t missed_ticks;
+	struct priority priority;
 	struct hotplug hotplug;
 	uint64_t cpu_changes;
 	bool stopping;
@@ -36,24 +37,26 @@ static void tick(struct loop *loop)
 
 	if (read(loop->timer_fd, &expirations, sizeof(expirations)) < 0)
 		return;
-	if (++loop->ticks % TICKS_PER_HOTPLUG_CHECK == 0 && hotplug_happened(&loop->hotplug))
+	loop->missed_ticks += expirations - 1;
+	if (++loop->ticks % TICKS_PER_LOOK_AROUND == 0 && hotplug_happened(&loop->hotplug))
 		__atomic_fetch_add(&loop->cpu_changes, 1, __ATOMIC_RELAXED);
-	map_for_each(entry, &loop->clients) {
-		struct loop_client *client = entry->value;
-
+	for (struct loop_client *client = loop->first; client; client = client->next)
 		client->tick(client);
-	}
 }
 
 static void *run(void *argument)
 {
 	struct loop *loop = argument;
 
-	setpriority(PRIO_PROCESS, gettid(), DRAINING_NICENESS);
+	priority_take_lead(&loop->priority);
 	for (bool stopping = false; !stopping;) {
 		struct epoll_event events[64];
 		const int count = epoll_wait(loop->epoll_fd, events, ARRAY_SIZE(events), -1);
 
+		/* Before the lock, whose holder may be starving. */
+		if (count != 1 || events[0].data.u64 != TICK_ID ||
+		    loop->ticks % TICKS_PER_LOOK_AROUND == 0)
+			priority_review(&loop->priority, false);
 		loop_lock(loop);
 		for (int i = 0; i < count; i++) {
 			struct loop_client *client = map_get(&loop->clients, events[i].data.u64);
@@ -102,8 +105,9 @@ int loop_start(struct loop **out, struct error *error)
 	if (loop->epoll_fd < 0 || loop->timer_fd < 0 || tick_in(loop, LOOP_TICK_NS) ||
 	    epoll_ctl(loop->epoll_fd, EPOLL_CTL_ADD, loop->timer_fd, &event))
 		status = -errno;
-	else
-		status = -pthread_create(&loop->thread, NULL, run, loop);
+	else if (!(status = priority_start(&loop->priority)) &&
+		 (status = -pthread_create(&loop->thread, NULL, run, loop)))
+		priority_stop(&loop->priority);
 	if (status) {
 		loop_free(loop);
 		return error_with_remedy(error, status, "cannot start the draining thread");
@@ -122,6 +126,7 @@ void loop_stop(struct loop *loop)
 	tick_in(loop, 1);
 	loop_unlock(loop);
 	pthread_join(loop->thread, NULL);
+	priority_stop(&loop->priority);
 	loop_free(loop);
 }
 
@@ -140,14 +145,46 @@ void loop_unlock(struct loop *loop)
 	pthread_mutex_unlock(&loop->lock);
 }
 
+void loop_fell_behind(struct loop *loop)
+{
+	priority_review(&loop->priority, true);
+}
+
+pid_t loop_thread(const struct loop *loop)
+{
+	return loop->priority.draining_thread;
+}
+
+uint64_t loop_missed_ticks(const struct loop *loop)
+{
+	return loop->missed_ticks;
+}
+
+bool loop_has_real_time(const struct loop *loop)
+{
+	return loop->priority.is_real_time;
+}
+
+struct loop_client *loop_clients(const struct loop *loop)
+{
+	return loop->first;
+}
+
 void loop_add(struct loop *loop, struct loop_client *client)
 {
 	client->id = ++loop->last_id;
+	client->next = loop->first;
+	loop->first = client;
 	map_put(&loop->clients, client->id, client);
 }
 
 void loop_remove(struct loop *loop, const struct loop_client *client)
 {
+	struct loop_client **link = &loop->first;
+
+	while (*link != client)
+		link = &(*link)->next;
+	*link = client->next;
 	map_remove(&loop->clients, client->id);
 }
 

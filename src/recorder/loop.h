@@ -3,6 +3,7 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/types.h>
 
 #include "base/clock.h"
 #include "base/error.h"
@@ -24,12 +25,23 @@ struct loop_client {
 	void (*ready)(struct loop_client *client);
 	void (*tick)(struct loop_client *client);
 	uint64_t id;
+	struct loop_client *next;
 };
 
 /* Another thread locks the loop to touch what the callbacks use, and for the calls below. */
 void loop_lock(struct loop *loop);
 void loop_unlock(struct loop *loop);
 
+/* Records are waiting for the process, so that it should not wait for a CPU. */
+void loop_fell_behind(struct loop *loop);
+/* What explains a loss. */
+pid_t loop_thread(const struct loop *loop);
+uint64_t loop_missed_ticks(const struct loop *loop);
+bool loop_has_real_time(const struct loop *loop);
+
+/* The first of them, or NULL. */
+struct loop_client *loop_clients(const struct loop *loop);
+/* A callback may add and remove other clients. */
 void loop_add(struct loop *loop, struct loop_client *client);
 void loop_remove(struct loop *loop, const struct loop_client *client);
 /* A descriptor that cannot be watched is still served at each tick. */

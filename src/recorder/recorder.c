@@ -67,14 +67,24 @@ int recorder_open(const struct recorder_options *options, struct recorder **out,
 	};
 
 	recorder->options = *options;
-	recorder->session.cpu_changes = loop_cpu_changes(options->loop);
+	recorder->session = (struct session){
+		.loop = options->loop,
+		.gate = &recorder->gate,
+		.notifier = &recorder->notifier,
+		.queue_limit = options->lean ? LEAN_BYTE_LIMIT : BYTE_LIMIT,
+		.done_fd = options->done_fd,
+		.cpu_changes = loop_cpu_changes(options->loop),
+	};
 	recorder->description = rule_describe(options->rule);
 	recorder->notifier.notify = tell_user;
 	pthread_mutex_init(&recorder->notices_lock, NULL);
 
-	const int status = gate_open(&recorder->gate, &gate, error)
-				   ?: require_descriptors(RUNNING_DESCRIPTORS, error);
+	int status = gate_open(&recorder->gate, &gate, error);
 
+	loop_lock(options->loop);
+	status = status ?: session_open(&recorder->session, error);
+	loop_unlock(options->loop);
+	status = status ?: require_descriptors(RUNNING_DESCRIPTORS, error);
 	if (status)
 		recorder_free(recorder);
 	else
@@ -116,7 +126,7 @@ int recorder_start(struct recorder *recorder, const char *capture, struct error 
 		.notifier = &recorder->notifier,
 		.owner = options->owner,
 		.group = options->group,
-		.byte_limit = options->lean ? LEAN_BYTE_LIMIT : BYTE_LIMIT,
+		.byte_limit = recorder->session.queue_limit,
 	};
 	struct session *session = &recorder->session;
 	struct worker *worker;
@@ -126,12 +136,7 @@ int recorder_start(struct recorder *recorder, const char *capture, struct error 
 		return status;
 	send_notices_to(recorder, worker);
 	loop_lock(options->loop);
-	session->loop = options->loop;
-	session->gate = &recorder->gate;
 	session->worker = worker;
-	session->notifier = &recorder->notifier;
-	session->queue_limit = spec.byte_limit;
-	session->done_fd = options->done_fd;
 	session_begin(session);
 	loop_unlock(options->loop);
 	return 0;
@@ -188,6 +193,9 @@ void recorder_free(struct recorder *recorder)
 	if (!recorder)
 		return;
 	recorder_stop(recorder, &unheard);
+	loop_lock(recorder->options.loop);
+	session_close(&recorder->session);
+	loop_unlock(recorder->options.loop);
 	gate_close(&recorder->gate);
 	vec_for_each(notice, &recorder->notices)
 		free(*notice);

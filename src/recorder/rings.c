@@ -2,49 +2,85 @@
 
 #include "recorder/decode.h"
 
-static void count_tracking_loss(struct session *session)
-{
-	uint64_t lost = session->past_tracking_lost;
+/* Parts of the queue's limit. */
+#define BACKLOG_DIVISOR 16
+#define TRACKED_DIVISOR 8
+/* The loop is woken when a ring is a quarter full. */
+#define LATE_FILL 0.4
 
-	vec_for_each(lane, &session->gate->lanes.all)
-		lost += channel_lost(&lane->channels[LANE_TRACKING]);
-	session->drain.counters.value[COUNTER_TRACKING_LOST] = lost;
-	session->drain.saw_tracking_loss = false;
+static struct session *session_of(struct subscription *subscription)
+{
+	return container_of(subscription, struct session, subscription);
 }
 
-static void submit(struct session *session, struct record_list *records)
+static void take_tracking(struct subscriber *subscriber, const struct tracking *tracking)
 {
-	struct record_list wanted = {0};
+	struct session *session = container_of(subscriber, struct session, subscription.subscriber);
 
-	for (struct record *record; (record = record_list_take(records));) {
-		if (record->kind == RECORD_TRACKING) {
-			if (!lineage_admits(&session->lineage, &record->tracking)) {
-				record_free(record);
-				continue;
-			}
-			follower_tell(session->gate->follower, &record->tracking);
-		}
-		record_list_add(&wanted, record);
-	}
-	session->has_news |= wanted.first != NULL;
-	worker_submit(session->worker, &wanted);
+	follower_tell(session->gate->follower, tracking);
+	/* Anyone may load a BPF program, so that alone wakes no rule. */
+	session->has_tracked_news |= tracking->kind != TRACKING_KERNEL_CODE;
+	if (session->drain.tracked.bytes < session->queue_limit / TRACKED_DIVISOR)
+		record_list_add(&session->drain.tracked, decode_tracking(tracking));
+	else
+		drain_drop_tracking(&session->drain);
 }
 
-void rings_drain(struct session *session, size_t room)
+/* The sooner a new file is opened, the surer that it is still there. */
+static void flush_tracking(struct subscription *subscription)
 {
+	struct session *session = session_of(subscription);
+
+	if (session->mapped && session->has_tracked_news)
+		rings_drain(session);
+}
+
+int rings_subscribe(struct session *session, struct error *error)
+{
+	session->subscription.subscriber =
+		(struct subscriber){.target = &session->gate->target, .tell = take_tracking};
+	session->subscription.flush = flush_tracking;
+	return tracker_subscribe(session->loop, session->gate, session->cpu_changes,
+				 &session->subscription, error);
+}
+
+static size_t room_below(size_t limit, size_t queued)
+{
+	return queued < limit ? limit - queued : 0;
+}
+
+void rings_drain(struct session *session)
+{
+	if (!session->mapped)
+		return;
+
+	const size_t limit = session->queue_limit;
+	const size_t queued = worker_queued_bytes(session->worker);
+	const struct drain_room room = {room_below(limit, queued),
+					room_below(limit + limit / 2, queued)};
+	struct drain *drain = &session->drain;
 	struct record_list records = {0};
 
-	drain_until(&session->drain, now_ns(), room, &records);
-	if (session->drain.saw_tracking_loss)
-		count_tracking_loss(session);
-	submit(session, &records);
+	if (queued > limit / BACKLOG_DIVISOR || drain->fullest > LATE_FILL)
+		loop_fell_behind(session->loop);
+
+	const uint64_t horizon = tracker_drain(session->subscription.tracker);
+
+	drain->fullest = 0;
+	drain_until(drain, horizon, room, &records);
+	session->losses.saw_full_ring |= drain->fullest > 0.5;
+	session->losses.saw_full_queue |= records.bytes >= room.for_stacks;
+	session->has_news |= session->has_tracked_news;
+	for (const struct record *at = records.first; at && !session->has_news; at = at->next)
+		session->has_news = at->kind != RECORD_TRACKING;
+	session->has_tracked_news = false;
+	worker_submit(session->worker, &records);
 }
 
 void rings_watch(struct session *session, bool watched)
 {
-	static const enum channel_kind kinds[LANE_DRAINED] = {[LANE_STACKS] = CHANNEL_STACKS,
-							      [LANE_NOTES] = CHANNEL_NOTES,
-							      [LANE_TRACKING] = CHANNEL_TRACKING};
+	static const enum channel_kind kinds[LANE_DRAINED] = {
+		[LANE_STACKS] = CHANNEL_STACKS, [LANE_NOTES] = CHANNEL_NOTES};
 
 	session->mapped = watched;
 	session->drain.sources.count = 0;
@@ -63,24 +99,59 @@ void rings_unmap(struct session *session)
 {
 	if (!session->mapped)
 		return;
-	rings_drain(session, SIZE_MAX);
-	count_tracking_loss(session);
-	session->past_tracking_lost = session->drain.counters.value[COUNTER_TRACKING_LOST];
+	rings_drain(session);
+	tracker_unsubscribe(&session->subscription);
 	rings_watch(session, false);
 	gate_unmap(session->gate);
 }
 
 void rings_map(struct session *session)
 {
-	struct record_list records = {0};
 	struct error error;
 
-	if (gate_map(session->gate, &error)) {
+	if (gate_map(session->gate, &error) || rings_subscribe(session, &error)) {
+		gate_unmap(session->gate);
 		notify(session->notifier, "not sampling until this is mended: %s", error.text);
 		return;
 	}
 	rings_watch(session, true);
-	record_list_add(&records, decode_tracking(&(struct tracking){.kind = TRACKING_LOST,
-								     .time = now_ns()}));
-	submit(session, &records);
+	take_tracking(&session->subscription.subscriber,
+		      &(struct tracking){.kind = TRACKING_LOST, .time = now_ns()});
+	rings_drain(session);
+}
+
+void rings_explain_losses(struct session *session, uint64_t now)
+{
+	const uint64_t *counter = session->totals.counters.value;
+	const pid_t draining = loop_thread(session->loop);
+	const pid_t capturing = worker_thread(session->worker);
+	const struct loss_watch before = session->losses;
+
+	session->losses = (struct loss_watch){
+		.since = now,
+		.lost = counter[COUNTER_SAMPLES_LOST] + counter[COUNTER_WAITS_LOST] +
+			counter[COUNTER_WINDOWS_LOST],
+		.missed_ticks = loop_missed_ticks(session->loop),
+		.draining = thread_times_of(draining),
+		.capturing = thread_times_of(capturing),
+	};
+	/* A full table or a CPU that has just come online is no reason for any advice. */
+	if (session->losses.lost == before.lost ||
+	    (!before.saw_full_ring && !before.saw_full_queue))
+		return;
+
+	const bool in_queue = before.saw_full_queue;
+	const struct thread_times from = in_queue ? before.capturing : before.draining;
+	const struct thread_times to =
+		in_queue ? session->losses.capturing : session->losses.draining;
+	const struct loss loss = {
+		.in_queue = in_queue,
+		.elapsed_ns = now - before.since,
+		.spent = {to.running_ns - from.running_ns, to.runnable_ns - from.runnable_ns},
+		.is_runnable = in_queue && thread_is_runnable(capturing),
+		.missed_ticks = session->losses.missed_ticks != before.missed_ticks,
+		.has_real_time = loop_has_real_time(session->loop),
+	};
+
+	notify(session->notifier, "%s", advice_for(&loss));
 }

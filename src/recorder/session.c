@@ -15,15 +15,9 @@ static struct session *session_of(struct loop_client *client)
 	return container_of(client, struct session, client);
 }
 
-static void drain_within_limit(struct loop_client *client)
+static void ready(struct loop_client *client)
 {
-	struct session *session = session_of(client);
-	const size_t queued = worker_queued_bytes(session->worker);
-
-	/* Far past the limit even windows stay in the rings, and the kernel counts what is lost. */
-	if (queued < session->queue_limit + session->queue_limit / 2)
-		rings_drain(session,
-			    queued < session->queue_limit ? session->queue_limit - queued : 0);
+	rings_drain(session_of(client));
 }
 
 /* A write to the pinned map runs no program, so it is polled. Returns whether it has changed. */
@@ -145,6 +139,8 @@ static uint64_t commit(struct session *session)
 	session->committed_counts = gate_counts(session->gate);
 	gate_totals(session->gate, &session->totals);
 	counters_add(&session->totals.counters, &session->drain.counters);
+	session->totals.counters.value[COUNTER_TRACKING_LOST] += session->subscription.lost;
+	rings_explain_losses(session, session->committed_at);
 
 	const uint64_t ticket =
 		worker_commit(session->worker, &session->totals, session->committed_at);
@@ -193,7 +189,7 @@ static void tick(struct loop_client *client)
 	place_probes(session);
 	count_blind_time(session);
 	sweep_overdue(session, &counts, now);
-	drain_within_limit(client);
+	rings_drain(session);
 	if (gate->pacer) {
 		pacer_rest(gate->pacer, session->budget.level != PG_BUDGET_OK &&
 						session->obeyed.mode != PG_OPEN);
@@ -213,13 +209,27 @@ static void tick(struct loop_client *client)
 			 READ_ONCE(gate->object.shared->armed);
 }
 
+int session_open(struct session *session, struct error *error)
+{
+	return rings_subscribe(session, error);
+}
+
+void session_close(struct session *session)
+{
+	tracker_unsubscribe(&session->subscription);
+	drain_free(&session->drain);
+}
+
 void session_begin(struct session *session)
 {
-	session->client = (struct loop_client){.ready = drain_within_limit, .tick = tick};
+	session->client = (struct loop_client){.ready = ready, .tick = tick};
 	session->budget =
 		budget_start(session->gate->settings.rule, &session->gate->target, now_ns());
 	session->probing = true;
-	lineage_init(&session->lineage, &session->gate->target);
+	/* Processes may have come between the probes' attachment and the subscription. */
+	if (session->gate->target.kind != TARGET_COMMAND)
+		follower_tell(session->gate->follower,
+			      &(struct tracking){.kind = TRACKING_LOST, .time = now_ns()});
 	loop_add(session->loop, &session->client);
 	rings_watch(session, true);
 	gate_arm(session->gate, true);
@@ -230,7 +240,7 @@ void session_begin(struct session *session)
 
 uint64_t session_commit(struct session *session)
 {
-	rings_drain(session, session->queue_limit);
+	rings_drain(session);
 	return commit(session);
 }
 
@@ -244,6 +254,4 @@ void session_end(struct session *session)
 	commit(session);
 	budget_stop(&session->budget);
 	loop_remove(session->loop, &session->client);
-	drain_free(&session->drain);
-	lineage_free(&session->lineage);
 }

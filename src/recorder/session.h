@@ -2,17 +2,29 @@
 #pragma once
 
 #include "gate/gate.h"
+#include "recorder/advice.h"
 #include "recorder/drain.h"
-#include "recorder/lineage.h"
 #include "recorder/recorder.h"
+#include "recorder/tracker.h"
 #include "recorder/worker.h"
+
+/* As of the last commit, and what has been seen since. */
+struct loss_watch {
+	uint64_t since;
+	uint64_t lost;
+	uint64_t missed_ticks;
+	struct thread_times draining;
+	struct thread_times capturing;
+	bool saw_full_ring;
+	bool saw_full_queue;
+};
 
 /* All of it is used with the loop locked. */
 struct session {
 	/* Set by the caller. */
 	struct loop *loop;
 	struct gate *gate;
-	struct worker *worker;
+	struct worker *worker; /* from session_begin() on */
 	struct notifier *notifier;
 	size_t queue_limit;
 	int done_fd;
@@ -20,7 +32,8 @@ struct session {
 
 	struct loop_client client;
 	struct drain drain;
-	struct lineage lineage;
+	struct subscription subscription;
+	struct loss_watch losses;
 	struct budget budget;
 	uint64_t blind_since; /* up to when the budget's blind time is counted; 0: not blind */
 	enum recorder_state state;
@@ -30,13 +43,17 @@ struct session {
 	bool dozes;
 	uint64_t ticks;
 	uint64_t sweep_due;
-	uint64_t past_tracking_lost; /* in rings that have been closed */
+	bool has_tracked_news; /* for the next drain */
 
 	bool has_news; /* for the next commit */
 	uint64_t committed_at;
 	struct pg_counts committed_counts;
 	struct gate_totals totals; /* as of then, with the maximum of all time */
 };
+
+/* Starts to follow the target's processes. On failure, too, the caller closes it. */
+int session_open(struct session *session, struct error *error);
+void session_close(struct session *session);
 
 /* Arms the triggers. */
 void session_begin(struct session *session);

@@ -13,7 +13,7 @@ uint64_t sweep_tasks(struct session *session, struct pg_sweep request)
 	request.allowance =
 		1 + ring_size / 2 / (sizeof(struct pg_stuck) + sizeof(struct pg_labelled_window));
 	do {
-		rings_drain(session, session->queue_limit);
+		rings_drain(session);
 		answer = object_sweep(&gate->object, request);
 	} while (!answer.allowance);
 	return answer.next_deadline;

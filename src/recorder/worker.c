@@ -21,6 +21,7 @@ struct rotation {
 struct worker {
 	struct worker_spec spec;
 	pthread_t thread;
+	pid_t thread_id; /* atomic */
 
 	/* The thread's own. */
 	struct pipeline pipeline;
@@ -182,6 +183,7 @@ static void *run(void *argument)
 {
 	struct worker *worker = argument;
 
+	WRITE_ONCE(worker->thread_id, gettid());
 	if (worker->spec.target->kind != TARGET_COMMAND)
 		scan_target(worker);
 	costs_measure();
@@ -274,6 +276,11 @@ void worker_submit(struct worker *worker, struct record_list *records)
 	record_list_join(&worker->queue, records);
 	pthread_cond_signal(&worker->work);
 	pthread_mutex_unlock(&worker->lock);
+}
+
+pid_t worker_thread(struct worker *worker)
+{
+	return READ_ONCE(worker->thread_id);
 }
 
 size_t worker_queued_bytes(struct worker *worker)

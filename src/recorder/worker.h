@@ -25,6 +25,7 @@ int worker_finish(struct worker *worker, struct counters *counters, struct error
 
 /* None of these waits for the thread. */
 void worker_submit(struct worker *worker, struct record_list *records);
+pid_t worker_thread(struct worker *worker); /* 0 until it has started */
 size_t worker_queued_bytes(struct worker *worker);
 void worker_notice(struct worker *worker, const char *text);
 /* Asks for a commit of all records submitted, which reach up to TIME. Returns its ticket. */

@@ -145,7 +145,7 @@ int main(int argc, char **argv)
 
 		const uint64_t start = clock_ns(CLOCK_THREAD_CPUTIME_ID);
 
-		drain_until(&drain, simulation.time, SIZE_MAX, &records);
+		drain_until(&drain, simulation.time, DRAIN_ALL, &records);
 
 		const uint64_t drained = clock_ns(CLOCK_THREAD_CPUTIME_ID);
 

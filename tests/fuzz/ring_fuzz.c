@@ -39,11 +39,8 @@ static void inspect(const struct record *record)
 	require_within(record, raw->memory, raw->memory_size);
 	if (record->kind == RECORD_WINDOW)
 		require_text(record, record->ending.window.label);
-	if (record->kind != RECORD_TRACKING)
-		return;
-	require_text(record, record->tracking.name);
-	if (record->tracking.build_id_size > sizeof(record->tracking.build_id))
-		abort();
+	if (record->kind == RECORD_TRACKING)
+		require_text(record, record->tracking.name);
 }
 
 /* The kernel can be trusted with one thing: a record's size is true, and a multiple of 8. */
@@ -73,7 +70,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		vec_push(&drain.sources, (struct drain_source){&rings[i], kinds[i], 0});
 	}
 	fill(rings, words, size / 8);
-	drain_until(&drain, INT64_MAX, words[0] & 1 ? 0 : SIZE_MAX, &out);
+	drain_until(&drain, INT64_MAX,
+		    (struct drain_room){words[0] & 1 ? 0 : SIZE_MAX, words[0] & 2 ? 0 : SIZE_MAX},
+		    &out);
 	for (const struct record *record = out.first; record; record = record->next)
 		inspect(record);
 	record_list_free(&out);

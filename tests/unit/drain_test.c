@@ -174,7 +174,7 @@ static void a_drain_gives_each_record_once_in_order_up_to_its_horizon(void **sta
 
 			const uint64_t horizon = taken + random_below(written - taken + 1);
 
-			drain_until(&all.drain, horizon, SIZE_MAX, &out);
+			drain_until(&all.drain, horizon, DRAIN_ALL, &out);
 			for (struct record *record = out.first; record; record = record->next) {
 				const size_t ring = ring_at[taken];
 
@@ -207,7 +207,7 @@ static void without_room_samples_are_counted_and_windows_get_through(void **stat
 		write_moment(&all.drain.sources.items[0], PG_RECORD_SAMPLE, time, 1);
 	write_moment(&all.drain.sources.items[0], PG_RECORD_WAIT, 6, 2);
 	write_typical(&all.drain.sources.items[1], 7);
-	drain_until(&all.drain, 7, 1, &out);
+	drain_until(&all.drain, 7, (struct drain_room){1, SIZE_MAX}, &out);
 	for (size_t i = 0; i < ARRAY_SIZE(expected); i++) {
 		struct record *record = record_list_take(&out);
 
@@ -235,7 +235,7 @@ static void throttles_losses_and_malformed_records_are_noticed(void **state)
 	memory_ring_write(&all.rings[0], &lost.header);
 	write_output(&all.drain.sources.items[0], 1, &cut_short, sizeof(cut_short));
 	memory_ring_write(&all.rings[2], &lost.header);
-	drain_until(&all.drain, 1, SIZE_MAX, &out);
+	drain_until(&all.drain, 1, DRAIN_ALL, &out);
 	assert_int_equal(all.drain.counters.value[COUNTER_THROTTLES], 1);
 	assert_int_equal(all.drain.counters.value[COUNTER_SAMPLES_LOST], 1);
 	assert_true(all.drain.saw_tracking_loss);

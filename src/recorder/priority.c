@@ -1,0 +1,215 @@
+#include "recorder/priority.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/resource.h>
+
+#include "base/clock.h"
+#include "base/memory.h"
+
+#define BEST_NICE (-20)
+#define ORDINARY_THREADS 1 /* real-time priorities; the pacer's is above both */
+#define LEADING_THREADS 2
+/* With so many runnable threads for each CPU, an ordinary one hardly runs. */
+#define CROWD 16
+#define LOOK_INTERVAL_NS (5 * NS_PER_MS)
+#define LINGER_NS NS_PER_S
+#define TURN_NS (20 * NS_PER_MS)
+#define LONGEST_REST_NS (100 * NS_PER_MS)
+
+/* On the whole machine, the caller too. */
+static long runnable_threads(void)
+{
+	auto_close int fd = open("/proc/loadavg", O_RDONLY | O_CLOEXEC);
+	char text[128] = "";
+	const char *slash = read(fd, text, sizeof(text) - 1) > 0 ? strchr(text, '/') : NULL;
+	const char *space = slash ? memrchr(text, ' ', slash - text) : NULL;
+
+	return space ? strtol(space, NULL, 10) : 0;
+}
+
+static bool is_crowded(const struct priority *priority, long runnable)
+{
+	return runnable > (long)CROWD * priority->cpus;
+}
+
+/* A new thread or process does not inherit it. */
+static bool set_policy(pid_t thread, int policy, int level)
+{
+	return !sched_setscheduler(thread, policy | SCHED_RESET_ON_FORK,
+				   &(struct sched_param){level});
+}
+
+/* Leaves alone a thread that has a policy or a niceness of its own. */
+static void set_thread(const struct priority *priority, pid_t thread, bool raised)
+{
+	if (thread == gettid() || thread == priority->draining_thread)
+		return;
+	if (priority->is_real_time) {
+		if ((sched_getscheduler(thread) & ~SCHED_RESET_ON_FORK) ==
+		    (raised ? SCHED_OTHER : SCHED_RR))
+			set_policy(thread, raised ? SCHED_RR : SCHED_OTHER,
+				   raised ? ORDINARY_THREADS : 0);
+	} else if (getpriority(PRIO_PROCESS, thread) ==
+		   (raised ? priority->usual_nice : priority->best_nice)) {
+		setpriority(PRIO_PROCESS, thread,
+			    raised ? priority->best_nice : priority->usual_nice);
+	}
+}
+
+/*
+ * All of them, since any may hold a lock that another needs. For the same reason this takes none,
+ * not even malloc's.
+ */
+static void set_threads(const struct priority *priority, int tasks_fd, bool raised)
+{
+	_Alignas(struct dirent64) char entries[4096];
+
+	lseek(tasks_fd, 0, SEEK_SET);
+	for (ssize_t size; (size = getdents64(tasks_fd, entries, sizeof(entries))) > 0;) {
+		for (const char *at = entries; at < entries + size;) {
+			const struct dirent64 *entry = (const struct dirent64 *)at;
+			const pid_t thread = (pid_t)strtol(entry->d_name, NULL, 10);
+
+			if (thread)
+				set_thread(priority, thread, raised);
+			at += entry->d_reclen;
+		}
+	}
+}
+
+uint64_t priority_rest_ns(uint64_t turn_ns, uint64_t used_ns, int cpus)
+{
+	const uint64_t at_half = 2 * used_ns / cpus;
+	/* A thread of the target may be bound to the one CPU that was taken. */
+	const uint64_t least = used_ns > turn_ns * 4 / 5 ? turn_ns / 4 : 0;
+
+	return MIN(MAX(at_half, turn_ns + least) - turn_ns, LONGEST_REST_NS);
+}
+
+static void sleep_for(uint64_t ns)
+{
+	const struct timespec time = timespec_of(ns);
+
+	nanosleep(&time, NULL);
+}
+
+static void take_turns(struct priority *priority)
+{
+	auto_close int tasks_fd = open("/proc/self/task", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	uint64_t used = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
+	uint64_t raised_at = 0;
+
+	if (priority->is_real_time)
+		set_policy(priority->draining_thread, SCHED_FIFO, LEADING_THREADS);
+	for (uint64_t now; !priority->stopping && (now = now_ns()) < priority->raised_until;) {
+		const uint64_t used_before = used;
+
+		/* Again now and then, for new threads. */
+		if (now - raised_at > LINGER_NS) {
+			set_threads(priority, tasks_fd, true);
+			raised_at = now;
+		}
+		sleep_for(TURN_NS);
+		used = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
+
+		const uint64_t rest =
+			priority_rest_ns(now_ns() - now, used - used_before, priority->cpus);
+
+		if (is_crowded(priority, runnable_threads()))
+			priority->raised_until = now + LINGER_NS;
+		if (rest) {
+			set_threads(priority, tasks_fd, false);
+			raised_at = 0;
+			sleep_for(rest);
+		}
+	}
+	set_threads(priority, tasks_fd, false);
+	if (priority->is_real_time)
+		set_policy(priority->draining_thread, SCHED_OTHER, 0);
+}
+
+static void *run(void *argument)
+{
+	struct priority *priority = argument;
+
+	while (!priority->stopping) {
+		sem_wait(&priority->wake);
+		if (priority->is_raising)
+			take_turns(priority);
+		priority->is_raising = false;
+	}
+	return NULL;
+}
+
+/* Returns the niceness that the calling thread then has. */
+static int be_least_nice(void)
+{
+	int nice = BEST_NICE;
+
+	while (nice < getpriority(PRIO_PROCESS, 0) && setpriority(PRIO_PROCESS, 0, nice))
+		nice++;
+	return getpriority(PRIO_PROCESS, 0);
+}
+
+int priority_start(struct priority *priority)
+{
+	cpu_set_t allowed;
+
+	*priority = (struct priority){
+		.cpus = sched_getaffinity(0, sizeof(allowed), &allowed)
+				? (int)sysconf(_SC_NPROCESSORS_ONLN)
+				: CPU_COUNT(&allowed),
+		.usual_nice = getpriority(PRIO_PROCESS, 0),
+	};
+	sem_init(&priority->wake, 0, 0);
+	/* The thread inherits it. */
+	priority->best_nice = be_least_nice();
+
+	const int status = -pthread_create(&priority->thread, NULL, run, priority);
+
+	setpriority(PRIO_PROCESS, 0, priority->usual_nice);
+	if (status)
+		return status;
+	pthread_setname_np(priority->thread, "pg-priority");
+	if ((sched_getscheduler(0) & ~SCHED_RESET_ON_FORK) != SCHED_OTHER)
+		return 0;
+	priority->is_real_time = !pthread_setschedparam(priority->thread, SCHED_FIFO,
+							&(struct sched_param){LEADING_THREADS});
+	priority->may_raise = priority->is_real_time || priority->best_nice < priority->usual_nice;
+	return 0;
+}
+
+void priority_stop(struct priority *priority)
+{
+	priority->stopping = true;
+	sem_post(&priority->wake);
+	pthread_join(priority->thread, NULL);
+}
+
+void priority_take_lead(struct priority *priority)
+{
+	setpriority(PRIO_PROCESS, 0, priority->best_nice);
+	priority->draining_thread = gettid();
+}
+
+void priority_review(struct priority *priority, bool is_behind)
+{
+	const uint64_t now = now_ns();
+
+	if (!priority->may_raise || !priority->draining_thread ||
+	    (!is_behind && now - priority->looked_at < LOOK_INTERVAL_NS))
+		return;
+	priority->looked_at = now;
+
+	const long runnable = runnable_threads();
+
+	/* One that is behind with a CPU to itself would gain nothing. */
+	if (!is_crowded(priority, runnable) && !(is_behind && runnable > priority->cpus + 1))
+		return;
+	priority->raised_until = now + LINGER_NS;
+	if (!atomic_exchange(&priority->is_raising, true))
+		sem_post(&priority->wake);
+}
