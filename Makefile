@@ -14,7 +14,7 @@ SUBMAKE_FLAGS = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell 
 return_build_on_exit = $(if $(SUDO_UID),trap 'chown -hR $(SUDO_UID):$(SUDO_GID) $(BUILD)' EXIT,:)
 
 PACKAGES := libbpf libelf libdw libtraceevent capstone sqlite3 jansson \
-	libprotobuf-c zlib libzstd liblzma inih libmicrohttpd libsystemd
+	libprotobuf-c zlib libzstd liblzma libmicrohttpd libsystemd
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes
 ALL_CPPFLAGS = -D_GNU_SOURCE -DPERFGATE_VERSION='"$(VERSION)"' -Isrc -Ibpf -Iinclude \
 	-isystem $(BUILD)/gen $(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES))) \
