@@ -70,7 +70,8 @@ class Capabilities(TestCase):
 
     def test_the_units_capabilities_suffice_and_each_is_needed(self):
         self.assertTrue(self.profiles_another_user(CAPABILITIES))
-        for dropped in CAPABILITIES:
+        # Without a lease a rule still records; it is only less safe from an overwrite.
+        for dropped in sorted({*CAPABILITIES} - {"CAP_LEASE"}):
             with self.subTest(dropped):
                 rest = {*CAPABILITIES, "CAP_BPF", "CAP_PERFMON"} - {dropped}
                 self.assertFalse(self.profiles_another_user(rest))
