@@ -245,13 +245,13 @@ static int set_pid(struct rule *rule, const char *value, struct error *error)
 static int set_cgroup(struct rule *rule, const char *value, struct error *error)
 {
 	static const struct {
-		const char *marks[6];
+		const char *marks[10];
 		const char *complaint;
 	} mistakes[] = {
-		{{",", ";", " ", "\t", "\n"},
+		{{",", ";", "\t", "\n", " /", ".slice ", ".service ", ".scope ", "\" "},
 		 "is a list, but a rule has one cgroup; name their parent, or write a rule for "
 		 "each"},
-		{{"*", "?", "$", "~", "{"},
+		{{"*", "?", "{", "$(", "-$", "/$", "@$"},
 		 "would be taken literally; write one path, which includes the cgroups below it"},
 		{{"\"", "“", "”"}, "has a quote inside; put quotes around the whole path, or none"},
 		{{"‐", "‑", "–", "—", "−"}, "has a typographic dash; write '-'"},
@@ -271,7 +271,7 @@ static int set_cgroup(struct rule *rule, const char *value, struct error *error)
 	}
 	/* As /proc/PID/cgroup shows it. */
 	rule->cgroup = xstrdup(strncmp(value, "0::/", 4) ? value : value + strlen("0::"));
-	return 0;
+	return is_literal ? 0 : value_check_path(value, error);
 }
 
 #define DURATION(field) .storage = STORE_DURATION, .offset = offsetof(struct rule, field)
@@ -308,8 +308,8 @@ static const struct option_row rows[] = {
 	{{"max-windows", 0, "N", 0, "stop after N kept windows"}, .set = set_max_windows},
 	{{"limit", 0, "N/DURATION", 0, "keep at most N windows per DURATION"}, .set = set_limit},
 	{{"budget", 0, "PERCENT", OPTION_OVERRIDES,
-	  "the most of one CPU that ticks and probes may cost, or none (default: 25 for each CPU "
-	  "that the target keeps busy, and at least 25)"}, .set = set_budget},
+	  "the most of one CPU that ticks and probes may cost, or none (default: 2 in the daemon; in "
+	  "record, 25 for each CPU that the target keeps busy, and at least 25)"}, .set = set_budget},
 	{{"event", 'e', "EVENT", OPTION_REPEATS,
 	  "sample NAME, rNNN or NAME/period=N/; may repeat (default: cpu-clock)"},
 	 .set = set_event},

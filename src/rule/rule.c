@@ -99,7 +99,7 @@ static int set_value(struct rule *rule, const struct option_row *row, const char
 {
 	const struct rule_option *option = &row->option;
 	struct setting *earlier = find_setting(rule, option->name);
-	auto_free char *value = text ? xstrdup(text) : NULL;
+	auto_free char *value = text ? copy_trimmed(text, strlen(text)) : NULL;
 
 	if (!value || !*value)
 		return error_set(error, -EINVAL, "needs a value: %s", option->argument);

@@ -138,8 +138,11 @@ static bool names_a_form(const struct form *form, const char *word)
 static bool is_list(const struct probe_spec *probe)
 {
 	const char *comma = probe->name + strcspn(probe->name, ",(<[{");
+	/* The first item of a list cannot end within its path. */
+	const char *at =
+		probe->binary && *probe->binary == '/' ? strchr(probe->binary, ':') : probe->binary;
 
-	for (const char *at = probe->binary; at && (at = strpbrk(at, ",; \t"));) {
+	while (at && (at = strpbrk(at, ",; \t"))) {
 		at += strspn(at, ",; \t");
 		at += quote_size(at);
 		if (names_a_form(probe_forms, at) || names_a_form(span_forms, at))

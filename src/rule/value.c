@@ -77,19 +77,30 @@ const char *skip_character_or_quotation(const char *text, const char *at)
 	return NULL;
 }
 
+/* Some scripts have spaces and joiners of their own, which a file's name may hold. */
+static bool is_within_name(ucs4_t before, const char *after)
+{
+	return before > 0x7f && uc_is_property_alphabetic(before) && *after &&
+	       !isspace((unsigned char)*after) && !strchr("#;", *after);
+}
+
 char *copy_with_plain_spaces(const char *text)
 {
 	char *copy = xmalloc(strlen(text) + 1);
 	char *out = copy;
+	ucs4_t code = 0;
 
 	for (const char *at = text, *next; *at; at = next) {
-		ucs4_t code = 0;
+		const ucs4_t before = code;
 
 		u8_strmbtouc(&code, (const uint8_t *)at);
 		next = skip_character_or_quotation(text, at) ?: strchr(at, '\0');
-		if (code > 0x7f && uc_is_property_white_space(code))
+
+		const bool is_kept = code <= 0x7f || is_within_name(before, next);
+
+		if (!is_kept && uc_is_property_white_space(code))
 			*out++ = ' ';
-		else if (!uc_is_general_category(code, UC_FORMAT))
+		else if (is_kept || !uc_is_general_category(code, UC_FORMAT))
 			out = mempcpy(out, at, next - at);
 	}
 	*out = '\0';
@@ -105,14 +116,15 @@ char *copy_trimmed(const char *text, size_t length)
 	return xstrndup(text, length);
 }
 
-/* NULL unless TEXT starts and ends with a pair of marks. */
+/* NULL unless TEXT starts and ends with a pair of marks. Editors pad curly ones, as in « a ». */
 static char *copy_unquoted(const char *text)
 {
 	const char *inside = text + quote_size(text);
 
 	for (const char *at = inside; inside > text && *at; at++)
 		if (closing_quote_size(text, at) && !at[quote_size(at)])
-			return copy_trimmed(inside, at - inside);
+			return strchr("\"'", *text) ? xstrndup(inside, at - inside)
+						    : copy_trimmed(inside, at - inside);
 	return NULL;
 }
 

@@ -15,7 +15,7 @@ size_t closing_quote_size(const char *opening, const char *at);
  */
 const char *skip_character_or_quotation(const char *text, const char *at);
 
-/* A copy in which, outside quotes, every space is an ASCII one and nothing is invisible. */
+/* A copy in which, outside quotes and names, spaces are ASCII ones and nothing is invisible. */
 char *copy_with_plain_spaces(const char *text);
 /* A copy of the first LENGTH bytes, without the spaces around them. */
 char *copy_trimmed(const char *text, size_t length);

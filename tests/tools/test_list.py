@@ -96,6 +96,7 @@ class Completion(TestCase):
                                ("record --slo", ["--slower-than"]),
                                ("record --pacer=t", ["timer"]),
                                ("record --slower-than ", []),
+                               ("record --budget ", ["none"]),
                                ("record -e major", ["major-faults"]),
                                ("record --during recl", ["reclaim"]),
                                ("ctl web p", ["pause"])):

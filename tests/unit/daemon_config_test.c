@@ -127,6 +127,17 @@ static void test_files_as_people_save_them(void **state)
 			     "slower-than = 50\u2009ms\n");
 }
 
+static void test_unusual_names_are_kept(void **state)
+{
+	(void)state;
+	expect("[daemon]\noutput = \"/x \"\n", "output      /x \n");
+	expect("[daemon]\noutput = « /x »\n", "output      /x\n");
+	expect("[daemon]\noutput = /顧客\u3000A\u3000# B\n", "output      /顧客\u3000A\n");
+	expect("[daemon]\noutput = /داده\u200cها\n", "output      /داده\u200cها\n");
+	expect("[rule a]\nduring = reclaim\ncgroup = \" batch jobs/a~1$ \"\n",
+	       "--cgroup 'batch jobs/a~1$'");
+}
+
 static void test_long_lines_and_names(void **state)
 {
 	auto_free char *comment = xasprintf("#%0*d\n%s", INI_FILE_MAX_LINE - 1, 0, clean);
@@ -230,6 +241,7 @@ int main(void)
 		cmocka_unit_test(test_a_clean_file),
 		cmocka_unit_test(test_defaults_yield_to_settings),
 		cmocka_unit_test(test_files_as_people_save_them),
+		cmocka_unit_test(test_unusual_names_are_kept),
 		cmocka_unit_test(test_long_lines_and_names),
 		cmocka_unit_test(test_errors_name_the_line_and_the_remedy),
 		cmocka_unit_test(test_the_limit_on_rules),

@@ -39,7 +39,7 @@ static void durations_are_exact(UNUSED void **state)
 	}
 }
 
-static void bad_options_name_the_cause(UNUSED void **state)
+static void mistyped_values_name_the_cause(UNUSED void **state)
 {
 	static const char *const cases[][5] = {
 		{"for example 5ms", SPAN, "slower-than=5"},
@@ -66,6 +66,9 @@ static void bad_options_name_the_cause(UNUSED void **state)
 		{"a rule has one cgroup", SPAN, "cgroup=a.slice,b.slice"},
 		{"a rule has one cgroup", SPAN, "cgroup=a.slice/, b.slice/"},
 		{"a rule has one cgroup", SPAN, "cgroup=\"a.slice\" \"b.slice\""},
+		{"a rule has one cgroup", SPAN, "cgroup=a.service b.service"},
+		{"a rule has one cgroup", SPAN, "cgroup=/a /b"},
+		{"taken literally", SPAN, "cgroup=user.slice/user-$UID.slice"},
 		{"taken literally", SPAN, "cgroup=system.slice/*.service"},
 		{"typographic dash", SPAN, "cgroup=redis–server.service"},
 		{"quote \" has no partner", SPAN, "cgroup=\"a.slice"},
@@ -79,6 +82,15 @@ static void bad_options_name_the_cause(UNUSED void **state)
 		{"taken literally", "during=func:~/app:f"},
 		{"taken literally", "bpf=$HOME/a.o"},
 		{"limit of 3650 days", SPAN, "after=99999999999999999999999s"},
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
+		assert_refused(make_rule(cases[i] + 1), cases[i][0]);
+}
+
+static void bad_options_name_the_cause(UNUSED void **state)
+{
+	static const char *const cases[][5] = {
 		{"did you mean 'slower-than'", "slower_then=1s"},
 		{"did you mean 'reclaim'", "during=reclam"},
 		{"did you mean 'func:'", "during=fun:f"},
@@ -254,6 +266,7 @@ static void probes_split_at_single_colons(UNUSED void **state)
 		{"on=uprobe:\"/my app\":‘f’", "/my app", "", "f"},
 		{"on=uprobe:/a,b:T::operator,(int)", "/a,b", "", "T::operator,(int)"},
 		{"on=uprobe:T<'a, U>::f", "", "", "T<'a, U>::f"},
+		{"on=uprobe:/my kernel:f", "/my kernel", "", "f"},
 		{"on=uprobe:lib:::f", "lib", "", "::f"},
 		{"on=uprobe:/a if/b:notify", "/a if/b", "", "notify"},
 	};
@@ -412,6 +425,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		TEST(durations_are_exact),
+		TEST(mistyped_values_name_the_cause),
 		TEST(bad_options_name_the_cause),
 		TEST(lists_end_at_their_limits),
 		TEST(texts_end_at_their_limits),
