@@ -16,6 +16,7 @@
 /* The trampoline that makes a system call saves three registers around it. */
 #define TRAMPOLINE_SAVED_BYTES (3 * WORD_BYTES)
 #define BREAKPOINT_BYTES 1
+#define RELATIVE_RELOCATION R_X86_64_RELATIVE
 
 #define KERNEL_BREAKPOINT_ENTRY "asm_exc_int3"
 #define KERNEL_EXCEPTION_ENTRIES "asm_exc_"

@@ -1,6 +1,7 @@
 /* The table of functions that the Go runtime needs, and that stripping therefore leaves. */
 #pragma once
 
+#include <gelf.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -20,7 +21,7 @@ struct go_function {
 	uint32_t name_offset;
 };
 
-/* TABLE points into BYTES, a .gopclntab section. False unless it is 64-bit, of Go 1.18 or later. */
-bool go_table_open(struct go_table *table, const uint8_t *bytes, size_t size);
+/* TABLE points into the data of ELF. False unless it has one: 64-bit, of Go 1.18 or later. */
+bool go_table_open(struct go_table *table, Elf *elf);
 /* False at the end, and where the table is damaged. */
 bool go_table_function(const struct go_table *table, size_t index, struct go_function *function);

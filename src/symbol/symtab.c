@@ -147,11 +147,10 @@ static void add_plt(struct symtab *symtab, Elf *elf, const struct table *dynamic
 
 static void add_go_functions(struct symtab *symtab, Elf *elf)
 {
-	const Elf_Data *data = elf_file_data(elf_file_section(elf, ".gopclntab", NULL));
 	struct go_function function;
 	struct go_table table;
 
-	if (!data || !go_table_open(&table, data->d_buf, data->d_size))
+	if (!go_table_open(&table, elf))
 		return;
 
 	const char *names = keep_strings(symtab, table.names, table.names_size);
