@@ -2,7 +2,9 @@
 
 #include <elfutils/libdwelf.h>
 #include <fcntl.h>
+#include <lzma.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <zlib.h>
 
 #include "base/elf_file.h"
@@ -10,11 +12,15 @@
 
 #define DEBUG_DIRECTORY "/usr/lib/debug"
 #define MAX_CHECKSUMMED_BYTES (1LL << 30)
+/* Enough for the largest dictionary of xz's presets. */
+#define MAX_XZ_MEMORY (128U << 20)
 
 struct search {
 	int root;
 	struct build_id build_id;
 	GElf_Word checksum; /* stands in where there is no build id */
+	/* Or, for split DWARF, the caller judges. */
+	const struct debug_file_judge *judge;
 	int found;
 };
 
@@ -34,6 +40,9 @@ static bool has_checksum(int fd, GElf_Word wanted)
 
 static bool matches(const struct search *search, int fd)
 {
+	if (search->judge)
+		return fd >= 0 && search->judge->accepts(search->judge, fd);
+
 	auto_elf Elf *elf = elf_file_open(fd);
 
 	/* A debug link may bear the name of the stripped file itself. */
@@ -117,4 +126,58 @@ int debug_file_open_shared(Dwarf *dwarf, const char *path, int root)
 	if (packaged)
 		try_path(&search, xasprintf(DEBUG_DIRECTORY "%s", packaged));
 	return search.found;
+}
+
+bool debug_file_find_package(const char *path, int root, const struct debug_file_judge *judge)
+{
+	struct search search = {.root = root, .judge = judge, .found = -1};
+
+	try_path(&search, xasprintf("%s.dwp", path));
+	try_path(&search, xasprintf(DEBUG_DIRECTORY "%s.dwp", path));
+	cleanup_fd(&search.found);
+	return search.found >= 0;
+}
+
+bool debug_file_find_split(const char *name, const char *built_in, const char *path, int root,
+			   const struct debug_file_judge *judge)
+{
+	struct search search = {.root = root, .judge = judge, .found = -1};
+	auto_free char *directory = directory_of(path);
+
+	if (name[0] == '/')
+		try_path(&search, xstrdup(name));
+	else if (built_in && built_in[0] == '/')
+		try_path(&search, xasprintf("%s/%s", built_in, name));
+	if (name[0] != '/')
+		try_path(&search, xasprintf("%s/%s", directory, name));
+	if (strchr(name, '/'))
+		try_path(&search, xasprintf("%s/%s", directory, basename(name)));
+	cleanup_fd(&search.found);
+	return search.found >= 0;
+}
+
+static bool unpack_xz(const Elf_Data *packed, int fd)
+{
+	auto_with(lzma_end) lzma_stream stream = LZMA_STREAM_INIT;
+	lzma_ret status = lzma_stream_decoder(&stream, MAX_XZ_MEMORY, 0);
+	uint8_t block[16384];
+
+	stream.next_in = packed->d_buf;
+	stream.avail_in = packed->d_size;
+	while (status == LZMA_OK && stream.total_out <= ELF_MAX_TABLE_BYTES) {
+		stream.next_out = block;
+		stream.avail_out = sizeof(block);
+		status = lzma_code(&stream, LZMA_FINISH);
+		if (write(fd, block, stream.next_out - block) != stream.next_out - block)
+			return false;
+	}
+	return status == LZMA_STREAM_END;
+}
+
+int debug_file_open_embedded(Elf *binary)
+{
+	const Elf_Data *packed = elf_file_data(elf_file_section(binary, ".gnu_debugdata", NULL));
+	auto_close int fd = packed ? memfd_create("debugdata", MFD_CLOEXEC) : -1;
+
+	return fd >= 0 && unpack_xz(packed, fd) ? take_fd(&fd) : -1;
 }

@@ -191,8 +191,12 @@ static struct binary *open_debug_file(const struct binary *binary)
 	auto_free char *path = file_link("/proc/self/fd/%d", binary->fd);
 	auto_close int root = binary->pid ? file_open_root(binary->pid) : -1;
 
-	return path ? binary_new(debug_file_open(binary->elf, path, root), path, binary->pid)
-		    : NULL;
+	if (!path)
+		return NULL;
+
+	const int fd = debug_file_open(binary->elf, path, root);
+
+	return binary_new(fd < 0 ? debug_file_open_embedded(binary->elf) : fd, path, binary->pid);
 }
 
 void binary_load_symbols(struct binary *binary)

@@ -45,6 +45,15 @@ static void read_layout(struct code *code, Elf *elf)
 	code->is_go = elf_file_section(elf, ".note.go.buildid", NULL);
 }
 
+static void add_embedded_symbols(struct code *code, Elf *elf)
+{
+	auto_close int fd = debug_file_open_embedded(elf);
+	auto_elf Elf *embedded = elf_file_open(fd);
+
+	if (embedded)
+		symtab_add(&code->symtab, embedded);
+}
+
 struct code *code_read(int fd, const char *path, int root)
 {
 	auto_elf Elf *elf = elf_file_open(fd);
@@ -62,6 +71,8 @@ struct code *code_read(int fd, const char *path, int root)
 	symtab_add(&code->symtab, elf);
 	if (debug)
 		symtab_add(&code->symtab, debug);
+	else
+		add_embedded_symbols(code, elf);
 	symtab_sort(&code->symtab);
 	code->eh_frame = eh_frame_read(fd);
 	code->debug_info = debug_info_read(debug ? debug_fd : fd, path, root);
@@ -127,7 +138,7 @@ static bool is_near_root(const char *function)
 			   "_dl_start", "runtime.goexit", "runtime.mstart", "runtime.rt0_go");
 }
 
-struct site *code_site(struct code *code, struct module *module, uint64_t offset)
+struct site *code_site(struct code *code, struct module *module, uint64_t offset, int root)
 {
 	struct frame frames[MAX_INLINED_FRAMES];
 	uint64_t address;
@@ -143,7 +154,7 @@ struct site *code_site(struct code *code, struct module *module, uint64_t offset
 	if (rule && unwind_rule_is_signal_frame(rule))
 		symbol = symbol_at(code, address + 1);
 
-	const size_t count = debug_info_frames(code->debug_info, address, frames);
+	const size_t count = debug_info_frames(code->debug_info, address, root, frames);
 	struct frame *outer = &frames[count - 1];
 	char *name = symbol ? elf_symbol_name(symbol) : NULL;
 

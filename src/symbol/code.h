@@ -15,4 +15,4 @@ struct code *code_read(int fd, const char *path, int root);
 void code_free(struct code *code);
 
 /* A new site for OFFSET in the file. Without CODE, it is named by that offset. */
-struct site *code_site(struct code *code, struct module *module, uint64_t offset);
+struct site *code_site(struct code *code, struct module *module, uint64_t offset, int root);

@@ -3,16 +3,16 @@
 #include <dwarf.h>
 #include <elfutils/libdwelf.h>
 #include <limits.h>
-#include <stdatomic.h>
+#include <string.h>
 
 #include "base/debug_file.h"
 #include "base/demangle.h"
-#include "base/elf_file.h"
+#include "base/dwarf_file.h"
 #include "base/map.h"
 #include "base/vec.h"
 #include "symbol/eh_frame.h"
-#include "symbol/prefix.h"
 #include "symbol/search.h"
+#include "symbol/split_dwarf.h"
 
 #define MAX_NESTING 128
 #define MAX_RANGES (4U << 20) /* in one file */
@@ -28,101 +28,21 @@ struct ranges {
 	VEC(struct range) list;
 };
 
-struct dwarf_file {
-	Elf *elf;
-	Dwarf *dwarf;
-	uint64_t bytes; /* its part of bytes_loaded */
+/* What is read of a compilation unit on its first use. */
+struct unit {
+	struct ranges functions;
+	struct split_unit split; /* empty unless its entries are in another file */
 };
 
 struct debug_info {
+	char *path;
 	struct dwarf_file own;
 	struct dwarf_file shared;
 	struct ranges units;
-	struct map functions; /* a unit's offset to its struct ranges, made on first use */
+	struct map used_units; /* by offset */
+	struct split_package package;
 	size_t range_count;
 };
-
-static _Atomic uint64_t bytes_loaded;
-
-static uint64_t unpacked_size(Elf *elf, Elf_Scn *section, const GElf_Shdr *header)
-{
-	GElf_Chdr packed;
-
-	if (header->sh_size > MAX_DEBUG_BYTES)
-		return header->sh_size;
-	if (header->sh_flags & SHF_COMPRESSED)
-		return gelf_getchdr(section, &packed) ? packed.ch_size : 0;
-	if (strstr(elf_file_section_name(elf, header), ".zdebug"))
-		return dwelf_scn_gnu_compressed_size(section);
-	return header->sh_size;
-}
-
-/*
- * libdw reads and inflates every section that it knows, so those about variables, macros and types
- * are emptied, in memory only. Returns the size of the rest, or 0 if it is too large.
- */
-static uint64_t select_sections(Elf *elf)
-{
-	uint64_t total = 0;
-	GElf_Shdr header;
-
-	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
-		const char *name =
-			gelf_getshdr(section, &header) ? elf_file_section_name(elf, &header) : "";
-
-		if (!strstr(name, "debug") || header.sh_type == SHT_NOBITS)
-			continue;
-		header.sh_type = SHT_NOBITS;
-		if (starts_with(name, ".debug_loc", ".debug_mac", ".debug_pub", ".debug_types",
-				".debug_aranges", ".debug_names", ".debug_gnu_pub") &&
-		    gelf_update_shdr(section, &header))
-			continue;
-
-		const uint64_t size = unpacked_size(elf, section, &header);
-
-		if (size > MAX_DEBUG_BYTES - total)
-			return 0;
-		total += size;
-	}
-	return total;
-}
-
-/* Before 0.189, libdw reads past a table whose last string does not end. */
-static void end_string_tables(Elf *elf)
-{
-	GElf_Shdr header;
-
-	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
-		const char *name =
-			gelf_getshdr(section, &header) ? elf_file_section_name(elf, &header) : "";
-		const bool strings = (strstr(name, "debug_str") && !strstr(name, "_offsets")) ||
-				     strstr(name, "debug_line_str");
-		const Elf_Data *data = strings ? elf_getdata(section, NULL) : NULL;
-
-		if (data && data->d_buf && data->d_size)
-			((char *)data->d_buf)[data->d_size - 1] = '\0';
-	}
-}
-
-static bool read_dwarf(struct dwarf_file *file, int fd)
-{
-	file->elf = elf_file_open(fd);
-	file->bytes = file->elf ? select_sections(file->elf) : 0;
-	if (!file->bytes ||
-	    atomic_fetch_add(&bytes_loaded, file->bytes) + file->bytes > MAX_DEBUG_BYTES)
-		return false;
-	file->dwarf = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
-	end_string_tables(file->elf);
-	elf_cntl(file->elf, ELF_C_FDDONE);
-	return file->dwarf;
-}
-
-static void free_dwarf(const struct dwarf_file *file)
-{
-	dwarf_end(file->dwarf);
-	elf_end(file->elf);
-	atomic_fetch_sub(&bytes_loaded, file->bytes);
-}
 
 static bool needs_shared_file(Dwarf *dwarf)
 {
@@ -140,13 +60,15 @@ static bool attach_shared_file(struct debug_info *info, const char *path, int ro
 
 	auto_close int fd = debug_file_open_shared(info->own.dwarf, path, root);
 
-	if (!read_dwarf(&info->shared, fd) || needs_shared_file(info->shared.dwarf))
+	if (!dwarf_file_read(&info->shared, fd) || needs_shared_file(info->shared.dwarf))
 		return false;
 	dwarf_setalt(info->own.dwarf, info->shared.dwarf);
 	return true;
 }
 
-static void add_ranges(struct debug_info *info, struct ranges *ranges, Dwarf_Die *die)
+/* DIE's addresses count from ORIGIN. */
+static void add_ranges(struct debug_info *info, struct ranges *ranges, Dwarf_Die *die,
+		       uint64_t origin)
 {
 	Dwarf_Addr base;
 	Dwarf_Addr start;
@@ -154,6 +76,8 @@ static void add_ranges(struct debug_info *info, struct ranges *ranges, Dwarf_Die
 
 	for (ptrdiff_t at = 0; info->range_count < MAX_RANGES &&
 			       (at = dwarf_ranges(die, at, &base, &start, &end)) > 0;) {
+		start += origin;
+		end += origin;
 		/* Linkers leave the code that they dropped at address 0 or 1. */
 		if (start > 1 && start < end)
 			vec_push(&ranges->list, (struct range){start, end, dwarf_dieoffset(die)});
@@ -170,7 +94,7 @@ static void list_units(struct debug_info *info)
 
 	while (!dwarf_get_units(info->own.dwarf, unit, &unit, NULL, &type, &die, NULL))
 		if (type == DW_UT_compile || type == DW_UT_skeleton)
-			add_ranges(info, &info->units, &die);
+			add_ranges(info, &info->units, &die, 0);
 	sort_by_start(&info->units.list);
 }
 
@@ -178,10 +102,11 @@ struct debug_info *debug_info_read(int fd, const char *path, int root)
 {
 	struct debug_info *info = xcalloc(1, sizeof(*info));
 
-	if (!read_dwarf(&info->own, fd) || !attach_shared_file(info, path, root)) {
+	if (!dwarf_file_read(&info->own, fd) || !attach_shared_file(info, path, root)) {
 		debug_info_free(info);
 		return NULL;
 	}
+	info->path = xstrdup(path);
 	list_units(info);
 	return info;
 }
@@ -190,33 +115,35 @@ void debug_info_free(struct debug_info *info)
 {
 	if (!info)
 		return;
-	map_for_each(entry, &info->functions) {
-		struct ranges *functions = entry->value;
+	map_for_each(entry, &info->used_units) {
+		struct unit *unit = entry->value;
 
-		vec_free(&functions->list);
-		free(functions);
+		vec_free(&unit->functions.list);
+		split_unit_free(&unit->split);
+		free(unit);
 	}
-	map_free(&info->functions);
+	map_free(&info->used_units);
+	dwarf_file_free(&info->package.file);
+	free(info->path);
 	vec_free(&info->units.list);
-	free_dwarf(&info->own);
-	free_dwarf(&info->shared);
+	dwarf_file_free(&info->own);
+	dwarf_file_free(&info->shared);
 	free(info);
 }
 
-static bool find_die(const struct debug_info *info, const struct ranges *ranges, uint64_t address,
-		     Dwarf_Die *die)
+static bool find_die(Dwarf *dwarf, const struct ranges *ranges, uint64_t address, Dwarf_Die *die)
 {
 	const size_t after = count_starting_by(&ranges->list, address);
 
 	return after && address < ranges->list.items[after - 1].end &&
-	       dwarf_offdie(info->own.dwarf, ranges->list.items[after - 1].die, die);
+	       dwarf_offdie(dwarf, ranges->list.items[after - 1].die, die);
 }
 
 /* Functions lie at any depth: in namespaces, in classes, and as lambdas in other functions. */
-static void list_functions(struct debug_info *info, Dwarf_Die *unit, struct ranges *functions)
+static void list_functions(struct debug_info *info, Dwarf_Die *top, struct unit *unit)
 {
 	Dwarf_Die path[MAX_NESTING];
-	int depth = dwarf_child(unit, &path[0]) ? -1 : 0;
+	int depth = dwarf_child(top, &path[0]) ? -1 : 0;
 	Dwarf_Off reached = 0;
 
 	/* Sibling links could lead back over the same entries. */
@@ -225,7 +152,7 @@ static void list_functions(struct debug_info *info, Dwarf_Die *unit, struct rang
 
 		reached = dwarf_dieoffset(&path[depth]);
 		if (tag == DW_TAG_subprogram)
-			add_ranges(info, functions, &path[depth]);
+			add_ranges(info, &unit->functions, &path[depth], unit->split.origin);
 		if (tag != DW_TAG_inlined_subroutine && depth + 1 < MAX_NESTING &&
 		    !dwarf_child(&path[depth], &path[depth + 1])) {
 			depth++;
@@ -234,20 +161,22 @@ static void list_functions(struct debug_info *info, Dwarf_Die *unit, struct rang
 		while (depth >= 0 && dwarf_siblingof(&path[depth], &path[depth]))
 			depth--;
 	}
-	sort_by_start(&functions->list);
+	sort_by_start(&unit->functions.list);
 }
 
-static bool find_function(struct debug_info *info, Dwarf_Die *unit, uint64_t address,
-			  Dwarf_Die *function)
+static const struct unit *use_unit(struct debug_info *info, Dwarf_Die *die, int root)
 {
-	struct ranges *functions = map_get(&info->functions, dwarf_dieoffset(unit));
+	struct unit *unit = map_get(&info->used_units, dwarf_dieoffset(die));
 
-	if (!functions) {
-		functions = xcalloc(1, sizeof(*functions));
-		list_functions(info, unit, functions);
-		map_put(&info->functions, dwarf_dieoffset(unit), functions);
-	}
-	return find_die(info, functions, address, function);
+	if (unit)
+		return unit;
+	unit = xcalloc(1, sizeof(*unit));
+	if (split_unit_read(&unit->split, die, &info->package, info->path, root))
+		list_functions(info, &unit->split.die, unit);
+	else
+		list_functions(info, die, unit);
+	map_put(&info->used_units, dwarf_dieoffset(die), unit);
+	return unit;
 }
 
 /* Extends CHAIN, which holds a function, by the calls inlined at ADDRESS, outermost first. */
@@ -333,20 +262,23 @@ static struct frame position_of_call(Dwarf_Die *unit, Dwarf_Die *call)
 	};
 }
 
-size_t debug_info_frames(struct debug_info *info, uint64_t address,
+size_t debug_info_frames(struct debug_info *info, uint64_t address, int root,
 			 struct frame frames[MAX_INLINED_FRAMES])
 {
 	Dwarf_Die chain[MAX_INLINED_FRAMES];
 	Dwarf_Die unit;
 
 	frames[0] = (struct frame){0};
-	if (!info || !find_die(info, &info->units, address, &unit))
+	if (!info || !find_die(info->own.dwarf, &info->units, address, &unit))
 		return 1;
 	frames[0] = position_of_code(&unit, address);
-	if (!find_function(info, &unit, address, &chain[0]))
+
+	const struct unit *used = use_unit(info, &unit, root);
+
+	if (!find_die(used->split.dwarf ?: info->own.dwarf, &used->functions, address, &chain[0]))
 		return 1;
 
-	const size_t count = follow_inlined_calls(chain, address);
+	const size_t count = follow_inlined_calls(chain, address - used->split.origin);
 
 	for (size_t i = 0; i < count; i++) {
 		Dwarf_Die *die = &chain[count - 1 - i];

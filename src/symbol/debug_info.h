@@ -6,7 +6,6 @@
 #include "base/stack.h"
 #include "symbol/unwind_rule.h"
 
-#define MAX_DEBUG_BYTES (512ULL << 20) /* uncompressed, for all symbolizers together */
 #define MAX_INLINED_FRAMES 64
 
 struct debug_info;
@@ -21,8 +20,9 @@ void debug_info_free(struct debug_info *info);
 /*
  * Fills FRAMES, innermost first, with strings for the caller to free, and returns their number:
  * at least 1, even if INFO is NULL. What is unknown is NULL, the last frame's function included.
+ * Split DWARF is sought in ROOT when it is first needed.
  */
-size_t debug_info_frames(struct debug_info *info, uint64_t address,
+size_t debug_info_frames(struct debug_info *info, uint64_t address, int root,
 			 struct frame frames[MAX_INLINED_FRAMES]);
 /* The rule in .debug_frame, or NULL. */
 struct unwind_rule *debug_info_rule(const struct debug_info *info, uint64_t address);

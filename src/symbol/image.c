@@ -265,7 +265,7 @@ struct site *image_site(struct image *image, uint64_t offset, const struct mappe
 	if (!image->code && !image->unreadable)
 		load(image, at);
 	image->seconds_unread = 0;
-	site = code_site(image->code, image->module, offset);
+	site = code_site(image->code, image->module, offset, root_descriptor(at->root));
 	map_put(&image->sites, offset, site);
 	return site;
 }

@@ -1,6 +1,7 @@
 """A base for tests of unwinding and names, which read what the capture stores."""
 
 import contextlib
+import os
 import sqlite3
 
 from support import ROOT, TestCase
@@ -8,6 +9,7 @@ from support import ROOT, TestCase
 from .scripted import SYSCALL_PAIR
 
 SOURCES = ROOT / "tests" / "workloads"
+OWN = ("open", "own", "close")  # steps of named_code
 
 
 def query(capture, statement, *values):
@@ -37,6 +39,20 @@ class StackCase(TestCase):
 
     def run_command(self, *command, **options):
         return self.record(*SYSCALL_PAIR, "--", *command, **options).finish()
+
+    def check_lines(self, program):
+        recording = self.record(*SYSCALL_PAIR, "--", program, *OWN)
+        capture = recording.finish()
+        [lines] = recording.log("lines")
+        self.assertMostlyUnder(capture, "main", "own", "inlined_work", "own_work")
+        frames = query(capture, """
+            SELECT DISTINCT function, source, line FROM stack_frames WHERE address IN
+              (SELECT address FROM stack_frames WHERE function = 'inlined_work' AND depth > 0)
+            ORDER BY inline_depth""")
+        source = str(SOURCES / "named_code.c")
+        self.assertEqual([(name, os.path.normpath(path), line) for name, path, line in frames],
+                         [("inlined_work", source, lines["inner"]),
+                          ("own", source, lines["outer"])])
 
     def assertMostlyUnder(self, capture, *frames, share=80):
         profile = capture.folded().sampled()

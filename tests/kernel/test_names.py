@@ -9,28 +9,14 @@ from pathlib import Path
 from support import PERFGATE, needs, only_in_guests, workload_path
 
 from .scripted import SYSCALL_PAIR
-from .stacks import SOURCES, StackCase, query
+from .stacks import OWN, SOURCES, StackCase, query
 
 PROGRAM = workload_path("named_code")
 PLUGIN = workload_path("libnamed_plugin.so")
-OWN = ("open", "own", "close")
 NOBODY = 65534
 
 
 class Sources(StackCase):
-    def check_lines(self, program):
-        recording = self.record(*SYSCALL_PAIR, "--", program, *OWN)
-        capture = recording.finish()
-        [lines] = recording.log("lines")
-        self.assertMostlyUnder(capture, "main", "own", "inlined_work", "own_work")
-        frames = query(capture, """
-            SELECT DISTINCT function, source, line FROM stack_frames WHERE address IN
-              (SELECT address FROM stack_frames WHERE function = 'inlined_work' AND depth > 0)
-            ORDER BY inline_depth""")
-        source = str(SOURCES / "named_code.c")
-        self.assertEqual(frames, [("inlined_work", source, lines["inner"]),
-                                  ("own", source, lines["outer"])])
-
     def test_inlined_frames_and_lines(self):
         self.check_lines(self.build("program"))
 
