@@ -2,10 +2,12 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <inttypes.h>
 #include <string.h>
 #include <sys/sysmacros.h>
 
 #include "base/memory.h"
+#include "base/untrusted.h"
 
 static int open_maps_of_thread(struct proc_maps *maps, uint32_t tid)
 {
@@ -38,6 +40,26 @@ int proc_maps_open(struct proc_maps *maps, uint32_t pid)
 		found = !open_maps_of_thread(maps, strtoul(entry->d_name, NULL, 10));
 	closedir(threads);
 	return found ? 0 : err;
+}
+
+uint32_t proc_live_thread(uint32_t pid)
+{
+	auto_free char *link = xasprintf("/proc/%u/exe", pid);
+	struct proc_maps maps;
+	char first;
+
+	if (readlink(link, &first, 1) > 0 || proc_maps_open(&maps, pid))
+		return pid;
+	proc_maps_close(&maps);
+	return maps.tid;
+}
+
+int mapped_file_open(uint32_t tid, uint64_t start, uint64_t end)
+{
+	auto_free char *link =
+		xasprintf("/proc/%u/map_files/%" PRIx64 "-%" PRIx64, tid, start, end);
+
+	return untrusted_open(link);
 }
 
 /* Reads a number and steps over the separator that follows it. */

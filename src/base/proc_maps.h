@@ -20,5 +20,10 @@ int proc_maps_open(struct proc_maps *maps, uint32_t pid);
 bool proc_maps_next(struct proc_maps *maps, struct tracking *mapping);
 void proc_maps_close(struct proc_maps *maps);
 
+/* Whom to ask /proc about PID: itself, or another of its threads if the first has ended. */
+uint32_t proc_live_thread(uint32_t pid);
+/* Opens the file of the mapping with exactly these bounds, as untrusted_open() does. */
+int mapped_file_open(uint32_t tid, uint64_t start, uint64_t end);
+
 /* The length of a mapping's NAME without the kernel's " (deleted)". */
 size_t mapped_path_length(const char *name);

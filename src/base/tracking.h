@@ -25,9 +25,6 @@ struct tracking {
 	uint64_t length;
 	uint64_t file_offset;
 	bool executable;
-	/* A file is known by its build id when the kernel could read one, else by its inode. */
-	uint8_t build_id_size;
-	uint8_t build_id[20];
 	uint64_t device;
 	uint64_t inode;
 	uint64_t generation; /* of the inode; 0 if unknown, as in a scan of /proc */

@@ -1,12 +1,12 @@
 #include "symbol/access.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
 #include <stdatomic.h>
 #include <sys/resource.h>
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "base/proc_maps.h"
 #include "base/untrusted.h"
 
 /* Events, probes and captures need the rest. */
@@ -45,11 +45,11 @@ void descriptor_close(int *fd)
 	atomic_fetch_sub(&descriptors_held, 1);
 }
 
-static int open_thread_root(uint32_t tid)
+static int open_process_root(uint32_t pid)
 {
 	char path[32];
 
-	snprintf(path, sizeof(path), "/proc/%u/root", tid);
+	snprintf(path, sizeof(path), "/proc/%u/root", proc_live_thread(pid));
 	return open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
 }
 
@@ -62,9 +62,9 @@ static uint64_t identity_of(int directory, const char *path)
 	return hash_mix(hash_mix(0, status.stx_mnt_id), status.stx_ino);
 }
 
-bool root_of_thread(struct roots *roots, uint32_t tid, struct root **root)
+bool root_of_process(struct roots *roots, uint32_t pid, struct root **root)
 {
-	auto_close int fd = open_thread_root(tid);
+	auto_close int fd = open_process_root(pid);
 
 	if (fd < 0)
 		return false;
@@ -110,24 +110,15 @@ int open_in_root(const struct root *root, const char *path, bool follow_last_lin
 	return untrusted_open_in(root ? root->fd : own, path, follow_last_link);
 }
 
-int open_in_thread_root(uint32_t tid, const char *path, bool follow_last_link)
+int open_in_process_root(uint32_t pid, const char *path, bool follow_last_link)
 {
-	auto_close int root = open_thread_root(tid);
+	auto_close int root = open_process_root(pid);
 
 	return root < 0 ? -1 : untrusted_open_in(root, path, follow_last_link);
 }
 
-int open_mapped_file(uint32_t tid, uint64_t start, uint64_t end)
+int64_t file_time(struct timespec time)
 {
-	char path[80];
-
-	snprintf(path, sizeof(path), "/proc/%u/map_files/%" PRIx64 "-%" PRIx64, tid, start, end);
-	return untrusted_open(path);
-}
-
-int64_t file_change_time(const struct stat *status)
-{
-	const uint64_t changed = status->st_ctim.tv_sec * NS_PER_S + status->st_ctim.tv_nsec;
-
-	return (int64_t)(changed - clock_ns(CLOCK_REALTIME) + now_ns());
+	return (int64_t)(time.tv_sec * NS_PER_S + time.tv_nsec - clock_ns(CLOCK_REALTIME) +
+			 now_ns());
 }

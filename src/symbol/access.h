@@ -15,8 +15,8 @@ struct roots {
 	struct map by_identity;
 };
 
-/* Sets *ROOT to a new reference; false if the thread has gone or no descriptor is to be had. */
-bool root_of_thread(struct roots *roots, uint32_t tid, struct root **root);
+/* Sets *ROOT to a new reference; false if the process has gone or no descriptor is to be had. */
+bool root_of_process(struct roots *roots, uint32_t pid, struct root **root);
 struct root *root_share(struct root *root);
 void root_release(struct root *root);
 /* Its directory, which it still owns; -1 for NULL. */
@@ -27,13 +27,12 @@ int root_descriptor(const struct root *root);
  * link leads out of ROOT.
  */
 int open_in_root(const struct root *root, const char *path, bool follow_last_link);
-int open_in_thread_root(uint32_t tid, const char *path, bool follow_last_link);
-int open_mapped_file(uint32_t tid, uint64_t start, uint64_t end);
+int open_in_process_root(uint32_t pid, const char *path, bool follow_last_link);
 
 /* Claims a place for FD, which was just opened, to stay open. All symbolizers share the places. */
 bool descriptor_claim(int fd);
 /* Closes *FD, if it is open, and gives its place back. */
 void descriptor_close(int *fd);
 
-/* When the file or its attributes last changed, on CLOCK_MONOTONIC; negative if before boot. */
-int64_t file_change_time(const struct stat *status);
+/* One of a file's times, on the clock of the records; negative if before boot. */
+int64_t file_time(struct timespec time);

@@ -54,8 +54,10 @@ static void add_embedded_symbols(struct code *code, Elf *elf)
 		symtab_add(&code->symtab, embedded);
 }
 
-struct code *code_read(int fd, const char *path, int root)
+struct code *code_read(const struct code_source *source, const char *path)
 {
+	const int fd = source->fd;
+	const int root = source->root;
 	auto_elf Elf *elf = elf_file_open(fd);
 
 	if (!elf)
@@ -138,8 +140,10 @@ static bool is_near_root(const char *function)
 			   "_dl_start", "runtime.goexit", "runtime.mstart", "runtime.rt0_go");
 }
 
-struct site *code_site(struct code *code, struct module *module, uint64_t offset, int root)
+struct site *code_site(struct code *code, struct module *module, struct code_place place,
+		       const struct code_source *source)
 {
+	const uint64_t offset = place.offset;
 	struct frame frames[MAX_INLINED_FRAMES];
 	uint64_t address;
 
@@ -154,7 +158,7 @@ struct site *code_site(struct code *code, struct module *module, uint64_t offset
 	if (rule && unwind_rule_is_signal_frame(rule))
 		symbol = symbol_at(code, address + 1);
 
-	const size_t count = debug_info_frames(code->debug_info, address, root, frames);
+	const size_t count = debug_info_frames(code->debug_info, address, source->root, frames);
 	struct frame *outer = &frames[count - 1];
 	char *name = symbol ? elf_symbol_name(symbol) : NULL;
 

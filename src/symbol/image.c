@@ -1,134 +1,117 @@
 #include "symbol/image.h"
 
-#include <linux/magic.h>
+#include <errno.h>
+#include <fcntl.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
-#include <sys/vfs.h>
 
+#include "base/clock.h"
 #include "base/elf_file.h"
 #include "base/proc_maps.h"
 #include "symbol/code.h"
+#include "symbol/identity.h"
 
 /* Names outlast the last process for a while, for programs that are run again and again. */
-#define SECONDS_KEPT_UNMAPPED 30
+#define KEPT_UNMAPPED_NS (30 * NS_PER_S)
 #define MAX_UNMAPPED 256
 /* Symbols and debug data are dropped when no new address has needed them for this long. */
-#define SECONDS_KEPT_LOADED 120
-
-/* Tells whether a file was written to. */
-struct stamp {
-	off_t size;
-	struct timespec modified;
-};
-
-struct identity {
-	struct build_id build_id;
-	/* The rest serve where there is no build id. */
-	uint64_t device;
-	uint64_t inode;
-	uint64_t mapped_time;
-};
+#define KEPT_LOADED_NS (120 * NS_PER_S)
 
 struct image {
 	struct image *next;
 	unsigned int references; /* from mappings */
 	uint64_t key;
-	struct identity identity;
+	struct build_id build_id;
 	struct module *module;
 
 	bool found;
 	bool unreadable; /* when its names were wanted */
+	/* Until it is found, its first sighting, without the name. */
+	struct tracking sighting;
+	bool scanned;
+	/* Afterwards, the last file that was found to hold it. */
+	uint64_t inode_key;
 	struct stamp stamp;
+	uint64_t settled_at;
 	int fd;
 
 	struct code *code;
 	struct map sites;
-	unsigned int seconds_unmapped;
-	unsigned int seconds_unread;
+	uint64_t unmapped_at; /* or 0 */
+	uint64_t read_at;
 };
 
-static struct stamp stamp_of(int fd)
+/* The ways to a mapped file, from the surest on. */
+enum route {
+	ROUTE_MAPPING,
+	ROUTE_PROCESS_ROOT,
+	ROUTE_KNOWN_ROOT,
+	ROUTE_OWN_ROOT,
+	ROUTE_COUNT
+};
+
+static int open_by(enum route route, const char *path, const struct mapped_at *at)
 {
-	struct stat status = {0};
-
-	fstat(fd, &status);
-	return (struct stamp){status.st_size, status.st_mtim};
-}
-
-static bool is_unchanged(const struct stamp *stamp, int fd)
-{
-	const struct stamp now = stamp_of(fd);
-
-	return now.size == stamp->size && now.modified.tv_sec == stamp->modified.tv_sec &&
-	       now.modified.tv_nsec == stamp->modified.tv_nsec;
-}
-
-static bool has_inode(const struct identity *identity, int fd, bool by_path)
-{
-	struct statfs system;
-	struct stat status;
-
-	if (fstat(fd, &status) || fstatfs(fd, &system) || status.st_ino != identity->inode)
-		return false;
-	/* These two give stat() another device than they give the mapping. */
-	if (status.st_dev != identity->device && system.f_type != OVERLAYFS_SUPER_MAGIC &&
-	    system.f_type != BTRFS_SUPER_MAGIC)
-		return false;
-	/* Once nothing maps a file, it can be rewritten, or its number can go to a new one. */
-	return !by_path || file_change_time(&status) <= (int64_t)identity->mapped_time;
-}
-
-/* Returns FD if it is the file that IDENTITY means, and else closes it. */
-static int verified(const struct identity *identity, int fd, bool by_path)
-{
-	auto_close int candidate = fd;
-	auto_elf Elf *elf = elf_file_open(fd);
-
-	if (!elf)
+	if (route == ROUTE_MAPPING)
+		return mapped_file_open(proc_live_thread(at->pid), at->start, at->end);
+	if (route == ROUTE_PROCESS_ROOT)
+		return open_in_process_root(at->pid, path, true);
+	if (route == ROUTE_KNOWN_ROOT && !at->root)
 		return -1;
-	if (!identity->build_id.size)
-		return has_inode(identity, fd, by_path) ? take_fd(&candidate) : -1;
-
-	const struct build_id id = elf_file_build_id(elf);
-
-	return build_id_equal(&id, &identity->build_id) ? take_fd(&candidate) : -1;
+	return open_in_root(route == ROUTE_KNOWN_ROOT ? at->root : NULL, path, true);
 }
 
-static int find_file(const struct identity *identity, const char *path, const struct mapped_at *at)
+/* Gives a descriptor, or -ESTALE if only other files were found, or -ENOENT. */
+static int find_file(const struct tracking *mapping, bool scanned, const char *path,
+		     const struct mapped_at *at)
 {
-	int fd = verified(identity, open_mapped_file(at->tid, at->start, at->end), false);
+	int err = -ENOENT;
 
-	if (fd < 0)
-		fd = verified(identity, open_in_thread_root(at->tid, path, true), true);
-	if (fd < 0 && at->root)
-		fd = verified(identity, open_in_root(at->root, path, true), true);
-	if (fd < 0)
-		fd = verified(identity, open_in_root(NULL, path, true), true);
-	return fd;
+	for (enum route route = 0; route < ROUTE_COUNT; route++) {
+		auto_close int fd = open_by(route, path, at);
+		auto_elf Elf *elf = elf_file_open(fd);
+
+		if (elf && file_is_mapped(fd, mapping, scanned))
+			return take_fd(&fd);
+		if (elf)
+			err = -ESTALE;
+	}
+	return err;
 }
 
-static uint64_t key_of(const struct identity *identity, const char *path)
+static struct image *image_share(struct image *image)
 {
-	const uint64_t hash = hash_bytes(0, path, strlen(path));
-
-	if (identity->build_id.size)
-		return hash_bytes(hash, identity->build_id.bytes, identity->build_id.size);
-	return hash_mix(hash_mix(hash, identity->device), identity->inode);
+	if (image) {
+		image->references++;
+		image->unmapped_at = 0;
+	}
+	return image;
 }
 
-static struct image *add_image(struct images *images, const struct identity *identity,
+static void image_release(struct image *image)
+{
+	if (image)
+		image->references--;
+}
+
+static uint64_t key_of_inode(const char *path, uint64_t device, uint64_t inode)
+{
+	return hash_mix(hash_mix(hash_text(0, path), device), inode);
+}
+
+static struct image *add_image(struct images *images, uint64_t key, const struct build_id *id,
 			       enum module_kind kind, const char *path)
 {
 	struct image *image = xcalloc(1, sizeof(*image));
 
-	image->key = key_of(identity, path);
-	image->identity = *identity;
-	image->module = module_new(kind, path, build_id_text(&identity->build_id));
+	image->key = key;
+	image->build_id = *id;
+	image->module = module_new(kind, path, build_id_text(id));
 	image->fd = -1;
 	image->next = images->all;
 	images->all = image;
-	map_put(&images->by_identity, image->key, image);
+	map_put(&images->by_identity, key, image);
 	return image;
 }
 
@@ -139,48 +122,105 @@ static struct build_id build_id_of(int fd)
 	return elf ? elf_file_build_id(elf) : (struct build_id){0};
 }
 
-/* Whether IMAGE, which has the same identity, can stand for the file at FD too. */
-static bool can_reuse(const struct image *image, int fd)
+static bool is_held(const struct image *image)
 {
-	if (fd < 0)
-		return image->identity.build_id.size || !image->found;
-	return !image->unreadable &&
-	       (image->identity.build_id.size || is_unchanged(&image->stamp, fd));
+	return image->fd >= 0 && stamp_holds(&image->stamp, image->fd);
 }
 
-struct image *images_get(struct images *images, const struct tracking *mapping,
-			 const struct root *root)
+static void forget_inode(struct images *images, const struct image *image)
 {
-	const struct mapped_at at = {mapping->tid, mapping->start, mapping->start + mapping->length,
-				     root};
+	if (map_get(&images->by_inode, image->inode_key) == image)
+		map_remove(&images->by_inode, image->inode_key);
+}
+
+/* Takes FD. Copies of one build share an image. */
+static struct image *image_of_file(struct images *images, const char *path, uint64_t inode_key,
+				   int fd)
+{
+	const struct stamp stamp = stamp_of(fd);
+	const struct build_id id = build_id_of(fd);
+	const uint64_t key =
+		id.size ? hash_bytes(hash_text(0, path), id.bytes, id.size) : inode_key;
+	struct image *image = map_get(&images->by_identity, key);
+
+	if (!image || !image->found || image->unreadable ||
+	    (!id.size && !stamp_holds(&image->stamp, fd)))
+		image = add_image(images, key, &id, MODULE_FILE, path);
+	forget_inode(images, image);
+	map_put(&images->by_inode, inode_key, image);
+	image->inode_key = inode_key;
+	image->found = true;
+	image->stamp = stamp;
+	image->settled_at = file_settled_at(fd);
+	descriptor_close(&image->fd);
+	if (descriptor_claim(fd))
+		image->fd = fd;
+	else
+		close(fd);
+	return image;
+}
+
+static struct image *image_of_missing_file(struct images *images, const char *path,
+					   const struct tracking *mapping, bool scanned)
+{
+	const uint64_t key = ~key_of_inode(path, mapping->device, mapping->inode);
+	struct image *image = map_get(&images->by_identity, key);
+
+	if (image && !image->found && image->sighting.time <= mapping->time)
+		return image;
+	image = add_image(images, key, &(struct build_id){0}, MODULE_FILE, path);
+	image->sighting = *mapping;
+	image->sighting.name = NULL;
+	image->scanned = scanned;
+	return image;
+}
+
+static struct content content_of(struct images *images, struct image *image, uint64_t since)
+{
+	struct content content = {image_share(image), image->settled_at, NULL};
+
+	if (content.from > since) {
+		struct image *unknown = image_of_missing_file(images, image->module->path,
+							      &(struct tracking){0}, false);
+
+		unknown->unreadable = true;
+		content.earlier = image_share(unknown);
+	}
+	return content;
+}
+
+struct content images_get(struct images *images, const struct tracking *mapping, bool scanned,
+			  uint64_t since, const struct mapped_at *at)
+{
 	auto_free char *path = xstrndup(mapping->name, mapped_path_length(mapping->name));
-	struct identity identity = {{0}, mapping->device, mapping->inode, mapping->time};
+	const uint64_t inode_key = key_of_inode(path, mapping->device, mapping->inode);
+	struct image *image = map_get(&images->by_inode, inode_key);
 
-	if (mapping->build_id_size <= sizeof(mapping->build_id)) {
-		identity.build_id.size = mapping->build_id_size;
-		memcpy(identity.build_id.bytes, mapping->build_id, mapping->build_id_size);
+	if (image && !image->unreadable && is_held(image) &&
+	    file_is_mapped(image->fd, mapping, scanned)) {
+		/* Another build may have been copied over it, and then this one again. */
+		image->settled_at = file_settled_at(image->fd);
+		return content_of(images, image, since);
 	}
 
-	struct image *image = map_get(&images->by_identity, key_of(&identity, path));
+	const int fd = find_file(mapping, scanned, path, at);
 
-	if (image && image->fd >= 0 && !image->unreadable && is_unchanged(&image->stamp, image->fd))
-		return image_share(image);
+	image = fd < 0 ? image_of_missing_file(images, path, mapping, scanned)
+		       : image_of_file(images, path, inode_key, fd);
+	/* Once its process has gone, the other file could no longer be told from it. */
+	image->unreadable |= fd == -ESTALE;
+	return content_of(images, image, since);
+}
 
-	auto_close int fd = find_file(&identity, path, &at);
+struct content images_get_moved(struct images *images, const struct moved_text *text)
+{
+	struct stat status = {0};
 
-	if (!identity.build_id.size)
-		identity.build_id = build_id_of(fd);
-	image = map_get(&images->by_identity, key_of(&identity, path));
-	if (!image || !can_reuse(image, fd))
-		image = add_image(images, &identity, MODULE_FILE, path);
-	if (fd >= 0) {
-		image->found = true;
-		image->stamp = stamp_of(fd);
-		descriptor_close(&image->fd);
-		if (descriptor_claim(fd))
-			image->fd = take_fd(&fd);
-	}
-	return image_share(image);
+	fstat(text->fd, &status);
+	return (struct content){
+		.image = image_share(image_of_file(
+			images, text->path, key_of_inode(text->path, status.st_dev, status.st_ino),
+			fcntl(text->fd, F_DUPFD_CLOEXEC, 0)))};
 }
 
 /* Every native process has the same vdso as perfgate. */
@@ -198,30 +238,27 @@ static int open_own_vdso(void)
 	return write(fd, image, size) == (ssize_t)size ? take_fd(&fd) : -1;
 }
 
-struct image *images_get_vdso(struct images *images)
+struct content images_get_vdso(struct images *images)
 {
 	if (!images->vdso) {
 		auto_close int fd = open_own_vdso();
-		const struct identity identity = {.build_id = build_id_of(fd)};
+		const struct build_id id = build_id_of(fd);
 
-		images->vdso = image_share(add_image(images, &identity, MODULE_VDSO, "[vdso]"));
+		images->vdso = image_share(add_image(images, 0, &id, MODULE_VDSO, "[vdso]"));
 	}
-	return image_share(images->vdso);
+	return (struct content){.image = image_share(images->vdso)};
 }
 
-struct image *image_share(struct image *image)
+struct content content_share(const struct content *content)
 {
-	if (image) {
-		image->references++;
-		image->seconds_unmapped = 0;
-	}
-	return image;
+	return (struct content){image_share(content->image), content->from,
+				image_share(content->earlier)};
 }
 
-void image_release(struct image *image)
+void content_release(const struct content *content)
 {
-	if (image)
-		image->references--;
+	image_release(content->image);
+	image_release(content->earlier);
 }
 
 bool image_was_found(const struct image *image)
@@ -229,44 +266,77 @@ bool image_was_found(const struct image *image)
 	return image->found;
 }
 
-static int reopen(const struct image *image, const struct mapped_at *at)
+static bool is_in_file(const struct image *image, int fd)
 {
-	if (image->module->kind == MODULE_VDSO)
-		return open_own_vdso();
+	const struct build_id id = build_id_of(fd);
 
-	auto_close int fd = find_file(&image->identity, image->module->path, at);
+	return image->build_id.size ? build_id_equal(&id, &image->build_id)
+				    : fd >= 0 && stamp_holds(&image->stamp, fd);
+}
 
-	if (fd >= 0 && image->found && !image->identity.build_id.size &&
-	    !is_unchanged(&image->stamp, fd))
+/* There may have been no descriptor to spare when it was first sought. */
+static int find_late(struct image *image, const struct mapped_at *at)
+{
+	auto_close int fd = find_file(&image->sighting, image->scanned, image->module->path, at);
+
+	if (fd < 0 || file_settled_at(fd) > image->sighting.time)
 		return -1;
+	image->found = true;
+	image->stamp = stamp_of(fd);
 	return take_fd(&fd);
 }
 
-static void load(struct image *image, const struct mapped_at *at)
+static int reopen(struct image *image, const struct mapped_at *at)
 {
-	const bool held = image->fd >= 0 && is_unchanged(&image->stamp, image->fd);
-	auto_close int reopened = held ? -1 : reopen(image, at);
-	const int fd = held ? image->fd : reopened;
-	const struct stamp stamp = held ? image->stamp : stamp_of(fd);
+	if (image->module->kind == MODULE_VDSO)
+		return open_own_vdso();
+	if (!image->found)
+		return find_late(image, at);
+	for (enum route route = 0; route < ROUTE_COUNT; route++) {
+		auto_close int fd = open_by(route, image->module->path, at);
 
-	image->code = code_read(fd, image->module->path, root_descriptor(at->root));
-	/* What was read while the file was being written may be a mix of two builds. */
-	if (image->code && !is_unchanged(&stamp, fd))
-		code_free(take(image->code));
-	image->unreadable = !image->code;
+		if (is_in_file(image, fd))
+			return take_fd(&fd);
+	}
+	return -1;
 }
 
-struct site *image_site(struct image *image, uint64_t offset, const struct mapped_at *at)
+static struct site *read_site(struct image *image, struct code_place place,
+			      const struct mapped_at *at)
 {
-	struct site *site = map_get(&image->sites, offset);
+	const bool held = is_held(image);
+	auto_close int reopened = held || image->unreadable ? -1 : reopen(image, at);
+	const struct stamp stamp = held ? image->stamp : stamp_of(reopened);
+	struct code_source source = {held ? image->fd : reopened, root_descriptor(at->root)};
+	const bool loading = !image->code && !image->unreadable;
+
+	if (loading)
+		image->code = code_read(&source, image->module->path);
+
+	struct site *site = code_site(image->code, image->module, place, &source);
+
+	/* What was read while the file was being written may be a mix of two builds. */
+	if (source.fd >= 0 && !stamp_holds(&stamp, source.fd)) {
+		if (loading)
+			code_free(take(image->code));
+		source.fd = -1;
+		site_free(site);
+		site = code_site(image->code, image->module, place, &source);
+	}
+	image->unreadable = !image->code;
+	return site;
+}
+
+struct site *image_site(struct image *image, struct code_place place, const struct mapped_at *at)
+{
+	const uint64_t key = place.offset << 1 | place.is_call;
+	struct site *site = map_get(&image->sites, key);
 
 	if (site)
 		return site;
-	if (!image->code && !image->unreadable)
-		load(image, at);
-	image->seconds_unread = 0;
-	site = code_site(image->code, image->module, offset, root_descriptor(at->root));
-	map_put(&image->sites, offset, site);
+	image->read_at = now_ns();
+	site = read_site(image, place, at);
+	map_put(&image->sites, key, site);
 	return site;
 }
 
@@ -274,6 +344,7 @@ static void free_image(struct images *images, struct image *image)
 {
 	if (map_get(&images->by_identity, image->key) == image)
 		map_remove(&images->by_identity, image->key);
+	forget_inode(images, image);
 	sites_free(&image->sites);
 	code_free(image->code);
 	descriptor_close(&image->fd);
@@ -281,7 +352,7 @@ static void free_image(struct images *images, struct image *image)
 	free(image);
 }
 
-bool images_trim(struct images *images)
+bool images_trim(struct images *images, uint64_t now)
 {
 	bool freed_sites = false;
 	size_t unmapped = 0;
@@ -290,15 +361,15 @@ bool images_trim(struct images *images)
 		if (!image->references) {
 			/* An open file would keep its file system from being unmounted. */
 			descriptor_close(&image->fd);
+			image->unmapped_at = image->unmapped_at ?: now;
 			if (!image->sites.count || ++unmapped > MAX_UNMAPPED ||
-			    ++image->seconds_unmapped > SECONDS_KEPT_UNMAPPED) {
+			    now > image->unmapped_at + KEPT_UNMAPPED_NS) {
 				*link = image->next;
 				free_image(images, image);
 				continue;
 			}
 		}
-		if (image->code && ++image->seconds_unread > SECONDS_KEPT_LOADED &&
-		    image->fd >= 0 && is_unchanged(&image->stamp, image->fd))
+		if (image->code && now > image->read_at + KEPT_LOADED_NS && is_held(image))
 			code_free(take(image->code));
 		freed_sites |= sites_trim(&image->sites);
 		link = &image->next;
@@ -315,4 +386,5 @@ void images_free(struct images *images)
 		free_image(images, image);
 	}
 	map_free(&images->by_identity);
+	map_free(&images->by_inode);
 }

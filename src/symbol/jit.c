@@ -74,7 +74,7 @@ static bool is_its_own(int fd, const struct proc_identity *identity)
 	    (status.st_uid != 0 || !(status.st_mode & S_IROTH) || status.st_nlink > 1))
 		return false;
 	/* Otherwise an earlier process with the same pid left it behind. */
-	return file_change_time(&status) + (int64_t)CLOCK_SLACK_NS >= (int64_t)identity->started;
+	return file_time(status.st_ctim) + (int64_t)CLOCK_SLACK_NS >= (int64_t)identity->started;
 }
 
 static int open_map(const struct jit_process *process)
@@ -85,7 +85,7 @@ static int open_map(const struct jit_process *process)
 		return -1;
 
 	auto_free char *path = map_path(process);
-	auto_close int fd = process->alive ? open_in_thread_root(process->pid, path, false) : -1;
+	auto_close int fd = process->alive ? open_in_process_root(process->pid, path, false) : -1;
 
 	/* In a nested pid namespace, a map in perfgate's own root may be any container's. */
 	if (fd < 0 && (process->root || !process->identity->nested))

@@ -16,7 +16,7 @@ void kernel_free(struct kernel *kernel);
 void kernel_add_code(struct kernel *kernel, const struct tracking *record);
 struct site *kernel_site(struct kernel *kernel, uint64_t address, uint64_t time,
 			 struct validity *validity);
-/* Called each second. Returns true if it freed sites. */
+/* Returns true if it freed sites. */
 bool kernel_trim(struct kernel *kernel);
 
 /*

@@ -1,12 +1,13 @@
 #include "symbol/mappings.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 #include "symbol/search.h"
 
 static void release(const struct mapping *mapping)
 {
-	image_release(mapping->image);
+	content_release(&mapping->content);
 	free(mapping->name);
 }
 
@@ -34,8 +35,8 @@ static void insert(struct mappings *mappings, const struct mapping *mapping)
 
 static bool same_content(const struct mapping *left, const struct mapping *right)
 {
-	if (left->image || right->image)
-		return left->image == right->image &&
+	if (left->content.image || right->content.image)
+		return left->content.image == right->content.image &&
 		       left->start - left->offset == right->start - right->offset;
 	return !strcmp(left->name ?: "", right->name ?: "");
 }
@@ -82,7 +83,7 @@ void mappings_inherit(struct mappings *child, const struct mappings *parent, uin
 		/* A later scan of the parent fills gaps, and yields to all else. */
 		if (copy.time > time)
 			copy.time = 0;
-		copy.image = image_share(copy.image);
+		copy.content = content_share(&copy.content);
 		copy.name = copy.name ? xstrdup(copy.name) : NULL;
 		insert(child, &copy);
 	}
@@ -123,6 +124,14 @@ void mappings_free(struct mappings *mappings)
 	vec_free(&mappings->list);
 }
 
+/* Both are on the same side of TIME. */
+static bool is_nearer(const struct mapping *mapping, const struct mapping *other, uint64_t time)
+{
+	if (mapping->time == other->time)
+		return mapping->is_copy;
+	return (mapping->time > other->time) == (mapping->time <= time);
+}
+
 struct sightings mappings_around(const struct mappings *mappings, uint64_t address, uint64_t time)
 {
 	const struct mapping *list = mappings->list.items;
@@ -134,12 +143,29 @@ struct sightings mappings_around(const struct mappings *mappings, uint64_t addre
 
 		if (address >= mapping->end)
 			continue;
-		if (mapping->time <= time && (!found.before || mapping->time > found.before->time))
-			found.before = mapping;
-		if (mapping->time > time && (!found.after || mapping->time < found.after->time))
-			found.after = mapping;
+
+		const struct mapping **best = mapping->time <= time ? &found.before : &found.after;
+
+		if (!*best || is_nearer(mapping, *best, time))
+			*best = mapping;
 	}
 	return found;
+}
+
+const struct mapping *mappings_replaced_file(const struct mappings *mappings,
+					     const struct mapping *mapping)
+{
+	const struct mapping *list = mappings->list.items;
+
+	for (size_t i = count_starting_by(&mappings->list, mapping->end - 1);
+	     i-- && list[i].reach > mapping->start;) {
+		const uint64_t first = MAX(list[i].start, mapping->start);
+
+		if (list[i].content.image && image_was_found(list[i].content.image) &&
+		    mappings_around(mappings, first, mapping->time).before == &list[i])
+			return &list[i];
+	}
+	return NULL;
 }
 
 const struct mapping *mappings_find(const struct mappings *mappings, uint64_t address,

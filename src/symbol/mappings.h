@@ -14,8 +14,11 @@ struct mapping {
 	uint64_t offset;
 	uint64_t time; /* when it was made, or if SCANNED, when it was seen */
 	bool scanned;
-	/* Generated code has neither of these. */
-	struct image *image;
+	bool is_copy; /* of a file's code; it wins over the memory that holds it, seen at the same
+			 time */
+	bool is_program; /* the file that was executed, which is never unloaded */
+	/* Generated code has neither an image nor a name. */
+	struct content content;
 	char *name;
 
 	uint64_t reach; /* the highest end of this mapping and those that sort before it */
@@ -32,7 +35,7 @@ struct sightings {
 	const struct mapping *after;
 };
 
-/* Takes MAPPING's image and name. Returns false if it told nothing new. */
+/* Takes MAPPING's content and name. Returns false if it told nothing new. */
 bool mappings_add(struct mappings *mappings, const struct mapping *mapping, uint64_t lost_at);
 /* Gives a child its parent's mappings as of TIME. */
 void mappings_inherit(struct mappings *child, const struct mappings *parent, uint64_t time);
@@ -42,6 +45,9 @@ void mappings_drop_before(struct mappings *mappings, uint64_t time);
 void mappings_free(struct mappings *mappings);
 
 struct sightings mappings_around(const struct mappings *mappings, uint64_t address, uint64_t time);
+/* A file's code that MAPPING, which is yet to be added, takes the place of; or NULL. */
+const struct mapping *mappings_replaced_file(const struct mappings *mappings,
+					     const struct mapping *mapping);
 /* What was at ADDRESS at TIME, or NULL. Records up to LOST_AT may be missing. */
 const struct mapping *mappings_find(const struct mappings *mappings, uint64_t address,
 				    uint64_t time, uint64_t lost_at, struct validity *validity);

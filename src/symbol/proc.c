@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "base/proc_maps.h"
 
 /* Fields of /proc/PID/stat, as proc(5) numbers them. */
 enum {
@@ -62,7 +63,7 @@ void proc_read_identity(uint32_t pid, struct proc_identity *identity)
 	if (!read_stat(pid, &stat))
 		return;
 
-	auto_fclose FILE *file = open_entry(pid, "status");
+	auto_fclose FILE *file = open_entry(proc_live_thread(pid), "status");
 	auto_free char *line = NULL;
 	size_t size = 0;
 

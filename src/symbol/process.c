@@ -4,7 +4,7 @@
 
 #define RECOVERY_PAUSE_NS NS_PER_S
 /* Exits can go unreported, so each process is looked at this often anyway. */
-#define SECONDS_BETWEEN_CHECKS 16
+#define CHECK_INTERVAL_NS (16 * NS_PER_S)
 /* Unmapping is never reported: when this many sightings have piled up, a scan replaces them. */
 #define SPARE_SIGHTINGS 512
 
@@ -16,6 +16,7 @@ static struct space *add_space(struct processes *processes, uint32_t pid, uint64
 	space->earlier = map_get(&processes->spaces, pid);
 	space->pid = pid;
 	space->since = since;
+	space->checked_at = now_ns();
 	space->until = UINT64_MAX;
 	space->version = next_uid();
 	map_put(&processes->spaces, pid, space);
@@ -130,6 +131,7 @@ static void track_exec(struct processes *processes, const struct tracking *recor
 	struct space *space = begin_space(processes, record->pid, record->time);
 
 	space->complete = true;
+	space->awaits_program = true;
 	if (!old)
 		return;
 	space->wanted = old->wanted;
@@ -147,6 +149,7 @@ static void track_loss(struct processes *processes, uint64_t time)
 		struct space *space = entry->value;
 
 		space->version = next_uid();
+		space->awaits_program = false;
 		if (recover && space->wanted && space->scanned_at < time)
 			space_scan(space);
 	}
@@ -181,6 +184,9 @@ void processes_track(struct processes *processes, const struct tracking *record)
 		if (space && space->jit)
 			space_hold_jit_map(space);
 		break;
+	case TRACKING_MOVED_IN:
+		processes_scan(processes, record->pid);
+		break;
 	case TRACKING_LOST:
 		track_loss(processes, record->time);
 		break;
@@ -190,10 +196,12 @@ void processes_track(struct processes *processes, const struct tracking *record)
 }
 
 /* Asking the kernel is surer than counting threads, whose records may be lost or repeat a scan. */
-static void look_after(const struct processes *processes, struct space *space)
+static void look_after(struct space *space, uint64_t now)
 {
-	const bool due = (processes->seconds + space->pid) % SECONDS_BETWEEN_CHECKS == 0;
+	const bool due = now >= space->checked_at + CHECK_INTERVAL_NS;
 
+	if (due)
+		space->checked_at = now;
 	if ((space->thread_left || due) && !proc_is_alive(space->pid)) {
 		space->until = now_ns();
 		return;
@@ -220,16 +228,15 @@ static void drop_history(struct space *space, uint64_t time)
 	free_spaces(take(space->earlier));
 }
 
-bool processes_forget_before(struct processes *processes, uint64_t time)
+bool processes_forget_before(struct processes *processes, uint64_t time, uint64_t now)
 {
 	VEC(uint32_t) gone = {0};
 
-	processes->seconds++;
 	map_for_each(entry, &processes->spaces) {
 		struct space *space = entry->value;
 
 		if (space_is_running(space))
-			look_after(processes, space);
+			look_after(space, now);
 		if (space->until < time)
 			vec_push(&gone, space->pid);
 		if (space->jit && jit_trim(space->jit))
@@ -239,7 +246,7 @@ bool processes_forget_before(struct processes *processes, uint64_t time)
 	vec_for_each(pid, &gone)
 		free_spaces(map_remove(&processes->spaces, *pid));
 	vec_free(&gone);
-	return images_trim(&processes->context.images);
+	return images_trim(&processes->context.images, now);
 }
 
 struct space *processes_space(struct processes *processes, uint32_t pid, uint64_t time)

@@ -29,11 +29,11 @@ void resolver_track(struct resolver *resolver, const struct tracking *record)
 	}
 }
 
-void resolver_forget_before(struct resolver *resolver, uint64_t time)
+void resolver_forget_before(struct resolver *resolver, uint64_t time, uint64_t now)
 {
 	if (kernel_trim(resolver->kernel))
 		resolver->kernel_version = next_uid();
-	if (processes_forget_before(&resolver->processes, time))
+	if (processes_forget_before(&resolver->processes, time, now))
 		free(take(resolver->cache));
 }
 
@@ -59,12 +59,13 @@ const struct site *resolver_page(struct resolver *resolver, const char *name)
 }
 
 const struct site *resolver_look_up(struct resolver *resolver, struct space *space,
-				    uint64_t address, uint64_t time)
+				    uint64_t address, bool is_call, uint64_t time)
 {
 	struct validity validity = {0, UINT64_MAX};
 	const char *page = NULL;
-	const struct site *site = space ? space_site(space, address, time, &validity, &page)
-					: kernel_site(resolver->kernel, address, time, &validity);
+	const struct site *site =
+		space ? space_site(space, address, is_call, time, &validity, &page)
+		      : kernel_site(resolver->kernel, address, time, &validity);
 	/* Read last, because a look-up may scan. */
 	const uint64_t version = space ? space->version : resolver->kernel_version;
 
@@ -73,6 +74,6 @@ const struct site *resolver_look_up(struct resolver *resolver, struct space *spa
 	if (!resolver->cache)
 		resolver->cache = xcalloc(1U << RESOLVER_CACHE_BITS, sizeof(*resolver->cache));
 	resolver->cache[resolver_slot(version, address)] =
-		(struct cached_site){version, address, validity, site};
+		(struct cached_site){version, address, is_call, validity, site};
 	return site;
 }

@@ -12,6 +12,7 @@
 struct cached_site {
 	uint64_t version;
 	uint64_t address;
+	bool is_call;
 	struct validity validity;
 	const struct site *site;
 };
@@ -28,21 +29,21 @@ void resolver_init(struct resolver *resolver, bool follow_all, bool data_mapping
 void resolver_free(struct resolver *resolver);
 void resolver_track(struct resolver *resolver, const struct tracking *record);
 /* Sites last until this is called. */
-void resolver_forget_before(struct resolver *resolver, uint64_t time);
+void resolver_forget_before(struct resolver *resolver, uint64_t time, uint64_t now);
 
 /* The one site for all addresses in a page of the kernel's making, such as "[uprobes]". */
 const struct site *resolver_page(struct resolver *resolver, const char *name);
 const struct site *resolver_look_up(struct resolver *resolver, struct space *space,
-				    uint64_t address, uint64_t time);
+				    uint64_t address, bool is_call, uint64_t time);
 
 static inline size_t resolver_slot(uint64_t version, uint64_t address)
 {
 	return ((address ^ version << 40) * 0x9e3779b97f4a7c15ULL) >> (64 - RESOLVER_CACHE_BITS);
 }
 
-/* Never NULL. A NULL SPACE means the kernel. */
+/* Never NULL. A NULL SPACE means the kernel. IS_CALL is as in struct code_place. */
 static inline const struct site *resolve(struct resolver *resolver, struct space *space,
-					 uint64_t address, uint64_t time)
+					 uint64_t address, bool is_call, uint64_t time)
 {
 	const uint64_t version = space ? space->version : resolver->kernel_version;
 
@@ -51,8 +52,9 @@ static inline const struct site *resolve(struct resolver *resolver, struct space
 			&resolver->cache[resolver_slot(version, address)];
 
 		if (cached->address == address && cached->version == version &&
-		    time >= cached->validity.from && time < cached->validity.until)
+		    cached->is_call == is_call && time >= cached->validity.from &&
+		    time < cached->validity.until)
 			return cached->site;
 	}
-	return resolver_look_up(resolver, space, address, time);
+	return resolver_look_up(resolver, space, address, is_call, time);
 }

@@ -10,12 +10,12 @@
 #define FIRST_SEARCH_PAUSE_NS (10 * NS_PER_MS)
 #define LAST_SEARCH_PAUSE_NS (30 * NS_PER_S)
 
-static void learn_root(struct space *space, uint32_t tid)
+static void learn_root(struct space *space)
 {
 	struct root *root;
 
 	space->root_known = true;
-	if (root_of_thread(&space->context->roots, tid, &root)) {
+	if (root_of_process(&space->context->roots, space->pid, &root)) {
 		root_release(space->root);
 		space->root = root;
 	}
@@ -50,20 +50,79 @@ static void identify_code(struct space *space, const struct tracking *record,
 	if (is_anonymous(name) || starts_with(name, "[heap]", "[stack"))
 		return;
 	if (!strcmp(name, "[vdso]") && arch_is_native_vdso(record->start)) {
-		mapping->image = images_get_vdso(&space->context->images);
+		mapping->content = images_get_vdso(&space->context->images);
 		mapping->offset = 0;
 	} else if (name[0] == '[') {
 		mapping->name = xstrdup(name);
 	} else {
-		mapping->image = images_get(&space->context->images, record, space->root);
+		const struct mapped_at at = {space->pid, mapping->start, mapping->end, space->root};
+		/* A scan also stands for the times before it. */
+		const uint64_t since = mapping->scanned ? space->identity.started : mapping->time;
+
+		mapping->content =
+			images_get(&space->context->images, record, mapping->scanned, since, &at);
 		/* Some runtimes generate code in a memory file, to map it twice. */
-		if (starts_with(name, "/memfd:") && !record->build_id_size &&
-		    !image_was_found(mapping->image))
-			image_release(take(mapping->image));
+		if (starts_with(name, "/memfd:") && !image_was_found(mapping->content.image)) {
+			content_release(&mapping->content);
+			mapping->content = (struct content){0};
+		}
 	}
 }
 
-static void add_mapping(struct space *space, const struct tracking *record, bool scanned)
+/* A copy for huge pages may be in a file too: one without a name, in hugetlbfs. */
+static bool may_be_copy(const struct mapping *mapping, const char *name)
+{
+	return !mapping->name && (!mapping->content.image || name[mapped_path_length(name)]);
+}
+
+static void add_code(struct space *space, const struct mapping *mapping)
+{
+	if (mappings_add(&space->code, mapping, space->context->lost_at))
+		space->version = next_uid();
+}
+
+/* Lays the files' code over the memory that it was copied to, as seen in SIGHTING. */
+static void add_moved_texts(struct space *space, const struct mapping *sighting)
+{
+	auto_with(moved_texts_free) struct moved_texts texts = {0};
+
+	moved_texts_find(&texts, space->pid);
+	vec_for_each(text, &texts.all)
+		if (text->start < sighting->end && text->end > sighting->start && text->fd >= 0)
+			add_code(space,
+				 &(struct mapping){
+					 .start = text->start,
+					 .end = text->end,
+					 .offset = text->offset,
+					 .time = sighting->time,
+					 .scanned = sighting->scanned,
+					 .is_copy = true,
+					 .content = images_get_moved(&space->context->images, text),
+				 });
+}
+
+/* MAPPING, from a record, holds no file's code, unless it is a copy of what it replaces. */
+static void add_possible_copy(struct space *space, const struct mapping *mapping)
+{
+	const struct mapping *replaced = mappings_replaced_file(&space->code, mapping);
+	struct mapping copy = replaced ? *replaced : (struct mapping){0};
+
+	add_code(space, mapping);
+	if (!replaced)
+		return;
+	/* A library may have been unloaded instead, which only the memory can tell. */
+	if (!copy.is_program) {
+		add_moved_texts(space, mapping);
+		return;
+	}
+	copy.content = content_share(&copy.content);
+	copy.time = mapping->time;
+	copy.is_copy = true;
+	add_code(space, &copy);
+}
+
+/* Returns true if it is code that may have been copied from a file. */
+static bool add_mapping(struct space *space, const struct tracking *record, bool scanned)
 {
 	struct mapping mapping = {
 		.start = record->start,
@@ -74,7 +133,7 @@ static void add_mapping(struct space *space, const struct tracking *record, bool
 	};
 
 	if (mapping.end <= mapping.start || !record->name)
-		return;
+		return false;
 	if (space->context->data_mappings) {
 		struct mapping data = mapping;
 
@@ -84,14 +143,22 @@ static void add_mapping(struct space *space, const struct tracking *record, bool
 		mappings_add(&space->data, &data, space->context->lost_at);
 	}
 	if (!record->executable)
-		return;
+		return false;
 	if (!space->root_known)
-		learn_root(space, record->tid);
+		learn_root(space);
 	identify_code(space, record, &mapping);
-	if (!mapping.image && !mapping.name)
+	mapping.is_program = space->awaits_program && !scanned;
+	space->awaits_program &= scanned;
+	if (!mapping.content.image && !mapping.name)
 		space_hold_jit_map(space);
-	if (mappings_add(&space->code, &mapping, space->context->lost_at))
-		space->version = next_uid();
+
+	const bool suspect = may_be_copy(&mapping, record->name);
+
+	if (suspect && !scanned)
+		add_possible_copy(space, &mapping);
+	else
+		add_code(space, &mapping);
+	return suspect;
 }
 
 void space_add_mapping(struct space *space, const struct tracking *record)
@@ -104,6 +171,7 @@ void space_scan(struct space *space)
 	const size_t count_before = space_sightings(space);
 	struct proc_maps maps;
 	struct tracking record;
+	bool suspect = false;
 
 	if (!space_is_running(space))
 		return;
@@ -113,13 +181,18 @@ void space_scan(struct space *space)
 		space->thread_left = true;
 		return;
 	}
-	learn_root(space, maps.tid);
+	learn_root(space);
 	proc_read_identity(space->pid, &space->identity);
 	while (proc_maps_next(&maps, &record)) {
+		record.pid = space->pid;
 		record.time = space->scanned_at;
-		add_mapping(space, &record, true);
+		suspect |= add_mapping(space, &record, true);
 	}
 	proc_maps_close(&maps);
+	if (suspect)
+		add_moved_texts(space, &(struct mapping){.end = UINT64_MAX,
+							 .time = space->scanned_at,
+							 .scanned = true});
 	space->complete = true;
 	space->scanned_count = space_sightings(space) - count_before;
 	/* A process that exits meanwhile cuts the list short. */
@@ -154,7 +227,7 @@ static const struct mapping *find_or_scan(struct space *space, const struct mapp
 	return mapping;
 }
 
-struct site *space_site(struct space *space, uint64_t address, uint64_t time,
+struct site *space_site(struct space *space, uint64_t address, bool is_call, uint64_t time,
 			struct validity *validity, const char **name)
 {
 	const struct mapping *mapping = find_or_scan(space, &space->code, address, time, validity);
@@ -162,10 +235,17 @@ struct site *space_site(struct space *space, uint64_t address, uint64_t time,
 	*name = mapping ? mapping->name : NULL;
 	if (!mapping || mapping->name)
 		return NULL;
-	if (mapping->image) {
+	if (mapping->content.image) {
+		const struct content *content = &mapping->content;
 		const struct mapped_at at = {space->pid, mapping->start, mapping->end, space->root};
+		const struct code_place place = {address - mapping->start + mapping->offset,
+						 is_call};
+		const bool early = content->earlier && time < content->from;
 
-		return image_site(mapping->image, address - mapping->start + mapping->offset, &at);
+		if (content->earlier)
+			validity_narrow(validity, early ? 0 : content->from,
+					early ? content->from : UINT64_MAX);
+		return image_site(early ? content->earlier : content->image, place, &at);
 	}
 
 	const struct jit_process process = as_jit_process(space);

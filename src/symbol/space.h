@@ -35,6 +35,8 @@ struct space {
 	bool root_known;  /* else ROOT is its parent's */
 	bool thread_left; /* since it was last seen alive */
 	bool heap_sought;
+	bool awaits_program; /* after exec, the first code to be mapped is that */
+	uint64_t checked_at; /* for being alive */
 	uint64_t scanned_at;
 	uint64_t superseded_at; /* a scan that will make all earlier sightings useless, or 0 */
 	size_t scanned_count;
@@ -58,6 +60,6 @@ void space_scan(struct space *space);
 void space_hold_jit_map(struct space *space);
 
 /* NULL if no code was at ADDRESS. *NAME is then set, if the kernel has a page of its own there. */
-struct site *space_site(struct space *space, uint64_t address, uint64_t time,
+struct site *space_site(struct space *space, uint64_t address, bool is_call, uint64_t time,
 			struct validity *validity, const char **name);
 const char *space_data_name(struct space *space, uint64_t address, uint64_t time);

@@ -1,9 +1,10 @@
 #include "symbol/stack_table.h"
 
+#include "base/clock.h"
 #include "base/memory.h"
 
 /* A stack goes when it has not been seen between two turns. */
-#define SECONDS_PER_TURN 60
+#define TURN_NS (60 * NS_PER_S)
 #define STACKS_PER_TURN 32768
 
 static uint64_t hash_of(const struct trace *trace)
@@ -60,9 +61,10 @@ struct stack *stack_table_intern(struct stack_table *table, const struct trace *
 	}
 }
 
-void stack_table_trim(struct stack_table *table)
+void stack_table_trim(struct stack_table *table, uint64_t now)
 {
-	if (++table->seconds < SECONDS_PER_TURN && table->recent.count < STACKS_PER_TURN)
+	table->turned_at = table->turned_at ?: now;
+	if (now < table->turned_at + TURN_NS && table->recent.count < STACKS_PER_TURN)
 		return;
 	map_for_each(entry, &table->older) {
 		struct stack *stack = entry->value;
@@ -73,7 +75,7 @@ void stack_table_trim(struct stack_table *table)
 			stack_release(stack);
 	}
 	map_free(&table->older);
-	*table = (struct stack_table){.older = table->recent};
+	*table = (struct stack_table){.older = table->recent, .turned_at = now};
 }
 
 static void release_all(struct map *stacks)

@@ -9,11 +9,11 @@
 struct stack_table {
 	struct map recent; /* by hash */
 	struct map older;  /* not seen since the last turn */
-	unsigned int seconds;
+	uint64_t turned_at;
 };
 
 /* Returns a new reference. */
 struct stack *stack_table_intern(struct stack_table *table, const struct trace *trace);
-/* Called each second. A stack that is held elsewhere always stays. */
-void stack_table_trim(struct stack_table *table);
+/* A stack that is held elsewhere always stays. */
+void stack_table_trim(struct stack_table *table, uint64_t now);
 void stack_table_free(struct stack_table *table);

@@ -1,5 +1,7 @@
 #include "symbol/symbolizer.h"
 
+#include <sys/param.h>
+
 #include "base/clock.h"
 #include "base/memory.h"
 #include "symbol/resolver.h"
@@ -74,6 +76,8 @@ const char *symbolizer_data_mapping(struct symbolizer *symbolizer, uint32_t pid,
 
 void symbolizer_forget_before(struct symbolizer *symbolizer, uint64_t time)
 {
-	stack_table_trim(&symbolizer->stacks);
-	resolver_forget_before(&symbolizer->resolver, time);
+	const uint64_t now = MAX(now_ns(), time);
+
+	stack_table_trim(&symbolizer->stacks, now);
+	resolver_forget_before(&symbolizer->resolver, time, now);
 }

@@ -39,5 +39,5 @@ struct stack *symbolizer_waker(struct symbolizer *symbolizer, const uint64_t *ke
 const char *symbolizer_data_mapping(struct symbolizer *symbolizer, uint32_t pid, uint64_t time,
 				    uint64_t address);
 
-/* No stack older than TIME will come: frees dead processes and trims caches. Called each second. */
+/* No stack older than TIME will come: frees dead processes, and caches that have long been idle. */
 void symbolizer_forget_before(struct symbolizer *symbolizer, uint64_t time);

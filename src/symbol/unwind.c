@@ -42,7 +42,7 @@ void unwind_kernel(struct resolver *resolver, const struct raw_stack *raw, struc
 	trace->ends_in_chain = false;
 	for (size_t i = 0; i < raw->kernel_count; i++) {
 		const struct site *site =
-			resolve(resolver, NULL, raw->kernel[i] - !exact, raw->time);
+			resolve(resolver, NULL, raw->kernel[i] - !exact, !exact, raw->time);
 
 		add_site(trace, site);
 		exact = site->flags & (SITE_INTERRUPT_ENTRY | SITE_EXCEPTION_ENTRY);
@@ -57,13 +57,14 @@ void unwind_kernel(struct resolver *resolver, const struct raw_stack *raw, struc
 
 static const struct site *site_at(const struct walk *walk, uint64_t address)
 {
-	return resolve(walk->resolver, walk->space, address, walk->raw->time);
+	return resolve(walk->resolver, walk->space, address, false, walk->raw->time);
 }
 
 /* Returns the caller's site, or NULL if ADDRESS is not code or the trace is full. */
 static const struct site *add_caller(const struct walk *walk, uint64_t address, bool exact)
 {
-	const struct site *site = site_at(walk, address - !exact);
+	const struct site *site =
+		resolve(walk->resolver, walk->space, address - !exact, !exact, walk->raw->time);
 
 	return !(site->flags & SITE_UNMAPPED) && add_site(walk->trace, site) ? site : NULL;
 }

@@ -16,6 +16,7 @@
 
 #include "base/elf_file.h"
 #include "elf_damage.h"
+#include "symbol/identity.h"
 #include "symbol/jit.h"
 
 /* No real pid is this high. */
@@ -64,30 +65,31 @@ static void copy(const char *from, const char *name)
 	assert_true(sendfile(target, source, NULL, 1 << 30) > 0);
 }
 
-static struct tracking mapping_of(uint32_t pid, uint64_t time, const char *name, bool by_build_id)
+/* Waits until the file's times, which come from a coarse clock, are clearly in the past. */
+static void settle(const char *name)
 {
 	auto_close int fd = open(path_of(name), O_RDONLY);
-	auto_elf Elf *elf = elf_file_open(fd);
-	const struct build_id id = elf_file_build_id(elf);
+
+	while (file_settled_at(fd) + NS_PER_MS > now_ns())
+		usleep(1000);
+}
+
+static struct tracking mapping_of(uint32_t pid, uint64_t time, const char *name)
+{
 	struct tracking record = {
 		TRACKING_MMAP,	    epoch + time,	  pid, pid, .start = BASE, .length = LENGTH,
 		.executable = true, .name = path_of(name)};
 	struct stat status;
 
-	assert_int_equal(fstat(fd, &status), 0);
-	if (by_build_id) {
-		record.build_id_size = id.size;
-		memcpy(record.build_id, id.bytes, id.size);
-	} else {
-		record.device = status.st_dev;
-		record.inode = status.st_ino;
-	}
+	assert_int_equal(stat(path_of(name), &status), 0);
+	record.device = status.st_dev;
+	record.inode = status.st_ino;
 	return record;
 }
 
 static void map(uint32_t pid, uint64_t time, const char *name)
 {
-	const struct tracking record = mapping_of(pid, time, name, true);
+	const struct tracking record = mapping_of(pid, time, name);
 
 	symbolizer_track(symbolizer, &record);
 }
@@ -175,7 +177,7 @@ static void maps_are_read_again_after_a_loss(void **state)
 {
 	const uint32_t pid = getpid();
 	const uint64_t address = (uintptr_t)landmark;
-	struct tracking stale = mapping_of(pid, 20, "one", true);
+	struct tracking stale = mapping_of(pid, 20, "one");
 
 	(void)state;
 	stale.start = address - offset;
@@ -230,51 +232,119 @@ static void a_deleted_file_keeps_its_names(void **state)
 	assert_named(PARENT, 20, "one:landmark");
 }
 
+static void start_anew(void)
+{
+	symbolizer_free(symbolizer);
+	symbolizer = symbolizer_new(true, false);
+	copy("/proc/self/exe", "one");
+	settle("one");
+	epoch = now_ns() - NS_PER_US;
+}
+
+/* Makes "one" another build, in which landmark() is called impostor(), and keeps its times. */
+static void overwrite_in_place(void)
+{
+	auto_close int fd = open(path_of("one"), O_RDWR);
+	struct stat status;
+
+	assert_int_equal(fstat(fd, &status), 0);
+
+	char *file = mmap(NULL, status.st_size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	auto_elf Elf *elf = elf_file_open(fd);
+	GElf_Shdr header;
+
+	assert_non_null(elf_file_section(elf, ".note.gnu.build-id", &header));
+	file[header.sh_offset + header.sh_size - 1]++;
+	for (char *at = file; (at = memmem(at, file + status.st_size - at, "landmark", 8));)
+		memcpy(at, "impostor", 8);
+	munmap(file, status.st_size);
+	assert_int_equal(futimens(fd, (struct timespec[]){status.st_atim, status.st_mtim}), 0);
+}
+
 static void a_changed_file_gives_offsets(void **state)
 {
 	auto_free char *expected = xasprintf("one:one+0x%lx", offset);
 
 	(void)state;
-	for (int variant = 0; variant < 8; variant++) {
-		const bool by_build_id = variant & 1;
-		const bool held = variant & 2;
-		const bool truncated = variant & 4;
+	for (int variant = 0; variant < 4; variant++) {
+		const bool held = variant & 1;
+		const bool truncated = variant & 2;
 
-		symbolizer_free(symbolizer);
-		symbolizer = symbolizer_new(true, false);
-		copy("/proc/self/exe", "one");
-		epoch = now_ns() + NS_PER_MS;
+		start_anew();
 
-		const struct tracking record = mapping_of(PARENT, 10, "one", by_build_id);
+		const struct tracking record = mapping_of(PARENT, 10, "one");
 
 		if (held)
 			symbolizer_track(symbolizer, &record);
-		/* File times come from a coarse clock. */
-		while (clock_ns(CLOCK_MONOTONIC_COARSE) < epoch + NS_PER_MS)
-			usleep(1000);
 		if (truncated)
 			assert_int_equal(truncate(path_of("one"), 100), 0);
 		else
-			copy("/proc/self/exe", "one");
+			overwrite_in_place();
 		if (!held)
 			symbolizer_track(symbolizer, &record);
-		/* Only a build id, reported or read in time, tells that the same bytes were written
-		 * again. */
-		assert_named(PARENT, 20,
-			     (by_build_id || held) && !truncated ? "one:landmark" : expected);
+		assert_named(PARENT, 20, expected);
 	}
+}
+
+static void each_process_gets_what_the_file_held_in_its_time(void **state)
+{
+	(void)state;
+	map(PARENT, 10, "one");
+	assert_named(PARENT, 20, "one:landmark");
+	overwrite_in_place();
+	settle("one");
+
+	const uint64_t later = now_ns() - epoch;
+
+	/* The record of an earlier one comes late. */
+	map(CHILD, 30, "one");
+	map(CHILD + 1, later, "one");
+	assert_named(PARENT, 40, "one:landmark");
+	assert_holds(name_at(CHILD, 40, BASE + offset), "one:one+0x");
+	assert_named(CHILD + 1, later + 10, "one:impostor");
+}
+
+static void a_change_of_mode_costs_only_the_names_before_it(void **state)
+{
+	(void)state;
+	assert_int_equal(chmod(path_of("one"), 0500), 0);
+	map(PARENT, 10, "one");
+	assert_named(PARENT, now_ns() - epoch, "one:landmark");
+	assert_holds(name_at(PARENT, 20, BASE + offset), "one:one+0x");
+}
+
+/* The bytes that it takes to name a new address, after CALLS of tidying up until SECONDS from now.
+ */
+static uint64_t bytes_to_name_after(int calls, uint64_t seconds, uint64_t address)
+{
+	for (int i = 0; i < calls; i++)
+		symbolizer_forget_before(symbolizer, now_ns() + seconds * NS_PER_S);
+
+	const uint64_t before = bytes_read();
+
+	assert_holds(name_at(getpid(), now_ns() - epoch, address), ":landmark");
+	return bytes_read() - before;
+}
+
+static void symbols_age_by_time_and_not_by_calls(void **state)
+{
+	const uint64_t first = bytes_to_name_after(0, 0, (uintptr_t)landmark);
+
+	(void)state;
+	assert_true(bytes_to_name_after(1000, 0, (uintptr_t)landmark + 1) < first / 10);
+	assert_true(bytes_to_name_after(1, 130, (uintptr_t)landmark + 2) > first / 2);
 }
 
 static void another_file_at_the_path_is_not_used(void **state)
 {
-	struct tracking record = mapping_of(PARENT, 10, "one", true);
+	struct tracking record = mapping_of(PARENT, 10, "one");
 
 	(void)state;
-	record.build_id[0]++;
+	record.inode++;
 	symbolizer_track(symbolizer, &record);
 	assert_holds(name_at(PARENT, 20, BASE + offset), "one:one+0x");
 
-	record = mapping_of(CHILD, 10, "two", true);
+	record = mapping_of(CHILD, 10, "two");
 	unlink(path_of("two"));
 	assert_int_equal(mkfifo(path_of("two"), 0600), 0);
 	symbolizer_track(symbolizer, &record);
@@ -296,7 +366,7 @@ static void strings_without_an_end_spoil_only_the_source(void **state)
 
 	assert_int_equal(pwrite(fd, filler, header.sh_size, header.sh_offset), header.sh_size);
 	map(PARENT, 10, "one");
-	assert_named(PARENT, 20, "one:landmark");
+	assert_named(PARENT, now_ns() - epoch, "one:landmark");
 }
 
 static void tables_past_their_limits_are_not_used(void **state)
@@ -310,7 +380,7 @@ static void tables_past_their_limits_are_not_used(void **state)
 	const uint64_t before = bytes_read();
 
 	map(PARENT, 10, "one");
-	assert_holds(name_at(PARENT, 20, BASE + offset), "one:one+0x");
+	assert_holds(name_at(PARENT, now_ns() - epoch, BASE + offset), "one:one+0x");
 	assert_in_range(bytes_read() - before, 0, 100 << 20);
 }
 
@@ -362,14 +432,14 @@ static void files_beyond_the_descriptor_budget_are_still_named(void **state)
 		map(CHILD + i, 10, name);
 	}
 	assert_int_equal(open_descriptors(), before + 16);
-	assert_named(CHILD + 99, 20, "link99:landmark");
+	assert_named(CHILD + 99, now_ns() - epoch, "link99:landmark");
 	setrlimit(RLIMIT_NOFILE, &usual);
 }
 
 static void short_processes_leave_nothing_behind(void **state)
 {
 	const size_t descriptors = open_descriptors();
-	struct tracking record = mapping_of(0, 0, "one", true);
+	struct tracking record = mapping_of(0, 0, "one");
 	size_t early_bytes = 0;
 
 	(void)state;
@@ -480,6 +550,7 @@ static int start(void **state)
 	assert_non_null(mkdtemp(folder));
 	copy("/proc/self/exe", "one");
 	copy("/proc/self/exe", "two");
+	settle("two");
 	dl_iterate_phdr(find_landmark, NULL);
 	symbolizer = symbolizer_new(true, true);
 	epoch = now_ns() - NS_PER_US;
@@ -510,6 +581,9 @@ int main(void)
 		TEST(a_process_lives_until_its_last_thread_has_gone),
 		TEST(a_deleted_file_keeps_its_names),
 		TEST(a_changed_file_gives_offsets),
+		TEST(each_process_gets_what_the_file_held_in_its_time),
+		TEST(a_change_of_mode_costs_only_the_names_before_it),
+		TEST(symbols_age_by_time_and_not_by_calls),
 		TEST(another_file_at_the_path_is_not_used),
 		TEST(strings_without_an_end_spoil_only_the_source),
 		TEST(tables_past_their_limits_are_not_used),

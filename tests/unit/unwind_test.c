@@ -107,8 +107,8 @@ static void equal_stacks_are_one_object(void **state)
 
 	struct stack *first = symbolizer_stack(symbolizer, &raw);
 
-	for (int second = 0; second < 200; second++)
-		symbolizer_forget_before(symbolizer, raw.time);
+	for (uint64_t minute = 0; minute < 4; minute++)
+		symbolizer_forget_before(symbolizer, raw.time + minute * 61 * NS_PER_S);
 
 	struct stack *again = symbolizer_stack(symbolizer, &raw);
 
