@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "base/text.h"
+#include "capture/migrations.h"
 #include "capture/schema.h"
 
 #define MAX_VALUE_BYTES (1 << 20)
@@ -281,6 +282,9 @@ static void open_file(struct capture_reader *reader, const char *real, off_t siz
 		check_table(reader, tables[i].name, tables[i].key);
 	if (reader->version >= 2)
 		check_table(reader, "quotas", "id");
+	if (!reader->failure &&
+	    sqlite3_exec(reader->db, capture_migration(reader->version), NULL, NULL, NULL))
+		fail_as_sqlite_did(reader);
 }
 
 /* SQLite makes an empty log when the one that it saw has gone. A finished capture needs none. */

@@ -13,7 +13,7 @@
 #include "cli/commands.h"
 #include "cli/options.h"
 #include "cli/user.h"
-#include "report/model.h"
+#include "report/report.h"
 #include "rule/quantity.h"
 
 #define BAR_DELAY_NS (300 * NS_PER_MS)
@@ -22,6 +22,7 @@
 
 struct arguments {
 	const char *format;
+	const char *rule;
 	const char *window;
 	const char *event;
 	const char *output;
@@ -39,9 +40,9 @@ static void print_help(const struct command_option *options)
 	const struct report_format *format;
 
 	puts("Usage: perfgate report [CAPTURE...] [OPTION...]\n\n"
-	     "Explains a capture, by default perfgate.db; several are merged. It needs\n"
-	     "neither root nor the profiled programs, and reads a capture that is still\n"
-	     "being recorded.\n\n"
+	     "Explains a capture, by default perfgate.db. Several of one rule are merged,\n"
+	     "and different rules are shown apart. It needs neither root nor the profiled\n"
+	     "programs, and reads a capture that is still being recorded.\n\n"
 	     "Options:");
 	options_print(stdout, options);
 	puts("\nFormats, and the extension of -o that chooses each:");
@@ -115,6 +116,7 @@ static int read_arguments(const struct arguments *arguments, struct report_reque
 	request->window = (int64_t)window;
 	if (choose_format(arguments, request, error))
 		return -EINVAL;
+	request->rule = arguments->rule;
 	request->event = arguments->event;
 	request->warnings = stderr;
 	if (arguments->output)
@@ -156,8 +158,8 @@ static int write_file(const struct report_request *request, const char *path, st
 				 path);
 
 	/* An earlier report stays until the captures have proved readable. */
-	auto_with(model_free) struct model model;
-	int status = model_load(request, &model, error);
+	auto_with(report_free) struct report report = {0};
+	int status = report_load(request, &report, error);
 
 	if (status)
 		return status;
@@ -166,7 +168,7 @@ static int write_file(const struct report_request *request, const char *path, st
 
 	if (!out)
 		return -EIO;
-	status = model_write(&model, request, out, error);
+	status = report_render(&report, request, out, error);
 	if (fclose(out) && !status)
 		status = error_errno(error, "cannot write the report");
 	return status ? error_prefix(error, status, "%s", path) : 0;
@@ -179,6 +181,8 @@ int report_main(int argc, char **argv)
 	const struct command_option options[] = {
 		{"format", 0, "FORMAT", "one of those below; default: by -o, else text",
 		 &arguments.format},
+		{"rule", 0, "NAME", "only the captures of this rule: its name, or a trigger",
+		 &arguments.rule},
 		{"window", 0, "ID", "only this window; in text, as a timeline", &arguments.window},
 		{"event", 0, "NAME", "this event alone, in its own unit, instead of wall time",
 		 &arguments.event},

@@ -18,6 +18,7 @@ struct branch {
 /* Sorted, so that branches under the same call lie side by side. */
 struct search {
 	VEC(struct branch) branches;
+	VEC(struct cause) apart; /* those that are not explained by a stack */
 	struct causes causes;
 	uint64_t threshold; /* the least weight of a cause */
 };
@@ -28,7 +29,11 @@ static uint32_t telling_depth(const struct model *model, uint32_t path, enum sta
 	if (path == MODEL_NONE)
 		return 0;
 
-	uint32_t depth = model->paths.items[path].functions.count;
+	const struct probe_frames *probe = &model->paths.items[path].probe;
+	/* A thread that is preempted on its way out of a probe would have been in the program. */
+	uint32_t depth = state == STATE_RUNNABLE && probe->trapped
+				 ? probe->first
+				 : model->paths.items[path].functions.count;
 
 	while (state != STATE_RUNNING && depth &&
 	       is_boilerplate(&model->functions.items[path_function(model, path, depth - 1)]))
@@ -132,12 +137,13 @@ static void claim_runnable(struct search *search, struct branch *first, struct b
 /* Waits are few and distinct, so they are always told apart as finely as is worth showing. */
 static void search_states(struct search *search, double running_share)
 {
-	struct branch *end = search->branches.items + search->branches.count;
+	struct branch *end =
+		search->branches.count ? search->branches.items + search->branches.count : NULL;
 
 	search->causes.list.count = 0;
 	vec_for_each(branch, &search->branches)
 		branch->cause = MODEL_NONE;
-	for (struct branch *first = search->branches.items, *next = first; first < end;
+	for (struct branch *first = search->branches.items, *next = first; first != end;
 	     first = next) {
 		const double share = first->state == STATE_RUNNING ? running_share : LEAST_SHARE;
 
@@ -149,6 +155,9 @@ static void search_states(struct search *search, double running_share)
 		else
 			search_calls(search, first, next, 0);
 	}
+	vec_for_each(cause, &search->apart)
+		if ((double)cause->weight > LEAST_SHARE * (double)search->causes.total)
+			vec_push(&search->causes.list, *cause);
 }
 
 static int compare_causes(const void *left, const void *right)
@@ -157,7 +166,8 @@ static int compare_causes(const void *left, const void *right)
 	const struct cause *b = right;
 
 	return order(b->weight, a->weight)
-		       ?: order(cause_key(a->path, a->state), cause_key(b->path, b->state));
+		       ?: order(cause_key(a->path, a->state, a->reason, a->quota),
+				cause_key(b->path, b->state, b->reason, b->quota));
 }
 
 /* Keeps the WANTED heaviest, not counting unsampled time, which explains nothing. */
@@ -211,17 +221,27 @@ static void run_search(struct search *search, const struct model *model, const s
 {
 	search->causes.total = paths->total;
 	vec_for_each(entry, &paths->entries) {
+		const enum reason reason = entry->key >> 40;
 		struct branch branch = {.path = (uint32_t)entry->key,
-					.state = entry->key >> 32,
+					.state = (uint8_t)(entry->key >> 32),
 					.weight = entry->weight};
 
+		if (reason != REASON_STACK) {
+			vec_push(&search->apart, (struct cause){.state = branch.state,
+								.reason = reason,
+								.quota = (uint32_t)entry->key,
+								.weight = entry->weight,
+								.path = MODEL_NONE,
+								.precision = 1});
+			continue;
+		}
 		branch.depth = telling_depth(model, branch.path, branch.state);
 		if (branch.depth)
 			branch.functions = model->path_functions.items +
 					   model->paths.items[branch.path].functions.first;
 		vec_push(&search->branches, branch);
 	}
-	if (!search->branches.count)
+	if (!paths->total)
 		return;
 	vec_sort(&search->branches, compare_branches);
 	search_states(search, most_telling_share(search, wanted));
@@ -230,6 +250,7 @@ static void run_search(struct search *search, const struct model *model, const s
 static struct causes finish(struct search *search, size_t wanted)
 {
 	vec_free(&search->branches);
+	vec_free(&search->apart);
 	keep_heaviest(&search->causes, wanted);
 	return search->causes;
 }
@@ -253,29 +274,21 @@ static void collect_path(struct share_visitor *visitor, const struct share *shar
 {
 	struct collector *collector = container_of(visitor, struct collector, visitor);
 
-	tally_add(&collector->paths, cause_key(share_path(collector->model, share), share->state),
-		  share->weight);
+	tally_add(&collector->paths, share_cause_key(collector->model, share), share->weight);
 }
 
 static void collect_details(struct share_visitor *visitor, const struct share *share)
 {
 	struct collector *collector = container_of(visitor, struct collector, visitor);
 	const uint32_t path = share_path(collector->model, share);
-	struct cause *cause = map_get(&collector->owners, cause_key(path, share->state));
+	struct cause *cause = map_get(&collector->owners, share_cause_key(collector->model, share));
 
 	if (!cause)
 		return;
 	if (path == cause->path && path != MODEL_NONE)
 		tally_add(&cause->stacks, share->stack, share->weight);
-	if (!share->wait)
-		return;
-
-	const uint32_t other =
-		share->state == STATE_BLOCKED ? share->wait->waker : share->wait->holder;
-
-	cause->waits += share->wait->count;
-	if (other != MODEL_NONE)
-		tally_add(&cause->others, other, share->weight);
+	if (share->other.comm != MODEL_NONE)
+		tally_add(&cause->others, thread_key(share->other), share->weight);
 }
 
 struct causes causes_of_model(const struct model *model, size_t wanted)
@@ -287,7 +300,8 @@ struct causes causes_of_model(const struct model *model, size_t wanted)
 	run_search(&search, model, &collector.paths, wanted);
 	vec_for_each(branch, &search.branches)
 		if (branch->cause != MODEL_NONE)
-			map_put(&collector.owners, cause_key(branch->path, branch->state),
+			map_put(&collector.owners,
+				cause_key(branch->path, branch->state, REASON_STACK, 0),
 				&search.causes.list.items[branch->cause]);
 	collector.visitor.visit = collect_details;
 	shares_walk(model, POPULATION_MERGED, &collector.visitor);

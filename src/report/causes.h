@@ -10,6 +10,8 @@
 
 struct cause {
 	enum state state;
+	enum reason reason; /* any but REASON_STACK is one cause, whatever its stacks */
+	uint32_t quota;	    /* with REASON_THROTTLED */
 	uint64_t weight;
 	uint32_t path;	  /* its heaviest, or MODEL_NONE */
 	uint32_t depth;	  /* how many of that path's functions, from the outermost, it stands for */
@@ -18,8 +20,7 @@ struct cause {
 
 	/* Only from causes_of_model(). */
 	struct tally stacks;
-	struct tally others; /* by thread: wakers when blocked, holders when runnable */
-	uint64_t waits;
+	struct tally others; /* by thread_key(): wakers when blocked, holders when runnable */
 };
 
 struct causes {
@@ -28,9 +29,24 @@ struct causes {
 };
 
 /* The key by which a tally of paths feeds causes_of_paths(). */
-static inline uint64_t cause_key(uint32_t path, enum state state)
+static inline uint64_t cause_key(uint32_t path, enum state state, enum reason reason,
+				 uint32_t quota)
 {
-	return (uint64_t)state << 32 | path;
+	if (reason == REASON_STACK)
+		return (uint64_t)state << 32 | path;
+	return (uint64_t)reason << 40 |
+	       (reason == REASON_PROBE ? 0 : (uint64_t)STATE_RUNNABLE << 32 | quota);
+}
+
+static inline uint64_t share_cause_key(const struct model *model, const struct share *share)
+{
+	return cause_key(share_path(model, share), share->state, share->reason, share->quota);
+}
+
+/* The key of a thread in a tally. Its tid is 0 where only its name means anything. */
+static inline uint64_t thread_key(struct model_thread thread)
+{
+	return (uint64_t)(thread.pid ? thread.tid : 0) << 32 | thread.comm;
 }
 
 /* At most WANTED causes, and one more for unsampled time. */

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "report/words.h"
 
 #define NAME_COLUMNS 40
 #define SEPARATOR " < "
@@ -111,10 +112,46 @@ static char *frame_in_words(const struct model *model, const struct cause *cause
 	return xasprintf("%s (%s:%u)", name, file, source.frame->line);
 }
 
+char *quota_in_words(const struct model_quota *quota)
+{
+	const char *path = quota->cgroup ?: "its cgroup";
+	const char *slash = strrchr(path, '/');
+	const char *name = slash && slash[1] ? slash + 1 : path;
+
+	if (!quota->quota_ns || !quota->period_ns)
+		return xasprintf("%s used its CPU quota", name);
+	return xasprintf("%s used its CPU quota of %s per %s", name,
+			 setting_duration(quota->quota_ns).text,
+			 setting_duration(quota->period_ns).text);
+}
+
+const char *cause_cgroup(const struct model *model, const struct cause *cause)
+{
+	const char *path =
+		cause->reason == REASON_THROTTLED ? model->quotas.items[cause->quota].cgroup : NULL;
+
+	return path && strchr(path, '/') != strrchr(path, '/') ? path : NULL;
+}
+
+const char *cause_kind(const struct model *model, const struct cause *cause)
+{
+	if (cause->reason != REASON_STACK)
+		return cause->reason == REASON_PROBE ? "probe overhead" : "throttled";
+	return model->event == MODEL_NONE ? state_name(cause->state) : "";
+}
+
 char *cause_title(const struct model *model, const struct cause *cause, const char *state)
 {
 	const char *space = *state ? " " : "";
 
+	if (cause->reason != REASON_STACK) {
+		auto_free char *words =
+			cause->reason == REASON_PROBE
+				? xstrdup("perfgate's own, not the program's")
+				: quota_in_words(&model->quotas.items[cause->quota]);
+
+		return xasprintf("%s%s%s", state, *state ? ": " : "", words);
+	}
 	if (!cause->depth) {
 		const bool plain =
 			cause->state == STATE_RUNNABLE || cause->state == STATE_UNSAMPLED;
@@ -312,11 +349,11 @@ char *threads_in_words(const struct model *model, const struct tally *threads, u
 
 	if (!top.count)
 		return NULL;
-	if (percent_of(top.weight, whole) >= 90 && model->threads.items[top.key].pid)
-		return xasprintf("%s (%u)", model_comm(model, top.key),
-				 model->threads.items[top.key].tid);
+	if (percent_of(top.weight, whole) >= 90 && top.key >> 32)
+		return xasprintf("%s (%lu)", model->comms.items[(uint32_t)top.key].text,
+				 top.key >> 32);
 	vec_for_each(entry, &threads->entries)
-		tally_add(&comms, model->threads.items[entry->key].comm, entry->weight);
+		tally_add(&comms, (uint32_t)entry->key, entry->weight);
 	tally_sort(&comms);
 
 	const struct tally_entry *first = comms.entries.items;

@@ -5,5 +5,5 @@
 
 #include "report/model.h"
 
-/* Returns false if it could not all be written. */
-bool html_data_write(const struct model *model, FILE *out);
+/* MODEL is of one rule. It stops early once OUT has an error. */
+void html_data_write(const struct model *model, FILE *out);

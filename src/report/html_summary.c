@@ -2,6 +2,7 @@
 
 #include "report/chain.h"
 #include "report/notes.h"
+#include "report/words.h"
 
 #define CAUSES 5
 #define CHAIN_COLUMNS 72
@@ -16,11 +17,11 @@ static json_t *capture_json(const struct model_capture *capture)
 						trigger->opens, "hits", trigger->hits, "matches",
 						trigger->matches));
 	return json_pack("{ss ss ss ss ss ss ss ss sI sI sI so}", "path", capture->path, "rule",
-			 capture->rule, "target", capture->target, "pacer", capture->pacer, "host",
-			 capture->host, "kernel", capture->kernel, "version", capture->version,
-			 "started", capture->started, "duration", capture->duration_ns, "after",
-			 capture->after_ns, "clock", index_or_none(capture->clock), "triggers",
-			 triggers);
+			 capture->command, "target", capture->target, "pacer", capture->pacer,
+			 "host", capture->host, "kernel", capture->kernel, "version",
+			 capture->version, "started", capture->started, "duration",
+			 capture->duration_ns, "after", capture->after_ns, "clock",
+			 index_or_none(capture->clock), "triggers", triggers);
 }
 
 /* Adds an empty array to OBJECT, which owns it. */
@@ -32,7 +33,9 @@ static json_t *add_list(json_t *object, const char *key)
 
 static void add_totals(json_t *summary, const struct model *model)
 {
-	const struct histogram *histogram = &model->histogram;
+	const struct model_rule *rule = model->rules.items;
+	const struct histogram *histogram = &rule->histogram;
+	auto_free char *excluded = exclusions_in_words(rule);
 	json_t *list = add_list(summary, "captures");
 
 	vec_for_each(capture, &model->captures)
@@ -53,32 +56,35 @@ static void add_totals(json_t *summary, const struct model *model)
 				      "p99", histogram_percentile(histogram, 0.99), "p999",
 				      histogram_percentile(histogram, 0.999), "max",
 				      histogram->max_ns));
+	json_object_set_new(summary, "title", json_string(rule_title(rule)));
+	json_object_set_new(summary, "leftOut", json_string(excluded ?: ""));
+	json_object_set_new(summary, "blind", json_integer((json_int_t)blind_time(rule)));
 }
 
-static void add_note(json_t *list, bool is_warning, const char *text)
+static void add_note(json_t *list, enum gravity gravity, const char *text)
 {
-	json_array_append_new(list, json_pack("{sb ss++}", "isWarning", is_warning, "text",
-					      note_lead(is_warning), " ", text));
+	json_array_append_new(list, json_pack("{sb ss++}", "isWarning", gravity != NOTE_REMARK,
+					      "text", note_lead(gravity), " ", text));
 }
 
 static void add_notes(json_t *summary, const struct model *model)
 {
 	auto_with(notes_free) struct notes notes = notes_of(model);
-	auto_free char *reason = model->kept_count ? NULL : why_empty(model);
+	auto_free char *reason = why_empty(model);
 	json_t *list = add_list(summary, "notes");
 
 	vec_for_each(note, &notes.list)
-		add_note(list, note->is_warning, note->text);
+		add_note(list, note->gravity, note->text);
 	vec_for_each(notice, &model->notices)
-		add_note(list, false, *notice);
+		if (!is_caution(*notice))
+			add_note(list, NOTE_REMARK, *notice);
 	json_object_set_new(summary, "whyEmpty", json_string(reason ?: ""));
 }
 
 static json_t *cause_json(const struct model *model, const struct causes *causes,
 			  const struct cause *cause)
 {
-	const char *state = model->event == MODEL_NONE ? state_name(cause->state) : "";
-	auto_free char *title = cause_title(model, cause, state);
+	auto_free char *title = cause_title(model, cause, cause_kind(model, cause));
 	auto_free char *others = threads_in_words(model, &cause->others, cause->weight);
 	auto_free char *chain =
 		cause_chain(model, cause, causes, CHAIN_USER, CHAIN_COLUMNS)
@@ -87,9 +93,10 @@ static json_t *cause_json(const struct model *model, const struct causes *causes
 
 	for (uint32_t i = 0; i < cause->depth; i++)
 		json_array_append_new(frames, json_integer(path_function(model, cause->path, i)));
-	return json_pack("{si sf ss ss ss so}", "state", cause->state, "share",
-			 (double)cause->weight / (double)causes->total, "title", title, "others",
-			 others ?: "", "callers", chain ?: "", "frames", frames);
+	return json_pack("{si sb ss sf ss ss ss so}", "state", cause->state, "isProbe",
+			 cause->reason == REASON_PROBE, "cgroup", cause_cgroup(model, cause) ?: "",
+			 "share", (double)cause->weight / (double)causes->total, "title", title,
+			 "others", others ?: "", "callers", chain ?: "", "frames", frames);
 }
 
 static void add_causes(json_t *summary, const struct model *model)
@@ -108,54 +115,29 @@ static void add_names(json_t *summary, const struct model *model)
 
 	vec_for_each(name, &model->count_names)
 		json_array_append_new(list, json_string(*name));
-	list = add_list(summary, "labels");
-	vec_for_each(label, &model->labels)
-		json_array_append_new(list, json_string(label->text));
 	list = add_list(summary, "events");
 	vec_for_each(event, &model->events)
 		json_array_append_new(
 			list, json_pack("{ss sb}", "name", event->name, "isTime", event->is_time));
-	list = add_list(summary, "threads");
-	vec_for_each(thread, &model->threads)
-		json_array_append_new(list, json_pack("{ss sI sI}", "comm",
-						      model->comms.items[thread->comm].text, "pid",
-						      (json_int_t)thread->pid, "tid",
-						      (json_int_t)thread->tid));
-}
+	list = add_list(summary, "quotas");
+	vec_for_each(quota, &model->quotas) {
+		auto_free char *words = quota_in_words(quota);
 
-static void add_frame(json_t *list, const char *name, const char *kind)
-{
-	json_array_append_new(list, json_pack("{ss ss}", "name", name, "kind", kind));
-}
-
-static void add_frames(json_t *summary, const struct model *model)
-{
-	static const char *const made[MADE_FRAME_COUNT] = {
-		[FRAME_UNATTRIBUTED] = "[unattributed]",
-		[FRAME_UNSAMPLED] = "[unsampled]",
-		[FRAME_ANY_THREAD] = "[any thread]",
-	};
-	json_t *list = add_list(summary, "frames");
-
-	vec_for_each(function, &model->functions)
-		add_frame(list, function->name, function->kernel ? "kernel" : "user");
-	vec_for_each(comm, &model->comms)
-		add_frame(list, comm->text, "thread");
-	for (size_t i = 0; i < MADE_FRAME_COUNT; i++)
-		add_frame(list, made[i], "unknown");
+		json_array_append_new(list, json_string(words));
+	}
+	json_object_set_new(summary, "whyNoCount", json_string(UNKNOWN_COUNT_REASON));
 }
 
 json_t *html_summary(const struct model *model)
 {
-	json_t *summary =
-		json_pack("{sI sI sb sb}", "seen", counters_windows_seen(&model->counters), "event",
-			  index_or_none(model->event), "oneEvent", model->one_event, "oneWindow",
-			  model->one_window);
+	json_t *summary = json_pack("{sb sI sI sb sb}", "isUnwritten", is_unwritten(model), "seen",
+				    counters_windows_seen(&model->counters), "event",
+				    index_or_none(model->event), "oneEvent", model->one_event,
+				    "oneWindow", model->one_window);
 
 	add_totals(summary, model);
 	add_notes(summary, model);
 	add_causes(summary, model);
 	add_names(summary, model);
-	add_frames(summary, model);
 	return summary;
 }

@@ -1,22 +1,14 @@
-/* The part of the HTML page's data that holds text: the summary, the notes and all names. */
+/* The part of the HTML page's data that is small: the summary and the notes. */
 #pragma once
 
 #include <jansson.h>
 
 #include "report/model.h"
 
-/* The page's frames are the model's functions, then its thread names, then these. */
-enum made_frame {
-	FRAME_UNATTRIBUTED,
-	FRAME_UNSAMPLED,
-	FRAME_ANY_THREAD,
-	MADE_FRAME_COUNT,
-};
-
 static inline int64_t index_or_none(uint32_t index)
 {
 	return index == MODEL_NONE ? -1 : (int64_t)index;
 }
 
-/* An object, or NULL if memory ran out. */
+/* An object, for a model of one rule. */
 json_t *html_summary(const struct model *model);

@@ -1,8 +1,13 @@
 /* The summary and the kept windows, for scripts. */
 #include <jansson.h>
 
+#include "base/text.h"
 #include "capture/names.h"
 #include "report/formats.h"
+#include "report/notes.h"
+#include "report/shares.h"
+#include "report/tally.h"
+#include "report/words.h"
 
 #define JSON_VERSION 1
 
@@ -41,12 +46,12 @@ static json_t *captures_json(const struct model *model)
 	json_t *captures = json_array();
 
 	vec_for_each(capture, &model->captures)
-		json_array_append_new(captures,
-				      json_pack("{ss ss so sb ss ss ss}", "path", capture->raw_path,
-						"started", capture->started, "duration_ns",
-						number(capture->duration_ns), "complete",
-						capture->complete, "rule", capture->rule, "target",
-						capture->target, "pacer", capture->pacer));
+		json_array_append_new(
+			captures,
+			json_pack("{ss ss so sb ss ss ss}", "path", capture->raw_path, "started",
+				  capture->started, "duration_ns", number(capture->duration_ns),
+				  "complete", capture->complete, "rule", capture->command, "target",
+				  capture->target, "pacer", capture->pacer));
 	return captures;
 }
 
@@ -70,36 +75,99 @@ static json_t *durations_json(const struct histogram *histogram)
 			 number(histogram->max_ns));
 }
 
-static json_t *total_times_json(const struct model *model)
+static json_t *excluded_json(uint64_t abandoned, uint64_t still_open)
 {
-	struct pg_times total = {0};
-	bool timed = false;
-
-	vec_for_each(capture, &model->captures)
-		timed |= !model->kept_count && capture->scope == PG_SCOPE_THREAD;
-	for (size_t i = 0; i < model->kept_count; i++) {
-		const struct model_window *window = &model->windows.items[i];
-
-		timed |= window->scope == PG_SCOPE_THREAD;
-		model_add_times(&total, window);
-	}
-	return timed ? times_json(&total) : json_null();
+	return json_pack("{so so}", "abandoned", number(abandoned), "still_open",
+			 number(still_open));
 }
 
-static void put_samples(const struct model *model, FILE *out)
+static json_t *ratio(uint64_t part, uint64_t whole)
 {
-	uint64_t samples[MODEL_MAX_EVENTS] = {0};
-	uint64_t weights[MODEL_MAX_EVENTS] = {0};
-	json_t *events = json_array();
-	uint64_t total = 0;
+	return json_real(whole ? (double)part / (double)whole : 0);
+}
 
-	vec_for_each(sample, &model->samples) {
-		if (sample->window >= model->kept_count)
-			continue;
-		samples[sample->event]++;
-		weights[sample->event] += sample->weight;
-		total++;
+static json_t *rule_json(const struct model *model, uint32_t index)
+{
+	const struct model_rule *rule = &model->rules.items[index];
+	json_t *captures = json_array();
+
+	for (size_t i = 0; i < model->captures.count; i++)
+		if (model->captures.items[i].rule == index)
+			json_array_append_new(captures, number(i));
+	return json_pack("{ss? ss so so so so so so so}", "name", rule->name, "triggers",
+			 rule->triggers, "captures", captures, "windows",
+			 windows_json(&rule->counters), "stray_closes",
+			 number(rule->counters.value[COUNTER_STRAY_CLOSES]), "duration_ns",
+			 durations_json(&rule->histogram), "left_out",
+			 excluded_json(rule->abandoned, rule->still_open), "blind_ns",
+			 number(blind_time(rule)), "blind_ratio",
+			 ratio(blind_time(rule), rule->duration_ns));
+}
+
+static void put_rules(const struct model *model, FILE *out)
+{
+	json_t *rules = json_array();
+	uint64_t abandoned = 0;
+	uint64_t still_open = 0;
+	uint64_t blind_ns = 0;
+	uint64_t duration_ns = 0;
+
+	vec_for_each(rule, &model->rules) {
+		json_array_append_new(rules, rule_json(model, rule - model->rules.items));
+		abandoned += rule->abandoned;
+		still_open += rule->still_open;
+		blind_ns += blind_time(rule);
+		duration_ns += rule->duration_ns;
 	}
+	put_member("duration_ns",
+		   only_rule(model) ? durations_json(&only_rule(model)->histogram) : json_null(),
+		   out);
+	put_member("left_out", excluded_json(abandoned, still_open), out);
+	put_member("blind_ns", number(blind_ns), out);
+	put_member("blind_ratio", ratio(blind_ns, duration_ns), out);
+	put_member("rules", rules, out);
+}
+
+static json_t *total_times_json(const struct model *model)
+{
+	bool timed = model->totals.any_timed;
+
+	vec_for_each(capture, &model->captures)
+		timed |= !model->totals.kept && capture->scope == PG_SCOPE_THREAD;
+	return timed ? times_json(&model->totals.kept_times) : json_null();
+}
+
+static json_t *number_or_null(bool known, uint64_t value)
+{
+	return known ? number(value) : json_null();
+}
+
+static json_t *throttled_json(const struct model *model)
+{
+	auto_tally struct tally quotas = {0};
+	json_t *list = json_array();
+
+	vec_for_each(sum, &model->sums)
+		if (!sum->share.baseline && sum->share.reason == REASON_THROTTLED)
+			tally_add(&quotas, sum->share.quota, sum->wall_ns);
+	tally_sort(&quotas);
+	vec_for_each(entry, &quotas.entries) {
+		const struct model_quota *quota = &model->quotas.items[entry->key];
+
+		json_array_append_new(
+			list,
+			json_pack("{ss? so so so}", "cgroup", quota->cgroup, "quota_ns",
+				  number_or_null(quota->quota_ns, quota->quota_ns), "period_ns",
+				  number_or_null(quota->period_ns, quota->period_ns), "time_ns",
+				  number(entry->weight)));
+	}
+	return list;
+}
+
+static json_t *events_json(const struct model *model)
+{
+	json_t *events = json_array();
+
 	for (size_t i = 0; i < model->events.count; i++) {
 		const struct model_event *event = &model->events.items[i];
 
@@ -108,10 +176,20 @@ static void put_samples(const struct model *model, FILE *out)
 				events,
 				json_pack("{ss ss so so}", "name", event->name, "unit",
 					  event->is_time ? "nanoseconds" : "count", "samples",
-					  number(samples[i]), "weight", number(weights[i])));
+					  number(event->samples), "weight", number(event->weight)));
 	}
-	put_member("samples", number(total), out);
-	put_member("events", events, out);
+	return events;
+}
+
+static json_t *cautions_json(const struct model *model)
+{
+	auto_with(notes_free) struct notes notes = notes_of(model);
+	json_t *cautions = json_array();
+
+	vec_for_each(note, &notes.list)
+		if (note->gravity == NOTE_CAUTION)
+			json_array_append_new(cautions, json_string(note->text));
+	return cautions;
 }
 
 static json_t *counters_json(const struct counters *counters)
@@ -132,24 +210,63 @@ static json_t *notices_json(const struct model *model)
 	return notices;
 }
 
-static json_t *window_json(const struct model *model, const struct model_window *window)
+static json_t *window_json(const struct model *model, const struct model_window *window,
+			   uint64_t throttled_ns)
 {
-	const struct model_thread *thread = &model->threads.items[window->thread];
+	const bool ended = window->end != PG_END_ABANDONED;
+	const bool timed = ended && window->scope == PG_SCOPE_THREAD;
+	auto_free char *label = window->raw_label ? text_utf8(window->raw_label) : NULL;
 	json_t *counts = json_object();
+	const char *unknown = NULL;
 
-	span_for_each(count, &model->counts, window->counts)
+	for (uint32_t i = 0; i < window->count_count; i++) {
+		const struct model_count *count = &window->counts[i];
+
 		json_object_set_new(counts, model->count_names.items[count->name],
-				    number(count->value));
+				    number_or_null(count->value != PG_COUNT_UNKNOWN, count->value));
+		if (count->value == PG_COUNT_UNKNOWN)
+			unknown = UNKNOWN_COUNT_REASON;
+	}
 	return json_pack(
-		"{so sI so so ss ss? sI so ss sb so so}", "capture", number(window->capture), "id",
-		(json_int_t)window->id, "pid", number(thread->pid), "tid", number(thread->tid),
-		"comm", model->comms.items[thread->comm].raw, "label",
-		window->label == MODEL_NONE ? NULL : model->labels.items[window->label].raw,
-		"start_ns", (json_int_t)window->start, "duration_ns", number(window->duration_ns),
-		"end", capture_end_name(window->end), "lost_samples", window->lost_samples,
-		"time_ns",
-		window->scope == PG_SCOPE_THREAD ? times_json(&window->times) : json_null(),
-		"counts", counts);
+		"{so sI so so ss ss? sI so so ss sb sb so so so ss*}", "capture",
+		number(window->capture), "id", (json_int_t)window->id, "pid",
+		number(window->thread.pid), "tid", number(window->thread.tid), "comm",
+		model->comms.items[window->thread.comm].raw, "label", label, "start_ns",
+		(json_int_t)window->start, "duration_ns",
+		number_or_null(ended, window->duration_ns), "open_ns", number(window->duration_ns),
+		"end", capture_end_name(window->end), "still_open",
+		window->exclusion == EXCLUDED_STILL_OPEN, "lost_samples", window->lost_samples,
+		"time_ns", timed ? times_json(&window->times) : json_null(), "throttled_ns",
+		number_or_null(timed, throttled_ns), "counts", counts, "counts_unknown", unknown);
+}
+
+struct lister {
+	struct row_visitor visitor;
+	const struct model *model;
+	FILE *out;
+	uint64_t listed;
+	uint64_t throttled_ns; /* of the window being read */
+};
+
+static void add_throttled(struct row_visitor *visitor, const struct model_window *window,
+			  const struct model_wait *wait)
+{
+	struct lister *lister = container_of(visitor, struct lister, visitor);
+
+	lister->throttled_ns += wait->throttled_ns;
+	if (lister->throttled_ns > window->times.runnable)
+		lister->throttled_ns = window->times.runnable;
+}
+
+static void list_window(struct row_visitor *visitor, const struct model_window *window)
+{
+	struct lister *lister = container_of(visitor, struct lister, visitor);
+
+	if (!window->baseline && !ferror(lister->out)) {
+		fputs(lister->listed++ ? ",\n  " : "\n  ", lister->out);
+		put(window_json(lister->model, window, lister->throttled_ns), lister->out);
+	}
+	lister->throttled_ns = 0;
 }
 
 /* Window by window, since a tree of a million of them would take gigabytes. */
@@ -157,17 +274,24 @@ int json_write(const struct model *model, const struct report_request *request, 
 	       struct error *error)
 {
 	const uint64_t *counter = model->counters.value;
+	struct lister lister = {.visitor = {.wait = model->quotas.count ? add_throttled : NULL,
+					    .window_end = list_window},
+				.model = model,
+				.out = out};
 
 	(void)request;
-	(void)error;
 	fputc('{', out);
 	put_member("version", number(JSON_VERSION), out);
 	put_member("captures", captures_json(model), out);
 	put_member("windows", windows_json(&model->counters), out);
 	put_member("stray_closes", number(counter[COUNTER_STRAY_CLOSES]), out);
-	put_member("duration_ns", durations_json(&model->histogram), out);
+	put_rules(model, out);
+	put_member("cautions", cautions_json(model), out);
 	put_member("time_ns", total_times_json(model), out);
-	put_samples(model, out);
+	put_member("probe_ns", number(time_for_reason(model, REASON_PROBE)), out);
+	put_member("throttled", throttled_json(model), out);
+	put_member("samples", number(model->totals.samples), out);
+	put_member("events", events_json(model), out);
 	put_member("lost",
 		   json_pack("{so so so}", "samples", number(counter[COUNTER_SAMPLES_LOST]),
 			     "tracking", number(counter[COUNTER_TRACKING_LOST]), "waits",
@@ -176,10 +300,10 @@ int json_write(const struct model *model, const struct report_request *request, 
 	put_member("counters", counters_json(&model->counters), out);
 	put_member("notices", notices_json(model), out);
 	fputs("\"kept\": [", out);
-	for (size_t i = 0; i < model->kept_count && !ferror(out); i++) {
-		fputs(i ? ",\n  " : "\n  ", out);
-		put(window_json(model, &model->windows.items[i]), out);
-	}
-	fputs("]}\n", out);
-	return 0;
+
+	const int status = model_scan(model, &lister.visitor, error);
+
+	if (!status)
+		fputs("]}\n", out);
+	return status;
 }

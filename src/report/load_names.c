@@ -8,13 +8,16 @@
 
 /* Inlined frames included. A longer stack loses its outer frames, and counts as cut. */
 #define MAX_STACK_FRAMES 4096
+/* About what an entry takes in a map that is about to grow, and an object in its array. */
+#define ENTRY_BYTES 48
+#define OBJECT_BYTES 48
 
 static const struct {
 	const char *noun;
 	const char *sql;
 } lookups[LOOKUP_COUNT] = {
 	[LOOKUP_THREAD] = {"thread", "SELECT pid, tid, comm FROM threads WHERE id = ?"},
-	[LOOKUP_STACK] = {"stack", "SELECT locations, cut FROM stacks WHERE id = ?"},
+	[LOOKUP_STACK] = {"stack", "SELECT locations, cut, cut_by FROM stacks WHERE id = ?"},
 	[LOOKUP_LOCATION] = {"location", "SELECT mapping, address, id FROM locations WHERE id = ?"},
 	[LOOKUP_FRAMES] =
 		{"the frame of location",
@@ -24,6 +27,7 @@ static const struct {
 	[LOOKUP_MAPPING] = {"mapping",
 			    "SELECT kind, path, build_id, base FROM mappings WHERE id = ?"},
 	[LOOKUP_DATA_MAPPING] = {"data mapping", "SELECT name FROM data_mappings WHERE id = ?"},
+	[LOOKUP_QUOTA] = {"quota", "SELECT cgroup, quota_ns, period_ns FROM quotas WHERE id = ?"},
 };
 
 /* The row, or NULL after a failure. */
@@ -52,6 +56,8 @@ static uint32_t resolve(struct loader *loader, enum lookup what, int64_t id,
 		return 0;
 	index = read(loader, row);
 	numbers_put(&loader->known[what], id, index);
+	load_charge(loader, ENTRY_BYTES);
+	loader->known_bytes += ENTRY_BYTES;
 	return index;
 }
 
@@ -66,10 +72,19 @@ bool load_is_new(struct loader *loader, enum shared kind, uint64_t hash, size_t 
 	uint64_t known;
 	const bool found = numbers_get(&loader->shared[kind], hash, &known);
 
-	if (!found)
+	if (!found) {
 		numbers_put(&loader->shared[kind], hash, next);
+		load_charge(loader, ENTRY_BYTES + OBJECT_BYTES);
+	}
 	*index = found ? known : next;
 	return !found;
+}
+
+static const char *own(struct loader *loader, char *text)
+{
+	load_charge(loader, strlen(text));
+	vec_push(&loader->model->strings, text);
+	return text;
 }
 
 static uint32_t string_index(struct loader *loader, const char *raw)
@@ -78,7 +93,7 @@ static uint32_t string_index(struct loader *loader, const char *raw)
 	uint32_t index;
 
 	if (load_is_new(loader, SHARED_STRING, hash_text(0, raw), model->strings.count, &index))
-		vec_push(&model->strings, text_escape(raw, NULL));
+		own(loader, text_escape(raw, NULL));
 	return index;
 }
 
@@ -92,23 +107,23 @@ const char *load_string(struct loader *loader, const char *raw)
 	return loader->model->strings.items[index];
 }
 
-static struct model_text both_texts(struct loader *loader, const char *raw)
-{
-	char *valid = text_utf8(raw);
-
-	vec_push(&loader->model->strings, valid);
-	return (struct model_text){load_string(loader, raw), valid};
-}
-
-uint32_t load_label(struct loader *loader, const char *raw)
+const char *load_label(struct loader *loader, const char *raw)
 {
 	struct model *model = loader->model;
-	uint32_t index = MODEL_NONE;
+	uint32_t index;
 
-	if (raw &&
-	    load_is_new(loader, SHARED_LABEL, hash_text(0, raw), model->labels.count, &index))
-		vec_push(&model->labels, both_texts(loader, raw));
-	return index;
+	if (!raw)
+		return NULL;
+	if (load_is_new(loader, SHARED_LABEL, hash_text(0, raw), model->strings.count, &index))
+		own(loader, xstrdup(raw));
+	return model->strings.items[index];
+}
+
+static struct model_text both_texts(struct loader *loader, const char *raw)
+{
+	auto_free char *valid = text_utf8(raw);
+
+	return (struct model_text){load_string(loader, raw), load_label(loader, valid)};
 }
 
 void load_notice(struct loader *loader, const char *raw)
@@ -121,24 +136,52 @@ void load_notice(struct loader *loader, const char *raw)
 		vec_push(&model->notices, load_string(loader, raw));
 }
 
-static uint32_t read_thread(struct loader *loader, sqlite3_stmt *row)
+/* A server that forks for each request has millions, so only their names are kept. */
+struct model_thread load_thread(struct loader *loader, int64_t id)
 {
+	struct cached_thread *cached = &loader->threads[(uint64_t)id % THREAD_CACHE];
 	struct model *model = loader->model;
+
+	if (id && cached->id == id)
+		return cached->thread;
+
+	sqlite3_stmt *row = id ? look_up(loader, LOOKUP_THREAD, id) : NULL;
+
+	if (!row)
+		return NO_THREAD;
+
 	struct model_thread thread = {sqlite3_column_int(row, 0), sqlite3_column_int(row, 1), 0};
 	const char *comm = *text_of(row, 2) ? text_of(row, 2) : "[unknown]";
-	uint32_t index;
 
 	if (load_is_new(loader, SHARED_COMM, hash_text(0, comm), model->comms.count, &thread.comm))
 		vec_push(&model->comms, both_texts(loader, comm));
-	if (load_is_new(loader, SHARED_THREAD, hash_bytes(0, &thread, sizeof(thread)),
-			model->threads.count, &index))
-		vec_push(&model->threads, thread);
+	*cached = (struct cached_thread){id, thread};
+	return thread;
+}
+
+static uint32_t add_quota(struct loader *loader, struct model_quota quota)
+{
+	struct model *model = loader->model;
+	const uint64_t hash = hash_mix(hash_mix(0, quota.quota_ns), quota.period_ns);
+	uint32_t index;
+
+	if (load_is_new(loader, SHARED_QUOTA, hash_text(hash, quota.cgroup), model->quotas.count,
+			&index))
+		vec_push(&model->quotas, quota);
 	return index;
 }
 
-uint32_t load_thread(struct loader *loader, int64_t id)
+static uint32_t read_quota(struct loader *loader, sqlite3_stmt *row)
 {
-	return id ? resolve(loader, LOOKUP_THREAD, id, read_thread) : MODEL_NONE;
+	return add_quota(loader, (struct model_quota){load_string(loader, capture_text(row, 0)),
+						      capture_amount(&loader->reader, row, 1),
+						      capture_amount(&loader->reader, row, 2)});
+}
+
+uint32_t load_quota(struct loader *loader, int64_t id)
+{
+	return id ? resolve(loader, LOOKUP_QUOTA, id, read_quota)
+		  : add_quota(loader, (struct model_quota){0});
 }
 
 static uint32_t read_data_mapping(struct loader *loader, sqlite3_stmt *row)
@@ -169,6 +212,7 @@ static uint32_t read_mapping(struct loader *loader, sqlite3_stmt *row)
 		.raw_path = path.raw,
 		.build_id = load_string(loader, capture_text(row, 2)),
 		.base = sqlite3_column_int64(row, 3),
+		.is_libc = strstr(path.text, "/libc.so") != NULL,
 	};
 	uint64_t hash = hash_mix(hash_mix(0, module.kind), module.base);
 	uint32_t index;
@@ -201,9 +245,10 @@ static bool read_frame(struct loader *loader, sqlite3_stmt *row, const struct mo
 	frame->line = sqlite3_column_int(row, 2);
 	if (load_is_new(loader, SHARED_FUNCTION, (uint64_t)name << 1 | kernel,
 			model->functions.count, &frame->function))
-		vec_push(&model->functions,
-			 (struct model_function){model->strings.items[name], kernel,
-						 strstr(module->path, "/libc.so") != NULL});
+		vec_push(
+			&model->functions,
+			(struct model_function){model->strings.items[name], kernel, module->is_libc,
+						probe_role_of(model->strings.items[name], kernel)});
 	return true;
 }
 
@@ -230,17 +275,19 @@ static uint32_t read_location(struct loader *loader, sqlite3_stmt *row)
 		hash = hash_mix(hash, frame.function);
 	} while (++location.frames.count < MAX_STACK_FRAMES &&
 		 capture_next(&loader->reader, frames));
-	if (load_is_new(loader, SHARED_LOCATION, hash, model->locations.count, &index))
+	if (load_is_new(loader, SHARED_LOCATION, hash, model->locations.count, &index)) {
+		load_charge(loader, location.frames.count * sizeof(frame));
 		vec_push(&model->locations, location);
-	else
+	} else {
 		model->frames.count = location.frames.first;
+	}
 	return index;
 }
 
 static uint32_t path_of(struct loader *loader, struct model_span locations)
 {
 	struct model *model = loader->model;
-	struct model_path path = {{model->path_functions.count, 0}};
+	struct model_path path = {.functions.first = model->path_functions.count};
 	uint64_t hash = 0;
 	uint32_t index;
 
@@ -255,10 +302,13 @@ static uint32_t path_of(struct loader *loader, struct model_span locations)
 			hash = hash_mix(hash, function);
 		}
 	}
-	if (load_is_new(loader, SHARED_PATH, hash, model->paths.count, &index))
+	if (load_is_new(loader, SHARED_PATH, hash, model->paths.count, &index)) {
+		load_charge(loader, path.functions.count * sizeof(*model->path_functions.items));
 		vec_push(&model->paths, path);
-	else
+		model->paths.items[index].probe = probe_frames_of(model, index);
+	} else {
 		model->path_functions.count = path.functions.first;
+	}
 	return index;
 }
 
@@ -266,12 +316,13 @@ static uint32_t path_of(struct loader *loader, struct model_span locations)
 static uint32_t add_stack(struct loader *loader, struct model_stack stack)
 {
 	struct model *model = loader->model;
-	uint64_t hash = hash_mix(0, stack.cut);
+	uint64_t hash = hash_mix(0, stack.cut_cause << 1 | stack.cut);
 	uint32_t index;
 
 	span_for_each(location, &model->stack_locations, stack.locations)
 		hash = hash_mix(hash, *location);
 	if (load_is_new(loader, SHARED_STACK, hash, model->stacks.count, &index)) {
+		load_charge(loader, stack.locations.count * sizeof(*model->stack_locations.items));
 		stack.path = path_of(loader, stack.locations);
 		vec_push(&model->stacks, stack);
 	} else {
@@ -287,6 +338,7 @@ static uint32_t read_stack(struct loader *loader, sqlite3_stmt *row)
 	struct model_stack stack = {
 		.locations.first = model->stack_locations.count,
 		.cut = sqlite3_column_int(row, 1),
+		.cut_cause = capture_cut_named(capture_text(row, 2)),
 	};
 	const char *list = text_of(row, 0);
 	size_t frames = 0;
@@ -307,6 +359,7 @@ static uint32_t read_stack(struct loader *loader, sqlite3_stmt *row)
 		frames += model->locations.items[location].frames.count;
 		if (frames > MAX_STACK_FRAMES) {
 			stack.cut = true;
+			stack.cut_cause = CUT_DEPTH;
 			break;
 		}
 		vec_push(&model->stack_locations, location);

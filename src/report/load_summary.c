@@ -6,6 +6,7 @@
 #include "base/numbers.h"
 #include "capture/names.h"
 #include "report/load.h"
+#include "report/rules.h"
 
 /* Steps QUERY, which selects a value by name, to that value. */
 static bool find_named(struct loader *loader, sqlite3_stmt *query, const char *name)
@@ -34,6 +35,23 @@ static uint64_t amount_named(struct loader *loader, sqlite3_stmt *query, const c
 	return find_named(loader, query, name) ? capture_amount(&loader->reader, query, 0) : 0;
 }
 
+static void read_rule(struct loader *loader, struct model_capture *capture)
+{
+	struct model *model = loader->model;
+	auto_with(rule_identity_free) struct rule_identity identity =
+		rule_identity_read(&loader->reader);
+
+	if (load_is_new(loader, SHARED_RULE, identity.key, model->rules.count, &capture->rule)) {
+		load_charge(loader, sizeof(struct model_rule) + sizeof(struct endings));
+		vec_push(&model->rules,
+			 (struct model_rule){.name = load_string(loader, identity.name),
+					     .triggers = load_string(loader, identity.triggers)});
+		vec_push(&loader->endings, (struct endings){0});
+	}
+	capture->has_user_programs = identity.has_user_programs;
+	capture->sets_breakpoints = identity.has_user_programs || may_trap(identity.triggers);
+}
+
 static void read_settings(struct loader *loader, struct model_capture *capture)
 {
 	auto_finalize sqlite3_stmt *settings =
@@ -42,7 +60,7 @@ static void read_settings(struct loader *loader, struct model_capture *capture)
 		capture_query(&loader->reader, "SELECT value FROM machine WHERE name = ?");
 	const int scope = capture_scope_named(text_named(loader, settings, "scope"));
 
-	capture->rule = text_named(loader, settings, "rule") ?: "";
+	capture->command = text_named(loader, settings, "rule") ?: "";
 	capture->target = text_named(loader, settings, "target") ?: "";
 	capture->pacer = text_named(loader, settings, "pacer") ?: "";
 	capture->version = text_named(loader, settings, "version") ?: "";
@@ -91,8 +109,9 @@ static void read_events(struct loader *loader, struct model_capture *capture)
 			vec_push(&model->events, event);
 		if (model->events.count > MODEL_MAX_EVENTS)
 			capture_damaged(&loader->reader, "it has too many events");
-		numbers_put(&loader->events, sqlite3_column_int64(rows, 0), index);
-		if (loader->request->event && !strcmp(loader->request->event, event.name))
+		numbers_put(&loader->files.items[loader->capture].events,
+			    sqlite3_column_int64(rows, 0), index);
+		if (loader->request.event && !strcmp(loader->request.event, event.name))
 			model->event = index;
 		if (event.is_time && capture->clock == MODEL_NONE)
 			capture->clock = index;
@@ -108,7 +127,8 @@ static void read_triggers(struct loader *loader, struct model_capture *capture)
 	auto_finalize sqlite3_stmt *rows = capture_query(
 		&loader->reader, "SELECT probe, opens, hits, matches FROM triggers ORDER BY id");
 
-	while (capture_next(&loader->reader, rows))
+	while (capture_next(&loader->reader, rows)) {
+		load_charge(loader, sizeof(struct model_trigger));
 		vec_push(&capture->triggers,
 			 (struct model_trigger){
 				 .text = load_string(loader, capture_text(rows, 0) ?: ""),
@@ -116,12 +136,15 @@ static void read_triggers(struct loader *loader, struct model_capture *capture)
 				 .hits = load_amount(loader, rows, 2),
 				 .matches = load_amount(loader, rows, 3),
 			 });
+	}
 }
 
 static void read_totals(struct loader *loader, struct model_capture *capture)
 {
 	struct capture_reader *reader = &loader->reader;
-	struct histogram *histogram = &loader->model->histogram;
+	struct model_rule *rule = &loader->model->rules.items[capture->rule];
+	struct histogram *histogram = &rule->histogram;
+	struct counters counters = {0};
 	auto_finalize sqlite3_stmt *progress = capture_query(
 		reader, "SELECT duration_ns, complete, window_sum_ns, window_max_ns FROM progress");
 	auto_finalize sqlite3_stmt *counter =
@@ -142,7 +165,11 @@ static void read_totals(struct loader *loader, struct model_capture *capture)
 	}
 	for (int i = 0; i < COUNTER_COUNT; i++)
 		if (find_named(loader, counter, counter_info[i].name))
-			loader->model->counters.value[i] += load_amount(loader, counter, 0);
+			counters.value[i] = load_amount(loader, counter, 0);
+	counters_add(&rule->counters, &counters);
+	counters_add(&loader->model->counters, &counters);
+	rule->duration_ns += capture->duration_ns;
+	capture->is_unwritten = !capture->complete && (reader->lacks_log || !capture->duration_ns);
 	while (capture_next(reader, buckets))
 		histogram->buckets[pg_bucket_of(capture_amount(reader, buckets, 0))] +=
 			load_amount(loader, buckets, 1);
@@ -155,6 +182,7 @@ void load_summary(struct loader *loader)
 	struct model_capture *capture = &loader->model->captures.items[loader->capture];
 
 	read_settings(loader, capture);
+	read_rule(loader, capture);
 	read_events(loader, capture);
 	read_triggers(loader, capture);
 	read_totals(loader, capture);

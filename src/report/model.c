@@ -5,10 +5,9 @@
 #include <sys/stat.h>
 
 #include "base/numbers.h"
-#include "base/order.h"
 #include "base/text.h"
 #include "report/load.h"
-#include "report/overlap.h"
+#include "report/shares.h"
 
 #define MAX_TOTAL (1ULL << 62)
 
@@ -16,6 +15,8 @@ uint64_t load_amount(struct loader *loader, sqlite3_stmt *query, int column)
 {
 	const uint64_t amount = capture_amount(&loader->reader, query, column);
 
+	if (loader->is_loaded)
+		return amount;
 	if (loader->total + amount > MAX_TOTAL) {
 		capture_damaged(&loader->reader, "its times or weights add up to centuries");
 		return 0;
@@ -24,25 +25,93 @@ uint64_t load_amount(struct loader *loader, sqlite3_stmt *query, int column)
 	return amount;
 }
 
-static int load_capture(struct loader *loader, const char *path, struct error *error)
+void load_charge(struct loader *loader, size_t bytes)
 {
-	struct model *model = loader->model;
-	char *raw_path = text_utf8(path);
+	struct capture_reader *reader = &loader->reader;
+	struct allowance *allowance = loader->model->allowance;
 
-	loader->capture = model->captures.count;
-	vec_push(&model->strings, raw_path);
-	vec_push(&model->captures,
-		 (struct model_capture){.path = load_string(loader, path), .raw_path = raw_path});
-	capture_open(&loader->reader, path);
-	load_summary(loader);
-	load_windows(loader);
+	if (!allowance_take(allowance, bytes) && !reader->failure)
+		reader->failure = allowance_refuse(allowance, reader->path, &reader->error);
+}
+
+static int close_capture(struct loader *loader, struct error *error)
+{
+	if (loader->capture == MODEL_NONE)
+		return 0;
 	for (int i = 0; i < LOOKUP_COUNT; i++) {
 		sqlite3_finalize(take(loader->lookups[i]));
 		map_free(&loader->known[i]);
 	}
-	map_free(&loader->events);
-	map_free(&loader->windows);
+	memset(loader->threads, 0, sizeof(loader->threads));
+	loader->model->allowance->used -= loader->known_bytes;
+	loader->known_bytes = 0;
+	loader->capture = MODEL_NONE;
 	return capture_close(&loader->reader, error);
+}
+
+/* One is open at a time, since there may be thousands. It stays open until another is needed. */
+static void open_capture(struct loader *loader, uint32_t capture)
+{
+	struct error already_told;
+
+	close_capture(loader, &already_told);
+	loader->capture = capture;
+	capture_open(&loader->reader, loader->files.items[capture].path);
+}
+
+static int status_of(struct loader *loader, struct error *error)
+{
+	return loader->reader.failure ? close_capture(loader, error) : 0;
+}
+
+static int add_capture(struct loader *loader, const char *path, struct error *error)
+{
+	struct model *model = loader->model;
+
+	vec_push(&loader->files, (struct source_file){.path = xstrdup(path)});
+	open_capture(loader, model->captures.count);
+	model->allowance->capture_bytes += loader->reader.size;
+
+	auto_free char *raw_path = text_utf8(path);
+
+	vec_push(&model->captures,
+		 (struct model_capture){.path = load_string(loader, path),
+					.raw_path = load_label(loader, raw_path)});
+	load_summary(loader);
+	load_survey(loader);
+	return status_of(loader, error);
+}
+
+static void reopen_capture(struct loader *loader, uint32_t capture)
+{
+	struct capture_reader *reader = &loader->reader;
+
+	open_capture(loader, capture);
+
+	auto_finalize sqlite3_stmt *start = capture_query(
+		reader, "SELECT max(value, 0) FROM settings WHERE name = 'started_realtime_ns'");
+
+	if (capture_next(reader, start) &&
+	    (uint64_t)sqlite3_column_int64(start, 0) !=
+		    loader->model->captures.items[capture].started_realtime)
+		reader->failure =
+			error_set(&reader->error, -ESTALE,
+				  "%s was replaced while it was read; try again", reader->path);
+}
+
+int model_scan(const struct model *model, struct row_visitor *visitor, struct error *error)
+{
+	struct loader *loader = model->loader;
+	int status = 0;
+
+	for (uint32_t capture = 0; !status && capture < model->captures.count; capture++) {
+		if (loader->capture != capture)
+			reopen_capture(loader, capture);
+		load_rows(loader, visitor);
+		status = status_of(loader, error);
+	}
+	report_progress(&loader->request, "reading", 1, 1);
+	return status;
 }
 
 /* Overlapping shell patterns name a file twice, and it must not count twice. */
@@ -97,129 +166,97 @@ static int check_window(const struct report_request *request, const struct model
 		request->window, model->captures.count == 1 ? captures[0].path : "these captures");
 }
 
-static void put_baseline_last(struct model *model)
+int model_load(const struct report_request *request, struct allowance *allowance,
+	       struct model *model, struct error *error)
 {
-	const size_t count = model->windows.count;
-	auto_free struct model_window *before = take(model->windows.items);
-	auto_free uint32_t *moved_to = xcalloc(count + 1, sizeof(*moved_to));
-
-	vec_free(&model->windows);
-	for (int baseline = 0; baseline <= 1; baseline++) {
-		model->kept_count = model->windows.count;
-		for (size_t i = 0; i < count; i++) {
-			if (before[i].baseline != baseline)
-				continue;
-			moved_to[i] = model->windows.count;
-			vec_push(&model->windows, before[i]);
-		}
-	}
-	vec_for_each(sample, &model->samples)
-		sample->window = moved_to[sample->window];
-	vec_for_each(wait, &model->waits)
-		wait->window = moved_to[wait->window];
-}
-
-static int compare_samples(const void *left, const void *right)
-{
-	const struct model_sample *a = left;
-	const struct model_sample *b = right;
-
-	return order(a->window, b->window) ?: order(a->time, b->time);
-}
-
-static int compare_waits(const void *left, const void *right)
-{
-	const struct model_wait *a = left;
-	const struct model_wait *b = right;
-
-	return order(a->window, b->window) ?: order(a->start, b->start);
-}
-
-static void extend(struct model_span *span, size_t index)
-{
-	if (!span->count++)
-		span->first = index;
-}
-
-static void group_by_window(struct model *model)
-{
-	bool sorted = true;
-
-	/* They mostly are, and there may be millions. */
-	for (size_t i = 1; sorted && i < model->samples.count; i++)
-		sorted = compare_samples(&model->samples.items[i - 1], &model->samples.items[i]) <=
-			 0;
-	if (!sorted)
-		vec_sort(&model->samples, compare_samples);
-	vec_sort(&model->waits, compare_waits);
-	for (size_t i = 0; i < model->samples.count; i++)
-		extend(&model->windows.items[model->samples.items[i].window].samples, i);
-	for (size_t i = 0; i < model->waits.count; i++)
-		extend(&model->windows.items[model->waits.items[i].window].waits, i);
-}
-
-static bool has_wall_time(const struct model *model)
-{
-	vec_for_each(window, &model->windows) {
-		const uint32_t clock = model->captures.items[window->capture].clock;
-
-		if (window->scope == PG_SCOPE_THREAD ||
-		    (clock != MODEL_NONE && model->events.items[clock].is_time))
-			return true;
-	}
-	return false;
-}
-
-int model_load(const struct report_request *request, struct model *model, struct error *error)
-{
-	struct loader loader = {.request = request, .model = model};
+	struct loader *loader = xcalloc(1, sizeof(*loader));
 	struct map files = {0};
 	int status = 0;
 
+	loader->request = *request;
+	loader->model = model;
+	loader->capture = MODEL_NONE;
 	*model = (struct model){.event = MODEL_NONE,
 				.one_event = request->event != NULL,
-				.one_window = request->window != 0};
+				.one_window = request->window != 0,
+				.allowance = allowance,
+				.loader = loader};
 	for (size_t i = 0; !status && i < request->path_count; i++)
 		if (!seen_before(&files, request->paths[i]))
-			status = load_capture(&loader, request->paths[i], error);
-	if (loader.uneven_windows) {
-		auto_free char *notice = xasprintf("the times of %zu windows did not add up to "
-						   "their durations, and were adjusted",
-						   loader.uneven_windows);
-
-		load_notice(&loader, notice);
-	}
-	report_progress(request, "reading", 1, 1);
+			status = add_capture(loader, request->paths[i], error);
 	map_free(&files);
-	for (int i = 0; i < SHARED_COUNT; i++)
-		map_free(&loader.shared[i]);
-	status = status ?: check_event(request, model, error) ?: check_window(request, model, error);
+	status = status ?: check_event(request, model, error);
 	if (status)
 		return status;
-	if (!request->event && model->samples.count && !has_wall_time(model))
-		model->event = 0;
-	put_baseline_last(model);
-	pass_on_shared_samples(model);
-	group_by_window(model);
-	return 0;
+	settle_endings(loader);
+	status = load_sums(loader, error) ?: check_window(request, model, error);
+	loader->is_loaded = true;
+	if (loader->uneven_windows && !status) {
+		auto_free char *notice = xasprintf("the times of %zu windows did not add up to "
+						   "their durations, and were adjusted",
+						   loader->uneven_windows);
+
+		load_notice(loader, notice);
+	}
+	return status;
+}
+
+struct trigger_side side_of(const struct model *model, uint32_t rule, bool opens)
+{
+	struct trigger_side side = {0};
+
+	vec_for_each(capture, &model->captures) {
+		vec_for_each(trigger, &capture->triggers) {
+			if (trigger->opens != opens ||
+			    (rule != MODEL_NONE && capture->rule != rule))
+				continue;
+			side.hits += trigger->hits;
+			side.matches += trigger->matches;
+			side.several |= side.text && strcmp(side.text, trigger->text);
+			side.text = side.text ?: trigger->text;
+		}
+	}
+	return side;
+}
+
+static void loader_free(struct loader *loader)
+{
+	struct error already_told;
+
+	close_capture(loader, &already_told);
+	for (int i = 0; i < SHARED_COUNT; i++)
+		map_free(&loader->shared[i]);
+	vec_for_each(file, &loader->files) {
+		free(file->path);
+		map_free(&file->events);
+	}
+	vec_free(&loader->files);
+	vec_free(&loader->endings);
+	free(loader);
 }
 
 void model_free(struct model *model)
 {
+	if (model->loader)
+		loader_free(model->loader);
+	for (int i = 0; i < EXCLUSION_COUNT; i++)
+		for (size_t j = 0; j < model->totals.rankings[i].count; j++)
+			free((char *)model->totals.rankings[i].longest[j].raw_label);
 	vec_for_each(capture, &model->captures)
 		vec_free(&capture->triggers);
 	vec_for_each(string, &model->strings)
 		free(*string);
+	map_free(&model->sum_indexes);
 	vec_free(&model->captures);
+	vec_free(&model->rules);
 	vec_free(&model->events);
 	vec_free(&model->notices);
+	vec_free(&model->sums);
 	vec_free(&model->windows);
 	vec_free(&model->samples);
 	vec_free(&model->waits);
-	vec_free(&model->counts);
-	vec_free(&model->threads);
 	vec_free(&model->comms);
-	vec_free(&model->labels);
+	vec_free(&model->quotas);
 	vec_free(&model->count_names);
 	vec_free(&model->data_mappings);
 	vec_free(&model->stacks);

@@ -3,22 +3,41 @@
 
 #include "report/model.h"
 
+enum gravity {
+	NOTE_CAUTION, /* the rule may not measure what the user thinks: it goes in the headline */
+	NOTE_WARNING, /* something is missing */
+	NOTE_REMARK,
+};
+
 struct note {
 	char *text;
-	bool is_warning;
+	enum gravity gravity;
+	bool from_recorder;
 };
 
 struct notes {
 	VEC(struct note) list;
 };
 
-/* Without the recorder's notices, which the model has. */
+/* With those of the recorder's notices that are cautions. */
 struct notes notes_of(const struct model *model);
 void notes_free(struct notes *notes);
-/* For a model that has no kept window. */
-char *why_empty(const struct model *model);
+void note(struct notes *notes, enum gravity gravity, const char *format, ...)
+	__attribute__((format(printf, 3, 4)));
+/* cautions.c */
+void note_cautions(struct notes *notes, const struct model *model);
+bool is_caution(const char *notice);
 
-static inline const char *note_lead(bool is_warning)
+/* NULL if a window was kept, or if the captures are too incomplete to tell. */
+char *why_empty(const struct model *model);
+/* For a model whose merged windows have no sample. */
+char *why_no_samples(const struct model *model);
+/* Whether nothing can be said of the captures but that they are incomplete. */
+bool is_unwritten(const struct model *model);
+
+static inline const char *note_lead(enum gravity gravity)
 {
-	return is_warning ? "Warning:" : "Note:";
+	return gravity == NOTE_CAUTION	 ? "Caution:"
+	       : gravity == NOTE_WARNING ? "Warning:"
+					 : "Note:";
 }

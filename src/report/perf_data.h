@@ -44,7 +44,7 @@ struct perf_entry {
 	uint64_t time;
 	uint64_t weight;
 	uint64_t data_address;
-	uint32_t thread;
+	struct model_thread thread;
 	uint32_t stack; /* or MODEL_NONE */
 	uint32_t cpu;
 	uint32_t event; /* the model's, or one past them for time off the CPU */

@@ -143,7 +143,7 @@ static void put_command(const struct perf_export *export, struct sink *sink)
 	sink_value(sink, (uint32_t){3});
 	put_string(sink, "perfgate");
 	put_string(sink, "record");
-	put_string(sink, export->model->captures.items[0].rule);
+	put_string(sink, export->model->captures.items[0].command);
 }
 
 static void put_event_names(const struct perf_export *export, struct sink *sink)
@@ -215,10 +215,11 @@ static void put_file(const struct perf_export *export, struct sink *sink)
 }
 
 struct gatherer {
-	struct share_visitor visitor;
+	struct share_reader reader;
 	struct perf_export *export;
 	const struct model_capture *earliest;
 	bool has_waits;
+	bool too_many;
 };
 
 /* On the earliest capture's CLOCK_MONOTONIC; the others may be from later boots. */
@@ -232,21 +233,37 @@ static uint64_t file_time(const struct gatherer *gatherer, const struct model_wi
 	       (capture->started_realtime - gatherer->earliest->started_realtime) + (uint64_t)time;
 }
 
-static void gather_wait(struct share_visitor *visitor, const struct share *share)
+static void add_entry(struct gatherer *gatherer, struct perf_entry entry)
 {
-	struct gatherer *gatherer = container_of(visitor, struct gatherer, visitor);
-	const struct model_wait *wait = share->wait;
-	int64_t start = wait ? wait->start : share->window->start;
+	/* Sorting takes as much again. */
+	gatherer->too_many |=
+		!allowance_take(gatherer->export->model->allowance, 2 * sizeof(entry));
+	if (!gatherer->too_many)
+		vec_push(&gatherer->export->entries, entry);
+}
+
+static void gather_wait(struct share_reader *reader, const struct model_window *window,
+			const struct share *share, int64_t start)
+{
+	struct gatherer *gatherer = container_of(reader, struct gatherer, reader);
 
 	if (share->state != STATE_BLOCKED && share->state != STATE_RUNNABLE)
 		return;
-	if (wait && share->state == STATE_RUNNABLE)
-		start += (int64_t)wait->blocked_ns;
 	gatherer->has_waits = true;
-	vec_push(&gatherer->export->entries,
-		 (struct perf_entry){file_time(gatherer, share->window, start), share->weight, 0,
-				     share->thread, share->stack, share->window->cpu,
-				     gatherer->export->model->events.count});
+	add_entry(gatherer, (struct perf_entry){file_time(gatherer, window, start), share->weight,
+						0, share->thread, share->stack, window->cpu,
+						gatherer->export->model->events.count});
+}
+
+static void gather_sample(struct share_reader *reader, const struct model_window *window,
+			  const struct model_sample *sample)
+{
+	struct gatherer *gatherer = container_of(reader, struct gatherer, reader);
+
+	add_entry(gatherer,
+		  (struct perf_entry){file_time(gatherer, window, sample->time), sample->weight,
+				      sample->data_address, sample->thread, sample->stack,
+				      sample->cpu, sample->event});
 }
 
 static int compare_entries(const void *left, const void *right)
@@ -255,27 +272,25 @@ static int compare_entries(const void *left, const void *right)
 		     ((const struct perf_entry *)right)->time);
 }
 
-static void gather(struct perf_export *export)
+static int gather(struct perf_export *export, struct error *error)
 {
 	const struct model *model = export->model;
-	struct gatherer gatherer = {{gather_wait}, export, model->captures.items, false};
+	struct gatherer gatherer = {.reader = {gather_wait, gather_sample},
+				    .export = export,
+				    .earliest = model->captures.items};
 
 	vec_for_each(capture, &model->captures) {
 		export->data |= capture->data;
 		if (capture->started_realtime < gatherer.earliest->started_realtime)
 			gatherer.earliest = capture;
 	}
-	vec_for_each(sample, &model->samples) {
-		const struct model_window *window = &model->windows.items[sample->window];
 
-		if (model_merges(model, window))
-			vec_push(&export->entries,
-				 (struct perf_entry){file_time(&gatherer, window, sample->time),
-						     sample->weight, sample->data_address,
-						     sample->thread, sample->stack, sample->cpu,
-						     sample->event});
-	}
-	shares_walk(model, POPULATION_MERGED, &gatherer.visitor);
+	const int status = shares_read(model, &gatherer.reader, error);
+
+	if (status)
+		return status;
+	if (gatherer.too_many)
+		return allowance_refuse(model->allowance, "the perf format", error);
 	vec_sort(&export->entries, compare_entries);
 
 	/* Viewers take the first event for the main one. */
@@ -284,6 +299,7 @@ static void gather(struct perf_export *export)
 			vec_push(&export->events, number);
 	if (gatherer.has_waits)
 		vec_push(&export->events, model->events.count);
+	return 0;
 }
 
 int perf_data_write(const struct model *model, const struct report_request *request, FILE *out,
@@ -293,9 +309,12 @@ int perf_data_write(const struct model *model, const struct report_request *requ
 
 	if (!model->events.count)
 		return error_set(error, -EINVAL, "there is no event to export");
-	gather(&export);
-	put_file(&export, &(struct sink){out, 0});
+
+	const int status = gather(&export, error);
+
+	if (!status)
+		put_file(&export, &(struct sink){out, 0});
 	vec_free(&export.events);
 	vec_free(&export.entries);
-	return 0;
+	return status;
 }

@@ -13,6 +13,8 @@
 #define PAGE_BYTES 4096ULL
 #define RECORD_FINISHED_ROUND 68
 #define ENTRIES_PER_ROUND 4096
+/* Past this, what was announced is forgotten, and said again when it is next needed. */
+#define MAX_ANNOUNCED 390000
 #define ANY_PROCESS UINT32_MAX
 
 /* The part of a module that the capture refers to, and what to add to make an address of it. */
@@ -154,6 +156,8 @@ static bool is_news(struct stream *stream, enum announcement kind, uint64_t what
 
 	if (numbers_get(&stream->announced, key, &unused))
 		return false;
+	if (stream->announced.count == MAX_ANNOUNCED)
+		map_free(&stream->announced);
 	numbers_put(&stream->announced, key, 0);
 	return true;
 }
@@ -195,6 +199,8 @@ static void announce_thread(struct stream *stream, const struct model_thread *th
 
 	if (numbers_get(&stream->comms, thread->tid, &announced) && announced == identity)
 		return;
+	if (stream->comms.count == MAX_ANNOUNCED)
+		map_free(&stream->comms);
 	numbers_put(&stream->comms, thread->tid, identity);
 	put_record(stream, PERF_RECORD_COMM, 0, ids, sizeof(ids),
 		   stream->model->comms.items[thread->comm].text);
@@ -229,7 +235,7 @@ static void build_chain(struct stream *stream, uint32_t stack)
 
 static void put_entry(struct stream *stream, const struct perf_entry *entry)
 {
-	const struct model_thread *thread = &stream->model->threads.items[entry->thread];
+	const struct model_thread *thread = &entry->thread;
 	uint64_t fields[8];
 	size_t count = 0;
 

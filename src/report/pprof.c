@@ -5,35 +5,53 @@
  * of its own, and the whole is never in memory.
  */
 #include <errno.h>
+#include <fnmatch.h>
 #include <string.h>
 #include <zlib.h>
 
 #include "base/clock.h"
 #include "base/numbers.h"
+#include "base/order.h"
+#include "base/text.h"
 #include "pprof.pb-c.h"
 #include "report/formats.h"
 #include "report/shares.h"
-#include "report/tally.h"
 
 #define CHUNK_BYTES 65536
 #define GZIP_WINDOW_BITS (MAX_WBITS + 16)
-#define MAX_LABELS 7
+#define MAX_LABELS 8
+#define MAX_RECENT_LABELS 65536
 
-/* Locations that stand for no code follow the model's own: one for each state, then this. */
+/* A window's shares are summed, up to this many kinds at a time. */
+#define MAX_PENDING_SHARES 65536
+
+/*
+ * Ids count from 1 in the order of their table, or Parca refuses the profile. The first locations
+ * stand for no code: one for each state but running, whose number is its id, and then this.
+ */
 #define MARK_UNATTRIBUTED STATE_COUNT
+#define FIRST_CODE_LOCATION (MARK_UNATTRIBUTED + 1)
 
 struct exporter {
-	struct share_visitor visitor;
+	struct share_reader reader;
 	const struct model *model;
 	const struct report_request *request;
 	FILE *out;
 	z_stream gzip;
 	uint8_t *pending;
 	size_t pending_size;
-	struct map strings;
+	struct map strings; /* by a hash */
+	uint64_t string_count;
+	struct map labels; /* likewise, but only recent ones: each window may have its own */
 	struct map functions;
-	const struct model_window *window; /* whose shares are being summed */
-	struct tally shares;
+	uint32_t program; /* the module that is the first mapping */
+
+	/* The window whose shares are being summed. */
+	int64_t window;
+	uint32_t capture;
+	int64_t label; /* a string, or -1 */
+	VEC(struct share) shares;
+	struct map share_indexes;
 };
 
 static void compress_pending(struct exporter *exporter, int flush)
@@ -72,18 +90,31 @@ static void put(struct exporter *exporter, const Pprof__Profile *part)
 		put(exporter, &part_);                                                             \
 	} while (0)
 
-static int64_t string_index(struct exporter *exporter, const char *text)
+static int64_t index_in(struct exporter *exporter, struct map *known, const char *text)
 {
-	const char *known = text ?: "";
-	const uint64_t key = hash_text(0, known);
+	const uint64_t key = hash_text(0, text);
 	uint64_t index;
 
-	if (!numbers_get(&exporter->strings, key, &index)) {
-		index = exporter->strings.count;
-		numbers_put(&exporter->strings, key, index);
-		put_element(exporter, string_table, (char *)known);
+	if (!numbers_get(known, key, &index)) {
+		index = exporter->string_count++;
+		numbers_put(known, key, index);
+		put_element(exporter, string_table, (char *)text);
 	}
 	return (int64_t)index;
+}
+
+static int64_t string_index(struct exporter *exporter, const char *text)
+{
+	return index_in(exporter, &exporter->strings, text ?: "");
+}
+
+static int64_t label_index(struct exporter *exporter, const char *raw)
+{
+	auto_free char *text = text_escape(raw, NULL);
+
+	if (exporter->labels.count == MAX_RECENT_LABELS)
+		map_free(&exporter->labels);
+	return *text ? index_in(exporter, &exporter->labels, text) : 0;
 }
 
 static uint64_t function_id(struct exporter *exporter, const char *name, const char *file)
@@ -103,13 +134,59 @@ static uint64_t function_id(struct exporter *exporter, const char *name, const c
 	return function.id;
 }
 
+static int rank_as_program(const struct model_module *module)
+{
+	const char *name = strrchr(module->path, '/') ?: module->path;
+
+	if (module->kind != MODULE_FILE)
+		return module->kind != MODULE_KERNEL;
+	return strstr(name, ".so.") || !fnmatch("*.so", name, 0) ? 2 : 3;
+}
+
+/* Readers take the first mapping for the program: here, the executable under the most time. */
+static uint32_t find_program(const struct model *model)
+{
+	auto_free double *weights = xcalloc(model->modules.count, sizeof(*weights));
+	const struct model_module *modules = model->modules.items;
+	uint32_t best = 0;
+
+	vec_for_each(sum, &model->sums) {
+		uint32_t outermost = MODEL_NONE;
+
+		if (sum->share.stack == MODEL_NONE)
+			continue;
+		span_for_each(location, &model->stack_locations,
+			      model->stacks.items[sum->share.stack].locations) {
+			const uint32_t module = model->locations.items[*location].module;
+
+			if (outermost == MODEL_NONE || rank_as_program(&modules[module]) >=
+							       rank_as_program(&modules[outermost]))
+				outermost = module;
+		}
+		weights[outermost] += (double)(sum->wall_ns + sum->share.count);
+	}
+	for (uint32_t i = 1; i < model->modules.count; i++)
+		if ((order(rank_as_program(&modules[i]), rank_as_program(&modules[best]))
+			     ?: order(weights[i], weights[best])) > 0)
+			best = i;
+	return best;
+}
+
+/* The program and the first module change places. */
+static uint32_t swap_program(const struct exporter *exporter, uint32_t index)
+{
+	return index == exporter->program ? 0 : index ?: exporter->program;
+}
+
 /* A file's addresses are offsets in it, so its mapping starts at 0. */
 static void put_mappings(struct exporter *exporter)
 {
-	vec_for_each(module, &exporter->model->modules) {
+	for (uint32_t i = 0; i < exporter->model->modules.count; i++) {
+		const struct model_module *module =
+			&exporter->model->modules.items[swap_program(exporter, i)];
 		Pprof__Mapping mapping = PPROF__MAPPING__INIT;
 
-		mapping.id = module - exporter->model->modules.items + 1;
+		mapping.id = i + 1;
 		mapping.memory_start = module->base;
 		mapping.memory_limit = UINT64_MAX;
 		mapping.filename = string_index(exporter, module->path);
@@ -128,8 +205,8 @@ static void put_location(struct exporter *exporter, const struct model_location 
 	auto_free Pprof__Line **pointers = xcalloc(from->frames.count, sizeof(*pointers));
 	Pprof__Location location = PPROF__LOCATION__INIT;
 
-	location.id = from - model->locations.items + 1;
-	location.mapping_id = from->module + 1;
+	location.id = from - model->locations.items + FIRST_CODE_LOCATION;
+	location.mapping_id = swap_program(exporter, from->module) + 1;
 	location.address = from->address;
 	location.line = pointers;
 	span_for_each(frame, &model->frames, from->frames) {
@@ -144,11 +221,6 @@ static void put_location(struct exporter *exporter, const struct model_location 
 	put_element(exporter, location, &location);
 }
 
-static uint64_t mark_id(const struct model *model, unsigned int mark)
-{
-	return model->locations.count + 1 + mark;
-}
-
 static void put_marks(struct exporter *exporter)
 {
 	for (unsigned int mark = STATE_RUNNABLE; mark <= MARK_UNATTRIBUTED; mark++) {
@@ -158,21 +230,21 @@ static void put_marks(struct exporter *exporter)
 		Pprof__Line line = PPROF__LINE__INIT;
 
 		line.function_id = function_id(exporter, name, NULL);
-		location.id = mark_id(exporter->model, mark);
+		location.id = mark;
 		location.n_line = 1;
 		location.line = &(Pprof__Line *){&line};
 		put_element(exporter, location, &location);
 	}
 }
 
-struct labels {
+struct sample_labels {
 	Pprof__Label items[MAX_LABELS];
 	Pprof__Label *pointers[MAX_LABELS];
 	size_t count;
 };
 
 /* With TEXT, or if that is NULL with NUMBER. */
-static void add_label(struct exporter *exporter, struct labels *labels, const char *key,
+static void add_label(struct exporter *exporter, struct sample_labels *labels, const char *key,
 		      const char *text, int64_t number)
 {
 	Pprof__Label *label = &labels->items[labels->count];
@@ -184,34 +256,39 @@ static void add_label(struct exporter *exporter, struct labels *labels, const ch
 	labels->pointers[labels->count++] = label;
 }
 
-static void put_sample(struct exporter *exporter, uint32_t thread, uint32_t stack, enum state state,
-		       int64_t weight)
+static void put_sample(struct exporter *exporter, const struct share *share)
 {
 	const struct model *model = exporter->model;
-	const struct model_window *window = exporter->window;
-	const struct model_span locations =
-		stack == MODEL_NONE ? (struct model_span){0} : model->stacks.items[stack].locations;
+	const struct model_span locations = share->stack == MODEL_NONE
+						    ? (struct model_span){0}
+						    : model->stacks.items[share->stack].locations;
 	auto_free uint64_t *ids = xcalloc(locations.count + 2, sizeof(*ids));
 	Pprof__Sample sample = PPROF__SAMPLE__INIT;
-	struct labels labels = {0};
+	struct sample_labels labels = {0};
+	int64_t weight = (int64_t)share->weight;
 
-	if (state != STATE_RUNNING)
-		ids[sample.n_location_id++] = mark_id(model, state);
-	if (stack == MODEL_NONE && state != STATE_UNSAMPLED)
-		ids[sample.n_location_id++] = mark_id(model, MARK_UNATTRIBUTED);
+	if (share->state != STATE_RUNNING)
+		ids[sample.n_location_id++] = share->state;
+	if (share->stack == MODEL_NONE && share->state != STATE_UNSAMPLED)
+		ids[sample.n_location_id++] = MARK_UNATTRIBUTED;
 	span_for_each(location, &model->stack_locations, locations)
-		ids[sample.n_location_id++] = *location + 1;
+		ids[sample.n_location_id++] = *location + FIRST_CODE_LOCATION;
 
-	add_label(exporter, &labels, "window", NULL, window->id);
-	add_label(exporter, &labels, "state", state_name(state), 0);
-	add_label(exporter, &labels, "comm", model_comm(model, thread), 0);
-	add_label(exporter, &labels, "pid", NULL, model->threads.items[thread].pid);
-	add_label(exporter, &labels, "tid", NULL, model->threads.items[thread].tid);
-	if (window->label != MODEL_NONE)
-		add_label(exporter, &labels, "label", model->labels.items[window->label].text, 0);
+	add_label(exporter, &labels, "window", NULL, exporter->window);
+	add_label(exporter, &labels, "state", state_name(share->state), 0);
+	add_label(exporter, &labels, "comm", model_comm(model, share->thread), 0);
+	add_label(exporter, &labels, "pid", NULL, share->thread.pid);
+	add_label(exporter, &labels, "tid", NULL, share->thread.tid);
+	if (exporter->label >= 0) {
+		add_label(exporter, &labels, "label", NULL, 0);
+		labels.items[labels.count - 1].str = exporter->label;
+	}
+	if (share->reason != REASON_STACK)
+		add_label(exporter, &labels, "reason",
+			  share->reason == REASON_PROBE ? "probe" : "throttled", 0);
 	if (model->captures.count > 1 && !exporter->request->range.to)
-		add_label(exporter, &labels, "capture", model->captures.items[window->capture].path,
-			  0);
+		add_label(exporter, &labels, "capture",
+			  model->captures.items[exporter->capture].path, 0);
 
 	sample.location_id = ids;
 	sample.n_value = 1;
@@ -221,28 +298,37 @@ static void put_sample(struct exporter *exporter, uint32_t thread, uint32_t stac
 	put_element(exporter, sample, &sample);
 }
 
-static void put_window(struct exporter *exporter)
+static void put_shares(struct exporter *exporter)
 {
-	vec_for_each(entry, &exporter->shares.entries)
-		put_sample(exporter, (entry->key >> 32) / STATE_COUNT, (uint32_t)entry->key,
-			   (entry->key >> 32) % STATE_COUNT, (int64_t)entry->weight);
-	tally_free(&exporter->shares);
+	vec_for_each(share, &exporter->shares)
+		put_sample(exporter, share);
+	exporter->shares.count = 0;
+	map_free(&exporter->share_indexes);
 }
 
-static void add_share(struct share_visitor *visitor, const struct share *share)
+static void add_share(struct share_reader *reader, const struct model_window *window,
+		      const struct share *share, int64_t start)
 {
-	struct exporter *exporter = container_of(visitor, struct exporter, visitor);
-	const struct model *model = exporter->model;
+	struct exporter *exporter = container_of(reader, struct exporter, reader);
+	const uint64_t key = hash_mix(hash_bytes(0, &share->thread, sizeof(share->thread)),
+				      (uint64_t)(share->reason * STATE_COUNT + share->state) << 32 |
+					      share->stack);
+	uint64_t index;
 
-	if (share->window != exporter->window) {
-		put_window(exporter);
-		report_progress(exporter->request, "writing", share->window - model->windows.items,
-				model->windows.count);
+	(void)start;
+	if (window->id != exporter->window || window->capture != exporter->capture ||
+	    exporter->shares.count == MAX_PENDING_SHARES) {
+		put_shares(exporter);
+		exporter->window = window->id;
+		exporter->capture = window->capture;
+		exporter->label = window->raw_label ? label_index(exporter, window->raw_label) : -1;
 	}
-	exporter->window = share->window;
-	tally_add(&exporter->shares,
-		  ((uint64_t)share->thread * STATE_COUNT + share->state) << 32 | share->stack,
-		  share->weight);
+	if (numbers_get(&exporter->share_indexes, key, &index)) {
+		exporter->shares.items[index].weight += share->weight;
+		return;
+	}
+	numbers_put(&exporter->share_indexes, key, exporter->shares.count);
+	vec_push(&exporter->shares, *share);
 }
 
 static void set_times(const struct exporter *exporter, Pprof__Profile *header)
@@ -296,23 +382,31 @@ static void put_header(struct exporter *exporter)
 int pprof_write(const struct model *model, const struct report_request *request, FILE *out,
 		struct error *error)
 {
-	struct exporter exporter = {
-		.visitor.visit = add_share, .model = model, .request = request, .out = out};
+	struct exporter exporter = {.reader.visit = add_share,
+				    .model = model,
+				    .request = request,
+				    .out = out,
+				    .capture = MODEL_NONE};
 
 	if (deflateInit2(&exporter.gzip, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW_BITS, MAX_MEM_LEVEL,
 			 Z_DEFAULT_STRATEGY))
 		return error_set(error, -ENOMEM, "cannot start to compress the profile");
 	put_header(&exporter);
+
+	const int status = shares_read(model, &exporter.reader, error);
+
+	put_shares(&exporter);
+	exporter.program = find_program(model);
 	put_mappings(&exporter);
+	put_marks(&exporter);
 	vec_for_each(location, &model->locations)
 		put_location(&exporter, location);
-	put_marks(&exporter);
-	shares_walk(model, POPULATION_MERGED, &exporter.visitor);
-	put_window(&exporter);
 	compress_pending(&exporter, Z_FINISH);
 	deflateEnd(&exporter.gzip);
 	free(exporter.pending);
 	map_free(&exporter.strings);
+	map_free(&exporter.labels);
 	map_free(&exporter.functions);
-	return 0;
+	vec_free(&exporter.shares);
+	return status;
 }

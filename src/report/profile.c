@@ -27,8 +27,8 @@ static uint64_t key_of(uint32_t comm, uint32_t path, enum state state)
 static void merge_share(struct share_visitor *visitor, const struct share *share)
 {
 	struct merger *merger = container_of(visitor, struct merger, visitor);
-	const struct slice slice = {merger->model->threads.items[share->thread].comm,
-				    share_path(merger->model, share), share->state, 0};
+	const struct slice slice = {share->thread.comm, share_path(merger->model, share),
+				    share->state, 0};
 	const uint64_t key = key_of(slice.comm, slice.path, slice.state);
 	uint64_t index;
 
@@ -50,27 +50,14 @@ static int compare_slices(const void *left, const void *right)
 				key_of(b->comm, b->path, b->state));
 }
 
-static struct profile finish(struct merger *merger)
-{
-	map_free(&merger->slices);
-	vec_sort(&merger->profile.slices, compare_slices);
-	return merger->profile;
-}
-
 struct profile profile_merged(const struct model *model)
 {
 	struct merger merger = {.visitor.visit = merge_share, .model = model};
 
 	shares_walk(model, POPULATION_MERGED, &merger.visitor);
-	return finish(&merger);
-}
-
-struct profile profile_of_window(const struct model *model, const struct model_window *window)
-{
-	struct merger merger = {.visitor.visit = merge_share, .model = model};
-
-	shares_walk_window(model, window, &merger.visitor);
-	return finish(&merger);
+	map_free(&merger.slices);
+	vec_sort(&merger.profile.slices, compare_slices);
+	return merger.profile;
 }
 
 void profile_free(struct profile *profile)
@@ -85,37 +72,13 @@ struct comparer {
 	struct map contrasts;
 };
 
-/* The part of LENGTH nanoseconds from START that lies at or past FROM. */
-static double part_past(int64_t start, uint64_t length, int64_t from)
-{
-	const int64_t end = start + (int64_t)length;
-
-	return start >= from ? 1 : end <= from ? 0 : (double)(end - from) / (double)length;
-}
-
-/* The part of SHARE at or past the age of the rule's --after. */
-static double late_part(const struct model *model, const struct share *share)
-{
-	const struct model_window *window = share->window;
-	const struct model_wait *wait = share->wait;
-	const int64_t from =
-		window->start + (int64_t)model->captures.items[window->capture].after_ns;
-
-	if (share->sample)
-		return share->sample->time >= from;
-	if (wait && share->state == STATE_BLOCKED)
-		return part_past(wait->start, wait->blocked_ns, from);
-	if (wait)
-		return part_past(wait->start + (int64_t)wait->blocked_ns, wait->runnable_ns, from);
-	return window->after_ns ? 1 : part_past(window->start, window->duration_ns, from);
-}
-
 static void compare_share(struct share_visitor *visitor, const struct share *share)
 {
 	struct comparer *comparer = container_of(visitor, struct comparer, visitor);
 	struct difference *difference = &comparer->difference;
 	const uint32_t path = share_path(comparer->model, share);
-	const uint64_t key = key_of(0, path, share->state);
+	const uint64_t key =
+		hash_mix(hash_mix(0, key_of(share->reason, path, share->state)), share->quota);
 	uint64_t index;
 
 	if (share->state == STATE_UNSAMPLED)
@@ -123,14 +86,16 @@ static void compare_share(struct share_visitor *visitor, const struct share *sha
 	if (!numbers_get(&comparer->contrasts, key, &index)) {
 		index = difference->contrasts.count;
 		numbers_put(&comparer->contrasts, key, index);
-		vec_push(&difference->contrasts,
-			 (struct contrast){.path = path, .state = share->state});
+		vec_push(&difference->contrasts, (struct contrast){.path = path,
+								   .state = share->state,
+								   .reason = share->reason,
+								   .quota = share->quota});
 	}
 
 	struct contrast *contrast = &difference->contrasts.items[index];
-	const double late = late_part(comparer->model, share) * (double)share->weight;
+	const double late = share->late * (double)share->weight;
 
-	if (share->window->baseline) {
+	if (share->baseline) {
 		contrast->typical += late / (double)difference->typical_windows;
 		contrast->early +=
 			((double)share->weight - late) / (double)difference->typical_windows;
@@ -153,16 +118,11 @@ struct difference difference_of(const struct model *model)
 	struct comparer comparer = {.visitor.visit = compare_share, .model = model};
 	struct difference *difference = &comparer.difference;
 
-	vec_for_each(window, &model->windows) {
-		difference->slow_windows += population_has(model, POPULATION_MERGED, window);
-		if (population_has(model, POPULATION_BASELINE, window)) {
-			difference->typical_windows++;
-			difference->typical_ns += window->duration_ns;
-		}
-	}
+	difference->slow_windows = model->totals.merged;
+	difference->typical_windows = model->totals.typical;
 	if (!difference->typical_windows)
 		return *difference;
-	difference->typical_ns /= difference->typical_windows;
+	difference->typical_ns = model->totals.typical_ns / difference->typical_windows;
 	shares_walk(model, POPULATION_MERGED, &comparer.visitor);
 	shares_walk(model, POPULATION_BASELINE, &comparer.visitor);
 	map_free(&comparer.contrasts);

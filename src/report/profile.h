@@ -11,6 +11,13 @@ enum state {
 	STATE_COUNT,
 };
 
+/* What explains a part of a state's time. */
+enum reason {
+	REASON_STACK,
+	REASON_PROBE,	  /* it is perfgate's own */
+	REASON_THROTTLED, /* runnable, but out of CPU quota */
+};
+
 /* "running", "runnable", "blocked" or "unsampled". */
 const char *state_name(enum state state);
 
@@ -30,19 +37,14 @@ struct profile {
 /* All windows that model_merges(). Thread-scope windows add up to their exact wall time. */
 struct profile profile_merged(const struct model *model);
 
-/*
- * One window, for a format that merges a choice of windows itself. In a thread-scope window's wall
- * time, running slices hold bare sample weights: over the chosen windows, scale them to add up to
- * the sum of times.running, which is [unattributed] if there are none. All other slices are final.
- */
-struct profile profile_of_window(const struct model *model, const struct model_window *window);
-
 void profile_free(struct profile *profile);
 
 /* The mean weight in one window. */
 struct contrast {
 	uint32_t path; /* or MODEL_NONE */
 	enum state state;
+	enum reason reason;
+	uint32_t quota; /* with REASON_THROTTLED */
 	double slow;	/* kept windows, from the age of --after on */
 	double typical; /* baseline windows, over the same ages */
 	double early;	/* baseline windows, before that age: a hint at the unsampled part */

@@ -7,6 +7,7 @@
 #include <time.h>
 
 #include "base/error.h"
+#include "report/allowance.h"
 
 struct model;
 struct report_request;
@@ -17,9 +18,13 @@ struct report_format {
 	const char *help;
 	bool binary;
 	bool only_stacks; /* it has no place to say what is missing */
-	/* The caller checks OUT for write errors. */
+	bool needs_rows;  /* it reads the model's windows, samples and waits */
+	/* It has one of these two. The caller checks OUT for write errors. */
 	int (*write)(const struct model *model, const struct report_request *request, FILE *out,
 		     struct error *error);
+	/* For a format that shows each rule apart: a model for each. */
+	int (*write_apart)(const struct model *models, size_t count,
+			   const struct report_request *request, FILE *out, struct error *error);
 };
 
 /* The rows in --help order, the default first; NULL past the last. */
@@ -44,6 +49,7 @@ struct report_request {
 	const char *const *paths; /* finished or still being written; there may be none */
 	size_t path_count;
 	const struct report_format *format;
+	const char *rule;  /* only the captures of this rule, by name or trigger; or NULL */
 	int64_t window;	   /* only the window of this id, or 0 */
 	const char *event; /* this event alone, or NULL for wall time */
 	struct report_range range;
@@ -58,11 +64,25 @@ struct report_request {
 void report_progress(const struct report_request *request, const char *step, size_t done,
 		     size_t all);
 
-/* Reads the captures, writes the format and flushes OUT. */
+/* Captures that have proved readable. A zeroed one is empty. */
+struct report {
+	struct model *models;
+	size_t count;
+	struct allowance allowance;
+};
+
+/* REPORT must stay where it is, and be freed even after a failure. */
+int report_load(const struct report_request *request, struct report *report, struct error *error);
+/* Writes the format and flushes OUT. */
+int report_render(const struct report *report, const struct report_request *request, FILE *out,
+		  struct error *error);
+void report_free(struct report *report);
+/* All three. */
 int report_write(const struct report_request *request, FILE *out, struct error *error);
 
 /*
- * Where most of the kept windows' time went, in one or two lines of safe text with no final
- * newline, for the caller to free; NULL if no window was kept. A large capture is judged by a part.
+ * Where most of the kept windows' time went, and what casts doubt on that, in a few lines of safe
+ * text with no final newline, for the caller to free; NULL if there is nothing to say. A large
+ * capture is judged by a part.
  */
 int report_top_cause(const char *path, char **text, struct error *error);

@@ -8,6 +8,7 @@
 
 struct screen {
 	const struct model *model;
+	const struct model_rule *rule; /* its only one */
 	FILE *out;
 	bool colour;
 };
@@ -50,7 +51,7 @@ void print_chains(const struct screen *screen, const struct cause *cause,
 		  const struct causes *peers, size_t indent, size_t lines);
 /* text_windows.c */
 void print_windows(const struct screen *screen);
-void print_labels(const struct screen *screen);
+int print_labels(const struct screen *screen, struct error *error);
 void print_window_heading(const struct screen *screen);
 /* text_timeline.c */
 void print_timeline(const struct screen *screen);

@@ -1,4 +1,5 @@
 /* The report for a terminal: how many windows, how slow, and why. */
+#include <errno.h>
 #include <string.h>
 
 #include "report/formats.h"
@@ -12,12 +13,12 @@ static void print_source(const struct screen *screen)
 	const struct model *model = screen->model;
 	const struct model_capture *first = model->captures.items;
 	const struct model_capture *earliest = first;
-	uint64_t duration_ns = 0;
-	bool one_rule = true;
+	bool one_command = true;
+	bool one_target = true;
 
 	vec_for_each(capture, &model->captures) {
-		duration_ns += capture->duration_ns;
-		one_rule &= !strcmp(capture->rule, first->rule);
+		one_command &= !strcmp(capture->command, first->command);
+		one_target &= !strcmp(capture->target, first->target);
 		if (capture->started_realtime < earliest->started_realtime)
 			earliest = capture;
 	}
@@ -26,12 +27,18 @@ static void print_source(const struct screen *screen)
 	auto_free char *name = model->captures.count == 1
 				       ? xstrdup(slash ? slash + 1 : first->path)
 				       : xasprintf("%zu captures", model->captures.count);
+	auto_free char *length =
+		is_unwritten(model)
+			? xstrdup("")
+			: xasprintf("%s of ", format_duration(screen->rule->duration_ns).text);
 
-	screen_wrap(screen, 0, 2, "%s: %s of %s, from %.10s %.8s UTC", name,
-		    format_duration(duration_ns).text, one_rule ? first->target : "several rules",
-		    earliest->started, earliest->started + 11);
-	if (one_rule && *first->rule)
-		screen_wrap(screen, 0, 4, "  %s", first->rule);
+	screen_wrap(screen, 0, 2, "%s: %s%s, from %.10s %.8s UTC", name, length,
+		    one_target ? first->target : "several targets", earliest->started,
+		    earliest->started + 11);
+	if (!one_command)
+		screen_wrap(screen, 0, 4, "  %s, with options that differ", screen->rule->triggers);
+	else if (*first->command)
+		screen_wrap(screen, 0, 4, "  %s", first->command);
 }
 
 static void print_outcomes(const struct screen *screen)
@@ -60,26 +67,32 @@ static void print_outcomes(const struct screen *screen)
 
 static void print_percentiles(const struct screen *screen)
 {
-	const struct histogram *histogram = &screen->model->histogram;
+	const struct model_rule *rule = screen->rule;
+	const struct histogram *histogram = &rule->histogram;
+	auto_free char *excluded = exclusions_in_words(rule);
 
-	if (histogram_count(histogram))
-		screen_wrap(screen, 0, 2, "  all:   p50 %s   p99 %s   p99.9 %s   max %s",
+	if (histogram_count(histogram)) {
+		if (excluded)
+			screen_wrap(screen, 0, 4, "  all but %s:", excluded);
+		screen_wrap(screen, 0, 2, "  %-6s p50 %s   p99 %s   p99.9 %s   max %s",
+			    excluded ? "" : "all:",
 			    format_duration(histogram_percentile(histogram, 0.5)).text,
 			    format_duration(histogram_percentile(histogram, 0.99)).text,
 			    format_duration(histogram_percentile(histogram, 0.999)).text,
 			    format_duration(histogram->max_ns).text);
+	}
+	if (blind_time(rule))
+		screen_wrap(screen, 0, 9,
+			    "  blind: %s of the time (%s), while --budget had the probes off",
+			    percentage(blind_time(rule), rule->duration_ns).text,
+			    format_duration(blind_time(rule)).text);
 }
 
 static void print_states(const struct screen *screen)
 {
 	const struct model *model = screen->model;
-	struct pg_times times = {0};
-
-	vec_for_each(window, &model->windows)
-		if (model_merges(model, window))
-			model_add_times(&times, window);
-
-	const uint64_t total = times.running + times.runnable + times.blocked + times.unsampled;
+	const struct pg_times times = model->totals.merged_times;
+	const uint64_t total = times_total(&times);
 
 	if (!total)
 		return;
@@ -98,63 +111,102 @@ static void print_why_empty(const struct screen *screen)
 {
 	auto_free char *reason = why_empty(screen->model);
 
+	if (!reason)
+		return;
 	screen_heading(screen, "No window was kept");
 	screen_wrap(screen, 0, 2, "  %s", reason);
 }
 
-static void print_note(const struct screen *screen, bool is_warning, const char *text)
+/* The first of a group of notes follows a blank line. */
+static void print_note(const struct screen *screen, size_t *printed, enum gravity gravity,
+		       const char *text)
 {
-	const char *lead = note_lead(is_warning);
+	const char *lead = note_lead(gravity);
 
-	screen_ink(screen, is_warning ? INK_WARNING : INK_STRONG);
+	if (!(*printed)++)
+		fputc('\n', screen->out);
+	screen_ink(screen, gravity == NOTE_REMARK ? INK_STRONG : INK_WARNING);
 	fputs(lead, screen->out);
 	screen_ink(screen, INK_PLAIN);
 	screen_wrap(screen, strlen(lead), 2, " %s", text);
 }
 
-static void print_warnings(const struct screen *screen)
+static void print_cautions(const struct screen *screen, const struct notes *notes)
 {
-	const struct model *model = screen->model;
-	auto_with(notes_free) struct notes notes = notes_of(model);
+	size_t printed = 0;
 
-	if (notes.list.count || model->notices.count)
-		fputc('\n', screen->out);
-	vec_for_each(note, &notes.list)
-		print_note(screen, note->is_warning, note->text);
-	for (size_t i = 0; i < model->notices.count && i < NOTICES; i++)
-		print_note(screen, false, model->notices.items[i]);
-	if (model->notices.count > NOTICES) {
-		auto_free char *rest = xasprintf("%zu more notices are in '--format json'.",
-						 model->notices.count - NOTICES);
+	vec_for_each(note, &notes->list)
+		if (note->gravity == NOTE_CAUTION)
+			print_note(screen, &printed, note->gravity, note->text);
+}
 
-		print_note(screen, false, rest);
+static void print_warnings(const struct screen *screen, const struct notes *notes)
+{
+	size_t printed = 0;
+	size_t notices = 0;
+
+	vec_for_each(note, &notes->list)
+		if (note->gravity != NOTE_CAUTION)
+			print_note(screen, &printed, note->gravity, note->text);
+	vec_for_each(notice, &screen->model->notices)
+		if (!is_caution(*notice) && ++notices <= NOTICES)
+			print_note(screen, &printed, NOTE_REMARK, *notice);
+	if (notices > NOTICES) {
+		auto_free char *rest =
+			xasprintf("%zu more notices are in '--format json'.", notices - NOTICES);
+
+		print_note(screen, &printed, NOTE_REMARK, rest);
 	}
 }
 
-int text_write(const struct model *model, const struct report_request *request, FILE *out,
-	       struct error *error)
+static int print_rule(const struct screen *screen, struct error *error)
 {
-	const struct screen screen = {model, out, request->colour};
+	const struct model *model = screen->model;
+	auto_with(notes_free) struct notes notes = notes_of(model);
+	int status = 0;
 
-	(void)error;
-	if (model->captures.count)
-		print_source(&screen);
+	print_source(screen);
 	if (model->one_window) {
-		print_window_heading(&screen);
-		print_states(&screen);
-		print_timeline(&screen);
-		print_causes(&screen);
-	} else {
-		print_outcomes(&screen);
-		print_percentiles(&screen);
-		print_states(&screen);
-		if (!model->kept_count)
-			print_why_empty(&screen);
-		print_causes(&screen);
-		print_baseline(&screen);
-		print_windows(&screen);
-		print_labels(&screen);
+		print_window_heading(screen);
+		print_states(screen);
+		print_cautions(screen, &notes);
+		print_timeline(screen);
+		print_causes(screen);
+	} else if (!is_unwritten(model)) {
+		print_outcomes(screen);
+		print_percentiles(screen);
+		print_states(screen);
+		print_cautions(screen, &notes);
+		print_why_empty(screen);
+		print_causes(screen);
+		print_baseline(screen);
+		print_windows(screen);
+		status = print_labels(screen, error);
 	}
-	print_warnings(&screen);
-	return 0;
+	print_warnings(screen, &notes);
+	return status;
+}
+
+int text_write(const struct model *models, size_t count, const struct report_request *request,
+	       FILE *out, struct error *error)
+{
+	int status = 0;
+
+	if (count > 1)
+		fprintf(out, "The captures are of %zu rules, each shown apart; --rule picks one.\n",
+			count);
+	for (size_t i = 0; !status && i < count; i++) {
+		const struct screen screen = {&models[i], only_rule(&models[i]), out,
+					      request->colour};
+
+		if (!screen.rule)
+			return error_set(
+				error, -ESTALE,
+				"there is no capture, or one was replaced while it was read");
+		if (count > 1)
+			screen_heading(&screen, "== Rule %zu of %zu: %s", i + 1, count,
+				       rule_title(screen.rule));
+		status = print_rule(&screen, error);
+	}
+	return status;
 }

@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "report/chain.h"
+#include "report/notes.h"
 #include "report/screen.h"
 
 #define CAUSES 5
@@ -92,7 +93,7 @@ static void print_cause(const struct screen *screen, size_t column, const struct
 			const struct causes *causes, size_t lines)
 {
 	const struct model *model = screen->model;
-	const char *state = model->event == MODEL_NONE ? state_name(cause->state) : "";
+	const char *state = cause_kind(model, cause);
 	auto_free char *title = cause_title(model, cause, state);
 	auto_free char *details = cause_details(model, cause);
 	auto_free char *origin =
@@ -103,6 +104,9 @@ static void print_cause(const struct screen *screen, size_t column, const struct
 	screen_ink(screen, INK_PLAIN);
 	screen_wrap(screen, column + strlen(state), CHAIN_INDENT, "%s%s%s%s", title + strlen(state),
 		    origin ? " from " : "", origin ?: "", details);
+	if (cause_cgroup(model, cause))
+		screen_wrap(screen, 0, CHAIN_INDENT, "%*scgroup %s", CHAIN_INDENT, "",
+			    cause_cgroup(model, cause));
 	print_chains(screen, cause, causes, CHAIN_INDENT, lines);
 }
 
@@ -140,12 +144,14 @@ static void view_share(struct share_visitor *visitor, const struct share *share)
 	struct views *views = container_of(visitor, struct views, visitor);
 	const struct model *model = views->model;
 
-	if (!share->sample)
+	if (!is_sample(share))
 		return;
-	views->samples++;
-	tally_add(&views->comms, model->threads.items[share->thread].comm, share->weight);
-	if (share->sample->data_mapping != MODEL_NONE)
-		tally_add(&views->mappings, share->sample->data_mapping, share->weight);
+	views->samples += share->count;
+	if (share->reason == REASON_PROBE)
+		return;
+	tally_add(&views->comms, share->thread.comm, share->weight);
+	if (share->data_mapping != MODEL_NONE)
+		tally_add(&views->mappings, share->data_mapping, share->weight);
 	if (share->stack != MODEL_NONE)
 		tally_add(&views->functions, leaf_function(model, share->stack), share->weight);
 }
@@ -190,20 +196,13 @@ static void print_list(const struct screen *screen, const char *title, struct ta
 		screen_wrap(screen, 0, 4, "  %s:%s", title, list);
 }
 
-static bool all_merged_are_wide(const struct model *model)
-{
-	vec_for_each(window, &model->windows)
-		if (model_merges(model, window) && window->scope == PG_SCOPE_THREAD)
-			return false;
-	return true;
-}
-
 static void print_profile(const struct screen *screen, size_t wanted)
 {
 	const struct model *model = screen->model;
 	auto_with(causes_free) struct causes causes = causes_of_model(model, wanted);
 	struct views views = {.visitor.visit = view_share, .model = model};
-	const bool wide = all_merged_are_wide(model);
+	const bool wide = !model->totals.merged_timed;
+	const bool abandoned = model->one_window && model->windows.items[0].end == PG_END_ABANDONED;
 
 	if (!causes.total)
 		return;
@@ -217,6 +216,7 @@ static void print_profile(const struct screen *screen, size_t wanted)
 		screen_heading(screen, "Where the %s %s went (%s sample%s)",
 			       format_duration(causes.total).text,
 			       wide		   ? "of CPU time"
+			       : abandoned	   ? "until it was abandoned"
 			       : model->one_window ? "of this window"
 						   : "in kept windows",
 			       grouped(views.samples).text, plural(views.samples));
@@ -250,8 +250,9 @@ void print_causes(const struct screen *screen)
 
 	for (view.event = 0; view.event < view.events.count; view.event++)
 		if (view.event != screen->model->event && !is_wall_clock(&view, view.event))
-			print_profile(&(struct screen){&view, screen->out, screen->colour},
-				      SIDE_CAUSES);
+			print_profile(
+				&(struct screen){&view, screen->rule, screen->out, screen->colour},
+				SIDE_CAUSES);
 }
 
 static void print_means(const struct screen *screen, const struct tally *paths, const char *sign,
@@ -275,7 +276,8 @@ void print_baseline(const struct screen *screen)
 	auto_tally struct tally early = {0};
 
 	vec_for_each(contrast, &difference.contrasts) {
-		const uint64_t key = cause_key(contrast->path, contrast->state);
+		const uint64_t key = cause_key(contrast->path, contrast->state, contrast->reason,
+					       contrast->quota);
 
 		if (contrast->slow - contrast->typical >= 0.5)
 			tally_add(&extra, key,
@@ -308,15 +310,22 @@ static char *top_cause_in_words(const struct model *model)
 	vec_for_each(cause, &causes.list)
 		if (!top && cause->state != STATE_UNSAMPLED)
 			top = cause;
-	if (!top)
-		return xstrdup("no sample or wait fell inside the kept windows");
+	if (!model->totals.kept)
+		return xstrdup("none, since no window was kept");
+	if (!top && model->totals.merged_samples)
+		return xstrdup("none stands out; nearly all of the time was unsampled");
+	if (!top) {
+		auto_free char *reason = why_no_samples(model);
 
-	auto_free char *title =
-		cause_title(model, top, model->event == MODEL_NONE ? state_name(top->state) : "");
+		return xasprintf("none: %s", reason);
+	}
+
+	auto_free char *title = cause_title(model, top, cause_kind(model, top));
 	auto_free char *details = cause_details(model, top);
-	auto_free char *part = kept > model->kept_count ? xasprintf(" in the last %s windows",
-								    grouped(model->kept_count).text)
-							: xstrdup("");
+	auto_free char *part =
+		kept > model->totals.kept
+			? xasprintf(" in the last %s windows", grouped(model->totals.kept).text)
+			: xstrdup("");
 	auto_free char *chain = joined_chain(model, top, &causes, SCREEN_COLUMNS - 4);
 
 	return xasprintf("%s of %s%s: %s%s%s%s", percentage(top->weight, causes.total).text,
@@ -329,15 +338,30 @@ int report_top_cause(const char *path, char **text, struct error *error)
 {
 	const struct report_request request = {
 		.paths = &path, .path_count = 1, .latest_rows = TOP_CAUSE_ROWS};
+	struct allowance allowance = {0};
 	auto_with(model_free) struct model model;
-	const int status = model_load(&request, &model, error);
+	const int status = model_load(&request, &allowance, &model, error);
 
 	*text = NULL;
-	if (status || !model.kept_count)
+	if (status)
 		return status;
-	if (model.events.count && model.captures.items[0].clock == MODEL_NONE &&
-	    model.samples.count)
-		model.event = model.samples.items[0].event;
-	*text = top_cause_in_words(&model);
+
+	auto_with(notes_free) struct notes notes = notes_of(&model);
+
+	for (uint32_t event = model.events.count;
+	     model.captures.items[0].clock == MODEL_NONE && event-- > 0;)
+		if (model.events.items[event].samples)
+			model.event = event;
+	if (model.totals.kept)
+		*text = top_cause_in_words(&model);
+	/* The recorder has said its own. */
+	vec_for_each(note, &notes.list) {
+		if (note->gravity != NOTE_CAUTION || note->from_recorder)
+			continue;
+
+		auto_free char *before = *text ?: top_cause_in_words(&model);
+
+		*text = xasprintf("%s\n  %s %s", before, note_lead(note->gravity), note->text);
+	}
 	return 0;
 }

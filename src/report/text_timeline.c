@@ -11,6 +11,8 @@
 /* What takes less than this part of the window gets no row, so there are few. */
 #define LEAST_PART 200
 #define ROW_INDENT 21
+/* Stands for the function of every sample in a probe. */
+#define IN_PROBE (MODEL_NONE - 1)
 
 struct row {
 	enum state state;
@@ -124,8 +126,14 @@ static bool take_samples(struct timeline *timeline, struct row *row, uint64_t be
 			break;
 		if (sample->event != timeline->event)
 			continue;
-		tally_add(&functions, leaf_function(model, sample->stack), 1);
-		as_before += leaf_function(model, sample->stack) == before;
+
+		const uint64_t function =
+			runs_in_probe(model, timeline->window->capture, sample->stack)
+				? IN_PROBE
+				: leaf_function(model, sample->stack);
+
+		tally_add(&functions, function, 1);
+		as_before += function == before;
 	}
 
 	const struct tally_entry top = tally_top(&functions);
@@ -221,11 +229,28 @@ static const char *waking_function(const struct model *model, uint32_t stack)
 	return NULL;
 }
 
+/* What follows a row's state. */
+static char *row_title(const struct model *model, const struct cause *cause)
+{
+	return cause->reason == REASON_PROBE ? xstrdup("in perfgate's own probes")
+					     : cause_title(model, cause, "");
+}
+
+static char *throttling_in_words(const struct model *model, const struct model_wait *wait)
+{
+	if (!wait->throttled_ns)
+		return xstrdup("");
+
+	auto_free char *quota = quota_in_words(&model->quotas.items[wait->quota]);
+
+	return xasprintf(", throttled for %s: %s", format_duration(wait->throttled_ns).text, quota);
+}
+
 static void print_wait(const struct screen *screen, const struct row *row, size_t column)
 {
 	const struct model *model = screen->model;
 	const bool blocked = row->state == STATE_BLOCKED;
-	const uint32_t other = blocked ? row->wait->waker : row->wait->holder;
+	const struct model_thread other = blocked ? row->wait->waker : row->wait->holder;
 	const uint32_t stack = blocked || !row->wait->blocked_ns ? row->wait->stack : MODEL_NONE;
 	const char *function = blocked ? waking_function(model, row->wait->waker_stack) : NULL;
 	auto_tally struct tally stacks = {0};
@@ -234,17 +259,22 @@ static void print_wait(const struct screen *screen, const struct row *row, size_
 
 	if (stack != MODEL_NONE)
 		tally_add(&stacks, stack, 1);
-	if (other != MODEL_NONE)
-		tally_add(&others, other, 1);
+	if (other.comm != MODEL_NONE && (blocked || !only_throttled(row->wait)))
+		tally_add(&others, thread_key(other), 1);
 	cause.stacks = stacks;
+	if (blocked && sleeps_in_probe(model, model->windows.items[0].capture, stack))
+		cause = (struct cause){.state = STATE_BLOCKED, .reason = REASON_PROBE};
 
-	auto_free char *title = cause_title(model, &cause, "");
+	auto_free char *title = row_title(model, &cause);
 	auto_free char *who = threads_in_words(model, &others, 1);
+	auto_free char *throttle = blocked ? xstrdup("") : throttling_in_words(model, row->wait);
 
-	screen_wrap(screen, column, ROW_INDENT, "%s%s%s%s%s%s", *title ? " " : "", title,
-		    !who      ? ""
-		    : blocked ? ", woken by "
-			      : ", CPU held by ",
+	screen_wrap(screen, column, ROW_INDENT, "%s%s%s%s%s%s%s", *title ? " " : "", title,
+		    throttle,
+		    !who	? ""
+		    : blocked	? ", woken by "
+		    : *throttle ? "; for the rest, CPU held by "
+				: ", CPU held by ",
 		    who ?: "", who && function ? " in " : "", who && function ? function : "");
 	print_chains(screen, &cause, NULL, ROW_INDENT, 1);
 }
@@ -259,9 +289,11 @@ static void print_running(const struct screen *screen, const struct timeline *ti
 	span_for_each(sample, &model->samples, row->samples) {
 		if (sample->event != timeline->event)
 			continue;
-		tally_add(&paths, cause_key(model->stacks.items[sample->stack].path, STATE_RUNNING),
-			  1);
-		tally_add(&threads, sample->thread, 1);
+
+		const struct share share = share_of_sample(model, timeline->window, sample);
+
+		tally_add(&paths, share_cause_key(model, &share), 1);
+		tally_add(&threads, thread_key(sample->thread), 1);
 	}
 
 	auto_with(causes_free) struct causes causes = causes_of_paths(model, &paths, 1);
@@ -272,7 +304,7 @@ static void print_running(const struct screen *screen, const struct timeline *ti
 	}
 
 	const struct cause *cause = causes.list.items;
-	auto_free char *title = cause_title(model, cause, "");
+	auto_free char *title = row_title(model, cause);
 	auto_free char *who = timeline->window->scope == PG_SCOPE_THREAD
 				      ? NULL
 				      : threads_in_words(model, &threads, threads.total);

@@ -3,45 +3,17 @@
 
 #include "base/text.h"
 #include "capture/names.h"
+#include "report/labels.h"
 #include "report/screen.h"
 
-#define SLOWEST 5
-#define ABANDONED 3
-#define LABELS 5
+#define EXCLUDED_SHOWN 3
+#define LABELS_SHOWN 5
 #define MOSTLY_COLUMNS 14
-
-struct ranking {
-	const struct model_window *windows[SLOWEST];
-	size_t count;
-	size_t candidates;
-};
-
-static struct ranking rank(const struct model *model, bool abandoned, size_t wanted)
-{
-	struct ranking ranking = {0};
-
-	for (size_t i = 0; i < model->kept_count; i++) {
-		const struct model_window *window = &model->windows.items[i];
-		size_t place = ranking.count;
-
-		if ((window->end == PG_END_ABANDONED) != abandoned)
-			continue;
-		ranking.candidates++;
-		for (; place && ranking.windows[place - 1]->duration_ns < window->duration_ns;
-		     place--)
-			if (place < wanted)
-				ranking.windows[place] = ranking.windows[place - 1];
-		if (place < wanted)
-			ranking.windows[place] = window;
-		ranking.count += ranking.count < wanted;
-	}
-	return ranking;
-}
 
 /* The state that took the longest, in a cell of its own colour. */
 static void print_mostly(const struct screen *screen, const struct pg_times *times)
 {
-	const uint64_t total = times->running + times->runnable + times->blocked + times->unsampled;
+	const uint64_t total = times_total(times);
 	enum state most = STATE_RUNNING;
 
 	for (enum state state = 0; state < STATE_COUNT; state++)
@@ -62,20 +34,25 @@ static char *counts_in_words(const struct model *model, const struct model_windo
 {
 	char *words = xstrdup("");
 
-	span_for_each(count, &model->counts, window->counts) {
+	for (uint32_t i = 0; i < window->count_count; i++) {
+		const struct model_count *count = &window->counts[i];
+		const char *name = model->count_names.items[count->name];
 		auto_free char *before = words;
+		const char *comma = *before ? ", " : "";
 
-		words = xasprintf("%s%s%s %s", before, *before ? ", " : "",
-				  grouped(count->value).text,
-				  model->count_names.items[count->name]);
+		words = count->value == PG_COUNT_UNKNOWN
+				? xasprintf("%s%s%s unknown (" UNKNOWN_COUNT_REASON ")", before,
+					    comma, name)
+				: xasprintf("%s%s%s %s", before, comma, grouped(count->value).text,
+					    name);
 	}
 	return words;
 }
 
 /* On one line: a query's layout would take the room of its words. */
-static char *label_in_words(const struct model *model, uint32_t label)
+static char *label_in_words(const char *raw)
 {
-	auto_free char *flat = xstrdup(model->labels.items[label].raw);
+	auto_free char *flat = xstrdup(raw);
 	size_t used = 0;
 
 	for (const char *at = flat; *at; at++) {
@@ -90,7 +67,7 @@ static char *label_in_words(const struct model *model, uint32_t label)
 
 static char *thread_in_words(const struct model *model, const struct model_window *window)
 {
-	const struct model_thread *thread = &model->threads.items[window->thread];
+	const struct model_thread *thread = &window->thread;
 	auto_free char *comm = text_fit(model_comm(model, window->thread), 15);
 
 	return thread->pid || window->scope == PG_SCOPE_THREAD
@@ -118,40 +95,42 @@ static char *remarks_on(const struct model *model, const struct model_window *wi
 	return xstrdup(*all ? all + 2 : "");
 }
 
-static void print_ranking(const struct screen *screen, const struct ranking *ranking)
+static void print_ranking(const struct screen *screen, const struct model_window *windows,
+			  size_t count)
 {
 	const struct model *model = screen->model;
 	size_t thread_columns = strlen("THREAD");
 	int id_columns = 4;
 	bool labelled = false;
 
-	for (size_t i = 0; i < ranking->count; i++) {
-		auto_free char *thread = thread_in_words(model, ranking->windows[i]);
-		const int digits = snprintf(NULL, 0, "  %ld", ranking->windows[i]->id);
+	for (size_t i = 0; i < count; i++) {
+		auto_free char *thread = thread_in_words(model, &windows[i]);
+		const int digits = snprintf(NULL, 0, "  %ld", windows[i].id);
 
 		thread_columns =
 			text_width(thread) > thread_columns ? text_width(thread) : thread_columns;
 		id_columns = digits > id_columns ? digits : id_columns;
-		labelled |= ranking->windows[i]->label != MODEL_NONE;
+		labelled |= windows[i].raw_label != NULL;
 	}
 	fprintf(screen->out, "%*s %9s  %-*s %-*s%s\n", id_columns, "ID", "DURATION", MOSTLY_COLUMNS,
 		"MOSTLY", labelled ? (int)thread_columns : 0, "THREAD", labelled ? "  LABEL" : "");
 
 	const size_t used = id_columns + 12 + MOSTLY_COLUMNS + 1 + thread_columns + 2;
 
-	for (size_t i = 0; i < ranking->count; i++) {
-		const struct model_window *window = ranking->windows[i];
+	for (size_t i = 0; i < count; i++) {
+		const struct model_window *window = &windows[i];
+		const bool abandoned = window->end == PG_END_ABANDONED;
 		auto_free char *thread = thread_in_words(model, window);
 		auto_free char *remarks = remarks_on(model, window);
 		auto_free char *label =
-			window->label == MODEL_NONE ? NULL : label_in_words(model, window->label);
+			window->raw_label ? label_in_words(window->raw_label) : NULL;
 		const bool remarks_fit = !labelled && used + text_width(remarks) <= SCREEN_COLUMNS;
 		const char *beside = remarks_fit ? remarks : "";
 		auto_free char *tail = text_fit(label ?: beside, SCREEN_COLUMNS - used);
 
 		fprintf(screen->out, "%*ld %9s  ", id_columns, window->id,
-			format_duration(window->duration_ns).text);
-		print_mostly(screen, &window->times);
+			abandoned ? "unknown" : format_duration(window->duration_ns).text);
+		print_mostly(screen, abandoned ? &(struct pg_times){0} : &window->times);
 		fputc(' ', screen->out);
 		screen_cell(screen, thread, *tail ? thread_columns + 2 : text_width(thread));
 		fprintf(screen->out, "%s\n", tail);
@@ -161,56 +140,63 @@ static void print_ranking(const struct screen *screen, const struct ranking *ran
 	}
 }
 
-void print_windows(const struct screen *screen)
+static void print_excluded(const struct screen *screen, enum exclusion exclusion,
+			   const char *before, const char *after)
 {
-	const struct ranking slowest = rank(screen->model, false, SLOWEST);
-	const struct ranking abandoned = rank(screen->model, true, ABANDONED);
+	const struct model_ranking *ranking = &screen->model->totals.rankings[exclusion];
 
-	if (slowest.count) {
-		screen_heading(screen, "Slowest windows (--window ID shows one as a timeline)");
-		print_ranking(screen, &slowest);
-	}
-	if (abandoned.count) {
-		screen_heading(
-			screen,
-			"%s abandoned window%s: opened again before a close, so not counted above",
-			grouped(abandoned.candidates).text, plural(abandoned.candidates));
-		print_ranking(screen, &abandoned);
-	}
+	if (!ranking->count)
+		return;
+	screen_heading(screen, "%s %swindow%s%s, so not counted above",
+		       grouped(ranking->candidates).text, before, plural(ranking->candidates),
+		       after);
+	print_ranking(screen, ranking->longest,
+		      ranking->count < EXCLUDED_SHOWN ? ranking->count : EXCLUDED_SHOWN);
 }
 
-void print_labels(const struct screen *screen)
+void print_windows(const struct screen *screen)
 {
-	const struct model *model = screen->model;
-	auto_tally struct tally labels = {0};
+	const struct model_ranking *slowest = &screen->model->totals.rankings[EXCLUDED_NOT];
 
-	vec_for_each(window, &model->windows)
-		if (model_merges(model, window) && window->label != MODEL_NONE)
-			tally_add(&labels, window->label, window->duration_ns);
-	if (!labels.entries.count)
-		return;
-	tally_sort(&labels);
-	if (labels.entries.count > LABELS)
-		screen_heading(screen, "By label (the first %d of %s)", LABELS,
-			       grouped(labels.entries.count).text);
+	if (slowest->count) {
+		screen_heading(screen, "Slowest windows (--window ID shows one as a timeline)");
+		print_ranking(screen, slowest->longest, slowest->count);
+	}
+	print_excluded(screen, EXCLUDED_STILL_OPEN, "", " still open: idle until the end");
+	print_excluded(screen, EXCLUDED_ABANDONED, "abandoned ", ": no close was seen");
+}
+
+int print_labels(const struct screen *screen, struct error *error)
+{
+	auto_with(labels_free) struct labels labels = {0};
+	const int status = screen->model->totals.merged_labelled
+				   ? labels_of(screen->model, &labels, error)
+				   : 0;
+	const size_t count = labels.list.count;
+
+	if (status || !count)
+		return status;
+	if (labels.is_part)
+		screen_heading(screen, "By label (%d of the heaviest, of over %s)", LABELS_SHOWN,
+			       grouped(MAX_LABEL_SUMS).text);
+	else if (count > LABELS_SHOWN)
+		screen_heading(screen, "By label (the first %d of %s)", LABELS_SHOWN,
+			       grouped(count).text);
 	else
 		screen_heading(screen, "By label");
 	fprintf(screen->out, "%9s %8s %8s  %-*s LABEL\n", "WINDOWS", "TOTAL", "MAX", MOSTLY_COLUMNS,
 		"MOSTLY");
-	for (size_t i = 0; i < labels.entries.count && i < LABELS; i++) {
-		const struct tally_entry *entry = &labels.entries.items[i];
-		auto_free char *label = label_in_words(model, entry->key);
+	for (size_t i = 0; i < count && i < LABELS_SHOWN; i++) {
+		const struct label_sum *sum = &labels.list.items[i];
+		auto_free char *label = label_in_words(sum->raw);
 		auto_free char *shown = text_fit(label, SCREEN_COLUMNS - 30 - MOSTLY_COLUMNS);
-		struct pg_times times = {0};
 
-		vec_for_each(window, &model->windows)
-			if (model_merges(model, window) && window->label == entry->key)
-				model_add_times(&times, window);
-		fprintf(screen->out, "%9s %8s %8s  ", grouped(entry->count).text,
-			format_duration(entry->weight).text, format_duration(entry->max).text);
-		print_mostly(screen, &times);
+		fprintf(screen->out, "%9s %8s %8s  ", grouped(sum->windows).text,
+			format_duration(sum->total_ns).text, format_duration(sum->max_ns).text);
+		print_mostly(screen, &sum->times);
 		fprintf(screen->out, " %s\n", shown);
 	}
+	return 0;
 }
 
 void print_window_heading(const struct screen *screen)
@@ -221,11 +207,12 @@ void print_window_heading(const struct screen *screen)
 	auto_free char *remarks = remarks_on(model, window);
 
 	screen_heading(screen, "Window %ld: %s in %s, opened %s %s recording began", window->id,
-		       format_duration(window->duration_ns).text, thread,
-		       format_duration((uint64_t)llabs(window->start)).text,
+		       window->end == PG_END_ABANDONED ? "abandoned"
+						       : format_duration(window->duration_ns).text,
+		       thread, format_duration((uint64_t)llabs(window->start)).text,
 		       window->start < 0 ? "before" : "after");
-	if (window->label != MODEL_NONE) {
-		auto_free char *label = label_in_words(model, window->label);
+	if (window->raw_label) {
+		auto_free char *label = label_in_words(window->raw_label);
 
 		screen_wrap(screen, 0, 4, "  label: %s", label);
 	}
@@ -233,8 +220,8 @@ void print_window_heading(const struct screen *screen)
 		screen_wrap(screen, 0, 4, "  scope: %s", capture_scope_name(window->scope));
 	if (window->end == PG_END_ABANDONED)
 		screen_wrap(screen, 0, 4,
-			    "  abandoned: it was opened again before a close, "
-			    "so its true end is unknown");
+			    "  its close was never seen, so its true end is unknown: what follows "
+			    "may run on past it");
 	if (*remarks)
 		screen_wrap(screen, 0, 4, "  %s", remarks);
 }

@@ -26,6 +26,27 @@ struct formatted percentage(uint64_t part, uint64_t whole)
 	return out;
 }
 
+struct formatted setting_duration(uint64_t ns)
+{
+	const struct formatted full = format_duration(ns);
+	struct formatted out;
+	char *unit;
+	const double value = strtod(full.text, &unit);
+
+	snprintf(out.text, sizeof(out.text), "%.10g%.3s", value, unit);
+	return out;
+}
+
+char *exclusions_in_words(const struct model_rule *rule)
+{
+	if (rule->abandoned && rule->still_open)
+		return xasprintf("%s abandoned and %s still open", grouped(rule->abandoned).text,
+				 grouped(rule->still_open).text);
+	if (rule->abandoned)
+		return xasprintf("%s abandoned", grouped(rule->abandoned).text);
+	return rule->still_open ? xasprintf("%s still open", grouped(rule->still_open).text) : NULL;
+}
+
 struct formatted weight_in_words(const struct model *model, uint64_t weight)
 {
 	return model->event == MODEL_NONE || model->events.items[model->event].is_time

@@ -234,9 +234,9 @@ class PageTest(TestCase):
 
     def test_sorting(self):
         page = self.open()
-        self.assertEqual(self.column("#windows", "Id"), list("879654321"))
+        self.assertEqual(self.column("#windows", "Id"), list("876543219"))
         page.click("#windows .head button", text="Duration")
-        self.assertEqual(self.column("#windows", "Id"), list("123456978"))
+        self.assertEqual(self.column("#windows", "Id"), list("912345678"))
         page.click("#windows .head button", text="Label")
         self.assertEqual(self.column("#windows", "Label"),
                          ["(no label)"] + ["SELECT"] * 6 + ["UPDATE"] * 2)

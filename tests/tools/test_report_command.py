@@ -154,7 +154,7 @@ class Untrusted(TestCase):
              "no table 'notices'"),
             ("ALTER TABLE windows ADD COLUMN bomb AS (zeroblob(1e9))", "was redefined"),
             ("DROP TABLE symbols; CREATE TABLE symbols (id, name)", "was redefined"),
-            ("DELETE FROM stacks", "stack 1 is missing"),
+            ("DELETE FROM stacks", "stack 3 is missing"),
             ("DELETE FROM frames", "is missing"),
             ("UPDATE samples SET thread = NULL", "no thread"),
             ("UPDATE samples SET event = 9", "event is missing"),

@@ -92,15 +92,17 @@ static void add_window(uint64_t start, uint64_t duration_ns, const char *stack, 
 	const struct window window = window_at(start, duration_ns);
 
 	add_samples(capture_add_window(test.writer, &window), stack, start, samples);
+	histogram_add(&test.totals.histogram, duration_ns);
 }
 
 static int load(struct model *model, struct report_range range)
 {
+	static _Thread_local struct allowance allowance;
 	const char *path = test.path;
 	struct error error;
 	const int status = model_load(
-		&(struct report_request){.paths = &path, .path_count = 1, .range = range}, model,
-		&error);
+		&(struct report_request){.paths = &path, .path_count = 1, .range = range},
+		&allowance, model, &error);
 
 	if (status)
 		fprintf(stderr, "%s\n", error.text);
@@ -174,8 +176,8 @@ static void *read_until_done(void *faults)
 		auto_with(model_free) struct model model;
 
 		*(int *)faults += load(&model, (struct report_range){0}) ||
-				  model.samples.count != model.kept_count * 100 ||
-				  model.kept_count != model.counters.value[COUNTER_WINDOWS_KEPT];
+				  model.totals.samples != model.totals.kept * 100 ||
+				  model.totals.kept != model.counters.value[COUNTER_WINDOWS_KEPT];
 	} while (atomic_load(&writing));
 	return NULL;
 }
@@ -209,7 +211,7 @@ static void *read_all_until_done(void *faults)
 	do {
 		auto_with(model_free) struct model model;
 
-		*(int *)faults += load(&model, (struct report_range){0}) || model.kept_count != 1;
+		*(int *)faults += load(&model, (struct report_range){0}) || model.totals.kept != 1;
 	} while (atomic_load(&writing));
 	return NULL;
 }

@@ -7,17 +7,18 @@ import {swatch} from "./states.js";
 
 /**
  * @param {Data} data
- * @param {(frames: number[]) => void} reveal
+ * @param {(cause: Cause) => void} reveal
  */
 export function showCauses({causes}, reveal) {
-	for (const {state, share, title, others, callers, frames} of causes.slice(0, 4)) {
+	for (const cause of causes.slice(0, 4)) {
+		const {state, share, title, others, callers, cgroup} = cause;
 		const who = others && `${state === BLOCKED ? "woken by" : "CPU held by"} ${others}`;
+		const where = callers ? `< ${callers}` : cgroup;
 		const percent = element("b", "", formatPercent(share, 1));
-		const card = button(swatch(STATES[state], percent, ` ${title}`), () => reveal(frames));
+		const card = button(swatch(STATES[state], percent, ` ${title}`), () => reveal(cause));
 
-		card.append(element("span", "code muted", callers && `< ${callers}`),
-			element("span", "muted", who));
-		card.title = [title, callers && `< ${callers}`, who].filter(Boolean).join("\n");
+		card.append(element("span", "code muted", where), element("span", "muted", who));
+		card.title = [title, where, who].filter(Boolean).join("\n");
 		part("causes").append(card);
 	}
 }

@@ -1,6 +1,7 @@
 // Unpacks the embedded data, and reads its packed parts.
 
 import {part} from "./dom.js";
+import {formatDuration} from "./format.js";
 
 export const STATES = ["running", "runnable", "blocked", "unsampled"];
 export const RUNNING = 0;
@@ -13,7 +14,7 @@ export const WALL_TIME = -1;
 const SAMPLE = {gap: 0, trace: 1, weight: 2, event: 3, thread: 4, cpu: 5};
 const SAMPLE_FIELDS = 6;
 
-/** @returns {Promise<Data>} */
+/** @returns {Promise<Data[]>} */
 export function loadData() {
 	const packed = atob(part("data").textContent || "");
 	const bytes = new Uint8Array(packed.length);
@@ -164,6 +165,19 @@ export function threadName(data, thread) {
  */
 export function windowName(data, kept) {
 	return data.captures.length > 1 ? `${kept.capture + 1}:${kept.id}` : `${kept.id}`;
+}
+
+/**
+ * An abandoned window has no true end, and so no duration.
+ * @param {Kept} kept
+ */
+export function hasDuration(kept) {
+	return kept.end !== "abandoned";
+}
+
+/** @param {Kept} kept */
+export function durationName(kept) {
+	return hasDuration(kept) ? formatDuration(kept.duration) : "unknown";
 }
 
 /**

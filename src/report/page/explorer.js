@@ -31,6 +31,15 @@ function literally(text) {
 	return text.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
 }
 
+/** @param {import("./selection.js").Selection} selection */
+function whyNoProfile({profiled, matching}) {
+	if (profiled.length)
+		return "The chosen windows hold no sample of this event.";
+	return matching.length ?
+		"Windows that were abandoned or are still open are profiled only alone." :
+		"No kept window matches. Faster windows were counted, not kept.";
+}
+
 export class Explorer {
 	/** @param {import("./selection.js").Selection} selection */
 	constructor(selection) {
@@ -161,6 +170,13 @@ export class Explorer {
 		this.flame.moveTo(call);
 	}
 
+	revealProbes() {
+		this.compare.checked = false;
+		this.selection.narrow(NO_FILTER);
+		for (const {name} of this.selection.data.frames.filter(({kind}) => kind === "probe"))
+			this.locate(name);
+	}
+
 	draw() {
 		const isTable = this.view === "Functions";
 
@@ -184,9 +200,7 @@ export class Explorer {
 		part("matched").textContent = matched === null ? this.search.validationMessage :
 			`${formatPercent(matched, shown.total)} matches, ${format(matched)}`;
 		if (!tree.root.total) {
-			part("total").textContent = this.selection.profiled.length ?
-				"The chosen windows hold no sample of this event." :
-				"No kept window matches. Faster windows were counted, not kept.";
+			part("total").textContent = whyNoProfile(this.selection);
 		} else if (shown.depth) {
 			part("total").textContent = `${tree.name(shown)}: ${format(shown.total)}, ` +
 				`${formatPercent(shown.total, tree.root.total)} of ${whole}`;

@@ -100,13 +100,17 @@ function bindCaptures(selection) {
 }
 
 /** @param {import("./selection.js").Selection} selection */
-function describeSelection({data, profiled, matching, picked}) {
+function describeSelection({data, matching, picked}) {
 	const all = counted(data.windows.length, "kept window");
 	const count = picked ? 1 : matching.length;
-	const abandoned = count - profiled.length;
+	const leftOut = ["abandoned", "still open"].flatMap(why => {
+		const some = picked ? 0 : matching.filter(kept => kept.leftOut === why).length;
+
+		return some ? [`${formatCount(some)} ${why}`] : [];
+	});
 
 	return (count === data.windows.length ? all : `${formatCount(count)} of ${all}`) +
-		(abandoned ? `, less ${formatCount(abandoned)} abandoned` : "");
+		(leftOut.length ? `, less ${leftOut.join(" and ")}` : "");
 }
 
 /** @param {import("./selection.js").Selection} selection */

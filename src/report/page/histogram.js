@@ -52,7 +52,7 @@ function makeBars({histogram, windows}) {
 
 	for (const [low, , count] of histogram)
 		barOf(low).all += count;
-	for (const kept of windows.filter(each => each.end !== "abandoned")) {
+	for (const kept of windows.filter(each => !each.leftOut)) {
 		const bar = barOf(kept.duration);
 
 		bar.all = Math.max(bar.all, ++bar.kept);

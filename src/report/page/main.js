@@ -1,11 +1,12 @@
 // Starts the page: the theme, the views, and the keys that work everywhere.
 
 import {showCauses} from "./causes.js";
-import {loadData} from "./data.js";
+import {hasDuration, loadData} from "./data.js";
 import {hideTooltip, part} from "./dom.js";
 import {Explorer} from "./explorer.js";
 import {showFilters} from "./filters.js";
 import {Histogram} from "./histogram.js";
+import {chooseRule} from "./rules.js";
 import {Scatter} from "./scatter.js";
 import {NO_FILTER, Selection} from "./selection.js";
 import {showSummary} from "./summary.js";
@@ -57,24 +58,27 @@ function bindKeys(selection, explorer) {
 function showReport(data) {
 	const selection = new Selection(data);
 
-	document.body.classList.toggle("none-seen", !data.histogram.length);
+	document.body.classList.toggle("none-seen", !data.histogram.length && !data.windows.length);
+	document.body.classList.toggle("none-ended", !data.histogram.length);
 	document.body.classList.toggle("none-kept", !data.windows.length);
 	part("report").hidden = false;
 	showSummary(data);
 	if (data.histogram.length)
 		new Histogram(selection);
 	if (!data.windows.length) {
-		part("about").setAttribute("open", "");
+		part("about").toggleAttribute("open", !data.isUnwritten);
 		return;
 	}
-	new Scatter(selection);
+	if (data.windows.some(hasDuration))
+		new Scatter(selection);
 	showWindows(selection);
 	showFilters(selection);
 	new Timeline(selection);
 
 	const explorer = new Explorer(selection);
 
-	showCauses(data, frames => explorer.reveal(frames));
+	showCauses(data, cause =>
+		cause.isProbe ? explorer.revealProbes() : explorer.reveal(cause.frames));
 	bindKeys(selection, explorer);
 }
 
@@ -82,7 +86,7 @@ async function main() {
 	followTheme();
 	addEventListener("wheel", hideTooltip, {passive: true});
 	try {
-		showReport(await loadData());
+		showReport(chooseRule(await loadData()));
 		part("loading").hidden = true;
 	} catch (error) {
 		part("loading").textContent = "This report cannot be shown. The file may be cut " +

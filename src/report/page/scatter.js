@@ -2,7 +2,7 @@
 
 import {Axis, drawBottomAxis, drawLeftAxis} from "./axis.js";
 import {Surface, themed} from "./canvas.js";
-import {RUNNING, STATES, labelName, openedAt, threadName, windowName} from "./data.js";
+import {RUNNING, STATES, hasDuration, labelName, openedAt, threadName, windowName} from "./data.js";
 import {announce, hideTooltip, onKeys, part, showTooltip} from "./dom.js";
 import {clamp, formatDuration, formatTick} from "./format.js";
 import {stateLegend} from "./states.js";
@@ -24,7 +24,7 @@ export class Scatter {
 		this.moments = [0, offsets[offsets.length - 1]];
 		/** @type {Span} */
 		this.durations = [Infinity, 0];
-		for (const kept of windows) {
+		for (const kept of windows.filter(hasDuration)) {
 			this.moments[0] = Math.min(this.moments[0], selection.moment(kept));
 			this.moments[1] = Math.max(this.moments[1], selection.moment(kept));
 			this.durations[0] = Math.min(this.durations[0], Math.max(1, kept.duration) / 1.25);
@@ -81,7 +81,7 @@ export class Scatter {
 		let least = SCATTER.reach ** 2;
 		let found = null;
 
-		for (const kept of selection.matching) {
+		for (const kept of selection.matching.filter(hasDuration)) {
 			const distance = (across.pixel(selection.moment(kept)) - x) ** 2 +
 				(up.pixel(kept.duration) - y) ** 2;
 
@@ -100,7 +100,7 @@ export class Scatter {
 	 */
 	step(direction, key) {
 		const {matching, picked, data} = this.selection;
-		const order = matching.slice().sort((a, b) => key(a) - key(b));
+		const order = matching.filter(hasDuration).sort((a, b) => key(a) - key(b));
 		const from = picked ? order.indexOf(picked) : direction > 0 ? -1 : order.length;
 		const kept = order[clamp(from + direction, 0, order.length - 1)];
 
@@ -129,8 +129,8 @@ export class Scatter {
 	markPicked() {
 		const {picked} = this.selection;
 
-		this.ring.hidden = !picked;
-		if (picked) {
+		this.ring.hidden = !picked || !hasDuration(picked);
+		if (picked && hasDuration(picked)) {
 			const {x, y} = this.place(picked);
 
 			this.surface.cover(this.ring, {x: x - 6, y: y - 6}, {x: x + 6, y: y + 6});
@@ -164,7 +164,7 @@ export class Scatter {
 		// One dot to a pixel bounds the work by the size of the plot.
 		const taken = new Uint8Array((this.surface.width + 1) * SCATTER.height);
 
-		for (const kept of windows) {
+		for (const kept of windows.filter(hasDuration)) {
 			const x = Math.round(across.pixel(selection.moment(kept)));
 			const y = Math.round(up.pixel(kept.duration));
 

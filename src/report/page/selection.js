@@ -1,6 +1,6 @@
 // Which windows the reader is looking at. Every view follows this one object.
 
-import {labelName, threadName} from "./data.js";
+import {hasDuration, labelName, threadName} from "./data.js";
 
 /**
  * @typedef {object} Filter
@@ -37,11 +37,11 @@ export class Selection {
 		return this.offsets[kept.capture] + kept.start;
 	}
 
-	/** The windows to profile. An abandoned one has no true end, so it counts only alone. */
+	/** The windows to profile. One that is abandoned or still open counts only alone. */
 	get profiled() {
 		if (this.picked)
 			return [this.picked];
-		return this.matching.filter(kept => kept.end !== "abandoned");
+		return this.matching.filter(kept => !kept.leftOut);
 	}
 
 	/**
@@ -63,7 +63,8 @@ export class Selection {
 		const mentions = name => name.toLowerCase().includes(text.toLowerCase());
 
 		this.filter = {durations, moments, label, capture, text};
-		this.anyLabel = data.windows.filter(kept => within(durations, kept.duration) &&
+		this.anyLabel = data.windows.filter(kept =>
+			within(durations, hasDuration(kept) ? kept.duration : NaN) &&
 			within(moments, this.moment(kept)) &&
 			(capture === null || kept.capture === capture) &&
 			(!text || mentions(threadName(data, kept.thread)) ||

@@ -23,7 +23,7 @@ import {
  * @param {number} trace
  */
 export function placeOf({traces, frames}, trace) {
-	const user = traces[trace].filter(frame => frames[frame].kind === "user");
+	const user = traces[trace].filter(frame => ["user", "probe"].includes(frames[frame].kind));
 
 	return (user.length ? user : traces[trace]).slice(-1)[0];
 }

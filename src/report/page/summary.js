@@ -1,7 +1,7 @@
 // The top of the page: what was recorded, the headline figures, and what is missing.
 
 import {element, part} from "./dom.js";
-import {counted, formatCount, formatDuration} from "./format.js";
+import {counted, formatCount, formatDuration, formatPercent} from "./format.js";
 
 /** @param {string[]} texts */
 function distinct(texts) {
@@ -22,14 +22,18 @@ function definitions(pairs) {
 		element("div", "", element("dt", "", term), element("dd", "", value)));
 }
 
+/** @param {Capture[]} captures */
+function lengthOf(captures) {
+	return captures.reduce((sum, capture) => sum + capture.duration, 0);
+}
+
 /** @param {Data} data */
-function showHeading({captures}) {
+function showHeading({captures, isUnwritten}) {
 	const target = distinct(captures.map(capture => capture.target));
-	const length = captures.reduce((sum, capture) => sum + capture.duration, 0);
 	const facts = [
 		distinct(captures.map(capture => capture.host)),
 		...captures.map(capture => formatStarted(capture.started)).sort().slice(0, 1),
-		`${formatDuration(length)} recorded`,
+		...isUnwritten ? [] : [`${formatDuration(lengthOf(captures))} recorded`],
 	];
 
 	if (captures.length > 1)
@@ -40,17 +44,22 @@ function showHeading({captures}) {
 	part("rule").textContent = distinct(captures.map(capture => capture.rule));
 }
 
-/** @param {Data} data */
-function showFigures({seen, windows, percentiles}) {
+/**
+ * The headline figures, each with its name.
+ * @param {Data} data
+ */
+export function figuresOf({isUnwritten, seen, windows, percentiles, leftOut, blind, captures}) {
 	const {p50, p99, p999, max} = percentiles;
 	const durations = Object.entries({median: p50, p99, "p99.9": p999, max})
 		.map(([name, value]) => [name, formatDuration(value)]);
 
-	part("figures").append(...definitions([
+	return isUnwritten ? [] : [
 		["windows", formatCount(seen)],
 		["kept", formatCount(windows.length)],
 		...max ? durations : [],
-	]));
+		...max && leftOut ? [["not in those", leftOut]] : [],
+		...blind ? [["blind, for --budget", formatPercent(blind, lengthOf(captures))]] : [],
+	];
 }
 
 /** @param {Data} data */
@@ -80,7 +89,9 @@ function describeCapture(capture) {
 /** @param {Data} data */
 export function showSummary(data) {
 	showHeading(data);
-	showFigures(data);
+	part("figures").append(...definitions(figuresOf(data)));
+	if (data.leftOut)
+		part("counted").textContent = `Duration of all but ${data.leftOut}`;
 	showMessages(data);
 	part("counters").append(...definitions(data.counters.map(([name, description, value]) =>
 		[name.endsWith("_ns") ? formatDuration(value) : formatCount(value), description])));

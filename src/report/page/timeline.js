@@ -1,7 +1,8 @@
 // The panel of the picked window: its lanes, its steps, and the chosen step's stacks.
 
 import {
-	BLOCKED, RUNNABLE, RUNNING, STATES, UNSAMPLED, labelName, openedAt, threadName, windowName,
+	BLOCKED, RUNNABLE, RUNNING, STATES, UNSAMPLED, durationName, hasDuration, labelName, openedAt,
+	threadName, windowName,
 } from "./data.js";
 import {element, part} from "./dom.js";
 import {counted, formatCount, formatDuration} from "./format.js";
@@ -54,9 +55,13 @@ function explainStep(data, {state, wait, count}) {
 	if (!wait)
 		return counted(count, "sample");
 
-	const [, , , , , waker, , holder] = wait;
+	const [, , , , , waker, , holder, throttled, quota] = wait;
 	const [verb, other] = state === BLOCKED ? ["woken by", waker] : ["CPU held by", holder];
-	const cause = other < 0 ? "" : `${verb} ${threadName(data, other)}`;
+	const cause = [
+		state === RUNNABLE && throttled &&
+			`throttled for ${formatDuration(throttled)}: ${data.quotas[quota]}`,
+		other >= 0 && `${verb} ${threadName(data, other)}`,
+	].filter(Boolean).join("; for the rest, ");
 
 	return count > 1 ? `${formatCount(count)} brief waits${cause && `, last ${cause}`}` : cause;
 }
@@ -126,7 +131,7 @@ export class Timeline {
 				...isWide ? [threadColumn] : [],
 				{
 					title: "Cause",
-					width: isWide ? 130 : 240,
+					width: isWide ? 130 : data.quotas.length ? 580 : 240,
 					style: "code",
 					key: step => explainStep(data, step),
 				},
@@ -154,12 +159,14 @@ export class Timeline {
 		const ticks = ticksOf(data, kept);
 		const steps = stepsOf(kept, ticks);
 
-		part("picked").textContent =
-			`Window ${windowName(data, kept)}: ${formatDuration(kept.duration)}`;
+		part("picked").textContent = `Window ${windowName(data, kept)}: ` +
+			(hasDuration(kept) ? durationName(kept) : "duration unknown");
 		part("picked-facts").textContent = [
 			threadName(data, kept.thread),
 			`${openedAt(data, kept)} UTC`,
-			...kept.counts.map(([name, value]) => `${formatCount(value)} ${data.countNames[name]}`),
+			...kept.counts.map(([name, value]) => value === null ?
+				`${data.countNames[name]} unknown (${data.whyNoCount})` :
+				`${formatCount(value)} ${data.countNames[name]}`),
 		].join(" · ");
 		part("picked-remarks").textContent = caveats(kept);
 		part("picked-label").textContent = kept.label < 0 ? "" : labelName(data, kept.label);

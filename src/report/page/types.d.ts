@@ -2,10 +2,19 @@
 
 type Span = [low: number, high: number];
 
+/** The page holds one for each rule. */
 interface Data {
+	/** The rule's name, or its triggers. */
+	title: string;
+	/** Nothing can be said of the captures but that they are incomplete. */
+	isUnwritten: boolean;
 	captures: Capture[];
 	seen: number;
 	percentiles: {p50: number; p99: number; p999: number; max: number};
+	/** The windows that those leave out, in words. */
+	leftOut: string;
+	/** How long --budget had the probes off. */
+	blind: number;
 	histogram: [low: number, high: number, count: number][];
 	notes: {isWarning: boolean; text: string}[];
 	whyEmpty: string;
@@ -19,13 +28,17 @@ interface Data {
 	oneEvent: boolean;
 	oneWindow: boolean;
 	countNames: string[];
+	/** Why a count is null. */
+	whyNoCount: string;
+	/** Which cgroup used what CPU quota, in words. */
+	quotas: string[];
 	labels: string[];
 	threads: {pid: number; tid: number; comm: string}[];
 	/** The kept ones. */
 	windows: Kept[];
 	/** Of wall time, then of each event. */
 	baselines: Baseline[];
-	frames: {name: string; kind: "user" | "kernel" | "thread" | "unknown"}[];
+	frames: {name: string; kind: "user" | "kernel" | "thread" | "probe" | "unknown"}[];
 	/** Each lists frames: a thread's name, then its stack from the outermost function in. */
 	traces: number[][];
 }
@@ -48,6 +61,9 @@ interface Capture {
 
 interface Cause {
 	state: number;
+	isProbe: boolean;
+	/** The whole path of the one that was throttled. */
+	cgroup: string;
 	share: number;
 	title: string;
 	/** Who woke the thread, or held its CPU. */
@@ -65,15 +81,18 @@ interface Kept {
 	cpu: number;
 	scope: "thread" | "process" | "cpu" | "all";
 	end: "close" | "timeout" | "exit" | "stop" | "abandoned";
+	/** Why it stays out of percentiles, and is profiled only alone. */
+	leftOut?: "abandoned" | "still open";
 	lostSamples: boolean;
 	/** From the start of its capture. */
 	start: number;
+	/** Of an abandoned window, only how long it stayed open. */
 	duration: number;
 	/** The age at which sampling began. */
 	after: number;
 	/** By state. All are 0 when the scope is wider than a thread. */
 	times: number[];
-	counts: [name: number, value: number][];
+	counts: [name: number, value: number | null][];
 	/** The trace for running time that no sample explains. */
 	unattributed: number;
 	/** Its time in the states other than running. */
@@ -86,6 +105,7 @@ interface Kept {
 type Wait = [
 	age: number, blocked: number, runnable: number, count: number,
 	trace: number, waker: number, wakerTrace: number, holder: number,
+	throttled: number, quota: number,
 ];
 
 interface Baseline {

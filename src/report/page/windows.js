@@ -1,7 +1,8 @@
 // The tables of kept windows, one by one and by label.
 
 import {
-	BLOCKED, labelName, openedAt, sumOf, sumTimes, threadName, windowName,
+	BLOCKED, durationName, hasDuration, labelName, openedAt, sumOf, sumTimes, threadName,
+	windowName,
 } from "./data.js";
 import {choices, element, part} from "./dom.js";
 import {formatCount, formatDuration} from "./format.js";
@@ -42,8 +43,9 @@ function statesColumn(data) {
  * @param {Kept} kept
  */
 export function windowRemarks(kept) {
-	return [kept.end === "close" ? "" : kept.end, kept.lostSamples ? "lost samples" : ""]
-		.filter(Boolean).join(", ");
+	const ending = kept.leftOut || (kept.end === "close" ? "" : kept.end);
+
+	return [ending, kept.lostSamples ? "lost samples" : ""].filter(Boolean).join(", ");
 }
 
 /**
@@ -53,7 +55,13 @@ export function windowRemarks(kept) {
 function windowColumns(selection) {
 	const {data} = selection;
 	/** @type {(kept: Kept, name: number) => number} */
-	const countOf = (kept, name) => (kept.counts.find(([each]) => each === name) || [0, 0])[1];
+	const countOf = (kept, name) => {
+		const [, count] = kept.counts.find(([each]) => each === name) || [name, null];
+
+		return count === null ? -1 : count;
+	};
+	/** @type {(count: number) => string} */
+	const countName = count => count < 0 ? "unknown" : formatCount(count);
 	/** @type {(import("./table.js").Column<Kept> | false)[]} */
 	const columns = [
 		{
@@ -63,12 +71,16 @@ function windowColumns(selection) {
 			key: kept => kept.capture * 2 ** 32 + kept.id,
 			cell: kept => windowName(data, kept),
 		},
-		numberColumn("Duration", kept => kept.duration, formatDuration),
+		{
+			...numberColumn("Duration", (/** @type {Kept} */ kept) =>
+				hasDuration(kept) ? kept.duration : -1, formatDuration),
+			cell: durationName,
+		},
 		...statesColumn(data),
 		data.labels.length > 0 &&
 			{title: "Label", style: "code", key: kept => labelName(data, kept.label)},
 		...data.countNames.map((title, name) =>
-			numberColumn(title, (/** @type {Kept} */ kept) => countOf(kept, name), formatCount)),
+			numberColumn(title, (/** @type {Kept} */ kept) => countOf(kept, name), countName)),
 		{
 			title: "Thread",
 			width: data.labels.length ? 124 : undefined,
@@ -101,7 +113,7 @@ function groupByLabel(windows) {
 	/** @type {Map<number, Kept[]>} */
 	const groups = new Map();
 
-	for (const kept of windows.filter(each => each.end !== "abandoned")) {
+	for (const kept of windows.filter(each => !each.leftOut)) {
 		const group = groups.get(kept.label) || [];
 
 		group.push(kept);
