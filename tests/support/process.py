@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import re
+import select
 import shlex
 import signal
 import subprocess
@@ -22,13 +23,13 @@ SANITIZER_REPORT = re.compile(r"(ERROR|WARNING|FATAL): \w+Sanitizer|:\d+: runtim
 
 def wait_until(condition: Callable[[], T | None], what: str, seconds: float = 30) -> T:
     """Returns the condition's first true value. WHAT completes "timed out waiting for"."""
-    deadline = time.monotonic() + seconds * PATIENCE
-    pause = 0.002
+    start = time.monotonic()
     while not (value := condition()):
-        if time.monotonic() > deadline:
+        waited = time.monotonic() - start
+        if waited > seconds * PATIENCE:
             raise AssertionError(f"timed out waiting for {what}")
-        time.sleep(pause)
-        pause = min(pause * 1.5, 0.05 * PATIENCE)
+        # Late by a twentieth at most, and a long wait costs little.
+        time.sleep(min(0.002 + waited / 20, 0.05 * PATIENCE))
     return value
 
 
@@ -67,8 +68,13 @@ class Process:
     @property
     def status(self) -> int:
         """The exit status, or minus the signal; waits for the end."""
-        wait_until(lambda: not self.running, f"{self.argv[0]} to end", 120)
-        return self.popen.returncode
+        if self.running:
+            with open(os.pidfd_open(self.pid), "rb", buffering=0) as pidfd:
+                ending = select.poll()
+                ending.register(pidfd, select.POLLIN)
+                if not ending.poll(120_000 * PATIENCE):
+                    raise AssertionError(f"timed out waiting for {self.argv[0]} to end")
+        return self.popen.wait()
 
     def wait(self, status: int | None = 0) -> None:
         """Waits for the end, and fails on any status but STATUS, unless that is None."""
