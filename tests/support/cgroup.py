@@ -11,13 +11,13 @@ from .machine import mount_points
 from .process import wait_until
 
 
-def memory_parent() -> Path | None:
-    """Where a group with a memory limit can go. On v1 it stays under our present limit."""
+def controller_parent(controller: str) -> Path | None:
+    """Where a group with that controller can go. On v1 it stays under our present limits."""
     for mount in mount_points("cgroup2"):
-        if "memory" in (mount / "cgroup.subtree_control").read_text().split():
+        if controller in (mount / "cgroup.subtree_control").read_text().split():
             return mount
-    own = re.search(r"^\d+:memory:/(.*)$", Path("/proc/self/cgroup").read_text(), re.MULTILINE)
-    mounts = mount_points("cgroup", "memory")
+    own = re.search(rf"[:,]{controller}\b[\w,]*:/(.*)", Path("/proc/self/cgroup").read_text())
+    mounts = mount_points("cgroup", controller)
     return mounts[0] / own[1] if own and mounts else None
 
 
@@ -41,19 +41,22 @@ class Cgroup:
     """`path` is the v2 folder and `name` is relative to the v2 root. --cgroup takes either."""
 
     def __init__(self, memory_limit: int | None = None) -> None:
-        root = mount_points("cgroup2")[0]
-        self.path = _make_group(root)
+        self.path = _make_group(mount_points("cgroup2")[0])
         self.name = self.path.name
         self._folders = [self.path]
-        if memory_limit is None:
-            return
-        parent = memory_parent()
-        assert parent, 'no memory controller: mark the test with needs("memory-cgroup")'
-        if parent == root:
-            (self.path / "memory.max").write_text(str(memory_limit))
-        else:
-            self._folders.append(_make_group(parent))
-            (self._folders[1] / "memory.limit_in_bytes").write_text(str(memory_limit))
+        if memory_limit is not None:
+            folder = self.controller("memory")
+            limit = "memory.max" if folder == self.path else "memory.limit_in_bytes"
+            (folder / limit).write_text(str(memory_limit))
+
+    def controller(self, name: str) -> Path:
+        """The folder with that controller's files. Ask once, before any process joins."""
+        parent = controller_parent(name)
+        assert parent, f'no {name} controller: mark the test with needs("{name}-cgroup")'
+        if parent == self.path.parent:
+            return self.path
+        self._folders.append(_make_group(parent))
+        return self._folders[-1]
 
     def __str__(self) -> str:
         return self.name

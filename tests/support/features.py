@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Callable
 from pathlib import Path
 
-from .cgroup import memory_parent
+from .cgroup import controller_parent
 from .machine import mount_points
 
 PMUS = Path("/sys/bus/event_source/devices")
@@ -20,7 +20,8 @@ FEATURES: dict[str, Callable[[], bool]] = {
     "avx2": lambda: "avx2" in Path("/proc/cpuinfo").read_text().split(),
     "two-cpus": lambda: len(os.sched_getaffinity(0)) >= 2,
     "cgroup2": lambda: bool(mount_points("cgroup2")),
-    "memory-cgroup": lambda: memory_parent() is not None,
+    "cpu-cgroup": lambda: controller_parent("cpu") is not None,
+    "memory-cgroup": lambda: controller_parent("memory") is not None,
 }
 
 
