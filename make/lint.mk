@@ -10,9 +10,11 @@ PYTHON_SCRIPTS = $(filter-out %.py,$(call starting_with,python3))
 TYPED_PYTHON = $(filter-out tests/kernel/% tests/tools/%,$(filter %.py,$(LINTED_FILES)))
 
 # $(call lint_source,COMPILER,FLAGS) is a recipe. gcc finds some faults only when it optimizes.
+# Tests run make while lint runs, so the list of headers takes its name only once it is whole.
 define lint_source
 $(call say,LINT,$<)
-$(Q)mkdir -p $(@D) && $(1) $(2) -Werror -MD -MP -MT $@ -MF $@.d -S -o /dev/null $<
+$(Q)mkdir -p $(@D) && $(1) $(2) -Werror -MD -MP -MT $@ -MF $@.new -S -o /dev/null $<
+$(Q)mv $@.new $@.d
 $(Q)clang-tidy --quiet $< -- $(2) -fno-caret-diagnostics -Qunused-arguments \
 	-Wno-unknown-warning-option -Wno-ignored-optimization-argument
 $(Q)touch $@

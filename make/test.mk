@@ -1,13 +1,20 @@
-# The goals that run tests: check, test, test-sanitize and fuzz.
+# The goals that run tests: quick, check, test, test-sanitize and fuzz.
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*_test.c))
 
-.PHONY: unit-tests test-programs check
+.PHONY: unit-tests test-programs check quick
 unit-tests: $(UNIT_TESTS)
 test-programs: all workloads unit-tests
 
-# The quick way: no packages, lint, sanitizers or guests.
+# No packages, lint, sanitizers or guests.
 check: test-programs
 	$(Q)$(return_build_on_exit); BUILD=$(BUILD) tests/run --host $(FILTER)
+
+# For everyday use: the reports, and a window's way from its trigger to its named stacks.
+QUICK_TESTS := unit/ tools/test_capture. tools/test_report_ \
+	$(patsubst %,kernel/test_%.,daemon probes record_command targets unwinding waits windows)
+
+quick: test-programs
+	$(Q)$(return_build_on_exit); BUILD=$(BUILD) tests/run --host $(QUICK_TESTS)
 
 # Each of these builds has a folder of its own under $(BUILD).
 SANITIZER_FLAGS := -O1 -g -fno-omit-frame-pointer -fno-sanitize-recover=all
@@ -23,20 +30,24 @@ $(BUILD)/tests/fuzz/%: $(BUILD)/tests/fuzz/%.o $(ENGINE)
 	$(call say,LINK,$@)
 	$(Q)$(CC) $(ALL_CFLAGS) -fsanitize=fuzzer $(LDFLAGS) -o $@ $^ $(LIBS)
 
-.PHONY: fuzzers fuzz test test-sanitize
+.PHONY: fuzzers asan-programs fuzz-programs fuzz test test-sanitize
 fuzzers: $(patsubst %.c,$(BUILD)/%,$(wildcard tests/fuzz/*_fuzz.c))
 
-fuzz:
+asan-programs:
+	$(Q)$(MAKE) $(SUBMAKE_FLAGS) $(ASAN_BUILD) unit-tests
+
+fuzz-programs:
 	$(Q)$(MAKE) $(SUBMAKE_FLAGS) $(FUZZ_BUILD) fuzzers
+
+fuzz: fuzz-programs
 	$(Q)BUILD=$(BUILD) tests/run --fuzz $(FUZZ_SECONDS) $(FILTER)
 
 test:
 	$(Q)[ "$$(id -u)" = 0 ] || { echo "The tests load BPF programs: run sudo make test" >&2; exit 1; }
 	$(Q)scripts/packages install build test
-	$(Q)$(MAKE) $(SUBMAKE_FLAGS) --keep-going lint test-programs
-	$(Q)$(MAKE) $(SUBMAKE_FLAGS) $(ASAN_BUILD) unit-tests
-	$(Q)$(MAKE) $(SUBMAKE_FLAGS) $(FUZZ_BUILD) fuzzers
-	$(Q)$(return_build_on_exit); BUILD=$(BUILD) tests/run --asan --fuzz 3 --host --guests $(FILTER)
+	$(Q)$(MAKE) $(SUBMAKE_FLAGS) --keep-going test-programs
+	$(Q)$(return_build_on_exit); BUILD=$(BUILD) tests/run --host --asan --fuzz 3 --guests \
+		--make lint --make asan-programs --make fuzz-programs $(FILTER)
 
 # gcc 12's sanitizers can fail to start where addresses are widely randomized, hence setarch.
 test-sanitize:

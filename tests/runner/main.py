@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from support import BUILD, ROOT, has
 from support.machine import enter_private_mounts
 
-from . import guest_tests, programs, python_tests
+from . import background, guest_tests, programs, python_tests
 from .guest_image import KERNELS
 from .outcome import Tally
 
@@ -31,6 +31,8 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--asan", action="store_true", help="the unit tests in $BUILD/asan")
     parser.add_argument("--fuzz", type=int, metavar="SECONDS",
                         help="each fuzz target in $BUILD/fuzz, for this long")
+    parser.add_argument("--make", action="append", default=[], metavar="GOAL",
+                        help="make this while the host's tests run, on the CPU time that they leave")
     arguments = parser.parse_args()
     if not (arguments.host or arguments.guests or arguments.asan or arguments.fuzz):
         arguments.host, arguments.guests = True, list(KERNELS)
@@ -69,12 +71,13 @@ def main() -> int:
     tally = Tally()
     modules = python_tests.all_modules() if arguments.host or arguments.guests else []
     tests = python_tests.find(modules, arguments.filters, tally)
+    with background.making(arguments.make, tally):
+        if arguments.host:
+            programs.run_unit_tests(BUILD, "", arguments.filters, tally)
+            python_tests.run([test for test in tests if python_tests.runs_in(test, "host")], tally)
     if arguments.asan:
         programs.run_unit_tests(BUILD / "asan", "asan/", arguments.filters, tally)
     if arguments.fuzz:
         programs.run_fuzzers(BUILD / "fuzz", arguments.fuzz, arguments.filters, tally)
-    if arguments.host:
-        programs.run_unit_tests(BUILD, "", arguments.filters, tally)
-        python_tests.run([test for test in tests if python_tests.runs_in(test, "host")], tally)
     run_guests(arguments.guests, tests, tally)
     return 0 if tally.summarize() else 1

@@ -2,8 +2,10 @@
 
 import time
 import unittest
+from unittest import mock
 
 import support
+from runner import background
 from support import MS, Profile, TestCase, also_in_guests, needs, time_limit
 
 
@@ -45,6 +47,14 @@ class Guards(unittest.TestCase):
                 self.fail("ran")
 
         self.assertEqual(problems_of(Lacks), "needs program:no-such-program")
+
+    def test_what_is_made_beside_the_tests_can_fail(self):
+        listener = mock.Mock()
+        with background.making(["no-such-goal"], listener):
+            pass
+        [outcome] = listener.ended.call_args.args
+        self.assertEqual(outcome.status, "failed")
+        self.assertIn("no-such-goal", outcome.detail)
 
     def test_shares_count_a_recursive_frame_once(self):
         profile = Profile.parse("a;main;f;f 30\na;main;g h 10\na;main;f;[blocked] 60\n")
