@@ -1,6 +1,7 @@
 #include "window/assembler.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/clock.h"
 #include "base/vec.h"
@@ -9,12 +10,16 @@
 #define UNNAMED_LIFETIME_NS (5 * NS_PER_S)
 /* So long after its deadline, a window's verdict is taken to be lost. */
 #define VERDICT_PATIENCE_NS (10 * NS_PER_S)
+/* Room is made for this part of the limit at a time. */
+#define EVICTION_DIVISOR 8
 
 struct pending {
 	struct record_list records;
 	struct record *wake;
 	uint64_t deadline;
-	uint64_t oldest_unnamed; /* or PG_NEVER */
+	uint64_t last_heard;
+	uint64_t forgotten_until; /* the assembler's, when this was made */
+	uint64_t oldest_unnamed;  /* or PG_NEVER */
 	bool lost_samples;
 	/* A window that was passed on while open: its records are not held. */
 	int64_t id;
@@ -27,28 +32,43 @@ static struct pending *pending_of(struct assembler *assembler, uint64_t token, u
 
 	if (!pending) {
 		pending = xcalloc(1, sizeof(*pending));
+		pending->forgotten_until = assembler->forgotten_until;
 		pending->oldest_unnamed = PG_NEVER;
 		map_put(&assembler->windows, token, pending);
+		assembler->bytes += sizeof(*pending);
 	}
+	pending->last_heard = assembler->now;
 	if (deadline > pending->deadline)
 		pending->deadline = deadline;
 	return pending;
+}
+
+/* Of RECORD, which may be NULL, and of the wake-up that it owns. */
+static size_t size_of(const struct record *record)
+{
+	return record ? record->size + size_of(record->wake) : 0;
+}
+
+static struct record *take_wake(struct assembler *assembler, struct pending *pending)
+{
+	assembler->bytes -= size_of(pending->wake);
+	return take(pending->wake);
 }
 
 static struct record *release(struct assembler *assembler, struct pending *pending)
 {
 	struct record *record = record_list_take(&pending->records);
 
-	if (record)
-		assembler->bytes -= record->size;
+	assembler->bytes -= size_of(record);
 	return record;
 }
 
 static void pending_free(struct assembler *assembler, struct pending *pending)
 {
-	assembler->bytes -= pending->records.bytes;
-	record_list_free(&pending->records);
-	record_free(pending->wake);
+	for (struct record *record; (record = release(assembler, pending));)
+		record_free(record);
+	record_free(take_wake(assembler, pending));
+	assembler->bytes -= sizeof(*pending);
 	free(pending);
 }
 
@@ -89,19 +109,56 @@ static void hold(struct assembler *assembler, struct pending *pending, struct re
 		pass_on(assembler, pending->id, record);
 		return;
 	}
-	if (assembler->bytes > assembler->byte_limit) {
-		assembler->lost.value[record->kind == RECORD_SAMPLE ? COUNTER_SAMPLES_LOST
-								    : COUNTER_WAITS_LOST]++;
-		pending->lost_samples = true;
-		record_free(record);
-		return;
-	}
 	if (assembler->bytes > assembler->byte_limit / 2)
 		record = shrink(assembler, record);
 	if (!record->named && record->time < pending->oldest_unnamed)
 		pending->oldest_unnamed = record->time;
-	assembler->bytes += record->size;
+	assembler->bytes += size_of(record);
 	record_list_add(&pending->records, record);
+}
+
+/* Returns the time of the oldest thing that is left, or PG_NEVER. */
+static uint64_t evict_before(struct assembler *assembler, uint64_t time)
+{
+	VEC(uint64_t) silent = {0};
+	uint64_t oldest = PG_NEVER;
+
+	map_for_each(entry, &assembler->windows) {
+		struct pending *pending = entry->value;
+		const struct record *first;
+
+		if (pending->id)
+			continue;
+		while ((first = pending->records.first) && first->time < time) {
+			assembler->lost.value[first->kind == RECORD_SAMPLE ? COUNTER_SAMPLES_LOST
+									   : COUNTER_WAITS_LOST]++;
+			pending->lost_samples = true;
+			record_free(release(assembler, pending));
+		}
+		if (first || pending->last_heard >= time) {
+			oldest = MIN(oldest, first ? first->time : pending->last_heard);
+			continue;
+		}
+		vec_push(&silent, entry->key);
+		if (pending->lost_samples)
+			assembler->forgotten_until =
+				MAX(assembler->forgotten_until, pending->last_heard + 1);
+	}
+	vec_for_each(token, &silent)
+		pending_free(assembler, map_remove(&assembler->windows, *token));
+	vec_free(&silent);
+	return oldest;
+}
+
+/* The oldest go, or windows that never end would keep all later ones from having records. */
+static void make_room(struct assembler *assembler)
+{
+	const size_t goal = assembler->byte_limit - assembler->byte_limit / EVICTION_DIVISOR;
+	uint64_t oldest = evict_before(assembler, 0);
+
+	while (assembler->bytes > goal && oldest != PG_NEVER)
+		oldest = evict_before(assembler,
+				      oldest + (assembler->now - oldest) / EVICTION_DIVISOR + 1);
 }
 
 /* A sweep on another CPU can read the times in mid-update. They must still add up. */
@@ -131,7 +188,11 @@ static bool is_inside(const struct record *record, const struct window *window)
 
 static void keep(struct assembler *assembler, struct pending *pending, struct window *window)
 {
-	window->lost_samples |= pending && pending->lost_samples;
+	const uint64_t forgotten_until =
+		pending ? pending->forgotten_until : assembler->forgotten_until;
+
+	window->lost_samples |=
+		(pending && pending->lost_samples) || window->start < forgotten_until;
 	if (pending && pending->id) {
 		const uint64_t end = window->start + window->duration_ns;
 
@@ -195,6 +256,9 @@ static void end_window(struct assembler *assembler, struct record *record)
 
 void assembler_add(struct assembler *assembler, struct record *record)
 {
+	assembler->now = MAX(assembler->now, record->time);
+	if (assembler->bytes > assembler->byte_limit)
+		make_room(assembler);
 	if (record->kind == RECORD_WINDOW) {
 		if (record->ending.verdict == VERDICT_STILL_OPEN)
 			begin_early(assembler, record);
@@ -210,12 +274,13 @@ void assembler_add(struct assembler *assembler, struct record *record)
 		pending->lost_samples = true;
 		record_free(record);
 	} else if (record->kind == RECORD_WAKE) {
-		record_free(pending->wake);
+		record_free(take_wake(assembler, pending));
 		pending->wake = record;
+		assembler->bytes += size_of(record);
 	} else {
 		if (record->kind == RECORD_WAIT && pending->wake &&
 		    pending->wake->time >= record->wait.start)
-			record->wake = take(pending->wake);
+			record->wake = take_wake(assembler, pending);
 		hold(assembler, pending, record);
 	}
 }

@@ -105,11 +105,11 @@ struct truth {
 	uint64_t token;
 	uint64_t start;
 	size_t samples;
-	size_t lost;
 	uint64_t time_sum;
 };
 
-static void end_and_compare(struct sink *sink, const struct truth *truth, uint64_t now)
+/* Returns how many of its samples reached the capture, or all if it was not kept. */
+static size_t end_and_compare(struct sink *sink, const struct truth *truth, uint64_t now)
 {
 	const bool kept = random_below(2);
 	const size_t before = sink->windows.count;
@@ -117,10 +117,17 @@ static void end_and_compare(struct sink *sink, const struct truth *truth, uint64
 	end(sink, truth->token, kept ? VERDICT_KEEP : VERDICT_DISCARD, truth->start, now);
 	assert_int_equal(sink->windows.count, before + kept);
 	if (!kept)
-		return;
-	assert_int_equal(sink->windows.items[before].records, truth->samples);
-	assert_int_equal(sink->windows.items[before].time_sum, truth->time_sum);
-	assert_int_equal(sink->windows.items[before].window.lost_samples, truth->lost > 0);
+		return truth->samples;
+
+	const struct stored *stored = &sink->windows.items[before];
+
+	if (stored->records == truth->samples)
+		assert_int_equal(stored->time_sum, truth->time_sum);
+	else
+		assert_true(stored->window.lost_samples);
+	if (!sink->assembler.lost.value[COUNTER_SAMPLES_LOST])
+		assert_false(stored->window.lost_samples);
+	return stored->records;
 }
 
 /* Returns how many samples were lost. */
@@ -128,30 +135,29 @@ static uint64_t interleave_windows(struct sink *sink)
 {
 	const uint64_t *lost = &sink->assembler.lost.value[COUNTER_SAMPLES_LOST];
 	struct truth open[24] = {0};
-	uint64_t now = 0;
+	uint64_t now = 0, missing = 0;
 
 	for (uint64_t step = 1; step <= 3000; step++) {
 		struct truth *truth = &open[random_below(ARRAY_SIZE(open))];
-		const uint64_t lost_before = *lost;
 
 		now += 1 + random_below(1000);
 		if (!truth->token)
 			*truth = (struct truth){.token = step, .start = now};
 		if (!random_below(12)) {
-			end_and_compare(sink, truth, now);
+			missing += truth->samples - end_and_compare(sink, truth, now);
 			truth->token = 0;
 			continue;
 		}
 		sample(sink, truth->token, now);
-		truth->lost += *lost - lost_before;
-		truth->samples += *lost == lost_before;
-		truth->time_sum += *lost == lost_before ? now : 0;
+		truth->samples++;
+		truth->time_sum += now;
 		assert_true(sink->assembler.bytes <=
 			    sink->assembler.byte_limit + sizeof(struct record) + RAW_SIZE);
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(open); i++)
 		if (open[i].token)
-			end_and_compare(sink, &open[i], now);
+			missing += open[i].samples - end_and_compare(sink, &open[i], now);
+	assert_true(missing <= *lost);
 	return *lost;
 }
 
@@ -183,6 +189,57 @@ static void past_the_byte_limit_samples_shrink_and_then_are_counted_as_lost(void
 		assert_true(interleave_windows(&tiny) > 0);
 		sink_finish(&tight);
 		sink_finish(&tiny);
+	}
+}
+
+static void endless(struct sink *sink, enum record_kind kind, uint64_t token, uint64_t time)
+{
+	struct record *record = record_of(kind, token, time);
+
+	record->deadline = PG_NEVER;
+	assembler_add(&sink->assembler, record);
+}
+
+static void windows_that_never_end_give_way_to_new_ones(void **state)
+{
+	struct sink sink = sink_new(64 * RAW_SIZE);
+	const uint64_t count = 10000;
+
+	(void)state;
+	for (uint64_t time = 1; time <= count; time++)
+		endless(&sink, RECORD_SAMPLE, time == 1 ? 1 : 2, time);
+	for (uint64_t time = count + 1; time <= count + 100; time++)
+		endless(&sink, RECORD_SAMPLE, 3, time);
+	end(&sink, 3, VERDICT_KEEP, count + 1, 2 * count);
+	end(&sink, 2, VERDICT_KEEP, 2, 2 * count);
+	end(&sink, 1, VERDICT_KEEP, 1, 2 * count);
+
+	const struct stored *stored = sink.windows.items;
+
+	assert_int_equal(stored[0].records, 100);
+	assert_false(stored[0].window.lost_samples);
+	assert_true(stored[1].records > 100);
+	assert_true(stored[1].window.lost_samples && stored[2].window.lost_samples);
+	assert_int_equal(stored[1].records + stored[2].records +
+				 sink.assembler.lost.value[COUNTER_SAMPLES_LOST],
+			 count);
+	sink_finish(&sink);
+}
+
+static void endless_windows_whose_verdicts_are_lost_do_not_pile_up(void **state)
+{
+	static const enum record_kind kinds[] = {RECORD_SAMPLE, RECORD_WAKE, RECORD_LOSS};
+
+	(void)state;
+	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++) {
+		struct sink sink = sink_new(64 * RAW_SIZE);
+		const size_t least_size =
+			kinds[i] == RECORD_WAKE ? RAW_SIZE : sizeof(struct window);
+
+		for (uint64_t token = 1; token <= 20000; token++)
+			endless(&sink, kinds[i], token, token);
+		assert_in_range(sink.assembler.windows.count, 1, 64 * RAW_SIZE / least_size);
+		assembler_free(&sink.assembler);
 	}
 }
 
@@ -301,6 +358,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(each_kept_window_gets_its_own_samples_and_only_those_are_named),
 		cmocka_unit_test(past_the_byte_limit_samples_shrink_and_then_are_counted_as_lost),
+		cmocka_unit_test(windows_that_never_end_give_way_to_new_ones),
+		cmocka_unit_test(endless_windows_whose_verdicts_are_lost_do_not_pile_up),
 		cmocka_unit_test(a_sample_outside_its_window_is_left_out),
 		cmocka_unit_test(an_heir_gets_the_samples_since_it_began_and_the_mark_of_loss),
 		cmocka_unit_test(a_waker_joins_only_the_wait_that_it_ended),
