@@ -66,13 +66,14 @@ static void add_record(struct assembler *assembler, int64_t id, const struct rec
 }
 
 void pipeline_init(struct pipeline *pipeline, const struct capture_settings *settings,
-		   bool follow_all, size_t byte_limit)
+		   size_t byte_limit)
 {
 	static const struct assembler_ops ops = {name, add_window, update_window, add_record};
 
 	*pipeline = (struct pipeline){
 		.assembler = {.ops = &ops, .byte_limit = byte_limit},
-		.symbolizer = symbolizer_new(follow_all, settings->data),
+		/* Only the target's records come here, though perhaps not all of them. */
+		.symbolizer = symbolizer_new(true, settings->data),
 		.stack_bytes = settings->stack_bytes ? settings->stack_bytes : HUNG_STACK_BYTES,
 		.data = settings->data,
 	};

@@ -14,7 +14,7 @@ struct pipeline {
 };
 
 void pipeline_init(struct pipeline *pipeline, const struct capture_settings *settings,
-		   bool follow_all, size_t byte_limit);
+		   size_t byte_limit);
 void pipeline_free(struct pipeline *pipeline);
 
 /* Takes RECORD. */

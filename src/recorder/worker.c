@@ -229,8 +229,7 @@ int worker_start(const struct worker_spec *spec, const char *capture, struct wor
 	pthread_mutex_init(&worker->lock, NULL);
 	pthread_cond_init(&worker->work, NULL);
 	pthread_cond_init(&worker->progress, NULL);
-	pipeline_init(&worker->pipeline, &spec->settings, !spec->target->roots.pids.count,
-		      spec->byte_limit);
+	pipeline_init(&worker->pipeline, &spec->settings, spec->byte_limit);
 	worker->pipeline.writer = writer;
 	/* Before it runs: it could be gone by the time that the thread looks. */
 	if (spec->target->kind == TARGET_COMMAND)

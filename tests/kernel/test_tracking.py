@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 import sys
 import time
 from datetime import datetime
@@ -13,6 +14,7 @@ from support.daemon import Daemon
 from .scripted import SCRIPT, SYSCALL_PAIR, ScriptCase
 
 WINDOW = "getppid work:30 getsid"
+SMALL_RINGS = ("prlimit", f"--memlock={os.cpu_count() << 18}", "setpriv", "--bounding-set=-ipc_lock")
 BORN_INTO_CGROUP = """
 import ctypes, os, signal, sys
 SYS_CLONE3, CLONE_INTO_CGROUP = 435, 1 << 33
@@ -78,6 +80,35 @@ class Cgroups(ScriptCase):
         for name in ("moved", "its-child", "started", "born"):
             self.assertGreater(profile.under(name).share("main", "work"), 50, name)
         self.assertFalse(profile.weight("outsider"))
+
+
+class Trees(ScriptCase):
+    def assertAllNamed(self, *names):
+        profile = self.recording.stop().folded().sampled()
+        for name in names:
+            self.assertGreater(profile.under(name).share("main", "work"), 50, name)
+
+    def test_a_reused_pid_is_named_by_its_new_mappings(self):
+        self.begin(f"fork {{ exec name:first {WINDOW} }} wait refork {{ name:second {WINDOW} }} wait go",
+                   *SYSCALL_PAIR, "-F", 1000)
+        self.script.go()
+        self.script.wait_for_log("ready", 2)
+        self.assertAllNamed("first", "second")
+
+    def test_a_process_whose_birth_was_lost_is_followed(self):
+        self.script = self.workload("script", "go repeat:1000 { fork { } wait } "
+                                    f"fork {{ getppid getsid go exec name:late {WINDOW} }} wait go")
+        self.recording = self.record("-p", self.script.pid, *SYSCALL_PAIR, "-F", 1000,
+                                     prefix=SMALL_RINGS)
+        self.recording.signal(signal.SIGSTOP)
+        self.script.go()
+        self.script.wait_for_log("ready", 2)
+        self.recording.signal(signal.SIGCONT)
+        self.recording.wait_for_kept()
+        self.script.go()
+        self.script.wait_for_log("ready", 3)
+        self.assertAllNamed("late")
+        self.assertGreater(self.recording.capture.json()["lost"]["tracking"], 0)
 
 
 class Outsiders(ScriptCase):
