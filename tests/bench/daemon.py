@@ -54,6 +54,25 @@ def idle_rules(rig: Rig) -> None:
     rig.judge("MB of heap, rings, maps and programs", (own + kernel) / MB, most=100)
 
 
+def idle_among_forks(rig: Rig) -> None:
+    """40 idle rules, while 100 programs a second start outside their targets"""
+    group, paced = rig.cgroup(), rig.paced()
+    (group.path / "cgroup.procs").write_text(str(paced.pid))
+    rules = [f"{target}\nduring = {span}" for target in (f"pid = {paced.pid}", f"cgroup = {group}")
+             for span in ("func:request", "syscall:fsync", "reclaim", "func:stepped")] * 5
+    starts = 1500
+    with daemon(rig, *rules) as process:
+        time.sleep(3)
+        before, start = cpu_seconds(process.pid), time.monotonic()
+        for number in range(starts):
+            time.sleep(max(0, start + number / 100 - time.monotonic()))
+            os.waitpid(os.posix_spawn("/bin/true", ["true"], os.environ), 0)
+        seconds = time.monotonic() - start
+        share = (cpu_seconds(process.pid) - before) / seconds
+    rig.say(f"{starts / seconds:.0f} starts a second")
+    rig.judge("percent of a CPU", 100 * share, most=0.5)
+
+
 def budget(rig: Rig) -> None:
     """a million trigger hits a second for 30 s, with a budget of 2%"""
     paced = rig.paced()

@@ -8,12 +8,14 @@ import signal
 import statistics
 import subprocess
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-from support import BUILD, PERFGATE, Process
+from support import BUILD, PERFGATE, Process, workload_path
 from support.made import generated
 
-from .rig import CPUS, MB, TARGET_CPU, Rig, cpu_seconds, memory_bytes
+from .rig import CPUS, MB, TARGET_CPU, Rig, Tool, cpu_seconds, memory_bytes
 
 # Rings for each CPU, and then the queue and the open windows' records, and the rest.
 MEMORY_CAP = len(CPUS) * 10 * MB + (64 + 32 + 64 + 64) * MB
@@ -63,6 +65,48 @@ def armed(rig: Rig) -> None:
     rig.say(f"timer interrupts a second on the target's CPU: {traced:.0f}, and {alone:.0f} alone")
     rig.judge("sampling interrupts", int(ticks[1]), most=0)
     rig.judge("loader, in percent of a CPU", 100 * share, most=0.1)
+
+
+def cgroup_outsiders(rig: Rig) -> None:
+    """a pipe ping-pong outside the target, under --cgroup and under -p"""
+    group, target, outsider = rig.cgroup(), rig.paced(), rig.paced()
+    (group.path / "cgroup.procs").write_text(str(target.pid))
+
+    def run() -> float:
+        return min(outsider.run("pingpong", 200) for _ in range(30))
+
+    def rule(*option: object) -> Tool:
+        @contextmanager
+        def recording() -> Iterator[None]:
+            with rig.recording(*option, "--during", "func:request"):
+                # The kernel keeps perf's own scheduler hooks on for a second after the trial clock.
+                time.sleep(1)
+                yield
+        return recording
+
+    found = rig.slowdowns(run, {"-p": (rule("-p", target.pid), 9),
+                                "--cgroup": (rule("--cgroup", group), 9)})
+    rig.judge("a round trip under --cgroup over one under -p",
+              (100 + found["--cgroup"].value) / (100 + found["-p"].value), most=1.05)
+
+
+def overload(rig: Rig) -> None:
+    """a command whose threads keep two CPUs busy with windows of 50 us, all of them kept"""
+    os.sched_setaffinity(0, CPUS[:2])
+    for threads in (200, 5000):
+        command = (workload_path("overload"), threads, 3000)
+        alone = rig.start(*command)
+        alone.close_stdin()
+        alone.wait()
+        recording = rig.record("--during", "func:request", "--budget", "none", "--", *command)
+        report = recording.finish().json()
+        busy = [total["cpu_ns"] / total["wall_ns"]
+                for run in (alone, recording) for total in run.log("total")]
+        lost = report["windows"]["lost"] + sum(report["lost"].values())
+        rig.say(f"{threads} threads: {report['windows']['seen']:,} windows, {report['samples']:,} "
+                f"samples; the target had {busy[1]:.2f} CPUs, and {busy[0]:.2f} alone")
+        rig.judge(f"{threads} threads: records lost", lost, most=0)
+        rig.judge(f"{threads} threads: its CPU time over that alone", busy[1] / busy[0], least=0.5)
 
 
 def start_and_stop(rig: Rig, *options: object) -> tuple[float, float]:
