@@ -1,43 +1,44 @@
 #include "recorder/loop.h"
 
-#include <errno.h>
 #include <pthread.h>
-#include <sys/epoll.h>
-#include <sys/timerfd.h>
 
 #include "base/limits.h"
 #include "base/map.h"
 #include "base/memory.h"
 #include "perf/cpus.h"
-#include "recorder/priority.h"
+#include "recorder/watcher.h"
 
-#define TICK_ID 0
 #define TICKS_PER_LOOK_AROUND 6
 
 struct loop {
-	int epoll_fd;
-	int timer_fd;
 	pthread_t thread;
 	pthread_mutex_t lock;
-	/* Events name clients by id, because one may be removed while the thread waits. */
+	sem_t wake;
+	/* The watcher names clients by id, because one may be removed while the thread waits. */
 	struct map clients;
 	struct loop_client *first;
 	uint64_t last_id;
 	uint64_t ticks;
+	uint64_t next_tick;
 	uint64_t missed_ticks;
 	struct priority priority;
+	struct watcher watcher;
 	struct hotplug hotplug;
 	uint64_t cpu_changes;
 	bool stopping;
 };
 
-static void tick(struct loop *loop)
+static void tick_if_due(struct loop *loop)
 {
-	uint64_t expirations;
+	const uint64_t now = now_ns();
 
-	if (read(loop->timer_fd, &expirations, sizeof(expirations)) < 0)
+	if (now < loop->next_tick)
 		return;
-	loop->missed_ticks += expirations - 1;
+
+	const uint64_t missed = (now - loop->next_tick) / LOOP_TICK_NS;
+
+	loop->missed_ticks += missed;
+	loop->next_tick += (missed + 1) * LOOP_TICK_NS;
 	if (++loop->ticks % TICKS_PER_LOOK_AROUND == 0 && hotplug_happened(&loop->hotplug))
 		__atomic_fetch_add(&loop->cpu_changes, 1, __ATOMIC_RELAXED);
 	for (struct loop_client *client = loop->first; client; client = client->next)
@@ -50,39 +51,43 @@ static void *run(void *argument)
 
 	priority_take_lead(&loop->priority);
 	for (bool stopping = false; !stopping;) {
-		struct epoll_event events[64];
-		const int count = epoll_wait(loop->epoll_fd, events, ARRAY_SIZE(events), -1);
+		const struct timespec deadline = deadline_of(loop->next_tick);
 
+		sem_clockwait(&loop->wake, CLOCK_MONOTONIC, &deadline);
 		/* Before the lock, whose holder may be starving. */
-		if (count != 1 || events[0].data.u64 != TICK_ID ||
-		    loop->ticks % TICKS_PER_LOOK_AROUND == 0)
+		if (loop->ticks % TICKS_PER_LOOK_AROUND == 0)
 			priority_review(&loop->priority, false);
 		loop_lock(loop);
-		for (int i = 0; i < count; i++) {
-			struct loop_client *client = map_get(&loop->clients, events[i].data.u64);
 
-			if (events[i].data.u64 == TICK_ID)
-				tick(loop);
-			else if (client)
-				client->ready(client);
-		}
+		/* One at a time, so that a stream of them holds up neither the tick nor the lock.
+		 */
+		struct loop_client *client = map_get(&loop->clients, watcher_take(&loop->watcher));
+
+		if (client)
+			client->ready(client);
+		tick_if_due(loop);
 		stopping = loop->stopping;
 		loop_unlock(loop);
 	}
 	return NULL;
 }
 
-static int tick_in(const struct loop *loop, uint64_t ns)
+static int start_threads(struct loop *loop)
 {
-	const struct itimerspec ticks = {timespec_of(LOOP_TICK_NS), timespec_of(ns)};
+	int status = priority_start(&loop->priority);
 
-	return timerfd_settime(loop->timer_fd, 0, &ticks, NULL);
+	if (status)
+		return status;
+	status = watcher_start(&loop->watcher, &loop->priority, &loop->wake);
+	if (!status && (status = -pthread_create(&loop->thread, NULL, run, loop)))
+		watcher_stop(&loop->watcher);
+	if (status)
+		priority_stop(&loop->priority);
+	return status;
 }
 
 static void loop_free(struct loop *loop)
 {
-	cleanup_fd(&loop->epoll_fd);
-	cleanup_fd(&loop->timer_fd);
 	hotplug_close(&loop->hotplug);
 	map_free(&loop->clients);
 	free(loop);
@@ -90,24 +95,15 @@ static void loop_free(struct loop *loop)
 
 int loop_start(struct loop **out, struct error *error)
 {
-	struct epoll_event event = {.events = EPOLLIN, .data.u64 = TICK_ID};
 	struct loop *loop = xmalloc(sizeof(*loop));
-	struct hotplug hotplug;
-	int status;
 
-	hotplug_open(&hotplug);
-	*loop = (struct loop){
-		.hotplug = hotplug,
-		.epoll_fd = epoll_create1(EPOLL_CLOEXEC),
-		.timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK),
-		.lock = PTHREAD_MUTEX_INITIALIZER,
-	};
-	if (loop->epoll_fd < 0 || loop->timer_fd < 0 || tick_in(loop, LOOP_TICK_NS) ||
-	    epoll_ctl(loop->epoll_fd, EPOLL_CTL_ADD, loop->timer_fd, &event))
-		status = -errno;
-	else if (!(status = priority_start(&loop->priority)) &&
-		 (status = -pthread_create(&loop->thread, NULL, run, loop)))
-		priority_stop(&loop->priority);
+	*loop = (struct loop){.lock = PTHREAD_MUTEX_INITIALIZER,
+			      .next_tick = now_ns() + LOOP_TICK_NS};
+	sem_init(&loop->wake, 0, 0);
+	hotplug_open(&loop->hotplug);
+
+	const int status = start_threads(loop);
+
 	if (status) {
 		loop_free(loop);
 		return error_with_remedy(error, status, "cannot start the draining thread");
@@ -123,9 +119,10 @@ void loop_stop(struct loop *loop)
 		return;
 	loop_lock(loop);
 	loop->stopping = true;
-	tick_in(loop, 1);
 	loop_unlock(loop);
+	sem_post(&loop->wake);
 	pthread_join(loop->thread, NULL);
+	watcher_stop(&loop->watcher);
 	priority_stop(&loop->priority);
 	loop_free(loop);
 }
@@ -190,7 +187,5 @@ void loop_remove(struct loop *loop, const struct loop_client *client)
 
 void loop_watch(const struct loop *loop, const struct loop_client *client, int fd, bool watched)
 {
-	struct epoll_event event = {.events = EPOLLIN | EPOLLET, .data.u64 = client->id};
-
-	epoll_ctl(loop->epoll_fd, watched ? EPOLL_CTL_ADD : EPOLL_CTL_DEL, fd, &event);
+	watcher_watch(&loop->watcher, fd, client->id, watched);
 }

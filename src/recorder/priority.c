@@ -45,7 +45,8 @@ static bool set_policy(pid_t thread, int policy, int level)
 /* Leaves alone a thread that has a policy or a niceness of its own. */
 static void set_thread(const struct priority *priority, pid_t thread, bool raised)
 {
-	if (thread == gettid() || thread == priority->draining_thread)
+	if (thread == gettid() || thread == priority->draining_thread ||
+	    thread == priority->watching_thread)
 		return;
 	if (priority->is_real_time) {
 		if ((sched_getscheduler(thread) & ~SCHED_RESET_ON_FORK) ==
@@ -193,6 +194,14 @@ void priority_take_lead(struct priority *priority)
 {
 	setpriority(PRIO_PROCESS, 0, priority->best_nice);
 	priority->draining_thread = gettid();
+}
+
+void priority_take_watch(struct priority *priority)
+{
+	priority->watching_thread = gettid();
+	setpriority(PRIO_PROCESS, 0, priority->best_nice);
+	if (priority->is_real_time)
+		set_policy(0, SCHED_FIFO, LEADING_THREADS);
 }
 
 void priority_review(struct priority *priority, bool is_behind)

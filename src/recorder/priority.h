@@ -21,6 +21,7 @@ struct priority {
 	bool may_raise;	   /* false too if the user chose a policy */
 	bool is_real_time; /* allowed */
 	_Atomic pid_t draining_thread;
+	_Atomic pid_t watching_thread;
 	_Atomic uint64_t raised_until;
 	atomic_bool is_raising;
 	atomic_bool stopping;
@@ -33,6 +34,8 @@ void priority_stop(struct priority *priority);
 
 /* The calling thread empties the rings: it goes before the others, and never rests. */
 void priority_take_lead(struct priority *priority);
+/* The calling thread only waits and passes the word, so it is raised for good. */
+void priority_take_watch(struct priority *priority);
 /* Looks for overload; a little is enough if the process IS_BEHIND. */
 void priority_review(struct priority *priority, bool is_behind);
 

@@ -1,7 +1,5 @@
 """The daemon's rules: starting, failing, waiting, following and reloading."""
 
-import contextlib
-import ctypes
 import os
 import queue
 import shutil
@@ -12,24 +10,13 @@ from pathlib import Path
 
 from support import TestCase, needs, wait_until, workload_path
 from support.daemon import Daemon, Service, bpf_ids
+from support.threads import stopped_thread
 
 REQUESTS = {"during": "func:request", "label": "arg0", "budget": "none"}
 
 
 def numbers(first, last):
     return list(range(first, last + 1))
-
-
-@contextlib.contextmanager
-def stopped_thread(tid):
-    seize, interrupt, detach, all_children = 0x4206, 0x4207, 17, 0x40000000
-    ptrace = ctypes.CDLL(None).ptrace
-    assert ptrace(seize, tid, None, None) == 0 and ptrace(interrupt, tid, None, None) == 0
-    os.waitpid(tid, all_children)
-    try:
-        yield
-    finally:
-        ptrace(detach, tid, None, None)
 
 
 @needs("uprobes", "cgroup2")
@@ -247,9 +234,7 @@ class ServiceManager(TestCase):
     def test_the_watchdog_starves_while_records_do_not_flow(self):
         self.start_notifying(WATCHDOG_USEC="1000000")
         self.expect("WATCHDOG=1")
-        tasks = Path(f"/proc/{self.daemon.process.pid}/task").iterdir()
-        drain = next(int(task.name) for task in tasks if (task / "comm").read_text() == "pg-drain\n")
-        with stopped_thread(drain):
+        with stopped_thread(self.daemon.process.pid, "pg-drain"):
             wait_until(lambda: self.daemon.get("/healthz") == (503, b"rule a is stuck\n"), "a 503")
             self.daemon.process.wait_for_output("rule a: stuck")
             with self.assertRaises(queue.Empty):

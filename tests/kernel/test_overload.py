@@ -1,16 +1,22 @@
 """The recorder keeps up with a target that overloads the machine, or says truly why it did not."""
 
 import os
+import re
+import signal
 from pathlib import Path
 
-from support import SANITIZED, needs, workload_path
+from support import SANITIZED, needs, wait_until, workload_path
+from support.threads import stopped_thread
 
-from .scripted import SYSCALL_PAIR, ScriptCase
+from .scripted import SCRIPT, SYSCALL_PAIR, ScriptCase
 
 OVERLOAD = workload_path("overload")
 TWO_CPUS = ("taskset", "-c", ",".join(map(str, sorted(os.sched_getaffinity(0))[:2])))
 NO_PRIORITY = ("prlimit", "--rtprio=0", "--nice=0", "setpriv", "--bounding-set=-sys_nice")
 EVERY_WINDOW = (*SYSCALL_PAIR, "--budget", "none")
+QUEUE_LIMIT = 104 << 20
+# Pointers to the arguments lie on the stack, so these give each sample's copy its full size.
+PADDING = ("",) * 4096
 
 
 def beside(threads, then):
@@ -21,6 +27,16 @@ def beside(threads, then):
 def real_time_threads(pid):
     return [task for task in Path(f"/proc/{pid}/task").iterdir()
             if os.sched_getscheduler(int(task.name)) & ~os.SCHED_RESET_ON_FORK == os.SCHED_RR]
+
+
+def peak_memory(pid):
+    return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) << 10
+
+
+def is_idle(pid):
+    """Its capture's thread then holds no lock."""
+    return any("(pg-capture) S " in stat.read_text() and "futex" in (stat.parent / "wchan").read_text()
+               for stat in Path(f"/proc/{pid}/task").glob("*/stat"))
 
 
 class Overload(ScriptCase):
@@ -65,4 +81,35 @@ class Overload(ScriptCase):
         self.assertGreater(self.counts(recording)["samples"], 0)
         for text in (recording.stderr, recording.capture.report()):
             self.assertRegex(" ".join(text.split()), "waited for a CPU.*CAP_SYS_NICE")
-            self.assertNotIn("-F", text.partition("waited for a CPU")[2])
+            self.assertNotIn("lower -F", text)
+
+
+class Stalls(ScriptCase):
+    def test_a_stalled_capture_keeps_to_its_queue_when_the_clock_ends_the_windows(self):
+        recording = self.record("--on", "tp:syscalls:sys_enter_getppid", "--for", "20ms", "-F", 10_000,
+                                "--stacks", "auto,32768", "--budget", "none", "--", SCRIPT,
+                                "go repeat:200 { getppid work:5 } go", *PADDING)
+        recording.wait_for_log("ready")
+        wait_until(lambda: is_idle(recording.pid), "the start to end")
+        before = peak_memory(recording.pid)
+        with stopped_thread(recording.pid, "pg-capture"):
+            recording.send()
+            recording.wait_for_log("ready", 2)
+            growth = peak_memory(recording.pid) - before
+        capture = recording.finish()
+        if not SANITIZED:
+            self.assertLess(growth, QUEUE_LIMIT)
+        self.assertGreater(capture.json()["lost"]["samples"], 0)
+        self.assertEqual(capture.json()["windows"]["lost"], 0)
+        self.assertTrue(capture.kept()[-1]["lost_samples"])
+        self.assertIn("waited for a disk", recording.stderr)
+
+    def test_a_stopped_recorder_does_not_blame_the_rate(self):
+        self.begin("getppid work:500 getsid go", *EVERY_WINDOW, "-F", 20_000)
+        self.recording.signal(signal.SIGSTOP)
+        self.script.go()
+        self.script.wait_for_log("ready", 2)
+        self.recording.signal(signal.SIGCONT)
+        report = self.recording.stop().report()
+        self.assertIn("while perfgate was stopped", self.recording.stderr)
+        self.assertNotIn("lower -F", self.recording.stderr + report)

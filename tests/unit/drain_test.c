@@ -221,6 +221,32 @@ static void without_room_samples_are_counted_and_windows_get_through(void **stat
 	free_rings(&all);
 }
 
+static void without_any_room_windows_are_counted_too(void **state)
+{
+	const struct pg_window_record kept = {
+		.kind = PG_RECORD_WINDOW, .verdict = PG_KEEP, .token = 1};
+	struct machine_rings all = {0};
+	struct record_list out = {0};
+
+	(void)state;
+	add_rings(&all, 3);
+	write_moment(&all.drain.sources.items[0], PG_RECORD_SAMPLE, 1, 1);
+	write_output(&all.drain.sources.items[1], 2, &kept, sizeof(kept));
+	write_typical(&all.drain.sources.items[2], 3);
+	drain_until(&all.drain, 3, (struct drain_room){0, 0}, &out);
+	assert_null(out.first);
+	assert_int_equal(all.drain.counters.value[COUNTER_SAMPLES_LOST], 1);
+	assert_int_equal(all.drain.counters.value[COUNTER_WINDOWS_LOST], 1);
+	assert_int_equal(all.drain.counters.value[COUNTER_TRACKING_LOST], 1);
+
+	write_output(&all.drain.sources.items[1], 4, &kept, sizeof(kept));
+	drain_until(&all.drain, 4, DRAIN_ALL, &out);
+	assert_int_equal(out.first->tracking.kind, TRACKING_LOST);
+	assert_true(out.last->ending.window.lost_samples);
+	record_list_free(&out);
+	free_rings(&all);
+}
+
 static void throttles_losses_and_malformed_records_are_noticed(void **state)
 {
 	const union written throttle = {.header = {.type = PERF_RECORD_THROTTLE, .size = 32}};
@@ -252,6 +278,7 @@ int main(void)
 		cmocka_unit_test(the_merge_always_offers_the_oldest),
 		cmocka_unit_test(a_drain_gives_each_record_once_in_order_up_to_its_horizon),
 		cmocka_unit_test(without_room_samples_are_counted_and_windows_get_through),
+		cmocka_unit_test(without_any_room_windows_are_counted_too),
 		cmocka_unit_test(throttles_losses_and_malformed_records_are_noticed),
 	};
 
