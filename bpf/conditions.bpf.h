@@ -4,15 +4,36 @@
  */
 #pragma once
 
-#include "maps.bpf.h"
+#include "callers.bpf.h"
+
+/* Stands in a request for a trigger that has no clause. */
+#define NO_CLAUSE 0xffffffffU
 
 /* What the triggers at one place ask for. */
 struct pg_request {
+	struct pg_position at;
 	__u32 open_clause; /* or 0 */
 	__u32 close_clause;
-	__s32 open_frame_offset;
-	__s32 close_frame_offset;
+	union pg_action open;
+	union pg_action close;
+	/* In a func: rule, what tells of frames that are gone before the open. */
+	union pg_action after_frames;
 };
+
+static __always_inline void request_action(struct pg_request *request, struct pg_cpu *cpu,
+					   union pg_action action, __u32 clause)
+{
+	__sync_fetch_and_add(&cpu->matches[action.trigger], 1);
+	if (action.opens) {
+		request->open_clause = clause;
+		request->open = action;
+	} else if (config.nesting == PG_NEST_USER_FRAME && action.point >= PG_AT_RETURN_SITE) {
+		request->after_frames = action;
+	} else {
+		request->close_clause = clause;
+		request->close = action;
+	}
+}
 
 static __always_inline __u64 read_register(__u64 context, __u16 offset)
 {
@@ -175,26 +196,21 @@ __noinline __u32 pg_evaluate(__u64 context, __u32 key, struct pg_request *reques
 	if (!clause || !cpu || !request)
 		return 0;
 
-	const __u32 trigger = clause->trigger % PG_MAX_TRIGGERS;
+	const union pg_action action = clause->action;
 
+	if (config.probes_user_code && !pg_action_fires(&request->at, action.cookie))
+		return clause->next;
 	if (config.has_conditions && clause->term_count) {
 		/* Zero, but the verifier must not know it: it may check the callback only once. */
-		struct evaluation evaluation = {context, clause, cpu, clause->trigger - trigger};
+		struct evaluation evaluation = {context, clause, cpu, action.in_clauses};
 
 		bpf_loop(PG_MAX_TERMS, evaluate_term, &evaluation, 0);
 		if (evaluation.at != PG_ACCEPT) {
-			__sync_fetch_and_add(&cpu->rejects[trigger], 1);
+			__sync_fetch_and_add(&cpu->rejects[action.trigger], 1);
 			return clause->next;
 		}
 	}
-	__sync_fetch_and_add(&cpu->matches[trigger], 1);
-	if (clause->opens) {
-		request->open_clause = key;
-		request->open_frame_offset = clause->frame_offset;
-	} else {
-		request->close_clause = key;
-		request->close_frame_offset = clause->frame_offset;
-	}
+	request_action(request, cpu, action, key);
 	return clause->next;
 }
 

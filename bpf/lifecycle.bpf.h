@@ -49,7 +49,7 @@ static __always_inline void bury(void *ctx, __u32 key)
 
 	if (!thread || !cpu)
 		return;
-	window_end_own(ctx, cpu, thread, key, bpf_ktime_get_ns(), PG_END_EXIT);
+	window_end_own(ctx, cpu, thread, bpf_ktime_get_ns(), PG_END_EXIT);
 	thread_delete(cpu, key);
 }
 
@@ -57,7 +57,10 @@ SEC("tp_btf/sched_process_exit")
 int pg_exit(__u64 *ctx)
 {
 	struct task_struct *task = (struct task_struct *)ctx[0];
+	struct pg_thread *thread = thread_find(task->pid);
 
+	if (thread)
+		check_frame(&thread->call, task, true);
 	bury(ctx, task->pid);
 	if (config.target == PG_TARGET_PIDS && !task->signal->live.counter) {
 		const __u32 pid = pid_of(task);

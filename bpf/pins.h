@@ -57,5 +57,6 @@ struct pg_stats {
 	__u64 ticks;
 	__u64 cost_ns;
 	struct pg_enabler obeyed; /* the value of `enabler` that is in force */
-	__u64 reserved[15];
+	__u64 returns_missed;
+	__u64 reserved[14];
 };

@@ -48,7 +48,7 @@ static __always_inline void end_switch_window(void *ctx, __u32 key, __u64 time, 
 	struct pg_thread *thread = thread_find(KEY_SWITCH + key);
 
 	if (thread && claim(thread, PG_IN_WINDOW))
-		window_end(ctx, thread, KEY_SWITCH + key, time, end);
+		window_end(ctx, thread, time, end);
 }
 
 static __noinline int open_switch_window(void *ctx, struct pg_cpu *cpu, __u32 key, __u64 time)

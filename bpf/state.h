@@ -1,28 +1,11 @@
 /* The settings and the state of one rule in the kernel. The loader maps most of it. */
 #pragma once
 
-#include "abi.h"
+#include "actions.h"
 #include "pins.h"
 
 #define PG_MAX_SLOTS 4096 /* open windows with a scope wider than a thread */
-#define PG_MAX_CLAUSES 8192
-#define PG_MAX_CHAIN 16 /* triggers on one place */
 #define PG_RAW_PROGRAMS 8
-
-/*
- * An attachment's cookie: the pid that it is meant for, or 0, in the upper half; then these flags;
- * then a clause's key. A lone trigger with no condition or label needs no clause, which saves a
- * lookup at each hit: its index and its frame offset are in the cookie.
- */
-#define PG_COOKIE_STEPPED (1U << 31)
-#define PG_COOKIE_HIJACKS (1U << 30) /* a return probe will replace the return address */
-#define PG_COOKIE_PLAIN (1U << 29)
-#define PG_COOKIE_OPENS (1U << 28)
-#define PG_COOKIE_CLAUSE (PG_COOKIE_OPENS - 1)
-#define PG_COOKIE_TRIGGER_SHIFT 16
-/* fentry and fexit have no cookie, so their clauses have fixed keys. */
-#define PG_ENTRY_CLAUSE 1
-#define PG_EXIT_CLAUSE 2
 
 enum pg_pacer {
 	PG_PACER_IOCTL,
@@ -69,6 +52,8 @@ struct pg_config {
 	__u8 has_conditions;
 	__u8 counts_strays;
 	__u8 user_probes; /* their windows cannot outlive an exec */
+	__u8 probes_user_code;
+	__u8 follows_calls; /* of user functions, to their returns */
 	__u8 takes_requests;
 	__u64 period_ns;     /* of the timer */
 	__u64 brief_wait_ns; /* shorter waits share stacks */
@@ -179,6 +164,7 @@ struct pg_cpu {
 	__u64 hog_until;
 
 	struct pg_counts counts;
+	struct pg_call_counts calls;
 	__u64 rejects[PG_MAX_TRIGGERS]; /* hits that did not meet the condition */
 	__u64 matches[PG_MAX_TRIGGERS];
 } __attribute__((aligned(64)));
@@ -201,17 +187,6 @@ struct pg_slot {
 	__u8 lost_samples;
 };
 
-/* One trigger at one place. The attachment's cookie is the key of the place's first. */
-struct pg_clause {
-	__u32 next; /* or 0 */
-	__u32 trigger;
-	__s32 frame_offset;
-	__u8 opens;
-	__u8 term_count;
-	struct pg_operand label;
-	struct pg_term terms[PG_MAX_TERMS];
-};
-
 enum pg_phase {
 	PG_IDLE,
 	PG_IN_WINDOW,
@@ -231,8 +206,7 @@ struct pg_thread {
 	__u64 sample_from;
 	__u64 sampling_began; /* sample_from as it was at the open */
 	__u64 deadline;
-	__u64 frame;
-	__u64 return_address;
+	struct pg_call call;
 	__u32 key; /* in pg_windows */
 	__u32 depth;
 	__u32 owed_closes; /* of a window that timed out */

@@ -51,14 +51,14 @@ static __always_inline bool settle(struct pg_thread *thread, struct pg_wait *wai
 	return waited;
 }
 
-static __always_inline void finish(void *ctx, struct pg_thread *thread, __u32 key)
+static __always_inline void finish(void *ctx, struct pg_thread *thread)
 {
 	/* The close, when it comes, is no stray. */
 	if (shared.sweep.time < thread->deadline)
 		thread->owed_closes += thread->depth;
 	thread->counting = 0;
 	shared.sweep.allowance--;
-	window_end(ctx, thread, key, shared.sweep.time, shared.sweep.end);
+	window_end(ctx, thread, shared.sweep.time, shared.sweep.end);
 }
 
 struct sweep_walk {
@@ -74,7 +74,7 @@ static long sweep_entry(void *map, const __u32 *key, struct pg_thread *thread,
 	if (is_due(thread) && claim(thread, PG_IN_WINDOW)) {
 		settle(thread, &wait);
 		release_switch(*key);
-		finish(walk->ctx, thread, *key);
+		finish(walk->ctx, thread);
 	} else if (thread->window.open != PG_IDLE) {
 		shared.sweep.next_deadline = earlier(shared.sweep.next_deadline, thread->deadline);
 	}
@@ -89,7 +89,7 @@ static __always_inline void open_manual(void *ctx)
 				       : NULL;
 
 	if (thread)
-		window_send(ctx, thread, KEY_MANUAL, PG_STILL_OPEN, PG_END_STOP);
+		window_send(ctx, thread, NULL, PG_STILL_OPEN, PG_END_STOP);
 }
 
 /* Runs for each task, and then once without one. */
@@ -114,8 +114,9 @@ int pg_sweep(struct bpf_iter__task *ctx)
 
 	if (!thread || !is_due(thread) || !claim(thread, PG_IN_WINDOW))
 		return 0;
+	check_frame(&thread->call, task, false);
 	if (settle(thread, &wait))
 		send_stuck(ctx, thread, task, &wait);
-	finish(ctx, thread, key);
+	finish(ctx, thread);
 	return 0;
 }

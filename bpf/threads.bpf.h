@@ -5,6 +5,7 @@
 
 /* Keys above every thread id: for each CPU's idle task, and for windows that no thread owns. */
 #define KEY_IDLE 0x80000000U
+#define KEY_PARKED 0xa0000000U
 #define KEY_SWITCH 0xc0000000U
 #define KEY_MANUAL 0xffffffffU
 

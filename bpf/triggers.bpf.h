@@ -1,88 +1,72 @@
 /* The programs on the user's probes, and how their opens and closes pair up. */
 #pragma once
 
+#include "calls.bpf.h"
 #include "conditions.bpf.h"
 #include "samples.bpf.h"
-#include "windows.bpf.h"
 
 /* Frames further apart than a kernel stack is long are on different stacks. */
 #define KERNEL_STACK_SPAN 32768
-
-/* Stands in a request for a trigger that has no clause. */
-#define NO_CLAUSE 0xffffffffU
 
 struct hit {
 	struct pg_cpu *cpu;
 	struct task_struct *task;
 	__u64 context; /* the address of the program's context, if clauses read it */
-	__u64 sp;
 	__u64 now;
 	__u64 gap; /* since the thread's previous open; set when a window opens */
 	struct pg_request request;
 	__u32 key;
-	bool hijacks;
 };
 
-static __always_inline __u64 read_user_word(__u64 address)
+static __always_inline __u64 frame_at(const struct hit *hit, union pg_action action)
 {
-	__u64 word = 0;
-
-	bpf_probe_read_user(&word, sizeof(word), (void *)address);
-	return word;
+	return hit->request.at.sp + action.frame_offset;
 }
 
-/* Whether the call that opened the window is still under way, at a new entry with FRAME. */
-static __always_inline bool inside_user_frame(const struct pg_thread *thread,
-					      struct task_struct *task, __u64 frame)
+/* Returns whether the call that the thread is in encloses the new one. If not, it makes way. */
+static __always_inline bool call_absorbs(void *ctx, const struct hit *hit, struct pg_thread *thread)
 {
-	const __u64 word = read_user_word(thread->frame);
-	const bool hijacked = word && word == trampoline_of(task);
-
-	/* A call overwrites the slot; a jump back to the entry does not. */
-	if (frame == thread->frame)
-		return hijacked;
-	return frame < thread->frame && (hijacked || word == thread->return_address);
-}
-
-static __always_inline bool absorbs_open(struct pg_thread *thread, const struct hit *hit,
-					 __u64 frame)
-{
-	switch (config.nesting) {
-	case PG_NEST_IGNORE:
-		return true;
-	case PG_NEST_COUNT:
-		thread->depth++;
-		return true;
-	case PG_NEST_USER_FRAME:
-		return inside_user_frame(thread, hit->task, frame);
-	case PG_NEST_KERNEL_FRAME:
-		return frame < thread->frame || frame - thread->frame > KERNEL_STACK_SPAN;
-	default:
+	if (!is_in_call(thread))
 		return false;
-	}
+
+	const enum pg_kinship kin =
+		pg_kinship(&thread->call, &hit->request.at, hit->request.open.cookie);
+
+	if (kin == CALL_ENCLOSES)
+		return true;
+	if (kin == CALL_IS_ELSEWHERE && is_open(thread))
+		park_window(ctx, hit->cpu, thread, hit->key, hit->now);
+	if (is_in_call(thread))
+		end_call(ctx, hit->cpu, thread, hit->now, PG_END_ABANDONED);
+	return false;
 }
 
-/* A call goes on after its window has timed out, and calls within it still open none. */
-static __always_inline bool is_under_way(const struct pg_thread *thread, __u64 now)
+/* Returns whether an open counts as a part of the thread's window. If not, that window ends. */
+static __noinline bool absorbs_open(void *ctx, const struct hit *hit, struct pg_thread *thread)
 {
 	if (config.nesting == PG_NEST_USER_FRAME)
-		return is_open(thread) || thread->owed_closes;
-	return is_open(thread) && now < thread->deadline;
+		return call_absorbs(ctx, hit, thread);
+	if (!is_open(thread))
+		return false;
+	if (hit->now < thread->deadline) {
+		if (config.nesting == PG_NEST_COUNT)
+			thread->depth++;
+		if (config.nesting == PG_NEST_COUNT || config.nesting == PG_NEST_IGNORE)
+			return true;
+		if (config.nesting == PG_NEST_KERNEL_FRAME &&
+		    frame_at(hit, hit->request.open) - thread->call.frame > KERNEL_STACK_SPAN)
+			return true;
+	}
+	window_end_own(ctx, hit->cpu, thread, hit->now, PG_END_ABANDONED);
+	return false;
 }
 
 /* Returns whether a window has opened. */
-static __noinline bool handle_open(void *ctx, struct hit *hit)
+static __noinline bool open_window(void *ctx, struct hit *hit, struct pg_thread *thread)
 {
-	const __u64 frame = hit->sp + hit->request.open_frame_offset;
-	struct pg_thread *thread = thread_find(hit->key);
+	const struct pg_request *request = &hit->request;
 	struct pg_cpu *cpu = hit->cpu;
 
-	if (thread && is_under_way(thread, hit->now) && absorbs_open(thread, hit, frame))
-		return false;
-	if (thread && is_open(thread))
-		window_end_own(ctx, cpu, thread, hit->key, hit->now, PG_END_ABANDONED);
-	if (!triggers_decide())
-		return false;
 	/* Nothing would delete the entry of a thread that is past pg_exit. */
 	if (!thread && !(hit->task->flags & PF_EXITING))
 		thread = thread_create(cpu, hit->key);
@@ -96,9 +80,12 @@ static __noinline bool handle_open(void *ctx, struct hit *hit)
 	thread->window.cpu = bpf_get_smp_processor_id();
 	__builtin_memcpy(thread->window.comm, hit->task->comm, sizeof(thread->window.comm));
 	thread->scope = config.scope;
-	thread->frame = frame;
-	if (config.nesting == PG_NEST_USER_FRAME)
-		thread->return_address = hit->hijacks ? 0 : read_user_word(frame);
+	if (config.nesting == PG_NEST_USER_FRAME) {
+		thread->call = call_at(&request->at, request->open);
+		pg_watch_return(&request->at, request->open.cookie, &thread->call);
+	} else {
+		thread->call.frame = frame_at(hit, request->open);
+	}
 	if (config.nesting != PG_NEST_COUNT)
 		thread->owed_closes = 0;
 	if (config.has_label && pg_take_label(hit->context, hit->request.open_clause, hit->key))
@@ -111,6 +98,15 @@ static __noinline bool handle_open(void *ctx, struct hit *hit)
 	return true;
 }
 
+/* Two calls side by side, since one inside the other would not fit on the BPF stack. */
+static __always_inline bool handle_open(void *ctx, struct hit *hit)
+{
+	struct pg_thread *thread = thread_find(hit->key);
+
+	return !(thread && absorbs_open(ctx, hit, thread)) && triggers_decide() &&
+	       open_window(ctx, hit, thread);
+}
+
 static __always_inline void count_lone_close(struct hit *hit, struct pg_thread *thread)
 {
 	if (thread && thread->owed_closes)
@@ -119,99 +115,89 @@ static __always_inline void count_lone_close(struct hit *hit, struct pg_thread *
 		COUNT(hit->cpu, stray_closes);
 }
 
+/* An entry is kept for the next window, unless other threads may need the room. */
+static __always_inline void make_room(struct hit *hit)
+{
+	if (shared.thread_count <= config.thread_capacity / 2)
+		return;
+
+	const struct pg_thread *thread = thread_find(hit->key);
+
+	if (thread && !thread->owed_closes && thread->window.open == PG_IDLE)
+		thread_delete(hit->cpu, hit->key);
+}
+
 static __noinline int handle_close(void *ctx, struct hit *hit)
 {
-	const __u64 frame = hit->sp + hit->request.close_frame_offset;
+	const __u64 frame = frame_at(hit, hit->request.close);
 	struct pg_thread *thread = thread_find(hit->key);
-	enum pg_end end = PG_END_CLOSE;
 
-	if (thread && config.nesting == PG_NEST_USER_FRAME && frame < thread->frame)
-		return 0;
 	if (!thread || !is_open(thread)) {
 		count_lone_close(hit, thread);
 		return 0;
 	}
-	if (config.nesting == PG_NEST_KERNEL_FRAME && frame != thread->frame)
+	if ((config.nesting == PG_NEST_KERNEL_FRAME && frame != thread->call.frame) ||
+	    --thread->depth)
 		return 0;
-	if (config.nesting == PG_NEST_USER_FRAME && frame != thread->frame)
-		end = PG_END_ABANDONED;
-	if (--thread->depth)
-		return 0;
-	window_end_own(ctx, hit->cpu, thread, hit->key, hit->now, end);
-	/* An entry is kept for the next window, unless other threads may need the room. */
-	if (shared.thread_count > config.thread_capacity / 2 && !thread->owed_closes &&
-	    thread->window.open == PG_IDLE)
-		thread_delete(hit->cpu, hit->key);
+	window_end_own(ctx, hit->cpu, thread, hit->now, PG_END_CLOSE);
+	make_room(hit);
 	return 0;
+}
+
+static __always_inline void handle_return(void *ctx, struct hit *hit, union pg_action action)
+{
+	leave_frames(ctx, hit->cpu, &hit->request.at, action.cookie, hit->now);
+	make_room(hit);
 }
 
 static __always_inline bool handle_request(void *ctx, struct hit *hit)
 {
+	const struct pg_request *request = &hit->request;
 	bool opened = false;
 
 	hit->key = key_of(hit->task);
 	hit->now = bpf_ktime_get_ns();
 	/* A function may be a lone return instruction; a pair measures from one hit to the next. */
-	if (config.nesting != PG_NEST_USER_FRAME && hit->request.close_clause)
+	if (config.nesting != PG_NEST_USER_FRAME && request->close_clause)
 		handle_close(ctx, hit);
-	if (hit->request.open_clause)
+	if (config.nesting == PG_NEST_USER_FRAME && request->after_frames.cookie)
+		handle_return(ctx, hit, request->after_frames);
+	if (request->open_clause)
 		opened = handle_open(ctx, hit);
-	if (config.nesting == PG_NEST_USER_FRAME && hit->request.close_clause)
-		handle_close(ctx, hit);
+	if (config.nesting == PG_NEST_USER_FRAME && request->close_clause)
+		handle_return(ctx, hit, request->close);
 	return opened;
 }
 
-/* OWNER is the only process that the attachment is meant for, or 0. */
-static __always_inline bool accept_hit(struct hit *hit, __u32 owner)
+static __always_inline bool accept_hit(struct hit *hit)
 {
 	hit->cpu = this_cpu();
 	hit->task = bpf_get_current_task_btf();
 	if (!hit->cpu)
 		return false;
-
-	const __u32 pid = pid_of(hit->task);
-
-	/* Every process's return probe runs at each return in any of them. */
-	if (owner && owner != pid)
-		return false;
+	hit->request.at.pid = pid_of(hit->task);
 	COUNT(hit->cpu, probe_hits);
-	/* A process can leave a cgroup, but not a tree. */
-	return shared.armed &&
-	       ((owner && config.target == PG_TARGET_PIDS) || current_in_target(pid));
-}
-
-static __always_inline void request_plainly(struct hit *hit, __u32 trigger, bool opens,
-					    __s32 frame_offset)
-{
-	const __u32 index = trigger % PG_MAX_TRIGGERS;
-
-	__sync_fetch_and_add(&hit->cpu->matches[index], 1);
-	hit->request = (struct pg_request){
-		.open_clause = opens ? NO_CLAUSE : 0,
-		.close_clause = opens ? 0 : NO_CLAUSE,
-		.open_frame_offset = frame_offset,
-		.close_frame_offset = frame_offset,
-	};
+	return shared.armed && current_in_target(hit->request.at.pid);
 }
 
 /* Returns whether a window has opened, for which the caller then starts the pacer. */
-static __always_inline bool handle_hit(void *ctx, struct hit *hit, __u64 cookie)
+static __always_inline bool handle_hit(void *ctx, struct hit *hit, union pg_action action)
 {
-	const bool accepted = accept_hit(hit, cookie >> 32);
-	__u32 clause = cookie & PG_COOKIE_CLAUSE;
+	if (action.reach == (call_settings.has_forked ? PG_REACH_UNTIL_FORK : PG_REACH_AFTER_FORK))
+		return false;
 
-	if (hit->cpu && cookie & PG_COOKIE_STEPPED && (accepted || !(cookie >> 32)))
+	const bool accepted = accept_hit(hit);
+	__u32 clause = action.in_clauses ? action.frame_offset : 0;
+
+	if (hit->cpu && action.stepped)
 		COUNT(hit->cpu, stepped_hits);
 	if (!accepted)
 		return false;
-	hit->hijacks = cookie & PG_COOKIE_HIJACKS;
-	if (cookie & PG_COOKIE_PLAIN) {
-		request_plainly(hit, clause >> PG_COOKIE_TRIGGER_SHIFT, cookie & PG_COOKIE_OPENS,
-				(__s16)clause);
-		clause = 0;
-	} else if (config.has_conditions || config.has_label) {
+	if (clause && (config.has_conditions || config.has_label))
 		hit->context = address_of(ctx);
-	}
+	if (!clause &&
+	    (!config.probes_user_code || pg_action_fires(&hit->request.at, action.cookie)))
+		request_action(&hit->request, hit->cpu, action, NO_CLAUSE);
 	for (int i = 0; i < PG_MAX_CHAIN && clause; i++)
 		clause = pg_evaluate(hit->context, clause, &hit->request);
 	return handle_request(ctx, hit);
@@ -236,26 +222,42 @@ static __noinline int exclude_pacing(const struct hit *hit)
 	return 0;
 }
 
-static __always_inline void trigger(void *ctx, __u64 cookie, __u64 sp)
+static __always_inline union pg_action action_of(void *ctx)
 {
-	struct hit hit = {.sp = sp};
+	return (union pg_action){.cookie = bpf_get_attach_cookie(ctx)};
+}
 
-	if (handle_hit(ctx, &hit, cookie) && pace_later(ctx, hit.cpu, hit.now))
-		exclude_pacing(&hit);
+static __always_inline union pg_action action_in_clause(__u32 key)
+{
+	return (union pg_action){.in_clauses = 1, .frame_offset = key};
+}
+
+static __always_inline struct pg_position position_of(const struct pt_regs *registers)
+{
+	return (struct pg_position){.sp = registers->sp,
+				    .ip = registers->ip,
+				    .flags = registers->flags,
+				    .first_argument = registers->di};
+}
+
+static __always_inline void trigger(void *ctx, struct hit *hit, union pg_action action)
+{
+	if (handle_hit(ctx, hit, action) && pace_later(ctx, hit->cpu, hit->now))
+		exclude_pacing(hit);
 }
 
 /* The perf events of kprobes and uprobes are private, so 0 just saves a sample. */
 SEC("kprobe")
 int pg_kprobe(struct pt_regs *ctx)
 {
-	trigger(ctx, bpf_get_attach_cookie(ctx), ctx->sp);
+	trigger(ctx, &(struct hit){.request.at.sp = ctx->sp}, action_of(ctx));
 	return 0;
 }
 
 SEC("uprobe")
 int pg_uprobe(struct pt_regs *ctx)
 {
-	trigger(ctx, bpf_get_attach_cookie(ctx), ctx->sp);
+	trigger(ctx, &(struct hit){.request.at = position_of(ctx)}, action_of(ctx));
 	return 0;
 }
 
@@ -263,9 +265,9 @@ int pg_uprobe(struct pt_regs *ctx)
 SEC("uprobe")
 int pg_uprobe_timer(struct pt_regs *ctx)
 {
-	struct hit hit = {.sp = ctx->sp};
+	struct hit hit = {.request.at = position_of(ctx)};
 
-	if (!handle_hit(ctx, &hit, bpf_get_attach_cookie(ctx)))
+	if (!handle_hit(ctx, &hit, action_of(ctx)))
 		return 0;
 	if (pace_now(ctx, hit.cpu, hit.now))
 		exclude_pacing(&hit);
@@ -278,7 +280,7 @@ int pg_uprobe_timer(struct pt_regs *ctx)
 SEC("tracepoint")
 int pg_tracepoint(void *ctx)
 {
-	trigger(ctx, bpf_get_attach_cookie(ctx), 0);
+	trigger(ctx, &(struct hit){}, action_of(ctx));
 	return 1;
 }
 
@@ -286,14 +288,16 @@ int pg_tracepoint(void *ctx)
 SEC("fentry")
 int pg_fentry(void *ctx)
 {
-	trigger(ctx, PG_ENTRY_CLAUSE, address_of(ctx));
+	trigger(ctx, &(struct hit){.request.at.sp = address_of(ctx)},
+		action_in_clause(PG_ENTRY_CLAUSE));
 	return 0;
 }
 
 SEC("fexit")
 int pg_fexit(void *ctx)
 {
-	trigger(ctx, PG_EXIT_CLAUSE, address_of(ctx));
+	trigger(ctx, &(struct hit){.request.at.sp = address_of(ctx)},
+		action_in_clause(PG_EXIT_CLAUSE));
 	return 0;
 }
 
@@ -302,9 +306,10 @@ static __always_inline void raw_trigger(void *ctx, const volatile struct pg_raw_
 {
 	struct hit hit = {};
 
-	if (!accept_hit(&hit, 0))
+	if (!accept_hit(&hit))
 		return;
-	request_plainly(&hit, raw->trigger, raw->opens, 0);
+	request_action(&hit.request, hit.cpu,
+		       (union pg_action){.trigger = raw->trigger, .opens = raw->opens}, NO_CLAUSE);
 	if (handle_request(ctx, &hit) && pace_later(ctx, hit.cpu, hit.now))
 		exclude_pacing(&hit);
 }

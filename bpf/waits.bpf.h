@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "callers.bpf.h"
 #include "samples.bpf.h"
 
 /* So many waits of a window that is sure to be slow have their own stack, however brief. */
@@ -108,6 +109,8 @@ static __always_inline void switch_out(struct pg_cpu *cpu, __u32 key, bool aslee
 	stop_counting(thread);
 	account_running(thread, &thread->times, now);
 	thread->since = now;
+	if (asleep)
+		check_frame(&thread->call, bpf_get_current_task_btf(), true);
 	thread->place = asleep ? PG_ASLEEP : PG_PREEMPTED;
 }
 

@@ -1,6 +1,7 @@
 /* Opening and ending windows, and deciding which are kept. */
 #pragma once
 
+#include "callers.bpf.h"
 #include "pacer.bpf.h"
 #include "slots.bpf.h"
 #include "times.bpf.h"
@@ -175,16 +176,15 @@ static __always_inline void vacate_slot(struct pg_thread *thread, __u64 end)
 }
 
 /* Samples are filed under the oldest window, so a discarded one hands them on. */
-static __always_inline void name_heir(struct pg_window_record *record)
+static __always_inline const struct pg_slot *find_heir(const struct pg_thread *thread)
 {
-	struct pg_slot *heir = slot_oldest(record->task.pid, record->cpu, 0);
+	struct pg_slot *heir = slot_oldest(thread->window.pid, thread->window.cpu, 0);
 
-	if (!heir)
-		return;
-	heir->has_records = 1;
-	heir->lost_samples |= record->lost_samples;
-	record->heir = heir->token;
-	record->heir_from = heir->from;
+	if (heir) {
+		heir->has_records = 1;
+		heir->lost_samples |= thread->lost_samples;
+	}
+	return heir;
 }
 
 static __always_inline long send_window_record(void *ctx, __u32 key,
@@ -206,8 +206,9 @@ static __always_inline long send_window_record(void *ctx, __u32 key,
 }
 
 /* The window's time is accounted up to `since`, which is its end. */
-static __noinline long window_send(void *ctx, const struct pg_thread *thread, __u32 key,
-				   enum pg_verdict verdict, enum pg_end end)
+static __noinline long window_send(void *ctx, const struct pg_thread *thread,
+				   const struct pg_slot *heir, enum pg_verdict verdict,
+				   enum pg_end end)
 {
 	struct pg_window_record record = {
 		.kind = PG_RECORD_WINDOW,
@@ -226,25 +227,31 @@ static __noinline long window_send(void *ctx, const struct pg_thread *thread, __
 
 	__builtin_memcpy(record.task.comm, thread->window.comm, sizeof(record.task.comm));
 	__builtin_memcpy(record.counts, thread->counts, sizeof(record.counts));
-	if (verdict == PG_DISCARD && thread->scope != PG_SCOPE_THREAD)
-		name_heir(&record);
-	return send_window_record(ctx, key, &record);
+	if (heir) {
+		record.heir = heir->token;
+		record.heir_from = heir->from;
+	}
+	return send_window_record(ctx, thread->key, &record);
 }
 
 /* Ends a window that the caller has claimed, and whose last wait, if any, it has accounted. */
-static __noinline int window_end(void *ctx, struct pg_thread *thread, __u32 key, __u64 time,
-				 enum pg_end end)
+static __noinline int window_end(void *ctx, struct pg_thread *thread, __u64 time, enum pg_end end)
 {
 	struct pg_cpu *cpu = this_cpu();
 
 	if (!cpu)
 		return 0;
+
+	const bool ended_unseen = end != PG_END_CLOSE && may_have_ended_unseen(thread);
+
 	time = later(time, thread->window.start_ns);
 	if (time >= thread->deadline) {
 		time = thread->deadline;
 		end = config.deadline_end;
 		thread->owed_closes += thread->depth;
 	}
+	if (ended_unseen)
+		end = PG_END_ABANDONED;
 
 	const __u64 duration = time - thread->window.start_ns;
 
@@ -256,9 +263,12 @@ static __noinline int window_end(void *ctx, struct pg_thread *thread, __u32 key,
 	const enum pg_verdict verdict = judge(cpu, thread, duration, end);
 
 	if (verdict != PG_DISCARD || thread->has_records) {
+		const bool hands_on = verdict == PG_DISCARD && thread->scope != PG_SCOPE_THREAD;
+
 		account_running(thread, &thread->times, time);
 		thread->since = time;
-		if (window_send(ctx, thread, key, verdict, end) && verdict == PG_KEEP)
+		if (window_send(ctx, thread, hands_on ? find_heir(thread) : NULL, verdict, end) &&
+		    verdict == PG_KEEP)
 			COUNT(cpu, windows_lost);
 	}
 	COUNT(cpu, ended);
@@ -268,12 +278,12 @@ static __noinline int window_end(void *ctx, struct pg_thread *thread, __u32 key,
 
 /* Ends the window of the thread that is running. Returns false if it was not open. */
 static __always_inline bool window_end_own(void *ctx, struct pg_cpu *cpu, struct pg_thread *thread,
-					   __u32 key, __u64 now, enum pg_end end)
+					   __u64 now, enum pg_end end)
 {
 	stop_counting(thread);
 	if (!claim(thread, PG_IN_WINDOW))
 		return false;
-	window_end(ctx, thread, key, now, end);
+	window_end(ctx, thread, now, end);
 	want_no_samples(cpu, now);
 	return true;
 }

@@ -36,8 +36,7 @@ PROBED_FLAGS_static := -static
 PROBED_FLAGS_stripped := -rdynamic -s
 PROBED_FLAGS_lld := -fuse-ld=lld
 PROBED_FLAGS_cet := -fcf-protection=full -fstack-protector-all
-PROBED_FLAGS_tables := -fexceptions -DWITH_EXCEPTION_TABLES
-PROBED_VARIANTS := $(patsubst %,$(WORKLOAD_DIR)/probed-%,fixed static stripped lld cet tables)
+PROBED_VARIANTS := $(patsubst %,$(WORKLOAD_DIR)/probed-%,fixed static stripped lld cet)
 
 $(PROBED_VARIANTS): $(WORKLOAD_DIR)/probed-%: tests/workloads/probed.c
 	$(call build_workload,$(CC),$(PROBED_FLAGS_$*))
@@ -47,7 +46,20 @@ workloads: $(PROBED_VARIANTS)
 $(BUILD)/tests/unit/probe_plan_test $(BUILD)/tests/unit/probe_sites_test: | $(PROBED_VARIANTS) \
 	$(addprefix $(WORKLOAD_DIR)/,oversized probed prologues throwing)
 
-workloads: $(WORKLOAD_DIR)/stack_shapes_fp
+# Programs that call into a library beside them, and the builds that a redeploy puts in place.
+WITH_LIBRARY := -L$(WORKLOAD_DIR) -lelsewhere -Wl,-rpath,'$$ORIGIN'
+REDEPLOYED_FLAGS_shifted := -DSHIFTED
+REDEPLOYED_FLAGS_moved = -DMOVED $(WITH_LIBRARY)
+REDEPLOYED_VARIANTS := $(addprefix $(WORKLOAD_DIR)/redeployed-,shifted moved)
+
+$(WORKLOAD_DIR)/calls: tests/workloads/calls.c $(WORKLOAD_DIR)/libelsewhere.so
+	$(call build_workload,$(CC),$(WITH_LIBRARY))
+
+$(REDEPLOYED_VARIANTS): $(WORKLOAD_DIR)/redeployed-%: tests/workloads/redeployed.c \
+	$(WORKLOAD_DIR)/libelsewhere.so
+	$(call build_workload,$(CC),$(REDEPLOYED_FLAGS_$*))
+
+workloads: $(REDEPLOYED_VARIANTS) $(WORKLOAD_DIR)/stack_shapes_fp
 
 $(WORKLOAD_DIR)/stack_shapes_fp: tests/workloads/stack_shapes.c
 	$(call build_workload,$(CC),-fno-omit-frame-pointer)

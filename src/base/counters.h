@@ -21,6 +21,7 @@
 	X(PROCESSES_LOST, processes_lost, true, "processes that could not be followed")            \
 	X(LATE_ATTACHES, late_attaches, true, "new processes that ran before they were probed")    \
 	X(LATE_ATTACH_NS, late_attach_ns, false, "time that new processes ran unprobed")           \
+	X(RETURNS_MISSED, returns_missed, true, "returns to a caller that had no probe yet")       \
 	X(DETACHES, detaches, true, "times that probes were detached to stay within --budget")     \
 	X(DETACHED_NS, detached_ns, false, "time that probes were detached for --budget")          \
 	X(WRITE_ERRORS, write_errors, true, "failed commits to the capture")                       \

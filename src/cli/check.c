@@ -181,8 +181,8 @@ static void check_surroundings(struct checkup *checkup)
 	screen_heading(&checkup->screen, "Surroundings");
 	judge(checkup, "cgroups", "targets for --cgroup", try_cgroups(&error), &error,
 	      FINDING_ABSENT);
-	judge(checkup, "bpffs", "pins for --name, status, ctl and the daemon", try_bpffs(&error),
-	      &error, FINDING_ABSENT);
+	judge(checkup, "bpffs", "pins for --name, ctl and bpftool", try_bpffs(&error), &error,
+	      FINDING_ABSENT);
 	if (machine_inspect().hides_kernel_symbols)
 		tell(checkup, FINDING_ABSENT, "kernel symbols",
 		     "/proc/kallsyms shows no addresses, so kernel frames have no names; grant "

@@ -82,11 +82,9 @@ static int build_rule(struct rule *rule, const struct subject *subject, const st
 		      struct error *error)
 {
 	auto_free char *pid = xasprintf("%d", subject->pid);
-	const struct trial_option options[] = {{"pid", pid},
-					       {"frequency", "1000"},
-					       trial->triggers[0],
-					       trial->triggers[1],
-					       trial->sampling};
+	const struct trial_option options[] = {{"pid", pid},	   {"frequency", "1000"},
+					       {"budget", "none"}, trial->triggers[0],
+					       trial->triggers[1], trial->sampling};
 	int status = 0;
 
 	for (size_t i = 0; i < ARRAY_SIZE(options) && !status; i++)
@@ -103,9 +101,7 @@ static int run_rounds(struct recorder *recorder, const struct subject *subject, 
 
 	for (int round = 0; round < MAX_ROUNDS; round++) {
 		if (!subject_take_turn(subject))
-			return error_set(error, -ECHILD,
-					 "the probed process died; a seccomp filter may forbid the "
-					 "uretprobe system call");
+			return error_set(error, -ECHILD, "the probed process died");
 		recorder_flush(recorder);
 		recorder_status(recorder, &status);
 		if (counts[needs_samples ? COUNTER_SAMPLES : COUNTER_WINDOWS_KEPT])

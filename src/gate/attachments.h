@@ -1,9 +1,7 @@
-/* Which of a rule's probes are attached, and in which processes. One thread at a time uses it. */
+/* Which of a rule's probes are attached, in which files and processes. One thread uses it. */
 #pragma once
 
 #include "base/counters.h"
-#include "base/map.h"
-#include "base/tracking.h"
 #include "gate/sites.h"
 #include "gate/target.h"
 #include "gate/user_object.h"
@@ -14,25 +12,44 @@ struct attachments {
 	struct site_builder builder;
 	const struct target *target;
 	struct notifier *notifier;
-	const char
-		*command_path; /* until the first attachment, for a command that has not started */
-	VEC(struct probed_file *) files;
 	struct user_object *user; /* or NULL */
+
+	VEC(struct probed_file *) files;
+	/* Files whose probes had to go, because they were about to be overwritten. */
+	VEC(int) rewritten_fds;
 	bool attached;
-	struct map scanned; /* the target's pids at the last rescan */
-	uint64_t scanned_at;
+	bool unused[USE_COUNT];
+	bool per_process; /* libraries are probed in the target's processes alone */
+	uint32_t epoch;
+	uint64_t dropped_sets;	  /* each makes what was learned of callers out of date */
 	struct counters counters; /* written atomically */
 };
 
-/* Takes on the files of PLAN that are new, and drops those that it lacks. */
-int attachments_adopt(struct attachments *attachments, const struct plan *plan,
+/*
+ * Takes on the files of PLAN that are new, and drops those that it lacks. Processes that run a new
+ * one may have done so unprobed since SINCE.
+ */
+int attachments_adopt(struct attachments *attachments, const struct plan *plan, uint64_t since,
 		      struct error *error);
+/* Adds the one return site of PLAN, unless it is there. *EPOCH is when it came. */
+int attachments_add_site(struct attachments *attachments, const struct plan *plan, uint32_t *epoch,
+			 struct error *error);
+
 int attachments_attach(struct attachments *attachments, struct error *error);
 /* The probes go in the background: see links_wait(). */
 void attachments_detach(struct attachments *attachments);
 void attachments_free(struct attachments *attachments);
+/* Attaches or detaches the places of one use. */
+int attachments_use(struct attachments *attachments, enum place_use use, bool is_used,
+		    struct error *error);
 
-/* Keeps per-process probes up with a fork, a new mapping or an exit. */
-void attachments_follow(struct attachments *attachments, const struct tracking *change);
-/* Catches up with what no record told, such as a process that was moved into the cgroup. */
-void attachments_rescan(struct attachments *attachments, bool only_newcomers);
+/* The target has had a process since SINCE that probes for each process do not reach. */
+void attachments_widen(struct attachments *attachments, uint64_t since);
+/* Whether it has one now. */
+bool attachments_miss_a_process(const struct attachments *attachments);
+
+/* Takes the probes off each file that a writer waits for, and lets the writer go on. */
+void attachments_yield_to_writers(struct attachments *attachments);
+/* Whether some file that was yielded is whole again. Those come first in rewritten_fds. */
+size_t attachments_count_rewritten(struct attachments *attachments);
+void attachments_forget_rewritten(struct attachments *attachments, size_t count);

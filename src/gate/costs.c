@@ -109,7 +109,7 @@ static void measure(void)
 	auto_close int self = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
 	auto_close int program =
 		load_empty_program(BPF_PROG_TYPE_KPROBE, kernel_features()->uprobe_multi);
-	const struct uprobe_batch batch = {self, getpid(), false, {sites, ARRAY_SIZE(sites), 0}};
+	const struct uprobe_batch batch = {self, getpid(), {sites, ARRAY_SIZE(sites), 0}};
 	struct links links = {0};
 	struct error ignored;
 

@@ -1,69 +1,103 @@
 #include "gate/follower.h"
 
+#include <errno.h>
+#include <poll.h>
 #include <pthread.h>
+#include <sys/signalfd.h>
 
 #include "base/clock.h"
 #include "base/limits.h"
+#include "base/map.h"
+#include "gate/callers.h"
+#include "gate/features.h"
+#include "gate/lease.h"
 
-/* A look for redeployed binaries and overlooked processes comes soon after an exec, else rarely. */
+/* A look for redeployed binaries comes soon after the target loads new code, else rarely. */
 #define REVIEW_SOON_NS (200 * NS_PER_MS)
 #define REVIEW_RARELY_NS (15 * NS_PER_S)
-/* No record tells that a process was moved into a cgroup. */
-#define NEWCOMERS_NS NS_PER_S
-#define MAX_CHANGES 65536
+/* Nothing tells that a writer has closed its file. The looks grow rarer while it has not. */
+#define FIRST_LOOK_NS (2 * NS_PER_MS)
+#define MAX_FILES_REMEMBERED 4096
 
-struct changes {
-	VEC(struct tracking) all;
+/* What other threads have asked for or told of. */
+struct news {
+	bool wanted;
+	bool stopping;
+	bool lost_track;
+	uint64_t forked_at;  /* or 0 */
+	uint64_t changed_at; /* when the target first loaded code since the last review; or 0 */
 };
 
 struct follower {
 	struct attachments attachments;
+	struct callers_seen callers;
 	struct plan *plan;
+	bool plan_lacks_a_file; /* one that was overwritten */
 	bool probes_user_code;
-	bool per_process;
+	uint64_t reviewed_at;
+	uint64_t yielded_at;
+	int signal_fd;
 	pthread_t thread;
+	struct error *start_error;
+
+	/* The draining thread's. */
+	struct map mapped_files;
+	bool has_forked;
 
 	pthread_mutex_t lock;
-	pthread_cond_t work;
-	struct changes changes;
-	uint64_t reviewed_at;
-	uint64_t review_interval;
-	bool wanted;
+	pthread_cond_t started;
+	bool has_started;
+	int start_status;
+	struct news news;
 	bool attached;
-	bool stopping;
 };
 
 bool plan_is_per_process(const struct plan *plan)
 {
+	/* A perf event of one process is lost when that changes its user, or its first thread ends.
+	 */
+	if (plan->target_may_fork || !kernel_features()->uprobe_multi)
+		return false;
 	vec_for_each(place, &plan->places)
-		if (place->kind == PLACE_URETPROBE)
+		if (place_is_in_user_code(place))
 			return true;
 	return false;
 }
 
-static void follow_redeploys(struct follower *follower)
+static void follow_redeploys(struct follower *follower, size_t rewritten, uint64_t since)
 {
-	const struct rule *rule = follower->attachments.builder.settings->rule;
+	struct attachments *attachments = &follower->attachments;
+	const struct rule *rule = attachments->builder.settings->rule;
 	auto_with(pid_list_free) struct pid_list list = {0};
 	struct plan *plan = NULL;
 	struct error error;
 
-	target_list(follower->attachments.target, &list);
+	target_list(attachments->target, &list);
 
-	const struct probe_target target = {list.pids.items, list.pids.count, NULL};
+	const struct probe_target target = {.pids = list.pids.items,
+					    .pid_count = list.pids.count,
+					    .rewritten_fds = attachments->rewritten_fds.items,
+					    .rewritten_count = rewritten,
+					    .is_redeploy = true};
 
-	if (!plan_is_stale(follower->plan, rule, &target))
+	follower->plan_lacks_a_file |= rewritten > 0;
+	if (!follower->plan_lacks_a_file && !plan_is_stale(follower->plan, rule, &target))
 		return;
 
 	int status = plan_resolve(rule, &target, &plan, &error);
 
+	attachments_forget_rewritten(attachments, rewritten);
 	if (!status) {
 		plan_free(follower->plan);
 		follower->plan = plan;
-		status = attachments_adopt(&follower->attachments, plan, &error);
+		follower->plan_lacks_a_file = false;
+		vec_for_each(notice, &plan->notices)
+			notify(attachments->notifier, "%s", *notice);
+		callers_plan(&follower->callers, plan);
+		status = attachments_adopt(attachments, plan, since, &error);
 	}
-	if (status && status != -ENOENT)
-		notify(follower->attachments.notifier, "a new build is not probed: %s", error.text);
+	if (status && status != -ENOENT && !attachments->rewritten_fds.count)
+		notify(attachments->notifier, "a new build is not probed: %s", error.text);
 }
 
 static void set_attached(struct follower *follower, bool wanted)
@@ -81,75 +115,149 @@ static void set_attached(struct follower *follower, bool wanted)
 	}
 }
 
-static uint64_t review_due(const struct follower *follower)
+static uint64_t review_due(const struct follower *follower, const struct news *news)
 {
-	return follower->probes_user_code ? follower->reviewed_at + follower->review_interval
-					  : PG_NEVER;
+	if (!follower->probes_user_code)
+		return PG_NEVER;
+	return follower->reviewed_at + (news->changed_at ? REVIEW_SOON_NS : REVIEW_RARELY_NS);
 }
 
-static uint64_t work_due(const struct follower *follower)
+static bool waits_for_writer(const struct follower *follower)
 {
-	const uint64_t scan = follower->attachments.scanned_at + NEWCOMERS_NS;
-	const bool scans =
-		follower->per_process && follower->attachments.target->kind == TARGET_CGROUP;
+	const struct attachments *attachments = &follower->attachments;
 
-	return scans && scan < review_due(follower) ? scan : review_due(follower);
+	return attachments->rewritten_fds.count ||
+	       (attachments->user && user_object_waits_for_writer(attachments->user));
 }
 
-/* Does what is waiting. The lock is held on entry and on return. */
-static void work(struct follower *follower)
+static uint64_t work_due(const struct follower *follower, const struct news *news)
 {
-	struct changes changes = follower->changes;
-	const bool wanted = follower->wanted;
-	const bool rescan = follower->per_process && now_ns() >= work_due(follower);
-	const bool review = now_ns() >= review_due(follower);
+	const uint64_t now = now_ns();
+	const uint64_t look = now + FIRST_LOOK_NS + (now - follower->yielded_at) / 16;
+	const uint64_t review = review_due(follower, news);
 
-	follower->changes = (struct changes){0};
-	follower->attached &= wanted;
-	if (review) {
+	return waits_for_writer(follower) && look < review ? look : review;
+}
+
+static void work(struct follower *follower, const struct news *news, bool is_review_due)
+{
+	struct attachments *attachments = &follower->attachments;
+
+	if (!waits_for_writer(follower))
+		follower->yielded_at = now_ns();
+	attachments_yield_to_writers(attachments);
+	if (news->forked_at || (news->lost_track && attachments_miss_a_process(attachments)))
+		attachments_widen(attachments, news->forked_at ?: now_ns());
+	set_attached(follower, news->wanted);
+
+	const size_t rewritten = attachments_count_rewritten(attachments);
+
+	if (is_review_due || rewritten) {
+		callers_rest(&follower->callers);
+		follow_redeploys(follower, rewritten, news->changed_at ?: now_ns());
+	}
+	callers_work(&follower->callers);
+}
+
+static void sleep_until(const struct follower *follower, uint64_t due)
+{
+	struct pollfd sources[] = {{follower->signal_fd, POLLIN, 0},
+				   {callers_fd(&follower->callers), POLLIN, 0}};
+	const uint64_t now = now_ns();
+	const struct timespec time = timespec_of(due > now ? due - now : 0);
+	struct signalfd_siginfo signal;
+
+	ppoll(sources, ARRAY_SIZE(sources), due == PG_NEVER ? NULL : &time, NULL);
+	while (read(follower->signal_fd, &signal, sizeof(signal)) > 0)
+		continue;
+}
+
+/* Returns false once it is time to stop. */
+static bool take_turn(struct follower *follower)
+{
+	pthread_mutex_lock(&follower->lock);
+
+	struct news news = follower->news;
+	const bool is_review_due = now_ns() >= review_due(follower, &news);
+
+	follower->attached &= news.wanted;
+	follower->news.forked_at = 0;
+	follower->news.lost_track = false;
+	if (is_review_due) {
+		follower->news.changed_at = 0;
 		follower->reviewed_at = now_ns();
-		follower->review_interval = REVIEW_RARELY_NS;
 	}
 	pthread_mutex_unlock(&follower->lock);
+	if (news.stopping)
+		return false;
 
-	set_attached(follower, wanted);
-	vec_for_each(change, &changes.all)
-		attachments_follow(&follower->attachments, change);
-	vec_free(&changes.all);
-	if (review)
-		follow_redeploys(follower);
-	if (rescan)
-		attachments_rescan(&follower->attachments, !review);
+	work(follower, &news, is_review_due);
 
 	pthread_mutex_lock(&follower->lock);
-	follower->attached = wanted;
+	follower->attached = news.wanted;
+	news = follower->news;
+	pthread_mutex_unlock(&follower->lock);
+	sleep_until(follower, work_due(follower, &news));
+	return true;
+}
+
+/* In its own thread, which is the one that must hear of a broken lease. */
+static int begin(struct follower *follower, struct error *error)
+{
+	struct attachments *attachments = &follower->attachments;
+	sigset_t signals;
+
+	sigemptyset(&signals);
+	sigaddset(&signals, LEASE_SIGNAL);
+	pthread_sigmask(SIG_BLOCK, &signals, NULL);
+	follower->signal_fd = signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC);
+	if (follower->signal_fd < 0)
+		return error_with_remedy(error, -errno, "cannot listen for signals");
+
+	const int status = callers_open(&follower->callers, attachments, error);
+
+	if (status)
+		return status;
+	callers_plan(&follower->callers, follower->plan);
+	return attachments_adopt(attachments, follower->plan, now_ns(), error)
+		       ?: attachments_attach(attachments, error);
 }
 
 static void *run(void *argument)
 {
 	struct follower *follower = argument;
+	const int status = begin(follower, follower->start_error);
 
 	pthread_mutex_lock(&follower->lock);
-	while (!follower->stopping) {
-		const struct timespec due = timespec_of(work_due(follower));
-
-		if (follower->changes.all.count || follower->wanted != follower->attached ||
-		    now_ns() >= work_due(follower))
-			work(follower);
-		else
-			pthread_cond_clockwait(&follower->work, &follower->lock, CLOCK_MONOTONIC,
-					       &due);
-	}
+	follower->start_status = status;
+	follower->has_started = true;
+	pthread_cond_signal(&follower->started);
 	pthread_mutex_unlock(&follower->lock);
+	while (!status && take_turn(follower))
+		continue;
 	return NULL;
 }
 
 static void follower_free(struct follower *follower)
 {
+	callers_close(&follower->callers);
 	attachments_free(&follower->attachments);
 	plan_free(follower->plan);
-	vec_free(&follower->changes.all);
+	cleanup_fd(&follower->signal_fd);
+	map_free(&follower->mapped_files);
 	free(follower);
+}
+
+static int await_start(struct follower *follower)
+{
+	pthread_setname_np(follower->thread, "pg-follower");
+	pthread_mutex_lock(&follower->lock);
+	while (!follower->has_started)
+		pthread_cond_wait(&follower->started, &follower->lock);
+	pthread_mutex_unlock(&follower->lock);
+	if (follower->start_status)
+		pthread_join(follower->thread, NULL);
+	return follower->start_status;
 }
 
 int follower_start(const struct attachments *attachments, struct plan *plan, struct follower **out,
@@ -160,29 +268,34 @@ int follower_start(const struct attachments *attachments, struct plan *plan, str
 	*follower = (struct follower){
 		.attachments = *attachments,
 		.plan = plan,
-		.per_process = plan_is_per_process(plan),
-		.lock = PTHREAD_MUTEX_INITIALIZER,
-		.work = PTHREAD_COND_INITIALIZER,
 		.reviewed_at = now_ns(),
-		.review_interval = REVIEW_RARELY_NS,
-		.wanted = true,
+		.signal_fd = -1,
+		.start_error = error,
+		.lock = PTHREAD_MUTEX_INITIALIZER,
+		.started = PTHREAD_COND_INITIALIZER,
+		.news.wanted = true,
 		.attached = true,
+		.probes_user_code = attachments->builder.settings->config.probes_user_code,
 	};
-	vec_for_each(place, &plan->places)
-		follower->probes_user_code |= place_is_in_user_code(place);
+	follower->attachments.per_process =
+		attachments->target->roots.pids.count && plan_is_per_process(plan);
 
-	int status = attachments_adopt(&follower->attachments, plan, error)
-			     ?: attachments_attach(&follower->attachments, error);
+	int status = -pthread_create(&follower->thread, NULL, run, follower);
 
-	if (!status && (status = -pthread_create(&follower->thread, NULL, run, follower)))
-		error_with_remedy(error, status, "cannot start the thread that follows processes");
-	if (status) {
+	if (status)
+		error_with_remedy(error, status, "cannot start the thread that attaches probes");
+	status = status ?: await_start(follower);
+	if (status)
 		follower_free(follower);
-		return status;
-	}
-	pthread_setname_np(follower->thread, "pg-follower");
-	*out = follower;
-	return 0;
+	else
+		*out = follower;
+	return status;
+}
+
+/* The caller holds the lock, so the thread cannot have ended. */
+static void wake(const struct follower *follower)
+{
+	pthread_kill(follower->thread, LEASE_SIGNAL);
 }
 
 void follower_stop(struct follower *follower)
@@ -190,54 +303,57 @@ void follower_stop(struct follower *follower)
 	if (!follower)
 		return;
 	pthread_mutex_lock(&follower->lock);
-	follower->stopping = true;
-	pthread_cond_signal(&follower->work);
+	follower->news.stopping = true;
+	wake(follower);
 	pthread_mutex_unlock(&follower->lock);
 	pthread_join(follower->thread, NULL);
 	follower_free(follower);
 }
 
-static bool moves_probes(const struct tracking *change)
+static bool maps_new_file(struct follower *follower, const struct tracking *change)
 {
-	switch (change->kind) {
-	case TRACKING_FORK:
-		return change->pid != change->parent_pid;
-	case TRACKING_MMAP:
-		return change->executable && change->name[0] == '/' && change->name[1] != '/';
-	case TRACKING_EXIT:
-		return change->pid == change->tid;
-	default:
+	const uint64_t key = hash_mix(hash_mix(change->device, change->inode), change->generation);
+
+	if (change->kind != TRACKING_MMAP || !change->executable || !change->inode ||
+	    map_get(&follower->mapped_files, key))
 		return false;
-	}
+	if (follower->mapped_files.count == MAX_FILES_REMEMBERED)
+		map_free(&follower->mapped_files);
+	map_put(&follower->mapped_files, key, follower);
+	return true;
 }
 
 void follower_tell(struct follower *follower, const struct tracking *change)
 {
-	const bool queue = follower->per_process && moves_probes(change);
-	const bool review = change->kind == TRACKING_LOST || change->kind == TRACKING_EXEC;
-	struct tracking copy = *change;
+	if (!follower->probes_user_code)
+		return;
 
-	if (!follower->probes_user_code || (!queue && !review))
+	const bool forks = change->kind == TRACKING_FORK && change->pid != change->parent_pid;
+	const bool is_lost = change->kind == TRACKING_LOST;
+	const bool loads_code = is_lost || change->kind == TRACKING_EXEC ||
+				change->kind == TRACKING_MOVED_IN ||
+				maps_new_file(follower, change);
+	struct news *news = &follower->news;
+
+	if (!loads_code && !(forks && !follower->has_forked))
 		return;
-	if (change->kind == TRACKING_EXEC &&
-	    !target_has(follower->attachments.target, (pid_t)change->pid))
-		return;
-	copy.name = NULL;
+	follower->has_forked |= forks;
 	pthread_mutex_lock(&follower->lock);
-	/* A rescan finds what does not fit. */
-	if (review || follower->changes.all.count == MAX_CHANGES)
-		follower->review_interval = REVIEW_SOON_NS;
-	else
-		vec_push(&follower->changes.all, copy);
-	pthread_cond_signal(&follower->work);
+	if (forks || is_lost || !news->changed_at)
+		wake(follower);
+	if (forks)
+		news->forked_at = change->time;
+	else if (!news->changed_at)
+		news->changed_at = change->time;
+	news->lost_track |= is_lost;
 	pthread_mutex_unlock(&follower->lock);
 }
 
 void follower_want(struct follower *follower, bool attached)
 {
 	pthread_mutex_lock(&follower->lock);
-	follower->wanted = attached;
-	pthread_cond_signal(&follower->work);
+	follower->news.wanted = attached;
+	wake(follower);
 	pthread_mutex_unlock(&follower->lock);
 }
 
@@ -245,7 +361,7 @@ bool follower_is_attached(struct follower *follower)
 {
 	pthread_mutex_lock(&follower->lock);
 
-	const bool attached = follower->attached && follower->wanted;
+	const bool attached = follower->attached && follower->news.wanted;
 
 	pthread_mutex_unlock(&follower->lock);
 	return attached;
@@ -255,4 +371,6 @@ void follower_count(struct follower *follower, struct counters *counters)
 {
 	for (int i = 0; i < COUNTER_COUNT; i++)
 		counters->value[i] += READ_ONCE(follower->attachments.counters.value[i]);
+	counters->value[COUNTER_RETURNS_MISSED] +=
+		call_counts(follower->attachments.builder.object).returns_missed;
 }

@@ -18,8 +18,9 @@ static int resolve(struct gate *gate, const struct gate_options *options, struct
 	if (!options->command_path)
 		target_list(&gate->target, &list);
 
-	const struct probe_target target = {list.pids.items, list.pids.count,
-					    options->command_path};
+	const struct probe_target target = {.pids = list.pids.items,
+					    .pid_count = list.pids.count,
+					    .command = options->command_path};
 	const int status = plan_resolve(options->rule, &target, plan, error);
 
 	if (status)
@@ -106,7 +107,6 @@ int gate_open(struct gate *gate, const struct gate_options *options, struct erro
 		.builder = {.object = &gate->object, .settings = &gate->settings},
 		.target = &gate->target,
 		.notifier = options->notifier,
-		.command_path = options->command_path,
 		.user = gate->user,
 	};
 

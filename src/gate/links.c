@@ -45,7 +45,7 @@ static int create_multi_link(int program, const char *path, const struct uprobe_
 	const struct {
 		uint32_t program, target, attach_type, flags;
 		uint64_t path, offsets, semaphore_offsets, cookies;
-		uint32_t count, on_return, pid, unused;
+		uint32_t count, uprobe_flags, pid, unused;
 	} attr = {
 		.program = program,
 		.attach_type = ATTACH_UPROBE_MULTI,
@@ -54,7 +54,6 @@ static int create_multi_link(int program, const char *path, const struct uprobe_
 		.semaphore_offsets = (uintptr_t)(columns + count),
 		.cookies = (uintptr_t)(columns + 2 * count),
 		.count = count,
-		.on_return = batch->on_return,
 		.pid = batch->pid,
 	};
 
@@ -99,7 +98,7 @@ int link_uprobes(struct links *links, int program, const struct uprobe_batch *ba
 	vec_for_each(site, &batch->sites) {
 		const struct perf_event_attr attr = {
 			.type = type,
-			.config = site->semaphore_offset << SEMAPHORE_SHIFT | batch->on_return,
+			.config = site->semaphore_offset << SEMAPHORE_SHIFT,
 			.uprobe_path = (uintptr_t)path,
 			.probe_offset = site->offset,
 		};

@@ -23,8 +23,7 @@ struct uprobe_site {
 
 struct uprobe_batch {
 	int file_fd;
-	pid_t pid; /* or 0 for every process */
-	bool on_return;
+	pid_t pid;		       /* or 0 for every process */
 	VEC(struct uprobe_site) sites; /* attached in this order */
 };
 

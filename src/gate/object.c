@@ -90,6 +90,10 @@ static void size_maps(struct pg_bpf *bpf, const struct pg_config *config)
 		bpf_map__set_max_entries(bpf->maps.pg_mailbox_v1, config->cpu_count);
 		bpf_map__set_max_entries(bpf->maps.pg_switches_v1, config->cpu_count + 1);
 	}
+	bpf_map__set_autocreate(bpf->maps.pg_callers, config->follows_calls);
+	bpf_map__set_autocreate(bpf->maps.pg_new_callers, config->follows_calls);
+	bpf_map__set_autocreate(bpf->maps.pg_awaited,
+				config->follows_calls && config->nesting != PG_NEST_USER_FRAME);
 	bpf_map__set_autocreate(bpf->maps.pg_labels, config->has_label);
 	bpf_map__set_max_entries(bpf->maps.pg_labels, config->thread_capacity);
 	if (config->target == PG_TARGET_PIDS)

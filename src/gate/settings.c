@@ -7,6 +7,7 @@
 #include "base/limits.h"
 #include "perf/cpus.h"
 #include "perf/set.h"
+#include "rule/trigger.h"
 
 #define LONGEST_BRIEF_WAIT_NS (200 * NS_PER_US)
 /* Long enough that the pacer's thread misses little of it. */
@@ -34,7 +35,7 @@ struct machine machine_inspect(void)
 
 bool place_is_in_user_code(const struct place *place)
 {
-	return place->kind == PLACE_UPROBE || place->kind == PLACE_URETPROBE;
+	return place->kind == PLACE_UPROBE;
 }
 
 /* Returns them as a list, or NULL if there are none. */
@@ -142,10 +143,15 @@ static void survey_places(struct settings *settings, const struct plan *plan)
 	size_t raw = 0;
 
 	config->user_probes = plan->places.count > 0;
+	/* A new build can need what this plan does not, so these follow the rule. */
+	vec_for_each(trigger, &rule->triggers) {
+		config->has_conditions |= trigger->probe->condition != NULL;
+		config->follows_calls |= trigger->probe->kind == PROBE_URETPROBE;
+	}
 	vec_for_each(place, &plan->places) {
 		const bool opens = rule->triggers.items[place->trigger].role == TRIGGER_OPEN;
 
-		config->has_conditions |= place->terms.count > 0;
+		config->probes_user_code |= place_is_in_user_code(place);
 		config->user_probes &= place_is_in_user_code(place);
 		if (raw < PG_RAW_PROGRAMS && can_be_raw(plan, place, opens && rule->label)) {
 			settings->raw_tracepoints[raw] = place->tracepoint_id;

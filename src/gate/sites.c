@@ -2,22 +2,14 @@
 
 #include <bpf/bpf.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <string.h>
 
 #include "base/limits.h"
 #include "perf/registers.h"
 
-static bool same_file(const struct place *a, const struct place *b)
+bool places_share_file(const struct place *a, const struct place *b)
 {
-	return a->device == b->device && a->inode == b->inode;
-}
-
-bool site_set_covers(const struct site_set *set, const struct place *place)
-{
-	if (set->in_user_code != place_is_in_user_code(place))
-		return false;
-	return !set->in_user_code || same_file(&set->file, place);
+	return a->file.st_dev == b->file.st_dev && a->file.st_ino == b->file.st_ino;
 }
 
 static bool same_spot(const struct place *a, const struct place *b)
@@ -39,14 +31,14 @@ static void adapt_to_trampoline(struct pg_operand *operand)
 static void compile(const struct site_builder *builder, const struct place *place,
 		    struct pg_clause *clause)
 {
+	const struct rule *rule = builder->settings->rule;
 	const bool trampoline = builder->object->uses_trampolines;
 
-	clause->trigger = place->trigger;
-	clause->opens =
-		builder->settings->rule->triggers.items[place->trigger].role == TRIGGER_OPEN;
-	clause->frame_offset = place->frame_offset;
+	clause->action = place->action;
+	clause->action.trigger = place->trigger;
+	clause->action.opens = rule->triggers.items[place->trigger].role == TRIGGER_OPEN;
 	if (place->kind == PLACE_KRETPROBE)
-		clause->frame_offset = trampoline ? 0 : -(int)sizeof(uint64_t);
+		clause->action.frame_offset = trampoline ? 0 : -(int)sizeof(uint64_t);
 	clause->label = place->label;
 	clause->term_count = place->terms.count;
 	for (size_t i = 0; i < place->terms.count; i++) {
@@ -59,7 +51,7 @@ static void compile(const struct site_builder *builder, const struct place *plac
 }
 
 static struct site *site_at(const struct site_builder *builder, struct site_set *set,
-			    enum variant variant, const struct place *place)
+			    const struct place *place)
 {
 	struct site site = {
 		.place = *place,
@@ -67,39 +59,49 @@ static struct site *site_at(const struct site_builder *builder, struct site_set 
 			bpf_program__fd(object_program(builder->object, builder->settings, place)),
 	};
 
-	vec_for_each(known, &set->sites[variant])
+	vec_for_each(known, &set->sites)
 		if (same_spot(&known->place, place))
 			return known;
 	site.place.name = place->name ? xstrdup(place->name) : NULL;
 	memset(&site.place.terms, 0, sizeof(site.place.terms));
-	vec_push(&set->sites[variant], site);
-	return &set->sites[variant].items[set->sites[variant].count - 1];
+	vec_push(&set->sites, site);
+	return &set->sites.items[set->sites.count - 1];
 }
 
-static uint32_t cookie_of(const struct place *place, enum variant variant, uint32_t key,
-			  const struct pg_clause *clause)
+static union pg_action cookie_of(uint32_t key, const struct pg_clause *clause)
 {
-	const uint32_t flags =
-		(place->single_stepped && place->kind == PLACE_UPROBE ? PG_COOKIE_STEPPED : 0) |
-		(variant == VARIANT_RETURN_PROBE ? PG_COOKIE_HIJACKS : 0);
-
-	if (clause->next || clause->term_count || clause->label.source != PG_SOURCE_NONE ||
-	    clause->frame_offset != (int16_t)clause->frame_offset)
-		return flags | key;
-	return flags | PG_COOKIE_PLAIN | (clause->opens ? PG_COOKIE_OPENS : 0) |
-	       clause->trigger << PG_COOKIE_TRIGGER_SHIFT | (uint16_t)clause->frame_offset;
+	if (!clause->next && !clause->term_count && clause->label.source == PG_SOURCE_NONE)
+		return clause->action;
+	return (union pg_action){
+		.in_clauses = 1, .frame_offset = key, .stepped = clause->action.stepped};
 }
 
-static int add_place(struct site_builder *builder, struct site_set *set, enum variant variant,
-		     const struct place *place, struct error *error)
+static uint32_t tag_entry(struct site_builder *builder, const struct place *place)
 {
-	struct site *site = site_at(builder, set, variant, place);
+	struct place entry = *place;
+
+	memset(&entry.terms, 0, sizeof(entry.terms));
+	vec_for_each(known, &builder->entries) {
+		if (known->file_fd >= 0)
+			continue;
+		*known = entry;
+		return known - builder->entries.items + 1;
+	}
+	vec_push(&builder->entries, entry);
+	return builder->entries.count;
+}
+
+static int add_place(struct site_builder *builder, struct site_set *set, const struct place *place,
+		     struct error *error)
+{
+	struct site *site = site_at(builder, set, place);
 	struct pg_clause clause = {.next = site->clause};
-	uint32_t key = PG_EXIT_CLAUSE + ++builder->last_clause;
+	uint32_t key = PG_EXIT_CLAUSE + 1 + builder->last_clause++ % PG_MAX_FRAME_OFFSET;
 
 	compile(builder, place, &clause);
+	clause.action.tag = place->learns_callers ? tag_entry(builder, place) : set->epoch;
 	if (builder->object->uses_trampolines)
-		key = clause.opens ? PG_ENTRY_CLAUSE : PG_EXIT_CLAUSE;
+		key = clause.action.opens ? PG_ENTRY_CLAUSE : PG_EXIT_CLAUSE;
 
 	const int status = bpf_map_update_elem(bpf_map__fd(builder->object->bpf->maps.pg_clauses),
 					       &key, &clause, BPF_ANY);
@@ -111,66 +113,69 @@ static int add_place(struct site_builder *builder, struct site_set *set, enum va
 		return error_with_remedy(error, status, "cannot give a probe's condition to BPF");
 	vec_push(&set->clauses, key);
 	site->clause = key;
-	site->cookie = cookie_of(place, variant, key, &clause);
-	site->opens |= clause.opens;
+	site->cookie = cookie_of(key, &clause);
+	site->opens |= clause.action.opens;
+	if (place->action.point == PG_AT_RETURN_SITE) {
+		site->is_return_site = true;
+		site->return_trigger = place->trigger;
+	}
 	return 0;
 }
 
-static int check_crowding(const struct site_builder *builder, const struct site_set *set,
-			  const struct plan *plan, const struct place *place, struct error *error)
+/* Places on one instruction share an attachment, which runs them in the right order. */
+static enum place_use use_of_spot(const struct plan *plan, const struct place *place, size_t *count)
 {
-	size_t count = 0;
+	enum place_use use = place->use;
 
-	vec_for_each(other, &plan->places)
-		count += site_set_covers(set, other) && same_spot(other, place);
-	if (count <= PG_MAX_CHAIN)
-		return 0;
-	return error_set(error, -E2BIG,
-			 "%s is one of more than %d triggers on the same place; join their "
-			 "conditions with ||",
-			 builder->settings->rule->triggers.items[place->trigger].text,
-			 PG_MAX_CHAIN);
+	*count = 0;
+	vec_for_each(other, &plan->places) {
+		if (!places_share_file(other, place) || !same_spot(other, place))
+			continue;
+		use = other->use == place->use ? use : USE_ALWAYS;
+		++*count;
+	}
+	return use;
 }
 
-int site_set_build(struct site_builder *builder, const struct plan *plan, const struct place *first,
+int site_set_build(struct site_builder *builder, const struct plan *plan, const struct place *file,
 		   struct site_set *set, struct error *error)
 {
 	int status = 0;
 
-	*set = (struct site_set){.file = {.kind = first->kind, .file_fd = -1},
-				 .in_user_code = place_is_in_user_code(first)};
-	if (set->in_user_code) {
-		set->file.device = first->device;
-		set->file.inode = first->inode;
-		set->file.file_fd = fcntl(first->file_fd, F_DUPFD_CLOEXEC, 0);
-		if (set->file.file_fd < 0)
-			return error_with_remedy(error, -errno, "cannot keep a probed file open");
-	}
-	vec_for_each(place, &plan->places)
-		set->per_process |= site_set_covers(set, place) && place->kind == PLACE_URETPROBE;
-	vec_for_each(place, &plan->places) {
-		if (!site_set_covers(set, place))
+	vec_for_each(planned, &plan->places) {
+		struct place place = *planned;
+		size_t count;
+
+		if (status || !places_share_file(file, &place) ||
+		    use_of_spot(plan, &place, &count) != set->use)
 			continue;
-		status = status ?: check_crowding(builder, set, plan, place, error);
-		if (!status && place->use != USE_IF_RETURN_PROBE_SAFE)
-			status = add_place(builder, set, VARIANT_RETURN_INSTRUCTIONS, place, error);
-		if (!status && place->use != USE_IF_RETURN_PROBE_UNSAFE && set->per_process)
-			status = add_place(builder, set, VARIANT_RETURN_PROBE, place, error);
+		if (count > PG_MAX_CHAIN)
+			return error_set(
+				error, -E2BIG,
+				"%s is one of more than %d triggers on the same place; join "
+				"their conditions with ||",
+				builder->settings->rule->triggers.items[place.trigger].text,
+				PG_MAX_CHAIN);
+		place.file_fd = file->file_fd;
+		status = add_place(builder, set, &place, error);
 	}
 	return status;
 }
 
-void site_set_free(struct site_set *set, const struct object *object)
+void site_set_free(struct site_builder *builder, struct site_set *set)
 {
+	links_discard(&set->links);
 	vec_for_each(key, &set->clauses)
-		bpf_map_delete_elem(bpf_map__fd(object->bpf->maps.pg_clauses), key);
+		bpf_map_delete_elem(bpf_map__fd(builder->object->bpf->maps.pg_clauses), key);
 	vec_free(&set->clauses);
-	for (int variant = 0; variant < VARIANT_COUNT; variant++) {
-		vec_for_each(site, &set->sites[variant])
-			free(site->place.name);
-		vec_free(&set->sites[variant]);
+	vec_for_each(site, &set->sites) {
+		vec_for_each(entry, &builder->entries)
+			if (entry->file_fd == site->place.file_fd &&
+			    entry->offset == site->place.offset)
+				entry->file_fd = -1;
+		free(site->place.name);
 	}
-	cleanup_fd(&set->file.file_fd);
+	vec_free(&set->sites);
 }
 
 static int attach_in_kernel(const struct site_builder *builder, const struct site *site,
@@ -182,45 +187,43 @@ static int attach_in_kernel(const struct site_builder *builder, const struct sit
 		return link_raw(links, site->program, NULL, error);
 	if (place->kind != PLACE_TRACEPOINT)
 		return link_kprobe(links, site->program, place->name,
-				   place->kind == PLACE_KRETPROBE, site->cookie, error);
+				   place->kind == PLACE_KRETPROBE, site->cookie.cookie, error);
 	if (settings_raw_program(builder->settings, place) >= 0)
 		return link_raw(links, site->program, place->name, error);
-	return link_tracepoint(links, site->program, place->tracepoint_id, site->cookie, error);
+	return link_tracepoint(links, site->program, place->tracepoint_id, site->cookie.cookie,
+			       error);
 }
 
-static struct uprobe_site uprobe_site_of(const struct site *site, pid_t pid)
+static struct uprobe_site uprobe_site_of(const struct site *site, enum pg_reach reach)
 {
+	union pg_action action = site->cookie;
+
+	action.reach = reach;
 	return (struct uprobe_site){site->place.offset, site->place.semaphore_offset,
-				    (uint64_t)pid << 32 | site->cookie};
+				    action.cookie};
 }
 
-int site_set_attach(const struct site_builder *builder, const struct site_set *set,
-		    enum variant variant, pid_t pid, struct links *links, struct error *error)
+int site_set_attach(const struct site_builder *builder, struct site_set *set,
+		    struct site_reach reach, struct error *error)
 {
-	struct uprobe_batch returns = {.file_fd = set->file.file_fd, .pid = pid, .on_return = true};
-	struct uprobe_batch entries = {.file_fd = set->file.file_fd, .pid = pid};
+	struct uprobe_batch batch = {.file_fd = reach.file_fd, .pid = reach.pid};
 	const struct site *last = NULL;
 	int status = 0;
 
 	for (int opens = 0; opens <= 1; opens++) {
-		vec_for_each(site, &set->sites[variant]) {
+		vec_for_each(site, &set->sites) {
 			if (site->opens != opens || status)
 				continue;
 			last = site;
-			if (set->in_user_code)
-				vec_push(
-					&(site->place.kind == PLACE_URETPROBE ? &returns : &entries)
-						 ->sites,
-					uprobe_site_of(site, pid));
+			if (reach.file_fd >= 0)
+				vec_push(&batch.sites, uprobe_site_of(site, reach.reach));
 			else
-				status = attach_in_kernel(builder, site, links, error);
+				status = attach_in_kernel(builder, site, &set->links, error);
 		}
 	}
-	if (last && set->in_user_code)
-		status = link_uprobes(links, last->program, &returns, error)
-				 ?: link_uprobes(links, last->program, &entries, error);
-	vec_free(&returns.sites);
-	vec_free(&entries.sites);
+	if (last && reach.file_fd >= 0)
+		status = link_uprobes(&set->links, last->program, &batch, error);
+	vec_free(&batch.sites);
 	if (!status)
 		return 0;
 	/* -ENOENT would tell the daemon to wait. */

@@ -3,44 +3,53 @@
 
 #include "gate/object.h"
 
-/* Which of a function's two ways of catching its return a process gets. */
-enum variant {
-	VARIANT_RETURN_PROBE,
-	VARIANT_RETURN_INSTRUCTIONS,
-	VARIANT_COUNT,
-};
-
 /* One attachment, which runs every trigger at its place. */
 struct site {
 	struct place place; /* without terms; owns its name */
 	int program;
 	uint32_t clause;
-	uint32_t cookie; /* its lower half */
+	union pg_action cookie;
 	bool opens;
+	bool is_return_site;
+	size_t return_trigger;
 };
 
+/* Sites that are attached and detached together. */
 struct site_set {
-	struct place file; /* in user code: only the file is set, with a descriptor of our own */
-	bool in_user_code;
-	/* It has a return probe, which must not be placed in processes that it could kill. */
-	bool per_process;
-	VEC(struct site) sites[VARIANT_COUNT];
+	enum place_use use;
+	uint32_t epoch; /* of return sites that were learned, else 0 */
+	VEC(struct site) sites;
 	VEC(uint32_t) clauses;
+	struct links links;
 };
 
 struct site_builder {
 	const struct object *object;
 	const struct settings *settings;
 	uint32_t last_clause;
+	/* The entries whose callers are learned, by their tag less one. A free one has no file. */
+	VEC(struct place) entries;
 };
 
-bool site_set_covers(const struct site_set *set, const struct place *place);
+/* Where a set goes. */
+struct site_reach {
+	int file_fd; /* or -1 in the kernel */
+	pid_t pid;   /* or 0 for every process */
+	enum pg_reach reach;
+};
 
-/* Takes the places of PLAN that share a file with FIRST. On failure, too, the caller frees it. */
-int site_set_build(struct site_builder *builder, const struct plan *plan, const struct place *first,
+/* Whether both are in one file, or both in the kernel. */
+bool places_share_file(const struct place *a, const struct place *b);
+
+/*
+ * Takes the places of PLAN that have the set's use, in the file of FILE, whose descriptor must
+ * outlast the set. On failure, too, the caller frees it.
+ */
+int site_set_build(struct site_builder *builder, const struct plan *plan, const struct place *file,
 		   struct site_set *set, struct error *error);
-void site_set_free(struct site_set *set, const struct object *object);
+/* Its probes go in the background: see links_wait(). */
+void site_set_free(struct site_builder *builder, struct site_set *set);
 
-/* In one process, or with PID 0 in all. What closes is attached before what opens. */
-int site_set_attach(const struct site_builder *builder, const struct site_set *set,
-		    enum variant variant, pid_t pid, struct links *links, struct error *error);
+/* Adds to the set's links. What closes is attached before what opens. */
+int site_set_attach(const struct site_builder *builder, struct site_set *set,
+		    struct site_reach reach, struct error *error);

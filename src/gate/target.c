@@ -12,7 +12,7 @@
 #include "base/map.h"
 #include "base/text.h"
 
-static bool is_root(const struct target *target, pid_t pid)
+bool target_is_root(const struct target *target, pid_t pid)
 {
 	vec_for_each(root, &target->roots.pids)
 		if (*root == pid)
@@ -30,7 +30,7 @@ static void list_members(const struct target *target, struct pid_list *list)
 	/* The walk starts over when its place is deleted. */
 	for (pid_t pid, *at = NULL; !bpf_map_get_next_key(target->members_fd, at, &pid);
 	     at = &pid) {
-		if (!is_root(target, pid) && !map_get(&seen, pid))
+		if (!target_is_root(target, pid) && !map_get(&seen, pid))
 			vec_push(&list->pids, pid);
 		map_put(&seen, pid, list);
 	}
@@ -147,7 +147,7 @@ static int open_pids(struct target *target, const struct rule *rule, struct erro
 		if (!process.alive)
 			return error_set(error, -ENOENT, "there is no running process with pid %d",
 					 *pid);
-		if (!is_root(target, process.pid))
+		if (!target_is_root(target, process.pid))
 			vec_push(&target->roots.pids, process.pid);
 	}
 

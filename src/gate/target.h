@@ -29,4 +29,5 @@ void target_list(const struct target *target, struct pid_list *list);
 
 /* Whether a process that the target's tracking events have reported belongs to it. */
 bool target_has(const struct target *target, pid_t pid);
+bool target_is_root(const struct target *target, pid_t pid);
 bool target_is_gone(const struct target *target);

@@ -7,6 +7,7 @@
 
 #include "base/limits.h"
 #include "gate/features.h"
+#include "gate/lease.h"
 #include "gate/mailboxes.h"
 #include "probe/sections.h"
 
@@ -14,6 +15,8 @@ struct user_program {
 	struct bpf_program *program;
 	struct section_place place;
 	struct bpf_link *link; /* unless it is in `links` */
+	struct lease lease;    /* while it has a link in user code */
+	bool waits_for_writer;
 };
 
 struct user_object {
@@ -145,6 +148,49 @@ int user_object_load(struct user_object *user, const struct object *object, stru
 	return status ? error_prefix(error, status, "--bpf %s", user->path) : 0;
 }
 
+static struct bpf_link *attach_at(const struct user_program *entry, const struct section_site *site)
+{
+	auto_free char *path = xasprintf("/proc/self/fd/%d", entry->lease.fd);
+
+	if (site->provider)
+		return bpf_program__attach_usdt(entry->program, -1, path, site->provider,
+						site->name, NULL);
+	return bpf_program__attach_uprobe(entry->program, entry->place.is_return_probe, -1, path,
+					  site->offset);
+}
+
+static int attach_in_user_code(struct user_program *entry, struct error *error)
+{
+	auto_with(section_site_free) struct section_site site = {0};
+	int status = section_locate(bpf_program__section_name(entry->program), &site, error);
+
+	if (status)
+		return status;
+	status = lease_take(&entry->lease, site.binary->fd, &site.binary->status);
+	entry->waits_for_writer = status == -EAGAIN;
+	if (status)
+		return status == -EAGAIN
+			       ? 0
+			       : error_with_remedy(error, status, "cannot watch %s for writes",
+						   site.binary->path);
+	entry->link = attach_at(entry, &site);
+	if (entry->link)
+		return 0;
+	error_set(error, -EINVAL, "cannot attach it: %m\n%s", libbpf_log());
+	lease_release(&entry->lease);
+	return -EINVAL;
+}
+
+static void detach_program(struct user_program *entry)
+{
+	const bool has_lease = entry->link && entry->place.in_user_code;
+
+	bpf_link__destroy(take(entry->link));
+	if (has_lease)
+		lease_release(&entry->lease);
+	entry->waits_for_writer = false;
+}
+
 static int attach_program(struct user_object *user, struct user_program *entry, struct error *error)
 {
 	/* libbpf would need tracefs to be mounted. */
@@ -152,6 +198,8 @@ static int attach_program(struct user_object *user, struct user_program *entry, 
 		return link_tracepoint(&user->links, bpf_program__fd(entry->program),
 				       entry->place.tracepoint_id, 0, error);
 	libbpf_log_begin();
+	if (entry->place.in_user_code)
+		return attach_in_user_code(entry, error);
 	entry->link = bpf_program__attach(entry->program);
 	if (entry->link)
 		return 0;
@@ -176,5 +224,33 @@ void user_object_detach(struct user_object *user)
 {
 	links_discard(&user->links);
 	vec_for_each(entry, &user->programs)
-		bpf_link__destroy(take(entry->link));
+		detach_program(entry);
+}
+
+void user_object_yield_to_writers(struct user_object *user, struct notifier *notifier)
+{
+	struct error error;
+
+	vec_for_each(entry, &user->programs) {
+		if (entry->link && entry->place.in_user_code && lease_is_broken(&entry->lease)) {
+			notify(notifier,
+			       "the file of %s is being overwritten: the program is off until the "
+			       "file has its probe again",
+			       bpf_program__name(entry->program));
+			detach_program(entry);
+			entry->waits_for_writer = true;
+		} else if (entry->waits_for_writer) {
+			/* Until the file is whole, it may well lack the probe. */
+			if (attach_program(user, entry, &error))
+				entry->waits_for_writer = true;
+		}
+	}
+}
+
+bool user_object_waits_for_writer(const struct user_object *user)
+{
+	vec_for_each(entry, &user->programs)
+		if (entry->waits_for_writer)
+			return true;
+	return false;
 }

@@ -18,6 +18,9 @@ int user_object_load(struct user_object *user, const struct object *object, stru
 /* One thread at a time calls these two. */
 int user_object_attach(struct user_object *user, struct error *error);
 void user_object_detach(struct user_object *user);
+/* Detaches from each file that a writer waits for, and attaches again to those that are whole. */
+void user_object_yield_to_writers(struct user_object *user, struct notifier *notifier);
+bool user_object_waits_for_writer(const struct user_object *user);
 
 /* Its side of the maps, once it is loaded. */
 struct mailboxes *user_object_mailboxes(struct user_object *user);

@@ -7,13 +7,13 @@
 #include "abi.h"
 #include "base/demangle.h"
 #include "base/text.h"
+#include "probe/pattern.h"
 
 #define MAX_LISTED 12
 
 /* From worst to best. Only the best kind that a file has is used. */
 enum match {
 	MATCH_NONE,
-	MATCH_CLONE,
 	MATCH_OLD_VERSION,
 	MATCH_DEMANGLED,
 	MATCH_EXACT,
@@ -38,16 +38,35 @@ bool is_cold_part(const char *symbol)
 	return suffix && (!suffix[5] || suffix[5] == '.');
 }
 
-/* Whether SUFFIX marks a whole copy of a function, which callers use in its place. */
-static bool is_clone_suffix(const char *suffix)
-{
-	static const char *const kinds[] = {".isra.", ".constprop.", ".lto_priv.", ".llvm.",
-					    ".__uniq."};
+// clang-format off
+/* The words that gcc and clang add to a name. Any other marks something that is not a copy. */
+static const char *const copy_words[][16] = {
+	[COPY_RENAMED] = {"[0-9]*", "lto_priv", "llvm", "__uniq", "cfi", "memprof", "localalias",
+			  "default", "arch_*", "avx*", "s*se[0-9]*", "fma*", "bmi*", "popcnt", NULL},
+	[COPY_ALTERED] = {"isra", "constprop", "clone", "specialized", "argprom", "argelim",
+			  "retelim", "internalized", NULL},
+	[COPY_PART] = {"part", NULL},
+};
+// clang-format on
 
-	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
-		if (!strncmp(suffix, kinds[i], strlen(kinds[i])))
-			return !is_cold_part(suffix) && !strstr(suffix, ".part.");
-	return false;
+static enum copy_kind copy_kind_of(const char *suffix)
+{
+	auto_free char *words = xstrdup(suffix);
+	enum copy_kind most = COPY_NONE;
+	char *rest = words;
+
+	if (*strsep(&rest, "."))
+		return COPY_NONE;
+	for (const char *word; (word = strsep(&rest, "."));) {
+		enum copy_kind kind = COPY_PART;
+
+		while (kind != COPY_NONE && !matches_any(copy_words[kind], word))
+			kind--;
+		if (kind == COPY_NONE)
+			return COPY_NONE;
+		most = kind > most ? kind : most;
+	}
+	return most;
 }
 
 /* A Rust symbol has dots of its own, which are doubled or follow a '$'. */
@@ -143,8 +162,10 @@ static bool has_version(const struct symbol *symbol, const char *version)
 	return !strcmp(at ? at + 1 : symbol->version ?: "", version);
 }
 
-static enum match match_symbol(const struct symbol *symbol, const struct query *query)
+static enum match match_symbol(const struct symbol *symbol, const struct query *query,
+			       enum copy_kind *copy)
 {
+	*copy = COPY_NONE;
 	if (!symbol_is_function(symbol))
 		return MATCH_NONE;
 
@@ -160,8 +181,10 @@ static enum match match_symbol(const struct symbol *symbol, const struct query *
 			return MATCH_NONE;
 		match = MATCH_DEMANGLED;
 	}
-	if (name[length] && name[length] != '@')
-		return !query->version && is_clone_suffix(name + length) ? MATCH_CLONE : MATCH_NONE;
+	if (name[length] && name[length] != '@') {
+		*copy = name[length] == '.' ? copy_kind_of(name + length) : COPY_NONE;
+		return !query->version && *copy ? match : MATCH_NONE;
+	}
 	if (query->version)
 		return has_version(symbol, query->version) ? match : MATCH_NONE;
 	return symbol->is_old_version ? MATCH_OLD_VERSION : match;
@@ -170,43 +193,51 @@ static enum match match_symbol(const struct symbol *symbol, const struct query *
 bool binary_has_function(struct binary *binary, const char *name)
 {
 	auto_with(query_free) struct query query = query_new(name);
+	enum copy_kind copy;
 
 	binary_load_symbols(binary);
 	vec_for_each(symbol, &binary->symbols)
-		if (match_symbol(symbol, &query))
+		if (match_symbol(symbol, &query, &copy))
 			return true;
 	return false;
 }
 
-static struct range find_cold_part(const struct binary *binary, const char *name)
+/* Static functions can share a name, and then only their jumps tell whose part is whose. */
+static struct range find_cold_part(const struct binary *binary, const struct function *function)
 {
-	size_t length = strlen(name);
+	size_t length = strlen(function->symbol);
 	struct range cold = {};
 
 	vec_for_each(symbol, &binary->symbols) {
-		if (!symbol_is_function(symbol) || strncmp(symbol->name, name, length) != 0 ||
-		    strncmp(symbol->name + length, ".cold", 5) != 0)
+		if (!symbol_is_function(symbol) ||
+		    strncmp(symbol->name, function->symbol, length) != 0)
 			continue;
-		/* Static functions share the name: only their jumps tell whose part is whose. */
-		if (cold.start)
+		if (!symbol->name[length] && symbol->address != function->code.start)
 			return (struct range){};
-		cold = (struct range){symbol->address, symbol->address + symbol->size};
+		if (!strcmp(symbol->name + length, ".cold"))
+			cold = (struct range){symbol->address, symbol->address + symbol->size};
 	}
 	return cold;
 }
 
-static void add_function(struct binary *binary, const struct symbol *symbol,
+static void add_function(struct binary *binary, const struct symbol *symbol, enum copy_kind copy,
 			 struct functions *found)
 {
 	struct function function = {
 		.code = {symbol->address, symbol->address + symbol->size},
 		.symbol = symbol->name,
+		.copy = copy,
 		.is_ifunc = symbol->type == STT_GNU_IFUNC,
 	};
 
-	vec_for_each(other, &found->all)
-		if (other->code.start == symbol->address)
-			return;
+	vec_for_each(other, &found->all) {
+		if (other->code.start != symbol->address)
+			continue;
+		if (copy < other->copy)
+			*other = (struct function){
+				other->code, {}, symbol->name, copy, function.is_ifunc};
+		return;
+	}
 	if (!symbol->size)
 		function.code.end =
 			binary_function_at(binary, symbol->address).end ?: symbol->address;
@@ -252,20 +283,19 @@ int functions_find(struct binary *binary, const char *name, struct functions *fo
 		   struct error *error)
 {
 	auto_with(query_free) struct query query = query_new(name);
-	enum match best = MATCH_CLONE;
+	enum match best = MATCH_OLD_VERSION;
 
 	binary_load_symbols(binary);
 	vec_for_each(symbol, &binary->symbols) {
-		enum match match = match_symbol(symbol, &query);
+		enum copy_kind copy;
+		enum match match = match_symbol(symbol, &query, &copy);
 
-		if (match == MATCH_CLONE)
-			found->left_out = symbol->name;
 		if (match > best)
 			found->all.count = 0;
 		if (match < best || found->all.count > PG_MAX_TRIGGERS)
 			continue;
 		best = match;
-		add_function(binary, symbol, found);
+		add_function(binary, symbol, copy, found);
 	}
 	if (!found->all.count)
 		return error_set(error, -EINVAL, "%s has no such function", binary->path);
@@ -273,12 +303,38 @@ int functions_find(struct binary *binary, const char *name, struct functions *fo
 		return error_set(error, -EINVAL,
 				 "over %d functions in %s have this name; give a mangled one",
 				 PG_MAX_TRIGGERS, binary->path);
-	found->are_clones = best == MATCH_CLONE;
-	if (found->are_clones)
-		found->left_out = NULL;
-	if (found->all.count == 1)
-		found->all.items->cold = find_cold_part(binary, found->all.items->symbol);
+	vec_for_each(function, &found->all)
+		function->cold = find_cold_part(binary, function);
 	return refuse_overloads(binary, found, error);
+}
+
+/* Libraries give one function several such names on purpose: read, __read and __libc_read. */
+static bool are_related(const char *name, const char *other)
+{
+	return strstr(name, other + strspn(other, "_")) || strstr(other, name + strspn(name, "_"));
+}
+
+static char *source_name(const char *symbol)
+{
+	const size_t length = compiler_suffix(symbol) - symbol;
+
+	return demangled(symbol, length, false) ?: xstrndup(symbol, length);
+}
+
+char *function_folded_with(struct binary *binary, const struct function *function)
+{
+	auto_free char *name = source_name(function->symbol);
+
+	vec_for_each(symbol, &binary->symbols) {
+		if (!symbol_is_function(symbol) || symbol->address != function->code.start)
+			continue;
+
+		auto_free char *other = source_name(symbol->name);
+
+		if (!are_related(name, other))
+			return take(other);
+	}
+	return NULL;
 }
 
 void functions_free(struct functions *functions)

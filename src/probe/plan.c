@@ -2,13 +2,14 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdarg.h>
 #include <string.h>
 
 #include "base/text.h"
+#include "probe/arch.h"
+#include "probe/linkage.h"
 #include "probe/planner.h"
-
-#define MAX_PLACES 1024
 
 static void place_free(struct place *place)
 {
@@ -56,13 +57,17 @@ size_t planner_trigger_index(const struct planner *planner)
 }
 
 /* As when two notes, two symbols or two tail calls lead to one instruction. */
-static bool is_repeat(const struct plan *plan, const struct place *place)
+static bool repeats_earlier(struct plan *plan, const struct place *place)
 {
-	vec_for_each(other, &plan->places)
-		if (place->offset && other->trigger == place->trigger &&
-		    other->kind == place->kind && other->use == place->use &&
-		    other->file_fd == place->file_fd && other->offset == place->offset)
-			return true;
+	vec_for_each(other, &plan->places) {
+		if (!place->offset || other->trigger != place->trigger ||
+		    other->file_fd != place->file_fd || other->offset != place->offset ||
+		    other->action.point != place->action.point)
+			continue;
+		if (place->use == USE_ALWAYS)
+			other->use = USE_ALWAYS;
+		return true;
+	}
 	return false;
 }
 
@@ -70,14 +75,14 @@ int planner_add(struct planner *planner, struct place place, const struct values
 {
 	place.trigger = planner_trigger_index(planner);
 
-	int err = values_compile(values, planner->rule, &place, planner->error);
+	int err = values ? values_compile(values, planner->rule, &place, planner->error) : 0;
 
 	if (!err && planner->plan->places.count == MAX_PLACES)
 		err = error_set(planner->error, -E2BIG,
 				"a rule is limited to %d places to attach; "
 				"name one binary, or use fewer probes",
 				MAX_PLACES);
-	if (err || is_repeat(planner->plan, &place))
+	if (err || repeats_earlier(planner->plan, &place))
 		place_free(&place);
 	else
 		vec_push(&planner->plan->places, place);
@@ -87,8 +92,8 @@ int planner_add(struct planner *planner, struct place place, const struct values
 static int descriptor_for(struct plan *plan, const struct binary *binary)
 {
 	vec_for_each(place, &plan->places)
-		if (place->offset && place->device == binary->status.st_dev &&
-		    place->inode == binary->status.st_ino)
+		if (place->offset && place->file.st_dev == binary->status.st_dev &&
+		    place->file.st_ino == binary->status.st_ino)
 			return place->file_fd;
 
 	int fd = fcntl(binary->fd, F_DUPFD_CLOEXEC, 0);
@@ -101,19 +106,30 @@ static int descriptor_for(struct plan *plan, const struct binary *binary)
 int planner_add_at(struct planner *planner, const struct binary *binary, uint64_t address,
 		   struct place place, const struct values *values)
 {
-	place.device = binary->status.st_dev;
-	place.inode = binary->status.st_ino;
+	const enum probing probing = arch_probing_at(binary, address);
+	int err = 0;
+
+	place.kind = PLACE_UPROBE;
+	place.file = binary->status;
+	place.in_library = binary_is_library(binary);
+	place.address = address;
 	place.offset = binary_offset(binary, address, PF_X);
+	place.action.stepped = probing == PROBING_STEPPED;
 	place.file_fd = descriptor_for(planner->plan, binary);
-	if (place.file_fd >= 0 && place.offset)
+	if (!place.offset)
+		err = error_set(planner->error, -EINVAL,
+				"its address is outside the code of %s, "
+				"which may be cut short or only a debug file",
+				binary->path);
+	else if (place.file_fd < 0)
+		err = error_errno(planner->error, "cannot keep %s open", binary->path);
+	else if (probing == PROBING_UNSAFE)
+		err = error_set(planner->error, -EINVAL,
+				"the kernel could run the instruction at 0x%" PRIx64
+				" of %s wrongly under a probe; use another probe",
+				address, binary->path);
+	if (!err)
 		return planner_add(planner, place, values);
-
-	int err = place.offset ? error_errno(planner->error, "cannot keep %s open", binary->path)
-			       : error_set(planner->error, -EINVAL,
-					   "its address is outside the code of %s, "
-					   "which may be cut short or only a debug file",
-					   binary->path);
-
 	place_free(&place);
 	return err;
 }
@@ -134,7 +150,20 @@ static int plan_trigger(struct planner *planner)
 	}
 }
 
-static void planner_free(struct planner *planner)
+struct planner planner_new(const struct rule *rule, const struct probe_target *target,
+			   struct error *error)
+{
+	return (struct planner){
+		.rule = rule,
+		.target = target,
+		.plan = xcalloc(1, sizeof(struct plan)),
+		.error = error,
+		.search.target = target,
+		.tracefs = -1,
+	};
+}
+
+void planner_free(struct planner *planner)
 {
 	plan_free(planner->plan);
 	search_free(&planner->search);
@@ -145,14 +174,7 @@ static void planner_free(struct planner *planner)
 int plan_resolve(const struct rule *rule, const struct probe_target *target, struct plan **plan,
 		 struct error *error)
 {
-	auto_with(planner_free) struct planner planner = {
-		.rule = rule,
-		.target = target,
-		.plan = xcalloc(1, sizeof(struct plan)),
-		.error = error,
-		.search.target = target,
-		.tracefs = -1,
-	};
+	auto_with(planner_free) struct planner planner = planner_new(rule, target, error);
 
 	vec_for_each(trigger, &rule->triggers) {
 		planner.trigger = trigger;

@@ -6,24 +6,25 @@
 #include <sys/stat.h>
 #include <sys/types.h>
 
-#include "abi.h"
+#include "actions.h"
 #include "base/error.h"
 #include "base/vec.h"
 #include "rule/rule.h"
 
 enum place_kind {
 	PLACE_TRACEPOINT,
-	PLACE_UPROBE, /* also a USDT site, or a return instruction */
-	PLACE_URETPROBE,
+	PLACE_UPROBE, /* any instruction of user code */
 	PLACE_KPROBE,
 	PLACE_KRETPROBE,
 };
 
-/* A return is caught in one of two ways, and each process gets the one that cannot harm it. */
+/* A return is seen in the function or in its caller, whichever is cheaper as the target runs. */
 enum place_use {
 	USE_ALWAYS,
-	USE_IF_RETURN_PROBE_SAFE,
-	USE_IF_RETURN_PROBE_UNSAFE,
+	USE_AS_EXIT,
+	USE_AS_RETURN_SITE,
+	USE_AS_JOIN, /* a return site that may fire far more often than the function is called */
+	USE_COUNT,
 };
 
 struct place {
@@ -39,14 +40,16 @@ struct place {
 
 	/* User places. */
 	int file_fd; /* owned by the plan; attach through /proc/self/fd */
-	dev_t device;
-	ino_t inode;
+	struct stat file;
+	bool in_library;
+	uint64_t address;
 	uint64_t offset;
 	uint64_t semaphore_offset; /* or 0 */
-	bool single_stepped;	   /* the kernel cannot emulate the instruction */
-
-	/* For function spans: SP here, plus this, is where the return address was at entry. */
-	int32_t frame_offset;
+	/* All but its trigger, reach and tag. */
+	union pg_action action;
+	/* Of an entry whose return addresses are to be learned: the trigger of its return. */
+	bool learns_callers;
+	size_t return_trigger;
 
 	VEC(struct pg_term) terms; /* none: no condition */
 	struct pg_operand label;   /* PG_SOURCE_NONE without one */
@@ -57,6 +60,10 @@ struct probe_target {
 	const pid_t *pids; /* the target's processes now, those that the user named first */
 	size_t pid_count;
 	const char *command; /* the path of a program that has not started yet, or NULL */
+	/* For a plan that follows another: files that were overwritten, whoever runs them now. */
+	const int *rewritten_fds;
+	size_t rewritten_count;
+	bool is_redeploy; /* so a function may have moved from its named binary to a library */
 };
 
 /* A file that a trigger's probe was looked for in. */
@@ -71,6 +78,9 @@ struct plan {
 	VEC(char *) notices; /* what the user should know, such as the cost of a choice */
 	VEC(struct plan_file) searched;
 	VEC(int) fds;
+	bool needs_exits;	 /* return sites alone may miss calls, or cost more */
+	bool needs_return_sites; /* exits alone would miss calls */
+	bool target_may_fork;	 /* looked at only if a place is in a library */
 };
 
 /*
@@ -88,9 +98,5 @@ void plan_free(struct plan *plan);
 bool plan_is_stale(const struct plan *plan, const struct rule *rule,
 		   const struct probe_target *target);
 
-/* False if the process has anything that a return probe kills: a C++, Rust or Go runtime, say. */
-bool return_probe_is_safe_in(pid_t pid);
-/* The same for a program that has not started yet, with the libraries that it needs. */
-bool return_probe_is_safe_for(const char *command);
 /* Whether the process maps the file of a user place. */
 bool place_is_mapped_in(const struct place *place, pid_t pid);

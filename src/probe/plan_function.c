@@ -1,15 +1,31 @@
-/* Places in a program's functions: where a call begins, and the ways to catch its return. */
+/* The places of func:, uprobe: and uretprobe:, in every copy of a function. */
 #include <errno.h>
 #include <string.h>
 
+#include "base/notice.h"
 #include "base/text.h"
-#include "probe/arch.h"
-#include "probe/hazards.h"
+#include "probe/calls.h"
 #include "probe/ifunc.h"
+#include "probe/linkage.h"
 #include "probe/planner.h"
 
-/* Enough to tell whether a notice on the fallback concerns the user. */
-#define MAX_PROCESSES_ASKED 4
+#define MAX_PROGRAMS_SEARCHED 4
+
+/* One trigger's function in one file. */
+struct subject {
+	struct planner *planner;
+	struct binary *binary;
+	struct functions family;
+	struct call_needs needs;
+	const struct trigger *on_return; /* or NULL */
+	bool leaves;
+	bool may_unwind;
+};
+
+static void subject_free(struct subject *subject)
+{
+	functions_free(&subject->family);
+}
 
 bool wants_return(const struct planner *planner)
 {
@@ -19,210 +35,327 @@ bool wants_return(const struct planner *planner)
 
 int refuse_go(struct planner *planner, const char *path)
 {
-	return error_set(
-		planner->error, -EINVAL,
-		"%s is a Go program: Go moves stacks, so a return probe would crash it, and "
-		"a goroutine may return on another thread; use --on uprobe:... with --for, or "
-		"with --off uprobe:... and --scope process",
-		path);
+	return error_set(planner->error, -EINVAL,
+			 "%s is a Go program: Go moves stacks, and a goroutine may return on "
+			 "another thread; use --on uprobe:... with --for, or with --off uprobe:... "
+			 "and --scope process",
+			 path);
 }
 
 /* Those of any uprobe, so that two triggers on one function agree on where it begins. */
-static unsigned int arguments_in_use(const struct rule *rule)
+static unsigned int arguments_in_use(const struct planner *planner)
 {
 	unsigned int arguments = 0;
 
-	vec_for_each(trigger, &rule->triggers)
-		if (trigger->probe->kind == PROBE_UPROBE)
-			arguments |= trigger_arguments(rule, trigger);
+	vec_for_each(trigger, &planner->rule->triggers)
+		if (trigger->probe->kind == PROBE_UPROBE &&
+		    !strcmp(trigger->probe->name, planner->trigger->probe->name))
+			arguments |= trigger_arguments(planner->rule, trigger);
 	return arguments;
 }
 
-static bool is_any_process_unsafe(const struct probe_target *target)
+static struct place place_of(const struct code_site *site, bool is_in_call, enum place_use use)
 {
-	if (target->command)
-		return !return_probe_is_safe_for(target->command);
-	for (size_t i = 0; i < target->pid_count && i < MAX_PROCESSES_ASKED; i++)
-		if (!return_probe_is_safe_in(target->pids[i]))
-			return true;
-	return false;
+	return (struct place){.use = use,
+			      .action = {.point = is_in_call ? site->point : PG_AT_PROBE,
+					 .frame_offset = site->frame_offset,
+					 .guard = site->guard}};
 }
 
-static void describe_returns(struct planner *planner, const struct returns *returns,
-			     const char *hazard)
+int plan_return_at(struct planner *planner, const struct binary *binary,
+		   const struct code_site *site, bool is_in_call, bool is_optional)
 {
-	const char *name = planner->trigger->probe->name;
-	size_t stepped = 0;
-	size_t jumps = 0;
-
-	vec_for_each(site, &returns->all) {
-		stepped += site->single_stepped;
-		jumps += site->is_jump;
-	}
-	planner_notice(planner, "%s is probed at its return instructions (%zu), because %s%s", name,
-		       returns->all.count, hazard,
-		       stepped ? "; the kernel single-steps them, "
-				 "which costs up to ten times as much as a return probe"
-			       : "");
-	if (jumps)
-		planner_notice(planner,
-			       "%s can end by jumping to a function that is not followed; "
-			       "such a call counts as returned at the jump%s",
-			       name,
-			       trigger_reads(planner->rule, planner->trigger, "retval")
-				       ? ", where retval is not yet set"
-				       : "");
-}
-
-static int add_return_sites(struct planner *planner, struct binary *binary,
-			    const struct returns *returns, enum place_use use,
-			    const struct values *values)
-{
-	vec_for_each(site, &returns->all) {
-		struct place place = {
-			.kind = PLACE_UPROBE,
-			.use = use,
-			.single_stepped = site->single_stepped,
-			.frame_offset = site->frame_offset,
-		};
-
-		for (size_t i = 0; i < site->guard_count; i++)
-			vec_push(&place.terms, site->guards[i]);
-
-		int err = planner_add_at(planner, binary, site->address, place, values);
-
-		if (err)
-			return err;
-	}
-	return 0;
-}
-
-static int add_returns(struct planner *planner, struct binary *binary,
-		       const struct function *function, const struct entry_site *entry)
-{
-	const char *name = planner->trigger->probe->name;
-	const char *hazard = return_probe_hazard(binary, function->symbol);
-	enum place_use use = hazard ? USE_ALWAYS : USE_IF_RETURN_PROBE_UNSAFE;
+	const enum place_use use = site->point != PG_AT_RETURN_SITE ? USE_AS_EXIT
+				   : site->is_join		    ? USE_AS_JOIN
+								    : USE_AS_RETURN_SITE;
 	auto_with(values_free) struct values values = {};
-	auto_with(returns_free) struct returns returns = {
-		.are_matched = planner->rule->shape == SHAPE_FUNCTION,
-		.need_value = trigger_reads(planner->rule, planner->trigger, "retval"),
-	};
-	const char *problem = arch_find_returns(binary, function, entry, &returns);
-	struct place place = {
-		.kind = PLACE_URETPROBE,
-		.use = USE_IF_RETURN_PROBE_SAFE,
-		.single_stepped = entry->single_stepped,
-		.frame_offset = RETURN_PROBE_FRAME_OFFSET,
-	};
 
 	arch_return_values(PG_POINTER_USER_TEXT, &values);
-
-	int err = hazard ? 0 : planner_add_at(planner, binary, entry->address, place, &values);
-
-	if (err)
-		return err;
-	if (!hazard && is_any_process_unsafe(planner->target))
-		hazard = "the target has a runtime, such as C++'s, that a return probe could crash";
-	if (problem && hazard)
-		return error_set(planner->error, -EINVAL,
-				 "no return probe is safe here, because %s, and %s; "
-				 "use --on uprobe:... with --off or --for",
-				 hazard, problem);
-	if (problem) {
-		planner_notice(planner,
-			       "%s: %s, "
-			       "so its return is missed once a process loads a C++ or Rust runtime",
-			       name, problem);
-		return 0;
-	}
-	if (!returns.all.count)
-		planner_notice(planner, "%s never returns", name);
-	else if (hazard)
-		describe_returns(planner, &returns, hazard);
-	return add_return_sites(planner, binary, &returns, use, &values);
+	return planner_add_at(planner, binary, site->address,
+			      place_of(site, is_in_call, is_optional ? use : USE_ALWAYS), &values);
 }
 
-static int add_function(struct planner *planner, struct binary *binary,
-			const struct function *function)
+static int add_returns(const struct subject *subject, const struct binary *binary,
+		       const struct code_sites *sites, bool is_optional)
 {
+	struct planner *planner = subject->planner;
+	const struct trigger *current = planner->trigger;
+	int err = 0;
+
+	planner->trigger = subject->on_return;
+	vec_for_each(site, &sites->all)
+		err = err
+			      ?: plan_return_at(planner, binary, site,
+						is_optional || subject->needs.entry, is_optional);
+	planner->trigger = current;
+	return err;
+}
+
+/* Return sites that are left out of a crowded plan are learned as they are needed. */
+static bool has_room_for(const struct subject *subject, const struct code_sites *sites)
+{
+	return subject->planner->plan->places.count + sites->all.count <= MAX_PLACES / 2;
+}
+
+static int add_entry(const struct subject *subject, const struct function *function,
+		     const struct call_places *places, const struct code_site *site)
+{
+	struct planner *planner = subject->planner;
+	struct place place = place_of(site, subject->needs.returns, USE_ALWAYS);
 	auto_with(values_free) struct values values = {};
 
-	if (wants_return(planner) &&
+	if (places->learns_callers) {
+		place.learns_callers = true;
+		place.return_trigger = subject->on_return - planner->rule->triggers.items;
+		place.action.leaves = places->leaves;
+		place.action.callers_known = places->callers_known;
+	}
+	arch_entry_values(&places->values, PG_POINTER_USER_TEXT, &values);
+	vec_for_each(value, &values.all) {
+		if (value->operand.source == PG_SOURCE_USER_MEMORY)
+			value->operand.value += site->frame_offset;
+		/* Only a label can read these: see leave_out_altered_copies(). */
+		if (function->copy >= COPY_ALTERED && !value->problem)
+			value->is_absent = true;
+	}
+	return planner_add_at(planner, subject->binary, site->address, place,
+			      subject->needs.entry ? &values : NULL);
+}
+
+static int add_function(struct subject *subject, const struct function *function)
+{
+	struct planner *planner = subject->planner;
+	struct binary *binary = subject->binary;
+	auto_with(call_places_free) struct call_places places = {};
+	struct call_needs needs = subject->needs;
+	int err = 0;
+
+	if (needs.returns &&
 	    (is_cold_part(function->symbol) || function->code.start == binary->header.e_entry))
 		return error_set(
 			planner->error, -EINVAL,
 			"this code is jumped to, not called, so it has no return to catch; "
 			"name a whole function");
+	if (function->copy >= COPY_ALTERED)
+		needs.arguments = 0;
 
-	struct entry_site entry =
-		arch_find_entry(binary, function, arguments_in_use(planner->rule));
+	const char *problem = call_places_find(binary, function, &subject->family, needs, &places);
 
-	if (planner->trigger->probe->kind == PROBE_URETPROBE)
-		return add_returns(planner, binary, function, &entry);
-	if (entry.starts_loop)
+	if (problem)
+		return error_set(planner->error, -EINVAL, "%s", problem);
+	if (places.learns_callers && !has_room_for(subject, &places.return_sites)) {
+		code_sites_free(&places.return_sites);
+		places.callers_known = false;
+	}
+	if (places.entries_loop && !needs.returns)
 		planner_notice(planner,
 			       "%s begins with a loop, so its entry probe fires at every turn",
 			       planner->trigger->probe->name);
-	arch_entry_values(&entry, PG_POINTER_USER_TEXT, &values);
-	return planner_add_at(
-		planner, binary, entry.address,
-		(struct place){.kind = PLACE_UPROBE, .single_stepped = entry.single_stepped},
-		&values);
+	if (needs.returns && places.entries.all.count && !places.leaves &&
+	    !places.exits.all.count && !places.return_sites.all.count)
+		planner_notice(planner, "%s never returns", function->symbol);
+	vec_for_each(site, &places.entries.all)
+		if (!err && (needs.entry || places.learns_callers))
+			err = add_entry(subject, function, &places, site);
+	planner->plan->needs_exits |= places.learns_callers && !places.callers_known;
+	planner->plan->needs_return_sites |= places.leaves;
+	subject->leaves |= places.leaves;
+	subject->may_unwind |= places.may_unwind;
+	return err ?: add_returns(subject, binary, &places.exits, places.learns_callers)
+		   ?: add_returns(subject, binary, &places.return_sites, places.learns_callers);
 }
 
-static int add_implementations(struct planner *planner, struct binary *binary,
-			       const struct function *resolver)
+/* What helps in a file that calls the function: where it does so by name, and where it unwinds. */
+static int add_surroundings(const struct subject *subject, struct binary *binary)
 {
-	auto_with(functions_free) struct functions found = {};
-	bool is_chosen = ifunc_resolve(&planner->search, binary, resolver, &found);
-	int err = 0;
+	const uint64_t slot =
+		subject->leaves ? binary_import_slot(binary, subject->family.all.items->symbol) : 0;
+	auto_with(callers_free) struct callers callers = {};
+	auto_with(code_sites_free) struct code_sites returns = {};
+	auto_with(code_sites_free) struct code_sites unwinding = {};
 
-	if (!found.all.count)
+	if (slot)
+		arch_find_import_callers(binary, slot, &callers);
+	find_return_sites(binary, &callers, subject->needs.value, &returns);
+	if (subject->may_unwind && subject->needs.entry)
+		find_unwinding_sites(binary, &unwinding);
+	return (has_room_for(subject, &returns) ? add_returns(subject, binary, &returns, true) : 0)
+		       ?: add_returns(subject, binary, &unwinding, false);
+}
+
+static bool is_calling_program(struct binary *binary, void *context)
+{
+	const struct subject *subject = context;
+
+	return !binary_is_library(binary) &&
+	       binary_import_slot(binary, subject->family.all.items->symbol);
+}
+
+static int add_all_surroundings(struct subject *subject)
+{
+	struct planner *planner = subject->planner;
+	const struct wish wish = {.fits = is_calling_program, .context = subject};
+	auto_with(binaries_free) struct binaries programs = {};
+	int err = add_surroundings(subject, subject->binary);
+	struct error ignored;
+
+	if (subject->may_unwind && binary_is_library(subject->binary) &&
+	    planner->rule->target != TARGET_ALL)
+		search_find(&planner->search, &wish, &programs, &ignored);
+	for (size_t i = 0; i < programs.all.count && i < MAX_PROGRAMS_SEARCHED && !err; i++)
+		err = add_surroundings(subject, programs.all.items[i]);
+	return err;
+}
+
+static int add_implementations(struct subject *subject, const struct function *resolver)
+{
+	struct planner *planner = subject->planner;
+	const size_t before = subject->family.all.count;
+	const bool is_chosen =
+		ifunc_resolve(&planner->search, subject->binary, resolver, &subject->family);
+	const size_t added = subject->family.all.count - before;
+
+	if (!subject->family.all.count)
 		return error_set(
 			planner->error, -EINVAL,
 			"this is an indirect function (IFUNC), and no process has chosen its "
 			"implementation yet; name the implementation");
-	if (!is_chosen && found.all.count > 1)
+	if (!is_chosen && added > 1)
 		planner_notice(
 			planner,
 			"%s chooses among %zu implementations when it is loaded; all are probed",
-			resolver->symbol, found.all.count);
+			resolver->symbol, added);
+	return 0;
+}
+
+static bool condition_reads_values(const struct probe_spec *probe)
+{
+	if (probe->condition)
+		vec_for_each(comparison, &probe->condition->comparisons)
+			if (strcmp(comparison->value.name, "comm") != 0)
+				return true;
+	return false;
+}
+
+/* Only gcc's .isra and clang's .retelim drop a return value. */
+static bool differs_from_source(const struct subject *subject, const struct function *function)
+{
+	if (subject->needs.value)
+		return strstr(function->symbol, ".isra.") || strstr(function->symbol, ".retelim");
+	return function->copy >= COPY_ALTERED &&
+	       trigger_arguments(subject->planner->rule, subject->planner->trigger);
+}
+
+/* A copy that may lack the values which the rule reads can go without a label, and no more. */
+static int leave_out_altered_copies(struct subject *subject, struct functions *found)
+{
+	struct planner *planner = subject->planner;
+	const struct probe_spec *probe = planner->trigger->probe;
+	const bool is_left_out = subject->needs.value || condition_reads_values(probe);
+	const char *altered = NULL;
+	size_t whole = 0;
+	size_t kept = 0;
+
+	vec_for_each(function, &found->all) {
+		const bool differs = differs_from_source(subject, function);
+
+		whole += !differs;
+		altered = differs ? function->symbol : altered;
+		if (!differs || !is_left_out)
+			found->all.items[kept++] = *function;
+	}
+	found->all.count = kept;
+	if (!altered)
+		return 0;
+
+	auto_free char *copy = text_escape(altered, NULL);
+
+	if (!whole)
+		return error_set(planner->error, -EINVAL,
+				 "the compiler left only %s, whose values may differ from the "
+				 "source's; name that to use them anyway",
+				 copy);
+	planner_notice(planner,
+		       "%ssome calls of %s use the copy %s, whose values may differ from the "
+		       "source's, so %s",
+		       is_left_out ? NOTICE_CAUTION : "", probe->name, altered,
+		       is_left_out ? "they are not seen; they would be by a rule that reads none"
+				   : "they have no label");
+	return 0;
+}
+
+static void describe_family(const struct subject *subject, const struct functions *found)
+{
+	struct planner *planner = subject->planner;
+	const char *name = planner->trigger->probe->name;
+	size_t originals = 0;
+
+	vec_for_each(function, &found->all) {
+		auto_free char *twin = function_folded_with(subject->binary, function);
+
+		originals += function->copy == COPY_NONE;
+		if (twin)
+			planner_notice(planner,
+				       NOTICE_CAUTION
+				       "%s and %s are one function in %s, so calls of both "
+				       "are seen, and stacks may show either name",
+				       name, twin, subject->binary->path);
+		if (function->copy == COPY_PART)
+			planner_notice(planner,
+				       "where the compiler inlined the start of %s, a call is seen "
+				       "only if it gets as far as %s",
+				       name, function->symbol);
+	}
+	if (originals > 1)
+		planner_notice(planner, "%zu functions in %s are named %s; all are probed",
+			       originals, subject->binary->path, name);
+}
+
+static int find_family(struct subject *subject)
+{
+	struct planner *planner = subject->planner;
+	auto_with(functions_free) struct functions found = {};
+	int err = functions_find(subject->binary, planner->trigger->probe->name, &found,
+				 planner->error)
+			  ?: leave_out_altered_copies(subject, &found);
+
+	if (err)
+		return err;
+	describe_family(subject, &found);
 	vec_for_each(function, &found.all)
-		err = err ?: add_function(planner, binary, function);
+		if (!err && function->is_ifunc)
+			err = add_implementations(subject, function);
+	vec_for_each(function, &found.all)
+		if (!function->is_ifunc)
+			vec_push(&subject->family.all, *function);
 	return err;
 }
 
 int plan_function(struct planner *planner, struct binary *binary)
 {
-	const char *name = planner->trigger->probe->name;
-	auto_with(functions_free) struct functions found = {};
+	const struct trigger *trigger = planner->trigger;
+	const bool is_span = planner->rule->shape == SHAPE_FUNCTION;
+	const bool is_return = trigger->probe->kind == PROBE_URETPROBE;
+	auto_with(subject_free) struct subject subject = {
+		.planner = planner,
+		.binary = binary,
+		.needs = {.arguments = is_return ? 0 : arguments_in_use(planner),
+			  .entry = !is_return,
+			  .returns = wants_return(planner),
+			  .value = is_return && trigger_reads(planner->rule, trigger, "retval")},
+		/* A span is its opening trigger and then its closing one, and is planned as a
+		   whole. */
+		.on_return = is_span ? trigger + 1 : trigger,
+	};
 
-	if (wants_return(planner) && binary_is_go(binary))
+	if (subject.needs.returns && binary_is_go(binary))
 		return refuse_go(planner, binary->path);
+	if (is_span && is_return)
+		return 0;
 
-	int err = functions_find(binary, name, &found, planner->error);
+	int err = find_family(&subject);
 
-	if (err)
-		return err;
-
-	auto_free char *copy = text_escape(found.all.items->symbol, NULL);
-
-	if (found.are_clones && trigger_arguments(planner->rule, planner->trigger) &&
-	    (strstr(copy, ".isra.") || strstr(copy, ".constprop.")))
-		return error_set(planner->error, -EINVAL,
-				 "the compiler left only %s, whose arguments may differ from the "
-				 "source's; name that to use them anyway",
-				 copy);
-	if (found.all.count > 1)
-		planner_notice(planner, "%zu functions in %s are named %s; all are probed",
-			       found.all.count, binary->path, name);
-	if (found.left_out)
-		planner_notice(planner, "some callers of %s use the copy %s, which is not probed",
-			       name, found.left_out);
-	vec_for_each(function, &found.all)
-		if (!err)
-			err = function->is_ifunc ? add_implementations(planner, binary, function)
-						 : add_function(planner, binary, function);
-	return err;
+	vec_for_each(function, &subject.family.all)
+		err = err ?: add_function(&subject, function);
+	return err || !subject.needs.returns ? err : add_all_surroundings(&subject);
 }

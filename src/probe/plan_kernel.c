@@ -195,7 +195,6 @@ int plan_kprobe(struct planner *planner)
 		.kind = is_return ? PLACE_KRETPROBE : PLACE_KPROBE,
 		.name = xstrdup(probe->name),
 		.on_pacer_path = function_is_on_pacer_path(probe->name),
-		.frame_offset = is_return ? RETURN_PROBE_FRAME_OFFSET : 0,
 		.file_fd = -1,
 	};
 

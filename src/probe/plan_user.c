@@ -4,8 +4,12 @@
 
 #include "probe/files.h"
 #include "probe/functions.h"
+#include "probe/linkage.h"
 #include "probe/planner.h"
 #include "probe/usdt.h"
+
+/* A larger target has surely forked. */
+#define MAX_PROCESSES_ASKED 64
 
 static bool is_in_user_code(const struct probe_spec *probe)
 {
@@ -121,27 +125,73 @@ static int refuse_absent(struct planner *planner)
 			 nearest_hint(&absence.nearest));
 }
 
+static bool imports_probe(struct binary *binary, void *context)
+{
+	const struct probe_spec *probe = context;
+
+	return binary_imports(binary, (const char *[]){probe->name, NULL});
+}
+
+/* Adds the files that WISH finds. After a redeploy, a named one may only call the function. */
+static int find_holders(struct search *search, struct probe_spec *probe, struct wish wish,
+			struct binaries *found, struct error *error)
+{
+	const struct wish caller = {.binary = wish.binary, .fits = imports_probe, .context = probe};
+	auto_with(binaries_free) struct binaries callers = {};
+	const int err = search_find(search, &wish, found, error);
+
+	if (err || !search->target->is_redeploy || !wish.binary || probe->kind == PROBE_USDT ||
+	    search_find(search, &caller, &callers, error) || !callers.all.count)
+		return err;
+	wish.binary = NULL;
+	search_find(search, &wish, found, error);
+	return 0;
+}
+
+static bool forks_if_program(struct binary *binary, void *context)
+{
+	bool *may_fork = context;
+
+	*may_fork |= !binary_is_library(binary) && binary_may_fork(binary);
+	return true;
+}
+
+static void ask_about_forks(struct planner *planner, const struct binary *library)
+{
+	bool *may_fork = &planner->plan->target_may_fork;
+	const struct wish wish = {.fits = forks_if_program, .context = may_fork};
+	auto_with(binaries_free) struct binaries programs = {};
+	struct error ignored;
+
+	*may_fork |= planner->target->pid_count > MAX_PROCESSES_ASKED || binary_may_fork(library);
+	if (!*may_fork)
+		search_find(&planner->search, &wish, &programs, &ignored);
+}
+
 int plan_user_probe(struct planner *planner)
 {
-	const struct probe_spec *probe = planner->trigger->probe;
+	struct probe_spec *probe = planner->trigger->probe;
 	struct wish wish = {
 		.binary = probe->binary, .fits = check_and_remember, .context = planner};
 	auto_with(binaries_free) struct binaries found = {};
-	int err = search_find(&planner->search, &wish, &found, planner->error);
+	int err = find_holders(&planner->search, probe, wish, &found, planner->error);
 
 	if (!err && !found.all.count)
 		return refuse_absent(planner);
-	vec_for_each(binary, &found.all)
+	vec_for_each(binary, &found.all) {
 		if (!err)
 			err = probe->kind == PROBE_USDT ? plan_usdt(planner, *binary)
 							: plan_function(planner, *binary);
+		if (!err && binary_is_library(*binary))
+			ask_about_forks(planner, *binary);
+	}
 	return err;
 }
 
 struct review {
 	const struct plan *plan;
 	size_t trigger;
-	const struct probe_spec *probe;
+	struct probe_spec *probe;
 };
 
 static int recall_file(const struct stat *status, void *context)
@@ -173,7 +223,7 @@ bool plan_is_stale(const struct plan *plan, const struct rule *rule,
 		struct wish wish = {review.probe->binary, recall_file, check_new_file, &review};
 
 		if (is_in_user_code(review.probe))
-			search_find(&search, &wish, &found, &ignored);
+			find_holders(&search, review.probe, wish, &found, &ignored);
 	}
 	return found.all.count;
 }
@@ -184,9 +234,9 @@ bool place_is_mapped_in(const struct place *place, pid_t pid)
 
 	process_read(pid, &process);
 	vec_for_each(mapping, &process.mappings) {
-		if (mapping->inode != place->inode)
+		if (mapping->inode != place->file.st_ino)
 			continue;
-		if (mapping->device == place->device)
+		if (mapping->device == place->file.st_dev)
 			return true;
 
 		/* On overlayfs and btrfs, the maps and stat() name different devices. */

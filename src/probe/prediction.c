@@ -91,6 +91,12 @@ char *find_installed(pid_t pid, const char *name)
 		       ?: find_in_list(pid, ARCH_LIBRARY_PATH, "", name);
 }
 
+char *find_as_libbpf_does(const char *name)
+{
+	return (strstr(name, ".so") ? find_in_list(0, getenv("LD_LIBRARY_PATH"), "", name) : NULL)
+		       ?: find_installed(0, name);
+}
+
 static char *find_in_run_path(const struct binary *user, const char *path, int64_t tag,
 			      const char *name)
 {

@@ -37,3 +37,5 @@ int mapping_open(const struct process *process, const struct mapping *mapping);
 bool is_short_name_of(const char *name, const char *path);
 /* The path of the library or program with that short name, in the root of PID; or NULL. */
 char *find_installed(pid_t pid, const char *name);
+/* The same for a name in a SEC(), where LD_LIBRARY_PATH comes first. */
+char *find_as_libbpf_does(const char *name);

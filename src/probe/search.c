@@ -237,6 +237,19 @@ static void find_by_name(struct hunt *hunt, const char *name)
 		find_by_path(hunt, installed ?: name);
 }
 
+static void find_rewritten(struct hunt *hunt)
+{
+	const struct probe_target *target = hunt->search->target;
+
+	for (size_t i = 0; i < target->rewritten_count; i++) {
+		auto_free char *link = xasprintf("/proc/self/fd/%d", target->rewritten_fds[i]);
+		auto_free char *path = file_link("%s", link);
+
+		if (path && (!hunt->wish->binary || is_short_name_of(hunt->wish->binary, path)))
+			consider(hunt, untrusted_open(link), path, 0);
+	}
+}
+
 static int explain_absence(const struct hunt *hunt, struct error *error)
 {
 	const struct search *search = hunt->search;
@@ -283,6 +296,7 @@ int search_find(struct search *search, const struct wish *wish, struct binaries 
 		find_by_path(&hunt, wish->binary);
 	else
 		find_by_name(&hunt, wish->binary);
+	find_rewritten(&hunt);
 	/* A plan that silently lacks files would be worse than none. */
 	if (search->failure == -EMFILE)
 		return error_set(error, -EMFILE, "too many open files; raise 'ulimit -n'");

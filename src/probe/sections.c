@@ -1,12 +1,17 @@
 #include "probe/sections.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <string.h>
 
 #include "base/nearest.h"
+#include "base/untrusted.h"
+#include "probe/arch.h"
 #include "probe/pacer_path.h"
 #include "probe/pattern.h"
+#include "probe/process.h"
 #include "probe/tracefs.h"
+#include "probe/usdt.h"
 
 // clang-format off
 static const char *const classic_kinds[] = {"tp/?*/?*", "tracepoint/?*/?*", NULL};
@@ -91,4 +96,83 @@ int section_resolve(const char *section, struct section_place *place, struct err
 			 "perfgate cannot attach it by that name; name one place, as in "
 			 "tp/CATEGORY/NAME, tp_btf/NAME, kprobe/FUNCTION, fentry/FUNCTION or "
 			 "uprobe/BINARY:SYMBOL");
+}
+
+void section_site_free(struct section_site *site)
+{
+	binary_free(site->binary);
+	free(site->provider);
+	free(site->name);
+}
+
+static int refuse_instruction(const struct binary *binary, uint64_t address, struct error *error)
+{
+	return error_set(error, -EINVAL,
+			 "the kernel could run the instruction at 0x%" PRIx64
+			 " of %s wrongly under a "
+			 "probe, and no safe one has the same registers; probe another place",
+			 address, binary->path);
+}
+
+static int check_usdt(const struct section_site *site, struct error *error)
+{
+	auto_with(usdt_sites_free) struct usdt_sites sites = {};
+
+	usdt_read(site->binary, &sites);
+	vec_for_each(found, &sites.all)
+		if (!strcmp(found->provider, site->provider) && !strcmp(found->name, site->name) &&
+		    arch_probing_at(site->binary, found->address) == PROBING_UNSAFE)
+			return refuse_instruction(site->binary, found->address, error);
+	return 0;
+}
+
+/* The name is SYMBOL or SYMBOL+OFFSET. An indirect function is its resolver, as in libbpf. */
+static int locate_function(struct section_site *site, struct error *error)
+{
+	auto_with(functions_free) struct functions found = {};
+	char *plus = strchr(site->name, '+');
+	const uint64_t within = plus ? strtoull(plus + 1, NULL, 0) : 0;
+
+	if (plus)
+		*plus = '\0';
+
+	const int err = functions_find(site->binary, site->name, &found, error);
+	const struct function *function = NULL;
+
+	if (err)
+		return err;
+	vec_for_each(candidate, &found.all)
+		if (!function && candidate->copy == COPY_NONE)
+			function = candidate;
+	if (!function)
+		return error_set(error, -EINVAL, "the compiler left only copies of it, such as %s",
+				 found.all.items->symbol);
+
+	const uint64_t address = arch_find_same_state(site->binary, function, within);
+
+	site->offset = address ? binary_offset(site->binary, address, PF_X) : 0;
+	return site->offset
+		       ? 0
+		       : refuse_instruction(site->binary, function->code.start + within, error);
+}
+
+int section_locate(const char *section, struct section_site *site, struct error *error)
+{
+	auto_free char *parts = xstrdup(strchr(section, '/') + 1);
+	char *rest = parts;
+	const char *file = strsep(&rest, ":");
+	auto_free char *path = strchr(file, '/') ? xstrdup(file) : find_as_libbpf_does(file);
+
+	*site = (struct section_site){0};
+	if (!strncmp(section, "usdt/", strlen("usdt/")))
+		site->provider = xstrdup(strsep(&rest, ":"));
+	site->name = xstrdup(rest);
+
+	const int fd = path ? untrusted_open(path) : -ENOENT;
+
+	site->binary = binary_new(fd, path, 0);
+	if (!site->binary)
+		return error_set(error, -EINVAL, "cannot attach it: %s: %s", file,
+				 strerror(fd < 0 ? -fd : ENOEXEC));
+	return site->provider ? check_usdt(site, error) : locate_function(site, error);
 }

@@ -77,11 +77,10 @@ static int add_site(struct planner *planner, struct binary *binary, const struct
 	auto_with(values_free) struct values values = {};
 	unsigned int used = trigger_arguments(planner->rule, planner->trigger);
 	const char *at = site->operands;
+	const uint64_t address = arch_skip_padding(binary, site->address) ?: site->address;
 	struct place place = {
-		.kind = PLACE_UPROBE,
 		.semaphore_offset =
 			site->semaphore ? binary_offset(binary, site->semaphore, PF_W) : 0,
-		.single_stepped = arch_is_single_stepped(binary, site->address),
 	};
 
 	if (site->semaphore && !place.semaphore_offset)
@@ -97,10 +96,10 @@ static int add_site(struct planner *planner, struct binary *binary, const struct
 			break;
 		if (used & 1U << i)
 			value.problem =
-				arch_parse_operand(binary, site->address, operand, &value.operand);
+				arch_parse_operand(binary, address, operand, &value.operand);
 		values_add_argument(&values, i, value);
 	}
-	return planner_add_at(planner, binary, site->address, place, &values);
+	return planner_add_at(planner, binary, address, place, &values);
 }
 
 int plan_usdt(struct planner *planner, struct binary *binary)

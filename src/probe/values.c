@@ -200,5 +200,7 @@ int values_compile(const struct values *values, const struct rule *rule, struct 
 	if (!value ||
 	    bind_value(value, rule->label->as_text || value->is_string, &place->label, error))
 		return error_prefix(error, -EINVAL, "--label");
+	if (value->is_absent)
+		place->label = (struct pg_operand){};
 	return 0;
 }

@@ -12,6 +12,7 @@ struct value {
 	enum pg_pointer pointer; /* where str() would read */
 	bool is_string;		 /* declared as a pointer to char, so str() is implied */
 	bool is_argument;	 /* argN or retval, which compare as signed 64-bit numbers */
+	bool is_absent;		 /* here, though other places of the trigger have it */
 	const char *problem;	 /* why it cannot be used, or NULL */
 };
 

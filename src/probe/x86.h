@@ -11,6 +11,9 @@ enum x86_register {
 
 #define REGISTER_ARGUMENTS 6
 #define MAX_FUNCTION_SIZE (4 << 20)
+/* How many instructions a probe may move past to save a single-step. */
+#define MAX_SKIPPED 12
+#define SHORT_JUMP_REACH 130
 
 extern const enum x86_register x86_arguments[REGISTER_ARGUMENTS];
 
@@ -30,14 +33,18 @@ enum flow {
 
 struct instruction {
 	uint64_t address;
-	uint64_t target; /* of a direct jump or branch, or else an address that it names; or 0 */
+	uint64_t target; /* of a direct call, jump or branch, or else an address that it loads; or 0
+			  */
 	uint8_t size;
 	enum flow flow;
+	enum probing probing;
 	int8_t condition; /* of a branch, as the opcode encodes it; -1 if it tests no flags */
-	bool is_emulated; /* by every supported kernel, which then need not single-step it */
 	bool is_switch;	  /* an indirect jump that looks like one through a table of cases */
+	bool is_padding;
+	uint16_t clobbers; /* a bit for each register that it may write */
 	/* It is brief, and all that it changes is flags, vector registers and what follows. */
 	bool is_plain;
+	bool stores;
 	enum x86_register written;
 	enum x86_register copied; /* WRITTEN becomes the whole of this one */
 	int32_t popped;		  /* what it adds to SP */
@@ -61,8 +68,41 @@ bool code_add(struct code *code, struct range range);
 void code_clear(struct code *code);
 const struct instruction *code_at(const struct code *code, uint64_t address);
 bool code_holds(const struct code *code, uint64_t address);
+/* code_at(), once the function around ADDRESS is added. Earlier results may then be stale. */
+const struct instruction *code_reach(struct code *code, uint64_t address);
+/* Adds the functions from which a short jump could reach SPAN. False if one cannot be decoded. */
+bool code_add_neighbours(struct code *code, struct range span);
 
 /* Whether anything in the file may jump to an address after FIRST, up to and including LAST. */
 bool code_is_entered_between(const struct code *code, uint64_t first, uint64_t last);
 /* Whether the unwind table says that the return address is not on top of the stack there. */
 bool x86_has_frame_at(struct binary *binary, uint64_t address);
+bool x86_has_frame_pointer_at(struct binary *binary, uint64_t address);
+
+/* What the kernel would make of a probe on the instruction in BYTES. */
+enum probing x86_probing(const struct binary *binary, const uint8_t *bytes, size_t size);
+
+static inline bool is_direct_jump(const struct instruction *instruction)
+{
+	return instruction->flow == FLOW_JUMP || instruction->flow == FLOW_BRANCH;
+}
+
+/* A nop may be a USDT site, which cannot share its address with a probe of another kind. */
+static inline bool is_cheap_site(const struct code *code, const struct instruction *instruction)
+{
+	return instruction->probing == PROBING_EMULATED &&
+	       !(instruction->is_plain && binary_has_section(code->binary, ".note.stapsdt"));
+}
+
+static inline struct code_site site_on(const struct instruction *instruction, enum pg_point point)
+{
+	return (struct code_site){.address = instruction->address,
+				  .point = point,
+				  .single_stepped = instruction->probing == PROBING_STEPPED};
+}
+
+/* Lets a site on BRANCH fire only when it is taken, or only when it is not. */
+static inline uint8_t guard_of(const struct instruction *branch, bool taken)
+{
+	return branch->flow == FLOW_BRANCH ? PG_GUARDED | (branch->condition ^ !taken) : 0;
+}

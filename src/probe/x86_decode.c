@@ -1,65 +1,64 @@
 /* Turns a function's bytes into instructions, reduced to what placing a probe needs to know. */
-#include <capstone.h>
-#include <pthread.h>
 #include <string.h>
 
+#include "base/disassembler.h"
 #include "probe/x86.h"
 
-#define MAX_INSTRUCTION_SIZE 15
+#define EVERY_REGISTER 0xffff
 
-static bool is_emulated(const uint8_t *bytes, size_t size)
+/* Of a VEX or EVEX instruction. Few write a general register, and those name it in one field. */
+static uint16_t vector_clobbers(const uint8_t *bytes)
 {
-	uint8_t next = size > 1 ? bytes[1] : 0;
+	const size_t prefix = bytes[0] == 0xc5 ? 2 : bytes[0] == 0xc4 ? 3 : 4;
+	const unsigned int map = prefix == 2 ? 1 : bytes[1] & (prefix == 3 ? 0x1f : 0x07);
+	const uint8_t opcode = bytes[prefix];
+	const uint8_t modrm = bytes[prefix + 1];
+	/* The extensions of the fields are stored inverted. */
+	const uint16_t reg = 1U << ((modrm >> 3 & 7) | (bytes[1] & 0x80 ? 0 : 8));
+	const uint16_t rm =
+		modrm >> 6 != 3 ? 0
+				: 1U << ((modrm & 7) | (prefix == 2 || bytes[1] & 0x20 ? 0 : 8));
 
-	switch (bytes[0]) {
-	case 0x50 ... 0x57: /* push */
-	case 0x70 ... 0x7f: /* short branches */
-	case 0x90:	    /* nop */
-	case 0xe8:	    /* call */
-	case 0xe9:	    /* jmp */
-	case 0xeb:
-		return true;
-	case 0x41:
-		return (next & 0xf8) == 0x50;
-	case 0x0f:
-		return (next & 0xf0) == 0x80;
+	switch (map << 8 | opcode) {
+	case 0x12c ... 0x12d: /* conversions to an integer */
+	case 0x178 ... 0x179:
+	case 0x150: /* masks */
+	case 0x193:
+	case 0x1d7:
+	case 0x1c5: /* vpextrw */
+	case 0x3f0: /* rorx */
+		return reg;
+	case 0x17e: /* vmovd and vmovq */
+	case 0x314 ... 0x317:
+		return rm;
+	case 0x2e0 ... 0x2ff: /* bit manipulation, which names a third register */
+		return reg | 1U << (~bytes[2] >> 3 & 15);
+	case 0x360 ... 0x363: /* string comparisons */
+		return 1U << CX;
 	default:
-		return false;
+		return map > 3 ? EVERY_REGISTER : 0;
 	}
 }
 
-bool arch_is_single_stepped(const struct binary *binary, uint64_t address)
+static uint16_t clobbers_of(csh decoder, const cs_insn *raw)
 {
-	uint8_t bytes[2];
+	cs_regs read, written;
+	uint8_t read_count, written_count;
+	uint16_t clobbers = 0;
+	unsigned int size;
 
-	return !binary_read(binary, address, bytes, sizeof(bytes)) ||
-	       !is_emulated(bytes, sizeof(bytes));
-}
-
-/*
- * The length of a VEX or EVEX instruction, or 0 for any other. capstone 4 lacks many of these,
- * which glibc's string functions use, but none jumps, and the encoding alone gives the length.
- */
-static size_t vector_length(const uint8_t bytes[MAX_INSTRUCTION_SIZE])
-{
-	size_t prefix = bytes[0] == 0xc5 ? 2 : bytes[0] == 0xc4 ? 3 : bytes[0] == 0x62 ? 4 : 0;
-	unsigned int map = prefix == 2 ? 1 : bytes[1] & (prefix == 3 ? 0x1f : 0x07);
-
-	if (!prefix || !map || map == 4 || map > 6)
-		return 0;
-
-	uint8_t opcode = bytes[prefix];
-	unsigned int mode = bytes[prefix + 1] >> 6;
-	unsigned int base = bytes[prefix + 1] & 7;
-	size_t length = prefix + 2;
-
-	if (map == 1 && opcode == 0x77) /* vzeroupper */
-		return prefix + 1;
-	if (mode != 3 && base == 4)
-		base = bytes[length++] & 7;
-	length += mode == 1 ? 1 : mode == 2 || (mode == 0 && base == 5) ? 4 : 0;
-	return length + (map == 3 || (map == 1 && ((opcode & 0xfc) == 0x70 || opcode == 0xc2 ||
-						   (opcode >= 0xc4 && opcode <= 0xc6))));
+	/* capstone leaves out what these write. */
+	if (raw->id == X86_INS_SYSCALL)
+		return 1U << AX | 1U << CX | 1U << R11;
+	if (raw->id == X86_INS_CMPXCHG)
+		clobbers = 1U << AX;
+	if (raw->id == X86_INS_ENTER)
+		clobbers = 1U << SP | 1U << BP;
+	if (cs_regs_access(decoder, raw, read, &read_count, written, &written_count))
+		return EVERY_REGISTER;
+	for (int i = 0; i < written_count; i++)
+		clobbers |= 1U << x86_register_named(cs_reg_name(decoder, written[i]) ?: "", &size);
+	return clobbers;
 }
 
 static enum x86_register register_of(csh decoder, const cs_x86_op *operand)
@@ -72,21 +71,27 @@ static enum x86_register register_of(csh decoder, const cs_x86_op *operand)
 }
 
 /* A page fault in an instruction that a probe skips could be the window's whole story. */
-static bool touches_only_resident_memory(const cs_x86 *x86)
+static bool touches_only_resident_memory(const struct code *code, const cs_insn *raw)
 {
+	const cs_x86 *x86 = &raw->detail->x86;
+
 	for (int i = 0; i < x86->op_count; i++) {
 		const x86_op_mem *memory = &x86->operands[i].mem;
 
-		if (x86->operands[i].type == X86_OP_MEM &&
-		    (memory->index != X86_REG_INVALID ||
-		     (memory->base != X86_REG_RSP && memory->base != X86_REG_RIP &&
-		      memory->segment != X86_REG_FS)))
+		if (x86->operands[i].type != X86_OP_MEM)
+			continue;
+		if (memory->index != X86_REG_INVALID ||
+		    (memory->base == X86_REG_RBP
+			     ? !x86_has_frame_pointer_at(code->binary, raw->address)
+			     : memory->base != X86_REG_RSP && memory->base != X86_REG_RIP &&
+				       memory->segment != X86_REG_FS))
 			return false;
 	}
 	return true;
 }
 
-static void describe_effects(csh decoder, const cs_insn *raw, struct instruction *out)
+static void describe_effects(const struct code *code, csh decoder, const cs_insn *raw,
+			     struct instruction *out)
 {
 	const cs_x86 *x86 = &raw->detail->x86;
 	const cs_x86_op *first = &x86->operands[0];
@@ -97,10 +102,11 @@ static void describe_effects(csh decoder, const cs_insn *raw, struct instruction
 	case X86_INS_ENDBR64:
 		/* capstone also calls some instructions that it does not know nops. */
 		out->is_plain = raw->id != X86_INS_NOP || raw->bytes[0] != 0xf3;
+		out->is_padding = raw->id == X86_INS_NOP;
 		return;
 	case X86_INS_CMP:
 	case X86_INS_TEST:
-		out->is_plain = touches_only_resident_memory(x86);
+		out->is_plain = touches_only_resident_memory(code, raw);
 		return;
 		// clang-format off
 	case X86_INS_MOV: case X86_INS_MOVABS: case X86_INS_MOVZX: case X86_INS_MOVSX:
@@ -108,22 +114,27 @@ static void describe_effects(csh decoder, const cs_insn *raw, struct instruction
 	case X86_INS_OR: case X86_INS_XOR: case X86_INS_NOT: case X86_INS_NEG: case X86_INS_INC:
 	case X86_INS_DEC: case X86_INS_SHL: case X86_INS_SHR: case X86_INS_SAR: case X86_INS_POP:
 	case X86_INS_MOVAPS: case X86_INS_MOVAPD: case X86_INS_MOVQ: case X86_INS_MOVD:
-	case X86_INS_PXOR: case X86_INS_XORPS:
+	case X86_INS_PXOR: case X86_INS_XORPS: case X86_INS_MOVSD: case X86_INS_MOVSS:
+	case X86_INS_ADDSD: case X86_INS_IMUL: case X86_INS_SETE: case X86_INS_SETNE:
 		// clang-format on
 		break;
 	default:
 		return;
 	}
+	if (raw->id == X86_INS_IMUL && x86->op_count == 1)
+		return;
 	out->written = register_of(decoder, first);
-	out->is_plain = first->type == X86_OP_REG && out->written != SP &&
-			(out->written != NO_REGISTER || first->size == 16) &&
-			(raw->id == X86_INS_LEA || touches_only_resident_memory(x86));
+	out->stores = first->type == X86_OP_MEM;
+	out->is_plain = (out->stores || out->written != NO_REGISTER || first->size == 16) &&
+			out->written != SP &&
+			(raw->id == X86_INS_LEA || touches_only_resident_memory(code, raw));
 	if (raw->id == X86_INS_MOV && first->size == 8)
 		out->copied = register_of(decoder, second);
 	if (raw->id == X86_INS_POP)
 		out->popped = first->size;
 	if (raw->id == X86_INS_ADD && first->type == X86_OP_REG && first->reg == X86_REG_RSP &&
-	    second->type == X86_OP_IMM && second->imm > 0 && second->imm < 1 << 24) {
+	    second->type == X86_OP_IMM && second->imm > 0 &&
+	    second->imm < PG_MAX_FRAME_OFFSET / (MAX_SKIPPED + 1)) {
 		out->is_plain = true;
 		out->popped = (int32_t)second->imm;
 	}
@@ -159,6 +170,7 @@ static enum flow flow_of(csh decoder, const cs_insn *raw)
 		return raw->detail->x86.operands[0].type == X86_OP_IMM ? FLOW_JUMP : FLOW_INDIRECT;
 	case X86_INS_UD2:
 	case X86_INS_HLT:
+	case X86_INS_INT3:
 	case X86_INS_LJMP:
 		return FLOW_STOP;
 	case X86_INS_LOOP:
@@ -200,15 +212,18 @@ static void describe(const struct code *code, csh decoder, const cs_insn *raw,
 
 	out->size = raw->size;
 	out->flow = flow_of(decoder, raw);
-	out->is_emulated = is_emulated(raw->bytes, raw->size);
+	out->probing = x86_probing(code->binary, raw->bytes, raw->size);
+	out->clobbers = clobbers_of(decoder, raw);
 	if (out->flow == FLOW_JUMP || out->flow == FLOW_BRANCH) {
 		out->target = x86->operands[0].imm;
 		out->condition = condition_of(x86);
+	} else if (out->flow == FLOW_CALL && x86->operands[0].type == X86_OP_IMM) {
+		out->target = x86->operands[0].imm;
 	} else if (out->flow == FLOW_INDIRECT) {
 		out->is_switch = is_switch(code, decoder, raw, history);
 	} else if (out->flow == FLOW_ON) {
 		out->target = loaded_address(raw);
-		describe_effects(decoder, raw, out);
+		describe_effects(code, decoder, raw, out);
 	}
 	history->summed &= out->flow == FLOW_ON ? ~(1U << out->written) : 0;
 	if ((raw->id == X86_INS_ADD && x86->operands[1].type == X86_OP_REG) ||
@@ -217,65 +232,88 @@ static void describe(const struct code *code, csh decoder, const cs_insn *raw,
 }
 
 /* BYTES has MAX_INSTRUCTION_SIZE of padding after the range. */
-static bool decode(struct code *code, csh decoder, const uint8_t *bytes, struct range range)
+static bool decode(struct code *code, const struct disassembler *decoder, const uint8_t *bytes,
+		   struct range range)
 {
-	cs_insn *raw = cs_malloc(decoder);
 	struct history history = {.range = range};
 	uint64_t address = range.start;
 
-	while (raw && address < range.end) {
+	while (address < range.end) {
 		const uint8_t *at = bytes + (address - range.start);
 		struct instruction instruction = {
 			.address = address,
-			.size = vector_length(at),
+			.size = x86_vector_length(at),
 			.written = NO_REGISTER,
 			.copied = NO_REGISTER,
 		};
 		size_t left = range.end - address;
 		uint64_t next = address;
 
-		if (!instruction.size) {
-			if (!cs_disasm_iter(decoder, &at, &left, &next, raw))
-				break;
-			describe(code, decoder, raw, &history, &instruction);
+		if (instruction.size) {
+			instruction.clobbers = vector_clobbers(at);
+			instruction.is_plain = !memcmp(at, "\xc5\xf8\x77", 3); /* vzeroupper */
+		} else if (cs_disasm_iter(decoder->handle, &at, &left, &next,
+					  decoder->instruction)) {
+			describe(code, decoder->handle, decoder->instruction, &history,
+				 &instruction);
+		} else {
+			break;
 		}
 		vec_push(&code->instructions, instruction);
 		address += instruction.size;
 	}
-	if (raw)
-		cs_free(raw, 1);
 	return address == range.end;
 }
 
 bool code_add(struct code *code, struct range range)
 {
-	/* capstone fills and sorts global tables as it goes. */
-	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 	size_t size = range.end - range.start;
 	size_t before = code->instructions.count;
-	bool is_whole = false;
-	csh decoder;
+	struct disassembler decoder;
 
 	if (!size || size > MAX_FUNCTION_SIZE)
 		return false;
 
 	auto_free uint8_t *bytes = xcalloc(size + MAX_INSTRUCTION_SIZE, 1);
 
-	if (!binary_read(code->binary, range.start, bytes, size))
+	if (!binary_read(code->binary, range.start, bytes, size) || !disassembler_open(&decoder))
 		return false;
-	pthread_mutex_lock(&lock);
-	if (cs_open(CS_ARCH_X86, CS_MODE_64, &decoder) == CS_ERR_OK) {
-		cs_option(decoder, CS_OPT_DETAIL, CS_OPT_ON);
-		is_whole = decode(code, decoder, bytes, range);
-		cs_close(&decoder);
-	}
-	pthread_mutex_unlock(&lock);
+
+	const bool is_whole = decode(code, &decoder, bytes, range);
+
+	disassembler_close(&decoder);
 	if (is_whole)
 		vec_push(&code->parts,
 			 (struct part){range, before, code->instructions.count - before});
 	else
 		code->instructions.count = before;
 	return is_whole;
+}
+
+const struct instruction *code_reach(struct code *code, uint64_t address)
+{
+	if (!code_holds(code, address))
+		code_add(code, binary_function_at(code->binary, address));
+	return code_at(code, address);
+}
+
+enum probing arch_probing_at(const struct binary *binary, uint64_t address)
+{
+	uint8_t bytes[MAX_INSTRUCTION_SIZE] = {};
+	const uint8_t *at = bytes;
+	size_t size = sizeof(bytes);
+	struct disassembler decoder;
+
+	/* The code may end sooner. */
+	while (size && !binary_read(binary, address, bytes, size))
+		size--;
+	if (!disassembler_open(&decoder))
+		return PROBING_UNSAFE;
+	size = cs_disasm_iter(decoder.handle, &at, &size, &address, decoder.instruction)
+		       ? decoder.instruction->size
+		       : 0;
+	disassembler_close(&decoder);
+	return size ? x86_probing(binary, bytes, size) : PROBING_UNSAFE;
 }
 
 void code_clear(struct code *code)

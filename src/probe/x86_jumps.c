@@ -7,10 +7,11 @@
 
 #define MAX_CODE_SIZE (512 << 20)
 #define CHUNK_SIZE (1 << 18)
-#define SHORT_JUMP_REACH 130
+#define DWARF_FP 6
 #define DWARF_SP 7
 
-bool x86_has_frame_at(struct binary *binary, uint64_t address)
+/* How the frame's address is found. False if the unwind table does not say. */
+static bool read_frame_rule(struct binary *binary, uint64_t address, Dwarf_Op *first)
 {
 	auto_free Dwarf_Frame *frame = NULL;
 	Dwarf_Op *rule;
@@ -20,8 +21,23 @@ bool x86_has_frame_at(struct binary *binary, uint64_t address)
 	if (!binary->cfi || dwarf_cfi_addrframe(binary->cfi, address, &frame) ||
 	    dwarf_frame_cfa(frame, &rule, &length) || !length)
 		return false;
-	return length > 1 || rule->atom != DW_OP_bregx || rule->number != DWARF_SP ||
-	       rule->number2 != 8;
+	*first = length == 1 && rule->atom == DW_OP_bregx ? *rule : (Dwarf_Op){};
+	return true;
+}
+
+bool x86_has_frame_at(struct binary *binary, uint64_t address)
+{
+	Dwarf_Op rule;
+
+	return read_frame_rule(binary, address, &rule) &&
+	       (rule.number != DWARF_SP || rule.number2 != 8);
+}
+
+bool x86_has_frame_pointer_at(struct binary *binary, uint64_t address)
+{
+	Dwarf_Op rule;
+
+	return read_frame_rule(binary, address, &rule) && rule.number == DWARF_FP;
 }
 
 /* From the first executable byte to the last. */
@@ -110,23 +126,30 @@ static bool is_entered_from(const struct code *code, struct range span)
 	return false;
 }
 
-/* Assembly functions share code with their neighbours, by short jumps. */
-static bool is_entered_from_nearby(const struct code *code, struct range span)
+bool code_add_neighbours(struct code *code, struct range span)
 {
-	auto_with(code_clear) struct code neighbours = {.binary = code->binary};
-	uint64_t at = span.start - MIN(span.start, SHORT_JUMP_REACH);
-
-	for (; at < span.end + SHORT_JUMP_REACH; at++) {
-		if (code_holds(code, at) || code_holds(&neighbours, at) ||
-		    !binary_offset(code->binary, at, PF_X))
+	for (uint64_t at = span.start - MIN(span.start, SHORT_JUMP_REACH);
+	     at < span.end + SHORT_JUMP_REACH; at++) {
+		if (code_holds(code, at) || !binary_offset(code->binary, at, PF_X))
 			continue;
 
 		struct range function = binary_function_at(code->binary, at);
 
-		if (function.end && !code_add(&neighbours, function))
-			return true;
+		if (function.end && !code_add(code, function))
+			return false;
 	}
-	return is_entered_from(&neighbours, span);
+	return true;
+}
+
+/* Assembly functions share code with their neighbours, by short jumps. */
+static bool is_entered_from_nearby(const struct code *code, struct range span)
+{
+	auto_with(code_clear) struct code neighbours = {.binary = code->binary};
+
+	/* What is decoded already need not be decoded again. */
+	vec_for_each(part, &code->parts)
+		vec_push(&neighbours.parts, (struct part){.range = part->range});
+	return !code_add_neighbours(&neighbours, span) || is_entered_from(&neighbours, span);
 }
 
 bool code_is_entered_between(const struct code *code, uint64_t first, uint64_t last)

@@ -11,21 +11,20 @@
 #include "gate/links.h"
 #include "probe/plan.h"
 
-static int attach(const struct plan *plan, pid_t pid, struct links *links, struct error *error)
+/* With the return sites if the plan has them all, as a rule that has settled would. */
+static int attach(const struct plan *plan, struct links *links, struct error *error)
 {
-	const enum place_use unused = return_probe_is_safe_in(pid) ? USE_IF_RETURN_PROBE_UNSAFE
-								   : USE_IF_RETURN_PROBE_SAFE;
 	auto_close int program =
 		load_empty_program(BPF_PROG_TYPE_KPROBE, kernel_features()->uprobe_multi);
 	int status = 0;
 
 	vec_for_each(place, &plan->places) {
-		const bool on_return = place->kind == PLACE_URETPROBE;
 		struct uprobe_site site = {place->offset, place->semaphore_offset, 0};
-		const struct uprobe_batch batch = {
-			place->file_fd, on_return ? pid : 0, on_return, {&site, 1, 0}};
+		const struct uprobe_batch batch = {.file_fd = place->file_fd,
+						   .sites = {&site, 1, 0}};
 
-		if (!status && place->use != unused)
+		if (!status &&
+		    (place->use == USE_ALWAYS || (place->use == USE_AS_EXIT) == plan->needs_exits))
 			status = link_uprobes(links, program, &batch, error);
 	}
 	return status;
@@ -54,10 +53,11 @@ int main(int argc, char **argv)
 	}
 	status = status ?: rule_finish(rule, &error);
 
-	const struct probe_target target = {rule->pids.items, rule->pids.count, NULL};
+	const struct probe_target target = {.pids = rule->pids.items,
+					    .pid_count = rule->pids.count};
 
 	status = status ?: plan_resolve(rule, &target, &plan, &error);
-	status = status ?: attach(plan, rule->pids.items[0], &links, &error);
+	status = status ?: attach(plan, &links, &error);
 	fprintf(stderr, "%s\n", status ? error.text : "armed");
 	while (!status && getchar() != EOF)
 		continue;

@@ -10,8 +10,6 @@ from support import (IN_GUEST, MS, PERFGATE, US, TestCase, also_in_guests, needs
 
 PAUSE = 2 * MS
 NAMES = ["zero", "one", "two", "three", "four"]
-# Plain C gets a return probe; a file with exception tables gets return instructions.
-BOTH_RETURNS = ("probed", "probed-tables")
 
 
 def cases(*names):
@@ -40,7 +38,7 @@ class ProbeCase(TestCase):
 
 class Functions(ProbeCase):
     def test_every_way_of_linking_gives_the_same_windows(self):
-        for variant in ("", "-fixed", "-static", "-stripped", "-lld", "-cet", "-tables"):
+        for variant in ("", "-fixed", "-static", "-stripped", "-lld", "-cet"):
             with self.subTest(variant):
                 windows = self.windows("probed" + variant, "handle", "--during", "func:handle",
                                        "--label", "str(arg1)")
@@ -58,26 +56,19 @@ class Functions(ProbeCase):
                                              f"func:handle if {condition}"), expected)
 
     def test_a_return_value_opens_a_window(self):
-        for program in BOTH_RETURNS:
-            with self.subTest(program):
-                self.assertEqual(self.labels(program, "handle", "--label", "retval", "--for", "1ms",
-                                             "--on", "uretprobe:handle if retval < -1"),
-                                 ["-2", "-3"])
+        self.assertEqual(self.labels("probed", "handle", "--label", "retval", "--for", "1ms",
+                                     "--on", "uretprobe:handle if retval < -1"), ["-2", "-3"])
 
     def test_recursion_tail_calls_and_cold_parts_make_one_window(self):
-        for program in BOTH_RETURNS:
-            for mode, function, pauses in (("recurse", "recurse", 5), ("tail", "tail_caller", 2),
-                                           ("cold", "with_cold_part", 1)):
-                with self.subTest(program=program, mode=mode):
-                    self.assertMatchCalls(
-                        self.windows(program, mode, "--during", f"func:{function}"), pauses)
+        for mode, function, pauses in (("recurse", "recurse", 5), ("tail", "tail_caller", 2),
+                                       ("cold", "with_cold_part", 1)):
+            with self.subTest(mode):
+                self.assertMatchCalls(self.windows("probed", mode, "--during", f"func:{function}"),
+                                      pauses)
 
     def test_a_frame_left_by_longjmp_is_abandoned(self):
-        for program in BOTH_RETURNS:
-            with self.subTest(program):
-                windows = self.windows(program, "longjmp", "--during", "func:jump_out")
-                self.assertEqual([window["end"] for window in windows],
-                                 ["close", "abandoned", "close"])
+        windows = self.windows("probed", "longjmp", "--during", "func:jump_out")
+        self.assertEqual([window["end"] for window in windows], ["close", "abandoned", "close"])
 
     def test_an_indirect_function_is_its_implementation(self):
         for program in ("probed", "probed-static"):
@@ -123,7 +114,6 @@ class Harm(ProbeCase):
         windows = self.windows("throwing", "", "--during", "func:shop::check_out")
         self.assertEqual(self.target.log("done")[0]["caught"], 2)
         self.assertEqual([window["end"] for window in windows][:3], ["close", "abandoned", "close"])
-        self.assertIn("return instructions", self.recording.stderr)
 
     def test_an_exception_through_a_c_library_survives_a_wrapper_and_an_exec(self):
         library = workload_path("libcallback.so")

@@ -61,7 +61,9 @@ class Capabilities(TestCase):
                                "b": {"cgroup": group, "during": "syscall:getppid"}})
         daemon.start(["unshare", "--mount", "sh", "-c", WITHOUT_TRACEFS, "sh", "setpriv",
                       "--no-new-privs", "--inh-caps=-all", f"--bounding-set=-all{names}"])
-        started = daemon.state("b") == "running"
+        started = daemon.state("b") == "running" and any(
+            "LEASE" in lock and f" {daemon.process.pid} " in lock
+            for lock in Path("/proc/locks").read_text().splitlines())
         service.do("serve", 5, 20000, 0)
         daemon.stop()
         return started and any(
@@ -70,8 +72,7 @@ class Capabilities(TestCase):
 
     def test_the_units_capabilities_suffice_and_each_is_needed(self):
         self.assertTrue(self.profiles_another_user(CAPABILITIES))
-        # Without a lease a rule still records; it is only less safe from an overwrite.
-        for dropped in sorted({*CAPABILITIES} - {"CAP_LEASE"}):
+        for dropped in CAPABILITIES:
             with self.subTest(dropped):
                 rest = {*CAPABILITIES, "CAP_BPF", "CAP_PERFMON"} - {dropped}
                 self.assertFalse(self.profiles_another_user(rest))

@@ -4,8 +4,7 @@ from support import needs, only_in_guests
 
 from .scripted import SCRIPT, SYSCALL_PAIR, ScriptCase
 
-# A return probe reaches a new process a moment after its fork, so each one waits a little.
-WINDOW = "sleep:300 getppid work:10 getsid"
+WINDOW = "getppid work:10 getsid"
 FAMILY = (f"fork {{ fork {{ post:1 await:0 {WINDOW} }} await:0 {WINDOW} wait }} "
           f"thread {{ await:0 {WINDOW} }} await:1 go repeat:3 {{ post:0 }} "
           f"fork {{ fork {{ {WINDOW} }} {WINDOW} wait }} fork {{ exec {WINDOW} }} "
@@ -62,15 +61,13 @@ class Targets(ScriptCase):
                 self.assertCovers(recording.stop(), old, new)
 
     @needs("cgroup2")
-    def test_a_process_that_is_moved_into_the_cgroup_gets_its_return_probe(self):
+    def test_a_process_that_is_moved_into_the_cgroup_is_covered_at_once(self):
         cgroup = self.cgroup()
-        script = self.workload("script", "go repeat:2000 { span { sleep:5 } }")
+        script = self.workload("script", "go repeat:5 { span { sleep:1 } }")
         recording = self.record("--cgroup", cgroup, "--during", f"func:{SCRIPT}:span")
         cgroup.add(script.pid)
-        script.go()
-        recording.wait_for_kept()
-        counters = recording.stop().json()["counters"]
-        self.assertEqual(counters["late_attaches"], 1)
+        script.finish()
+        self.assertEnds(recording.stop(), *["close"] * 5)
 
     def test_cgroup_by_its_path_with_a_group_inside(self):
         cgroup = self.cgroup()

@@ -15,6 +15,7 @@ FEATURES: dict[str, Callable[[], bool]] = {
     "btf": Path("/sys/kernel/btf/vmlinux").exists,
     "kprobes": (PMUS / "kprobe").exists,
     "uprobes": (PMUS / "uprobe").exists,
+    "uprobe-multi": lambda: b"BPF_TRACE_UPROBE_MULTI" in Path("/sys/kernel/btf/vmlinux").read_bytes(),
     "pmu": lambda: any(PMUS.glob("cpu*/events/cpu-cycles")),
     "no-pmu": lambda: not has("pmu"),
     "avx2": lambda: "avx2" in Path("/proc/cpuinfo").read_text().split(),

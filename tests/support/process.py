@@ -135,6 +135,20 @@ class Process:
 class Workload(Process):
     """A program from tests/workloads, held at its wait_for_go()."""
 
+    def breakpoints(self, only_in: Path | None = None) -> int:
+        """How many bytes of the code of its own files are no longer as on disk."""
+        program = Path(f"/proc/{self.pid}/exe").resolve()
+        count = 0
+        with open(f"/proc/{self.pid}/mem", "rb", buffering=0) as memory:
+            for line in Path(f"/proc/{self.pid}/maps").read_text().splitlines():
+                span, access, offset, *_, name = line.split()
+                path = Path(name)
+                if "x" in access and (path == only_in if only_in else path.parent == program.parent):
+                    start, end = (int(edge, 16) for edge in span.split("-"))
+                    code = os.pread(memory.fileno(), end - start, start)
+                    count += sum(a != b for a, b in zip(code, path.read_bytes()[int(offset, 16):]))
+        return count
+
     def go(self) -> None:
         """Lets it pass one wait_for_go()."""
         self.send()

@@ -21,22 +21,17 @@ static void needs(const char *path)
 		skip();
 }
 
-static void plain_c_gets_both_kinds_of_return(UNUSED void **state)
+static void a_return_is_planned_in_the_function_and_in_its_callers(UNUSED void **state)
 {
 	assert_done(make_plan(workload("probed"), WORDS("during=func:handle")));
-	assert_int_equal(count_places(PLACE_UPROBE, USE_ALWAYS), 1);
-	assert_int_equal(count_places(PLACE_URETPROBE, USE_IF_RETURN_PROBE_SAFE), 1);
-	assert_true(count_places(PLACE_UPROBE, USE_IF_RETURN_PROBE_UNSAFE));
-	assert_int_equal(place_at(1)->offset, place_at(0)->offset);
-	assert_int_equal(place_at(1)->frame_offset, -8);
+	assert_int_equal(count_places(PLACE_UPROBE, USE_AS_EXIT), 1);
+	assert_int_equal(count_places(PLACE_UPROBE, USE_AS_RETURN_SITE), 1);
+	assert_false(last.plan->needs_exits);
 	assert_int_equal(last.plan->notices.count, 0);
 }
 
-static void exception_tables_rule_out_a_return_probe(UNUSED void **state)
+static void code_that_is_not_called_has_no_return(UNUSED void **state)
 {
-	assert_done(make_plan(workload("probed-tables"), WORDS("during=func:handle")));
-	assert_int_equal(count_places(PLACE_UPROBE, USE_ALWAYS), last.plan->places.count);
-	assert_holds(last.plan->notices.items[0], "exception tables");
 	assert_refused(make_plan(workload("probed"), WORDS("during=func:_start")), "jumped to");
 	assert_refused(make_plan(workload("probed"), WORDS("during=func:with_cold_part.cold")),
 		       "jumped to");
@@ -46,16 +41,32 @@ static void a_library_that_can_be_run_is_still_a_library(UNUSED void **state)
 {
 	needs(LIBCAP);
 	assert_done(make_plan(workload("probed"), WORDS("during=func:" LIBCAP ":cap_init")));
-	assert_int_equal(count_places(PLACE_UPROBE, USE_ALWAYS), last.plan->places.count);
+	assert_true(place_at(0)->in_library);
+	assert_done(make_plan(workload("probed"), WORDS("during=func:handle")));
+	assert_false(place_at(0)->in_library);
+	assert_done(make_plan(workload("probed-static"), WORDS("during=func:handle")));
+	assert_false(place_at(0)->in_library);
 }
 
-static void code_past_a_limit_is_refused_with_the_limit(UNUSED void **state)
+static void code_past_a_limit_is_left_to_its_callers(UNUSED void **state)
 {
 	const char *program = workload("oversized");
 
-	assert_refused(make_plan(program, WORDS("during=func:too_long")), "4 MiB");
 	assert_done(make_plan(program, WORDS("during=func:many_returns")));
-	assert_refused(make_plan(program, WORDS("during=func:too_many_returns")), "over 256");
+	assert_false(last.plan->needs_return_sites);
+	for (const char *const *rule =
+		     WORDS("during=func:too_long", "during=func:too_many_returns");
+	     *rule; rule++) {
+		assert_done(make_plan(program, WORDS(*rule)));
+		assert_int_equal(count_places(PLACE_UPROBE, USE_AS_EXIT), 0);
+		assert_true(last.plan->needs_return_sites);
+	}
+}
+
+static void too_many_places_are_refused_with_the_limit(UNUSED void **state)
+{
+	const char *program = workload("oversized");
+
 	assert_refused(make_plan(program, WORDS("during=func:copied")), "over 128 functions");
 	assert_done(make_plan(program, WORDS("on=usdt:shop:everywhere", "for=1s")));
 	assert_int_equal(last.plan->places.count, 1024);
@@ -64,23 +75,11 @@ static void code_past_a_limit_is_refused_with_the_limit(UNUSED void **state)
 	assert_holds(last.error.text, "1024 places");
 }
 
-static void runtimes_make_a_process_unsafe(UNUSED void **state)
-{
-	assert_true(return_probe_is_safe_for(workload("probed")));
-	assert_false(return_probe_is_safe_for(workload("throwing")));
-	assert_false(return_probe_is_safe_for(workload("probed-tables")));
-	assert_false(return_probe_is_safe_for("/no/such/program"));
-	needs(REDIS);
-	/* Only through jemalloc. */
-	assert_false(return_probe_is_safe_for(REDIS));
-}
-
 static void go_is_refused(UNUSED void **state)
 {
 	needs("/usr/bin/gofmt");
 	assert_refused(make_plan("/usr/bin/gofmt", WORDS("during=func:main.main")),
 		       "Go moves stacks");
-	assert_false(return_probe_is_safe_for("/usr/bin/gofmt"));
 }
 
 static void overloads_are_listed_or_chosen(UNUSED void **state)
@@ -113,7 +112,7 @@ static void imports_resolve_to_the_implementation(UNUSED void **state)
 {
 	void *libc = dlopen(LIBC, RTLD_LAZY);
 	pid_t self = getpid();
-	const struct probe_target running = {&self, 1, NULL};
+	const struct probe_target running = {.pids = &self, .pid_count = 1};
 
 	assert_done(make_plan(workload("probed"), WORDS("on=uprobe:strlen", "for=1s")));
 	assert_probed_near(dlsym(libc, "strlen"));
@@ -140,7 +139,7 @@ static void postgres_probes_have_semaphores(UNUSED void **state)
 	assert_done(make_plan(POSTGRES, WORDS("on=usdt:postgresql:query__start", "label=str(arg0)",
 					      "off=usdt:postgresql:checkpoint__done if arg2 > 0")));
 	assert_int_not_equal(place_at(0)->semaphore_offset, 0);
-	assert_false(place_at(0)->single_stepped);
+	assert_false(place_at(0)->action.stepped);
 	assert_int_equal(place_at(0)->label.pointer, PG_POINTER_USER_TEXT);
 	assert_int_equal(place_at(1)->terms.items[0].operand.source, PG_SOURCE_USER_MEMORY);
 	assert_refused(make_plan(POSTGRES, WORDS("on=usdt:postgresql:query-start", "for=1s")),
@@ -202,13 +201,8 @@ static void absent_and_damaged_files(UNUSED void **state)
 	copy_file(workload("probed-lld"), next, 1 << 30);
 	assert_int_equal(rename(next, path), 0);
 	assert_true(plan_is_stale(last.plan, last.rule, &nobody));
-
-	auto_close int deleted = open(path, O_RDONLY);
-	auto_free char *link = xasprintf("/proc/self/fd/%d", deleted);
-
 	unlink(path);
 	rmdir(folder);
-	assert_true(return_probe_is_safe_for(link));
 }
 
 /* Plans a probe in a copy of PROGRAM whose SECTION claims SIZE bytes, and must not read those. */
@@ -313,11 +307,11 @@ static void the_pacers_own_path_is_known(UNUSED void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		TEST(plain_c_gets_both_kinds_of_return),
-		TEST(exception_tables_rule_out_a_return_probe),
+		TEST(a_return_is_planned_in_the_function_and_in_its_callers),
+		TEST(code_that_is_not_called_has_no_return),
+		TEST(code_past_a_limit_is_left_to_its_callers),
 		TEST(a_library_that_can_be_run_is_still_a_library),
-		TEST(code_past_a_limit_is_refused_with_the_limit),
-		TEST(runtimes_make_a_process_unsafe),
+		TEST(too_many_places_are_refused_with_the_limit),
 		TEST(go_is_refused),
 		TEST(overloads_are_listed_or_chosen),
 		TEST(imports_resolve_to_the_implementation),

@@ -33,23 +33,26 @@ static void probes_move_only_where_it_is_the_same(UNUSED void **state)
 		plan_prologue(functions[i], NULL);
 		assert_place_is_at(0, functions[i], "_entry");
 		assert_place_is_at(1, functions[i], "_exit");
-		assert_int_equal(last.plan->places.count, strcmp(functions[i], "branches") ? 2 : 3);
+		assert_int_equal(last.plan->places.count -
+					 count_places(PLACE_UPROBE, USE_AS_RETURN_SITE),
+				 strcmp(functions[i], "branches") ? 2 : 3);
 	}
 }
 
 static void a_loop_at_the_entry_is_pointed_out(UNUSED void **state)
 {
-	plan_prologue("spins", NULL);
+	assert_done(make_plan(workload("prologues"), WORDS("on=uprobe:spins", "for=1s")));
+	assert_int_equal(last.plan->notices.count, 1);
 	assert_holds(last.plan->notices.items[0], "every turn");
 }
 
 static void a_moved_return_knows_the_stack(UNUSED void **state)
 {
 	plan_prologue("marked", NULL);
-	assert_false(place_at(0)->single_stepped);
-	assert_false(place_at(1)->single_stepped);
-	assert_int_equal(place_at(0)->frame_offset, 0);
-	assert_int_equal(place_at(1)->frame_offset, 8);
+	assert_false(place_at(0)->action.stepped);
+	assert_false(place_at(1)->action.stepped);
+	assert_int_equal(place_at(0)->action.frame_offset, 0);
+	assert_int_equal(place_at(1)->action.frame_offset, 8);
 }
 
 static void arguments_in_use_hold_a_probe_back(UNUSED void **state)
@@ -62,13 +65,13 @@ static void arguments_in_use_hold_a_probe_back(UNUSED void **state)
 	assert_place_is_at(0, "clobbers", "_entry");
 	plan_prologue("clobbers", "label=arg0");
 	assert_place_is_at(0, "clobbers", "");
-	assert_true(place_at(0)->single_stepped);
+	assert_true(place_at(0)->action.stepped);
 
 	assert_done(make_plan(workload("prologues"), WORDS("on=uretprobe:clobbers", "for=1s")));
 	assert_place_is_at(0, "clobbers", "_exit");
 	assert_done(make_plan(workload("prologues"),
 			      WORDS("on=uretprobe:clobbers if retval", "for=1s")));
-	assert_true(place_at(0)->single_stepped);
+	assert_true(place_at(last.plan->places.count - 1)->action.stepped);
 }
 
 static FILE *start_objdump(const char *path, pid_t *pid)
@@ -114,17 +117,17 @@ static struct map disassemble(const char *path)
 static void check_function(struct binary *binary, struct range range, const struct map *truth)
 {
 	auto_with(code_clear) struct code code = {.binary = binary};
-	auto_with(returns_free) struct returns returns = {.are_matched = true};
 	struct function function = {.code = range, .symbol = "f"};
 	struct entry_site entry = arch_find_entry(binary, &function, 0);
+	auto_with(code_sites_free) struct code_sites exits =
+		arch_find_exits(binary, &function, entry.site.address, false).sites;
 
 	assert_true(code_add(&code, range));
 	vec_for_each(instruction, &code.instructions)
 		assert_ptr_equal(map_get(truth, instruction->address),
 				 instruction->flow == FLOW_RETURN ? &is_return : &is_other);
-	assert_non_null(map_get(truth, entry.address));
-	arch_find_returns(binary, &function, &entry, &returns);
-	vec_for_each(site, &returns.all)
+	assert_true(!entry.site.address || map_get(truth, entry.site.address));
+	vec_for_each(site, &exits.all)
 		assert_non_null(map_get(truth, site->address));
 }
 

@@ -1,6 +1,6 @@
 /*
- * plugin_host PLUGIN: a C server whose child alone loads a C++ plugin. At the first go it loads it;
- * at the second the plugin throws through dispatch(), and then the parent calls dispatch() too.
+ * plugin_host PLUGIN: a C server whose child loads a C++ plugin, which throws through dispatch() at
+ * once. Then the parent calls dispatch() too.
  */
 #include <dlfcn.h>
 #include <sys/wait.h>
@@ -24,9 +24,10 @@ static int serve_plugin(const char *path)
 	wait_for_go();
 
 	int (*catch_beyond)(void (*)(task)) = dlsym(dlopen(path, RTLD_NOW), "catch_beyond");
+	const int caught = catch_beyond(dispatch);
 
-	wait_for_go();
-	return catch_beyond(dispatch) ? 0 : 1;
+	nap();
+	return !caught;
 }
 
 int main(int argc, char **argv)

@@ -35,20 +35,6 @@ struct till {
 static jmp_buf escape;
 static volatile long sink;
 
-#ifdef WITH_EXCEPTION_TABLES
-static void clean_up(const int *unused)
-{
-	sink += *unused;
-}
-
-PROBED void needs_table(void (*callback)(void))
-{
-	__attribute__((cleanup(clean_up))) int guard = 0;
-
-	callback();
-}
-#endif
-
 PROBED long handle(long id, const char *name, long c, long d, long e, long f, long on_stack)
 {
 	sleep_ns(PAUSE);

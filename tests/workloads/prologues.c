@@ -2,7 +2,6 @@
  * prologues: functions in assembly, whose probes may or may not move. NAME_entry and NAME_exit
  * label the instructions that probes belong on. Each is called with (1, 11), (2, 12) and (3, 13).
  */
-/* Build flags: -fexceptions */
 #include "assembly.h"
 #include "workload.h"
 
@@ -33,23 +32,16 @@ FUNCTION(switches, "switches_entry: lea 2f(%rip), %rdx; movslq (%rdx), %rax; add
 		   ".section .rodata; .p2align 2; 2: .long 1b - 2b; .text");
 // clang-format on
 
-static void log_sum(const long *sum)
-{
-	log_event("done", "'sum': %ld", *sum);
-}
-
 int main(void)
 {
 	long (*const functions[])(long, long) = {marked,   swapped,  clobbers, loops,
 						 grows,	   shared,   sharer,   joins,
 						 branches, has_data, switches, empty};
-	/* This gives the file an exception table, so its returns are probed by instruction. */
-	__attribute__((cleanup(log_sum))) long sum = 0;
 
 	wait_for_go();
 	for (size_t i = 0; i < sizeof(functions) / sizeof(functions[0]); i++)
 		for (long n = 1; n <= 3; n++)
 			functions[i](n, 10 + n);
-	sum = has_data(0, 0);
+	log_event("done", "'sum': %ld", has_data(0, 0));
 	return 0;
 }

@@ -1,0 +1,222 @@
+/* Return addresses: reading them, telling the loader of new ones, and awaiting them. */
+#pragma once
+
+#include "maps.bpf.h"
+
+#define CALLER_CAPACITY 4096
+#define AWAITED_CAPACITY 8192
+
+struct pg_awaited_key {
+	__u64 frame;
+	__u32 pid;
+	__u32 trigger;
+};
+
+struct pg_call_settings call_settings;
+
+/* The epoch from which each return address has had a probe, or PG_NO_EPOCH. */
+DEFINE_MAP(pg_callers, LRU_HASH, __u64, __u32, CALLER_CAPACITY, 0);
+/* The calls whose return is to fire a uretprobe: trigger. */
+DEFINE_MAP(pg_awaited, LRU_HASH, struct pg_awaited_key, struct pg_call, AWAITED_CAPACITY, 0);
+
+struct {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+	__uint(max_entries, 16384);
+} pg_new_callers SEC(".maps");
+
+/* The registers at a probe in user code. */
+struct pg_position {
+	__u64 sp;
+	__u64 ip;
+	__u64 flags;
+	__u64 first_argument;
+	__u32 pid;
+};
+
+static __always_inline __u64 read_user_word(__u64 address)
+{
+	__u64 word = 0;
+
+	bpf_probe_read_user(&word, sizeof(word), (void *)address);
+	return word;
+}
+
+/* Another tracer's return probe puts this in place of return addresses. */
+static __always_inline bool is_trampoline(struct task_struct *task, __u64 address)
+{
+	return bpf_core_field_exists(task->utask) && address &&
+	       address == task->mm->uprobes_state.xol_area->vaddr;
+}
+
+/* A return leaves the address where it was, just below the stack pointer. */
+static __always_inline bool holds_return_address(const struct pg_call *call)
+{
+	const __u64 word = read_user_word(call->frame);
+
+	return word == call->return_address || is_trampoline(bpf_get_current_task_btf(), word);
+}
+
+static __always_inline bool is_entry(union pg_action action)
+{
+	return action.point >= PG_AT_ENTRY && action.point <= PG_AT_CALL;
+}
+
+static __always_inline bool is_return(union pg_action action)
+{
+	return action.point >= PG_AT_EXIT && action.point <= PG_AT_RETURN_SITE;
+}
+
+static __always_inline struct pg_call call_at(const struct pg_position *at, union pg_action entry)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct pg_call call = {.frame = at->sp + entry.frame_offset};
+
+	call.return_address =
+		entry.point == PG_AT_CALL ? at->ip + PG_CALL_SIZE : read_user_word(call.frame);
+	if (is_trampoline(task, call.return_address))
+		call.return_address = BPF_CORE_READ(task, utask, return_instances, orig_ret_vaddr);
+	return call;
+}
+
+/* Notes what will see CALL return, and asks for a probe where nothing does yet. */
+__noinline int pg_watch_return(const struct pg_position *at, __u64 cookie, struct pg_call *call)
+{
+	const union pg_action entry = {.cookie = cookie};
+	struct pg_cpu *cpu = this_cpu();
+
+	if (!config.follows_calls || !at || !call || !cpu || !entry.tag)
+		return 0;
+
+	/* A distance is the same in every process, as long as both ends are in one file. */
+	struct pg_new_caller caller = {
+		.key = (call->return_address - at->ip) << 16 | entry.tag,
+		.entry = at->ip,
+		.return_address = call->return_address,
+		.pid = at->pid,
+		.tag = entry.tag,
+	};
+	const __u32 epoch = entry.callers_known ? 0 : PG_NO_EPOCH;
+
+	cpu->calls.calls++;
+	call->epoch = call_settings.epoch;
+	if (entry.leaves || !call_settings.exits_attached)
+		call->caller = caller.key;
+	if (!bpf_map_lookup_elem(&pg_callers, &caller.key) &&
+	    !bpf_map_update_elem(&pg_callers, &caller.key, &epoch, BPF_NOEXIST) &&
+	    bpf_ringbuf_output(&pg_new_callers, &caller, sizeof(caller), 0))
+		bpf_map_delete_elem(&pg_callers, &caller.key);
+	return 0;
+}
+
+/* The loader chooses between exits and return sites by what they cost. */
+static __always_inline void count_return_hit(struct pg_cpu *cpu, union pg_action action)
+{
+	const __u32 mask = call_settings.review_mask;
+	struct pg_new_caller review = {};
+
+	cpu->calls.stepped_return_hits += action.stepped;
+	if (!(++cpu->calls.return_hits & mask) && mask)
+		bpf_ringbuf_output(&pg_new_callers, &review, sizeof(review), 0);
+}
+
+/* Whether a hit at the frame of CALL is its return. */
+static __always_inline bool is_return_of(const struct pg_call *call, union pg_action action)
+{
+	return holds_return_address(call) &&
+	       (action.point != PG_AT_RETURN_SITE || !call->caller || action.tag <= call->epoch);
+}
+
+/* Whether a probe would have seen the call return, had it done so. */
+static __always_inline bool is_return_watched(const struct pg_call *call)
+{
+	const __u64 key = call->caller;
+
+	if (!key)
+		return true;
+
+	const __u32 *epoch = bpf_map_lookup_elem(&pg_callers, &key);
+
+	return epoch && *epoch <= call->epoch;
+}
+
+/*
+ * A thread has left its call unseen, or is on another stack, if its stack pointer is above the
+ * frame or the return address is gone. Only the current task's memory can be read.
+ */
+static __always_inline void check_frame(struct pg_call *call, struct task_struct *task,
+					bool is_current)
+{
+	if (config.nesting != PG_NEST_USER_FRAME)
+		return;
+
+	const struct pt_regs *registers = (const struct pt_regs *)bpf_task_pt_regs(task);
+	__u64 sp = 0;
+
+	bpf_probe_read_kernel(&sp, sizeof(sp), &registers->sp);
+	call->in_doubt |=
+		sp > call->frame + sizeof(sp) ||
+		(is_current && sp <= call->frame && task->mm && !holds_return_address(call));
+}
+
+/* Whether a func: window that ends by anything but its return may have outlasted its call. */
+static __always_inline bool may_have_ended_unseen(const struct pg_thread *thread)
+{
+	return config.nesting == PG_NEST_USER_FRAME && thread->call.frame &&
+	       (thread->call.in_doubt || thread->window.start_ns < call_settings.detached_at ||
+		!is_return_watched(&thread->call));
+}
+
+/* CALL is over, and its return was not seen. */
+static __always_inline void count_if_missed(struct pg_cpu *cpu, const struct pg_call *call)
+{
+	if (!is_return_watched(call))
+		__sync_fetch_and_add(&cpu->calls.returns_missed, 1);
+}
+
+static __always_inline bool guard_holds(__u32 guard, __u64 flags)
+{
+	const __u32 carry = flags & 1, parity = flags >> 2 & 1, zero = flags >> 6 & 1;
+	const __u32 sign = flags >> 7 & 1, overflow = flags >> 11 & 1, less = sign ^ overflow;
+	/* In the order of the condition codes, of which each odd one negates the one before. */
+	const __u32 tests = overflow | carry << 1 | zero << 2 | (carry | zero) << 3 | sign << 4 |
+			    parity << 5 | less << 6 | (less | zero) << 7;
+
+	return !guard || ((tests >> (guard >> 1 & 7)) ^ guard) & 1;
+}
+
+/*
+ * Whether the trigger of ACTION fires at this hit. A uretprobe: whose return is in code that other
+ * calls reach too is armed at the entry, and fires once.
+ */
+__noinline int pg_action_fires(const struct pg_position *at, __u64 cookie)
+{
+	const union pg_action action = {.cookie = cookie};
+	struct pg_cpu *cpu = this_cpu();
+
+	if (!at || !cpu)
+		return false;
+	if (config.follows_calls && is_return(action))
+		count_return_hit(cpu, action);
+	if (!guard_holds(action.guard, at->flags))
+		return false;
+	if (!config.follows_calls || config.nesting == PG_NEST_USER_FRAME ||
+	    action.point == PG_AT_PROBE)
+		return true;
+
+	const struct pg_awaited_key key = {at->sp + action.frame_offset, at->pid, action.trigger};
+	const struct pg_call *awaited = bpf_map_lookup_elem(&pg_awaited, &key);
+	const bool fires = action.point == PG_AT_EXIT ||
+			   (awaited && is_return(action) && is_return_of(awaited, action));
+
+	if (awaited && !fires)
+		count_if_missed(cpu, awaited);
+	if (is_entry(action)) {
+		struct pg_call call = call_at(at, action);
+
+		pg_watch_return(at, cookie, &call);
+		bpf_map_update_elem(&pg_awaited, &key, &call, BPF_ANY);
+	} else if (awaited) {
+		bpf_map_delete_elem(&pg_awaited, &key);
+	}
+	return fires;
+}

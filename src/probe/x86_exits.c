@@ -1,0 +1,237 @@
+/*
+ * The ways out of a function, and of those that it jumps to. The kernel single-steps a return
+ * instruction, so its probe moves back to an emulated one wherever that provably leads to it.
+ */
+#include "probe/x86.h"
+
+#define MAX_PARTS 32
+#define MAX_EXITS 256
+
+/* For each instruction, whether direct control flow leads there from ADDRESS. */
+static bool *find_reachable(const struct code *code, uint64_t address)
+{
+	bool *reached = xcalloc(code->instructions.count, sizeof(bool));
+	VEC(uint64_t) pending = {};
+
+	vec_push(&pending, address);
+	while (pending.count) {
+		const struct instruction *at = code_at(code, pending.items[--pending.count]);
+
+		if (!at || reached[at - code->instructions.items])
+			continue;
+		reached[at - code->instructions.items] = true;
+		if (is_direct_jump(at))
+			vec_push(&pending, at->target);
+		if (at->flow == FLOW_ON || at->flow == FLOW_CALL || at->flow == FLOW_BRANCH)
+			vec_push(&pending, at->address + at->size);
+	}
+	vec_free(&pending);
+	return reached;
+}
+
+/* A probe on a loop's test would fire at every turn. */
+static bool is_in_loop(const struct code *code, const struct instruction *branch)
+{
+	auto_free bool *reached = find_reachable(code, branch->target);
+
+	return reached[branch - code->instructions.items];
+}
+
+/* The search for one function's exits. */
+struct survey {
+	struct code code;
+	VEC(struct range) shared; /* the parts of other functions */
+	uint64_t entry;
+	bool need_value;
+	bool has_inner_jumps; /* indirect ones, which could land anywhere */
+};
+
+static void survey_free(struct survey *survey)
+{
+	code_clear(&survey->code);
+	vec_free(&survey->shared);
+}
+
+static bool is_shared(const struct survey *survey, uint64_t address)
+{
+	vec_for_each(range, &survey->shared)
+		if (range_holds(*range, address))
+			return true;
+	return false;
+}
+
+/* Walks back from RET, over the epilogue, to a nop or a branch that falls into it. */
+static bool move_exit(const struct survey *survey, const struct instruction *ret,
+		      struct code_site *site)
+{
+	const struct code *code = &survey->code;
+	const struct instruction *at = ret;
+	int32_t popped = 0;
+
+	do {
+		if (at == code->instructions.items || ret - at > MAX_SKIPPED ||
+		    at[-1].address + at[-1].size != at->address)
+			return false;
+		at--;
+		if (at->address == survey->entry || (!at->is_plain && at->flow != FLOW_BRANCH) ||
+		    (at->written == AX && survey->need_value))
+			return false;
+		popped += at->popped;
+	} while (at->is_plain && !is_cheap_site(code, at));
+	if (at->flow == FLOW_BRANCH && (at->probing != PROBING_EMULATED ||
+					!code_holds(code, at->target) || is_in_loop(code, at)))
+		return false;
+	if (code_is_entered_between(code, at->address, ret->address))
+		return false;
+	*site = site_on(at, site->point);
+	site->frame_offset = popped;
+	site->guard = guard_of(at, false);
+	return true;
+}
+
+static void add_exit(const struct survey *survey, const struct instruction *ret,
+		     struct exits *exits)
+{
+	struct code_site site =
+		site_on(ret, is_shared(survey, ret->address) ? PG_AT_SHARED_EXIT : PG_AT_EXIT);
+
+	if ((!survey->has_inner_jumps && move_exit(survey, ret, &site)) ||
+	    ret->probing != PROBING_UNSAFE)
+		vec_push(&exits->sites.all, site);
+	else
+		exits->leaves = true;
+}
+
+/* Adds the code that JUMP leaves for, if it is known. */
+static void follow_jump(struct survey *survey, struct instruction jump)
+{
+	struct binary *binary = survey->code.binary;
+	const struct range range = binary_function_at(binary, jump.target);
+
+	if (binary_is_in_plt(binary, jump.target) || survey->code.parts.count == MAX_PARTS ||
+	    !code_add(&survey->code, range))
+		return;
+	/* With its frame still there, a function jumps only to a part of itself. */
+	if (is_shared(survey, jump.address) || !x86_has_frame_at(binary, jump.address))
+		vec_push(&survey->shared, range);
+}
+
+static bool gather_code(struct survey *survey, const struct function *function)
+{
+	struct code *code = &survey->code;
+
+	if (!code_add(code, function->code))
+		return false;
+	if (function->cold.start)
+		code_add(code, function->cold);
+	/* The list grows while it is walked. */
+	for (size_t i = 0; i < code->instructions.count; i++) {
+		struct instruction at = code->instructions.items[i];
+
+		if (is_direct_jump(&at) && !code_holds(code, at.target))
+			follow_jump(survey, at);
+		if (at.flow == FLOW_INDIRECT && x86_has_frame_at(code->binary, at.address))
+			code->instructions.items[i].is_switch = true;
+		survey->has_inner_jumps |= code->instructions.items[i].is_switch;
+	}
+	return true;
+}
+
+/* A jump into the middle of an instruction shows that data was decoded, unless it skips a lock. */
+static bool lands_on_instruction(const struct code *code, const struct instruction *jump)
+{
+	uint8_t skipped;
+
+	return code_at(code, jump->target) ||
+	       (code_at(code, jump->target - 1) &&
+		binary_read(code->binary, jump->target - 1, &skipped, 1) && skipped == 0xf0);
+}
+
+static bool has_handlers(const struct code *code)
+{
+	binary_load_frames(code->binary);
+	vec_for_each(frame, &code->binary->frames.all)
+		if (frame->has_handlers && code_holds(code, frame->start))
+			return true;
+	return false;
+}
+
+/* A switch has cases that nothing else leads to. Without them, its table is of functions. */
+static bool has_cases(const struct code *code, const bool *reached)
+{
+	vec_for_each(at, &code->instructions)
+		if (!reached[at - code->instructions.items] && !at->is_padding)
+			return true;
+	return false;
+}
+
+/* Whether control may pass from AT to code that is not known. */
+static bool leaves_at(const struct code *code, const struct instruction *at, const bool *reached)
+{
+	const bool falls_off = !code_holds(code, at->address + at->size);
+
+	switch (at->flow) {
+	case FLOW_ON:
+		/* Padding may follow a call that never returns. */
+		return falls_off &&
+		       (!at->is_padding || at == code->instructions.items ||
+			(reached[at - code->instructions.items] && at[-1].flow != FLOW_CALL));
+	case FLOW_JUMP:
+		return !code_holds(code, at->target);
+	case FLOW_BRANCH:
+		return falls_off || !code_holds(code, at->target);
+	case FLOW_INDIRECT:
+		return !at->is_switch ||
+		       (!x86_has_frame_at(code->binary, at->address) && !has_cases(code, reached));
+	case FLOW_CALL:
+		/* A retpoline calls into itself, and its return is a jump. */
+		return code_holds(code, at->target) &&
+		       binary_function_at(code->binary, at->target).start != at->target;
+	case FLOW_RETURN:
+		return x86_has_frame_at(code->binary, at->address);
+	default:
+		return false;
+	}
+}
+
+struct exits arch_find_exits(struct binary *binary, const struct function *function, uint64_t entry,
+			     bool need_value)
+{
+	static const struct exits unknown = {.leaves = true};
+	auto_with(survey_free) struct survey survey = {
+		.code.binary = binary, .entry = entry, .need_value = need_value};
+	const struct code *code = &survey.code;
+	struct exits exits = {};
+
+	if (!gather_code(&survey, function))
+		return unknown;
+
+	auto_free bool *reached = find_reachable(code, function->code.start);
+	/* Cases and exception handlers are entered unseen. Other unreached bytes may be data. */
+	bool trust_all = survey.has_inner_jumps || has_handlers(code);
+
+	vec_for_each(at, &code->instructions) {
+		if (!trust_all && !reached[at - code->instructions.items])
+			continue;
+		if ((is_direct_jump(at) && code_holds(code, at->target) &&
+		     !lands_on_instruction(code, at)) ||
+		    (at->flow == FLOW_RETURN && exits.sites.all.count == MAX_EXITS)) {
+			code_sites_free(&exits.sites);
+			return unknown;
+		}
+		exits.leaves |= leaves_at(code, at, reached);
+		exits.calls |= at->flow == FLOW_CALL;
+		exits.clobbers |= at->clobbers;
+		if (at->flow == FLOW_RETURN)
+			add_exit(&survey, at, &exits);
+	}
+	return exits;
+}
+
+bool arch_keeps_arguments(const struct exits *exits, unsigned int arguments)
+{
+	for (unsigned int i = 0; i < REGISTER_ARGUMENTS; i++)
+		if (arguments >> i & 1 && exits->clobbers >> x86_arguments[i] & 1)
+			return false;
+	return !(arguments >> REGISTER_ARGUMENTS) && !(arguments && exits->calls);
+}

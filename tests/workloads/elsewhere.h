@@ -1,0 +1,11 @@
+/* What libelsewhere.so offers. */
+#pragma once
+
+#include "workload.h"
+
+#define SAVED_REGISTERS 6
+
+/* Saves its registers on this stack, whose top goes to FROM, and restores those on TO. */
+void switch_stack(void **from, void *to);
+long work_elsewhere(long ns);
+long serve(long id);
