@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "probe/calls.h"
 #include "probe/ifunc.h"
+#include "probe/inlining.h"
 #include "probe/linkage.h"
 #include "probe/planner.h"
 
@@ -289,11 +290,13 @@ static void describe_family(const struct subject *subject, const struct function
 	struct planner *planner = subject->planner;
 	const char *name = planner->trigger->probe->name;
 	size_t originals = 0;
+	bool is_split = false;
 
 	vec_for_each(function, &found->all) {
 		auto_free char *twin = function_folded_with(subject->binary, function);
 
 		originals += function->copy == COPY_NONE;
+		is_split |= function->copy == COPY_PART;
 		if (twin)
 			planner_notice(planner,
 				       NOTICE_CAUTION
@@ -306,6 +309,12 @@ static void describe_family(const struct subject *subject, const struct function
 				       "only if it gets as far as %s",
 				       name, function->symbol);
 	}
+	if (!is_split && count_inlined_calls(subject->binary, found->all.items->code.start))
+		planner_notice(planner,
+			       NOTICE_CAUTION
+			       "the compiler inlined some calls of %s, and those are "
+			       "not seen; probe a function that calls it",
+			       name);
 	if (originals > 1)
 		planner_notice(planner, "%zu functions in %s are named %s; all are probed",
 			       originals, subject->binary->path, name);

@@ -8,8 +8,8 @@ from . import daemon, loader, servers, slowdown
 from .rig import TOOL_CPU, Rig
 
 BENCHMARKS = [
-    slowdown.rare, slowdown.tail, slowdown.blocks, slowdown.open_long, slowdown.open_short,
-    slowdown.stepped, slowdown.bystanders, servers.redis, servers.postgres,
+    slowdown.rare, slowdown.tail, slowdown.returns, slowdown.blocks, slowdown.open_long,
+    slowdown.open_short, slowdown.stepped, slowdown.bystanders, servers.redis, servers.postgres,
     loader.armed, loader.cgroup_outsiders, loader.overload, loader.start_stop, loader.replay,
     loader.unwinding, loader.report, loader.growth,
     daemon.idle_rules, daemon.idle_among_forks, daemon.budget, daemon.soak,

@@ -12,7 +12,7 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from support import BUILD, Fixtures, Process, Recording, Workload, workload_path
+from support import BUILD, PERFGATE, Fixtures, Process, Recording, Workload, workload_path
 
 CPUS = sorted(os.sched_getaffinity(0))
 TOOL_CPU, TARGET_CPU = CPUS[0], CPUS[-1]
@@ -99,8 +99,10 @@ class Rig(Fixtures):
         return Paced(workload)
 
     @contextmanager
-    def recording(self, *options: object) -> Iterator[Recording]:
-        self.last = self.record("-F", HZ, *options, output=self.scratch / "perfgate.db")
+    def recording(self, *options: object, program: Path = PERFGATE) -> Iterator[Recording]:
+        """With no budget, which would hide the cost that is being measured."""
+        self.last = self.record("-F", HZ, "--budget", "none", *options, program=program,
+                                output=self.scratch / "perfgate.db")
         yield self.last
         self.last.stop()
 

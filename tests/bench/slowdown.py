@@ -1,8 +1,11 @@
 """How much each tool slows fixed work."""
 
+import functools
+import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from support import workload_path
 
@@ -54,6 +57,21 @@ def tail(rig: Rig) -> None:
     rig.judge("slow requests kept, of 30", len(slow), least=30)
     rig.judge("capture's size over perf's",
               rig.last.capture.path.stat().st_size / rig.perf_data.stat().st_size, most=1 / 100)
+
+
+def returns(rig: Rig) -> None:
+    """tail, called directly and through a pointer, against the build that BEFORE names"""
+    paced = rig.paced()
+    for shape, function in ("tail", "request"), ("pointer", "handler"):
+        rule = ("-p", paced.pid, "--during", f"func:{function}", *SLOW[2:])
+        tools: dict[str, tuple[Tool, int]] = {
+            "perfgate": (functools.partial(rig.recording, *rule), 25)}
+        if before := os.environ.get("BEFORE"):
+            tools["that build"] = functools.partial(rig.recording, *rule, program=Path(before)), 25
+        rig.say(f"func:{function}")
+        found = rig.slowdowns(functools.partial(paced.run, shape, 3000), tools)
+        if before:
+            rig.judge_against(found, "that build", 1.1)
 
 
 def blocks(rig: Rig) -> None:

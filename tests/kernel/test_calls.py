@@ -113,6 +113,9 @@ class Copies(CallCase):
     def symbols(self):
         return self.execute("nm", workload_path("copies")).stdout.split()
 
+    def headline(self, capture):
+        return " ".join(capture.report().split("\nWhere ")[0].split())
+
     def test_a_function_and_the_part_that_was_split_from_it(self):
         self.assertIn("flush.part.0", self.symbols())
         capture = self.profile("copies", "", "--during", "func:flush")
@@ -128,8 +131,12 @@ class Copies(CallCase):
     def test_functions_that_the_linker_folded_are_said_to_be_one(self):
         capture = self.profile("copies", "", "--during", "func:on_read")
         self.assertEnds(capture, ["close"] * 11)
-        headline = " ".join(capture.report().split("\nWhere ")[0].split())
-        self.assertIn("on_read and on_write are one function", headline)
+        self.assertIn("on_read and on_write are one function", self.headline(capture))
+        self.assertNotIn("inlined", self.headline(capture))
+
+    def test_calls_that_were_inlined_are_said_to_be_unseen(self):
+        capture = self.profile("copies", "", "--during", "func:tally")
+        self.assertIn("the compiler inlined some calls of tally", self.headline(capture))
 
 
 @needs("avx2")

@@ -80,10 +80,11 @@ class Capture:
 
 class Recording(Process):
     def __init__(self, options: Sequence[object], output: Path, folder: Path,
-                 prefix: Sequence[object] = (), **process_options: Any) -> None:
+                 prefix: Sequence[object] = (), program: Path = PERFGATE,
+                 **process_options: Any) -> None:
         # Emulation makes probes so dear that any rule would be shed. A later --budget wins.
         budget = ("--budget", "none") if IN_GUEST else ()
-        super().__init__([*prefix, PERFGATE, "record", "-o", output, *budget, *options], folder,
+        super().__init__([*prefix, program, "record", "-o", output, *budget, *options], folder,
                          **process_options)
         self.capture = Capture(output)
 

@@ -1,4 +1,4 @@
-/* copies: functions that gcc splits or specializes, and two that the linker folds into one. */
+/* copies: functions that gcc splits, specializes or inlines, and two that the linker folds. */
 /* Build flags: -fipa-cp-clone -ffunction-sections -fno-ipa-icf -fuse-ld=lld -Wl,--icf=all */
 #include "workload.h"
 
@@ -54,6 +54,12 @@ void on_write(long size)
 	sink += size;
 }
 
+void tally(void);
+void tally(void)
+{
+	sink++;
+}
+
 PROBED static void run(void)
 {
 	void (*volatile const flush_by_pointer)(struct queue *) = flush;
@@ -73,6 +79,7 @@ PROBED static void run(void)
 		on_write(sink & 1);
 	}
 	on_read(sink & 1);
+	tally();
 }
 
 int main(void)

@@ -4,7 +4,8 @@
  *
  *   rare       COUNT times: a 0.5 ms request(), then 49.5 ms outside it
  *   tail       COUNT requests of 100 us, of which one in 1000 takes 10 ms
- *   blocks     the same, but each also waits for an answer from another thread
+ *   pointer    the same, in handler(), which is called through a pointer
+ *   blocks     as tail, but each also waits for an answer from another thread
  *   long       COUNT requests of 10 ms
  *   storm      COUNT requests of 2 us, so a million entries and returns a second
  *   stepped    COUNT calls of stepped(), whose first instruction the kernel cannot emulate
@@ -90,6 +91,13 @@ PROBED static void request(long ns, int blocks)
 		ask();
 }
 
+PROBED static void handler(long ns)
+{
+	work(ns);
+}
+
+static void (*volatile const handler_pointer)(long) = handler;
+
 static void *one_request(void *unused)
 {
 	request(100 * US, 0);
@@ -117,6 +125,8 @@ static void in_new_thread(void)
 
 static void step(const char *shape, long number)
 {
+	const long usual_ns = number % 1000 == 500 ? 10 * MS : 100 * US;
+
 	if (!strcmp(shape, "storm")) {
 		request(2 * US, 0);
 	} else if (!strcmp(shape, "long")) {
@@ -132,8 +142,10 @@ static void step(const char *shape, long number)
 		in_new_thread();
 	} else if (!strcmp(shape, "processes")) {
 		in_new_process();
+	} else if (!strcmp(shape, "pointer")) {
+		handler_pointer(usual_ns);
 	} else {
-		request(number % 1000 == 500 ? 10 * MS : 100 * US, !strcmp(shape, "blocks"));
+		request(usual_ns, !strcmp(shape, "blocks"));
 	}
 }
 
