@@ -37,6 +37,18 @@ static void note_strays(struct notes *notes, const struct model *model, uint32_t
 		     : "A close only ends a window that its own thread opened.");
 }
 
+static const char *advice_on_abandoned(const struct model_rule *rule)
+{
+	if (blind_time(rule))
+		return "Each time that --budget takes the probes off, it abandons the open "
+		       "windows.";
+	if (strstr(rule->triggers, "--off "))
+		return "If opens nest, add --nest; if a close is skipped on some paths, give an "
+		       "--off for each.";
+	return "Those calls left by a jump or an exception, or returned where there was no probe: "
+	       "try a rule on their caller.";
+}
+
 static void note_unclosed(struct notes *notes, const struct model *model, uint32_t index,
 			  const char *lead)
 {
@@ -50,11 +62,9 @@ static void note_unclosed(struct notes *notes, const struct model *model, uint32
 	else if (rule->abandoned > 1 && rule->abandoned > seen / 2)
 		note(notes, NOTE_CAUTION,
 		     "%s%s of %s windows were abandoned, with no close seen, so the figures cover "
-		     "only "
-		     "the rest. If opens nest, add --nest; if a close is skipped on some paths, "
-		     "give an "
-		     "--off for each.",
-		     lead, grouped(rule->abandoned).text, grouped(seen).text);
+		     "only the rest. %s",
+		     lead, grouped(rule->abandoned).text, grouped(seen).text,
+		     advice_on_abandoned(rule));
 }
 
 static void note_pairing(struct notes *notes, const struct model *model, uint32_t index)

@@ -112,19 +112,6 @@ static char *frame_in_words(const struct model *model, const struct cause *cause
 	return xasprintf("%s (%s:%u)", name, file, source.frame->line);
 }
 
-char *quota_in_words(const struct model_quota *quota)
-{
-	const char *path = quota->cgroup ?: "its cgroup";
-	const char *slash = strrchr(path, '/');
-	const char *name = slash && slash[1] ? slash + 1 : path;
-
-	if (!quota->quota_ns || !quota->period_ns)
-		return xasprintf("%s used its CPU quota", name);
-	return xasprintf("%s used its CPU quota of %s per %s", name,
-			 setting_duration(quota->quota_ns).text,
-			 setting_duration(quota->period_ns).text);
-}
-
 const char *cause_cgroup(const struct model *model, const struct cause *cause)
 {
 	const char *path =

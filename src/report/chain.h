@@ -16,8 +16,6 @@ char *cause_title(const struct model *model, const struct cause *cause, const ch
 /* The program's function that sets CAUSE apart from PEERS with the same title, or NULL. */
 char *cause_origin(const struct model *model, const struct cause *cause,
 		   const struct causes *peers);
-/* "shop.service used its CPU quota of 50 ms per 100 ms". */
-char *quota_in_words(const struct model_quota *quota);
 /* The whole path of the cgroup that throttled CAUSE, if its title has only a part; else NULL. */
 const char *cause_cgroup(const struct model *model, const struct cause *cause);
 

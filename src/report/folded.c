@@ -27,6 +27,8 @@ static void put_slice(const struct model *model, const struct slice *slice, FILE
 	} else if (slice->state != STATE_UNSAMPLED) {
 		fputs(";[unattributed]", out);
 	}
+	if (slice->reason != REASON_STACK)
+		fprintf(out, ";%s", reason_frame(slice->reason));
 	if (slice->state != STATE_RUNNING)
 		fprintf(out, ";[%s]", state_name(slice->state));
 	fprintf(out, " %lu\n", slice->weight);

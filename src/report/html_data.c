@@ -300,7 +300,7 @@ static void put_frames(const struct model *model, FILE *out)
 		[FRAME_UNATTRIBUTED] = "[unattributed]",
 		[FRAME_UNSAMPLED] = "[unsampled]",
 		[FRAME_ANY_THREAD] = "[any thread]",
-		[FRAME_PROBE] = "[perfgate's probes]",
+		[FRAME_PROBE] = "[probe overhead]",
 	};
 	size_t written = 0;
 

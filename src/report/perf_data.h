@@ -4,7 +4,7 @@
 #include <linux/perf_event.h>
 #include <string.h>
 
-#include "report/model.h"
+#include "report/profile.h"
 
 /* Counts bytes, and writes them unless OUT is NULL. A first pass finds sizes, so a pipe works. */
 struct sink {
@@ -48,6 +48,7 @@ struct perf_entry {
 	uint32_t stack; /* or MODEL_NONE */
 	uint32_t cpu;
 	uint32_t event; /* the model's, or one past them for time off the CPU */
+	enum reason reason;
 };
 
 struct perf_export {
@@ -55,7 +56,8 @@ struct perf_export {
 	const struct report_request *request;
 	VEC(uint32_t) events; /* in the file's order; an event's id there is its number + 1 */
 	VEC(struct perf_entry) entries; /* in time order */
-	bool data;			/* samples have addresses */
+	bool has_reason[REASON_COUNT];
+	bool data; /* samples have addresses */
 };
 
 void perf_put_records(const struct perf_export *export, struct sink *sink);

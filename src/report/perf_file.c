@@ -238,6 +238,7 @@ static void add_entry(struct gatherer *gatherer, struct perf_entry entry)
 	/* Sorting takes as much again. */
 	gatherer->too_many |=
 		!allowance_take(gatherer->export->model->allowance, 2 * sizeof(entry));
+	gatherer->export->has_reason[entry.reason] = true;
 	if (!gatherer->too_many)
 		vec_push(&gatherer->export->entries, entry);
 }
@@ -250,20 +251,22 @@ static void gather_wait(struct share_reader *reader, const struct model_window *
 	if (share->state != STATE_BLOCKED && share->state != STATE_RUNNABLE)
 		return;
 	gatherer->has_waits = true;
-	add_entry(gatherer, (struct perf_entry){file_time(gatherer, window, start), share->weight,
-						0, share->thread, share->stack, window->cpu,
-						gatherer->export->model->events.count});
+	add_entry(gatherer,
+		  (struct perf_entry){file_time(gatherer, window, start), share->weight, 0,
+				      share->thread, share->stack, window->cpu,
+				      gatherer->export->model->events.count, share->reason});
 }
 
 static void gather_sample(struct share_reader *reader, const struct model_window *window,
 			  const struct model_sample *sample)
 {
 	struct gatherer *gatherer = container_of(reader, struct gatherer, reader);
+	const struct share share = share_of_sample(gatherer->export->model, window, sample);
 
 	add_entry(gatherer,
 		  (struct perf_entry){file_time(gatherer, window, sample->time), sample->weight,
 				      sample->data_address, sample->thread, sample->stack,
-				      sample->cpu, sample->event});
+				      sample->cpu, sample->event, share.reason});
 }
 
 static int compare_entries(const void *left, const void *right)

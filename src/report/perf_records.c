@@ -16,6 +16,8 @@
 /* Past this, what was announced is forgotten, and said again when it is next needed. */
 #define MAX_ANNOUNCED 390000
 #define ANY_PROCESS UINT32_MAX
+/* Above any kernel's code. A file can carry names only for the kernel's addresses. */
+#define REASON_ADDRESS(reason) (0xffffffffff100000ULL + (reason)*PAGE_BYTES)
 
 /* The part of a module that the capture refers to, and what to add to make an address of it. */
 struct place {
@@ -101,6 +103,17 @@ static void put_record(struct stream *stream, uint32_t type, uint16_t misc, cons
 	sink_value(stream->sink, stream->trailer);
 }
 
+static void put_kernel_symbol(struct stream *stream, uint64_t address, const char *name)
+{
+	const struct {
+		uint64_t address;
+		uint32_t length;
+		uint16_t type, flags;
+	} symbol = {address, 1, PERF_RECORD_KSYMBOL_TYPE_OOL, 0};
+
+	put_record(stream, PERF_RECORD_KSYMBOL, 0, &symbol, sizeof(symbol), name);
+}
+
 static void put_kernel(struct stream *stream)
 {
 	const struct model *model = stream->model;
@@ -129,16 +142,14 @@ static void put_kernel(struct stream *stream)
 		const struct model_module *module = &model->modules.items[location->module];
 		const struct model_frame *outer =
 			&model->frames.items[location->frames.first + location->frames.count - 1];
-		const struct {
-			uint64_t address;
-			uint32_t length;
-			uint16_t type, flags;
-		} symbol = {location->address, 1, PERF_RECORD_KSYMBOL_TYPE_OOL, 0};
 
 		if (module->kind == MODULE_KERNEL && !is_main_kernel(module))
-			put_record(stream, PERF_RECORD_KSYMBOL, 0, &symbol, sizeof(symbol),
-				   model->functions.items[outer->function].name);
+			put_kernel_symbol(stream, location->address,
+					  model->functions.items[outer->function].name);
 	}
+	for (enum reason reason = REASON_STACK + 1; reason < REASON_COUNT; reason++)
+		if (stream->export->has_reason[reason])
+			put_kernel_symbol(stream, REASON_ADDRESS(reason), reason_frame(reason));
 }
 
 enum announcement {
@@ -206,12 +217,17 @@ static void announce_thread(struct stream *stream, const struct model_thread *th
 		   stream->model->comms.items[thread->comm].text);
 }
 
-static void build_chain(struct stream *stream, uint32_t stack)
+static void build_chain(struct stream *stream, uint32_t stack, enum reason reason)
 {
 	const struct model *model = stream->model;
 	uint64_t context = 0;
 
 	stream->chain.count = 0;
+	if (reason != REASON_STACK) {
+		context = PERF_CONTEXT_KERNEL;
+		vec_push(&stream->chain, context);
+		vec_push(&stream->chain, REASON_ADDRESS(reason));
+	}
 	if (stack == MODEL_NONE)
 		return;
 
@@ -244,7 +260,7 @@ static void put_entry(struct stream *stream, const struct perf_entry *entry)
 	stream->trailer.time = entry->time;
 	stream->trailer.cpu = entry->cpu;
 	announce_thread(stream, thread);
-	build_chain(stream, entry->stack);
+	build_chain(stream, entry->stack, entry->reason);
 
 	const uint64_t *chain = stream->chain.items;
 	const size_t chain_size = stream->chain.count * sizeof(*chain);

@@ -16,6 +16,7 @@
 #include "pprof.pb-c.h"
 #include "report/formats.h"
 #include "report/shares.h"
+#include "report/words.h"
 
 #define CHUNK_BYTES 65536
 #define GZIP_WINDOW_BITS (MAX_WBITS + 16)
@@ -27,10 +28,11 @@
 
 /*
  * Ids count from 1 in the order of their table, or Parca refuses the profile. The first locations
- * stand for no code: one for each state but running, whose number is its id, and then this.
+ * stand for no code: one for each state but running, whose number is its id, then these.
  */
 #define MARK_UNATTRIBUTED STATE_COUNT
-#define FIRST_CODE_LOCATION (MARK_UNATTRIBUTED + 1)
+#define MARK_OF_REASON(reason) (MARK_UNATTRIBUTED + (reason))
+#define FIRST_CODE_LOCATION MARK_OF_REASON(REASON_COUNT)
 
 struct exporter {
 	struct share_reader reader;
@@ -221,20 +223,28 @@ static void put_location(struct exporter *exporter, const struct model_location 
 	put_element(exporter, location, &location);
 }
 
+static void put_mark(struct exporter *exporter, uint64_t id, const char *name)
+{
+	Pprof__Location location = PPROF__LOCATION__INIT;
+	Pprof__Line line = PPROF__LINE__INIT;
+
+	line.function_id = function_id(exporter, name, NULL);
+	location.id = id;
+	location.n_line = 1;
+	location.line = &(Pprof__Line *){&line};
+	put_element(exporter, location, &location);
+}
+
 static void put_marks(struct exporter *exporter)
 {
-	for (unsigned int mark = STATE_RUNNABLE; mark <= MARK_UNATTRIBUTED; mark++) {
-		auto_free char *name = xasprintf(
-			"[%s]", mark == MARK_UNATTRIBUTED ? "unattributed" : state_name(mark));
-		Pprof__Location location = PPROF__LOCATION__INIT;
-		Pprof__Line line = PPROF__LINE__INIT;
+	for (enum state state = STATE_RUNNABLE; state < STATE_COUNT; state++) {
+		auto_free char *name = xasprintf("[%s]", state_name(state));
 
-		line.function_id = function_id(exporter, name, NULL);
-		location.id = mark;
-		location.n_line = 1;
-		location.line = &(Pprof__Line *){&line};
-		put_element(exporter, location, &location);
+		put_mark(exporter, state, name);
 	}
+	put_mark(exporter, MARK_UNATTRIBUTED, "[unattributed]");
+	for (enum reason reason = REASON_STACK + 1; reason < REASON_COUNT; reason++)
+		put_mark(exporter, MARK_OF_REASON(reason), reason_frame(reason));
 }
 
 struct sample_labels {
@@ -262,13 +272,15 @@ static void put_sample(struct exporter *exporter, const struct share *share)
 	const struct model_span locations = share->stack == MODEL_NONE
 						    ? (struct model_span){0}
 						    : model->stacks.items[share->stack].locations;
-	auto_free uint64_t *ids = xcalloc(locations.count + 2, sizeof(*ids));
+	auto_free uint64_t *ids = xcalloc(locations.count + 3, sizeof(*ids));
 	Pprof__Sample sample = PPROF__SAMPLE__INIT;
 	struct sample_labels labels = {0};
 	int64_t weight = (int64_t)share->weight;
 
 	if (share->state != STATE_RUNNING)
 		ids[sample.n_location_id++] = share->state;
+	if (share->reason != REASON_STACK)
+		ids[sample.n_location_id++] = MARK_OF_REASON(share->reason);
 	if (share->stack == MODEL_NONE && share->state != STATE_UNSAMPLED)
 		ids[sample.n_location_id++] = MARK_UNATTRIBUTED;
 	span_for_each(location, &model->stack_locations, locations)
@@ -283,9 +295,11 @@ static void put_sample(struct exporter *exporter, const struct share *share)
 		add_label(exporter, &labels, "label", NULL, 0);
 		labels.items[labels.count - 1].str = exporter->label;
 	}
-	if (share->reason != REASON_STACK)
-		add_label(exporter, &labels, "reason",
-			  share->reason == REASON_PROBE ? "probe" : "throttled", 0);
+	if (share->reason == REASON_THROTTLED) {
+		auto_free char *quota = quota_in_words(&model->quotas.items[share->quota]);
+
+		add_label(exporter, &labels, "quota", quota, 0);
+	}
 	if (model->captures.count > 1 && !exporter->request->range.to)
 		add_label(exporter, &labels, "capture",
 			  model->captures.items[exporter->capture].path, 0);
@@ -310,9 +324,9 @@ static void add_share(struct share_reader *reader, const struct model_window *wi
 		      const struct share *share, int64_t start)
 {
 	struct exporter *exporter = container_of(reader, struct exporter, reader);
-	const uint64_t key = hash_mix(hash_bytes(0, &share->thread, sizeof(share->thread)),
-				      (uint64_t)(share->reason * STATE_COUNT + share->state) << 32 |
-					      share->stack);
+	const uint64_t key = hash_mix(
+		hash_bytes(share->quota, &share->thread, sizeof(share->thread)),
+		(uint64_t)(share->reason * STATE_COUNT + share->state) << 32 | share->stack);
 	uint64_t index;
 
 	(void)start;

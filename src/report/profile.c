@@ -12,6 +12,14 @@ const char *state_name(enum state state)
 	return names[state];
 }
 
+const char *reason_frame(enum reason reason)
+{
+	static const char *const frames[REASON_COUNT] = {
+		[REASON_PROBE] = "[probe overhead]", [REASON_THROTTLED] = "[throttled]"};
+
+	return frames[reason];
+}
+
 struct merger {
 	struct share_visitor visitor;
 	const struct model *model;
@@ -28,8 +36,9 @@ static void merge_share(struct share_visitor *visitor, const struct share *share
 {
 	struct merger *merger = container_of(visitor, struct merger, visitor);
 	const struct slice slice = {share->thread.comm, share_path(merger->model, share),
-				    share->state, 0};
-	const uint64_t key = key_of(slice.comm, slice.path, slice.state);
+				    share->state, share->reason, 0};
+	const uint64_t key =
+		hash_mix(hash_mix(0, key_of(slice.comm, slice.path, slice.state)), slice.reason);
 	uint64_t index;
 
 	if (!numbers_get(&merger->slices, key, &index)) {
@@ -47,7 +56,7 @@ static int compare_slices(const void *left, const void *right)
 
 	return order(b->weight, a->weight)
 		       ?: order(key_of(a->comm, a->path, a->state),
-				key_of(b->comm, b->path, b->state));
+				key_of(b->comm, b->path, b->state)) ?: order(a->reason, b->reason);
 }
 
 struct profile profile_merged(const struct model *model)

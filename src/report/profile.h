@@ -16,7 +16,11 @@ enum reason {
 	REASON_STACK,
 	REASON_PROBE,	  /* it is perfgate's own */
 	REASON_THROTTLED, /* runnable, but out of CPU quota */
+	REASON_COUNT,
 };
+
+/* The frame that a format of only stacks adds under the innermost; NULL for REASON_STACK. */
+const char *reason_frame(enum reason reason);
 
 /* "running", "runnable", "blocked" or "unsampled". */
 const char *state_name(enum state state);
@@ -26,10 +30,11 @@ struct slice {
 	uint32_t comm;
 	uint32_t path; /* MODEL_NONE: [unattributed], or [unsampled] in that state */
 	enum state state;
+	enum reason reason;
 	uint64_t weight;
 };
 
-/* One slice for each comm, path and state, the heaviest first. */
+/* One slice for each comm, path, state and reason, the heaviest first. */
 struct profile {
 	VEC(struct slice) slices;
 };

@@ -6,6 +6,7 @@
 #include "report/formats.h"
 #include "report/notes.h"
 #include "report/rules.h"
+#include "report/words.h"
 
 static const struct report_format formats[] = {
 	{
@@ -100,6 +101,11 @@ static void warn_of_gaps(const struct model *model, FILE *out)
 		fprintf(out,
 			"perfgate: warning: the stacks of %zu rules are merged; --rule picks one\n",
 			model->rules.count);
+	vec_for_each(quota, &model->quotas) {
+		auto_free char *words = quota_in_words(quota);
+
+		fprintf(out, "perfgate: throttled: %s\n", words);
+	}
 	vec_for_each(note, &notes.list)
 		if (note->gravity != NOTE_REMARK)
 			fprintf(out, "perfgate: warning: %s\n", note->text);

@@ -1,5 +1,7 @@
 #include "report/words.h"
 
+#include <string.h>
+
 struct formatted grouped(uint64_t number)
 {
 	struct formatted digits;
@@ -26,7 +28,8 @@ struct formatted percentage(uint64_t part, uint64_t whole)
 	return out;
 }
 
-struct formatted setting_duration(uint64_t ns)
+/* "50 ms", not "50.0 ms": for a duration that someone chose. */
+static struct formatted setting_duration(uint64_t ns)
 {
 	const struct formatted full = format_duration(ns);
 	struct formatted out;
@@ -52,4 +55,17 @@ struct formatted weight_in_words(const struct model *model, uint64_t weight)
 	return model->event == MODEL_NONE || model->events.items[model->event].is_time
 		       ? format_duration(weight)
 		       : grouped(weight);
+}
+
+char *quota_in_words(const struct model_quota *quota)
+{
+	const char *path = quota->cgroup ?: "its cgroup";
+	const char *slash = strrchr(path, '/');
+	const char *name = slash && slash[1] ? slash + 1 : path;
+
+	if (!quota->quota_ns || !quota->period_ns)
+		return xasprintf("%s used its CPU quota", name);
+	return xasprintf("%s used its CPU quota of %s per %s", name,
+			 setting_duration(quota->quota_ns).text,
+			 setting_duration(quota->period_ns).text);
 }

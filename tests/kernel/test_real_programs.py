@@ -156,7 +156,8 @@ class Postgres(TestCase):
                 profile = capture.folded("--window", window["id"])
                 self.assertGreater(profile.share("PostgresMain", *frames), 60, profile)
         self.assertEqual(windows["select pg_sleep(30);"]["end"], "abandoned")
-        self.assertIn("select pg_sleep(30)", capture.report())
+        self.assertIsNone(windows["select pg_sleep(30);"]["duration_ns"])
+        self.assertRegex(capture.report(), r"(?s)all but 1 abandoned:.* unknown .*select pg_sleep\(30\)")
 
     def test_prepared_statements_fire_only_the_execute_probes(self):
         server = self.postgres()

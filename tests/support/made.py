@@ -127,6 +127,35 @@ def ordinary(fixtures: Fixtures, name: str = "made.db", **settings: Any) -> Made
     return made
 
 
+def throttled(fixtures: Fixtures, throttled_ns: int = 79_500 * US) -> Made:
+    """One window that runs for 20 ms, and is runnable for 80."""
+    made = Made(fixtures, "throttled.db")
+    made.window(running=20 * MS, runnable=80 * MS)
+    made.run(0, Step("running", 20 * MS, "main|spin"))
+    made.wait("main|spin", start=20 * MS, runnable=80 * MS, holder=(7, 7, "bystander"),
+              throttled=throttled_ns, cgroup="/system.slice/shop.service", quota=20 * MS,
+              period=100 * MS)
+    return made.finish()
+
+
+def probed(fixtures: Fixtures) -> Made:
+    """One window with 4 ms in a function, and 6 ms in the probes on it."""
+    made = Made(fixtures, "probed.db")
+    made.steps(0, [
+        Step("running", 5 * MS, "main|leaf|asm_exc_debug_[k]|exit_to_user_mode_loop_[k]"),
+        Step("running", 1 * MS, "main|leaf|bpf_prog_0123456789abcdef_pg_uprobe_[k]"),
+        Step("running", 4 * MS, "main|leaf")])
+    return made.finish()
+
+
+def two_rules(fixtures: Fixtures) -> tuple[Made, Made]:
+    fast = Made(fixtures, "fast.db", rule_name="api")
+    fast.steps(0, [Step("running", MS, "main|serve")])
+    slow = Made(fixtures, "slow.db", rule="--during func:flush")
+    slow.steps(0, [Step("blocked", 1000 * MS, "main|flush")])
+    return fast.finish(), slow.finish()
+
+
 def _call_tree(dice: random.Random, root: str, count: int) -> list[str]:
     """COUNT stacks under ROOT, up to 40 frames deep."""
     stacks = [root]

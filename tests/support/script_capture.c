@@ -48,7 +48,11 @@ static uint64_t number(const char *key)
 
 static struct stack *stack(const char *key)
 {
-	return text(key) ? synthetic_stack(&made, text(key)) : NULL;
+	struct stack *result = text(key) ? synthetic_stack(&made, text(key)) : NULL;
+
+	if (result && text("cut_by"))
+		result->cut_cause = capture_cut_named(text("cut_by"));
+	return result;
 }
 
 /* "PID TID COMM" */

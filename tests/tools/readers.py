@@ -1,5 +1,6 @@
 """What perf and pprof make of perfgate's exports."""
 
+import gzip
 import re
 from collections import Counter
 
@@ -38,6 +39,32 @@ def pprof_flat(test, path, *options):
     rows = re.findall(r"^ *(\d+)(?:ns)? +\S+% +\S+% +\S+ +\S+% +(.*?)(?: \(\S*inline\))?$", text,
                       re.MULTILINE)
     return +Counter({name: int(weight) for weight, name in rows})
+
+
+def protobuf_fields(data):
+    """(number, value) for each field of a message that has only varints and byte strings."""
+    at = 0
+
+    def varint():
+        nonlocal at
+        start = at
+        while data[at] & 0x80:
+            at += 1
+        at += 1
+        return sum((byte & 0x7f) << 7 * place for place, byte in enumerate(data[start:at]))
+
+    while at < len(data):
+        tag, value = varint(), varint()
+        if tag & 7 == 2:
+            value, at = data[at:at + value], at + value
+        yield tag >> 3, value
+
+
+def pprof_ids(path):
+    """The ids of each table as the file has them: pprof itself renumbers what it reads."""
+    fields = list(protobuf_fields(gzip.decompress(path.read_bytes())))
+    return {table: [dict(protobuf_fields(value))[1] for field, value in fields if field == number]
+            for number, table in ((3, "mapping"), (4, "location"), (5, "function"))}
 
 
 def leaves(profile):

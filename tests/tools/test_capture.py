@@ -7,9 +7,10 @@ import shutil
 import sqlite3
 
 from support import MS, PERFGATE, ROOT, Capture, TestCase, needs
-from support.made import Made, generated, ordinary
+from support.made import Made, generated, ordinary, throttled
 
 NOBODY = 65534
+FIXTURES = ROOT / "tests" / "fixtures"
 
 
 class File(TestCase):
@@ -129,7 +130,7 @@ class Schema(TestCase):
             self.assertRegex(self.manual, rf"\| `{table}` \|.*`{column}`")
 
     def test_a_version_1_capture_opens_whole(self):
-        old = Capture(ROOT / "tests" / "fixtures" / "version-1.db")
+        old = Capture(FIXTURES / "version-1.db")
         new = ordinary(self).finish()
         for field in ("windows", "duration_ns", "time_ns", "events", "notices", "kept"):
             self.assertEqual(old.json()[field], new.json()[field])
@@ -138,3 +139,21 @@ class Schema(TestCase):
             self.assertEqual(old.report(*options).split("\n")[1:],
                              new.report(*options).split("\n")[1:])
         self.assertEqual(old.folded().total, 40 * MS)
+
+    def test_a_version_2_capture_opens_whole(self):
+        old, new = Capture(FIXTURES / "version-2.db"), throttled(self)
+        for field in ("windows", "duration_ns", "time_ns", "events", "throttled", "kept"):
+            self.assertEqual(old.json()[field], new.json()[field])
+        self.assertEqual(old.folded().stacks, new.folded().stacks)
+
+    def test_each_version_has_a_fixture_and_the_last_has_this_schema(self):
+        def layout(path):
+            with contextlib.closing(sqlite3.connect(f"file:{path}?immutable=1", uri=True)) as db:
+                return (db.execute("PRAGMA user_version").fetchone()[0],
+                        db.execute("SELECT t.name, c.name FROM sqlite_schema t, "
+                                   "pragma_table_info(t.name) c").fetchall())
+
+        version, columns = layout(Made(self).finish().path)
+        fixtures = [layout(FIXTURES / f"version-{number + 1}.db") for number in range(version)]
+        self.assertEqual([number for number, _ in fixtures], list(range(1, version + 1)))
+        self.assertEqual(fixtures[-1][1], columns)

@@ -4,9 +4,9 @@ import re
 import shutil
 import unittest
 
-from support import MS, SECOND, US, Fixtures, TestCase, needs, time_limit
+from support import MS, SECOND, US, Fixtures, TestCase, needs, time_limit, wait_until
 from support.browser import Browser
-from support.made import Made, Step, generated
+from support.made import Made, Step, generated, ordinary, probed, throttled, two_rules
 
 SERVE = "main|serve|"
 LOCK = SERVE + "update|lock_row|futex_wait_[k]|schedule_[k]"
@@ -231,6 +231,61 @@ class PageTest(TestCase):
         page.click("#unnamed")
         page.click("#flame", 0.9, 3.5 * FLAME_ROW)
         self.assertEqual(page.text("#total"), "sort: 4.00 ms, 100.0% of 4.00 ms")
+
+    def figures(self):
+        return dict(zip(self.page.texts("#figures dt"), self.page.texts("#figures dd")))
+
+    def test_throttled_time_blames_no_bystander(self):
+        page = self.open(throttled(self).path)
+        self.assertIn("throttled: shop.service used its CPU quota of 20 ms per 100 ms",
+                      page.text("#causes button"))
+        page.click("#windows .row")
+        self.assertIn("throttled for 79.5 ms: shop.service", page.text("#steps"))
+        self.assertNotIn("bystander", page.text("#report"))
+
+    def test_the_probes_cost_is_one_frame(self):
+        page = self.open(probed(self).path)
+        self.assertIn("probe overhead", page.text("#causes button"))
+        page.click("#causes button")
+        self.assertIn("60.0%", page.text("#matched"))
+        page.press("Escape")
+        page.click("#views button", text="Functions")
+        self.assertCountEqual(self.column("#functions", "Function"),
+                              ["[probe overhead]", "leaf", "main"])
+
+    def test_the_top_says_what_the_figures_lack(self):
+        made = Made(self, counting=1)
+        made.steps(0, [Step("running", 10 * MS, SERVE + "work")], count=2**64 - 1)
+        made.steps(0, [Step("blocked", 50 * MS, SERVE + "idle")], end="stop")
+        made.steps(0, [Step("blocked", 900 * MS, SERVE + "idle")], end="abandoned")
+        made.totals(detached_ns=250 * MS, notice="caution: two functions are one")
+        page = self.open(made.finish().path)
+        self.assertEqual([self.figures()[name] for name in ("max", "not in those", "blind, for --budget")],
+                         ["10.0 ms", "1 abandoned and 1 still open", "25.0%"])
+        self.assertRegex(page.text("#messages"), r"\ACaution: two functions are one")
+        self.assertEqual(self.column("#windows", "Duration"), ["50.0 ms", "10.0 ms", "unknown"])
+        self.assertEqual(self.column("#windows", "page-faults"), ["0", "unknown", "0"])
+        self.assertShows("#total", 10 * MS)
+
+    def test_a_capture_without_its_log_has_no_figures(self):
+        made = ordinary(self)
+        made.commit()
+        page = self.open(shutil.copy(made.path, self.scratch / "copy.db"))
+        self.assertEqual(self.figures(), {})
+        self.assertRegex(page.text("#messages"), r"\AWarning: .* is incomplete.* has ended\.\Z")
+
+    def test_each_rule_is_shown_apart(self):
+        page = self.open(*(made.path for made in two_rules(self)))
+        first, second = page.texts("#rules a")
+        self.assertRegex(first, "api.*max 1.00 ms")
+        self.assertRegex(second, "func:flush.*max 1.00 s")
+        self.assertEqual(self.column("#windows", "Duration"), ["1.00 ms"])
+        page.click("#rules a", text="func:flush")
+        wait_until(lambda: page.texts("#rule") == ["--during func:flush"], "the other rule")
+        page.settle()
+        self.assertEqual(self.column("#windows", "Duration"), ["1.00 s"])
+        self.assertEqual({url.split("#")[0] for url in page.requests}, {self.path.as_uri()})
+        del page.requests[1:]
 
     def test_sorting(self):
         page = self.open()

@@ -3,9 +3,9 @@
 import re
 
 from support import MS, TestCase, needs
-from support.made import PERIOD, Made, generated, ordinary
+from support.made import PERIOD, SLEEP, Made, Step, generated, ordinary
 
-from .readers import export, leaves, perf, perf_periods, pprof, pprof_flat
+from .readers import export, leaves, perf, perf_periods, pprof, pprof_flat, pprof_ids
 
 
 @needs("program:go")
@@ -24,6 +24,15 @@ class Pprof(TestCase):
                              ("state=blocked", 20 * MS)]:
             self.assertEqual(pprof_flat(self, path, "-unit=ns", f"-tagfocus={focus}").total(), total)
         self.assertIn("parse.c:20", pprof(self, "-raw", path))
+
+    def test_ids_have_no_gaps_and_the_program_comes_first(self):
+        """Parca finds an element by its id less one."""
+        made = Made(self)
+        made.steps(0, [Step("blocked", MS, f"main|{SLEEP}")])
+        path = export(self, made.finish(), "a.pb.gz")
+        for table, ids in pprof_ids(path).items():
+            self.assertEqual(ids, list(range(1, max(ids) + 1)), table)
+        self.assertIn("File: example", pprof(self, "-top", path))
 
     def test_an_event_names_its_unit(self):
         path = export(self, ordinary(self).finish(), "a.pb.gz", "--event", "page-faults")
