@@ -55,8 +55,13 @@ static void note_unclosed(struct notes *notes, const struct model *model, uint32
 	const struct model_rule *rule = &model->rules.items[index];
 	const struct trigger_side closing = side_of(model, index, false);
 	const uint64_t seen = counters_windows_seen(&rule->counters);
+	const struct trigger_side opening = side_of(model, index, true);
+	const bool never_closed = closing.text && !closing.matches && opening.matches;
 
-	if (closing.text && !closing.matches && side_of(model, index, true).matches)
+	if (never_closed && !strcmp(closing.text, opening.text))
+		note(notes, NOTE_CAUTION, "%s%s opened windows, but closed none.", lead,
+		     closing.text);
+	else if (never_closed)
 		note(notes, NOTE_CAUTION, "%sthe closing trigger %s never %s, so no window closed.",
 		     lead, closing.text, closing.hits ? "met its condition" : "fired");
 	else if (rule->abandoned > 1 && rule->abandoned > seen / 2)
@@ -65,6 +70,8 @@ static void note_unclosed(struct notes *notes, const struct model *model, uint32
 		     "only the rest. %s",
 		     lead, grouped(rule->abandoned).text, grouped(seen).text,
 		     advice_on_abandoned(rule));
+	if (never_closed)
+		notes->list.items[notes->list.count - 1].record_says_it = true;
 }
 
 static void note_pairing(struct notes *notes, const struct model *model, uint32_t index)
@@ -112,8 +119,8 @@ static void note_probe_cost(struct notes *notes, const struct model *model)
 	if (samples >= LEAST_PROBE_SAMPLES && probe_ns >= whole / 100 * PROBE_PERCENT_TO_TELL)
 		note(notes, NOTE_CAUTION,
 		     "perfgate's own probes took %s of the time in kept windows, about %s of each, "
-		     "and "
-		     "the durations include that. A rule on something longer, such as a caller, "
+		     "and the durations include that. A rule on something longer, such as a "
+		     "caller, "
 		     "pays less.",
 		     percentage(probe_ns, whole).text,
 		     format_duration(probe_ns / (model->totals.merged ?: 1)).text);

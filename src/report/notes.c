@@ -125,8 +125,8 @@ static void note_incomplete(struct notes *notes, const struct model *model)
 	else if (first && first->is_unwritten)
 		note(notes, NOTE_WARNING,
 		     "%s is incomplete: its recording has only just begun, or it was copied "
-		     "without "
-		     "its -wal file. Keep that beside it, or copy it once the recording has ended.",
+		     "without its -wal file. Keep that beside it, or copy it once the recording "
+		     "has ended.",
 		     first->path);
 	else if (first)
 		note(notes, NOTE_WARNING,
@@ -171,15 +171,13 @@ static const char *advice_on_cut(enum cut_cause cause, uint32_t stack_bytes)
 		       "-fno-omit-frame-pointer.";
 	case CUT_JIT:
 		return "They end in generated code that keeps no frame pointers: turn those on in "
-		       "the "
-		       "runtime, as with Java's -XX:+PreserveFramePointer.";
+		       "the runtime, as with Java's -XX:+PreserveFramePointer.";
 	case CUT_FILE:
 		return "They end in code whose file was changed or gone before perfgate could read "
 		       "it.";
 	case CUT_CODE:
 		return "They end in code whose callers neither an unwind table nor its "
-		       "instructions "
-		       "reveal: build it with -fasynchronous-unwind-tables.";
+		       "instructions reveal: build it with -fasynchronous-unwind-tables.";
 	case CUT_DEPTH:
 		return "They have more frames than a stack may have.";
 	default:

@@ -12,7 +12,7 @@ enum gravity {
 struct note {
 	char *text;
 	enum gravity gravity;
-	bool from_recorder;
+	bool record_says_it; /* by itself, so its summary must not again */
 };
 
 struct notes {

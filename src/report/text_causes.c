@@ -354,9 +354,8 @@ int report_top_cause(const char *path, char **text, struct error *error)
 			model.event = event;
 	if (model.totals.kept)
 		*text = top_cause_in_words(&model);
-	/* The recorder has said its own. */
 	vec_for_each(note, &notes.list) {
-		if (note->gravity != NOTE_CAUTION || note->from_recorder)
+		if (note->gravity != NOTE_CAUTION || note->record_says_it)
 			continue;
 
 		auto_free char *before = *text ?: top_cause_in_words(&model);

@@ -37,7 +37,9 @@ class Endings(ScriptCase):
         self.recording.wait_for_kept()
         self.assertEnds(self.recording.stop(), "timeout")
         self.assertNotIn("never fired", self.recording.stderr)
-        self.assertIn("closed none", self.recording.stderr)
+        self.assertEqual(self.recording.stderr.count("closed none"), 1)
+        self.assertEqual(self.recording.capture.json()["cautions"],
+                         ["func:span opened windows, but closed none."])
 
     def test_exit(self):
         capture = self.profile("thread { open work:10 } join sleep:100", *PAIR)
