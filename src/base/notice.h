@@ -1,5 +1,13 @@
 /* What a recording tells its user, beside the measurements. */
 #pragma once
 
+#include <stdbool.h>
+#include <string.h>
+
 /* Starts a notice that the rule may not measure what the user thinks. Reports lead with those. */
 #define NOTICE_CAUTION "caution: "
+
+static inline bool is_caution(const char *notice)
+{
+	return !strncmp(notice, NOTICE_CAUTION, strlen(NOTICE_CAUTION));
+}

@@ -6,6 +6,7 @@
 
 #include "base/format.h"
 #include "base/shell.h"
+#include "base/notice.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/user.h"
@@ -56,7 +57,7 @@ void print_notice(const struct rule *rule, const char *text)
 
 	(void)rule;
 	status_line_clear();
-	fprintf(stderr, "perfgate: note: %s\n", safe);
+	fprintf(stderr, "perfgate: %s%s\n", is_caution(text) ? "" : "note: ", safe);
 }
 
 /* Of several triggers on one side, such as a preset's, it is usual that only some fire. */

@@ -14,11 +14,6 @@
 	"Try two probes that one thread passes in turn, --during func:NAME on the function that "  \
 	"does the work, or --on with --for."
 
-bool is_caution(const char *notice)
-{
-	return !strncmp(notice, NOTICE_CAUTION, strlen(NOTICE_CAUTION));
-}
-
 static void note_strays(struct notes *notes, const struct model *model, uint32_t index,
 			const char *lead)
 {

@@ -1,6 +1,7 @@
 /* Why a report is empty, and what it is missing, as sentences for any format. */
 #pragma once
 
+#include "base/notice.h"
 #include "report/model.h"
 
 enum gravity {
@@ -26,7 +27,6 @@ void note(struct notes *notes, enum gravity gravity, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));
 /* cautions.c */
 void note_cautions(struct notes *notes, const struct model *model);
-bool is_caution(const char *notice);
 
 /* NULL if a window was kept, or if the captures are too incomplete to tell. */
 char *why_empty(const struct model *model);
