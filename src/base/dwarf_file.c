@@ -5,6 +5,7 @@
 #include <string.h>
 #include <zstd.h>
 
+#include "base/debug_file.h"
 #include "base/elf_file.h"
 
 #ifndef ELFCOMPRESS_ZSTD
@@ -162,6 +163,29 @@ bool dwarf_file_read(struct dwarf_file *file, int fd)
 	end_string_tables(file->elf);
 	elf_cntl(file->elf, ELF_C_FDDONE);
 	return file->dwarf;
+}
+
+static bool needs_shared_file(Dwarf *dwarf)
+{
+	const char *name;
+	const void *id;
+
+	return dwelf_dwarf_gnu_debugaltlink(dwarf, &name, &id) != 0;
+}
+
+/* Left to itself, libdw would open whatever path the file names, in perfgate's root. */
+bool dwarf_file_attach_shared(struct dwarf_file *file, struct dwarf_file *shared, const char *path,
+			      int root)
+{
+	if (!needs_shared_file(file->dwarf))
+		return true;
+
+	auto_close int fd = debug_file_open_shared(file->dwarf, path, root);
+
+	if (!dwarf_file_read(shared, fd) || needs_shared_file(shared->dwarf))
+		return false;
+	dwarf_setalt(file->dwarf, shared->dwarf);
+	return true;
 }
 
 bool dwarf_file_read_sections(struct dwarf_file *file, int fd)

@@ -22,6 +22,12 @@ struct dwarf_file {
 bool dwarf_file_read(struct dwarf_file *file, int fd);
 /* The same without libdw: it leaves DWARF NULL, and the sections in ELF. */
 bool dwarf_file_read_sections(struct dwarf_file *file, int fd);
+/*
+ * Reads into SHARED what dwz has moved out of FILE, if anything. After a failure, FILE is not to be
+ * used. PATH and ROOT are as for debug_file_open().
+ */
+bool dwarf_file_attach_shared(struct dwarf_file *file, struct dwarf_file *shared, const char *path,
+			      int root);
 /* Counts BYTES more against the budget until FILE is freed. False if they do not fit. */
 bool dwarf_file_charge(struct dwarf_file *file, uint64_t bytes);
 /* Leaves FILE empty. */

@@ -45,6 +45,8 @@ void binary_free(struct binary *binary)
 {
 	if (!binary)
 		return;
+	dwarf_file_free(&binary->dwarf);
+	dwarf_file_free(&binary->shared_dwarf);
 	binary_free(binary->debug_file);
 	dwarf_cfi_end(binary->cfi);
 	elf_end(binary->elf);
@@ -154,6 +156,7 @@ static bool add_symbols(struct binary *binary, const struct binary *from, const 
 	Elf_Data *data = binary_table(from, table, &header);
 	Elf_Data *versions = NULL;
 	const char *version_names[MAX_VERSIONS] = {};
+	uint32_t source = 0;
 	GElf_Sym entry;
 
 	if (data && header.sh_type == SHT_DYNSYM) {
@@ -170,8 +173,14 @@ static bool add_symbols(struct binary *binary, const struct binary *from, const 
 		};
 		GElf_Versym version;
 
+		/* Symbols that the linker made local follow a file with no name, or stay hidden. */
+		if (symbol.type == STT_FILE)
+			source = symbol.name && *symbol.name ? i : 0;
 		if (!symbol.name || !*symbol.name || symbol.type == STT_FILE)
 			continue;
+		if (GELF_ST_BIND(entry.st_info) == STB_LOCAL &&
+		    GELF_ST_VISIBILITY(entry.st_other) == STV_DEFAULT)
+			symbol.source = source;
 		if (versions && gelf_getversym(versions, i, &version)) {
 			symbol.is_old_version = version & VERSION_IS_HIDDEN;
 			version &= ~VERSION_IS_HIDDEN;
@@ -210,6 +219,24 @@ void binary_load_symbols(struct binary *binary)
 	binary->debug_file = open_debug_file(binary);
 	if (binary->debug_file)
 		add_symbols(binary, binary->debug_file, ".symtab");
+}
+
+Dwarf *binary_dwarf(struct binary *binary)
+{
+	if (binary->has_dwarf)
+		return binary->dwarf.dwarf;
+	binary->has_dwarf = true;
+
+	auto_free char *path = file_link("/proc/self/fd/%d", binary->fd);
+	auto_close int root = binary->pid ? file_open_root(binary->pid) : -1;
+	const bool is_own = binary_has_section(binary, ".debug_info") ||
+			    binary_has_section(binary, ".zdebug_info");
+	auto_close int separate = is_own || !path ? -1 : debug_file_open(binary->elf, path, root);
+
+	if (!path || !dwarf_file_read(&binary->dwarf, is_own ? binary->fd : separate) ||
+	    !dwarf_file_attach_shared(&binary->dwarf, &binary->shared_dwarf, path, root))
+		dwarf_file_free(&binary->dwarf);
+	return binary->dwarf.dwarf;
 }
 
 bool symbol_is_function(const struct symbol *symbol)

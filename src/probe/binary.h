@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <sys/stat.h>
 
+#include "base/dwarf_file.h"
 #include "base/elf_file.h"
 #include "base/elf_frames.h"
 #include "base/vec.h"
@@ -20,6 +21,7 @@ struct symbol {
 	const char *version; /* from the dynamic table, or NULL */
 	uint64_t address;
 	uint64_t size;
+	uint32_t source; /* the same for the static symbols of one source file; else 0 */
 	uint8_t type;
 	bool is_defined;
 	bool is_old_version; /* not the one that a new program would link to */
@@ -38,6 +40,9 @@ struct binary {
 	bool has_symbols;
 	VEC(struct symbol) symbols;
 	struct binary *debug_file;
+	bool has_dwarf;
+	struct dwarf_file dwarf;
+	struct dwarf_file shared_dwarf;
 	bool has_frames;
 	struct elf_frames frames;
 	Dwarf_CFI *cfi;
@@ -71,6 +76,10 @@ void binary_load_symbols(struct binary *binary);
 bool symbol_is_function(const struct symbol *symbol);
 /* Whether the dynamic table has one of NAMES, a list that ends in NULL, as undefined. */
 bool binary_imports(const struct binary *binary, const char *const *names);
+
+/* Its DWARF, or its debug file's, or NULL. It lasts as long as BINARY, and has no location lists.
+ */
+Dwarf *binary_dwarf(struct binary *binary);
 
 void binary_load_frames(struct binary *binary);
 /* The function, or the part of one, around ADDRESS; empty if unknown. */

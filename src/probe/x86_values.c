@@ -1,8 +1,10 @@
 /* Registers, calling conventions and the operands of USDT notes. */
 #include <asm/ptrace.h>
 #include <ctype.h>
+#include <errno.h>
 #include <string.h>
 
+#include "probe/variables.h"
 #include "probe/x86.h"
 
 /* Why a value cannot be used. Each follows its name in a message. */
@@ -12,6 +14,9 @@
 #define GONE "is gone when the function returns; use it on the probe at entry"
 #define UNREADABLE "is kept in a form that perfgate cannot read, such as a floating-point register"
 #define UNNAMED "is in a variable that the file's symbols do not name; install its debug file"
+#define AMBIGUOUS                                                                                  \
+	"is in a static variable whose name several source files use, and the file does not say "  \
+	"which is meant; build with -g and without -gsplit-dwarf, or rename it"
 
 #define AT(name) offsetof(struct pt_regs, name)
 #define NUMBERED(name)                                                                             \
@@ -119,24 +124,18 @@ static enum x86_register read_register(const char **at, unsigned int *size)
 	return x86_register_named(name, size);
 }
 
-/* False when there is none, or when static variables share the name. */
-static bool find_variable(struct binary *binary, const char *name, size_t length, uint64_t *address)
+static const char *find_variable(struct binary *binary, uint64_t site, const char *text,
+				 size_t length, uint64_t *address)
 {
-	*address = 0;
-	binary_load_symbols(binary);
-	vec_for_each(symbol, &binary->symbols) {
-		if (!symbol->is_defined || strncmp(symbol->name, name, length) != 0 ||
-		    (symbol->name[length] && symbol->name[length] != '@'))
-			continue;
-		if (*address && *address != symbol->address)
-			return false;
-		*address = symbol->address;
-	}
-	return *address;
+	auto_free char *name = xstrndup(text, length);
+	const int err = variable_find(binary, name, site, address);
+
+	return err == -ENOTUNIQ ? AMBIGUOUS : err ? UNNAMED : NULL;
 }
 
 /* Reads a sum of numbers and at most one symbol, up to a '(' or the end. */
-static const char *read_sum(struct binary *binary, const char **at, uint64_t *sum, bool *has_symbol)
+static const char *read_sum(struct binary *binary, uint64_t site, const char **at, uint64_t *sum,
+			    bool *has_symbol)
 {
 	while (**at && **at != '(') {
 		bool is_negative = **at == '-';
@@ -153,10 +152,12 @@ static const char *read_sum(struct binary *binary, const char **at, uint64_t *su
 		} else if (!length || is_negative || *has_symbol ||
 			   strcspn(start, "%@:") < length) {
 			return UNREADABLE;
-		} else if (find_variable(binary, start, length, &term)) {
-			*has_symbol = true;
 		} else {
-			return UNNAMED;
+			const char *problem = find_variable(binary, site, start, length, &term);
+
+			if (problem)
+				return problem;
+			*has_symbol = true;
 		}
 		*sum += is_negative ? -term : term;
 	}
@@ -194,7 +195,7 @@ static const char *parse_memory(struct binary *binary, uint64_t address, const c
 	uint64_t sum = 0;
 	bool has_symbol = false;
 	enum x86_register base;
-	const char *problem = read_sum(binary, &at, &sum, &has_symbol);
+	const char *problem = read_sum(binary, address, &at, &sum, &has_symbol);
 
 	if (problem)
 		return problem;
@@ -211,12 +212,13 @@ static const char *parse_memory(struct binary *binary, uint64_t address, const c
 	return NULL;
 }
 
-static const char *parse_constant(struct binary *binary, const char *at, struct pg_operand *operand)
+static const char *parse_constant(struct binary *binary, uint64_t address, const char *at,
+				  struct pg_operand *operand)
 {
 	unsigned int spare_bits = 64 - 8 * operand->size;
 	uint64_t sum = 0;
 	bool has_symbol = false;
-	const char *problem = read_sum(binary, &at, &sum, &has_symbol);
+	const char *problem = read_sum(binary, address, &at, &sum, &has_symbol);
 
 	sum <<= spare_bits;
 	operand->source = PG_SOURCE_CONSTANT;
@@ -240,7 +242,7 @@ const char *arch_parse_operand(struct binary *binary, uint64_t address, const ch
 		at += 2;
 	}
 	if (*at == '$')
-		return parse_constant(binary, at + 1, operand);
+		return parse_constant(binary, address, at + 1, operand);
 	if (*at != '%')
 		return *at ? parse_memory(binary, address, at, operand) : UNREADABLE;
 

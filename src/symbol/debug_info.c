@@ -1,11 +1,9 @@
 #include "symbol/debug_info.h"
 
 #include <dwarf.h>
-#include <elfutils/libdwelf.h>
 #include <limits.h>
 #include <string.h>
 
-#include "base/debug_file.h"
 #include "base/demangle.h"
 #include "base/dwarf_file.h"
 #include "base/map.h"
@@ -44,28 +42,6 @@ struct debug_info {
 	size_t range_count;
 };
 
-static bool needs_shared_file(Dwarf *dwarf)
-{
-	const char *name;
-	const void *id;
-
-	return dwelf_dwarf_gnu_debugaltlink(dwarf, &name, &id) != 0;
-}
-
-/* Left to itself, libdw would open whatever path the file names, in perfgate's root. */
-static bool attach_shared_file(struct debug_info *info, const char *path, int root)
-{
-	if (!needs_shared_file(info->own.dwarf))
-		return true;
-
-	auto_close int fd = debug_file_open_shared(info->own.dwarf, path, root);
-
-	if (!dwarf_file_read(&info->shared, fd) || needs_shared_file(info->shared.dwarf))
-		return false;
-	dwarf_setalt(info->own.dwarf, info->shared.dwarf);
-	return true;
-}
-
 /* DIE's addresses count from ORIGIN. */
 static void add_ranges(struct debug_info *info, struct ranges *ranges, Dwarf_Die *die,
 		       uint64_t origin)
@@ -102,7 +78,8 @@ struct debug_info *debug_info_read(int fd, const char *path, int root)
 {
 	struct debug_info *info = xcalloc(1, sizeof(*info));
 
-	if (!dwarf_file_read(&info->own, fd) || !attach_shared_file(info, path, root)) {
+	if (!dwarf_file_read(&info->own, fd) ||
+	    !dwarf_file_attach_shared(&info->own, &info->shared, path, root)) {
 		debug_info_free(info);
 		return NULL;
 	}
