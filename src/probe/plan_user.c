@@ -5,6 +5,7 @@
 #include "probe/files.h"
 #include "probe/functions.h"
 #include "probe/linkage.h"
+#include "probe/moved_text.h"
 #include "probe/planner.h"
 #include "probe/usdt.h"
 
@@ -176,6 +177,7 @@ int plan_user_probe(struct planner *planner)
 	auto_with(binaries_free) struct binaries found = {};
 	int err = find_holders(&planner->search, probe, wish, &found, planner->error);
 
+	err = err ?: refuse_moved_text(planner, found.all.count);
 	if (!err && !found.all.count)
 		return refuse_absent(planner);
 	vec_for_each(binary, &found.all) {

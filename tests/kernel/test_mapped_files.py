@@ -26,6 +26,14 @@ class MovedText(StackCase):
                 workload = self.workload(MOVING, *steps)
                 self.assertWhole(self.finish(workload, self.watch(workload.pid)), work)
 
+    def test_a_probe_there_is_refused_with_the_reason(self):
+        for steps, probe in ((("remap",), "func:work"), (("remap",), f"func:{MOVING}:work"),
+                             (("memfd", PLUGIN), "func:plugin_entry")):
+            with self.subTest(probe):
+                workload = self.workload(MOVING, *steps)
+                done = self.perfgate("record", "-p", workload.pid, "--during", probe, status=None)
+                self.assertIn("runs a copy of this code", done.stderr)
+
     def test_during_the_recording(self):
         for how in "fixed", "memfd":
             with self.subTest(how):

@@ -93,7 +93,8 @@ static void move(const char *how, struct text text, int is_own)
 
 int main(int argc, char **argv)
 {
-	void (*callee)(long) = argc > 2 ? dlsym(dlopen(argv[2], RTLD_NOW), "plugin_entry") : work;
+	void (*callee)(long) =
+		argc > 2 ? dlsym(dlopen(argv[2], RTLD_NOW), "plugin_entry") : (void *)work;
 	struct text text = {(char *)callee, 0};
 
 	require(argc > 1 && dl_iterate_phdr(find_text, &text), "usage");
