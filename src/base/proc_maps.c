@@ -45,7 +45,7 @@ int proc_maps_open(struct proc_maps *maps, uint32_t pid)
 uint32_t proc_live_thread(uint32_t pid)
 {
 	auto_free char *link = xasprintf("/proc/%u/exe", pid);
-	struct proc_maps maps;
+	struct proc_maps maps = {0};
 	char first;
 
 	if (readlink(link, &first, 1) > 0 || proc_maps_open(&maps, pid))

@@ -7,6 +7,9 @@
 #include <string.h>
 
 #define WORD_BYTES 8ULL
+#define PAGE_BYTES 4096
+/* With the state of the widest vector and matrix registers. */
+#define MAX_SIGNAL_FRAME_BYTES 16384
 /* A frame pointer points to the caller's frame pointer, and the return address follows. */
 #define FRAME_RECORD_BYTES (2 * WORD_BYTES)
 
@@ -59,6 +62,23 @@ static inline uint64_t arch_plt_slot(const uint8_t *code, size_t size, uint64_t 
 		return 0;
 	memcpy(&distance, code + at + 2, sizeof(distance));
 	return address + at + JUMP_BYTES + distance;
+}
+
+#define CODE_REFERENCE_BYTES 7
+
+/* What CODE, which is at ADDRESS, would call or take the address of; or 0. */
+static inline uint64_t arch_code_reference(const uint8_t code[CODE_REFERENCE_BYTES],
+					   uint64_t address)
+{
+	const bool is_call = code[0] == 0xe8;
+	const bool is_lea = (code[0] & 0xfb) == 0x48 && code[1] == 0x8d && (code[2] & 0xc7) == 5;
+	const size_t length = is_call ? 5 : CODE_REFERENCE_BYTES;
+	int32_t distance;
+
+	if (!is_call && !is_lea)
+		return 0;
+	memcpy(&distance, code + length - sizeof(distance), sizeof(distance));
+	return distance ? address + length + distance : 0;
 }
 
 /*

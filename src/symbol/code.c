@@ -8,17 +8,13 @@
 #include "symbol/arch.h"
 #include "symbol/debug_info.h"
 #include "symbol/eh_frame.h"
+#include "symbol/inference.h"
 #include "symbol/prefix.h"
 #include "symbol/symtab.h"
+#include "symbol/x86_frame.h"
 
 /* The dynamic linker's entry has no unwind rule, and makes its calls within this distance. */
 #define ENTRY_POINT_BYTES 64
-
-struct segment {
-	uint64_t offset;
-	uint64_t size;
-	uint64_t address;
-};
 
 struct code {
 	VEC(struct segment) segments;
@@ -28,6 +24,8 @@ struct code {
 	struct symtab symtab;
 	struct eh_frame *eh_frame;
 	struct debug_info *debug_info;
+	bool has_starts; /* they are sought on first need */
+	struct function_starts starts;
 };
 
 static void read_layout(struct code *code, Elf *elf)
@@ -86,21 +84,19 @@ void code_free(struct code *code)
 	if (!code)
 		return;
 	vec_free(&code->segments);
+	vec_free(&code->starts.all);
 	symtab_free(&code->symtab);
 	eh_frame_free(code->eh_frame);
 	debug_info_free(code->debug_info);
 	free(code);
 }
 
-static bool address_of(const struct code *code, uint64_t offset, uint64_t *address)
+static const struct segment *segment_at(const struct code *code, uint64_t offset)
 {
-	vec_for_each(segment, &code->segments) {
-		if (offset - segment->offset < segment->size) {
-			*address = offset - segment->offset + segment->address;
-			return true;
-		}
-	}
-	return false;
+	vec_for_each(segment, &code->segments)
+		if (offset - segment->offset < segment->size)
+			return segment;
+	return NULL;
 }
 
 static const struct elf_symbol *symbol_at(struct code *code, uint64_t address)
@@ -127,6 +123,22 @@ static struct unwind_rule *rule_at(const struct code *code, uint64_t address,
 	return code->is_go ? NULL : debug_info_rule(code->debug_info, address);
 }
 
+static struct inference infer(struct code *code, struct text *text, uint64_t address, bool is_call,
+			      const struct elf_symbol *symbol)
+{
+	struct inference_query query = {text, address + is_call, is_call, .starts = &code->starts};
+
+	/* The cold part of a function is entered with the function's frame. */
+	if (symbol && symbol->sized && symbol->name && !strstr(symbol->name, ".cold")) {
+		query.start = symbol->start;
+		query.end = symbol->start + symbol->size;
+	} else if (!code->has_starts) {
+		code->has_starts = true;
+		text_find_starts(text, &code->starts);
+	}
+	return infer_frame(&query);
+}
+
 static char *name_by_place(const struct module *module, uint64_t place)
 {
 	return xasprintf("%s+0x%" PRIx64, basename(module->path), place);
@@ -137,7 +149,8 @@ static bool is_near_root(const char *function)
 	return !strcmp(function, "main") || !strcmp(function, "_start") ||
 	       !strcmp(function, "start_thread") || !strcmp(function, "clone") ||
 	       starts_with(function, "__libc_start_", "libc_start_main", "__clone", "clone3",
-			   "_dl_start", "runtime.goexit", "runtime.mstart", "runtime.rt0_go");
+			   "_dl_start", "runtime.goexit", "runtime.mstart", "runtime.mcall",
+			   "runtime.rt0_go");
 }
 
 struct site *code_site(struct code *code, struct module *module, struct code_place place,
@@ -145,18 +158,37 @@ struct site *code_site(struct code *code, struct module *module, struct code_pla
 {
 	const uint64_t offset = place.offset;
 	struct frame frames[MAX_INLINED_FRAMES];
-	uint64_t address;
+	const struct segment *segment = code ? segment_at(code, offset) : NULL;
 
-	if (!code || !address_of(code, offset, &address))
-		return site_named(module, offset, name_by_place(module, offset));
+	if (!segment) {
+		struct site *unread = site_named(module, offset, name_by_place(module, offset));
 
+		unread->flags = SITE_UNREAD;
+		return unread;
+	}
+
+	const uint64_t address = offset - segment->offset + segment->address;
 	const struct elf_symbol *symbol = symbol_at(code, address);
 	struct unwind_rule *rule = rule_at(code, address, symbol);
-	unsigned int flags = code->native ? 0 : SITE_FOREIGN;
+	struct text text = {.fd = source->fd, .segment = *segment};
+	const bool decodable = code->native && !code->is_go && source->fd >= 0;
+	unsigned int flags = (code->native ? 0 : SITE_FOREIGN) | (code->is_go ? SITE_GO : 0);
+	struct inference inferred = {0};
 
+	if (!rule && code->entry_point && address - code->entry_point < ENTRY_POINT_BYTES) {
+		flags |= SITE_ENTRY_POINT;
+	} else if (!rule && decodable) {
+		inferred = infer(code, &text, address, place.is_call, symbol);
+		rule = inferred.rule;
+		flags |= rule ? SITE_INFERRED : 0;
+	}
+	if (!rule && source->fd < 0)
+		flags |= SITE_UNREAD;
 	/* A handler returns to the first byte of the signal trampoline, which nothing called. */
 	if (rule && unwind_rule_is_signal_frame(rule))
 		symbol = symbol_at(code, address + 1);
+	else if (place.is_call && decodable && !x86_follows_call(&text, address + 1))
+		flags |= SITE_NO_CALL;
 
 	const size_t count = debug_info_frames(code->debug_info, address, source->root, frames);
 	struct frame *outer = &frames[count - 1];
@@ -166,7 +198,7 @@ struct site *code_site(struct code *code, struct module *module, struct code_pla
 		free(outer->function);
 		outer->function = name;
 	} else if (!outer->function) {
-		const uint64_t start = eh_frame_function(code->eh_frame, address);
+		const uint64_t start = eh_frame_function(code->eh_frame, address) ?: inferred.start;
 
 		outer->function = name_by_place(module, symbol ? symbol->start : start ?: address);
 		if (starts_with(basename(module->path), "libc.so", "libc-", "libpthread",
@@ -175,8 +207,6 @@ struct site *code_site(struct code *code, struct module *module, struct code_pla
 	}
 	if (is_near_root(outer->function))
 		flags |= SITE_NEAR_ROOT;
-	if (!rule && code->entry_point && address - code->entry_point < ENTRY_POINT_BYTES)
-		flags |= SITE_ENTRY_POINT;
 	/* At a function's first instruction, the frame pointer is still its caller's. */
 	if (!rule && !flags && symbol && symbol->sized && symbol->start == address)
 		rule = unwind_rule_frameless();

@@ -13,14 +13,18 @@
 
 enum site_flag {
 	SITE_UNMAPPED = 1 << 0,
-	SITE_FOREIGN = 1 << 1,	       /* another architecture's code, such as 32-bit */
-	SITE_NEAR_ROOT = 1 << 2,       /* in a function that starts a program or a thread */
-	SITE_MAYBE_ROOT = 1 << 3,      /* in an unnamed function of the C library */
-	SITE_ENTRY_POINT = 1 << 4,     /* where the kernel starts a program */
-	SITE_INTERRUPT_ENTRY = 1 << 5, /* the rest are in the kernel */
-	SITE_EXCEPTION_ENTRY = 1 << 6,
-	SITE_BREAKPOINT_ENTRY = 1 << 7,
-	SITE_TRACING = 1 << 8,
+	SITE_FOREIGN = 1 << 1,	   /* another architecture's code, such as 32-bit */
+	SITE_NEAR_ROOT = 1 << 2,   /* in a function that starts a program or a thread */
+	SITE_MAYBE_ROOT = 1 << 3,  /* in an unnamed function of the C library */
+	SITE_ENTRY_POINT = 1 << 4, /* where the kernel starts a program */
+	SITE_UNREAD = 1 << 5,	   /* its file was gone or had changed */
+	SITE_INFERRED = 1 << 6,	   /* its rule is from the instructions, and not from a table */
+	SITE_NO_CALL = 1 << 7,	   /* it was taken for a call, but is none */
+	SITE_GO = 1 << 8,
+	SITE_INTERRUPT_ENTRY = 1 << 9, /* the rest are in the kernel */
+	SITE_EXCEPTION_ENTRY = 1 << 10,
+	SITE_BREAKPOINT_ENTRY = 1 << 11,
+	SITE_TRACING = 1 << 12,
 };
 
 struct site {

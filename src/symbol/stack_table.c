@@ -19,7 +19,7 @@ static uint64_t hash_of(const struct trace *trace)
 
 static bool is_equal(const struct stack *stack, const struct trace *trace)
 {
-	if (stack->count != trace->count || stack->cut != trace->cut)
+	if (stack->count != trace->count || stack->cut_cause != trace->cut)
 		return false;
 	for (size_t i = 0; i < trace->count; i++)
 		if (stack->locations[i] != trace->sites[i]->location)
@@ -34,7 +34,8 @@ static struct stack *stack_of(const struct trace *trace)
 	*stack = (struct stack){
 		.references = 1,
 		.uid = next_uid(),
-		.cut = trace->cut,
+		.cut = trace->cut != CUT_NONE,
+		.cut_cause = trace->cut,
 		.count = trace->count,
 	};
 	for (size_t i = 0; i < trace->count; i++) {

@@ -38,7 +38,7 @@ void unwind_kernel(struct resolver *resolver, const struct raw_stack *raw, struc
 	bool exact = true;
 
 	trace->count = 0;
-	trace->cut = false;
+	trace->cut = CUT_NONE;
 	trace->ends_in_chain = false;
 	for (size_t i = 0; i < raw->kernel_count; i++) {
 		const struct site *site =
@@ -151,8 +151,8 @@ static size_t first_return_in_chain(const struct raw_stack *raw)
 	return index;
 }
 
-/* A chain of frame pointers does not say why it ended, so the names have to. */
-static bool reached_root(const struct trace *trace, size_t first)
+/* Whether only start-up code can be missing. Frames before FIRST do not count. */
+static bool is_near_root(const struct trace *trace, size_t first)
 {
 	enum {
 		FRAMES_BEYOND_ROOT = 4
@@ -161,9 +161,16 @@ static bool reached_root(const struct trace *trace, size_t first)
 	for (size_t i = trace->count; i > first && i + FRAMES_BEYOND_ROOT > trace->count; i--)
 		if (trace->sites[i - 1]->flags & (SITE_NEAR_ROOT | SITE_ENTRY_POINT))
 			return true;
-	return trace->count > first + 1 &&
-	       trace->sites[trace->count - 1]->flags & SITE_MAYBE_ROOT &&
-	       !(trace->sites[trace->count - 2]->flags & SITE_MAYBE_ROOT);
+	return false;
+}
+
+/* A chain of frame pointers does not say why it ended, so the names have to. */
+static bool reached_root(const struct trace *trace, size_t first)
+{
+	return is_near_root(trace, first) ||
+	       (trace->count > first + 1 &&
+		trace->sites[trace->count - 1]->flags & SITE_MAYBE_ROOT &&
+		!(trace->sites[trace->count - 2]->flags & SITE_MAYBE_ROOT));
 }
 
 /* Adds the callers in the kernel's chain from FIRST on; NEXT is the first return that they use. */
@@ -241,8 +248,11 @@ static enum step step_by_frame_pointer(const struct walk *walk, uint64_t *regist
 	uint64_t caller_fp;
 
 	*slot = fp + WORD_BYTES;
-	if (fp < registers[REGISTER_SP] || fp % WORD_BYTES ||
-	    !stack_memory_read(&walk->memory, fp, &caller_fp) ||
+	if (fp < registers[REGISTER_SP] || fp % WORD_BYTES)
+		return STEP_FAILED;
+	if (stack_memory_ends_before(&walk->memory, *slot))
+		return STEP_PAST_COPY;
+	if (!stack_memory_read(&walk->memory, fp, &caller_fp) ||
 	    !stack_memory_read(&walk->memory, *slot, &registers[REGISTER_IP]))
 		return STEP_FAILED;
 	registers[REGISTER_FP] = caller_fp;
@@ -282,30 +292,100 @@ static uint64_t real_return(const struct raw_stack *raw, uint64_t address, uint6
 	return address;
 }
 
-/* Returns true if it reached the outermost frame. */
-static bool walk_memory(const struct walk *walk, uint64_t ip)
+static bool is_return_address(const struct walk *walk, uint64_t address)
+{
+	const struct site *site =
+		address ? resolve(walk->resolver, walk->space, address - 1, true, walk->raw->time)
+			: NULL;
+
+	return site && !(site->flags & (SITE_UNMAPPED | SITE_NO_CALL));
+}
+
+/* A rule from the instructions is believed only if it leads to just after a call. */
+static enum step step_by_inference(const struct walk *walk, const struct unwind_rule *rule,
+				   uint64_t *registers, uint64_t *slot)
+{
+	uint64_t caller[REGISTER_COUNT];
+
+	memcpy(caller, registers, sizeof(caller));
+
+	const enum step step = unwind_rule_apply(rule, &walk->memory, caller, slot);
+
+	if (step == STEP_FAILED ||
+	    (step == STEP_CALLER &&
+	     !is_return_address(walk, real_return(walk->raw, caller[REGISTER_IP], *slot))))
+		return step_by_frame_pointer(walk, registers, slot);
+	memcpy(registers, caller, sizeof(caller));
+	return step;
+}
+
+static bool has_table_rule(const struct site *site)
+{
+	return site->rule && !(site->flags & SITE_INFERRED);
+}
+
+/* Why the step out of SITE led to no caller. */
+static enum cut_cause cause_at(const struct site *site)
+{
+	if (site->flags & (SITE_UNREAD | SITE_UNMAPPED))
+		return CUT_FILE;
+	if (site->flags & SITE_FOREIGN)
+		return CUT_CHAIN;
+	/* Go's frame pointers end only where it changes stacks. */
+	if (site->flags & SITE_GO)
+		return CUT_MEMORY;
+	return site->location->module->kind == MODULE_JIT ? CUT_JIT : CUT_CODE;
+}
+
+/* A copy that ends with a page, unasked, met memory that could not be read. */
+static enum cut_cause cause_past_copy(const struct stack_memory *memory)
+{
+	const bool is_short =
+		memory->size % PAGE_BYTES && (memory->start + memory->size) % PAGE_BYTES == 0;
+
+	return is_short || !memory->size ? CUT_MEMORY : CUT_COPY;
+}
+
+/* The STEP out of SITE has failed, which leaves the kernel's chain. */
+static enum cut_cause finish_by_chain(const struct walk *walk, const struct site *site,
+				      enum step step, const uint64_t *registers)
+{
+	if ((!site->rule || unwind_rule_uses_frame_pointer(site->rule)) &&
+	    registers[REGISTER_FP] >= registers[REGISTER_SP] &&
+	    splice_chain(walk, registers[REGISTER_FP]))
+		return CUT_NONE;
+	if (step == STEP_PAST_COPY && !(site->flags & (SITE_UNREAD | SITE_UNMAPPED)))
+		return cause_past_copy(&walk->memory);
+	return cause_at(site);
+}
+
+static enum cut_cause walk_memory(const struct walk *walk, uint64_t ip)
 {
 	const struct raw_stack *raw = walk->raw;
 	const struct site *trampoline =
 		raw->uprobes.trampoline ? resolver_page(walk->resolver, "[uprobes]") : NULL;
-	const struct site *site = is_in_trampoline(raw, ip) ? trampoline : site_at(walk, ip);
+	const struct site *site =
+		trampoline && is_in_trampoline(raw, ip) ? trampoline : site_at(walk, ip);
 	uint64_t registers[REGISTER_COUNT];
 
 	memcpy(registers, raw->registers, sizeof(registers));
 	registers[REGISTER_IP] = ip;
 	walk->trace->ends_in_chain = false;
 	if (!add_site(walk->trace, site))
-		return false;
+		return CUT_DEPTH;
 
-	for (bool innermost = true; site; innermost = false) {
+	for (bool innermost = true;; innermost = false) {
 		const uint64_t sp = registers[REGISTER_SP];
+		const struct site *callee = site;
 		uint64_t slot = 0;
 		enum step step;
 
-		if (site->rule)
+		if (has_table_rule(site))
 			step = unwind_rule_apply(site->rule, &walk->memory, registers, &slot);
 		else if (site == trampoline)
 			step = step_out_of_trampoline(walk, registers, &slot);
+		else if (site->rule)
+			step = step_by_inference(walk, site->rule, registers, &slot);
 		else if (site->flags & SITE_ENTRY_POINT ||
 			 (site->flags & SITE_NEAR_ROOT && !registers[REGISTER_FP]))
 			step = STEP_OUTERMOST;
@@ -313,48 +393,55 @@ static bool walk_memory(const struct walk *walk, uint64_t ip)
 			step = step_by_frame_pointer(walk, registers, &slot);
 
 		if (step == STEP_OUTERMOST)
-			return true;
-		if (step == STEP_FAILED)
-			return (!site->rule || unwind_rule_uses_frame_pointer(site->rule)) &&
-			       registers[REGISTER_FP] >= registers[REGISTER_SP] &&
-			       splice_chain(walk, registers[REGISTER_FP]);
+			return CUT_NONE;
+		if (step == STEP_FAILED || step == STEP_PAST_COPY)
+			return finish_by_chain(walk, site, step, registers);
 
 		ip = registers[REGISTER_IP];
 		/* Only a signal's own stack leads downwards, and there the copy ends. */
 		if (registers[REGISTER_SP] < sp + !innermost) {
-			if (step == STEP_INTERRUPTED && ip)
+			if (step != STEP_INTERRUPTED)
+				return cause_at(site);
+			if (ip)
 				add_caller(walk, ip, true);
-			return false;
+			return CUT_MEMORY;
 		}
 		/* Fibers end their stacks so. After a mere guess, a zero proves nothing. */
 		if (!ip)
-			return site->rule;
-		if (step == STEP_INTERRUPTED && is_in_trampoline(raw, ip)) {
-			site = add_site(walk->trace, trampoline) ? trampoline : NULL;
+			return has_table_rule(site) ? CUT_NONE : cause_at(site);
+		if (step == STEP_INTERRUPTED && trampoline && is_in_trampoline(raw, ip)) {
+			site = trampoline;
+			if (!add_site(walk->trace, site))
+				return CUT_DEPTH;
 			continue;
 		}
 		registers[REGISTER_IP] = real_return(raw, ip, slot);
 		if (is_trampoline(raw, registers[REGISTER_IP]))
-			return false;
+			return CUT_MEMORY;
 		site = add_caller(walk, registers[REGISTER_IP], step == STEP_INTERRUPTED);
+		if (!site)
+			return has_table_rule(callee) ? CUT_FILE : cause_at(callee);
+		/* A signal's own stack may also lie above the one that it interrupted. */
+		if (step == STEP_INTERRUPTED &&
+		    registers[REGISTER_SP] - sp > MAX_SIGNAL_FRAME_BYTES &&
+		    registers[REGISTER_SP] - walk->memory.start > walk->memory.size)
+			return finish_by_chain(walk, site, step, registers) ? CUT_MEMORY : CUT_NONE;
 	}
-	return false;
 }
 
-static bool walk_from_registers(const struct walk *walk)
+static enum cut_cause walk_from_registers(const struct walk *walk)
 {
 	struct trace *trace = walk->trace;
 	const uint64_t ip = true_ip(walk->raw, walk->raw->registers[REGISTER_IP]);
 	const size_t first = trace->count;
+	const enum cut_cause cause = walk_memory(walk, ip);
 
-	if (walk_memory(walk, ip))
-		return true;
-	if (!first || !(trace->sites[first - 1]->flags & SITE_BREAKPOINT_ENTRY))
-		return false;
+	if (!cause || !first || !(trace->sites[first - 1]->flags & SITE_BREAKPOINT_ENTRY))
+		return cause;
 	/* Early in a probe's trap, the IP is past an instruction that has not run. */
 	trace->count = first;
-	if (walk_memory(walk, ip - BREAKPOINT_BYTES))
-		return true;
+	if (!walk_memory(walk, ip - BREAKPOINT_BYTES))
+		return CUT_NONE;
 	trace->count = first;
 	return walk_memory(walk, ip);
 }
@@ -371,13 +458,21 @@ void unwind_user(struct resolver *resolver, const struct raw_stack *raw, struct 
 		.trace = trace,
 	};
 
+	const size_t first = trace->count;
+
 	if (!raw->registers ||
 	    (raw->user_count &&
 	     (!raw->memory_size || site_at(&walk, raw->user[0])->flags & SITE_FOREIGN))) {
-		trace->cut = !walk_chain(&walk);
-		return;
+		trace->cut = walk_chain(&walk) ? CUT_NONE : CUT_CHAIN;
+	} else {
+		walk.memory = (struct stack_memory){raw->registers[REGISTER_SP], raw->memory,
+						    raw->memory_size};
+		trace->cut = walk_from_registers(&walk);
 	}
-	walk.memory =
-		(struct stack_memory){raw->registers[REGISTER_SP], raw->memory, raw->memory_size};
-	trace->cut = !walk_from_registers(&walk);
+	if (trace->cut && trace->count == MAX_STACK_DEPTH) {
+		trace->cut = CUT_DEPTH;
+	} else if (trace->cut && is_near_root(trace, first)) {
+		trace->cut = CUT_NONE;
+		trace->ends_in_chain = true;
+	}
 }

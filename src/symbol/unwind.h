@@ -12,8 +12,8 @@
 
 struct trace {
 	size_t count;
-	bool cut;
-	bool ends_in_chain; /* its outermost frames are from the kernel's walk of frame pointers */
+	enum cut_cause cut;
+	bool ends_in_chain; /* its outermost frames are from the kernel's walk, or are missing */
 	const struct site *sites[MAX_STACK_DEPTH]; /* innermost first */
 };
 

@@ -103,18 +103,50 @@ struct unwind_rule *unwind_rule_decode(Dwarf_Frame *frame)
 	return rule;
 }
 
+struct unwind_rule *unwind_rule_new(struct term top, const struct term caller[REGISTER_COUNT],
+				    bool signal_frame)
+{
+	size_t count = 0;
+
+	for (int number = 0; number < REGISTER_COUNT; number++)
+		count += caller[number].kind != TERM_UNKNOWN;
+
+	struct unwind_rule *rule = xcalloc(1, sizeof(*rule) + count * sizeof(struct formula));
+
+	rule->cfa_register = top.base;
+	rule->cfa.offset = top.offset;
+	rule->signal_frame = signal_frame;
+	rule->outermost = !caller[REGISTER_IP].kind;
+	for (int number = 0; number < REGISTER_COUNT; number++) {
+		const struct term term = caller[number];
+		const Dwarf_Op sum = {DW_OP_bregx, term.base, term.offset, 0};
+
+		if (!term.kind)
+			continue;
+
+		struct formula *formula = &rule->registers[rule->count++];
+
+		*formula = (struct formula){
+			.offset = term.offset - top.offset,
+			.target = number,
+			.is_address = term.kind == TERM_LOADED,
+		};
+		if (term.base != top.base)
+			keep_expression(formula, &sum, 1);
+	}
+	return rule;
+}
+
+struct unwind_rule *unwind_rule_outermost(void)
+{
+	return unwind_rule_new((struct term){0}, (struct term[REGISTER_COUNT]){0}, false);
+}
+
 struct unwind_rule *unwind_rule_frameless(void)
 {
-	struct unwind_rule *rule = xcalloc(1, sizeof(*rule) + sizeof(struct formula));
+	const struct term caller[REGISTER_COUNT] = {[REGISTER_IP] = {TERM_LOADED, REGISTER_SP, 0}};
 
-	rule->cfa_register = REGISTER_SP;
-	rule->cfa.offset = WORD_BYTES;
-	rule->registers[rule->count++] = (struct formula){
-		.offset = -(int64_t)WORD_BYTES,
-		.target = REGISTER_IP,
-		.is_address = true,
-	};
-	return rule;
+	return unwind_rule_new((struct term){TERM_SUM, REGISTER_SP, WORD_BYTES}, caller, false);
 }
 
 void unwind_rule_free(struct unwind_rule *rule)
@@ -135,6 +167,11 @@ bool unwind_rule_is_signal_frame(const struct unwind_rule *rule)
 bool unwind_rule_uses_frame_pointer(const struct unwind_rule *rule)
 {
 	return rule->cfa_register == REGISTER_FP && rule->cfa.offset == FRAME_RECORD_BYTES;
+}
+
+bool unwind_rules_conflict(const struct unwind_rule *left, const struct unwind_rule *right)
+{
+	return left->cfa_register == right->cfa_register && left->cfa.offset != right->cfa.offset;
 }
 
 static bool push(struct machine *machine, uint64_t value)
@@ -240,6 +277,7 @@ enum step unwind_rule_apply(const struct unwind_rule *rule, const struct stack_m
 	machine.memory = memory;
 	machine.registers = registers;
 	machine.cfa = 0;
+	*slot = 0;
 	if (!evaluate(&machine, &rule->cfa, registers[rule->cfa_register], &machine.cfa) ||
 	    (machine.cfa < registers[REGISTER_SP] && !rule->signal_frame))
 		return STEP_FAILED;
@@ -255,7 +293,8 @@ enum step unwind_rule_apply(const struct unwind_rule *rule, const struct stack_m
 		if (known)
 			continue;
 		if (formula->target == REGISTER_IP)
-			return STEP_FAILED;
+			return stack_memory_ends_before(memory, *slot) ? STEP_PAST_COPY
+								       : STEP_FAILED;
 		/* In an epilogue the table still lists registers that were popped, below SP. */
 		values[i] = registers[formula->target];
 	}

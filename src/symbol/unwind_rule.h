@@ -26,23 +26,50 @@ static inline bool stack_memory_read(const struct stack_memory *memory, uint64_t
 	return true;
 }
 
+/* Whether the word at ADDRESS is above the copy, yet near enough to be on the same stack. */
+static inline bool stack_memory_ends_before(const struct stack_memory *memory, uint64_t address)
+{
+	const uint64_t usual_stack_bytes = 8 << 20;
+	const uint64_t offset = address - memory->start;
+
+	return offset < usual_stack_bytes && offset + sizeof(uint64_t) > memory->size;
+}
+
 struct unwind_rule;
 
 enum step {
 	STEP_CALLER,
 	STEP_INTERRUPTED, /* out of a signal frame: the new IP is exact, and SP may be anywhere */
 	STEP_OUTERMOST,
+	STEP_PAST_COPY, /* the return address lies above the memory that was copied */
 	STEP_FAILED,
 };
 
-/* Both results are freed with unwind_rule_free(). The first is NULL if FRAME makes no sense. */
+/* A value in terms of a frame's registers. A zeroed one is unknown. */
+struct term {
+	enum {
+		TERM_UNKNOWN,
+		TERM_SUM,    /* the register BASE plus OFFSET */
+		TERM_LOADED, /* the word at that sum */
+	} kind;
+	int base;
+	int64_t offset;
+};
+
+/* Rules are freed with unwind_rule_free(). This one is NULL if FRAME makes no sense. */
 struct unwind_rule *unwind_rule_decode(Dwarf_Frame *frame);
+/* TOP is a sum: SP after the return. A register that CALLER leaves unknown keeps its value. */
+struct unwind_rule *unwind_rule_new(struct term top, const struct term caller[REGISTER_COUNT],
+				    bool signal_frame);
+struct unwind_rule *unwind_rule_outermost(void);
 /* For code that has pushed nothing since it was called. */
 struct unwind_rule *unwind_rule_frameless(void);
 void unwind_rule_free(struct unwind_rule *rule);
 
 bool unwind_rule_is_signal_frame(const struct unwind_rule *rule);
 bool unwind_rule_uses_frame_pointer(const struct unwind_rule *rule);
+/* Whether they put a frame's top at different distances from the same register. */
+bool unwind_rules_conflict(const struct unwind_rule *left, const struct unwind_rule *right);
 
 /*
  * Turns REGISTERS into the caller's, and sets *SLOT to where the return address was. After a

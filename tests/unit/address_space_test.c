@@ -244,6 +244,7 @@ static void start_anew(void)
 /* Makes "one" another build, in which landmark() is called impostor(), and keeps its times. */
 static void overwrite_in_place(void)
 {
+	static const char impostor[] = "impostor";
 	auto_close int fd = open(path_of("one"), O_RDWR);
 	struct stat status;
 
@@ -256,7 +257,7 @@ static void overwrite_in_place(void)
 	assert_non_null(elf_file_section(elf, ".note.gnu.build-id", &header));
 	file[header.sh_offset + header.sh_size - 1]++;
 	for (char *at = file; (at = memmem(at, file + status.st_size - at, "landmark", 8));)
-		memcpy(at, "impostor", 8);
+		memcpy(at, impostor, sizeof(impostor) - 1);
 	munmap(file, status.st_size);
 	assert_int_equal(futimens(fd, (struct timespec[]){status.st_atim, status.st_mtim}), 0);
 }

@@ -67,6 +67,22 @@ PROBED static void descend(int depth, long ns)
 	(void)padding[0];
 }
 
+/* Each calls CALLEE(NS). */
+void short_entry(long ns, void (*callee)(long));
+void opaque(long ns, void (*callee)(long));
+
+/* The first one's unwind entry ends early. The second hides its frame's size and has no entry. */
+__asm__(".pushsection .text\n"
+	".type short_entry, @function\n"
+	"short_entry: .cfi_startproc; xor %eax, %eax; .cfi_endproc\n"
+	"push %rbp; sub $32, %rsp; mov $1, %ebp; call *%rsi; add $32, %rsp; pop %rbp; ret\n"
+	".size short_entry, . - short_entry\n"
+	".type opaque, @function\n"
+	"opaque: push %rbp; mov $16, %ebp; sub %rbp, %rsp; call *%rsi; add %rbp, %rsp\n"
+	"pop %rbp; ret\n"
+	".size opaque, . - opaque\n"
+	".popsection");
+
 PROBED static void request(const char *shape, long ns)
 {
 	if (!strcmp(shape, "libc"))
@@ -77,6 +93,12 @@ PROBED static void request(const char *shape, long ns)
 		through_vdso(ns);
 	else if (!strcmp(shape, "deep"))
 		descend(64, ns);
+	else if (!strcmp(shape, "sleep"))
+		usleep(ns / 1000);
+	else if (!strcmp(shape, "short"))
+		short_entry(ns, leaf);
+	else if (!strcmp(shape, "opaque"))
+		opaque(ns, leaf);
 	else
 		leaf(ns);
 	if (!strcmp(shape, "uneven"))
@@ -94,11 +116,20 @@ static void *serve_in_thread(void *argv)
 	return NULL;
 }
 
+/* The kernel's copy of a stack ends at a page that was never touched, as within a large buffer. */
+PROBED static void touch_stack(void)
+{
+	char pages[32768];
+
+	explicit_bzero(pages, sizeof(pages));
+}
+
 int main(int argc, char **argv)
 {
 	pthread_t thread;
 
 	require(argc == 3 || argc == 4, "arguments");
+	touch_stack();
 	wait_for_go();
 	if (argc == 3)
 		serve(argv[1], number_argument(argc, argv, 2, 0) * MS);
