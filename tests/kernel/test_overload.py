@@ -14,7 +14,7 @@ OVERLOAD = workload_path("overload")
 TWO_CPUS = ("taskset", "-c", ",".join(map(str, sorted(os.sched_getaffinity(0))[:2])))
 NO_PRIORITY = ("prlimit", "--rtprio=0", "--nice=0", "setpriv", "--bounding-set=-sys_nice")
 EVERY_WINDOW = (*SYSCALL_PAIR, "--budget", "none")
-QUEUE_LIMIT = 104 << 20
+QUEUED_STACKS_LIMIT = 64 << 20
 # Pointers to the arguments lie on the stack, so these give each sample's copy its full size.
 PADDING = ("",) * 4096
 
@@ -29,8 +29,8 @@ def real_time_threads(pid):
             if os.sched_getscheduler(int(task.name)) & ~os.SCHED_RESET_ON_FORK == os.SCHED_RR]
 
 
-def peak_memory(pid):
-    return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) << 10
+def heap_bytes(pid):
+    return int(re.search(r"RssAnon:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) << 10
 
 
 def is_idle(pid):
@@ -88,17 +88,17 @@ class Stalls(ScriptCase):
     def test_a_stalled_capture_keeps_to_its_queue_when_the_clock_ends_the_windows(self):
         recording = self.record("--on", "tp:syscalls:sys_enter_getppid", "--for", "20ms", "-F", 10_000,
                                 "--stacks", "auto,32768", "--budget", "none", "--", SCRIPT,
-                                "go repeat:200 { getppid work:5 } go", *PADDING)
+                                "go repeat:300 { getppid work:5 } go", *PADDING)
         recording.wait_for_log("ready")
         wait_until(lambda: is_idle(recording.pid), "the start to end")
-        before = peak_memory(recording.pid)
+        before = heap_bytes(recording.pid)
         with stopped_thread(recording.pid, "pg-capture"):
             recording.send()
             recording.wait_for_log("ready", 2)
-            growth = peak_memory(recording.pid) - before
+            growth = heap_bytes(recording.pid) - before
         capture = recording.finish()
         if not SANITIZED:
-            self.assertLess(growth, QUEUE_LIMIT)
+            self.assertLess(growth, 1.1 * QUEUED_STACKS_LIMIT)
         self.assertGreater(capture.json()["lost"]["samples"], 0)
         self.assertEqual(capture.json()["windows"]["lost"], 0)
         self.assertTrue(capture.kept()[-1]["lost_samples"])

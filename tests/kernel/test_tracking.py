@@ -131,14 +131,13 @@ class Outsiders(ScriptCase):
             [capture] = daemon.captures(rule)
             self.assertTrue(Capture(capture).folded().weight("main", "work"), rule)
 
-    @only_in_guests
-    def test_another_tool_gets_the_mapping_records_that_it_asked_for(self):
-        """Some kernels mark everyone's record as holding a build id if one reader wants it."""
-        self.begin("go", *SYSCALL_PAIR)
-        self.execute("perf", "record", "-e", "cpu-clock", "-F", 99, "--no-buildid",
-                     "--no-bpf-event", SCRIPT, "work:1")
-        records = self.execute("perf", "script", "--show-mmap-events").stdout
-        self.assertRegex(records, rf"MMAP2 .* {os.stat(SCRIPT).st_ino} \d+\]: r-xp {SCRIPT}")
+    @needs("program:strace")
+    def test_no_event_asks_for_build_ids(self):
+        """Kernels without the fix then mark every other tool's record as holding one too."""
+        log = self.scratch / "calls"
+        self.execute("strace", "-v", "-o", log, "-e", "trace=perf_event_open", PERFGATE, "record",
+                     *SYSCALL_PAIR, "--", SCRIPT, "work:1")
+        self.assertEqual(set(re.findall(r"mmap2=1,.* build_id=(\d)", log.read_text())), {"0"})
 
 
 class TimeNamespace(ScriptCase):
