@@ -1,6 +1,7 @@
 """At a limit perfgate adapts and says so, or names the limit. What it loses, it counts."""
 
 import os
+import re
 import signal
 from pathlib import Path
 
@@ -131,6 +132,17 @@ class Limits(CrowdCase):
         self.script.finish()
         self.recording.stop()
         self.assertRegex(self.recording.stderr, r"[1-9]\d* times that the kernel throttled")
+
+    @needs("program:strace")
+    def test_the_leader_of_the_events_can_report_throttling(self):
+        """From Linux 6.16 only it is told. The guests are older, and the host's limit is not ours."""
+        log = self.scratch / "calls"
+        self.execute("strace", "-o", log, "-e", "trace=perf_event_open,ioctl", PERFGATE, "record",
+                     *SYSCALL_PAIR, "--pacer", "always", "--", SCRIPT, "work:1")
+        calls = log.read_text()
+        leaders = set(re.findall(r"}, -1, \d+, (\d+), PERF_FLAG", calls))
+        self.assertEqual(len(leaders), CPUS)
+        self.assertLessEqual(leaders, set(re.findall(r"(\d+), PERF_EVENT_IOC_SET_OUTPUT", calls)))
 
     @needs("no-pmu")
     def test_no_pmu(self):
