@@ -17,7 +17,7 @@ static struct perf_event_attr attr_of(const struct channel_spec *spec)
 		.sample_type = PERF_SAMPLE_TIME | PERF_SAMPLE_RAW,
 		.read_format = PERF_FORMAT_LOST,
 		.watermark = 1,
-		.wakeup_watermark = spec->wake_at_once ? 1 : spec->size / 4,
+		.wakeup_watermark = spec->size / 4,
 	};
 
 	switch (spec->kind) {

@@ -16,10 +16,9 @@ enum channel_kind {
 
 struct channel_spec {
 	enum channel_kind kind;
-	size_t size;
+	size_t size;	      /* the reader is woken when a quarter is full */
 	uint32_t stack_bytes; /* stacks */
 	bool data_mappings;   /* tracking */
-	bool wake_at_once;    /* else when a quarter full */
 };
 
 struct channel {

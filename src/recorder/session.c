@@ -7,6 +7,7 @@
 #include "recorder/sweep.h"
 
 #define TICKS_PER_COMMIT 6
+#define TICKS_PER_DOZE (4 * TICKS_PER_COMMIT)
 /* With nothing new, a commit only extends the capture's length. */
 #define IDLE_COMMIT_NS (30 * NS_PER_S)
 
@@ -181,15 +182,20 @@ static void tick(struct loop_client *client)
 	const struct pg_counts counts = gate_counts(gate);
 	const bool steered = obey_enabler(session);
 	const bool round = ++session->ticks % TICKS_PER_COMMIT == 0;
+	const bool cpus_changed = loop_cpu_changes(session->loop) != session->cpu_changes;
+	const bool dozing = !steered && !cpus_changed && is_dozing(session, &counts);
 
-	if (!round && !steered && is_dozing(session, &counts))
+	if (dozing && session->ticks % TICKS_PER_DOZE)
 		return;
 	gate_tend(gate);
 	keep_to_budget(session, &counts, now);
 	place_probes(session);
 	count_blind_time(session);
 	sweep_overdue(session, &counts, now);
-	rings_drain(session);
+	/* All that it can have is others' BPF programs, which need not wake its capture's thread.
+	 */
+	if (!dozing || now - session->committed_at > IDLE_COMMIT_NS)
+		rings_drain(session);
 	if (gate->pacer) {
 		pacer_rest(gate->pacer, session->budget.level != PG_BUDGET_OK &&
 						session->obeyed.mode != PG_OPEN);
@@ -200,12 +206,13 @@ static void tick(struct loop_client *client)
 	if ((session->has_news || (round && gate->target.kind == TARGET_CGROUP)) &&
 	    target_is_gone(&gate->target))
 		become(session, RECORDER_TARGET_GONE);
-	if (round || steered || loop_cpu_changes(session->loop) != session->cpu_changes)
+	if (round || steered || cpus_changed)
 		look_around(session, &counts, now);
 	if (gate->pins && (round || steered || now - session->committed_at < NS_PER_S))
 		publish(session);
 	acknowledge(session);
 	session->dozes = gate->lanes_spec.lean && now > session->committed_at + NS_PER_S &&
+			 session->budget.level == PG_BUDGET_OK &&
 			 READ_ONCE(gate->object.shared->armed);
 }
 

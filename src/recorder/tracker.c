@@ -10,16 +10,10 @@
 /* After a fork or an exec in a target, the rings are read at pauses that double from this. */
 #define FIRST_PAUSE_NS NS_PER_MS
 
-enum promptness {
-	AT_TICKS,
-	AT_ONCE, /* whoever made the record */
-	/* For the daemon, which outsiders must not wake: when a rule's BPF program rings. */
-	AT_BELLS,
-};
-
 /* Rules share a tracker if they agree on these. */
 struct tracker_spec {
-	enum promptness promptness;
+	/* Only a target's forks and execs wake the loop: a rule's BPF program rings for them. */
+	bool has_bells;
 	bool data_mappings;
 	uint64_t cpu_changes;
 };
@@ -27,7 +21,7 @@ struct tracker_spec {
 struct tracked_cpu {
 	int cpu;
 	struct channel records;
-	struct channel bell; /* with AT_BELLS */
+	struct channel bell; /* with bells */
 };
 
 struct tracker {
@@ -39,7 +33,7 @@ struct tracker {
 	struct lineage lineage;
 	uint64_t lost;
 
-	int timer_fd; /* with AT_BELLS */
+	int timer_fd; /* with bells */
 	uint64_t pause_ns;
 };
 
@@ -128,7 +122,7 @@ static void look_again_soon(struct tracker *tracker)
 
 static void ready(struct loop_client *client)
 {
-	if (tracker_of(client)->spec.promptness == AT_BELLS)
+	if (tracker_of(client)->spec.has_bells)
 		look_again_soon(tracker_of(client));
 	drain_and_flush(client);
 }
@@ -168,13 +162,12 @@ static int add_cpu(struct tracker *tracker, int number, size_t size, struct erro
 		.kind = CHANNEL_TRACKING,
 		.size = size,
 		.data_mappings = tracker->spec.data_mappings,
-		.wake_at_once = tracker->spec.promptness == AT_ONCE,
 	};
 	const struct channel_spec bell = {.kind = CHANNEL_SIGNAL, .size = getpagesize()};
 	struct tracked_cpu cpu = {.cpu = number, .records.fd = -1, .bell.fd = -1};
 	int status = channel_open(&records, number, &cpu.records, error);
 
-	if (!status && tracker->spec.promptness == AT_BELLS)
+	if (!status && tracker->spec.has_bells)
 		status = channel_open(&bell, number, &cpu.bell, error);
 	if (status)
 		close_cpu(&cpu);
@@ -196,7 +189,7 @@ static int tracker_open(struct loop *loop, struct tracker_spec spec, const struc
 		.client = {.ready = ready, .tick = drain_and_flush},
 		.timer_fd = -1,
 	};
-	if (spec.promptness == AT_BELLS &&
+	if (spec.has_bells &&
 	    (tracker->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC)) < 0)
 		status = error_with_remedy(error, -errno, "cannot make a timer");
 	vec_for_each(lane, &lanes->all)
@@ -218,15 +211,14 @@ static int find_or_open(struct loop *loop, const struct gate *gate, uint64_t cpu
 			struct tracker **out, struct error *error)
 {
 	const struct lanes_spec *lanes = &gate->lanes_spec;
-	const enum promptness alone = lanes->prompt_tracking ? AT_ONCE : AT_TICKS;
-	const struct tracker_spec spec = {lanes->lean ? AT_BELLS : alone, gate->settings.rule->data,
-					  cpu_changes};
+	const struct tracker_spec spec = {lanes->lean || lanes->prompt_tracking,
+					  gate->settings.rule->data, cpu_changes};
 
 	for (struct loop_client *client = loop_clients(loop); client; client = client->next) {
 		if (client->ready != ready)
 			continue;
 		*out = tracker_of(client);
-		if ((*out)->spec.promptness == spec.promptness &&
+		if ((*out)->spec.has_bells == spec.has_bells &&
 		    (*out)->spec.data_mappings == spec.data_mappings &&
 		    (*out)->spec.cpu_changes == spec.cpu_changes)
 			return 0;
@@ -248,7 +240,7 @@ static int connect_programs(const struct subscription *subscription, const struc
 {
 	const struct object *object = subscription->object;
 	const struct bpf_map *map = object->bpf->maps.pg_tracker;
-	const bool has_bells = subscription->tracker->spec.promptness == AT_BELLS;
+	const bool has_bells = subscription->tracker->spec.has_bells;
 	struct stat cgroup = {0};
 	int status = 0;
 

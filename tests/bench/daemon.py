@@ -60,7 +60,7 @@ def idle_among_forks(rig: Rig) -> None:
     (group.path / "cgroup.procs").write_text(str(paced.pid))
     rules = [f"{target}\nduring = {span}" for target in (f"pid = {paced.pid}", f"cgroup = {group}")
              for span in ("func:request", "syscall:fsync", "reclaim", "func:stepped")] * 5
-    starts = 1500
+    starts = 3000
     with daemon(rig, *rules) as process:
         time.sleep(3)
         before, start = cpu_seconds(process.pid), time.monotonic()

@@ -73,7 +73,7 @@ def cgroup_outsiders(rig: Rig) -> None:
     (group.path / "cgroup.procs").write_text(str(target.pid))
 
     def run() -> float:
-        return min(outsider.run("pingpong", 200) for _ in range(30))
+        return min(outsider.run("pingpong", 200) for _ in range(100))
 
     def rule(*option: object) -> Tool:
         @contextmanager
@@ -84,8 +84,8 @@ def cgroup_outsiders(rig: Rig) -> None:
                 yield
         return recording
 
-    found = rig.slowdowns(run, {"-p": (rule("-p", target.pid), 9),
-                                "--cgroup": (rule("--cgroup", group), 9)})
+    found = rig.slowdowns(run, {"-p": (rule("-p", target.pid), 20),
+                                "--cgroup": (rule("--cgroup", group), 20)})
     rig.judge("a round trip under --cgroup over one under -p",
               (100 + found["--cgroup"].value) / (100 + found["-p"].value), most=1.05)
 
