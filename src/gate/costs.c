@@ -47,15 +47,18 @@ static uint64_t measure_tick(void)
 	auto_close int event =
 		perf_open(clock, (struct perf_site){-1, 0, -1, -1}, "a trial clock", &ignored);
 	uint64_t before = now_ns();
-	const uint64_t give_up = before + 50 * NS_PER_MS;
+	uint64_t give_up = before + 50 * NS_PER_MS;
 	uint64_t gaps[ROUNDS];
 	size_t count = 0;
 
 	while (event >= 0 && count < ROUNDS && before < give_up) {
 		const uint64_t now = now_ns();
 
-		if (now - before > SHORTEST_INTERRUPT_NS)
+		if (now - before > SHORTEST_INTERRUPT_NS) {
 			gaps[count++] = now - before;
+			/* Or one long wait for the CPU would end the trial, and be its median. */
+			give_up += now - before;
+		}
 		before = now;
 	}
 	return count ? median(gaps, count) : ASSUMED_TICK_NS;
