@@ -10,6 +10,8 @@
 #include "gate/features.h"
 #include "perf/registers.h"
 
+/* Short of them, libbpf takes the kernel to lack features. No rule runs with so few. */
+#define LOADING_DESCRIPTORS 32
 #define KERNEL_BTF "/sys/kernel/btf/vmlinux"
 
 struct bpf_program *object_program(const struct object *object, const struct settings *settings,
@@ -139,12 +141,8 @@ static int explain_load(int status, struct error *error)
 				 "this kernel has no BTF (" KERNEL_BTF
 				 "); it needs CONFIG_DEBUG_INFO_BTF");
 
-	/* libbpf reports a descriptor that it could not get in several ways. */
-	auto_close int spare = dup(STDERR_FILENO);
-
-	if (status == -EPERM || status == -EMFILE || (spare < 0 && errno == EMFILE))
-		return error_with_remedy(error, status == -EPERM ? status : -EMFILE,
-					 "cannot load the BPF programs");
+	if (status == -EPERM || status == -EMFILE)
+		return error_with_remedy(error, status, "cannot load the BPF programs");
 	return error_set(
 		error, -EOPNOTSUPP,
 		"the kernel refused the BPF programs; perfgate needs Linux 6.1 or later on "
@@ -239,8 +237,11 @@ int object_open(struct object *object, const struct settings *settings, const st
 	object->uses_trampolines = trampolines_may_serve(settings->rule, plan);
 	kernel_features();
 
-	int status = load(object, settings, plan);
+	int status = require_descriptors(LOADING_DESCRIPTORS, error);
 
+	if (status)
+		return status;
+	status = load(object, settings, plan);
 	if (status && object->uses_trampolines) {
 		object->uses_trampolines = false;
 		status = load(object, settings, plan);

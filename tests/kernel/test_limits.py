@@ -40,7 +40,7 @@ class CrowdCase(ScriptCase):
 
 class Limits(CrowdCase):
     def test_few_descriptors_serve_or_the_limit_is_named(self):
-        enough = 72 + 8 * max(0, CPUS - 2)
+        enough = 80 + 8 * max(0, CPUS - 2)
         recording = self.record("--during", "func:work", "--", SCRIPT, "work:20",
                                 prefix=limited(f"--nofile={enough}"))
         capture = recording.finish()
