@@ -1,11 +1,14 @@
 """A base for tests that record tests/workloads/script.c and compare with its log."""
 
+import os
+
 from support import US, TestCase, workload_path
 
 SCRIPT = workload_path("script")
 PAIR = ("--on", "uprobe:window_open", "--off", "uprobe:window_close")
 # Tracepoints need no attaching to a new process, so they see its very first instruction.
 SYSCALL_PAIR = ("--on", "tp:syscalls:sys_enter_getppid", "--off", "tp:syscalls:sys_enter_getsid")
+SMALL_RINGS = ("prlimit", f"--memlock={os.cpu_count() << 18}", "setpriv", "--bounding-set=-ipc_lock")
 PACERS = ("timer", "ioctl", "always")
 # The kernel's fast clock and the vdso's may differ this much.
 CLOCK_SLACK = 5 * US

@@ -100,6 +100,12 @@ class Processes(CallCase):
         self.assertEqual(len({window["pid"] for window in windows}), 200)
         self.assertEqual([window["end"] for window in windows], ["close"] * 200)
 
+    def test_a_child_that_gets_the_pid_of_an_earlier_one(self):
+        capture = self.profile("script", "go fork { span { } } wait refork { span { } } wait",
+                               "--during", "func:span")
+        self.assertEnds(capture, ["close"] * 2)
+        self.assertEqual(len({window["pid"] for window in capture.kept()}), 1)
+
     @needs("program:setpriv")
     def test_a_command_changes_its_user_and_its_program(self):
         program = self.folder("bin") / "calls"

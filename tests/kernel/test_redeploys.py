@@ -2,9 +2,12 @@
 
 import os
 import shutil
+import signal
 
 from support import TestCase, also_in_guests, needs, workload_path
 from support.daemon import Daemon
+
+from .scripted import SCRIPT, SMALL_RINGS
 
 
 class RedeployCase(TestCase):
@@ -20,13 +23,15 @@ class RedeployCase(TestCase):
     def rename_into_place(self, build):
         os.rename(shutil.copy(workload_path(build), self.app.with_name("new")), self.app)
 
-    def run_app(self, calls):
-        """Once it has its probes. Returns the process."""
-        app = self.workload(self.app, cgroup=self.group)
-        self.assertEqual(app.log("ready")[0]["altered"], 0)
+    def serve(self, app, calls):
         app.wait_until(lambda: app.breakpoints() >= 2, "its probes")
         app.write("\n" * calls)
         app.finish()
+
+    def run_app(self, calls):
+        app = self.workload(self.app, cgroup=self.group)
+        self.assertEqual(app.log("ready")[0]["altered"], 0)
+        self.serve(app, calls)
         return app
 
     def assertCalls(self, windows, *runs):
@@ -83,6 +88,19 @@ class Moving(RedeployCase):
         self.rename_into_place("redeployed-moved")
         new = self.run_app(3)
         self.assertCalls(recording.stop().kept(), old, new)
+
+    def test_a_new_build_starts_while_mapping_records_are_lost(self):
+        self.rename_into_place("redeployed")
+        recording = self.record("--cgroup", self.group, "--during", f"func:{self.app}:serve",
+                                prefix=SMALL_RINGS)
+        recording.signal(signal.SIGSTOP)
+        self.execute(SCRIPT, "repeat:2000 { fork { } wait }", cgroup=self.group)
+        self.rename_into_place("redeployed-shifted")
+        app = self.workload(self.app, cgroup=self.group)
+        recording.signal(signal.SIGCONT)
+        self.serve(app, 2)
+        self.assertCalls(recording.stop().kept(), app)
+        self.assertGreater(recording.capture.json()["lost"]["tracking"], 0)
 
 
 class Libraries(RedeployCase):

@@ -11,10 +11,9 @@ from pathlib import Path
 from support import PERFGATE, SECOND, Capture, also_in_guests, needs, only_in_guests
 from support.daemon import Daemon
 
-from .scripted import SCRIPT, SYSCALL_PAIR, ScriptCase
+from .scripted import SCRIPT, SMALL_RINGS, SYSCALL_PAIR, ScriptCase
 
 WINDOW = "getppid work:30 getsid"
-SMALL_RINGS = ("prlimit", f"--memlock={os.cpu_count() << 18}", "setpriv", "--bounding-set=-ipc_lock")
 BORN_INTO_CGROUP = """
 import ctypes, os, signal, sys
 SYS_CLONE3, CLONE_INTO_CGROUP = 435, 1 << 33
