@@ -8,7 +8,7 @@ UNITDIR ?= $(PREFIX)/lib/systemd/system
 SYSCONFDIR ?= $(if $(filter /usr /usr/local,$(PREFIX:/=)),/etc,$(PREFIX)/etc)
 
 CONFIG := $(SYSCONFDIR)/perfgate/perfgate.conf
-MANUAL := $(wildcard README.md docs/*.* examples/*.c)
+MANUAL := $(wildcard README.md CHANGELOG.md docs/*.* examples/*.c)
 
 # $(call install_output,COMMAND,PATH) is a recipe.
 define install_output

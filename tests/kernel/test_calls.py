@@ -2,10 +2,12 @@
 
 from support import MS, US, TestCase, also_in_guests, needs, workload_path
 
+CXX = {"LD_PRELOAD": "libstdc++.so.6"}
+
 
 class CallCase(TestCase):
-    def profile(self, program, mode, *options):
-        self.target = self.workload(program, *mode.split())
+    def profile(self, program, mode, *options, env=None):
+        self.target = self.workload(program, *mode.split(), env=env)
         self.recording = self.record("-p", self.target.pid, *options)
         self.target.finish()
         return self.recording.stop()
@@ -50,11 +52,11 @@ class Stacks(CallCase):
 
 
 class TailCalls(CallCase):
-    def test_through_a_pointer_or_into_another_file(self):
+    def test_through_a_pointer_or_into_another_file_beside_a_cxx_runtime(self):
         for which, (function, callee) in enumerate((("ends_through_pointer", "work_here"),
                                                     ("ends_elsewhere", "work_elsewhere"))):
             with self.subTest(function):
-                capture = self.profile("calls", "tail", "--during", f"func:{function}")
+                capture = self.profile("calls", "tail", "--during", f"func:{function}", env=CXX)
                 self.assertMatch(capture.kept(), self.target.log("call")[which::2], 20 * MS)
                 self.assertGreater(capture.folded().sampled().share(callee), 80)
 
