@@ -2,8 +2,6 @@
 
 #include <dwarf.h>
 
-#include "base/dwarf_file.h"
-
 /* Reading more would hold up the start. */
 #define MAX_FILE_SIZE (64 << 20)
 
@@ -34,17 +32,15 @@ static int inspect_function(Dwarf_Die *function, void *context)
 	return DWARF_CB_ABORT;
 }
 
-size_t count_inlined_calls(const struct binary *binary, uint64_t address)
+size_t count_inlined_calls(struct binary *binary, uint64_t address)
 {
 	const struct binary *source = binary->debug_file ?: binary;
-	auto_with(dwarf_file_free) struct dwarf_file file = {};
+	Dwarf *dwarf = source->status.st_size > MAX_FILE_SIZE ? NULL : binary_dwarf(binary);
 	struct inlining inlining = {.address = address};
 	Dwarf_CU *unit = NULL;
 	Dwarf_Die root;
 
-	if (source->status.st_size > MAX_FILE_SIZE || !dwarf_file_read(&file, source->fd))
-		return 0;
-	while (!dwarf_get_units(file.dwarf, unit, &unit, NULL, NULL, &root, NULL))
+	while (dwarf && !dwarf_get_units(dwarf, unit, &unit, NULL, NULL, &root, NULL))
 		if (dwarf_haspc(&root, address) > 0)
 			dwarf_getfuncs(&root, inspect_function, &inlining, 0);
 	return inlining.calls;

@@ -4,4 +4,4 @@
 #include "probe/binary.h"
 
 /* In the unit that holds the function at ADDRESS. 0 also where no debug data can tell. */
-size_t count_inlined_calls(const struct binary *binary, uint64_t address);
+size_t count_inlined_calls(struct binary *binary, uint64_t address);
