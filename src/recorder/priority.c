@@ -17,6 +17,8 @@
 #define LOOK_INTERVAL_NS (5 * NS_PER_MS)
 #define LINGER_NS NS_PER_S
 #define TURN_NS (20 * NS_PER_MS)
+/* After a turn in which the process had next to nothing to do. */
+#define IDLE_TURN_NS (100 * NS_PER_MS)
 #define LONGEST_REST_NS (100 * NS_PER_MS)
 
 /* On the whole machine, the caller too. */
@@ -102,6 +104,7 @@ static void take_turns(struct priority *priority)
 	auto_close int tasks_fd = open("/proc/self/task", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	uint64_t used = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
 	uint64_t raised_at = 0;
+	uint64_t turn = TURN_NS;
 
 	if (priority->is_real_time)
 		set_policy(priority->draining_thread, SCHED_FIFO, LEADING_THREADS);
@@ -113,8 +116,9 @@ static void take_turns(struct priority *priority)
 			set_threads(priority, tasks_fd, true);
 			raised_at = now;
 		}
-		sleep_for(TURN_NS);
+		sleep_for(turn);
 		used = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
+		turn = used - used_before < turn / 50 ? IDLE_TURN_NS : TURN_NS;
 
 		const uint64_t rest =
 			priority_rest_ns(now_ns() - now, used - used_before, priority->cpus);

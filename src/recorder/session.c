@@ -183,19 +183,16 @@ static void tick(struct loop_client *client)
 	const bool steered = obey_enabler(session);
 	const bool round = ++session->ticks % TICKS_PER_COMMIT == 0;
 	const bool cpus_changed = loop_cpu_changes(session->loop) != session->cpu_changes;
-	const bool dozing = !steered && !cpus_changed && is_dozing(session, &counts);
 
-	if (dozing && session->ticks % TICKS_PER_DOZE)
+	if (session->ticks % TICKS_PER_DOZE && !steered && !cpus_changed &&
+	    is_dozing(session, &counts))
 		return;
 	gate_tend(gate);
 	keep_to_budget(session, &counts, now);
 	place_probes(session);
 	count_blind_time(session);
 	sweep_overdue(session, &counts, now);
-	/* All that it can have is others' BPF programs, which need not wake its capture's thread.
-	 */
-	if (!dozing || now - session->committed_at > IDLE_COMMIT_NS)
-		rings_drain(session);
+	rings_drain(session);
 	if (gate->pacer) {
 		pacer_rest(gate->pacer, session->budget.level != PG_BUDGET_OK &&
 						session->obeyed.mode != PG_OPEN);

@@ -18,9 +18,9 @@ SOAK_MINUTES = 10
 
 
 @contextmanager
-def daemon(rig: Rig, *rules: str) -> Iterator[Process]:
+def daemon(rig: Rig, *rules: str, rotate: str = "1min") -> Iterator[Process]:
     config = rig.scratch / "perfgate.conf"
-    config.write_text(f"[daemon]\noutput = {rig.scratch}/captures\nrotate = 1min\n" +
+    config.write_text(f"[daemon]\noutput = {rig.scratch}/captures\nrotate = {rotate}\n" +
                       "".join(f"[rule r{number}]\n{rule}\n" for number, rule in enumerate(rules)))
     process = rig.start(PERFGATE, "daemon", "-c", config)
     process.wait_until(lambda: process.stderr.count("recording") >= len(rules), "every rule")
@@ -57,11 +57,11 @@ def idle_rules(rig: Rig) -> None:
 def idle_among_forks(rig: Rig) -> None:
     """40 idle rules, while 100 programs a second start outside their targets"""
     group, paced = rig.cgroup(), rig.paced()
-    (group.path / "cgroup.procs").write_text(str(paced.pid))
+    group.add(paced.pid)
     rules = [f"{target}\nduring = {span}" for target in (f"pid = {paced.pid}", f"cgroup = {group}")
              for span in ("func:request", "syscall:fsync", "reclaim", "func:stepped")] * 5
     starts = 3000
-    with daemon(rig, *rules) as process:
+    with daemon(rig, *rules, rotate="10min") as process:
         time.sleep(3)
         before, start = cpu_seconds(process.pid), time.monotonic()
         for number in range(starts):

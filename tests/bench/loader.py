@@ -68,9 +68,15 @@ def armed(rig: Rig) -> None:
 
 
 def cgroup_outsiders(rig: Rig) -> None:
-    """a pipe ping-pong outside the target, under --cgroup and under -p"""
+    """a pipe ping-pong between two cgroups outside the target, under --cgroup and under -p"""
     group, target, outsider = rig.cgroup(), rig.paced(), rig.paced()
-    (group.path / "cgroup.procs").write_text(str(target.pid))
+    group.add(target.pid)
+    # Events that are bound to a cgroup cost most at a switch from one cgroup to another.
+    outside = rig.cgroup()
+    outside.add(outsider.pid)
+    (outside.path / "one-end").mkdir()
+    (outside.path / "one-end/cgroup.type").write_text("threaded")
+    (outside.path / "one-end/cgroup.threads").write_text(str(outsider.pid))
 
     def run() -> float:
         return min(outsider.run("pingpong", 200) for _ in range(100))
@@ -84,8 +90,8 @@ def cgroup_outsiders(rig: Rig) -> None:
                 yield
         return recording
 
-    found = rig.slowdowns(run, {"-p": (rule("-p", target.pid), 20),
-                                "--cgroup": (rule("--cgroup", group), 20)})
+    found = rig.slowdowns(run, {"-p": (rule("-p", target.pid), 15),
+                                "--cgroup": (rule("--cgroup", group), 15)})
     rig.judge("a round trip under --cgroup over one under -p",
               (100 + found["--cgroup"].value) / (100 + found["-p"].value), most=1.05)
 

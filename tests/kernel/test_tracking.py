@@ -1,6 +1,5 @@
 """The stream of mappings, forks and exits: whom it follows, and whom it leaves alone."""
 
-import os
 import re
 import signal
 import sys
