@@ -21,10 +21,12 @@ class MovedText(StackCase):
 
     @also_in_guests
     def test_before_the_recording(self):
-        for steps, work in (("remap",), "work"), (("memfd", PLUGIN), "plugin_work"):
-            with self.subTest(steps):
-                workload = self.workload(MOVING, *steps)
-                self.assertWhole(self.finish(workload, self.watch(workload.pid)), work)
+        workload = self.workload(MOVING, "remap")
+        self.assertWhole(self.finish(workload, self.watch(workload.pid)), "work")
+
+    def test_a_librarys_before_the_recording(self):
+        workload = self.workload(MOVING, "memfd", PLUGIN)
+        self.assertWhole(self.finish(workload, self.watch(workload.pid)), "plugin_work")
 
     def test_a_probe_there_is_refused_with_the_reason(self):
         for steps, probe in ((("remap",), "func:work"), (("remap",), f"func:{MOVING}:work"),
