@@ -98,10 +98,10 @@ static __always_inline bool wants_samples(struct pg_thread *thread, __u64 now)
 {
 	if (!thread || !is_open(thread))
 		return false;
-	if (now >= thread->deadline) {
-		stop_counting(thread);
+	if (thread->deadline != PG_NEVER)
+		update_counts(thread);
+	if (now >= thread->deadline)
 		return false;
-	}
 	if (shared.budget == PG_BUDGET_EXHAUSTED && thread->sample_from <= now) {
 		account_running(thread, &thread->times, now);
 		thread->since = now;

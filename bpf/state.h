@@ -28,6 +28,13 @@ enum pg_nesting {
 	PG_NEST_KERNEL_FRAME,
 };
 
+/* Where a --count value comes from. */
+enum pg_count_source {
+	PG_FROM_COUNTER,
+	PG_FROM_CLOCK,
+	PG_FROM_SWITCHES,
+};
+
 struct pg_raw_trigger {
 	__u32 trigger;
 	__u32 opens;
@@ -44,6 +51,7 @@ struct pg_config {
 	__u32 cpu_count;
 	__u32 thread_capacity;
 	__u32 count_count;
+	enum pg_count_source count_sources[PG_MAX_COUNTS];
 	__u32 baseline;
 	__u32 interrupt_events; /* a bit for each event whose samples cost an interrupt */
 	__u8 in_pid_namespace;
@@ -231,6 +239,7 @@ struct pg_thread {
 	__u64 brief_runnable_ns;
 	struct pg_times times;
 
+	__u64 counted_until; /* what came before is in `counts` */
 	__u64 count_bases[PG_MAX_COUNTS];
 	__u64 counts[PG_MAX_COUNTS];
 };

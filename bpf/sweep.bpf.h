@@ -38,27 +38,25 @@ static __always_inline void send_stuck(void *ctx, struct pg_thread *thread,
 	}
 }
 
-/* Returns whether the thread ends in a wait to report. */
-static __always_inline bool settle(struct pg_thread *thread, struct pg_wait *wait)
+/* Returns whether the thread ends, at TIME, in a wait to report. */
+static __always_inline bool settle(struct pg_thread *thread, __u64 time, struct pg_wait *wait)
 {
 	if (thread->place == PG_ON_CPU)
 		return false;
 
-	const bool waited = account_waiting(thread, &thread->times, shared.sweep.time,
-					    thread->place == PG_ASLEEP, wait);
+	const bool waited = account_waiting(thread, &thread->times, time, thread->place == PG_ASLEEP, wait);
 
-	thread->since = shared.sweep.time;
+	thread->since = time;
 	return waited;
 }
 
-static __always_inline void finish(void *ctx, struct pg_thread *thread)
+static __always_inline void finish(void *ctx, struct pg_thread *thread, __u64 time)
 {
 	/* The close, when it comes, is no stray. */
-	if (shared.sweep.time < thread->deadline)
+	if (time < thread->deadline)
 		thread->owed_closes += thread->depth;
-	thread->counting = 0;
 	shared.sweep.allowance--;
-	window_end(ctx, thread, shared.sweep.time, shared.sweep.end);
+	window_end(ctx, thread, time, shared.sweep.end);
 }
 
 struct sweep_walk {
@@ -72,9 +70,11 @@ static long sweep_entry(void *map, const __u32 *key, struct pg_thread *thread,
 	struct pg_wait wait = {};
 
 	if (is_due(thread) && claim(thread, PG_IN_WINDOW)) {
-		settle(thread, &wait);
+		const __u64 time = settle_counts(thread, shared.sweep.time);
+
+		settle(thread, time, &wait);
 		release_switch(*key);
-		finish(walk->ctx, thread);
+		finish(walk->ctx, thread, time);
 	} else if (thread->window.open != PG_IDLE) {
 		shared.sweep.next_deadline = earlier(shared.sweep.next_deadline, thread->deadline);
 	}
@@ -90,6 +90,17 @@ static __always_inline void open_manual(void *ctx)
 
 	if (thread)
 		window_send(ctx, thread, NULL, PG_STILL_OPEN, PG_END_STOP);
+}
+
+/* The loader runs it on each CPU before a sweep, which cannot read another CPU's counters. */
+SEC("raw_tp")
+int pg_read_counts(void *ctx)
+{
+	struct pg_thread *thread = thread_find(key_of(bpf_get_current_task_btf()));
+
+	if (thread && is_open(thread))
+		update_counts(thread);
+	return 0;
 }
 
 /* Runs for each task, and then once without one. */
@@ -115,8 +126,11 @@ int pg_sweep(struct bpf_iter__task *ctx)
 	if (!thread || !is_due(thread) || !claim(thread, PG_IN_WINDOW))
 		return 0;
 	check_frame(&thread->call, task, false);
-	if (settle(thread, &wait))
+
+	const __u64 time = settle_counts(thread, shared.sweep.time);
+
+	if (settle(thread, time, &wait))
 		send_stuck(ctx, thread, task, &wait);
-	finish(ctx, thread);
+	finish(ctx, thread, time);
 	return 0;
 }

@@ -1,7 +1,10 @@
-/* Dividing a window's wall time, and reading its --count counters. */
+/* Dividing a window's wall time. */
 #pragma once
 
-#include "threads.bpf.h"
+#include "counts.bpf.h"
+
+/* A trigger inside the scheduler fires this soon after the switch that takes its thread away. */
+#define SWITCH_NS 50000
 
 /* The thread ran from `since` until END. */
 static __noinline int account_running(const struct pg_thread *thread, struct pg_times *times,
@@ -53,31 +56,18 @@ static __noinline bool account_waiting(const struct pg_thread *thread, struct pg
 	return true;
 }
 
-/* Through the older helper, because Debian's 6.12 refuses bpf_perf_event_read_value(). */
-static __always_inline __u64 read_counter(__u32 index)
+/*
+ * The thread is running. Now and then the kernel does not report the switch that brought it back,
+ * and nothing then tells its wait from its work.
+ */
+static __always_inline void account_missed_switch(struct pg_thread *thread, __u64 now)
 {
-	const __s64 value = (__s64)bpf_perf_event_read(
-		&pg_counters, index * config.cpu_count + bpf_get_smp_processor_id());
+	const __u64 end = earlier(now, thread->deadline);
 
-	return value < 0 ? 0 : value;
-}
-
-/* The counters belong to the CPU, so these two run on it as the thread comes and goes. */
-static __always_inline void start_counting(struct pg_thread *thread)
-{
-	for (__u32 i = 0; i < PG_MAX_COUNTS && i < config.count_count; i++)
-		thread->count_bases[i] = read_counter(i);
-	thread->counting = config.count_count;
-}
-
-static __always_inline void stop_counting(struct pg_thread *thread)
-{
-	if (!config.count_count || !thread->counting)
+	if (thread->place == PG_ON_CPU || end < thread->since + SWITCH_NS)
 		return;
-	thread->counting = 0;
-	for (__u32 i = 0; i < PG_MAX_COUNTS && i < config.count_count; i++) {
-		const __u64 value = read_counter(i);
-
-		thread->counts[i] += later(value, thread->count_bases[i]) - thread->count_bases[i];
-	}
+	thread->times.unsampled += end - thread->since;
+	thread->since = end;
+	thread->place = PG_ON_CPU;
+	forget_counts(thread);
 }

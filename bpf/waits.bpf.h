@@ -107,6 +107,8 @@ static __always_inline void switch_out(struct pg_cpu *cpu, __u32 key, bool aslee
 	if (!thread || !is_open(thread))
 		return;
 	stop_counting(thread);
+	count_switch(thread, now);
+	account_missed_switch(thread, now);
 	account_running(thread, &thread->times, now);
 	thread->since = now;
 	if (asleep)

@@ -283,6 +283,7 @@ static __always_inline bool window_end_own(void *ctx, struct pg_cpu *cpu, struct
 	stop_counting(thread);
 	if (!claim(thread, PG_IN_WINDOW))
 		return false;
+	account_missed_switch(thread, now);
 	window_end(ctx, thread, now, end);
 	want_no_samples(cpu, now);
 	return true;

@@ -53,6 +53,7 @@ static int select_programs(struct object *object, const struct settings *setting
 	bpf_program__set_autoload(bpf->progs.pg_sweep, true);
 	bpf_program__set_autoload(bpf->progs.pg_softirq, config->pacer == PG_PACER_TIMER);
 	bpf_program__set_autoload(bpf->progs.pg_nudge, config->pacer == PG_PACER_TIMER);
+	bpf_program__set_autoload(bpf->progs.pg_read_counts, config->count_count);
 	bpf_program__set_autoload(bpf->progs.pg_irq_work, config->may_wake);
 	bpf_program__set_autoload(bpf->progs.pg_requests, config->takes_requests);
 	bpf_program__set_autoload(bpf->progs.pg_fork, true);
@@ -271,6 +272,14 @@ void object_close(struct object *object)
 	pg_bpf__destroy(bpf);
 }
 
+/* In an interrupt, if it is another CPU. One that is offline is passed over. */
+static void run_on_cpu(const struct bpf_program *program, unsigned int cpu)
+{
+	LIBBPF_OPTS(bpf_test_run_opts, run, .flags = BPF_F_TEST_RUN_ON_CPU, .cpu = cpu);
+
+	bpf_prog_test_run_opts(bpf_program__fd(program), &run);
+}
+
 struct pg_sweep object_sweep(const struct object *object, struct pg_sweep sweep)
 {
 	auto_close int pass = bpf_iter_create(bpf_link__fd(object->sweep));
@@ -279,6 +288,9 @@ struct pg_sweep object_sweep(const struct object *object, struct pg_sweep sweep)
 	sweep.next_deadline = pass < 0 ? sweep.time : PG_NEVER;
 	if (pass < 0)
 		return sweep;
+	if (bpf_program__autoload(object->bpf->progs.pg_read_counts))
+		for (unsigned int cpu = 0; cpu < object->cpu_count; cpu++)
+			run_on_cpu(object->bpf->progs.pg_read_counts, cpu);
 	object->shared->sweep = sweep;
 	while (read(pass, &nothing, sizeof(nothing)) < 0 && (errno == EAGAIN || errno == EINTR))
 		continue;
@@ -287,9 +299,7 @@ struct pg_sweep object_sweep(const struct object *object, struct pg_sweep sweep)
 
 void object_nudge(const struct object *object, int cpu)
 {
-	LIBBPF_OPTS(bpf_test_run_opts, run, .flags = BPF_F_TEST_RUN_ON_CPU, .cpu = cpu);
-
-	bpf_prog_test_run_opts(bpf_program__fd(object->bpf->progs.pg_nudge), &run);
+	run_on_cpu(object->bpf->progs.pg_nudge, cpu);
 }
 
 uint64_t object_missed(const struct object *object)

@@ -1,6 +1,7 @@
 #include "gate/settings.h"
 
 #include <errno.h>
+#include <linux/perf_event.h>
 #include <stdarg.h>
 
 #include "base/clock.h"
@@ -124,6 +125,13 @@ static void fit_events(struct settings *settings, struct notifier *notifier)
 									  : LONGEST_BRIEF_WAIT_NS;
 }
 
+static enum pg_count_source count_source(const struct event *event)
+{
+	if (event->type == PERF_TYPE_SOFTWARE && event->config == PERF_COUNT_SW_CONTEXT_SWITCHES)
+		return PG_FROM_SWITCHES;
+	return event->is_time ? PG_FROM_CLOCK : PG_FROM_COUNTER;
+}
+
 static bool can_be_raw(const struct plan *plan, const struct place *place, bool needs_label)
 {
 	if (place->kind != PLACE_TRACEPOINT || !place->is_raw || place->terms.count || needs_label)
@@ -211,6 +219,8 @@ int settings_derive(const struct rule *rule, const struct plan *plan, struct mac
 		.limit_count = rule->limit_count < UINT32_MAX ? rule->limit_count : UINT32_MAX,
 		.limit_ns = rule->limit_ns ? rule->limit_ns : 1,
 	};
+	for (size_t i = 0; i < rule->counts.count; i++)
+		settings->config.count_sources[i] = count_source(&rule->counts.items[i]);
 	fit_events(settings, notifier);
 	survey_places(settings, plan);
 	return choose_pacer(settings, plan, machine, notifier, error);
