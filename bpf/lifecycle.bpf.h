@@ -24,7 +24,7 @@ int pg_prepare(void *ctx)
 	shared.namespace_level = level;
 	shared.pid_namespace = (__u64)BPF_CORE_READ(number, ns);
 	/* A failure ends the loop early; the index past the last CPU ends it otherwise. */
-	return config.pacer == PG_PACER_TIMER &&
+	return config.has_timer &&
 	       bpf_loop(config.cpu_count + 1, prepare_timer, NULL, 0) != config.cpu_count + 1;
 }
 

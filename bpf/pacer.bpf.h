@@ -7,6 +7,8 @@
 #define TIMER_OVERDUE_NS 1000000
 /* The ticks' phase changes after this many periods, so that no periodic work can hide from them. */
 #define PHASE_PERIODS 64
+/* 2^64 over the golden ratio. Its multiples spread as evenly as any can. */
+#define GOLDEN_STEP 0x9e3779b97f4a7c15ULL
 /* Between windows this many periods apart, ticking on disturbs less than being started again. */
 #define LINGER_PERIODS 4
 
@@ -35,20 +37,22 @@ static __always_inline void ring_bell(void *ctx, __u64 from)
 /* A number below LIMIT that looks random, but is always the same for KEY on this CPU. */
 static __always_inline __u64 scatter(__u64 key, __u64 limit)
 {
-	__u64 hash = (key + shared.seed + ((__u64)bpf_get_smp_processor_id() << 48)) *
-		     0x9e3779b97f4a7c15ULL;
+	__u64 hash = (key + shared.seed + ((__u64)bpf_get_smp_processor_id() << 48)) * GOLDEN_STEP;
 
 	hash = (hash ^ hash >> 32) * 0xd6e8feb86659fd93ULL;
 	return (hash >> 48) * limit >> 16;
 }
 
 /*
- * A tick that takes a sample holds the work up for longer than one that does not. Evenly spaced
- * ticks would thus be drawn to some phases of periodic work, so each has a jitter of its own.
+ * A tick holds the work up for longer in some places than in others, which decides where the next
+ * one finds it. Evenly spaced ticks would thus be drawn to some phases of a loop, so each has a
+ * jitter of its own. That is less than a period, to leave a tick the time to finish.
  */
 static __always_inline __u64 tick_time(__u64 number)
 {
-	return number * config.period_ns + scatter(~(number / PHASE_PERIODS), config.period_ns) +
+	const __u64 phase = (number / PHASE_PERIODS + shared.seed) * GOLDEN_STEP >> 48;
+
+	return number * config.period_ns + (phase * config.period_ns >> 16) +
 	       scatter(number, config.period_ns * 3 / 4);
 }
 
@@ -68,7 +72,9 @@ static __noinline __u64 timer_goal(const struct pg_cpu *cpu, __u64 now)
 	const __u64 from =
 		earlier(cpu->wide_from, now < cpu->want_until ? cpu->want_from : PG_NEVER);
 
-	if (from == PG_NEVER || cpu->clock_since)
+	if (cpu->clock_since)
+		return tick_after(now);
+	if (from == PG_NEVER || config.pacer != PG_PACER_TIMER)
 		return PG_NEVER;
 	return tick_after(later(from, now));
 }
@@ -98,8 +104,19 @@ static __noinline int timer_arm(struct pg_cpu *cpu, __u64 due, __u64 now)
 {
 	struct pg_timer *timer = LOOKUP(pg_timers, bpf_get_smp_processor_id());
 
-	if (timer)
-		timer_start(cpu, timer, due, now);
+	if (!timer)
+		return 0;
+	/*
+	 * Before 6.7 an idle CPU gives a timer away, unless it is due at once or is started by its
+	 * own callback. So one that must go on while the CPU idles begins with an empty tick.
+	 */
+	if (cpu->clock_since) {
+		cpu->timer_due = now;
+		cpu->timer_fired = 1;
+		bpf_timer_start(&timer->timer, 0, 0);
+		return 0;
+	}
+	timer_start(cpu, timer, due, now);
 	return 0;
 }
 
@@ -118,7 +135,7 @@ static int timer_expired(void *map, const __u32 *index, struct pg_timer *timer)
 
 	__u64 goal = timer_goal(cpu, now);
 
-	if (goal == PG_NEVER && now < cpu->timer_lingers_until && !cpu->clock_since)
+	if (goal == PG_NEVER && now < cpu->timer_lingers_until)
 		goal = tick_after(now + config.after_ns);
 	if (goal != PG_NEVER)
 		timer_start(cpu, timer, goal, now);

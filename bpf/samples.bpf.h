@@ -191,11 +191,12 @@ int pg_softirq(__u64 *ctx)
 	const __u64 now = bpf_ktime_get_ns();
 	struct pg_cpu *cpu = this_cpu();
 
-	if (!cpu || !scratch || now < cpu->timer_due || cpu->timer_fired || cpu->clock_since)
+	if (!cpu || !scratch || now < cpu->timer_due || cpu->timer_fired)
 		return 0;
 	cpu->timer_fired = 1;
 	scratch->moment.in_own_interrupt = 1;
-	scratch->moment.sample = (struct pg_sample){.period = config.period_ns};
+	scratch->moment.sample =
+		(struct pg_sample){.event = config.timer_event, .period = config.period_ns};
 	sample(ctx, cpu, &scratch->moment, now);
 	return 0;
 }

@@ -54,6 +54,8 @@ struct pg_config {
 	enum pg_count_source count_sources[PG_MAX_COUNTS];
 	__u32 baseline;
 	__u32 interrupt_events; /* a bit for each event whose samples cost an interrupt */
+	__u32 timer_event;
+	__u8 has_timer; /* which stands in for that event's perf clock */
 	__u8 in_pid_namespace;
 	__u8 may_wake; /* false when a trigger lies on the path of a wake-up or a timer */
 	__u8 has_label;

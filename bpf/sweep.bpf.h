@@ -44,7 +44,8 @@ static __always_inline bool settle(struct pg_thread *thread, __u64 time, struct 
 	if (thread->place == PG_ON_CPU)
 		return false;
 
-	const bool waited = account_waiting(thread, &thread->times, time, thread->place == PG_ASLEEP, wait);
+	const bool waited =
+		account_waiting(thread, &thread->times, time, thread->place == PG_ASLEEP, wait);
 
 	thread->since = time;
 	return waited;

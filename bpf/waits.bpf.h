@@ -212,7 +212,7 @@ int pg_waking(__u64 *ctx)
 	return 0;
 }
 
-/* The loader runs it on a CPU whose timer must take over from the CPU's clock. */
+/* The loader runs it on a CPU whose timer must tick, whatever runs there. */
 SEC("raw_tp")
 int pg_nudge(void *ctx)
 {
@@ -235,7 +235,7 @@ int pg_irq_work(__u64 *ctx)
 	COUNT(cpu, ticks);
 	if (cpu->has_wait)
 		send_wait(ctx, cpu, cpu->waiter_key == key_of(bpf_get_current_task_btf()));
-	if (config.pacer == PG_PACER_TIMER) {
+	if (config.has_timer) {
 		const __u64 now = bpf_ktime_get_ns();
 		const __u64 goal = timer_goal(cpu, now);
 

@@ -82,6 +82,9 @@ static int open_set(struct lane *lane, const struct lanes_spec *spec, struct err
 	if (status)
 		return status;
 	for (size_t i = 0; i < lane->set.count; i++) {
+		if (spec->settings->config.has_timer && i == spec->settings->config.timer_event)
+			continue;
+
 		LIBBPF_OPTS(bpf_link_create_opts, options, .perf_event.bpf_cookie = i);
 		const int link =
 			bpf_link_create(filter, lane->set.member_fds[i], BPF_PERF_EVENT, &options);
@@ -92,7 +95,7 @@ static int open_set(struct lane *lane, const struct lanes_spec *spec, struct err
 		vec_push(&lane->filters.fds, link);
 		has_hardware |= set.events[i].type != PERF_TYPE_SOFTWARE;
 	}
-	/* Their filters' links keep them. */
+	/* Their filters' links keep them, so this closes a clock that the timer stands in for. */
 	event_set_drop_members(&lane->set);
 	return has_hardware ? event_set_try(&lane->set, error) : 0;
 }

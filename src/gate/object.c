@@ -51,8 +51,8 @@ static int select_programs(struct object *object, const struct settings *setting
 	bpf_program__set_autoload(bpf->progs.pg_prepare, true);
 	bpf_program__set_autoload(bpf->progs.pg_filter, true);
 	bpf_program__set_autoload(bpf->progs.pg_sweep, true);
-	bpf_program__set_autoload(bpf->progs.pg_softirq, config->pacer == PG_PACER_TIMER);
-	bpf_program__set_autoload(bpf->progs.pg_nudge, config->pacer == PG_PACER_TIMER);
+	bpf_program__set_autoload(bpf->progs.pg_softirq, config->has_timer);
+	bpf_program__set_autoload(bpf->progs.pg_nudge, config->has_timer);
 	bpf_program__set_autoload(bpf->progs.pg_read_counts, config->count_count);
 	bpf_program__set_autoload(bpf->progs.pg_irq_work, config->may_wake);
 	bpf_program__set_autoload(bpf->progs.pg_requests, config->takes_requests);

@@ -13,8 +13,6 @@ struct paced_cpu {
 	const struct lane *lane;
 	struct pg_cpu *state;
 	struct pacing pacing;
-	bool dense;
-	uint64_t samples_at_review;
 };
 
 struct pacer_thread {
@@ -22,7 +20,6 @@ struct pacer_thread {
 	const struct settings *settings;
 	VEC(struct paced_cpu) cpus;
 	uint64_t *slot_from; /* by CPU number */
-	uint64_t reviewed_at;
 	uint64_t held_until; /* every clock stays on until then */
 	int epoll_fd;
 	int poke_fd;
@@ -71,8 +68,7 @@ static struct demand demand_on(const struct pacer_thread *pacer, struct paced_cp
 	};
 	const uint64_t left_at = READ_ONCE(cpu->state->wanted_until);
 
-	if (READ_ONCE(cpu->dense) ||
-	    (now < pacer->held_until && READ_ONCE(pacer->object->shared->budget) == PG_BUDGET_OK))
+	if (now < pacer->held_until && READ_ONCE(pacer->object->shared->budget) == PG_BUDGET_OK)
 		demand.from = 0;
 	if (left_at > demand.wanted_until &&
 	    (pacer->settings->pacer == PACER_IOCTL || pacer->settings->config.takes_requests))
@@ -88,7 +84,14 @@ static void switch_clock(const struct pacer_thread *pacer, const struct paced_cp
 		WRITE_ONCE(pacer->object->shared->all_clocks_on, false);
 	event_set_switch(&cpu->lane->set, cpu->pacing.on);
 	WRITE_ONCE(cpu->state->clock_since, cpu->pacing.on ? now_ns() : 0);
-	if (!cpu->pacing.on && pacer->settings->pacer == PACER_TIMER)
+}
+
+/* Before 6.7 a timer can also stray to another CPU, where it lapses. */
+static void keep_timer_ticking(const struct pacer_thread *pacer, const struct paced_cpu *cpu,
+			       uint64_t now)
+{
+	if (pacer->settings->config.has_timer &&
+	    READ_ONCE(cpu->state->timer_due) > now + 3 * pacer->settings->config.period_ns)
 		object_nudge(pacer->object, cpu->lane->cpu);
 }
 
@@ -105,11 +108,11 @@ static uint64_t look(struct pacer_thread *pacer)
 		const uint64_t again =
 			pacing_decide(&cpu->pacing, demand_on(pacer, cpu, everywhere, now), now);
 
-		/* A dense CPU stays on until a review says otherwise, and that pokes us. */
-		if (!READ_ONCE(cpu->dense))
-			next = earlier(next, again);
+		next = earlier(next, again);
 		if (cpu->pacing.on != was_on)
 			switch_clock(pacer, cpu);
+		if (cpu->pacing.on)
+			keep_timer_ticking(pacer, cpu, now);
 		/* A window that opened meanwhile saw the clock on, and did not ring. */
 		if (was_on && !cpu->pacing.on)
 			next = now;
@@ -247,28 +250,4 @@ void pacer_rest(struct pacer_thread *pacer, bool resting)
 	pacer->resting = resting;
 	vec_for_each(cpu, &pacer->cpus)
 		event_set_switch(&cpu->lane->set, !resting);
-}
-
-void pacer_review(struct pacer_thread *pacer, uint64_t now)
-{
-	const double possible =
-		(double)(now - pacer->reviewed_at) / (double)pacer->settings->config.period_ns;
-	bool changed = false;
-
-	/* A few ticks say nothing about density. */
-	if (pacer->settings->pacer != PACER_TIMER || pacer->settings->rule->pacer != PACER_AUTO ||
-	    possible < 20)
-		return;
-	vec_for_each(cpu, &pacer->cpus) {
-		const uint64_t samples = READ_ONCE(cpu->state->counts.samples);
-		const bool dense = pacing_is_dense(
-			cpu->dense, (double)(samples - cpu->samples_at_review) / possible);
-
-		changed |= dense != cpu->dense;
-		WRITE_ONCE(cpu->dense, dense);
-		cpu->samples_at_review = samples;
-	}
-	pacer->reviewed_at = now;
-	if (changed)
-		eventfd_write(pacer->poke_fd, 1);
 }

@@ -1,6 +1,6 @@
 /*
  * The loader's side of pacing: a real-time thread that issues the enabler ioctl. Under the timer
- * pacer it serves only what a CPU's timer cannot, or not as cheaply.
+ * pacer it serves only what a CPU's timer cannot start by itself.
  */
 #pragma once
 
@@ -17,6 +17,3 @@ void pacer_stop(struct pacer_thread *pacer);
 
 /* Under `always`, stops or restarts the interrupts, which shedding windows would not save. */
 void pacer_rest(struct pacer_thread *pacer, bool resting);
-
-/* Under `auto`, hands CPUs whose windows are nearly always open to their clocks, and back. */
-void pacer_review(struct pacer_thread *pacer, uint64_t now);

@@ -43,8 +43,3 @@ uint64_t pacing_hold(uint64_t held_until, uint64_t due, uint64_t now)
 
 	return until > held_until ? until : held_until;
 }
-
-bool pacing_is_dense(bool was_dense, double duty)
-{
-	return duty >= (was_dense ? 0.55 : 0.7);
-}

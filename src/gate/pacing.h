@@ -25,9 +25,3 @@ uint64_t pacing_decide(struct pacing *pacing, struct demand demand, uint64_t now
  * and not at DUE.
  */
 uint64_t pacing_hold(uint64_t held_until, uint64_t due, uint64_t now);
-
-/*
- * Whether the CPU's clock should stand in for the timer, whose ticks cost more.
- * DUTY is the fraction of possible samples that were taken lately.
- */
-bool pacing_is_dense(bool was_dense, double duty);

@@ -57,16 +57,29 @@ static char *triggers_on_pacer_path(const struct rule *rule, const struct plan *
 	return list;
 }
 
+/* The timer can fire on the wrong CPU of a tickless set, and its frames are cut by name. */
+static bool suits_timer(struct machine machine)
+{
+	return !machine.has_tickless_cpus && !machine.hides_kernel_symbols;
+}
+
 static enum pacer cheapest_pacer(const struct rule *rule, struct machine machine, bool interrupts)
 {
 	if (!interrupts)
 		return PACER_ALWAYS;
-	/* The timer can fire on the wrong CPU of a tickless set, and its frames are cut by name. */
 	if (rule->events.count == 1 && rule->events.items[0].is_time &&
-	    (rule->scope == PG_SCOPE_THREAD || rule->scope == PG_SCOPE_CPU) &&
-	    !machine.has_tickless_cpus && !machine.hides_kernel_symbols)
+	    (rule->scope == PG_SCOPE_THREAD || rule->scope == PG_SCOPE_CPU) && suits_timer(machine))
 		return PACER_TIMER;
 	return PACER_IOCTL;
+}
+
+/* A perf clock ticks evenly and so falls into step with periodic work. The timer does not. */
+static bool needs_timer(const struct settings *settings, struct machine machine)
+{
+	if (settings->pacer == PACER_IOCTL && settings->rule->pacer == PACER_AUTO)
+		return settings->events[settings->config.timer_event].is_time &&
+		       suits_timer(machine);
+	return settings->pacer == PACER_TIMER;
 }
 
 static int choose_pacer(struct settings *settings, const struct plan *plan, struct machine machine,
@@ -96,6 +109,7 @@ static int choose_pacer(struct settings *settings, const struct plan *plan, stru
 		settings->pacer = cheapest_pacer(rule, machine, settings->config.interrupt_events);
 	}
 	settings->config.pacer = in_kernel[settings->pacer];
+	settings->config.has_timer = needs_timer(settings, machine);
 	settings->config.may_wake = !hazard;
 	return 0;
 }
@@ -118,8 +132,10 @@ static void fit_events(struct settings *settings, struct notifier *notifier)
 			       "(kernel.perf_event_max_sample_rate)",
 			       event->name, (unsigned long long)lowered);
 		config->interrupt_events |= (unsigned int)event_interrupts(event) << i;
-		if (event->is_time)
+		if (event->is_time) {
 			config->period_ns = event->period;
+			config->timer_event = i;
+		}
 	}
 	config->brief_wait_ns = config->period_ns < LONGEST_BRIEF_WAIT_NS ? config->period_ns
 									  : LONGEST_BRIEF_WAIT_NS;
@@ -233,6 +249,7 @@ void settings_suit_switches(struct settings *settings, struct notifier *notifier
 		return;
 	settings->pacer = PACER_ALWAYS;
 	settings->config.pacer = PG_PACER_ALWAYS;
+	settings->config.has_timer = false;
 	notify(notifier, "a switch may be on for less time than it takes to start the events, so "
 			 "they run all the time (--pacer always); for windows of a millisecond or "
 			 "more, --pacer ioctl costs nothing between them");

@@ -2,7 +2,37 @@
 
 import os
 
-from support import TestCase
+from support import IN_GUEST, TestCase, also_in_guests
+
+
+class PeriodicWork(TestCase):
+    def check_shares(self, rhythm, milliseconds, *options):
+        rate = 500 if IN_GUEST else 5000
+        workload = self.workload("rhythm", rhythm, milliseconds, 1_000_000 // rate)
+        recording = self.record("-p", workload.pid, "--during", "func:request", "-F", rate,
+                                "--budget", "none", *options)
+        # Other work on its CPU would break the rhythm.
+        os.sched_setscheduler(workload.pid, os.SCHED_FIFO, os.sched_param(1))
+        workload.finish()
+        profile = recording.stop().folded("--event", "cpu-clock").sampled()
+        [truth] = workload.log("total")
+        parts = "first", "second", "third"
+        sampled = sum(profile.weight(part) for part in parts)
+        self.assertGreater(sampled, 0.6 * truth["cpu_ns"], profile)
+        for part in parts:
+            self.assertNear(100 * profile.weight(part) / sampled,
+                            100 * truth[part] / sum(truth[name] for name in parts),
+                            plus=8 if IN_GUEST else 2 if rhythm == "calls" else 3, detail=f"{part} in\n{profile}")
+
+    def test_a_tight_loop_of_system_calls(self):
+        self.check_shares("calls", 2500)
+
+    def test_work_that_keeps_the_rhythm_of_the_ticks(self):
+        self.check_shares("clock", 1500)
+
+    @also_in_guests
+    def test_the_same_with_a_wide_scope_and_two_events(self):
+        self.check_shares("clock", 1500, "--scope", "process", "-e", "page-faults,cpu-clock")
 
 
 class RealTimeTarget(TestCase):

@@ -127,15 +127,6 @@ static void a_starved_pacer_holds_the_clocks_on_for_a_while(void **state)
 	assert_int_equal(pacing_hold(2 * START, 1, START), 2 * START);
 }
 
-static void density_does_not_flap(void **state)
-{
-	(void)state;
-	assert_true(pacing_is_dense(false, 0.9));
-	assert_false(pacing_is_dense(false, 0.6));
-	assert_true(pacing_is_dense(true, 0.6));
-	assert_false(pacing_is_dense(true, 0.3));
-}
-
 struct outcome {
 	double percent; /* of a CPU */
 	bool shed;
@@ -201,7 +192,6 @@ int main(void)
 		cmocka_unit_test(a_clock_runs_when_wanted_and_stops_soon_after),
 		cmocka_unit_test(a_clock_that_stopped_too_soon_lingers_longer),
 		cmocka_unit_test(a_starved_pacer_holds_the_clocks_on_for_a_while),
-		cmocka_unit_test(density_does_not_flap),
 		cmocka_unit_test(any_load_costs_its_budget_and_probes_go_last),
 		cmocka_unit_test(credit_is_not_hoarded_and_deep_debt_stops_open_windows),
 	};
