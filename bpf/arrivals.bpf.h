@@ -4,8 +4,6 @@
 #include "arrival.h"
 #include "threads.bpf.h"
 
-#define MAX_CGROUP_DEPTH 64
-
 struct pg_tracking tracking;
 
 /* The tracker's ring of CPU C is at C, and its bell at cpu_count + C. */

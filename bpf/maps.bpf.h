@@ -9,6 +9,7 @@
 #include "records.h"
 
 #define WATCH_SIZE 16384
+#define MAX_CGROUP_DEPTH 64
 
 const volatile struct pg_config config;
 struct pg_shared shared;

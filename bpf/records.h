@@ -6,6 +6,7 @@
 #define PG_WAKER_FRAMES 48
 #define PG_STUCK_FRAMES 127
 #define PG_PT_REGS_WORDS 21
+#define PG_CGROUP_NAME_SIZE 256
 
 enum pg_record_kind {
 	PG_RECORD_SAMPLE, /* struct pg_moment */
@@ -21,6 +22,16 @@ struct pg_sample {
 	__u64 address;
 };
 
+/* The cgroup that throttled a wait. */
+struct pg_quota {
+	__u64 quota_ns; /* all ones if it has just been lifted */
+	__u64 period_ns;
+	__u32 names_size;
+	__u32 reaches_root;
+	char names[3 *
+		   PG_CGROUP_NAME_SIZE]; /* its own first, then its parent's...; each terminated */
+};
+
 /* In the sample ring, the kernel adds the current task's stacks to it. */
 struct pg_moment {
 	enum pg_record_kind kind;
@@ -34,6 +45,7 @@ struct pg_moment {
 	};
 	struct pg_uprobe_state uprobes;
 	struct pg_return returns[PG_MAX_RETURNS]; /* only those in use are sent */
+	struct pg_quota quota;			  /* a throttled wait is sent whole, with this */
 };
 
 /* The wait of a thread that is still off the CPU as its window ends. */

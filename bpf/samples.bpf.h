@@ -36,6 +36,11 @@ static long note_return(__u32 step, struct return_walk *walk)
 	return 0;
 }
 
+static __always_inline bool is_throttled_wait(const struct pg_moment *moment)
+{
+	return moment->kind == PG_RECORD_WAIT && moment->wait.throttled_ns;
+}
+
 /* Notes what an unwinder must undo of any uprobe, ours or not. Returns the moment's size. */
 static __noinline __u64 describe_moment(struct pg_moment *moment, struct task_struct *task)
 {
@@ -53,6 +58,9 @@ static __noinline __u64 describe_moment(struct pg_moment *moment, struct task_st
 			bpf_loop(PG_MAX_RETURNS, note_return, &walk, 0);
 		}
 	}
+
+	if (is_throttled_wait(moment))
+		return sizeof(*moment);
 
 	__u64 count = moment->uprobes.return_count;
 

@@ -144,6 +144,8 @@ struct pg_wait {
 	__u64 blocked_ns;
 	__u64 runnable_ns;
 	__u64 count;
+	__u64 throttled_ns; /* a part of runnable_ns */
+	__u64 throttled_by; /* with that, the address of the task_group */
 	struct pg_task holder;
 };
 
@@ -209,6 +211,16 @@ enum pg_place {
 	PG_ASLEEP,
 };
 
+/* Follows a thread that is off the CPU, for the time that a cgroup's quota keeps it there. */
+struct pg_throttling {
+	__u64 group;	    /* the address of its group's sched_entity on its CPU, or 0 */
+	__u64 reading;	    /* of the time for which that has been throttled */
+	__u64 clock_offset; /* our clock less the scheduler's */
+	__u64 ns;
+	__u64 by; /* the address of the task_group that was out of quota */
+	_Bool from_the_start;
+};
+
 /* A thread that has had a window. */
 struct pg_thread {
 	struct pg_window window;
@@ -240,6 +252,7 @@ struct pg_thread {
 	__u64 brief_blocked_ns;
 	__u64 brief_runnable_ns;
 	struct pg_times times;
+	struct pg_throttling throttling;
 
 	__u64 counted_until; /* what came before is in `counts` */
 	__u64 count_bases[PG_MAX_COUNTS];

@@ -38,17 +38,22 @@ static __always_inline void send_stuck(void *ctx, struct pg_thread *thread,
 	}
 }
 
-/* Returns whether the thread ends, at TIME, in a wait to report. */
-static __always_inline bool settle(struct pg_thread *thread, __u64 time, struct pg_wait *wait)
+/*
+ * Accounts the wait, if any, that the window ends in at TIME, and reports it if there is a TASK.
+ * Not inlined, because the verifier adds up the frames under window_end().
+ */
+static __noinline int settle(void *ctx, struct pg_thread *thread, struct task_struct *task,
+			     __u64 time)
 {
+	struct pg_wait wait = {};
+
 	if (thread->place == PG_ON_CPU)
-		return false;
-
-	const bool waited =
-		account_waiting(thread, &thread->times, time, thread->place == PG_ASLEEP, wait);
-
+		return 0;
+	if (account_waiting(thread, &thread->times, time, thread->place == PG_ASLEEP, &wait) &&
+	    task)
+		send_stuck(ctx, thread, task, &wait);
 	thread->since = time;
-	return waited;
+	return 0;
 }
 
 static __always_inline void finish(void *ctx, struct pg_thread *thread, __u64 time)
@@ -68,12 +73,10 @@ struct sweep_walk {
 static long sweep_entry(void *map, const __u32 *key, struct pg_thread *thread,
 			struct sweep_walk *walk)
 {
-	struct pg_wait wait = {};
-
 	if (is_due(thread) && claim(thread, PG_IN_WINDOW)) {
 		const __u64 time = settle_counts(thread, shared.sweep.time);
 
-		settle(thread, time, &wait);
+		settle(walk->ctx, thread, NULL, time);
 		release_switch(*key);
 		finish(walk->ctx, thread, time);
 	} else if (thread->window.open != PG_IDLE) {
@@ -122,7 +125,6 @@ int pg_sweep(struct bpf_iter__task *ctx)
 
 	const __u32 key = task->pid;
 	struct pg_thread *thread = thread_find(key);
-	struct pg_wait wait = {};
 
 	if (!thread || !is_due(thread) || !claim(thread, PG_IN_WINDOW))
 		return 0;
@@ -130,8 +132,7 @@ int pg_sweep(struct bpf_iter__task *ctx)
 
 	const __u64 time = settle_counts(thread, shared.sweep.time);
 
-	if (settle(thread, time, &wait))
-		send_stuck(ctx, thread, task, &wait);
+	settle(ctx, thread, task, time);
 	finish(ctx, thread, time);
 	return 0;
 }

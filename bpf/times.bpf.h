@@ -2,6 +2,7 @@
 #pragma once
 
 #include "counts.bpf.h"
+#include "quota.bpf.h"
 
 /* A trigger inside the scheduler fires this soon after the switch that takes its thread away. */
 #define SWITCH_NS 50000
@@ -31,8 +32,8 @@ static __noinline int account_running(const struct pg_thread *thread, struct pg_
  * The thread was off the CPU from `since` until END. Returns whether that is a wait to report,
  * which WAIT then describes. Without a wake-up it never slept, unless it is STILL_ASLEEP.
  */
-static __noinline bool account_waiting(const struct pg_thread *thread, struct pg_times *times,
-				       __u64 end, bool still_asleep, struct pg_wait *wait)
+static __noinline bool account_waiting(struct pg_thread *thread, struct pg_times *times, __u64 end,
+				       bool still_asleep, struct pg_wait *wait)
 {
 	const __u64 start = thread->since;
 	__u64 woken = thread->woken_at;
@@ -51,6 +52,7 @@ static __noinline bool account_waiting(const struct pg_thread *thread, struct pg
 	wait->blocked_ns = woken - start;
 	wait->runnable_ns = end - woken;
 	wait->count = 1;
+	account_throttling(&thread->throttling, wait, end);
 	times->blocked += wait->blocked_ns;
 	times->runnable += wait->runnable_ns;
 	return true;

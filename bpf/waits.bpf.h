@@ -5,6 +5,7 @@
 #pragma once
 
 #include "callers.bpf.h"
+#include "quota.bpf.h"
 #include "samples.bpf.h"
 
 /* So many waits of a window that is sure to be slow have their own stack, however brief. */
@@ -27,6 +28,9 @@ static __always_inline void fill_wait(struct pg_moment *moment, struct pg_thread
 	moment->token = thread->token;
 	moment->deadline = thread->deadline;
 	moment->wait = *wait;
+	if (wait->throttled_ns)
+		describe_quota(&moment->quota, wait->throttled_by);
+	moment->wait.throttled_by = 0;
 	thread->has_records = 1;
 }
 
@@ -51,7 +55,9 @@ static __noinline int send_wait(void *ctx, struct pg_cpu *cpu, bool with_stack)
 	}
 	moment->uprobes.return_count = 0;
 	if (bpf_perf_event_output(ctx, &pg_notes, BPF_F_CURRENT_CPU, moment,
-				  __builtin_offsetof(struct pg_moment, returns))) {
+				  is_throttled_wait(moment)
+					  ? sizeof(*moment)
+					  : __builtin_offsetof(struct pg_moment, returns))) {
 		COUNT(cpu, waits_lost);
 		thread->lost_samples = 1;
 	}
@@ -88,20 +94,29 @@ static __always_inline __u64 turn_of(struct task_struct *task)
 	return turn >= LONG_TURN_NS && task->prio >= MAX_RT_PRIO && task->pid ? turn : 0;
 }
 
-/* The task just before the waiter may have run only for an instant, after the true culprit. */
-static __always_inline void name_holder(struct pg_cpu *cpu, struct task_struct *previous, __u64 now)
+/*
+ * The task just before the waiter may have run only for an instant, after the true culprit. Nobody
+ * answers for throttled time, and who held the CPU before that is not known.
+ */
+static __always_inline void name_holder(struct pg_cpu *cpu, const struct pg_thread *thread,
+					struct task_struct *previous, __u64 now)
 {
-	const __u64 from = later(cpu->hog_from, now - cpu->wait.runnable_ns);
+	const __u64 held_ns = cpu->wait.runnable_ns - cpu->wait.throttled_ns;
+	const __u64 from = later(cpu->hog_from, now - held_ns);
 
-	if (cpu->hog_until > from && cpu->hog_until - from >= now - cpu->hog_until)
+	if (cpu->wait.throttled_ns &&
+	    (!held_ns || !thread->throttling.from_the_start || !previous->pid))
+		cpu->wait.holder = (struct pg_task){};
+	else if (cpu->hog_until > from && cpu->hog_until - from >= now - cpu->hog_until)
 		cpu->wait.holder = cpu->hog;
 	else
 		describe(&cpu->wait.holder, previous);
 }
 
-static __always_inline void switch_out(struct pg_cpu *cpu, __u32 key, bool asleep, __u64 now)
+static __always_inline void switch_out(struct pg_cpu *cpu, struct task_struct *task, bool asleep,
+				       __u64 now)
 {
-	struct pg_thread *thread = thread_find(key);
+	struct pg_thread *thread = thread_find(key_of(task));
 
 	want_no_samples(cpu, now);
 	if (!thread || !is_open(thread))
@@ -110,9 +125,10 @@ static __always_inline void switch_out(struct pg_cpu *cpu, __u32 key, bool aslee
 	count_switch(thread, now);
 	account_missed_switch(thread, now);
 	account_running(thread, &thread->times, now);
+	throttling_begin(&thread->throttling, task, now);
 	thread->since = now;
 	if (asleep)
-		check_frame(&thread->call, bpf_get_current_task_btf(), true);
+		check_frame(&thread->call, task, true);
 	thread->place = asleep ? PG_ASLEEP : PG_PREEMPTED;
 }
 
@@ -125,7 +141,7 @@ static __always_inline void switch_in(void *ctx, struct pg_cpu *cpu, __u32 key,
 		return;
 	if (account_waiting(thread, &thread->times, now, false, &cpu->wait) &&
 	    gather(thread, &cpu->wait, now)) {
-		name_holder(cpu, previous, now);
+		name_holder(cpu, thread, previous, now);
 		cpu->waiter_key = key;
 		cpu->has_wait = 1;
 		thread->waits_reported++;
@@ -174,7 +190,7 @@ int pg_switch(__u64 *ctx)
 		return 0;
 	if (cpu->has_wait)
 		send_wait(ctx, cpu, false);
-	switch_out(cpu, previous_key, asleep, now);
+	switch_out(cpu, previous, asleep, now);
 	switch_in(ctx, cpu, next_key, previous, now);
 	pace_now(ctx, cpu, now);
 	return 0;
@@ -191,6 +207,8 @@ int pg_waking(__u64 *ctx)
 	const __u64 now = bpf_ktime_get_ns();
 
 	thread->woken_at = now;
+	if (thread->place == PG_ASLEEP)
+		throttling_restart(&thread->throttling, now);
 	if (thread->place != PG_ASLEEP || now <= thread->sample_from || now > thread->deadline ||
 	    !deserves_stack(thread, now - thread->since, now))
 		return 0;
@@ -209,6 +227,17 @@ int pg_waking(__u64 *ctx)
 		if (cpu)
 			COUNT(cpu, waits_lost);
 	}
+	return 0;
+}
+
+SEC("tp_btf/sched_migrate_task")
+int pg_migrate(__u64 *ctx)
+{
+	struct task_struct *task = (struct task_struct *)ctx[0];
+	struct pg_thread *thread = thread_find(task->pid);
+
+	if (thread && is_open(thread) && thread->place != PG_ON_CPU)
+		throttling_move(&thread->throttling, task, ctx[1], bpf_ktime_get_ns());
 	return 0;
 }
 

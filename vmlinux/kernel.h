@@ -82,9 +82,35 @@ struct uprobe_task {
 struct sched_entity {
 	__u64 sum_exec_runtime;
 	__u64 prev_sum_exec_runtime;
+	struct sched_entity *parent;
+	struct cfs_rq *cfs_rq;
+	struct cfs_rq *my_q;
+};
+
+struct rq {
+	__u64 clock;
+	__u64 clock_pelt;
+	unsigned long lost_idle_time;
+};
+
+struct cfs_rq {
+	struct rq *rq;
+	struct task_group *tg;
+	__u64 throttled_clock_pelt;
+	__u64 throttled_clock_pelt_time;
+	__u64 throttled_clock_self;
+	__u64 throttled_clock_self_time;
+	int throttle_count;
+};
+
+struct cfs_bandwidth {
+	__s64 period;
+	__u64 quota;
 };
 
 struct kernfs_node {
+	struct kernfs_node *__parent; /* NOLINT(bugprone-reserved-identifier) */
+	const char *name;
 	__u64 id;
 };
 
@@ -98,6 +124,12 @@ struct cgroup {
 	struct kernfs_node *kn;
 };
 
+struct task_group {
+	struct cgroup_subsys_state css;
+	struct sched_entity **se;
+	struct cfs_bandwidth cfs_bandwidth;
+};
+
 struct css_set {
 	struct cgroup *dfl_cgrp;
 };
@@ -105,6 +137,8 @@ struct css_set {
 struct task_struct {
 	struct css_set *cgroups;
 	struct sched_entity se;
+	struct task_group *sched_task_group;
+	bool throttled;
 	void *stack;
 	int prio;
 	unsigned int flags;

@@ -7,6 +7,7 @@
 #include "records.h"
 
 #define MOMENT_HEADER_SIZE offsetof(struct pg_moment, returns)
+#define PATH_CUT "..."
 #define LABEL_HEADER_SIZE offsetof(struct pg_labelled_window, text)
 
 static struct thread thread_of(const struct pg_task *task)
@@ -26,15 +27,30 @@ static const void *place(uint64_t **space, const void *bytes, size_t size)
 	return size ? memcpy(copy, bytes, size) : NULL;
 }
 
-/* Copies the stacks of SAMPLE. Its registers, if any, are left for the caller to convert. */
+static bool is_throttled(const struct pg_moment *moment)
+{
+	return moment->kind == PG_RECORD_WAIT && moment->wait.throttled_ns;
+}
+
+/* Each name's terminator makes room for its slash. */
+static size_t cgroup_path_size(const struct pg_moment *moment)
+{
+	return is_throttled(moment) ? moment->quota.names_size + sizeof(PATH_CUT) : 0;
+}
+
+/*
+ * Copies the stacks of SAMPLE, and leaves room after them for a cgroup's path. Its registers, if
+ * any, are left for the caller to convert.
+ */
 static struct record *new_with_stacks(enum record_kind kind, const struct perf_sample *sample,
 				      const struct pg_moment *moment)
 {
 	const size_t returns_size = moment->uprobes.return_count * sizeof(struct pg_return);
 	const size_t register_count = sample->registers ? REGISTER_COUNT : 0;
 	const size_t words = register_count + sample->kernel_count + sample->user_count;
-	struct record *record = record_new(
-		kind, sample->time, words * sizeof(uint64_t) + returns_size + sample->memory_size);
+	struct record *record = record_new(kind, sample->time,
+					   words * sizeof(uint64_t) + returns_size +
+						   sample->memory_size + cgroup_path_size(moment));
 	uint64_t *space = record->space + register_count;
 	struct raw_stack *raw = &record->raw;
 
@@ -57,19 +73,49 @@ static struct record *new_with_stacks(enum record_kind kind, const struct perf_s
 	return record;
 }
 
-static struct wait wait_of(const struct pg_wait *wait)
+static void spell_cgroup(const struct pg_quota *quota, char *path)
 {
-	struct wait out = {
-		.start = wait->start,
-		.blocked_ns = wait->blocked_ns,
-		.runnable_ns = wait->runnable_ns,
-		.count = wait->count,
-		.holder = thread_of(&wait->holder),
-	};
+	path = stpcpy(path, quota->reaches_root ? "" : PATH_CUT);
+	for (const char *end = quota->names + quota->names_size; end > quota->names;) {
+		const char *previous_end = memrchr(quota->names, 0, end - 1 - quota->names);
+		const char *name = previous_end ? previous_end + 1 : quota->names;
 
-	if (!out.holder.pid && !strncmp(out.holder.comm, "swapper", strlen("swapper")))
-		out.holder = (struct thread){.comm = "[idle]"};
-	return out;
+		*path++ = '/';
+		path = mempcpy(path, name, end - 1 - name);
+		end = name;
+	}
+	*path = 0;
+}
+
+static void fill_wait(struct record *record, const struct pg_moment *moment)
+{
+	struct wait *wait = &record->wait;
+
+	*wait = (struct wait){
+		.start = moment->wait.start,
+		.blocked_ns = moment->wait.blocked_ns,
+		.runnable_ns = moment->wait.runnable_ns,
+		.count = moment->wait.count,
+		.holder = thread_of(&moment->wait.holder),
+	};
+	if (!wait->holder.pid && !strncmp(wait->holder.comm, "swapper", strlen("swapper")))
+		wait->holder = (struct thread){.comm = "[idle]"};
+	if (!is_throttled(moment))
+		return;
+
+	char *path = (char *)record + record->size - cgroup_path_size(moment);
+
+	spell_cgroup(&moment->quota, path);
+	wait->throttled_ns = moment->wait.throttled_ns;
+	wait->throttled_cgroup = moment->quota.names_size ? path : NULL;
+	wait->quota_ns = moment->quota.quota_ns == UINT64_MAX ? 0 : moment->quota.quota_ns;
+	wait->quota_period_ns = moment->quota.period_ns;
+}
+
+static bool is_sound(const struct pg_moment *moment)
+{
+	return moment->uprobes.return_count <= PG_MAX_RETURNS &&
+	       (!is_throttled(moment) || moment->quota.names_size <= sizeof(moment->quota.names));
 }
 
 static bool read_moment(const struct perf_sample *sample, struct pg_moment *moment)
@@ -77,15 +123,16 @@ static bool read_moment(const struct perf_sample *sample, struct pg_moment *mome
 	if (sample->payload_size < MOMENT_HEADER_SIZE)
 		return false;
 	memcpy(moment, sample->payload, MOMENT_HEADER_SIZE);
-	if (moment->uprobes.return_count > PG_MAX_RETURNS)
-		return false;
 
-	const size_t size = moment->uprobes.return_count * sizeof(struct pg_return);
+	const size_t size = is_throttled(moment)
+				    ? sizeof(*moment) - MOMENT_HEADER_SIZE
+				    : moment->uprobes.return_count * sizeof(struct pg_return);
 
-	if (size > sample->payload_size - MOMENT_HEADER_SIZE)
+	if (size > sample->payload_size - MOMENT_HEADER_SIZE ||
+	    size > sizeof(*moment) - MOMENT_HEADER_SIZE)
 		return false;
-	memcpy(moment->returns, sample->payload + MOMENT_HEADER_SIZE, size);
-	return true;
+	memcpy((char *)moment + MOMENT_HEADER_SIZE, sample->payload + MOMENT_HEADER_SIZE, size);
+	return is_sound(moment);
 }
 
 static struct record *decode_moment(const struct perf_sample *sample, uint32_t cpu)
@@ -102,7 +149,7 @@ static struct record *decode_moment(const struct perf_sample *sample, uint32_t c
 	if (sample->registers)
 		registers_from_sample(sample->registers, record->space);
 	if (is_wait)
-		record->wait = wait_of(&moment.wait);
+		fill_wait(record, &moment);
 	else
 		record->sample = (struct sample){
 			.thread = thread_of(&moment.task),
@@ -122,8 +169,7 @@ static struct record *decode_stuck(const struct perf_sample *sample)
 	if (sample->payload_size < sizeof(stuck))
 		return NULL;
 	memcpy(&stuck, sample->payload, sizeof(stuck));
-	if (stuck.kernel_count > PG_STUCK_FRAMES ||
-	    stuck.moment.uprobes.return_count > PG_MAX_RETURNS)
+	if (stuck.kernel_count > PG_STUCK_FRAMES || !is_sound(&stuck.moment))
 		return NULL;
 
 	uint64_t registers[REGISTER_COUNT];
@@ -142,7 +188,7 @@ static struct record *decode_stuck(const struct perf_sample *sample)
 	if (stacks.registers)
 		memcpy(record->space, registers, sizeof(registers));
 	record->sleeper = stacks.registers ? stuck.moment.task.tid : 0;
-	record->wait = wait_of(&stuck.moment.wait);
+	fill_wait(record, &stuck.moment);
 	return record;
 }
 

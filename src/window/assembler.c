@@ -79,8 +79,9 @@ static struct record *shrink(struct assembler *assembler, struct record *record)
 		return record;
 	assembler->ops->name(assembler, record);
 
-	const char *mapping = record->kind == RECORD_SAMPLE ? record->sample.data_mapping : NULL;
-	const size_t space = mapping ? strlen(mapping) + 1 : 0;
+	const bool is_sample = record->kind == RECORD_SAMPLE;
+	const char *text = is_sample ? record->sample.data_mapping : record->wait.throttled_cgroup;
+	const size_t space = text ? strlen(text) + 1 : 0;
 	struct record *small = xmalloc(sizeof(*small) + space);
 
 	*small = *record;
@@ -88,8 +89,10 @@ static struct record *shrink(struct assembler *assembler, struct record *record)
 	small->named = true;
 	small->wake = NULL;
 	small->raw = (struct raw_stack){0};
-	if (mapping)
-		small->sample.data_mapping = memcpy(small->space, mapping, space);
+	if (text && is_sample)
+		small->sample.data_mapping = memcpy(small->space, text, space);
+	else if (text)
+		small->wait.throttled_cgroup = memcpy(small->space, text, space);
 	record_free(record->wake);
 	free(record);
 	return small;
