@@ -65,6 +65,25 @@ static __always_inline void finish(void *ctx, struct pg_thread *thread, __u64 ti
 	window_end(ctx, thread, time, shared.sweep.end);
 }
 
+/*
+ * An idle thread keeps its entry for its next window, unless others may need the room. One whose
+ * window timed out needs it to know its close, which matters less than another's window.
+ */
+static __always_inline bool should_give_way(const struct pg_thread *thread)
+{
+	const bool awaits_close = thread->owed_closes && config.nesting != PG_NEST_IGNORE;
+
+	return shared.thread_count > config.thread_capacity / 4 * (awaits_close ? 3 : 2);
+}
+
+static __always_inline void evict(struct pg_thread *thread, __u32 key)
+{
+	struct pg_cpu *cpu = this_cpu();
+
+	if (cpu && claim(thread, PG_IDLE) && !thread_delete(cpu, key))
+		publish(thread, PG_IDLE);
+}
+
 struct sweep_walk {
 	struct bpf_iter__task *ctx;
 };
@@ -79,8 +98,12 @@ static long sweep_entry(void *map, const __u32 *key, struct pg_thread *thread,
 		settle(walk->ctx, thread, NULL, time);
 		release_switch(*key);
 		finish(walk->ctx, thread, time);
+		if (*key >= KEY_PARKED && *key < KEY_SWITCH)
+			evict(thread, *key);
 	} else if (thread->window.open != PG_IDLE) {
 		shared.sweep.next_deadline = earlier(shared.sweep.next_deadline, thread->deadline);
+	} else if (*key < KEY_IDLE && should_give_way(thread)) {
+		evict(thread, *key);
 	}
 	return 0;
 }

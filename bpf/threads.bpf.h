@@ -125,10 +125,11 @@ static __noinline struct pg_thread *thread_create(struct pg_cpu *cpu, __u32 key)
 	return thread;
 }
 
-static __noinline int thread_delete(struct pg_cpu *cpu, __u32 key)
+/* Returns false if that must wait. */
+static __noinline bool thread_delete(struct pg_cpu *cpu, __u32 key)
 {
 	if (!begin_map_change(cpu))
-		return 0;
+		return false;
 	if (config.has_label)
 		bpf_map_delete_elem(&pg_labels, &key);
 	if (!bpf_map_delete_elem(&pg_windows, &key)) {
@@ -136,5 +137,5 @@ static __noinline int thread_delete(struct pg_cpu *cpu, __u32 key)
 		__sync_fetch_and_add(&shared.thread_count, -1);
 	}
 	end_map_change(cpu);
-	return 0;
+	return true;
 }

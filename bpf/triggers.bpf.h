@@ -67,12 +67,13 @@ static __noinline bool open_window(void *ctx, struct hit *hit, struct pg_thread 
 	const struct pg_request *request = &hit->request;
 	struct pg_cpu *cpu = hit->cpu;
 
-	/* Nothing would delete the entry of a thread that is past pg_exit. */
-	if (!thread && !(hit->task->flags & PF_EXITING))
-		thread = thread_create(cpu, hit->key);
-	if (!thread || !claim(thread, PG_IDLE)) {
-		COUNT(cpu, windows_lost);
-		return false;
+	if (!claim_idle(thread, hit->key)) {
+		/* Nothing would delete the entry of a thread that is past pg_exit. */
+		thread = hit->task->flags & PF_EXITING ? NULL : thread_create(cpu, hit->key);
+		if (!claim_idle(thread, hit->key)) {
+			COUNT(cpu, windows_lost);
+			return false;
+		}
 	}
 
 	thread->window.pid = pid_of(hit->task);

@@ -18,6 +18,17 @@ static __always_inline void publish(struct pg_thread *thread, enum pg_phase phas
 	*(volatile __u32 *)&thread->window.open = phase;
 }
 
+/* The sweep may have evicted THREAD since it was found, and its memory may be another's by now. */
+static __always_inline bool claim_idle(struct pg_thread *thread, __u32 key)
+{
+	if (!thread || !claim(thread, PG_IDLE))
+		return false;
+	if (thread->key == key)
+		return true;
+	publish(thread, PG_IDLE);
+	return false;
+}
+
 static __always_inline bool triggers_decide(void)
 {
 	const struct pg_enabler *enabler = LOOKUP(pg_enabler, 0);

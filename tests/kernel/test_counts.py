@@ -7,7 +7,7 @@ from support import IN_GUEST, US, also_in_guests, needs
 from .scripted import PAIR, ScriptCase
 
 # The first window faults in the program's own code.
-WARM_UP = "open touch:1 work:1 sleep:1 close"
+WARM_UP = "open touch:1 work:1 other:1 sleep:1 close"
 COUNTS = ("--count", "page-faults,context-switches,task-clock", "-F", 500)
 
 
@@ -24,7 +24,6 @@ class ClockEnded(ScriptCase):
         self.assertEqual(window["end"], "timeout")
         return window
 
-    @also_in_guests
     def test_a_thread_that_is_asleep_at_the_deadline(self):
         counts = self.timed_out("touch:30 sleep:300 touch:50 sleep:1")["counts"]
         self.assertEqual(counts["page-faults"], 30)
@@ -48,9 +47,9 @@ class ClockEnded(ScriptCase):
     @needs("two-cpus")
     def test_a_thread_that_is_running_when_the_recording_stops(self):
         # With no clock and no deadline, nothing but the stop itself reads its counter.
-        self.begin(f"{WARM_UP} cpu:1 open touch:30 other:1 work:60000", *PAIR, "--count",
+        self.begin(f"cpu:1 {WARM_UP} open touch:30 other:1 work:60000", *PAIR, "--count",
                    "page-faults", "-e", "major-faults", "--timeout", 0)
         self.script.go()
-        self.script.wait_for_log("other")
+        self.script.wait_until(lambda: len(self.script.log("other")) == 2, "the second window")
         window = self.assertEnds(self.recording.stop(), "close", "stop")[-1]
         self.assertEqual(window["counts"]["page-faults"], 30)

@@ -38,7 +38,7 @@ static void fiber_main(void)
 	}
 }
 
-static void run_fibers(void)
+static void take_turns(int turns)
 {
 	static void *stacks[FIBERS][FIBER_STACK_WORDS] __attribute__((aligned(16)));
 
@@ -46,11 +46,23 @@ static void run_fibers(void)
 		stacks[i][FIBER_STACK_WORDS - 2] = (void *)fiber_main;
 		fibers[i] = &stacks[i][FIBER_STACK_WORDS - 2 - SAVED_REGISTERS];
 	}
-	/* All begin their calls before any goes on to end its own, and that twice. */
-	for (int turn = 0; turn < 4 * FIBERS; turn++) {
+	for (int turn = 0; turn < turns * FIBERS; turn++) {
 		running = turn % FIBERS;
 		switch_stack(&scheduler, fibers[running]);
 	}
+}
+
+/* All begin their calls before any goes on to end its own, and that twice. */
+static void run_fibers(void)
+{
+	take_turns(4);
+}
+
+/* None ever ends its call. */
+static void strand_fibers(void)
+{
+	take_turns(1);
+	wait_for_go();
 }
 
 PROBED static void introspect(void)
@@ -192,13 +204,10 @@ int main(int argc, char **argv)
 		const char *name;
 		void (*run)(void);
 	} modes[] = {
-		{"fibers", run_fibers},
-		{"stack", look_at_stack},
-		{"fork", fork_for_each_call},
-		{"tail", make_tail_calls},
-		{"pointer-tail", make_tail_calls_through_pointer},
-		{"longjmp", jump_then_go_deeper},
-		{"pointer", call_through_pointer},
+		{"fibers", run_fibers},		  {"stranded", strand_fibers},
+		{"stack", look_at_stack},	  {"fork", fork_for_each_call},
+		{"tail", make_tail_calls},	  {"pointer-tail", make_tail_calls_through_pointer},
+		{"longjmp", jump_then_go_deeper}, {"pointer", call_through_pointer},
 	};
 
 	require(argc == 2, "usage");

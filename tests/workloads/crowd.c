@@ -4,6 +4,7 @@
  *
  *   storm    back to back, on every CPU, each with a little work()
  *   gather   one each, all open at once
+ *   relay    one each, a few thousand a second, never closed; no thread ends before the last opens
  *   churn    as many lines of short-lived threads, from before the first go; only those that start
  *            after it make a window, and log it
  */
@@ -59,6 +60,20 @@ static void *gather(void *unused)
 	return unused;
 }
 
+static void *relay(void *unused)
+{
+	static pthread_mutex_t baton = PTHREAD_MUTEX_INITIALIZER;
+
+	pthread_barrier_wait(&start);
+	pthread_mutex_lock(&baton);
+	syscall(SYS_getppid);
+	sleep_ns(100 * US);
+	pthread_mutex_unlock(&baton);
+	pthread_barrier_wait(&all_open);
+	windows++;
+	return unused;
+}
+
 static void *live_briefly(void *unused)
 {
 	sleep_ns(MS);
@@ -83,6 +98,7 @@ int main(int argc, char **argv)
 	const long count = number_argument(argc, argv, 2, 1);
 	void *(*const run)(void *) = !strcmp(argv[1], "storm")	  ? storm
 				     : !strcmp(argv[1], "gather") ? gather
+				     : !strcmp(argv[1], "relay")  ? relay
 								  : churn;
 	pthread_t *threads = calloc(count, sizeof(*threads));
 
