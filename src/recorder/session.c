@@ -198,8 +198,9 @@ static void tick(struct loop_client *client)
 						session->obeyed.mode != PG_OPEN);
 	if (max_windows && READ_ONCE(gate->object.shared->kept) >= max_windows)
 		become(session, RECORDER_MAX_WINDOWS);
-	if ((session->has_news || (round && gate->target.kind == TARGET_CGROUP)) &&
-	    target_is_gone(&gate->target))
+	/* Some kernels report an exit to perf before its tracepoint fires, so news is not enough.
+	 */
+	if ((session->has_news || round) && target_is_gone(&gate->target))
 		become(session, RECORDER_TARGET_GONE);
 	if (round || steered || cpus_changed)
 		look_around(session, &counts, now);
