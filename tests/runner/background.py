@@ -28,16 +28,19 @@ def making(goals: Sequence[str], listener: Listener) -> Iterator[None]:
     with Fixtures() as fixtures:
         # Unlike nice and SCHED_IDLE, cpu.idle gives way at once to other sessions and cgroups.
         cgroup = fixtures.cgroup() if has("root") and has("cpu-cgroup") else None
-        if cgroup:
-            (cgroup.controller("cpu") / "cpu.idle").write_text("1")
+        idle = cgroup.controller("cpu") / "cpu.idle" if cgroup else None
+        if idle:
+            idle.write_text("1")
         make = fixtures.start("make", "--silent", "--keep-going", f"-j{os.cpu_count()}", "say=",
                               *goals, cwd=ROOT, cgroup=cgroup)
         reporter = threading.Thread(target=_report, args=(f"make {' '.join(goals)}", make, listener))
         reporter.start()
         try:
-            if not cgroup:  # It would disturb the tests' timing, so it goes first.
+            if not idle:  # It would disturb the tests' timing, so it goes first.
                 reporter.join()
             yield
+            if idle:
+                idle.write_text("0")
             reporter.join()
         finally:
             with contextlib.suppress(ProcessLookupError):
