@@ -14,7 +14,7 @@ KERNELS = {"6.1": "linux-image-cloud-amd64", "6.12": "linux-image-6.12-cloud-amd
 PYTHON_LIBRARY = Path("/usr/lib/python3.11")
 UNUSED_PYTHON = re.compile(r"config-3|test$|idlelib|lib2to3|pydoc_data|distutils|ensurepip|tkinter")
 TOOLS = ["/bin/busybox", "/usr/sbin/bpftool", "/usr/bin/perf", "/usr/bin/setpriv",
-         "/usr/bin/prlimit"]
+         "/usr/bin/prlimit", "/usr/bin/setarch", "/usr/bin/nm", "/usr/bin/sqlite3", "/usr/bin/ginsh"]
 
 
 def kernel(version: str) -> Path:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import os
 import shlex
 import signal
 import subprocess
@@ -40,7 +41,9 @@ def _boot_and_run(version: str, names: Sequence[str], listener: Listener,
     running: str | None = None
     left = list(names)
     output: list[str] = []
-    command = f"PYTHONPATH=tests python3 -B -m runner.guest_tests {shlex.join(names)}"
+    settings = [f"{name}={value}" for name, value in os.environ.items() if name.startswith("STRESS_")]
+    command = shlex.join(["env", *settings, "PYTHONPATH=tests", "python3", "-B", "-m",
+                          "runner.guest_tests", *names])
     with Guest(version, command) as guest:
         for line in guest.lines():
             if not line.startswith(MARK):

@@ -15,6 +15,7 @@ class Outcome:
     status: Status
     seconds: float = 0
     detail: str = ""
+    note: str = ""
 
 
 class Listener(Protocol):
@@ -44,6 +45,8 @@ class Tally:
             line += f": {outcome.detail}"
         elif outcome.seconds >= 0.1:
             line += f" ({outcome.seconds:.1f} s)"
+        if outcome.note:
+            line += f" {outcome.note}"
         if outcome.status == "failed":
             line += "\n" + textwrap.indent(outcome.detail.rstrip(), "     | ", lambda _: True)
         with self._lock:

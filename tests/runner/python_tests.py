@@ -64,7 +64,8 @@ class _Result(unittest.TestResult):
         elif self.skipped:
             status, detail = "skipped", self.skipped[0][1]
         self.errors, self.failures, self.skipped = [], [], []
-        self._listener.ended(Outcome(name_of(test), status, seconds, detail))
+        note = getattr(test, "note", "")
+        self._listener.ended(Outcome(name_of(test), status, seconds, detail, note))
 
     def startTest(self, test: unittest.TestCase) -> None:
         super().startTest(test)

@@ -48,6 +48,7 @@ class TestCase(Fixtures, unittest.TestCase):
     marked_needs: tuple[str, ...] = ()
     marked_seconds = 60
     last_words = ""  # what the test's processes wrote to stderr
+    note = ""  # printed after the test's name, such as a seed
 
     def _mark(self, name: str) -> Any:
         return getattr(getattr(self, self._testMethodName), name, getattr(self, name))

@@ -1,0 +1,203 @@
+/*
+ * count_calls PID LIMIT SET_IP FUNCTION:ADDRESS...
+ *
+ * Logs the outermost calls that a single-threaded process makes, by ptrace and breakpoints, as a
+ * check on perfgate. FUNCTION is a number, which the copies of one function share. Each is followed
+ * for LIMIT calls. SET_IP is the address of _Unwind_SetIP, or 0: it tells where a throw will land.
+ *
+ * A call is over once the stack pointer is above its return address. That is looked at where it
+ * can first be so: at that address, and where throws land.
+ */
+#include <fcntl.h>
+#include <search.h>
+#include <signal.h>
+#include <stdbool.h>
+#include <sys/ptrace.h>
+#include <sys/user.h>
+#include <sys/wait.h>
+
+#include "workload.h"
+
+#define INT3 0xcc
+#define MAX_FUNCTIONS 65536
+
+struct function {
+	long calls;
+	bool is_open;
+};
+
+struct breakpoint {
+	uint64_t address;
+	uint8_t original;
+	bool is_set;
+	bool is_permanent;
+	int awaited_returns;
+	struct function *entry_of;
+};
+
+struct call {
+	struct function *function;
+	uint64_t stack_pointer;
+	struct breakpoint *returns_to;
+};
+
+static pid_t pid;
+static int memory;
+static long limit;
+static void *breakpoints;
+static struct function functions[MAX_FUNCTIONS];
+static struct call open_calls[MAX_FUNCTIONS];
+static int depth;
+
+static int by_address(const void *left, const void *right)
+{
+	const struct breakpoint *a = left, *b = right;
+
+	return (a->address > b->address) - (a->address < b->address);
+}
+
+static struct breakpoint *breakpoint_at(uint64_t address)
+{
+	struct breakpoint **known =
+		tfind(&(struct breakpoint){.address = address}, &breakpoints, by_address);
+
+	if (known)
+		return *known;
+
+	struct breakpoint *point = calloc(1, sizeof(*point));
+
+	require(point != NULL, "calloc");
+	point->address = address;
+	require(pread(memory, &point->original, 1, (off_t)address) == 1, "reading code");
+	require(tsearch(point, &breakpoints, by_address) != NULL, "tsearch");
+	return point;
+}
+
+static void set(struct breakpoint *point, bool is_set)
+{
+	const uint8_t byte = is_set ? INT3 : point->original;
+
+	if (point->is_set != is_set)
+		require(pwrite(memory, &byte, 1, (off_t)point->address) == 1, "writing code");
+	point->is_set = is_set;
+}
+
+static bool is_wanted(const struct breakpoint *point)
+{
+	return point->is_permanent || point->awaited_returns ||
+	       (point->entry_of && point->entry_of->calls < limit);
+}
+
+static void keep_breakpoint_at(uint64_t address)
+{
+	struct breakpoint *point = breakpoint_at(address);
+
+	point->is_permanent = true;
+	set(point, true);
+}
+
+static void end_calls(const struct breakpoint *here, uint64_t stack_pointer)
+{
+	while (depth && open_calls[depth - 1].stack_pointer < stack_pointer) {
+		const struct call *call = &open_calls[--depth];
+		const bool returned =
+			call->returns_to == here && stack_pointer == call->stack_pointer + 8;
+
+		call->function->is_open = false;
+		call->returns_to->awaited_returns--;
+		log_event(returned ? "returned" : "unwound", "'function': %td",
+			  call->function - functions);
+	}
+}
+
+static void begin_call(struct function *function, uint64_t stack_pointer)
+{
+	uint64_t address;
+
+	if (function->is_open || function->calls >= limit)
+		return;
+	require(pread(memory, &address, 8, (off_t)stack_pointer) == 8, "reading the stack");
+
+	struct breakpoint *returns_to = breakpoint_at(address);
+
+	function->is_open = true;
+	function->calls++;
+	returns_to->awaited_returns++;
+	set(returns_to, true);
+	open_calls[depth++] = (struct call){function, stack_pointer, returns_to};
+	log_event("called", "'function': %td, 'from': %lu", function - functions, address);
+}
+
+/* Runs the process to its next trap. Returns false if it exited instead. */
+static bool run(enum __ptrace_request how)
+{
+	int status = 0;
+
+	require(!ptrace(how, pid, 0, 0) && waitpid(pid, &status, 0) == pid, "running");
+	if (WIFEXITED(status))
+		return false;
+	if (status >> 8 != SIGTRAP) {
+		fprintf(stderr, "a signal, a thread or a child: wait status %#x\n", status);
+		exit(1);
+	}
+	return true;
+}
+
+static void attach(void)
+{
+	const long options =
+		PTRACE_O_EXITKILL | PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK;
+	char path[64];
+
+	require(!ptrace(PTRACE_SEIZE, pid, 0, options) && !ptrace(PTRACE_INTERRUPT, pid, 0, 0) &&
+			waitpid(pid, NULL, 0) == pid,
+		"attaching");
+	snprintf(path, sizeof(path), "/proc/%d/mem", pid);
+	memory = open(path, O_RDWR);
+	require(memory >= 0, path);
+}
+
+int main(int argc, char **argv)
+{
+	const uint64_t set_ip = number_argument(argc, argv, 3, 0);
+
+	pid = (pid_t)number_argument(argc, argv, 1, 0);
+	limit = number_argument(argc, argv, 2, 0);
+	attach();
+	if (set_ip)
+		keep_breakpoint_at(set_ip);
+	for (int i = 4; i < argc; i++) {
+		char *colon;
+		const unsigned long function = strtoul(argv[i], &colon, 0);
+
+		require(*colon == ':' && function < MAX_FUNCTIONS, argv[i]);
+
+		struct breakpoint *entry = breakpoint_at(strtoul(colon + 1, NULL, 0));
+
+		entry->entry_of = &functions[function];
+		set(entry, true);
+	}
+	log_event("ready", "'entries': %d", argc - 4);
+
+	while (run(PTRACE_CONT)) {
+		struct user_regs_struct registers;
+
+		require(!ptrace(PTRACE_GETREGS, pid, 0, &registers), "reading registers");
+
+		struct breakpoint *here = breakpoint_at(--registers.rip);
+
+		require(here->is_set, "a trap that is not ours");
+		require(!ptrace(PTRACE_SETREGS, pid, 0, &registers), "writing registers");
+		end_calls(here, registers.rsp);
+		if (here->entry_of)
+			begin_call(here->entry_of, registers.rsp);
+		if (here->address == set_ip)
+			keep_breakpoint_at(registers.rsi);
+		set(here, false);
+		if (is_wanted(here)) {
+			require(run(PTRACE_SINGLESTEP), "stepping");
+			set(here, true);
+		}
+	}
+	return 0;
+}

@@ -1,0 +1,28 @@
+PRAGMA foreign_keys = ON;
+CREATE TABLE shop (id INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT UNIQUE COLLATE NOCASE);
+CREATE TABLE sale (shop REFERENCES shop ON DELETE CASCADE, price REAL CHECK (price > 0), note);
+CREATE INDEX by_price ON sale (price DESC) WHERE price > 2;
+CREATE VIEW total AS SELECT name, sum(price) AS sum FROM shop LEFT JOIN sale ON id = shop GROUP BY 1;
+CREATE TRIGGER noted AFTER UPDATE ON sale BEGIN UPDATE shop SET name = upper(name); END;
+BEGIN;
+INSERT INTO shop (name) VALUES ('north'), ('south') RETURNING id;
+INSERT INTO shop (name) VALUES ('North') ON CONFLICT (name) DO UPDATE SET name = 'east';
+WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 6)
+INSERT INTO sale SELECT 1 + i % 2, i * 1.5, printf('%x-%s', i, hex(zeroblob(2))) FROM n;
+SAVEPOINT before;
+DELETE FROM shop WHERE name LIKE 's%';
+ROLLBACK TO before;
+UPDATE sale SET note = json_object('was', note) WHERE price BETWEEN 4 AND 5;
+COMMIT;
+INSERT INTO sale VALUES (7, 1, NULL);
+SELECT 'sum', sum(sum) FROM total;
+SELECT price, rank() OVER (PARTITION BY shop ORDER BY price) FROM sale ORDER BY 2, 1 LIMIT 3;
+SELECT note ->> 'was', date('2000-02-28', '+2 days') FROM sale WHERE note GLOB '{*' OR shop IN (8, 9);
+SELECT CAST(value AS TEXT) FROM json_each('[1, 2.5]') EXCEPT SELECT '1';
+SELECT none FROM nowhere;
+ALTER TABLE sale ADD COLUMN paid DEFAULT 0;
+ANALYZE;
+PRAGMA integrity_check;
+DROP VIEW total;
+DROP TABLE sale;
+DROP TABLE shop;
