@@ -140,9 +140,11 @@ class Limits(CrowdCase):
         self.execute("strace", "-o", log, "-e", "trace=perf_event_open,ioctl", PERFGATE, "record",
                      *SYSCALL_PAIR, "--pacer", "always", "--", SCRIPT, "work:1")
         calls = log.read_text()
-        leaders = set(re.findall(r"}, -1, \d+, (\d+), PERF_FLAG", calls))
-        self.assertEqual(len(leaders), CPUS)
-        self.assertLessEqual(leaders, set(re.findall(r"(\d+), PERF_EVENT_IOC_SET_OUTPUT", calls)))
+        members = list(re.finditer(r"}, -1, \d+, (\d+), PERF_FLAG", calls))
+        self.assertEqual(len(members), CPUS)
+        # Only what follows counts, since the leader's descriptor was another event's before.
+        for member in members:
+            self.assertIn(f"ioctl({member[1]}, PERF_EVENT_IOC_SET_OUTPUT", calls[member.end():])
 
     @needs("no-pmu")
     def test_no_pmu(self):
