@@ -86,10 +86,22 @@ static __always_inline bool timer_misses(const struct pg_cpu *cpu, __u64 goal, _
 	       (goal < cpu->timer_due || cpu->timer_due < now - TIMER_OVERDUE_NS);
 }
 
+static __always_inline bool timer_is_stalled(const struct pg_cpu *cpu, __u64 now)
+{
+	return cpu->timer_owed_from < now - PG_TIMER_STALLED_NS;
+}
+
+static __always_inline void note_due(struct pg_cpu *cpu, __u64 due, __u64 now)
+{
+	cpu->timer_due = due;
+	if (cpu->timer_owed_from > now)
+		cpu->timer_owed_from = due;
+}
+
 static __always_inline void timer_start(struct pg_cpu *cpu, struct pg_timer *timer, __u64 due,
 					__u64 now)
 {
-	cpu->timer_due = due;
+	note_due(cpu, due, now);
 	cpu->timer_fired = 0;
 
 	long status = bpf_timer_start(&timer->timer, due, TIMER_ABSOLUTE_AND_PINNED);
@@ -111,7 +123,7 @@ static __noinline int timer_arm(struct pg_cpu *cpu, __u64 due, __u64 now)
 	 * own callback. So one that must go on while the CPU idles begins with an empty tick.
 	 */
 	if (cpu->clock_since) {
-		cpu->timer_due = now;
+		note_due(cpu, now, now);
 		cpu->timer_fired = 1;
 		bpf_timer_start(&timer->timer, 0, 0);
 		return 0;
@@ -130,6 +142,7 @@ static int timer_expired(void *map, const __u32 *index, struct pg_timer *timer)
 		return 0;
 	COUNT(cpu, ticks);
 	cpu->timer_due = PG_NEVER;
+	cpu->timer_owed_from = PG_NEVER;
 	if (*index != bpf_get_smp_processor_id())
 		return 0;
 

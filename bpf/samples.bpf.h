@@ -176,15 +176,18 @@ int pg_filter(struct bpf_perf_event_data *ctx)
 {
 	struct pg_stuck *scratch = LOOKUP(pg_scratch, SCRATCH_FILTER);
 	const __u64 event = bpf_get_attach_cookie(ctx);
+	const __u64 now = bpf_ktime_get_ns();
 	struct pg_cpu *cpu = this_cpu();
 
 	if (!cpu || !scratch)
 		return 0;
 	if (config.interrupt_events >> event & 1)
 		COUNT(cpu, ticks);
+	if (config.has_timer && event == config.timer_event && !timer_is_stalled(cpu, now))
+		return 0;
 	scratch->moment.in_own_interrupt = 0;
 	scratch->moment.sample = (struct pg_sample){event, ctx->sample_period, ctx->addr};
-	sample(ctx, cpu, &scratch->moment, bpf_ktime_get_ns());
+	sample(ctx, cpu, &scratch->moment, now);
 	return 0;
 }
 

@@ -6,6 +6,11 @@
 
 #define PG_MAX_SLOTS 4096 /* open windows with a scope wider than a thread */
 #define PG_RAW_PROGRAMS 8
+/*
+ * The timer needs a softirq to go on. Before 6.5 those wait for ksoftirqd once that has been woken,
+ * and a real-time thread can starve it. When the timer is this late, the perf clock takes over.
+ */
+#define PG_TIMER_STALLED_NS 10000000
 
 enum pg_pacer {
 	PG_PACER_IOCTL,
@@ -158,7 +163,8 @@ struct pg_cpu {
 	__u64 wide_from;    /* the same as want_from, for PG_SCOPE_CPU under the timer */
 	__u64 clock_since;  /* when the loader enabled this CPU's events, or 0 */
 
-	__u64 timer_due; /* or PG_NEVER */
+	__u64 timer_due;       /* or PG_NEVER */
+	__u64 timer_owed_from; /* the first due time since its callback last ran, or PG_NEVER */
 	__u64 timer_asked_at;
 	__u64 timer_lingers_until;
 	__u32 timer_fired;

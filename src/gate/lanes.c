@@ -82,9 +82,6 @@ static int open_set(struct lane *lane, const struct lanes_spec *spec, struct err
 	if (status)
 		return status;
 	for (size_t i = 0; i < lane->set.count; i++) {
-		if (spec->settings->config.has_timer && i == spec->settings->config.timer_event)
-			continue;
-
 		LIBBPF_OPTS(bpf_link_create_opts, options, .perf_event.bpf_cookie = i);
 		const int link =
 			bpf_link_create(filter, lane->set.member_fds[i], BPF_PERF_EVENT, &options);
@@ -95,7 +92,9 @@ static int open_set(struct lane *lane, const struct lanes_spec *spec, struct err
 		vec_push(&lane->filters.fds, link);
 		has_hardware |= set.events[i].type != PERF_TYPE_SOFTWARE;
 	}
-	/* Their filters' links keep them, so this closes a clock that the timer stands in for. */
+	if (spec->settings->config.has_timer)
+		event_set_reserve(&lane->set, spec->settings->config.timer_event);
+	/* Their filters' links keep them. */
 	event_set_drop_members(&lane->set);
 	return has_hardware ? event_set_try(&lane->set, error) : 0;
 }
@@ -140,7 +139,7 @@ static void close_lane(struct lane *lane, const struct object *object)
 static int add_lane(struct lanes *lanes, const struct lanes_spec *spec, int cpu, size_t size,
 		    struct error *error)
 {
-	struct lane lane = {.cpu = cpu, .set.enabler_fd = -1};
+	struct lane lane = {.cpu = cpu, .set = {.enabler_fd = -1, .reserve_fd = -1}};
 
 	for (int i = 0; i < LANE_CHANNELS; i++)
 		lane.channels[i].fd = -1;

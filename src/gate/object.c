@@ -187,7 +187,7 @@ static int map_state(struct object *object, struct error *error)
 	    !object->stats)
 		return error_errno(error, "cannot map the BPF state");
 	for (struct pg_cpu *cpu = object->cpus; cpu < object->cpus + object->cpu_count; cpu++)
-		cpu->want_from = cpu->wide_from = cpu->timer_due = PG_NEVER;
+		cpu->want_from = cpu->wide_from = cpu->timer_due = cpu->timer_owed_from = PG_NEVER;
 	object->shared->seed = arc4random();
 	return 0;
 }

@@ -13,6 +13,7 @@ struct paced_cpu {
 	const struct lane *lane;
 	struct pg_cpu *state;
 	struct pacing pacing;
+	bool uses_reserve;
 };
 
 struct pacer_thread {
@@ -32,6 +33,11 @@ struct pacer_thread {
 static uint64_t earlier(uint64_t a, uint64_t b)
 {
 	return a < b ? a : b;
+}
+
+static bool timer_is_stalled(const struct paced_cpu *cpu, uint64_t now)
+{
+	return READ_ONCE(cpu->state->timer_owed_from) < now - PG_TIMER_STALLED_NS;
 }
 
 /* Returns when the open wide windows want every CPU, and notes those that want only one. */
@@ -68,7 +74,8 @@ static struct demand demand_on(const struct pacer_thread *pacer, struct paced_cp
 	};
 	const uint64_t left_at = READ_ONCE(cpu->state->wanted_until);
 
-	if (now < pacer->held_until && READ_ONCE(pacer->object->shared->budget) == PG_BUDGET_OK)
+	if ((now < pacer->held_until || timer_is_stalled(cpu, now)) &&
+	    READ_ONCE(pacer->object->shared->budget) == PG_BUDGET_OK)
 		demand.from = 0;
 	if (left_at > demand.wanted_until &&
 	    (pacer->settings->pacer == PACER_IOCTL || pacer->settings->config.takes_requests))
@@ -86,13 +93,18 @@ static void switch_clock(const struct pacer_thread *pacer, const struct paced_cp
 	WRITE_ONCE(cpu->state->clock_since, cpu->pacing.on ? now_ns() : 0);
 }
 
-/* Before 6.7 a timer can also stray to another CPU, where it lapses. */
-static void keep_timer_ticking(const struct pacer_thread *pacer, const struct paced_cpu *cpu,
-			       uint64_t now)
+/* The timer is started again whenever it has lapsed: before 6.7 it can stray to another CPU. */
+static void keep_ticking(const struct pacer_thread *pacer, struct paced_cpu *cpu, uint64_t now)
 {
-	if (pacer->settings->config.has_timer &&
-	    READ_ONCE(cpu->state->timer_due) > now + 3 * pacer->settings->config.period_ns)
+	const uint64_t soon = now + 3 * pacer->settings->config.period_ns;
+	const bool stalled = cpu->pacing.on && timer_is_stalled(cpu, now);
+
+	if (stalled != cpu->uses_reserve)
+		event_set_switch_reserve(&cpu->lane->set, stalled);
+	if (cpu->pacing.on &&
+	    (READ_ONCE(cpu->state->timer_due) > soon || (stalled && !cpu->uses_reserve)))
 		object_nudge(pacer->object, cpu->lane->cpu);
+	cpu->uses_reserve = stalled;
 }
 
 /* Returns when to look again. */
@@ -111,8 +123,8 @@ static uint64_t look(struct pacer_thread *pacer)
 		next = earlier(next, again);
 		if (cpu->pacing.on != was_on)
 			switch_clock(pacer, cpu);
-		if (cpu->pacing.on)
-			keep_timer_ticking(pacer, cpu, now);
+		if (pacer->settings->config.has_timer)
+			keep_ticking(pacer, cpu, now);
 		/* A window that opened meanwhile saw the clock on, and did not ring. */
 		if (was_on && !cpu->pacing.on)
 			next = now;
@@ -250,4 +262,11 @@ void pacer_rest(struct pacer_thread *pacer, bool resting)
 	pacer->resting = resting;
 	vec_for_each(cpu, &pacer->cpus)
 		event_set_switch(&cpu->lane->set, !resting);
+}
+
+void pacer_review(const struct pacer_thread *pacer, uint64_t now)
+{
+	vec_for_each(cpu, &pacer->cpus)
+		if (timer_is_stalled(cpu, now) && !READ_ONCE(cpu->state->clock_since))
+			eventfd_write(pacer->poke_fd, 1);
 }

@@ -17,3 +17,6 @@ void pacer_stop(struct pacer_thread *pacer);
 
 /* Under `always`, stops or restarts the interrupts, which shedding windows would not save. */
 void pacer_rest(struct pacer_thread *pacer, bool resting);
+
+/* Has a CPU's perf clock take over from a timer that the kernel has stopped serving. */
+void pacer_review(const struct pacer_thread *pacer, uint64_t now);

@@ -128,6 +128,7 @@ int event_set_open(const struct event_set_spec *spec, int cpu, struct event_set 
 	struct perf_site site = perf_on_cpu(cpu, -1);
 
 	set->count = 0;
+	set->reserve_fd = -1;
 	set->enabler_fd = perf_open(enabler, site, "the enabler event", error);
 	if (set->enabler_fd < 0)
 		return set->enabler_fd;
@@ -157,6 +158,17 @@ void event_set_switch(const struct event_set *set, bool on)
 	ioctl(set->enabler_fd, on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
 }
 
+void event_set_reserve(struct event_set *set, size_t member)
+{
+	set->reserve_fd = take_fd(&set->member_fds[member]);
+	event_set_switch_reserve(set, false);
+}
+
+void event_set_switch_reserve(const struct event_set *set, bool on)
+{
+	ioctl(set->reserve_fd, on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
+}
+
 int event_set_try(const struct event_set *set, struct error *error)
 {
 	struct {
@@ -177,15 +189,16 @@ int event_set_try(const struct event_set *set, struct error *error)
 void event_set_drop_members(struct event_set *set)
 {
 	while (set->count)
-		close(set->member_fds[--set->count]);
+		cleanup_fd(&set->member_fds[--set->count]);
 }
 
 void event_set_close(struct event_set *set)
 {
 	/* Members first: one that outlived its leader would start running by itself. */
 	event_set_drop_members(set);
+	cleanup_fd(&set->reserve_fd);
 	cleanup_fd(&set->enabler_fd);
-	set->enabler_fd = -1;
+	set->enabler_fd = set->reserve_fd = -1;
 }
 
 int counter_open(const struct event *event, int cpu, struct error *error)

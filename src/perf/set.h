@@ -11,6 +11,7 @@
 
 struct event_set {
 	int enabler_fd;
+	int reserve_fd; /* a member that has a switch of its own too, or -1 */
 	int member_fds[PG_MAX_EVENTS];
 	size_t count;
 };
@@ -27,6 +28,9 @@ int event_set_open(const struct event_set_spec *spec, int cpu, struct event_set 
 /* Its samples all go through BPF, so only the records of throttling come to RING_FD's ring. */
 int event_set_report_throttling(const struct event_set *set, int ring_fd, struct error *error);
 void event_set_switch(const struct event_set *set, bool on);
+/* Stops that member, which from now on runs only while it and the set are both switched on. */
+void event_set_reserve(struct event_set *set, size_t member);
+void event_set_switch_reserve(const struct event_set *set, bool on);
 /* Runs the set for a moment, and fails if the PMU finds no room for it. */
 int event_set_try(const struct event_set *set, struct error *error);
 /* Closes their descriptors. Whatever else holds them must let go before event_set_close(). */

@@ -193,9 +193,11 @@ static void tick(struct loop_client *client)
 	count_blind_time(session);
 	sweep_overdue(session, &counts, now);
 	rings_drain(session);
-	if (gate->pacer)
+	if (gate->pacer) {
 		pacer_rest(gate->pacer, session->budget.level != PG_BUDGET_OK &&
 						session->obeyed.mode != PG_OPEN);
+		pacer_review(gate->pacer, now);
+	}
 	if (max_windows && READ_ONCE(gate->object.shared->kept) >= max_windows)
 		become(session, RECORDER_MAX_WINDOWS);
 	/* Some kernels report an exit to perf before its tracepoint fires, so news is not enough.

@@ -18,7 +18,8 @@ class PeriodicWork(TestCase):
         [truth] = workload.log("total")
         parts = "first", "second", "third"
         sampled = sum(profile.weight(part) for part in parts)
-        self.assertGreater(sampled, 0.6 * truth["cpu_ns"], profile)
+        # A virtual CPU that stalls adds CPU time, in which no clock can tick.
+        self.assertGreater(sampled, 0.5 * truth["cpu_ns"], profile)
         for part in parts:
             self.assertNear(100 * profile.weight(part) / sampled,
                             100 * truth[part] / sum(truth[name] for name in parts),
@@ -52,6 +53,15 @@ class RealTimeTarget(TestCase):
 
     def test_a_sampled_context_switch_does_not_stop_the_clock(self):
         self.assertGreater(self.sampled_share(50, "-e", "cpu-clock,context-switches"), 85)
+
+    @also_in_guests
+    def test_a_target_that_starves_ksoftirqd_is_still_sampled(self):
+        workload = self.workload("real_time", 1, 1, 700, 1)
+        recording = self.record("-p", workload.pid, "--during", "func:request", "--budget", "none",
+                                "-F", 200)
+        workload.finish()
+        self.assertGreater(recording.stop().folded().sampled().weight("after_sleep"),
+                           0.5 * workload.log("total")[0]["after_sleep"])
 
     def test_the_pacer_outranks_a_target_on_its_only_cpu(self):
         self.assertGreater(self.sampled_share(98, "--scope", "process", shares_cpu=True), 85)
