@@ -26,7 +26,7 @@ BPF_FLAGS := -target bpf -mcpu=v3 -O2 -g -Wall -Wextra -Wno-unused-parameter \
 	-D__TARGET_ARCH_x86 -Ibpf -Ivmlinux -Iinclude \
 	-idirafter /usr/include/$(shell $(CC) -print-multiarch)
 
-SOURCES := $(wildcard src/*/*.c)
+SOURCES := $(sort $(shell find src -name '*.c'))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
 ENGINE := $(BUILD)/engine.a
 GENERATED := $(patsubst bpf/%.bpf.c,$(BUILD)/gen/%.skel.h,$(wildcard bpf/*.bpf.c))

@@ -45,17 +45,17 @@ $(LINT)/include/%.bpf.h.ok: include/%.bpf.h
 		-Werror -fsyntax-only -x c -
 	$(Q)mkdir -p $(@D) && touch $@
 
-.PHONY: lint lint-format lint-includes lint-shell lint-python
-lint: lint-format lint-includes lint-shell lint-python \
+.PHONY: lint lint-format lint-layout lint-shell lint-python
+lint: lint-format lint-shell lint-python \
 	$(patsubst %,$(LINT)/%.ok,$(filter %.c %.cpp include/%.h,$(LINTED_FILES)))
 
 lint-format:
 	$(call say,LINT,format)
 	$(Q)clang-format --dry-run --Werror $(filter %.c %.cpp %.h,$(LINTED_FILES))
 
-lint-includes:
-	$(call say,LINT,includes)
-	$(Q)scripts/check-includes
+lint-layout: $(OBJECTS)
+	$(call say,LINT,layout)
+	$(Q)scripts/check-layout $(OBJECTS)
 
 lint-shell:
 	$(call say,LINT,shell)

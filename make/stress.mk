@@ -2,7 +2,8 @@
 # its symbols in a debug file. Like any workload, it ignores CFLAGS.
 VECTORIZED := $(BUILD)/vectorized
 VECTORIZED_FLAGS := -std=gnu11 -pthread -O3 -mavx2
-VECTORIZED_SOURCES := $(wildcard $(patsubst %,src/%/*.c,base capture report rule)) \
+VECTORIZED_SOURCES := \
+	$(filter $(foreach part,base os model arch rule capture report,src/$(part)/%),$(SOURCES)) \
 	$(patsubst %,src/cli/%.c,options report user)
 REPORT_SHELL := $(BUILD)/tests/workloads/report_shell
 

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/clock.h"
+#include "os/clock.h"
 
 static const char *const scopes[] = {
 	[PG_SCOPE_THREAD] = "thread",

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "abi.h"
-#include "base/stack.h"
+#include "model/stack.h"
 
 const char *capture_scope_name(enum pg_scope scope);
 const char *capture_end_name(enum pg_end end);

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <sys/utsname.h>
 
-#include "base/clock.h"
+#include "os/clock.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "capture/names.h"

@@ -5,11 +5,11 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-#include "base/counters.h"
+#include "model/counters.h"
 #include "base/error.h"
-#include "base/event.h"
-#include "base/histogram.h"
-#include "base/window.h"
+#include "model/event.h"
+#include "model/histogram.h"
+#include "model/window.h"
 
 struct capture_writer;
 

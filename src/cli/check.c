@@ -4,7 +4,7 @@
 #include <sys/resource.h>
 #include <sys/utsname.h>
 
-#include "base/limits.h"
+#include "os/limits.h"
 #include "cli/check_machine.h"
 #include "cli/check_trial.h"
 #include "cli/commands.h"

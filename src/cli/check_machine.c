@@ -5,9 +5,9 @@
 #include <fcntl.h>
 #include <sched.h>
 
-#include "base/bpffs.h"
-#include "base/cgroup.h"
-#include "base/limits.h"
+#include "os/bpffs.h"
+#include "os/cgroup.h"
+#include "os/limits.h"
 #include "base/memory.h"
 #include "gate/costs.h"
 #include "gate/features.h"

@@ -8,8 +8,8 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-#include "base/clock.h"
-#include "base/limits.h"
+#include "os/clock.h"
+#include "os/limits.h"
 #include "recorder/recorder.h"
 
 #define ROUND_NS (3 * NS_PER_MS)

@@ -2,8 +2,8 @@
 #include <errno.h>
 #include <string.h>
 
-#include "base/bpffs.h"
-#include "base/clock.h"
+#include "os/bpffs.h"
+#include "os/clock.h"
 #include "base/nearest.h"
 #include "cli/commands.h"
 #include "cli/options.h"

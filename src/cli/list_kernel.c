@@ -5,7 +5,7 @@
 #include "cli/listing.h"
 #include "probe/functions.h"
 #include "probe/kallsyms.h"
-#include "probe/tracefs.h"
+#include "os/tracefs.h"
 
 #define SYSCALL_ENTRY "syscalls:sys_enter_"
 

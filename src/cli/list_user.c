@@ -6,7 +6,7 @@
 #include "cli/listing.h"
 #include "probe/functions.h"
 #include "probe/search.h"
-#include "probe/usdt.h"
+#include "elf/usdt.h"
 #include "probe/values.h"
 #include "rule/trigger.h"
 

@@ -5,7 +5,7 @@
 #include <sys/eventfd.h>
 #include <sys/signalfd.h>
 
-#include "base/limits.h"
+#include "os/limits.h"
 #include "capture/writer.h"
 #include "cli/commands.h"
 #include "cli/options.h"

@@ -6,7 +6,7 @@
 
 #include "base/format.h"
 #include "base/shell.h"
-#include "base/notice.h"
+#include "model/notice.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/user.h"

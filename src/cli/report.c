@@ -5,7 +5,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "base/clock.h"
+#include "os/clock.h"
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/nearest.h"

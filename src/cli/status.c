@@ -5,9 +5,9 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "base/bpffs.h"
-#include "base/clock.h"
-#include "base/counters.h"
+#include "os/bpffs.h"
+#include "os/clock.h"
+#include "model/counters.h"
 #include "base/format.h"
 #include "cli/commands.h"
 #include "cli/options.h"

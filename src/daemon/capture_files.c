@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <zlib.h>
 
-#include "base/clock.h"
+#include "os/clock.h"
 #include "base/order.h"
 
 #define STAMP_LENGTH (sizeof("20260131T120000.000Z") - 1)

@@ -3,8 +3,8 @@
 #include <errno.h>
 #include <string.h>
 
-#include "base/bpffs.h"
-#include "base/clock.h"
+#include "os/bpffs.h"
+#include "os/clock.h"
 #include "base/format.h"
 #include "base/nearest.h"
 #include "daemon/ini_file.h"

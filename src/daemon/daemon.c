@@ -8,8 +8,8 @@
 #include <sys/signalfd.h>
 #include <systemd/sd-daemon.h>
 
-#include "base/bpffs.h"
-#include "base/limits.h"
+#include "os/bpffs.h"
+#include "os/limits.h"
 #include "base/log.h"
 #include "daemon/routes.h"
 

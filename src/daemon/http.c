@@ -8,7 +8,7 @@
 #include <string.h>
 
 #include "abi.h"
-#include "base/clock.h"
+#include "os/clock.h"
 #include "base/log.h"
 #include "base/vec.h"
 

@@ -9,8 +9,8 @@
 #include <sys/eventfd.h>
 #include <sys/param.h>
 
-#include "base/clock.h"
-#include "base/limits.h"
+#include "os/clock.h"
+#include "os/limits.h"
 #include "base/log.h"
 #include "daemon/watch.h"
 

@@ -6,7 +6,7 @@
 #include <sys/eventfd.h>
 #include <sys/param.h>
 
-#include "base/bpffs.h"
+#include "os/bpffs.h"
 #include "base/log.h"
 
 #define ROTATE_RETRY_NS NS_PER_S

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "base/clock.h"
+#include "os/clock.h"
 #include "base/vec.h"
 #include "daemon/store.h"
 #include "recorder/recorder.h"

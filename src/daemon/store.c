@@ -8,7 +8,7 @@
 #include <sys/param.h>
 #include <sys/stat.h>
 
-#include "base/clock.h"
+#include "os/clock.h"
 #include "base/log.h"
 #include "daemon/capture_files.h"
 

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <sys/inotify.h>
 
-#include "base/cgroup.h"
+#include "os/cgroup.h"
 #include "rule/trigger.h"
 
 #define FILE_EVENTS (IN_CREATE | IN_MOVED_TO | IN_CLOSE_WRITE)

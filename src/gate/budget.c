@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "base/clock.h"
+#include "os/clock.h"
 #include "base/memory.h"
 
 #define BURST_NS (1.0 * NS_PER_S)

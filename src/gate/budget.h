@@ -4,9 +4,9 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "base/counters.h"
+#include "model/counters.h"
 #include "gate/costs.h"
-#include "gate/cpu_meter.h"
+#include "target/cpu_meter.h"
 #include "rule/rule.h"
 #include "state.h"
 

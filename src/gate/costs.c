@@ -4,9 +4,9 @@
 #include <link.h>
 #include <pthread.h>
 
-#include "base/clock.h"
+#include "os/clock.h"
 #include "gate/features.h"
-#include "gate/links.h"
+#include "attach/links.h"
 #include "perf/open.h"
 
 #define ROUNDS 21

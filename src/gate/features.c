@@ -5,7 +5,7 @@
 #include <pthread.h>
 #include <string.h>
 
-#include "gate/links.h"
+#include "attach/links.h"
 #include "pg_features.skel.h"
 
 static __thread char warnings[1024];

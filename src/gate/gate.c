@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "base/clock.h"
-#include "base/limits.h"
+#include "os/clock.h"
+#include "os/limits.h"
 #include "gate/mailboxes.h"
 
 /* Threads with a window at once. */

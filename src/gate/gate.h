@@ -1,9 +1,9 @@
 /* One rule's presence in the kernel: its programs, probes, events and pins. */
 #pragma once
 
-#include "base/histogram.h"
+#include "model/histogram.h"
 #include "gate/budget.h"
-#include "gate/follower.h"
+#include "attach/attacher.h"
 #include "gate/pacer.h"
 #include "gate/pins.h"
 

@@ -4,8 +4,8 @@
 #include <errno.h>
 
 #include "base/format.h"
-#include "base/limits.h"
-#include "perf/cpus.h"
+#include "os/limits.h"
+#include "os/cpus.h"
 
 #define KIB 1024UL
 #define MIB (1024 * KIB)

@@ -4,8 +4,8 @@
 #include <errno.h>
 #include <sys/mman.h>
 
-#include "base/clock.h"
-#include "base/limits.h"
+#include "os/clock.h"
+#include "os/limits.h"
 
 /* A kick takes 8 bytes until the next tick, and its interrupt takes a microsecond or more. */
 #define KICK_RING_SIZE (1U << 20)

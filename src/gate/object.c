@@ -6,9 +6,9 @@
 #include <sys/mman.h>
 #include <sys/random.h>
 
-#include "base/limits.h"
+#include "os/limits.h"
 #include "gate/features.h"
-#include "perf/registers.h"
+#include "arch/x86/registers.h"
 
 /* Short of them, libbpf takes the kernel to lack features. No rule runs with so few. */
 #define LOADING_DESCRIPTORS 32

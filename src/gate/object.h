@@ -4,7 +4,7 @@
 #include <bpf/libbpf.h>
 
 #include "arrival.h"
-#include "gate/links.h"
+#include "attach/links.h"
 #include "gate/settings.h"
 #include "records.h"
 

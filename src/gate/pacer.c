@@ -5,8 +5,8 @@
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 
-#include "base/clock.h"
-#include "base/limits.h"
+#include "os/clock.h"
+#include "os/limits.h"
 #include "gate/pacing.h"
 
 struct paced_cpu {

@@ -1,7 +1,7 @@
 #include "gate/pacing.h"
 
 #include "abi.h"
-#include "base/clock.h"
+#include "os/clock.h"
 
 /* Longer than a wake-up takes, so that a burst of short windows is caught from its second one. */
 #define SHORT_LINGER_NS (300 * NS_PER_US)

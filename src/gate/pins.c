@@ -14,8 +14,8 @@
 #include <sys/param.h>
 #include <sys/stat.h>
 
-#include "base/bpffs.h"
-#include "base/clock.h"
+#include "os/bpffs.h"
+#include "os/clock.h"
 #include "base/nearest.h"
 #include "gate/unpinned.h"
 

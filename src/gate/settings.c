@@ -4,9 +4,9 @@
 #include <linux/perf_event.h>
 #include <stdarg.h>
 
-#include "base/clock.h"
-#include "base/limits.h"
-#include "perf/cpus.h"
+#include "os/clock.h"
+#include "os/limits.h"
+#include "os/cpus.h"
 #include "perf/set.h"
 #include "rule/trigger.h"
 

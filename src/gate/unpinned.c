@@ -5,7 +5,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "base/limits.h"
+#include "os/limits.h"
 #include "base/order.h"
 
 #define MAP_NAME "pg_unpinned"

@@ -5,9 +5,9 @@
 #include <fcntl.h>
 #include <string.h>
 
-#include "base/limits.h"
+#include "os/limits.h"
 #include "gate/features.h"
-#include "gate/lease.h"
+#include "attach/lease.h"
 #include "gate/mailboxes.h"
 #include "probe/sections.h"
 

@@ -3,10 +3,10 @@
 #include <errno.h>
 #include <sys/ioctl.h>
 
-#include "base/limits.h"
+#include "os/limits.h"
 #include "base/memory.h"
 #include "perf/open.h"
-#include "perf/registers.h"
+#include "arch/x86/registers.h"
 
 static struct perf_event_attr attr_of(const struct channel_spec *spec)
 {

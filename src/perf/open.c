@@ -5,7 +5,7 @@
 #include <sys/syscall.h>
 #include <time.h>
 
-#include "base/limits.h"
+#include "os/limits.h"
 #include "base/memory.h"
 
 int perf_open(struct perf_event_attr attr, struct perf_site site, const char *what,

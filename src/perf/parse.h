@@ -3,8 +3,8 @@
 
 #include <stdbool.h>
 
-#include "base/stack.h"
-#include "base/tracking.h"
+#include "model/stack.h"
+#include "model/tracking.h"
 #include "perf/channel.h"
 
 struct perf_sample {

@@ -5,8 +5,8 @@
 #include <libgen.h>
 #include <sys/ioctl.h>
 
-#include "base/clock.h"
-#include "perf/cpus.h"
+#include "os/clock.h"
+#include "os/cpus.h"
 #include "perf/open.h"
 
 #define PMU_DEVICES "/sys/bus/event_source/devices"

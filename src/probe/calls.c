@@ -1,6 +1,6 @@
 #include "probe/calls.h"
 
-#include "probe/linkage.h"
+#include "elf/linkage.h"
 
 /* A search for callers reads the whole file, so it is not made for each of very many functions. */
 #define MAX_FAMILY_SEARCHED 16

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "abi.h"
-#include "base/demangle.h"
+#include "elf/demangle.h"
 #include "base/text.h"
 #include "probe/pattern.h"
 

@@ -3,7 +3,7 @@
 
 #include "base/error.h"
 #include "base/nearest.h"
-#include "probe/binary.h"
+#include "elf/binary.h"
 
 /* What a compiler made of a function, from the least change to the most. */
 enum copy_kind {

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "probe/arch.h"
-#include "probe/files.h"
+#include "os/files.h"
 
 #define MAX_PROCESSES 8
 

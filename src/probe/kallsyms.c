@@ -4,7 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "probe/files.h"
+#include "os/files.h"
 
 bool kernel_has_kprobes(void)
 {

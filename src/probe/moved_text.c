@@ -4,10 +4,10 @@
 #include <fcntl.h>
 #include <string.h>
 
-#include "base/loaded_code.h"
+#include "elf/loaded_code.h"
 #include "probe/functions.h"
 #include "probe/process.h"
-#include "probe/usdt.h"
+#include "elf/usdt.h"
 
 #define MAX_PROCESSES_SEARCHED 64
 

@@ -8,7 +8,7 @@
 
 #include "base/text.h"
 #include "probe/arch.h"
-#include "probe/linkage.h"
+#include "elf/linkage.h"
 #include "probe/planner.h"
 
 static void place_free(struct place *place)

@@ -2,12 +2,12 @@
 #include <errno.h>
 #include <string.h>
 
-#include "base/notice.h"
+#include "model/notice.h"
 #include "base/text.h"
 #include "probe/calls.h"
 #include "probe/ifunc.h"
 #include "probe/inlining.h"
-#include "probe/linkage.h"
+#include "elf/linkage.h"
 #include "probe/planner.h"
 
 #define MAX_PROGRAMS_SEARCHED 4

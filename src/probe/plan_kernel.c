@@ -7,7 +7,7 @@
 #include "probe/kallsyms.h"
 #include "probe/pacer_path.h"
 #include "probe/planner.h"
-#include "probe/tracefs.h"
+#include "os/tracefs.h"
 
 #define ENTER "sys_enter_"
 

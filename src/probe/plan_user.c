@@ -2,12 +2,12 @@
 #include <errno.h>
 #include <string.h>
 
-#include "probe/files.h"
+#include "os/files.h"
 #include "probe/functions.h"
-#include "probe/linkage.h"
+#include "elf/linkage.h"
 #include "probe/moved_text.h"
 #include "probe/planner.h"
-#include "probe/usdt.h"
+#include "elf/usdt.h"
 
 /* A larger target has surely forked. */
 #define MAX_PROCESSES_ASKED 64

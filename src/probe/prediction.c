@@ -3,9 +3,9 @@
 #include <libgen.h>
 #include <string.h>
 
-#include "base/untrusted.h"
+#include "os/untrusted.h"
 #include "probe/arch.h"
-#include "probe/files.h"
+#include "os/files.h"
 #include "probe/process.h"
 
 #define MAX_LIBRARIES 1024

@@ -5,9 +5,9 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "base/proc_maps.h"
-#include "base/untrusted.h"
-#include "probe/files.h"
+#include "os/proc_maps.h"
+#include "os/untrusted.h"
+#include "os/files.h"
 
 static bool cut_deleted_mark(char *path)
 {

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 
-#include "probe/files.h"
+#include "os/files.h"
 #include "probe/planner.h"
 
 /* Consumes OPENED. */

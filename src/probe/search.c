@@ -5,8 +5,8 @@
 
 #include "base/map.h"
 #include "base/nearest.h"
-#include "base/untrusted.h"
-#include "probe/files.h"
+#include "os/untrusted.h"
+#include "os/files.h"
 
 /* Files that did not fit stay open for the next probe only while descriptors are few. */
 #define MAX_IDLE_FILES 6

@@ -1,7 +1,7 @@
 /* Finds the files that hold a probe, among those that a target runs or could run. */
 #pragma once
 
-#include "probe/binary.h"
+#include "elf/binary.h"
 #include "probe/plan.h"
 #include "probe/process.h"
 

@@ -5,13 +5,13 @@
 #include <string.h>
 
 #include "base/nearest.h"
-#include "base/untrusted.h"
+#include "os/untrusted.h"
 #include "probe/arch.h"
 #include "probe/pacer_path.h"
 #include "probe/pattern.h"
 #include "probe/process.h"
-#include "probe/tracefs.h"
-#include "probe/usdt.h"
+#include "os/tracefs.h"
+#include "elf/usdt.h"
 
 // clang-format off
 static const char *const classic_kinds[] = {"tp/?*/?*", "tracepoint/?*/?*", NULL};

@@ -5,7 +5,7 @@
 #include <stdint.h>
 
 #include "base/error.h"
-#include "probe/binary.h"
+#include "elf/binary.h"
 
 struct section_place {
 	uint32_t tracepoint_id; /* of a classic tracepoint, else 0 */

@@ -1,7 +1,7 @@
 /* The variable that a name means at one place in the code. */
 #pragma once
 
-#include "probe/binary.h"
+#include "elf/binary.h"
 
 /*
  * Sets *ADDRESS for NAME as the code at SITE uses it. Returns 0, -ENOENT if no symbol has the name,

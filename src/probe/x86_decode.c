@@ -1,7 +1,7 @@
 /* Turns a function's bytes into instructions, reduced to what placing a probe needs to know. */
 #include <string.h>
 
-#include "base/disassembler.h"
+#include "arch/x86/disassembler.h"
 #include "probe/x86.h"
 
 #define EVERY_REGISTER 0xffff

@@ -7,7 +7,7 @@
 #include <pthread.h>
 #include <string.h>
 
-#include "probe/files.h"
+#include "os/files.h"
 #include "probe/x86.h"
 
 enum prefix {

@@ -2,10 +2,10 @@
 
 #include <pthread.h>
 
-#include "base/limits.h"
+#include "os/limits.h"
 #include "base/map.h"
 #include "base/memory.h"
-#include "perf/cpus.h"
+#include "os/cpus.h"
 #include "recorder/watcher.h"
 
 #define TICKS_PER_LOOK_AROUND 6

@@ -5,7 +5,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-#include "base/clock.h"
+#include "os/clock.h"
 #include "base/error.h"
 
 /* Short enough to obey a write to a pinned enabler within 100 ms. */

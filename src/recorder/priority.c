@@ -6,7 +6,7 @@
 #include <sys/param.h>
 #include <sys/resource.h>
 
-#include "base/clock.h"
+#include "os/clock.h"
 #include "base/memory.h"
 
 #define BEST_NICE (-20)

@@ -3,7 +3,7 @@
 #include <pthread.h>
 #include <string.h>
 
-#include "base/limits.h"
+#include "os/limits.h"
 #include "recorder/session.h"
 
 #define BYTE_LIMIT (64 << 20)

@@ -5,9 +5,9 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-#include "base/counters.h"
+#include "model/counters.h"
 #include "base/error.h"
-#include "base/histogram.h"
+#include "model/histogram.h"
 #include "recorder/loop.h"
 #include "rule/rule.h"
 

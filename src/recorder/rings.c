@@ -1,6 +1,6 @@
 #include "recorder/rings.h"
 
-#include "recorder/decode.h"
+#include "stream/decode.h"
 
 /* Parts of the queue's limit. */
 #define BACKLOG_DIVISOR 16

@@ -3,7 +3,7 @@
 
 #include "gate/gate.h"
 #include "recorder/advice.h"
-#include "recorder/drain.h"
+#include "stream/drain.h"
 #include "recorder/recorder.h"
 #include "recorder/tracker.h"
 #include "recorder/worker.h"

@@ -4,8 +4,8 @@
 #include <sys/stat.h>
 #include <sys/timerfd.h>
 
-#include "base/limits.h"
-#include "recorder/drain.h"
+#include "os/limits.h"
+#include "stream/drain.h"
 
 /* After a fork or an exec in a target, the rings are read at pauses that double from this. */
 #define FIRST_PAUSE_NS NS_PER_MS

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "gate/gate.h"
-#include "recorder/lineage.h"
+#include "target/membership.h"
 #include "recorder/loop.h"
 
 struct tracker;

@@ -3,9 +3,9 @@
 #include <pthread.h>
 #include <string.h>
 
-#include "base/clock.h"
-#include "base/limits.h"
-#include "recorder/pipeline.h"
+#include "os/clock.h"
+#include "os/limits.h"
+#include "stream/pipeline.h"
 
 struct snapshot {
 	uint64_t time;

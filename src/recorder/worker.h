@@ -1,7 +1,7 @@
 /* The thread that runs a rule's pipeline and owns its capture, behind a bounded queue. */
 #pragma once
 
-#include "base/record.h"
+#include "model/record.h"
 #include "capture/writer.h"
 #include "gate/gate.h"
 

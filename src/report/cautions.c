@@ -1,7 +1,7 @@
 /* What says that a rule may not be measuring what its user thinks. */
 #include <string.h>
 
-#include "base/notice.h"
+#include "model/notice.h"
 #include "report/notes.h"
 #include "report/shares.h"
 #include "report/words.h"

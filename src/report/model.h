@@ -11,11 +11,11 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "base/counters.h"
+#include "model/counters.h"
 #include "base/error.h"
-#include "base/histogram.h"
+#include "model/histogram.h"
 #include "base/map.h"
-#include "base/stack.h"
+#include "model/stack.h"
 #include "base/vec.h"
 #include "report/allowance.h"
 #include "report/probes.h"

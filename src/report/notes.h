@@ -1,7 +1,7 @@
 /* Why a report is empty, and what it is missing, as sentences for any format. */
 #pragma once
 
-#include "base/notice.h"
+#include "model/notice.h"
 #include "report/model.h"
 
 enum gravity {

@@ -9,7 +9,7 @@
 #include <string.h>
 #include <zlib.h>
 
-#include "base/clock.h"
+#include "os/clock.h"
 #include "base/numbers.h"
 #include "base/order.h"
 #include "base/text.h"

@@ -5,7 +5,7 @@
 #include <linux/perf_event.h>
 #include <string.h>
 
-#include "base/clock.h"
+#include "os/clock.h"
 #include "base/memory.h"
 #include "base/nearest.h"
 #include "rule/quantity.h"

@@ -4,7 +4,7 @@
 #include <stddef.h>
 
 #include "base/error.h"
-#include "base/event.h"
+#include "model/event.h"
 
 #define DEFAULT_FREQUENCY 5000
 #define MAX_FREQUENCY 1000000000

@@ -2,7 +2,7 @@
 #include <errno.h>
 #include <sys/param.h>
 
-#include "base/clock.h"
+#include "os/clock.h"
 #include "base/format.h"
 #include "rule/events.h"
 #include "rule/rule.h"

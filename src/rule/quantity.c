@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "base/clock.h"
+#include "os/clock.h"
 #include "rule/rule.h"
 #include "rule/value.h"
 

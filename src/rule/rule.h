@@ -7,7 +7,7 @@
 
 #include "abi.h"
 #include "base/error.h"
-#include "base/event.h"
+#include "model/event.h"
 #include "base/vec.h"
 
 enum pacer {

@@ -4,10 +4,10 @@
 #include <stdatomic.h>
 #include <sys/resource.h>
 
-#include "base/clock.h"
+#include "os/clock.h"
 #include "base/memory.h"
-#include "base/proc_maps.h"
-#include "base/untrusted.h"
+#include "os/proc_maps.h"
+#include "os/untrusted.h"
 
 /* Events, probes and captures need the rest. */
 #define SHARE_OF_DESCRIPTORS 4

@@ -2,8 +2,8 @@
 
 #include <inttypes.h>
 
-#include "base/debug_file.h"
-#include "base/elf_file.h"
+#include "elf/debug_file.h"
+#include "elf/file.h"
 #include "base/vec.h"
 #include "symbol/arch.h"
 #include "symbol/debug_info.h"
@@ -11,7 +11,7 @@
 #include "symbol/inference.h"
 #include "symbol/prefix.h"
 #include "symbol/symtab.h"
-#include "symbol/x86_frame.h"
+#include "arch/x86/frame.h"
 
 /* The dynamic linker's entry has no unwind rule, and makes its calls within this distance. */
 #define ENTRY_POINT_BYTES 64

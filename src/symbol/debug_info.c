@@ -4,8 +4,8 @@
 #include <limits.h>
 #include <string.h>
 
-#include "base/demangle.h"
-#include "base/dwarf_file.h"
+#include "elf/demangle.h"
+#include "elf/dwarf_file.h"
 #include "base/map.h"
 #include "base/vec.h"
 #include "symbol/eh_frame.h"

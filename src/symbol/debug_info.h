@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-#include "base/stack.h"
+#include "model/stack.h"
 #include "symbol/unwind_rule.h"
 
 #define MAX_INLINED_FRAMES 64

@@ -1,7 +1,7 @@
 #include "symbol/eh_frame.h"
 
-#include "base/elf_file.h"
-#include "base/elf_frames.h"
+#include "elf/file.h"
+#include "elf/frames.h"
 #include "symbol/arch.h"
 
 struct eh_frame {

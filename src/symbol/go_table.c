@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "base/elf_file.h"
+#include "elf/file.h"
 #include "symbol/arch.h"
 
 #define MAGIC_SINCE_1_18 0xfffffff0

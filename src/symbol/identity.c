@@ -8,8 +8,8 @@
 #include <sys/sysmacros.h>
 #include <sys/vfs.h>
 
-#include "base/clock.h"
-#include "base/loaded_code.h"
+#include "os/clock.h"
+#include "elf/loaded_code.h"
 #include "base/map.h"
 #include "symbol/access.h"
 

@@ -5,7 +5,7 @@
 #include <stdint.h>
 #include <sys/stat.h>
 
-#include "base/tracking.h"
+#include "model/tracking.h"
 
 /* Tells whether a file was written to. */
 struct stamp {

@@ -6,9 +6,9 @@
 #include <sys/auxv.h>
 #include <sys/mman.h>
 
-#include "base/clock.h"
-#include "base/elf_file.h"
-#include "base/proc_maps.h"
+#include "os/clock.h"
+#include "elf/file.h"
+#include "os/proc_maps.h"
 #include "symbol/code.h"
 #include "symbol/identity.h"
 

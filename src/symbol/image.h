@@ -4,9 +4,9 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "base/loaded_code.h"
+#include "elf/loaded_code.h"
 #include "base/map.h"
-#include "base/tracking.h"
+#include "model/tracking.h"
 #include "symbol/access.h"
 #include "symbol/code.h"
 #include "symbol/site.h"

@@ -8,7 +8,7 @@
 #include "base/map.h"
 #include "base/memory.h"
 #include "symbol/search.h"
-#include "symbol/x86_frame.h"
+#include "arch/x86/frame.h"
 
 #define MAX_INSTRUCTIONS 4096 /* in one walk */
 #define STARTS_TRIED 3

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "base/clock.h"
+#include "os/clock.h"
 #include "base/vec.h"
 #include "symbol/jit_map.h"
 

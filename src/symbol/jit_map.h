@@ -5,7 +5,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "base/demangle.h"
+#include "elf/demangle.h"
 #include "base/map.h"
 
 /* Past this, the names so far are dropped, to make room for newer ones. */

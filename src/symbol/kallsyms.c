@@ -3,7 +3,7 @@
 #include <pthread.h>
 #include <string.h>
 
-#include "base/clock.h"
+#include "os/clock.h"
 #include "base/map.h"
 #include "base/vec.h"
 #include "symbol/arch.h"

@@ -2,8 +2,8 @@
 
 #include <inttypes.h>
 
-#include "base/clock.h"
-#include "base/elf_file.h"
+#include "os/clock.h"
+#include "elf/file.h"
 #include "base/vec.h"
 #include "symbol/arch.h"
 #include "symbol/kallsyms.h"

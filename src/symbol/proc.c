@@ -4,9 +4,9 @@
 #include <signal.h>
 #include <string.h>
 
-#include "base/clock.h"
+#include "os/clock.h"
 #include "base/memory.h"
-#include "base/proc_maps.h"
+#include "os/proc_maps.h"
 
 /* Fields of /proc/PID/stat, as proc(5) numbers them. */
 enum {

@@ -1,6 +1,6 @@
 #include "symbol/process.h"
 
-#include "base/clock.h"
+#include "os/clock.h"
 
 #define RECOVERY_PAUSE_NS NS_PER_S
 /* Exits can go unreported, so each process is looked at this often anyway. */

@@ -5,7 +5,7 @@
 #include <stdint.h>
 
 #include "base/map.h"
-#include "base/tracking.h"
+#include "model/tracking.h"
 #include "symbol/space.h"
 
 /* Zeroed but for its settings, it is empty. */

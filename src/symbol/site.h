@@ -5,7 +5,7 @@
 #include <stdint.h>
 
 #include "base/map.h"
-#include "base/stack.h"
+#include "model/stack.h"
 #include "symbol/unwind_rule.h"
 
 /* The most sites that one file, JIT map or the kernel keeps when no stack holds them. */

@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "base/clock.h"
-#include "base/proc_maps.h"
+#include "os/clock.h"
+#include "os/proc_maps.h"
 #include "symbol/arch.h"
 #include "symbol/prefix.h"
 

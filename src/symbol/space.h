@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "base/tracking.h"
+#include "model/tracking.h"
 #include "symbol/jit.h"
 #include "symbol/mappings.h"
 

@@ -5,8 +5,8 @@
 #include <sys/mman.h>
 #include <sys/param.h>
 
-#include "base/debug_file.h"
-#include "base/elf_file.h"
+#include "elf/debug_file.h"
+#include "elf/file.h"
 
 /* A package may lack the units of a library that was linked in. */
 #define MAX_PACKAGE_TRIES 4

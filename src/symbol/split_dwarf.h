@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "base/dwarf_file.h"
+#include "elf/dwarf_file.h"
 
 /* A binary's package. A zeroed one has not been sought yet. */
 struct split_package {

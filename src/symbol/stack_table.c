@@ -1,6 +1,6 @@
 #include "symbol/stack_table.h"
 
-#include "base/clock.h"
+#include "os/clock.h"
 #include "base/memory.h"
 
 /* A stack goes when it has not been seen between two turns. */

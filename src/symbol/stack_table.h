@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/map.h"
-#include "base/stack.h"
+#include "model/stack.h"
 #include "symbol/unwind.h"
 
 /* A zeroed one is empty. */

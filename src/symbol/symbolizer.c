@@ -2,7 +2,7 @@
 
 #include <sys/param.h>
 
-#include "base/clock.h"
+#include "os/clock.h"
 #include "base/memory.h"
 #include "symbol/resolver.h"
 #include "symbol/stack_table.h"

@@ -4,8 +4,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "base/stack.h"
-#include "base/tracking.h"
+#include "model/stack.h"
+#include "model/tracking.h"
 
 struct symbolizer;
 

@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "base/demangle.h"
-#include "base/elf_file.h"
+#include "elf/demangle.h"
+#include "elf/file.h"
 #include "base/numbers.h"
 #include "symbol/arch.h"
 #include "symbol/go_table.h"

@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "base/stack.h"
+#include "model/stack.h"
 #include "symbol/resolver.h"
 
 /* Kernel and user frames together; inlined ones do not count. */

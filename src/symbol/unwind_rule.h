@@ -6,7 +6,7 @@
 #include <stdint.h>
 #include <string.h>
 
-#include "base/stack.h"
+#include "model/stack.h"
 
 /* A copy of a thread's stack. */
 struct stack_memory {

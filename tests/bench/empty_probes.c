@@ -8,7 +8,7 @@
 
 #include "base/memory.h"
 #include "gate/features.h"
-#include "gate/links.h"
+#include "attach/links.h"
 #include "probe/plan.h"
 
 /* With the return sites if the plan has them all, as a rule that has settled would. */

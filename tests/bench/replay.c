@@ -5,9 +5,9 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "base/clock.h"
-#include "recorder/drain.h"
-#include "recorder/pipeline.h"
+#include "os/clock.h"
+#include "stream/drain.h"
+#include "stream/pipeline.h"
 #include "records.h"
 
 #define RING_SIZE (1 << 20)

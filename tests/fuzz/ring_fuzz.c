@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "../support/memory_ring.h"
-#include "recorder/drain.h"
+#include "stream/drain.h"
 
 #define RING_SIZE 8192
 

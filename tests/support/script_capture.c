@@ -4,7 +4,7 @@
  */
 #include <linux/perf_event.h>
 
-#include "base/clock.h"
+#include "os/clock.h"
 #include "base/vec.h"
 #include "capture/names.h"
 #include "capture/writer.h"

@@ -5,7 +5,7 @@
 
 #include "base/map.h"
 #include "base/memory.h"
-#include "base/stack.h"
+#include "model/stack.h"
 
 #define SYNTHETIC_KERNEL_BASE 0xffffffff81000000ULL
 

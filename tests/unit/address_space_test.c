@@ -14,7 +14,7 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
-#include "base/elf_file.h"
+#include "elf/file.h"
 #include "elf_damage.h"
 #include "symbol/identity.h"
 #include "symbol/jit.h"

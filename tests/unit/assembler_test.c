@@ -1,8 +1,8 @@
 /* Window assembly: which records reach the capture, and under which window. */
-#include "base/clock.h"
+#include "os/clock.h"
 #include "base/vec.h"
 #include "seeded.h"
-#include "window/assembler.h"
+#include "stream/assembler.h"
 
 #define RAW_SIZE 4096
 #define LIFETIME (10 * NS_PER_S)

@@ -5,10 +5,10 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-#include "base/cgroup.h"
-#include "base/clock.h"
+#include "os/cgroup.h"
+#include "os/clock.h"
 #include "gate/budget.h"
-#include "gate/target.h"
+#include "target/target.h"
 #include "seeded.h"
 
 #define START (1000 * NS_PER_S)

@@ -13,7 +13,7 @@
 #include <sys/stat.h>
 
 #include "../support/synthetic.h"
-#include "base/clock.h"
+#include "os/clock.h"
 #include "capture/writer.h"
 #include "report/profile.h"
 

@@ -1,5 +1,5 @@
 /* The map and the histogram, each against a plain array. */
-#include "base/histogram.h"
+#include "model/histogram.h"
 #include "base/map.h"
 #include "base/memory.h"
 #include "seeded.h"

@@ -2,7 +2,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "perf/cpus.h"
+#include "os/cpus.h"
 #include "perf/set.h"
 #include "seeded.h"
 

@@ -9,7 +9,7 @@
 
 #include <cmocka.h>
 
-#include "base/clock.h"
+#include "os/clock.h"
 #include "daemon/capture_files.h"
 #include "daemon/store.h"
 

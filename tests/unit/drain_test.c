@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "../support/memory_ring.h"
-#include "recorder/drain.h"
+#include "stream/drain.h"
 #include "records.h"
 #include "seeded.h"
 

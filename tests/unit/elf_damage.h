@@ -3,8 +3,8 @@
 
 #include <fcntl.h>
 
-#include "base/elf_file.h"
-#include "probe/files.h"
+#include "elf/file.h"
+#include "os/files.h"
 
 /* The file grows by a hole of 2 GiB, so that the section still lies within it. */
 static inline void resize_section(int fd, const char *name, uint64_t size)

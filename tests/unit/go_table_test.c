@@ -5,7 +5,7 @@
 #include <sys/mman.h>
 #include <sys/sendfile.h>
 
-#include "base/elf_file.h"
+#include "elf/file.h"
 #include "symbol/go_table.h"
 
 #define TEXT_IN_HEADER 24

@@ -5,9 +5,9 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 
-#include "base/disassembler.h"
-#include "base/elf_file.h"
-#include "base/elf_frames.h"
+#include "arch/x86/disassembler.h"
+#include "elf/file.h"
+#include "elf/frames.h"
 #include "symbol/arch.h"
 #include "symbol/eh_frame.h"
 #include "symbol/inference.h"

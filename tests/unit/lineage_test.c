@@ -1,7 +1,7 @@
 /* Which rules are told of which processes. */
-#include "base/clock.h"
+#include "os/clock.h"
 #include "base/memory.h"
-#include "recorder/lineage.h"
+#include "target/membership.h"
 #include "seeded.h"
 
 /* Above the kernel's highest. */

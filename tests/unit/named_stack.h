@@ -9,7 +9,7 @@
 
 #include <cmocka.h>
 
-#include "base/clock.h"
+#include "os/clock.h"
 #include "base/memory.h"
 #include "symbol/symbolizer.h"
 

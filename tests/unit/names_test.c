@@ -3,8 +3,8 @@
 
 #include <pthread.h>
 
-#include "base/demangle.h"
-#include "base/limits.h"
+#include "elf/demangle.h"
+#include "os/limits.h"
 #include "symbol/jit_map.h"
 #include "symbol/kallsyms.h"
 

@@ -2,7 +2,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "base/clock.h"
+#include "os/clock.h"
 #include "gate/budget.h"
 #include "gate/pacing.h"
 #include "gate/settings.h"

@@ -11,9 +11,9 @@
 #include <libgen.h>
 #include <string.h>
 
-#include "base/untrusted.h"
-#include "probe/binary.h"
-#include "probe/files.h"
+#include "os/untrusted.h"
+#include "elf/binary.h"
+#include "os/files.h"
 #include "probe/plan.h"
 
 #define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})

@@ -6,8 +6,8 @@
 
 #include <cmocka.h>
 
-#include "base/clock.h"
-#include "gate/return_choice.h"
+#include "os/clock.h"
+#include "attach/return_choice.h"
 
 #define UNUSED __attribute__((unused))
 

@@ -3,7 +3,7 @@
 
 #include <linux/perf_event.h>
 
-#include "base/clock.h"
+#include "os/clock.h"
 #include "base/nearest.h"
 #include "cli/options.h"
 #include "rule/trigger.h"

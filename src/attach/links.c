@@ -1,0 +1,214 @@
+#include "attach/links.h"
+
+#include <bpf/bpf.h>
+#include <errno.h>
+#include <pthread.h>
+#include <sched.h>
+#include <sys/syscall.h>
+
+#include "os/limits.h"
+#include "gate/features.h"
+#include "perf/open.h"
+
+#define PMU_TYPE_PATH(name) "/sys/bus/event_source/devices/" name "/type"
+#define SEMAPHORE_SHIFT 32
+#define MAX_DETACHERS 64
+
+static int add_link(struct links *links, int fd, struct error *error)
+{
+	if (fd < 0)
+		return error_with_remedy(error, fd, "the kernel refused the attachment");
+	vec_push(&links->fds, fd);
+	return 0;
+}
+
+/* The program runs on every CPU, even though the event is disabled and has only one. */
+static int link_event(struct links *links, int program, struct perf_event_attr attr, pid_t pid,
+		      uint64_t cookie, struct error *error)
+{
+	const struct perf_site site = {pid ? -1 : sched_getcpu(), pid ? pid : -1, -1, -1};
+
+	attr.disabled = 1;
+
+	auto_close int event = perf_open(attr, site, "the probe's event", error);
+	LIBBPF_OPTS(bpf_link_create_opts, options, .perf_event.bpf_cookie = cookie);
+
+	if (event < 0)
+		return event;
+	return add_link(links, bpf_link_create(program, event, BPF_PERF_EVENT, &options), error);
+}
+
+static int create_multi_link(int program, const char *path, const struct uprobe_batch *batch)
+{
+	const size_t count = batch->sites.count;
+	auto_free uint64_t *columns = xcalloc(3 * count, sizeof(*columns));
+	const struct {
+		uint32_t program, target, attach_type, flags;
+		uint64_t path, offsets, semaphore_offsets, cookies;
+		uint32_t count, uprobe_flags, pid, unused;
+	} attr = {
+		.program = program,
+		.attach_type = ATTACH_UPROBE_MULTI,
+		.path = (uintptr_t)path,
+		.offsets = (uintptr_t)columns,
+		.semaphore_offsets = (uintptr_t)(columns + count),
+		.cookies = (uintptr_t)(columns + 2 * count),
+		.count = count,
+		.pid = batch->pid,
+	};
+
+	for (size_t i = 0; i < count; i++) {
+		columns[i] = batch->sites.items[i].offset;
+		columns[count + i] = batch->sites.items[i].semaphore_offset;
+		columns[2 * count + i] = batch->sites.items[i].cookie;
+	}
+
+	const long fd = syscall(SYS_bpf, BPF_LINK_CREATE, &attr, sizeof(attr));
+
+	return fd < 0 ? -errno : (int)fd;
+}
+
+bool uprobe_multi_works(int program)
+{
+	struct uprobe_site site = {0};
+	struct uprobe_batch batch = {.sites = {&site, 1, 1}};
+
+	if (create_multi_link(program, "/", &batch) != -EBADF)
+		return false;
+	/* The fix that made a pid match all of its threads also began to refuse negative ones. */
+	batch.pid = -1;
+	return create_multi_link(program, "/", &batch) == -EINVAL;
+}
+
+int link_uprobes(struct links *links, int program, const struct uprobe_batch *batch,
+		 struct error *error)
+{
+	auto_free char *path = xasprintf("/proc/self/fd/%d", batch->file_fd);
+
+	if (!batch->sites.count)
+		return 0;
+	if (kernel_features()->uprobe_multi)
+		return add_link(links, create_multi_link(program, path, batch), error);
+
+	const long type = read_kernel_number(PMU_TYPE_PATH("uprobe"), -1);
+
+	if (type < 0)
+		return error_set(error, -EOPNOTSUPP,
+				 "this kernel has no uprobes (CONFIG_UPROBE_EVENTS)");
+	vec_for_each(site, &batch->sites) {
+		const struct perf_event_attr attr = {
+			.type = type,
+			.config = site->semaphore_offset << SEMAPHORE_SHIFT,
+			.uprobe_path = (uintptr_t)path,
+			.probe_offset = site->offset,
+		};
+		const int status =
+			link_event(links, program, attr, batch->pid, site->cookie, error);
+
+		if (status)
+			return status;
+	}
+	return 0;
+}
+
+int link_kprobe(struct links *links, int program, const char *function, bool on_return,
+		uint64_t cookie, struct error *error)
+{
+	const long type = read_kernel_number(PMU_TYPE_PATH("kprobe"), -1);
+	const struct perf_event_attr attr = {
+		.type = type, .config = on_return, .kprobe_func = (uintptr_t)function};
+
+	if (type < 0)
+		return error_set(error, -EOPNOTSUPP,
+				 "this kernel has no kprobes (CONFIG_KPROBE_EVENTS)");
+	return link_event(links, program, attr, 0, cookie, error);
+}
+
+int link_tracepoint(struct links *links, int program, uint32_t id, uint64_t cookie,
+		    struct error *error)
+{
+	const struct perf_event_attr attr = {.type = PERF_TYPE_TRACEPOINT, .config = id};
+
+	return link_event(links, program, attr, 0, cookie, error);
+}
+
+int link_raw(struct links *links, int program, const char *name, struct error *error)
+{
+	return add_link(links, bpf_raw_tracepoint_open(name, program), error);
+}
+
+void links_close(struct links *links)
+{
+	while (links->fds.count)
+		close(links->fds.items[--links->fds.count]);
+	vec_free(&links->fds);
+}
+
+static struct {
+	pthread_mutex_t lock;
+	pthread_cond_t progress;
+	struct links waiting;
+	size_t threads;
+	uint64_t discarded;
+	uint64_t closed;
+} detachers = {.lock = PTHREAD_MUTEX_INITIALIZER, .progress = PTHREAD_COND_INITIALIZER};
+
+static void close_waiting(void)
+{
+	while (detachers.waiting.fds.count) {
+		const int fd = detachers.waiting.fds.items[--detachers.waiting.fds.count];
+
+		pthread_mutex_unlock(&detachers.lock);
+		close(fd);
+		pthread_mutex_lock(&detachers.lock);
+		detachers.closed++;
+		pthread_cond_broadcast(&detachers.progress);
+	}
+}
+
+static void *run_detacher(void *unused)
+{
+	pthread_mutex_lock(&detachers.lock);
+	close_waiting();
+	detachers.threads--;
+	pthread_mutex_unlock(&detachers.lock);
+	return unused;
+}
+
+void links_discard(struct links *links)
+{
+	pthread_mutex_lock(&detachers.lock);
+	vec_for_each(fd, &links->fds) {
+		pthread_t thread;
+
+		vec_push(&detachers.waiting.fds, *fd);
+		detachers.discarded++;
+		if (detachers.threads < MAX_DETACHERS &&
+		    !pthread_create(&thread, NULL, run_detacher, NULL)) {
+			detachers.threads++;
+			pthread_detach(thread);
+		}
+	}
+	if (!detachers.threads)
+		close_waiting();
+	pthread_mutex_unlock(&detachers.lock);
+	vec_free(&links->fds);
+}
+
+size_t links_backlog(void)
+{
+	pthread_mutex_lock(&detachers.lock);
+
+	const size_t backlog = detachers.discarded - detachers.closed;
+
+	pthread_mutex_unlock(&detachers.lock);
+	return backlog;
+}
+
+void links_wait(void)
+{
+	pthread_mutex_lock(&detachers.lock);
+	for (const uint64_t goal = detachers.discarded; detachers.closed < goal;)
+		pthread_cond_wait(&detachers.progress, &detachers.lock);
+	pthread_mutex_unlock(&detachers.lock);
+}

@@ -1,0 +1,232 @@
+#include "attach/sites.h"
+
+#include <bpf/bpf.h>
+#include <errno.h>
+#include <string.h>
+
+#include "os/limits.h"
+#include "arch/x86/registers.h"
+
+bool places_share_file(const struct place *a, const struct place *b)
+{
+	return a->file.st_dev == b->file.st_dev && a->file.st_ino == b->file.st_ino;
+}
+
+static bool same_spot(const struct place *a, const struct place *b)
+{
+	if (a->kind != b->kind)
+		return false;
+	if (a->kind == PLACE_TRACEPOINT)
+		return a->tracepoint_id == b->tracepoint_id;
+	return place_is_in_user_code(a) ? a->offset == b->offset : !strcmp(a->name, b->name);
+}
+
+/* The context of fentry is an array of the arguments. */
+static void adapt_to_trampoline(struct pg_operand *operand)
+{
+	if (operand->source == PG_SOURCE_CONTEXT)
+		operand->base = argument_in_register(operand->base) * sizeof(uint64_t);
+}
+
+static void compile(const struct site_builder *builder, const struct place *place,
+		    struct pg_clause *clause)
+{
+	const struct rule *rule = builder->settings->rule;
+	const bool trampoline = builder->object->uses_trampolines;
+
+	clause->action = place->action;
+	clause->action.trigger = place->trigger;
+	clause->action.opens = rule->triggers.items[place->trigger].role == TRIGGER_OPEN;
+	if (place->kind == PLACE_KRETPROBE)
+		clause->action.frame_offset = trampoline ? 0 : -(int)sizeof(uint64_t);
+	clause->label = place->label;
+	clause->term_count = place->terms.count;
+	for (size_t i = 0; i < place->terms.count; i++) {
+		clause->terms[i] = place->terms.items[i];
+		if (trampoline)
+			adapt_to_trampoline(&clause->terms[i].operand);
+	}
+	if (trampoline)
+		adapt_to_trampoline(&clause->label);
+}
+
+static struct site *site_at(const struct site_builder *builder, struct site_set *set,
+			    const struct place *place)
+{
+	struct site site = {
+		.place = *place,
+		.program =
+			bpf_program__fd(object_program(builder->object, builder->settings, place)),
+	};
+
+	vec_for_each(known, &set->sites)
+		if (same_spot(&known->place, place))
+			return known;
+	site.place.name = place->name ? xstrdup(place->name) : NULL;
+	memset(&site.place.terms, 0, sizeof(site.place.terms));
+	vec_push(&set->sites, site);
+	return &set->sites.items[set->sites.count - 1];
+}
+
+static union pg_action cookie_of(uint32_t key, const struct pg_clause *clause)
+{
+	if (!clause->next && !clause->term_count && clause->label.source == PG_SOURCE_NONE)
+		return clause->action;
+	return (union pg_action){
+		.in_clauses = 1, .frame_offset = key, .stepped = clause->action.stepped};
+}
+
+static uint32_t tag_entry(struct site_builder *builder, const struct place *place)
+{
+	struct place entry = *place;
+
+	memset(&entry.terms, 0, sizeof(entry.terms));
+	vec_for_each(known, &builder->entries) {
+		if (known->file_fd >= 0)
+			continue;
+		*known = entry;
+		return known - builder->entries.items + 1;
+	}
+	vec_push(&builder->entries, entry);
+	return builder->entries.count;
+}
+
+static int add_place(struct site_builder *builder, struct site_set *set, const struct place *place,
+		     struct error *error)
+{
+	struct site *site = site_at(builder, set, place);
+	struct pg_clause clause = {.next = site->clause};
+	uint32_t key = PG_EXIT_CLAUSE + 1 + builder->last_clause++ % PG_MAX_FRAME_OFFSET;
+
+	compile(builder, place, &clause);
+	clause.action.tag = place->learns_callers ? tag_entry(builder, place) : set->epoch;
+	if (builder->object->uses_trampolines)
+		key = clause.action.opens ? PG_ENTRY_CLAUSE : PG_EXIT_CLAUSE;
+
+	const int status = bpf_map_update_elem(bpf_map__fd(builder->object->bpf->maps.pg_clauses),
+					       &key, &clause, BPF_ANY);
+
+	if (status == -E2BIG)
+		return error_set(error, status, "the probes have more than %d places; name fewer",
+				 PG_MAX_CLAUSES);
+	if (status)
+		return error_with_remedy(error, status, "cannot give a probe's condition to BPF");
+	vec_push(&set->clauses, key);
+	site->clause = key;
+	site->cookie = cookie_of(key, &clause);
+	site->opens |= clause.action.opens;
+	if (place->action.point == PG_AT_RETURN_SITE) {
+		site->is_return_site = true;
+		site->return_trigger = place->trigger;
+	}
+	return 0;
+}
+
+/* Places on one instruction share an attachment, which runs them in the right order. */
+static enum place_use use_of_spot(const struct plan *plan, const struct place *place, size_t *count)
+{
+	enum place_use use = place->use;
+
+	*count = 0;
+	vec_for_each(other, &plan->places) {
+		if (!places_share_file(other, place) || !same_spot(other, place))
+			continue;
+		use = other->use == place->use ? use : USE_ALWAYS;
+		++*count;
+	}
+	return use;
+}
+
+int site_set_build(struct site_builder *builder, const struct plan *plan, const struct place *file,
+		   struct site_set *set, struct error *error)
+{
+	int status = 0;
+
+	vec_for_each(planned, &plan->places) {
+		struct place place = *planned;
+		size_t count;
+
+		if (status || !places_share_file(file, &place) ||
+		    use_of_spot(plan, &place, &count) != set->use)
+			continue;
+		if (count > PG_MAX_CHAIN)
+			return error_set(
+				error, -E2BIG,
+				"%s is one of more than %d triggers on the same place; join "
+				"their conditions with ||",
+				builder->settings->rule->triggers.items[place.trigger].text,
+				PG_MAX_CHAIN);
+		place.file_fd = file->file_fd;
+		status = add_place(builder, set, &place, error);
+	}
+	return status;
+}
+
+void site_set_free(struct site_builder *builder, struct site_set *set)
+{
+	links_discard(&set->links);
+	vec_for_each(key, &set->clauses)
+		bpf_map_delete_elem(bpf_map__fd(builder->object->bpf->maps.pg_clauses), key);
+	vec_free(&set->clauses);
+	vec_for_each(site, &set->sites) {
+		vec_for_each(entry, &builder->entries)
+			if (entry->file_fd == site->place.file_fd &&
+			    entry->offset == site->place.offset)
+				entry->file_fd = -1;
+		free(site->place.name);
+	}
+	vec_free(&set->sites);
+}
+
+static int attach_in_kernel(const struct site_builder *builder, const struct site *site,
+			    struct links *links, struct error *error)
+{
+	const struct place *place = &site->place;
+
+	if (builder->object->uses_trampolines)
+		return link_raw(links, site->program, NULL, error);
+	if (place->kind != PLACE_TRACEPOINT)
+		return link_kprobe(links, site->program, place->name,
+				   place->kind == PLACE_KRETPROBE, site->cookie.cookie, error);
+	if (settings_raw_program(builder->settings, place) >= 0)
+		return link_raw(links, site->program, place->name, error);
+	return link_tracepoint(links, site->program, place->tracepoint_id, site->cookie.cookie,
+			       error);
+}
+
+static struct uprobe_site uprobe_site_of(const struct site *site, enum pg_reach reach)
+{
+	union pg_action action = site->cookie;
+
+	action.reach = reach;
+	return (struct uprobe_site){site->place.offset, site->place.semaphore_offset,
+				    action.cookie};
+}
+
+int site_set_attach(const struct site_builder *builder, struct site_set *set,
+		    struct site_reach reach, struct error *error)
+{
+	struct uprobe_batch batch = {.file_fd = reach.file_fd, .pid = reach.pid};
+	const struct site *last = NULL;
+	int status = 0;
+
+	for (int opens = 0; opens <= 1; opens++) {
+		vec_for_each(site, &set->sites) {
+			if (site->opens != opens || status)
+				continue;
+			last = site;
+			if (reach.file_fd >= 0)
+				vec_push(&batch.sites, uprobe_site_of(site, reach.reach));
+			else
+				status = attach_in_kernel(builder, site, &set->links, error);
+		}
+	}
+	if (last && reach.file_fd >= 0)
+		status = link_uprobes(&set->links, last->program, &batch, error);
+	vec_free(&batch.sites);
+	if (!status)
+		return 0;
+	/* -ENOENT would tell the daemon to wait. */
+	return error_prefix(error, status == -ENOENT ? -EINVAL : status, "cannot attach %s",
+			    builder->settings->rule->triggers.items[last->place.trigger].text);
+}

@@ -1,0 +1,304 @@
+#include "elf/binary.h"
+
+#include <string.h>
+
+#include "elf/debug_file.h"
+#include "base/text.h"
+#include "probe/arch.h"
+#include "os/files.h"
+
+#define VERSION_IS_HIDDEN 0x8000
+#define MAX_VERSIONS 1024
+
+static bool is_native(const GElf_Ehdr *header)
+{
+	return header->e_ident[EI_CLASS] == ELFCLASS64 && header->e_machine == ARCH_ELF_MACHINE &&
+	       (header->e_type == ET_EXEC || header->e_type == ET_DYN);
+}
+
+struct binary *binary_new(int fd, const char *path, pid_t pid)
+{
+	if (fd < 0)
+		return NULL;
+
+	auto_with(cleanup_binary) struct binary *binary = xcalloc(1, sizeof(*binary));
+
+	binary->fd = fd;
+	binary->pid = pid;
+	binary->path = text_escape(path, NULL);
+	binary->elf = elf_file_open(fd);
+	if (fstat(fd, &binary->status) || !gelf_getehdr(binary->elf, &binary->header) ||
+	    !is_native(&binary->header))
+		return NULL;
+
+	GElf_Phdr segment;
+
+	for (int i = 0; i < binary->header.e_phnum && gelf_getphdr(binary->elf, i, &segment); i++)
+		if (segment.p_type == PT_LOAD &&
+		    segment.p_vaddr + segment.p_filesz >= segment.p_vaddr)
+			vec_push(&binary->segments, segment);
+	return take(binary);
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): a debug file has none of its own
+void binary_free(struct binary *binary)
+{
+	if (!binary)
+		return;
+	dwarf_file_free(&binary->dwarf);
+	dwarf_file_free(&binary->shared_dwarf);
+	binary_free(binary->debug_file);
+	dwarf_cfi_end(binary->cfi);
+	elf_end(binary->elf);
+	close(binary->fd);
+	vec_free(&binary->segments);
+	vec_free(&binary->symbols);
+	vec_free(&binary->frames.all);
+	free(binary->far_targets);
+	free(binary->path);
+	free(binary);
+}
+
+bool binary_has_section(const struct binary *binary, const char *name)
+{
+	return elf_file_section(binary->elf, name, NULL);
+}
+
+Elf_Data *binary_data(const struct binary *binary, const char *name)
+{
+	return elf_file_data(elf_file_section(binary->elf, name, NULL));
+}
+
+Elf_Data *binary_table(const struct binary *binary, const char *name, GElf_Shdr *header)
+{
+	Elf_Data *data =
+		elf_file_data_within(elf_file_section(binary->elf, name, header), MAX_TABLE_BYTES);
+
+	/* Left to elf_strptr(), the strings would be read and inflated whatever their size. */
+	if (!data ||
+	    !elf_file_data_within(elf_getscn(binary->elf, header->sh_link), MAX_TABLE_BYTES))
+		return NULL;
+	return data;
+}
+
+const char *binary_dynamic_string(const struct binary *binary, int64_t tag, size_t index)
+{
+	GElf_Shdr header;
+	Elf_Data *data = binary_table(binary, ".dynamic", &header);
+	GElf_Dyn entry;
+
+	for (int i = 0; data && gelf_getdyn(data, i, &entry) && entry.d_tag != DT_NULL; i++)
+		if (entry.d_tag == tag && !index--)
+			return elf_strptr(binary->elf, header.sh_link, entry.d_un.d_val);
+	return NULL;
+}
+
+bool binary_is_go(const struct binary *binary)
+{
+	return binary_has_section(binary, ".go.buildinfo") ||
+	       binary_has_section(binary, ".gopclntab") ||
+	       binary_has_section(binary, ".note.go.buildid");
+}
+
+/* The loaded segment whose part of the file holds ADDRESS, or NULL. */
+static const GElf_Phdr *segment_at(const struct binary *binary, uint64_t address)
+{
+	vec_for_each(segment, &binary->segments)
+		if (address >= segment->p_vaddr && address - segment->p_vaddr < segment->p_filesz)
+			return segment;
+	return NULL;
+}
+
+uint64_t binary_offset(const struct binary *binary, uint64_t address, unsigned int flags)
+{
+	const GElf_Phdr *segment = segment_at(binary, address);
+
+	if (!segment || (segment->p_flags & flags) != flags)
+		return 0;
+
+	uint64_t offset = address - segment->p_vaddr + segment->p_offset;
+
+	return offset < (uint64_t)binary->status.st_size ? offset : 0;
+}
+
+bool binary_read(const struct binary *binary, uint64_t address, void *bytes, size_t size)
+{
+	const GElf_Phdr *segment = segment_at(binary, address);
+
+	if (!segment || size > segment->p_filesz - (address - segment->p_vaddr))
+		return false;
+	return pread(binary->fd, bytes, size,
+		     (off_t)(address - segment->p_vaddr + segment->p_offset)) == (ssize_t)size;
+}
+
+static void read_version_names(const struct binary *binary, const char *names[MAX_VERSIONS])
+{
+	GElf_Shdr header;
+	Elf_Data *data = binary_table(binary, ".gnu.version_d", &header);
+	GElf_Verdef version;
+	GElf_Verdaux name;
+
+	for (size_t at = 0; data && at < data->d_size && gelf_getverdef(data, (int)at, &version);
+	     at += version.vd_next) {
+		if (version.vd_ndx < MAX_VERSIONS && !(version.vd_flags & VER_FLG_BASE) &&
+		    version.vd_aux < data->d_size &&
+		    gelf_getverdaux(data, (int)(at + version.vd_aux), &name))
+			names[version.vd_ndx] =
+				elf_strptr(binary->elf, header.sh_link, name.vda_name);
+		if (!version.vd_next)
+			break;
+	}
+}
+
+static bool add_symbols(struct binary *binary, const struct binary *from, const char *table)
+{
+	GElf_Shdr header;
+	Elf_Data *data = binary_table(from, table, &header);
+	Elf_Data *versions = NULL;
+	const char *version_names[MAX_VERSIONS] = {};
+	uint32_t source = 0;
+	GElf_Sym entry;
+
+	if (data && header.sh_type == SHT_DYNSYM) {
+		versions = binary_data(from, ".gnu.version");
+		read_version_names(from, version_names);
+	}
+	for (int i = 1; data && gelf_getsym(data, i, &entry); i++) {
+		struct symbol symbol = {
+			.name = elf_strptr(from->elf, header.sh_link, entry.st_name),
+			.address = entry.st_value,
+			.size = entry.st_size,
+			.type = GELF_ST_TYPE(entry.st_info),
+			.is_defined = entry.st_shndx != SHN_UNDEF,
+		};
+		GElf_Versym version;
+
+		/* Symbols that the linker made local follow a file with no name, or stay hidden. */
+		if (symbol.type == STT_FILE)
+			source = symbol.name && *symbol.name ? i : 0;
+		if (!symbol.name || !*symbol.name || symbol.type == STT_FILE)
+			continue;
+		if (GELF_ST_BIND(entry.st_info) == STB_LOCAL &&
+		    GELF_ST_VISIBILITY(entry.st_other) == STV_DEFAULT)
+			symbol.source = source;
+		if (versions && gelf_getversym(versions, i, &version)) {
+			symbol.is_old_version = version & VERSION_IS_HIDDEN;
+			version &= ~VERSION_IS_HIDDEN;
+			symbol.version = version < MAX_VERSIONS ? version_names[version] : NULL;
+		} else {
+			const char *at = strchr(symbol.name, '@');
+
+			symbol.is_old_version = at && at[1] != '@';
+		}
+		vec_push(&binary->symbols, symbol);
+	}
+	return data;
+}
+
+static struct binary *open_debug_file(const struct binary *binary)
+{
+	auto_free char *path = file_link("/proc/self/fd/%d", binary->fd);
+	auto_close int root = binary->pid ? file_open_root(binary->pid) : -1;
+
+	if (!path)
+		return NULL;
+
+	const int fd = debug_file_open(binary->elf, path, root);
+
+	return binary_new(fd < 0 ? debug_file_open_embedded(binary->elf) : fd, path, binary->pid);
+}
+
+void binary_load_symbols(struct binary *binary)
+{
+	if (binary->has_symbols)
+		return;
+	binary->has_symbols = true;
+	add_symbols(binary, binary, ".dynsym");
+	if (add_symbols(binary, binary, ".symtab"))
+		return;
+	binary->debug_file = open_debug_file(binary);
+	if (binary->debug_file)
+		add_symbols(binary, binary->debug_file, ".symtab");
+}
+
+Dwarf *binary_dwarf(struct binary *binary)
+{
+	if (binary->has_dwarf)
+		return binary->dwarf.dwarf;
+	binary->has_dwarf = true;
+
+	auto_free char *path = file_link("/proc/self/fd/%d", binary->fd);
+	auto_close int root = binary->pid ? file_open_root(binary->pid) : -1;
+	const bool is_own = binary_has_section(binary, ".debug_info") ||
+			    binary_has_section(binary, ".zdebug_info");
+	auto_close int separate = is_own || !path ? -1 : debug_file_open(binary->elf, path, root);
+
+	if (!path || !dwarf_file_read(&binary->dwarf, is_own ? binary->fd : separate) ||
+	    !dwarf_file_attach_shared(&binary->dwarf, &binary->shared_dwarf, path, root))
+		dwarf_file_free(&binary->dwarf);
+	return binary->dwarf.dwarf;
+}
+
+bool symbol_is_function(const struct symbol *symbol)
+{
+	return symbol->is_defined && (symbol->type == STT_FUNC || symbol->type == STT_GNU_IFUNC);
+}
+
+bool binary_imports(const struct binary *binary, const char *const *names)
+{
+	GElf_Shdr header;
+	Elf_Data *data = binary_table(binary, ".dynsym", &header);
+	GElf_Sym entry;
+
+	for (int i = 1; data && gelf_getsym(data, i, &entry); i++) {
+		if (entry.st_shndx != SHN_UNDEF)
+			continue;
+
+		const char *name = elf_strptr(binary->elf, header.sh_link, entry.st_name);
+
+		for (const char *const *wanted = names; name && *wanted; wanted++)
+			if (!strcmp(name, *wanted))
+				return true;
+	}
+	return false;
+}
+
+void binary_load_frames(struct binary *binary)
+{
+	if (binary->has_frames)
+		return;
+	binary->has_frames = true;
+	elf_frames_list(binary->elf, &binary->frames);
+	if (binary->frames.all.count)
+		binary->cfi = elf_frames_rules(binary->elf, binary->fd);
+}
+
+struct range binary_function_at(struct binary *binary, uint64_t address)
+{
+	binary_load_frames(binary);
+
+	const struct elf_frame *frame = elf_frames_find(&binary->frames, address);
+
+	if (frame && binary_offset(binary, frame->start, PF_X))
+		return (struct range){frame->start, frame->start + frame->size};
+	binary_load_symbols(binary);
+	vec_for_each(symbol, &binary->symbols) {
+		struct range range = {symbol->address, symbol->address + symbol->size};
+
+		if (symbol_is_function(symbol) && range_holds(range, address))
+			return range;
+	}
+	return (struct range){};
+}
+
+bool binary_is_in_plt(const struct binary *binary, uint64_t address)
+{
+	static const char *const names[] = {".plt", ".plt.sec", ".plt.got", ".iplt"};
+	GElf_Shdr header;
+
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+		if (elf_file_section(binary->elf, names[i], &header) &&
+		    address - header.sh_addr < header.sh_size)
+			return true;
+	return false;
+}

@@ -1,0 +1,24 @@
+#include "model/counters.h"
+
+#include <stdbool.h>
+
+const struct counter_info counter_info[COUNTER_COUNT] = {
+#define X(id, name, is_loss, help) [COUNTER_##id] = {#name, help, is_loss},
+	COUNTERS(X)
+#undef X
+};
+
+uint64_t counters_windows_seen(const struct counters *counters)
+{
+	uint64_t seen = 0;
+
+	for (int counter = COUNTER_WINDOWS_KEPT; counter <= COUNTER_WINDOWS_LOST; counter++)
+		seen += counters->value[counter];
+	return seen;
+}
+
+void counters_add(struct counters *sum, const struct counters *counters)
+{
+	for (int counter = 0; counter < COUNTER_COUNT; counter++)
+		sum->value[counter] += counters->value[counter];
+}

@@ -1,0 +1,61 @@
+#include "model/record.h"
+
+#include "base/memory.h"
+
+struct record *record_new(enum record_kind kind, uint64_t time, size_t space)
+{
+	struct record *record = xmalloc(sizeof(*record) + space);
+
+	*record = (struct record){.size = sizeof(*record) + space, .kind = kind, .time = time};
+	return record;
+}
+
+void record_free(struct record *record)
+{
+	if (!record)
+		return;
+	if (record->kind == RECORD_SAMPLE)
+		stack_release(record->sample.stack);
+	if (record->kind == RECORD_WAIT) {
+		stack_release(record->wait.stack);
+		stack_release(record->wait.waker_stack);
+	}
+	free(record->wake);
+	free(record);
+}
+
+void record_list_add(struct record_list *list, struct record *record)
+{
+	record->next = NULL;
+	record_list_join(list, &(struct record_list){record, record, record->size});
+}
+
+void record_list_join(struct record_list *list, struct record_list *from)
+{
+	if (!from->first)
+		return;
+	if (list->first)
+		list->last->next = from->first;
+	else
+		list->first = from->first;
+	list->last = from->last;
+	list->bytes += from->bytes;
+	*from = (struct record_list){0};
+}
+
+struct record *record_list_take(struct record_list *list)
+{
+	struct record *record = list->first;
+
+	if (record) {
+		list->first = record->next;
+		list->bytes -= record->size;
+	}
+	return record;
+}
+
+void record_list_free(struct record_list *list)
+{
+	while (list->first)
+		record_free(record_list_take(list));
+}

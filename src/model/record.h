@@ -1,0 +1,71 @@
+/* What the rings held, on its way from the draining thread to the capture. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "model/stack.h"
+#include "model/tracking.h"
+#include "model/window.h"
+
+enum record_kind {
+	RECORD_SAMPLE,
+	RECORD_WAIT,
+	RECORD_WAKE, /* who ends the window's next wait */
+	RECORD_LOSS, /* the window's samples did not fit in the queue */
+	RECORD_WINDOW,
+	RECORD_TRACKING,
+};
+
+enum verdict {
+	VERDICT_KEEP,
+	VERDICT_DISCARD,
+	VERDICT_STILL_OPEN, /* and sure to be kept */
+};
+
+struct window_verdict {
+	enum verdict verdict;
+	/* Of a discarded window: who else admits its samples, from when. 0 is nobody. */
+	uint64_t heir;
+	uint64_t heir_from;
+	struct window window;
+};
+
+struct record {
+	struct record *next;
+	size_t size; /* of the allocation */
+	enum record_kind kind;
+	bool named;	  /* `raw` has given way to a stack */
+	uint32_t sleeper; /* the thread, if it is asleep and its stack is still to be read */
+	uint64_t time;
+	uint64_t token;	     /* the kernel's name for the window */
+	uint64_t deadline;   /* by which that window ends */
+	struct record *wake; /* of a wait; owned */
+	struct raw_stack raw;
+	union {
+		struct sample sample;
+		struct wait wait;
+		struct thread waker;
+		struct window_verdict ending;
+		struct tracking tracking;
+	};
+	uint64_t space[]; /* what the pointers above point to */
+};
+
+struct record_list {
+	struct record *first;
+	struct record *last;
+	size_t bytes;
+};
+
+struct record *record_new(enum record_kind kind, uint64_t time, size_t space);
+/* Releases its stacks too. NULL is allowed. */
+void record_free(struct record *record);
+
+void record_list_add(struct record_list *list, struct record *record);
+/* Moves all of FROM to the end of LIST. */
+void record_list_join(struct record_list *list, struct record_list *from);
+/* Removes the first, or returns NULL. */
+struct record *record_list_take(struct record_list *list);
+void record_list_free(struct record_list *list);

@@ -1,0 +1,64 @@
+/* A finished window and what it holds, as the recorder hands them to the capture. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "abi.h"
+#include "model/stack.h"
+
+struct thread {
+	uint32_t pid;
+	uint32_t tid;
+	char comm[PG_COMM_SIZE]; /* terminated, but any bytes */
+};
+
+/* Times are CLOCK_MONOTONIC. */
+struct window {
+	struct thread thread; /* that opened it; pid 0 for a manual window */
+	uint32_t cpu;	      /* where it opened, which is what PG_SCOPE_CPU admits */
+	enum pg_scope scope;
+	enum pg_end end;
+	bool baseline; /* too fast to keep, and stored only to compare with */
+	bool lost_samples;
+	uint64_t start;
+	uint64_t duration_ns;
+	uint64_t after_ns; /* the age at which sampling began */
+	/* They add up to duration_ns with PG_SCOPE_THREAD, and mean nothing otherwise. */
+	struct pg_times times;
+	uint64_t counts[PG_MAX_COUNTS]; /* each may be PG_COUNT_UNKNOWN */
+	const char *label;		/* any bytes, or NULL */
+};
+
+struct sample {
+	struct thread thread;
+	uint32_t cpu;
+	uint32_t event; /* an index into the rule's events */
+	uint64_t time;
+	uint64_t weight; /* the period, in the event's unit */
+	struct stack *stack;
+	uint64_t data_address;	  /* with --data */
+	const char *data_mapping; /* with --data: "[heap]", a path...; else NULL */
+};
+
+/* Time off the CPU: blocked first, then runnable. Either part may be 0. */
+struct wait {
+	uint64_t start;
+	uint64_t blocked_ns;
+	uint64_t runnable_ns;
+	/* Above 1, the times sum that many brief waits, and the rest describes the last of them. */
+	uint32_t count;
+	struct stack *stack; /* or NULL */
+	/* An empty comm means unknown. An interrupt has pid 0 and a comm such as "[timer]". */
+	struct thread waker;
+	struct stack *waker_stack; /* kernel frames only, or NULL */
+	struct thread holder;	   /* who had the CPU meanwhile; pid 0 is "[idle]" */
+	/*
+	 * The part of runnable_ns in which the thread's cgroup, or one above it, was out of CPU
+	 * quota. The holder answers only for the rest.
+	 */
+	uint64_t throttled_ns;
+	const char *throttled_cgroup; /* that cgroup, as /proc/PID/cgroup spells it, or NULL */
+	uint64_t quota_ns;	      /* its CPU time in each period; 0 if unknown */
+	uint64_t quota_period_ns;
+};

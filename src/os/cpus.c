@@ -1,0 +1,82 @@
+#include "os/cpus.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/netlink.h>
+#include <string.h>
+#include <sys/socket.h>
+
+#include "base/map.h"
+
+#define ONLINE_PATH "/sys/devices/system/cpu/online"
+#define MAX_CPU 65535
+
+int cpu_list_read(const char *path, struct cpu_list *list, struct error *error)
+{
+	auto_fclose FILE *file = fopen(path, "re");
+	auto_free char *line = NULL;
+	size_t size = 0;
+
+	if (!file || getline(&line, &size, file) < 0)
+		return error_errno(error, "cannot read %s", path);
+	for (char *at = line, *end; *at && *at != '\n'; at = end + (*end == ',')) {
+		const long first = strtol(at, &end, 10);
+		const long last = *end == '-' ? strtol(end + 1, &end, 10) : first;
+
+		if (end == at || first < 0 || last > MAX_CPU)
+			return error_set(error, -EINVAL, "%s is not a list of CPUs", path);
+		for (long cpu = first; cpu <= last; cpu++)
+			vec_push(&list->cpus, (int)cpu);
+	}
+	return 0;
+}
+
+bool cpu_list_has(const struct cpu_list *list, int cpu)
+{
+	vec_for_each(member, &list->cpus)
+		if (*member == cpu)
+			return true;
+	return false;
+}
+
+void cpu_list_free(struct cpu_list *list)
+{
+	vec_free(&list->cpus);
+}
+
+int cpus_online(struct cpu_list *list, struct error *error)
+{
+	return cpu_list_read(ONLINE_PATH, list, error);
+}
+
+void hotplug_open(struct hotplug *hotplug)
+{
+	const struct sockaddr_nl kernel_events = {.nl_family = AF_NETLINK, .nl_groups = 1};
+	auto_close int fd = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK,
+				   NETLINK_KOBJECT_UEVENT);
+
+	*hotplug = (struct hotplug){open(ONLINE_PATH, O_RDONLY | O_CLOEXEC), -1, 0};
+	if (fd >= 0 && !bind(fd, (const struct sockaddr *)&kernel_events, sizeof(kernel_events)))
+		hotplug->uevent_fd = take_fd(&fd);
+	hotplug_happened(hotplug);
+}
+
+bool hotplug_happened(struct hotplug *hotplug)
+{
+	static const char announcement[] = "online@/devices/system/cpu/";
+	char text[4096];
+	ssize_t size = pread(hotplug->list_fd, text, sizeof(text), 0);
+	const unsigned long hash = hash_bytes(0, text, size > 0 ? size : 0);
+	bool happened = hash != hotplug->list_hash;
+
+	hotplug->list_hash = hash;
+	while ((size = recv(hotplug->uevent_fd, text, sizeof(announcement) - 1, 0)) > 0)
+		happened |= size == sizeof(announcement) - 1 && !memcmp(text, announcement, size);
+	return happened;
+}
+
+void hotplug_close(const struct hotplug *hotplug)
+{
+	cleanup_fd(&hotplug->list_fd);
+	cleanup_fd(&hotplug->uevent_fd);
+}

@@ -1,0 +1,29 @@
+/* Reads the mappings of a running process from /proc. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+
+#include "model/tracking.h"
+
+struct proc_maps {
+	FILE *file;
+	char *line;
+	size_t line_size;
+	uint32_t tid; /* a thread that is alive; the first one need not be */
+};
+
+/* Returns 0 or a negative errno: -ENODATA if the process has no address space. */
+int proc_maps_open(struct proc_maps *maps, uint32_t pid);
+/* Describes the next mapping as a record would. Its name lasts until the next call. */
+bool proc_maps_next(struct proc_maps *maps, struct tracking *mapping);
+void proc_maps_close(struct proc_maps *maps);
+
+/* Whom to ask /proc about PID: itself, or another of its threads if the first has ended. */
+uint32_t proc_live_thread(uint32_t pid);
+/* Opens the file of the mapping with exactly these bounds, as untrusted_open() does. */
+int mapped_file_open(uint32_t tid, uint64_t start, uint64_t end);
+
+/* The length of a mapping's NAME without the kernel's " (deleted)". */
+size_t mapped_path_length(const char *name);

@@ -1,0 +1,348 @@
+#include "stream/assembler.h"
+
+#include <string.h>
+#include <sys/param.h>
+
+#include "os/clock.h"
+#include "base/vec.h"
+
+/* Older records are named at once, so that address spaces need no long history. */
+#define UNNAMED_LIFETIME_NS (5 * NS_PER_S)
+/* So long after its deadline, a window's verdict is taken to be lost. */
+#define VERDICT_PATIENCE_NS (10 * NS_PER_S)
+/* Room is made for this part of the limit at a time. */
+#define EVICTION_DIVISOR 8
+
+struct pending {
+	struct record_list records;
+	struct record *wake;
+	uint64_t deadline;
+	uint64_t last_heard;
+	uint64_t forgotten_until; /* the assembler's, when this was made */
+	uint64_t oldest_unnamed;  /* or PG_NEVER */
+	bool lost_samples;
+	/* A window that was passed on while open: its records are not held. */
+	int64_t id;
+	struct window open;
+};
+
+static struct pending *pending_of(struct assembler *assembler, uint64_t token, uint64_t deadline)
+{
+	struct pending *pending = map_get(&assembler->windows, token);
+
+	if (!pending) {
+		pending = xcalloc(1, sizeof(*pending));
+		pending->forgotten_until = assembler->forgotten_until;
+		pending->oldest_unnamed = PG_NEVER;
+		map_put(&assembler->windows, token, pending);
+		assembler->bytes += sizeof(*pending);
+	}
+	pending->last_heard = assembler->now;
+	if (deadline > pending->deadline)
+		pending->deadline = deadline;
+	return pending;
+}
+
+/* Of RECORD, which may be NULL, and of the wake-up that it owns. */
+static size_t size_of(const struct record *record)
+{
+	return record ? record->size + size_of(record->wake) : 0;
+}
+
+static struct record *take_wake(struct assembler *assembler, struct pending *pending)
+{
+	assembler->bytes -= size_of(pending->wake);
+	return take(pending->wake);
+}
+
+static struct record *release(struct assembler *assembler, struct pending *pending)
+{
+	struct record *record = record_list_take(&pending->records);
+
+	assembler->bytes -= size_of(record);
+	return record;
+}
+
+static void pending_free(struct assembler *assembler, struct pending *pending)
+{
+	for (struct record *record; (record = release(assembler, pending));)
+		record_free(record);
+	record_free(take_wake(assembler, pending));
+	assembler->bytes -= sizeof(*pending);
+	free(pending);
+}
+
+/* Returns RECORD named, and without its raw stack. */
+static struct record *shrink(struct assembler *assembler, struct record *record)
+{
+	if (record->named)
+		return record;
+	assembler->ops->name(assembler, record);
+
+	const bool is_sample = record->kind == RECORD_SAMPLE;
+	const char *text = is_sample ? record->sample.data_mapping : record->wait.throttled_cgroup;
+	const size_t space = text ? strlen(text) + 1 : 0;
+	struct record *small = xmalloc(sizeof(*small) + space);
+
+	*small = *record;
+	small->size = sizeof(*small) + space;
+	small->named = true;
+	small->wake = NULL;
+	small->raw = (struct raw_stack){0};
+	if (text && is_sample)
+		small->sample.data_mapping = memcpy(small->space, text, space);
+	else if (text)
+		small->wait.throttled_cgroup = memcpy(small->space, text, space);
+	record_free(record->wake);
+	free(record);
+	return small;
+}
+
+static void pass_on(struct assembler *assembler, int64_t id, struct record *record)
+{
+	if (!record->named)
+		assembler->ops->name(assembler, record);
+	assembler->ops->add_record(assembler, id, record);
+	record_free(record);
+}
+
+static void hold(struct assembler *assembler, struct pending *pending, struct record *record)
+{
+	if (pending->id) {
+		pass_on(assembler, pending->id, record);
+		return;
+	}
+	if (assembler->bytes > assembler->byte_limit / 2)
+		record = shrink(assembler, record);
+	if (!record->named && record->time < pending->oldest_unnamed)
+		pending->oldest_unnamed = record->time;
+	assembler->bytes += size_of(record);
+	record_list_add(&pending->records, record);
+}
+
+/* Returns the time of the oldest thing that is left, or PG_NEVER. */
+static uint64_t evict_before(struct assembler *assembler, uint64_t time)
+{
+	VEC(uint64_t) silent = {0};
+	uint64_t oldest = PG_NEVER;
+
+	map_for_each(entry, &assembler->windows) {
+		struct pending *pending = entry->value;
+		const struct record *first;
+
+		if (pending->id)
+			continue;
+		while ((first = pending->records.first) && first->time < time) {
+			assembler->lost.value[first->kind == RECORD_SAMPLE ? COUNTER_SAMPLES_LOST
+									   : COUNTER_WAITS_LOST]++;
+			pending->lost_samples = true;
+			record_free(release(assembler, pending));
+		}
+		if (first || pending->last_heard >= time) {
+			oldest = MIN(oldest, first ? first->time : pending->last_heard);
+			continue;
+		}
+		vec_push(&silent, entry->key);
+		if (pending->lost_samples)
+			assembler->forgotten_until =
+				MAX(assembler->forgotten_until, pending->last_heard + 1);
+	}
+	vec_for_each(token, &silent)
+		pending_free(assembler, map_remove(&assembler->windows, *token));
+	vec_free(&silent);
+	return oldest;
+}
+
+/* The oldest go, or windows that never end would keep all later ones from having records. */
+static void make_room(struct assembler *assembler)
+{
+	const size_t goal = assembler->byte_limit - assembler->byte_limit / EVICTION_DIVISOR;
+	uint64_t oldest = evict_before(assembler, 0);
+
+	while (assembler->bytes > goal && oldest != PG_NEVER)
+		oldest = evict_before(assembler,
+				      oldest + (assembler->now - oldest) / EVICTION_DIVISOR + 1);
+}
+
+/* A sweep on another CPU can read the times in mid-update. They must still add up. */
+static void balance_times(struct window *window)
+{
+	__u64 *const parts[] = {&window->times.blocked, &window->times.runnable,
+				&window->times.running};
+	uint64_t left = window->duration_ns;
+
+	for (size_t i = 0; i < ARRAY_SIZE(parts); i++) {
+		if (*parts[i] > left)
+			*parts[i] = left;
+		left -= *parts[i];
+	}
+	window->times.unsampled = left;
+	if (window->after_ns > window->duration_ns)
+		window->after_ns = window->duration_ns;
+}
+
+/* A tick can land between the reading of a window's end and the closing of its gate. */
+static bool is_inside(const struct record *record, const struct window *window)
+{
+	const uint64_t time = record->kind == RECORD_WAIT ? record->wait.start : record->time;
+
+	return time >= window->start && time - window->start <= window->duration_ns;
+}
+
+static void keep(struct assembler *assembler, struct pending *pending, struct window *window)
+{
+	const uint64_t forgotten_until =
+		pending ? pending->forgotten_until : assembler->forgotten_until;
+
+	window->lost_samples |=
+		(pending && pending->lost_samples) || window->start < forgotten_until;
+	if (pending && pending->id) {
+		const uint64_t end = window->start + window->duration_ns;
+
+		window->start = pending->open.start < end ? pending->open.start : end;
+		window->duration_ns = end - window->start;
+		balance_times(window);
+		assembler->ops->update_window(assembler, pending->id, window);
+		return;
+	}
+	balance_times(window);
+
+	const int64_t id = assembler->ops->add_window(assembler, window);
+
+	for (struct record *record; pending && (record = release(assembler, pending));) {
+		if (is_inside(record, window))
+			pass_on(assembler, id, record);
+		else
+			record_free(record);
+	}
+}
+
+static void bequeath(struct assembler *assembler, struct pending *pending,
+		     const struct window_verdict *ending)
+{
+	struct pending *heir = pending_of(assembler, ending->heir, pending->deadline);
+
+	heir->lost_samples |= pending->lost_samples;
+	for (struct record *record; (record = release(assembler, pending));) {
+		if (record->kind == RECORD_SAMPLE && record->time >= ending->heir_from)
+			hold(assembler, heir, record);
+		else
+			record_free(record);
+	}
+	/* The heir opened no later than now, so it ends within as long again. */
+	if (heir->deadline != PG_NEVER)
+		heir->deadline += ending->window.duration_ns;
+}
+
+static void begin_early(struct assembler *assembler, struct record *record)
+{
+	struct pending *pending = pending_of(assembler, record->token, PG_NEVER);
+
+	pending->open = record->ending.window;
+	pending->open.label = NULL;
+	pending->id = assembler->ops->add_window(assembler, &pending->open);
+	for (struct record *held; (held = release(assembler, pending));)
+		pass_on(assembler, pending->id, held);
+}
+
+static void end_window(struct assembler *assembler, struct record *record)
+{
+	struct pending *pending = map_remove(&assembler->windows, record->token);
+
+	if (record->ending.verdict == VERDICT_KEEP)
+		keep(assembler, pending, &record->ending.window);
+	else if (pending && record->ending.heir)
+		bequeath(assembler, pending, &record->ending);
+	if (pending)
+		pending_free(assembler, pending);
+}
+
+void assembler_add(struct assembler *assembler, struct record *record)
+{
+	assembler->now = MAX(assembler->now, record->time);
+	if (assembler->bytes > assembler->byte_limit)
+		make_room(assembler);
+	if (record->kind == RECORD_WINDOW) {
+		if (record->ending.verdict == VERDICT_STILL_OPEN)
+			begin_early(assembler, record);
+		else
+			end_window(assembler, record);
+		record_free(record);
+		return;
+	}
+
+	struct pending *pending = pending_of(assembler, record->token, record->deadline);
+
+	if (record->kind == RECORD_LOSS) {
+		pending->lost_samples = true;
+		record_free(record);
+	} else if (record->kind == RECORD_WAKE) {
+		record_free(take_wake(assembler, pending));
+		pending->wake = record;
+		assembler->bytes += size_of(record);
+	} else {
+		if (record->kind == RECORD_WAIT && pending->wake &&
+		    pending->wake->time >= record->wait.start)
+			record->wake = take_wake(assembler, pending);
+		hold(assembler, pending, record);
+	}
+}
+
+static void name_all(struct assembler *assembler, struct pending *pending)
+{
+	struct record_list named = {0};
+
+	for (struct record *record; (record = release(assembler, pending));)
+		record_list_add(&named, shrink(assembler, record));
+	assembler->bytes += named.bytes;
+	pending->records = named;
+	pending->oldest_unnamed = PG_NEVER;
+}
+
+uint64_t assembler_tidy(struct assembler *assembler, uint64_t now)
+{
+	VEC(uint64_t) orphans = {0};
+	uint64_t oldest = now;
+
+	map_for_each(entry, &assembler->windows) {
+		struct pending *pending = entry->value;
+
+		if (pending->id && now > pending->open.start) {
+			pending->open.duration_ns = now - pending->open.start;
+			assembler->ops->update_window(assembler, pending->id, &pending->open);
+		} else if (pending->deadline < now &&
+			   now - pending->deadline > VERDICT_PATIENCE_NS) {
+			vec_push(&orphans, entry->key);
+		} else if (pending->oldest_unnamed < now &&
+			   now - pending->oldest_unnamed > UNNAMED_LIFETIME_NS) {
+			name_all(assembler, pending);
+		} else if (pending->oldest_unnamed < oldest) {
+			oldest = pending->oldest_unnamed;
+		}
+	}
+	/* The kernel has counted these windows as lost, or they were not to be kept. */
+	vec_for_each(token, &orphans)
+		pending_free(assembler, map_remove(&assembler->windows, *token));
+	vec_free(&orphans);
+	return oldest;
+}
+
+void assembler_restart(struct assembler *assembler, uint64_t now)
+{
+	map_for_each(entry, &assembler->windows) {
+		struct pending *pending = entry->value;
+
+		if (!pending->id)
+			continue;
+		pending->open.start = now;
+		pending->open.duration_ns = 0;
+		pending->id = assembler->ops->add_window(assembler, &pending->open);
+	}
+}
+
+void assembler_free(struct assembler *assembler)
+{
+	map_for_each(entry, &assembler->windows)
+		pending_free(assembler, entry->value);
+	map_free(&assembler->windows);
+}

@@ -1,0 +1,48 @@
+/* Holds each open window's records until its verdict, then passes them on or drops them. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "model/counters.h"
+#include "base/map.h"
+#include "model/record.h"
+
+struct assembler;
+
+struct assembler_ops {
+	/* Unwinds and names a sample or a wait, in place. */
+	void (*name)(struct assembler *assembler, struct record *record);
+	int64_t (*add_window)(struct assembler *assembler, const struct window *window);
+	void (*update_window)(struct assembler *assembler, int64_t id, const struct window *window);
+	/* A named sample or wait. */
+	void (*add_record)(struct assembler *assembler, int64_t id, const struct record *record);
+};
+
+/* Embed it, and set the first two members. */
+struct assembler {
+	const struct assembler_ops *ops;
+	/* Past half of it records are named early, to shrink them; past all of it the oldest are
+	 * lost. */
+	size_t byte_limit;
+
+	struct map windows;
+	size_t bytes;
+	uint64_t now;
+	uint64_t
+		forgotten_until; /* a window from before may have lost records, and its entry too */
+	struct counters lost;
+};
+
+/* Takes any record but a tracking one, in time order, and frees it in due course. */
+void assembler_add(struct assembler *assembler, struct record *record);
+
+/*
+ * Call it now and then, once all records up to NOW have been added. Returns the time of the oldest
+ * record that is still to be named.
+ */
+uint64_t assembler_tidy(struct assembler *assembler, uint64_t now);
+
+/* Adds the windows that were passed on while open again, as starting NOW, for a new capture. */
+void assembler_restart(struct assembler *assembler, uint64_t now);
+void assembler_free(struct assembler *assembler);

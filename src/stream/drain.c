@@ -1,0 +1,181 @@
+#include "stream/drain.h"
+
+#include <string.h>
+#include <sys/param.h>
+
+#include "arrival.h"
+#include "stream/decode.h"
+
+static struct record *decode_arrival(const struct perf_event_header *header)
+{
+	struct perf_sample sample;
+	struct pg_arrival arrival;
+
+	if (!parse_sample(header, CHANNEL_NOTES, &sample) || sample.payload_size < sizeof(arrival))
+		return NULL;
+	memcpy(&arrival, sample.payload, sizeof(arrival));
+
+	struct record *record = decode_tracking(&(struct tracking){
+		.kind = arrival.parent ? TRACKING_FORK : TRACKING_MOVED_IN,
+		.time = sample.time,
+		.pid = arrival.pid,
+		.tid = arrival.pid,
+		.parent_pid = arrival.parent,
+	});
+
+	record->token = arrival.rule;
+	return record;
+}
+
+static struct record *read_tracking(struct drain *drain, const struct perf_event_header *header)
+{
+	struct tracking tracking;
+
+	if (header->type == PERF_RECORD_SAMPLE)
+		return decode_arrival(header);
+	if (!parse_tracking(header, &tracking))
+		return NULL;
+	drain->saw_tracking_loss |= tracking.kind == TRACKING_LOST;
+	return decode_tracking(&tracking);
+}
+
+static struct record *drop_sample(struct drain *drain, const struct perf_sample *sample,
+				  const struct record *previous)
+{
+	bool is_wait = false;
+	struct record *loss = decode_loss(sample, &is_wait);
+
+	drain->counters.value[is_wait ? COUNTER_WAITS_LOST : COUNTER_SAMPLES_LOST]++;
+	if (loss && previous && previous->kind == RECORD_LOSS && previous->token == loss->token)
+		record_free(take(loss));
+	return loss;
+}
+
+/* Returns the oldest record of SOURCE, or NULL if there is nothing to add to OUT. */
+static struct record *read_record(struct drain *drain, const struct drain_source *source,
+				  struct drain_room room, const struct record_list *out)
+{
+	const struct perf_event_header *header = ring_record(source->ring, drain->scratch);
+	struct perf_sample sample;
+
+	if (source->kind == CHANNEL_TRACKING)
+		return read_tracking(drain, header);
+	drain->counters.value[COUNTER_THROTTLES] += header->type == PERF_RECORD_THROTTLE;
+	/* BPF has already counted what a LOST record here would tell. */
+	if (header->type != PERF_RECORD_SAMPLE)
+		return NULL;
+
+	const bool parsed = parse_sample(header, source->kind, &sample);
+
+	if (parsed && source->kind == CHANNEL_STACKS && out->bytes >= room.for_stacks)
+		return drop_sample(drain, &sample, out->last);
+
+	struct record *record = parsed ? decode_sample(&sample, source->cpu) : NULL;
+
+	drain->counters.value[COUNTER_SAMPLES_LOST] += !record;
+	return record;
+}
+
+void drain_drop_tracking(struct drain *drain)
+{
+	drain->counters.value[COUNTER_TRACKING_LOST]++;
+	drain->owes_loss_record = true;
+}
+
+static void drop(struct drain *drain, struct record *record)
+{
+	uint64_t *counter = drain->counters.value;
+
+	counter[COUNTER_SAMPLES_LOST] += record->kind == RECORD_SAMPLE;
+	counter[COUNTER_WAITS_LOST] += record->kind == RECORD_WAIT;
+	/* BPF has counted a baseline window as too fast. */
+	counter[COUNTER_WINDOWS_LOST] += record->kind == RECORD_WINDOW &&
+					 record->ending.verdict == VERDICT_KEEP &&
+					 !record->ending.window.baseline;
+	if (record->kind == RECORD_TRACKING)
+		drain_drop_tracking(drain);
+	else if (record->kind != RECORD_WINDOW)
+		drain->dropped_until = record->time;
+	record_free(record);
+}
+
+static void add(struct drain *drain, struct record *record, struct drain_room room,
+		struct record_list *out)
+{
+	const bool is_window = record->kind == RECORD_WINDOW;
+
+	/* A window that is already in the capture must end there. */
+	if (out->bytes >= room.for_anything &&
+	    !(is_window && record->token == drain->manual_token)) {
+		drop(drain, record);
+		return;
+	}
+	if (is_window && record->ending.verdict == VERDICT_STILL_OPEN)
+		drain->manual_token = record->token;
+	/* There was no room to say whose records were dropped. */
+	if (is_window && record->ending.window.start < drain->dropped_until)
+		record->ending.window.lost_samples = true;
+	if (drain->owes_loss_record)
+		record_list_add(out, decode_tracking(&(struct tracking){.kind = TRACKING_LOST,
+									.time = record->time}));
+	drain->owes_loss_record = false;
+	record_list_add(out, record);
+}
+
+static void add_tracked(struct drain *drain, uint64_t until, struct drain_room room,
+			struct record_list *out)
+{
+	while (drain->tracked.first && drain->tracked.first->time <= until)
+		add(drain, record_list_take(&drain->tracked), room, out);
+}
+
+static uint64_t next_time(const struct drain_source *source)
+{
+	return ring_peek(source->ring) ? ring_time(source->ring, source->kind) : UINT64_MAX;
+}
+
+void drain_until(struct drain *drain, uint64_t horizon, struct drain_room room,
+		 struct record_list *out)
+{
+	if (!drain->scratch)
+		drain->scratch = xmalloc(sizeof(*drain->scratch));
+	for (size_t i = 0; i < drain->sources.count; i++) {
+		struct ring *ring = drain->sources.items[i].ring;
+
+		ring_refresh(ring);
+		drain->fullest =
+			MAX(drain->fullest, (double)(ring->head - ring->tail) / (double)ring->size);
+
+		const uint64_t time = next_time(&drain->sources.items[i]);
+
+		if (time <= horizon)
+			merge_add(&drain->merge, i, time);
+	}
+	for (const struct merge_entry *oldest; (oldest = merge_oldest(&drain->merge));) {
+		const struct drain_source *source = &drain->sources.items[oldest->source];
+
+		add_tracked(drain, oldest->time, room, out);
+
+		struct record *record = read_record(drain, source, room, out);
+
+		if (record)
+			add(drain, record, room, out);
+		ring_advance(source->ring);
+
+		const uint64_t time = next_time(source);
+
+		if (time <= horizon)
+			merge_advance(&drain->merge, time);
+		else
+			merge_remove(&drain->merge);
+	}
+	add_tracked(drain, horizon, room, out);
+}
+
+void drain_free(struct drain *drain)
+{
+	vec_free(&drain->sources);
+	record_list_free(&drain->tracked);
+	merge_free(&drain->merge);
+	free(take(drain->scratch));
+}

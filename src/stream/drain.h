@@ -1,0 +1,47 @@
+/* Empties a set of rings into one list, in time order. */
+#pragma once
+
+#include "model/counters.h"
+#include "model/record.h"
+#include "perf/channel.h"
+#include "stream/merge.h"
+
+struct drain_source {
+	struct ring *ring;
+	enum channel_kind kind;
+	uint32_t cpu;
+};
+
+/* Zero it, and add the sources. */
+struct drain {
+	VEC(struct drain_source) sources;
+	struct record_list tracked; /* from another drain, to go between the sources' records */
+	struct counters counters;
+	bool saw_tracking_loss;
+	double fullest; /* the highest share of a ring that was found in use */
+
+	bool owes_loss_record;
+	uint64_t dropped_until;
+	uint64_t manual_token; /* of the window that was passed on while open */
+	struct merge merge;
+	struct ring_scratch *scratch;
+};
+
+/* In bytes. Stacks are dropped first, so that the windows themselves still get through. */
+struct drain_room {
+	size_t for_stacks;
+	size_t for_anything;
+};
+
+#define DRAIN_ALL ((struct drain_room){SIZE_MAX, SIZE_MAX})
+
+/*
+ * Takes the records up to HORIZON, a time read before the call: whatever caused one of them is then
+ * in the rings too. What OUT has no ROOM for is counted. A tracking record that announces an
+ * arrival has the rule's id as its token.
+ */
+void drain_until(struct drain *drain, uint64_t horizon, struct drain_room room,
+		 struct record_list *out);
+/* Counts a record that was left out of `tracked`. The next that has room says so. */
+void drain_drop_tracking(struct drain *drain);
+void drain_free(struct drain *drain);

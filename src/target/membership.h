@@ -1,0 +1,44 @@
+/*
+ * Which rules a tracking record concerns. The kernel reports every process on the machine, so one
+ * that is in no target costs one lookup, however many rules there are.
+ */
+#pragma once
+
+#include "base/map.h"
+#include "model/tracking.h"
+#include "target/target.h"
+
+/* One rule. Embed it, and set the first two members. */
+struct subscriber {
+	const struct target *target;
+	/* Gets what concerns the target, in time order. It must not call the lineage. */
+	void (*tell)(struct subscriber *subscriber, const struct tracking *tracking);
+	uint32_t id; /* by which its BPF programs announce an arrival; never 0 */
+};
+
+/* A zeroed one is empty. */
+struct lineage {
+	VEC(struct subscriber *) subscribers;
+	size_t watch_everyone; /* so many of them */
+	struct map members;    /* a pid to its memberships */
+	size_t count_after_pruning;
+	uint32_t last_id;
+};
+
+void lineage_add(struct lineage *lineage, struct subscriber *subscriber);
+/* Learns who is in its target at NOW. From then on, arrivals must be announced. */
+void lineage_scan(struct lineage *lineage, struct subscriber *subscriber, uint64_t now);
+void lineage_remove(struct lineage *lineage, const struct subscriber *subscriber);
+/* After its subscribers are removed. */
+void lineage_free(struct lineage *lineage);
+
+/* Between them, these take every record, in time order: the kernel's, and those of rule ID. */
+void lineage_track(struct lineage *lineage, const struct tracking *tracking);
+void lineage_arrive(struct lineage *lineage, uint32_t id, const struct tracking *tracking);
+
+/*
+ * No record says that a process's last thread has gone, so the kernel is asked when they have piled
+ * up. Forget the DEAD once all records up to now have been taken.
+ */
+void lineage_find_dead(struct lineage *lineage, struct pid_list *dead);
+void lineage_forget(struct lineage *lineage, const struct pid_list *dead, uint64_t found_at);
