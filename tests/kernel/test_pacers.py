@@ -18,8 +18,7 @@ class PeriodicWork(TestCase):
         [truth] = workload.log("total")
         parts = "first", "second", "third"
         sampled = sum(profile.weight(part) for part in parts)
-        # A virtual CPU that stalls adds CPU time, in which no clock can tick.
-        self.assertGreater(sampled, 0.5 * truth["cpu_ns"], profile)
+        self.assertGreater(sampled, 0.6 * truth["ran_ns"], profile)
         for part in parts:
             self.assertNear(100 * profile.weight(part) / sampled,
                             100 * truth[part] / sum(truth[name] for name in parts),

@@ -4,7 +4,7 @@
  *
  *   calls   they send a datagram, count, and receive it, in tens of microseconds;
  *           the work is the time of the rounds that nothing interrupted
- *   clock   they take 60, 30 and 10% of each PERIOD_US by the clock; the work is readings of it
+ *   clock   they take 60, 30 and 10% of each PERIOD_US by the clock; the work is that time
  */
 #include <netinet/in.h>
 #include <stdbool.h>
@@ -19,6 +19,18 @@ static bool by_clock;
 static int loopback;
 static long period_ns;
 static long totals[3];
+static long ran_ns;
+
+/* When a virtual CPU stalls, the clock leaps though nothing ran, so a leap does not count. */
+INLINED long read_clock(void)
+{
+	static long last;
+	const long now = now_ns();
+
+	if (now - last < period_ns)
+		ran_ns += now - last;
+	return last = now;
+}
 
 /* Spins while the clock is between these percentages of a period. */
 PROBED static long keep_time(int part, long from, long until)
@@ -26,10 +38,10 @@ PROBED static long keep_time(int part, long from, long until)
 	long now, percent;
 
 	do {
-		now = now_ns();
+		now = read_clock();
 		percent = now % period_ns * 100 / period_ns;
-		totals[part]++;
 	} while (percent >= from && percent < until);
+	totals[part] += (until - from) * period_ns / 100;
 	return now;
 }
 
@@ -51,7 +63,7 @@ PROBED static long first(void)
 	if (by_clock)
 		return keep_time(0, 0, 60);
 	require(send(loopback, "x", 1, 0) == 1, "send");
-	return now_ns();
+	return read_clock();
 }
 
 PROBED static long second(void)
@@ -59,7 +71,7 @@ PROBED static long second(void)
 	if (by_clock)
 		return keep_time(1, 60, 90);
 	burn(80000);
-	return now_ns();
+	return read_clock();
 }
 
 PROBED static long third(void)
@@ -69,13 +81,13 @@ PROBED static long third(void)
 	if (by_clock)
 		return keep_time(2, 90, 100);
 	require(recv(loopback, &byte, 1, 0) == 1, "recv");
-	return now_ns();
+	return read_clock();
 }
 
 PROBED static void request(void)
 {
 	static long shortest = SECOND;
-	long start = now_ns();
+	long start = read_clock();
 
 	for (int round = 0; round < ROUNDS; round++) {
 		const long one = first(), two = second(), three = third();
@@ -99,13 +111,9 @@ int main(int argc, char **argv)
 	period_ns = number_argument(argc, argv, 3, 200) * US;
 	connect_to_self();
 	wait_for_go();
-
-	const long start = cpu_ns();
-
-	while (cpu_ns() - start < number_argument(argc, argv, 2, 0) * MS)
-		for (int i = 0; i < 10; i++)
-			request();
-	log_event("total", "'first': %ld, 'second': %ld, 'third': %ld, 'cpu_ns': %ld", totals[0],
-		  totals[1], totals[2], cpu_ns() - start);
+	while (ran_ns < number_argument(argc, argv, 2, 0) * MS)
+		request();
+	log_event("total", "'first': %ld, 'second': %ld, 'third': %ld, 'ran_ns': %ld", totals[0],
+		  totals[1], totals[2], ran_ns);
 	return 0;
 }
