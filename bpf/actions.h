@@ -81,6 +81,8 @@ struct pg_call {
 	__u64 caller; /* its key in pg_callers, or 0 if its exits are sure to be seen */
 	__u32 epoch;
 	__u32 in_doubt; /* it may have ended unseen */
+	__u32 is_over;	/* it has */
+	__u32 extent;	/* how far below its frame its recursion has gone */
 };
 
 /* The loader's to set. */

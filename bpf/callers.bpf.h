@@ -5,6 +5,8 @@
 
 #define CALLER_CAPACITY 4096
 #define AWAITED_CAPACITY 8192
+/* Fibers' stacks are at least this far apart. */
+#define SMALLEST_STACK 8192
 
 struct pg_awaited_key {
 	__u64 frame;
@@ -153,9 +155,12 @@ static __always_inline void check_frame(struct pg_call *call, struct task_struct
 	__u64 sp = 0;
 
 	bpf_probe_read_kernel(&sp, sizeof(sp), &registers->sp);
-	call->in_doubt |=
-		sp > call->frame + sizeof(sp) ||
-		(is_current && sp <= call->frame && task->mm && !holds_return_address(call));
+
+	const bool is_above = sp > call->frame + sizeof(sp);
+
+	call->is_over |= is_above && sp - call->frame < SMALLEST_STACK;
+	call->in_doubt |= is_above || (is_current && sp <= call->frame && task->mm &&
+				       !holds_return_address(call));
 }
 
 /* Whether a func: window that ends by anything but its return may have outlasted its call. */

@@ -7,8 +7,6 @@
 #include "callers.bpf.h"
 #include "windows.bpf.h"
 
-/* Fibers' stacks are at least this far apart. */
-#define SMALLEST_STACK 8192
 /* Where glibc and musl keep SP in a jmp_buf, and where glibc keeps the key that it is hidden by. */
 #define JMP_BUF_SP 48
 #define POINTER_GUARD 0x30
@@ -132,10 +130,10 @@ enum pg_kinship {
 };
 
 /* What has become of the earlier call, now that the thread is at the entry in COOKIE. */
-__noinline enum pg_kinship pg_kinship(const struct pg_call *earlier_call,
-				      const struct pg_position *at, __u64 cookie)
+__noinline enum pg_kinship pg_kinship(struct pg_call *earlier_call, const struct pg_position *at,
+				      __u64 cookie)
 {
-	if (config.nesting != PG_NEST_USER_FRAME || !earlier_call || !at)
+	if (config.nesting != PG_NEST_USER_FRAME || !earlier_call || !at || earlier_call->is_over)
 		return CALL_IS_OVER;
 
 	const union pg_action entry = {.cookie = cookie};
@@ -150,9 +148,26 @@ __noinline enum pg_kinship pg_kinship(const struct pg_call *earlier_call,
 			       : CALL_IS_OVER;
 	if (!holds_return_address(earlier_call))
 		return CALL_IS_OVER;
-	if (!pg_on_one_stack(earlier(frame, next.frame), later(frame, next.frame)))
+	if (next.frame > frame)
+		return pg_on_one_stack(frame, next.frame) ? CALL_IS_OVER : CALL_IS_ELSEWHERE;
+
+	/* The size of a fiber's stack is not known, so recursion is followed a step at a time. */
+	const __u64 deepest = frame - earlier_call->extent;
+
+	if (next.frame >= deepest)
+		return CALL_ENCLOSES;
+	if (!pg_on_one_stack(next.frame, deepest))
 		return CALL_IS_ELSEWHERE;
-	return next.frame < frame ? CALL_ENCLOSES : CALL_IS_OVER;
+	earlier_call->extent = frame - next.frame;
+	return CALL_ENCLOSES;
+}
+
+static __always_inline const struct pg_call *parked_call(__u32 pid, __u64 frame)
+{
+	const struct pg_thread *parked = thread_find(parked_key(pid, frame));
+
+	return parked && parked->call.frame == frame && parked->window.pid == pid ? &parked->call
+										  : NULL;
 }
 
 /* The stack pointer that longjmp() is about to restore. */
@@ -186,11 +201,10 @@ static __noinline int leave_frames(void *ctx, struct pg_cpu *cpu, const struct p
 		return 0;
 	}
 
-	const struct pg_thread *parked = thread_find(parked_key(at->pid, frame));
+	const struct pg_call *parked = parked_call(at->pid, frame);
 
-	if (parked && is_return(action) && parked->call.frame == frame &&
-	    parked->window.pid == at->pid)
+	if (parked && is_return(action))
 		end_parked(ctx, cpu, parked_key(at->pid, frame), now,
-			   is_return_of(&parked->call, action) ? PG_END_CLOSE : PG_END_ABANDONED);
+			   is_return_of(parked, action) ? PG_END_CLOSE : PG_END_ABANDONED);
 	return 0;
 }

@@ -14,7 +14,7 @@ struct pg_request {
 	struct pg_position at;
 	__u32 open_clause; /* or 0 */
 	__u32 close_clause;
-	union pg_action open;
+	union pg_action open; /* in a func: rule, also one that its condition rejected */
 	union pg_action close;
 	/* In a func: rule, what tells of frames that are gone before the open. */
 	union pg_action after_frames;
@@ -207,6 +207,8 @@ __noinline __u32 pg_evaluate(__u64 context, __u32 key, struct pg_request *reques
 		bpf_loop(PG_MAX_TERMS, evaluate_term, &evaluation, 0);
 		if (evaluation.at != PG_ACCEPT) {
 			__sync_fetch_and_add(&cpu->rejects[action.trigger], 1);
+			if (config.nesting == PG_NEST_USER_FRAME && !request->open_clause)
+				request->open = action;
 			return clause->next;
 		}
 	}

@@ -99,13 +99,29 @@ static __noinline bool open_window(void *ctx, struct hit *hit, struct pg_thread 
 	return true;
 }
 
+/* A call that gets no window still returns, and must not close that of an earlier one. */
+static __noinline int pass_over_call(void *ctx, const struct hit *hit)
+{
+	const __u64 frame = frame_at(hit, hit->request.open);
+	const __u32 pid = hit->request.at.pid;
+
+	if (hit->request.open.point != PG_AT_LOOP_ENTRY && parked_call(pid, frame))
+		end_parked(ctx, hit->cpu, parked_key(pid, frame), hit->now, PG_END_ABANDONED);
+	return 0;
+}
+
 /* Two calls side by side, since one inside the other would not fit on the BPF stack. */
 static __always_inline bool handle_open(void *ctx, struct hit *hit)
 {
 	struct pg_thread *thread = thread_find(hit->key);
 
-	return !(thread && absorbs_open(ctx, hit, thread)) && triggers_decide() &&
-	       open_window(ctx, hit, thread);
+	if (thread && absorbs_open(ctx, hit, thread))
+		return false;
+	if (hit->request.open_clause && triggers_decide())
+		return open_window(ctx, hit, thread);
+	if (config.nesting == PG_NEST_USER_FRAME)
+		pass_over_call(ctx, hit);
+	return false;
 }
 
 static __always_inline void count_lone_close(struct hit *hit, struct pg_thread *thread)
@@ -163,7 +179,7 @@ static __always_inline bool handle_request(void *ctx, struct hit *hit)
 		handle_close(ctx, hit);
 	if (config.nesting == PG_NEST_USER_FRAME && request->after_frames.cookie)
 		handle_return(ctx, hit, request->after_frames);
-	if (request->open_clause)
+	if (request->open.opens)
 		opened = handle_open(ctx, hit);
 	if (config.nesting == PG_NEST_USER_FRAME && request->close_clause)
 		handle_return(ctx, hit, request->close);

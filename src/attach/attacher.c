@@ -18,6 +18,8 @@
 /* Nothing tells that a writer has closed its file. The looks grow rarer while it has not. */
 #define FIRST_LOOK_NS (2 * NS_PER_MS)
 #define MAX_FILES_REMEMBERED 4096
+/* Nothing dies of it, and unlike LEASE_SIGNAL it cancels no Ctrl-Z. */
+#define WAKE_SIGNAL SIGURG
 
 /* What other threads have asked for or told of. */
 struct news {
@@ -209,6 +211,7 @@ static int begin(struct follower *follower, struct error *error)
 
 	sigemptyset(&signals);
 	sigaddset(&signals, LEASE_SIGNAL);
+	sigaddset(&signals, WAKE_SIGNAL);
 	pthread_sigmask(SIG_BLOCK, &signals, NULL);
 	follower->signal_fd = signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC);
 	if (follower->signal_fd < 0)
@@ -295,7 +298,7 @@ int follower_start(const struct attachments *attachments, struct plan *plan, str
 /* The caller holds the lock, so the thread cannot have ended. */
 static void wake(const struct follower *follower)
 {
-	pthread_kill(follower->thread, LEASE_SIGNAL);
+	pthread_kill(follower->thread, WAKE_SIGNAL);
 }
 
 void follower_stop(struct follower *follower)

@@ -411,19 +411,18 @@ void attachments_widen(struct attachments *attachments, uint64_t since)
 	links_discard(&old);
 }
 
+/* The notices come last, since printing one can block. */
 void attachments_yield_to_writers(struct attachments *attachments)
 {
+	VEC(char *) paths = {};
+
 	for (size_t i = attachments->files.count; i--;) {
 		const struct probed_file *file = attachments->files.items[i];
 
 		if (!is_in_user_code(file) || !lease_is_broken(&file->lease))
 			continue;
 		if (file->is_planned) {
-			auto_free char *path = path_of(file->place.file_fd);
-
-			notify(attachments->notifier,
-			       "%s is being overwritten: its probes are off until that is over",
-			       path);
+			vec_push(&paths, path_of(file->place.file_fd));
 			note_rewritten(attachments, &file->place);
 		}
 		remove_file(attachments, i);
@@ -431,6 +430,12 @@ void attachments_yield_to_writers(struct attachments *attachments)
 	}
 	if (attachments->user)
 		user_object_yield_to_writers(attachments->user, attachments->notifier);
+	vec_for_each(path, &paths) {
+		notify(attachments->notifier,
+		       "%s is being overwritten: its probes are off until that is over", *path);
+		free(*path);
+	}
+	vec_free(&paths);
 }
 
 size_t attachments_count_rewritten(struct attachments *attachments)

@@ -8,8 +8,11 @@
 #include <stdbool.h>
 #include <sys/stat.h>
 
-/* The thread that took a lease gets this when a writer waits. Nothing dies of it. */
-#define LEASE_SIGNAL SIGURG
+/*
+ * The thread that took a lease gets this when a writer waits. It resumes a suspended process, whose
+ * probes would otherwise still be there when the kernel tires of waiting and lets the writer in.
+ */
+#define LEASE_SIGNAL SIGCONT
 
 struct lease {
 	int fd;

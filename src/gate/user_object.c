@@ -233,12 +233,12 @@ void user_object_yield_to_writers(struct user_object *user, struct notifier *not
 
 	vec_for_each(entry, &user->programs) {
 		if (entry->link && entry->place.in_user_code && lease_is_broken(&entry->lease)) {
+			detach_program(entry);
+			entry->waits_for_writer = true;
 			notify(notifier,
 			       "the file of %s is being overwritten: the program is off until the "
 			       "file has its probe again",
 			       bpf_program__name(entry->program));
-			detach_program(entry);
-			entry->waits_for_writer = true;
 		} else if (entry->waits_for_writer) {
 			/* Until the file is whole, it may well lack the probe. */
 			if (attach_program(user, entry, &error))

@@ -50,6 +50,19 @@ class Stacks(CallCase):
         self.assertEnds(self.profile("calls", "longjmp", "--during", "func:jumper"),
                         ["abandoned", "close", "close", "close"] * 2)
 
+    @also_in_guests
+    def test_a_call_that_the_condition_rejects_does_not_close_one_that_left_unseen(self):
+        self.assertEnds(self.profile("calls", "vanish", "--during", "func:vanishes if arg0 & 1",
+                                     "--label", "arg0"), ["abandoned"])
+
+    def test_a_call_that_left_unseen_encloses_no_later_one(self):
+        self.assertEnds(self.profile("calls", "vanish-deeper", "--during", "func:vanishes"),
+                        ["abandoned", "close", "close", "close"])
+
+    def test_deep_recursion_in_a_fiber_is_one_window(self):
+        self.assertEnds(self.profile("calls", "fiber-recursion", "--during", "func:recurses"),
+                        ["close"] * 3)
+
 
 class TailCalls(CallCase):
     def test_through_a_pointer_or_into_another_file_beside_a_cxx_runtime(self):

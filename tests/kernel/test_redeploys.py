@@ -62,6 +62,16 @@ class Overwriting(RedeployCase):
             runs.append(self.run_app(2))
         self.assertCalls(recording.stop().kept(), *runs)
 
+    @also_in_guests
+    def test_while_record_is_suspended(self):
+        self.copy_in_place("redeployed")
+        recording = self.record("--cgroup", self.group, "--during", f"func:{self.app}:serve")
+        recording.signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, recording.pid, os.WSTOPPED)
+        self.copy_in_place("redeployed-shifted")
+        run = self.run_app(2)
+        self.assertCalls(recording.stop().kept(), run)
+
     def test_a_command_that_overwrites_a_program_and_runs_it_at_once(self):
         self.copy_in_place("redeployed")
         recording = self.record("--during", f"func:{self.app}:serve", "--", "sh", "-c",

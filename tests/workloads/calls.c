@@ -174,6 +174,67 @@ static void jump_then_go_deeper(void)
 	}
 }
 
+static void *hidden_escape[5];
+
+/* This jump calls nothing that could be probed, like a throw that is caught in another file. */
+PROBED static void vanishes(int really)
+{
+	sleep_ns(MS);
+	if (really)
+		__builtin_longjmp(hidden_escape, 1);
+	sink++;
+}
+
+/* The padding keeps the caller's other calls from overwriting the return address. */
+PROBED static void vanish_below(size_t padding, int really)
+{
+	char buffer[padding];
+
+	__asm__ volatile("" ::"r"(buffer) : "memory");
+	vanishes(really);
+	sink++;
+}
+
+static void vanish_then_call_again(void)
+{
+	if (!__builtin_setjmp(hidden_escape))
+		vanish_below(1024, 1);
+	vanish_below(1024, 0);
+}
+
+static void vanish_then_go_deeper(void)
+{
+	if (!__builtin_setjmp(hidden_escape))
+		vanish_below(1024, 1);
+	sleep_ns(MS);
+	for (int i = 0; i < 3; i++)
+		vanish_below(4096, 0);
+}
+
+PROBED static void recurses(int depth) // NOLINT(misc-no-recursion)
+{
+	char buffer[1024];
+
+	if (depth)
+		recurses(depth - 1);
+	__asm__ volatile("" ::"r"(buffer) : "memory");
+}
+
+static void recursing_fiber(void)
+{
+	for (int i = 0; i < 3; i++)
+		recurses(40);
+	switch_stack(&fibers[0], scheduler);
+}
+
+static void recurse_in_fiber(void)
+{
+	static void *stack[FIBER_STACK_WORDS] __attribute__((aligned(16)));
+
+	stack[FIBER_STACK_WORDS - 2] = (void *)recursing_fiber;
+	switch_stack(&scheduler, &stack[FIBER_STACK_WORDS - 2 - SAVED_REGISTERS]);
+}
+
 static long (*volatile const hot_function)(long) = brief;
 
 PROBED static void usual_caller(long calls)
@@ -204,10 +265,17 @@ int main(int argc, char **argv)
 		const char *name;
 		void (*run)(void);
 	} modes[] = {
-		{"fibers", run_fibers},		  {"stranded", strand_fibers},
-		{"stack", look_at_stack},	  {"fork", fork_for_each_call},
-		{"tail", make_tail_calls},	  {"pointer-tail", make_tail_calls_through_pointer},
-		{"longjmp", jump_then_go_deeper}, {"pointer", call_through_pointer},
+		{"fibers", run_fibers},
+		{"stranded", strand_fibers},
+		{"stack", look_at_stack},
+		{"fork", fork_for_each_call},
+		{"tail", make_tail_calls},
+		{"pointer-tail", make_tail_calls_through_pointer},
+		{"longjmp", jump_then_go_deeper},
+		{"vanish", vanish_then_call_again},
+		{"vanish-deeper", vanish_then_go_deeper},
+		{"fiber-recursion", recurse_in_fiber},
+		{"pointer", call_through_pointer},
 	};
 
 	require(argc == 2, "usage");
