@@ -11,6 +11,36 @@
 #define JMP_BUF_SP 48
 #define POINTER_GUARD 0x30
 #define POINTER_ROTATION 17
+/* A frame this near to the top of a thread's own stack is taken to be on it. */
+#define OWN_STACK_SPAN (1 << 20)
+
+/* When a call last returned from each frame that may be a fiber's. */
+DEFINE_MAP(pg_returns, LRU_HASH, struct pg_awaited_key, __u64, AWAITED_CAPACITY, 0);
+
+/* The C library puts a thread's control block at the top of its stack. */
+static __always_inline __u64 own_stack_top(const struct task_struct *task)
+{
+	return task->pid == task->tgid ? task->mm->start_stack : task->thread.fsbase;
+}
+
+/*
+ * A fiber can end its call on another thread, and later end a new one on the first. Notes a return
+ * from FRAME, and gives the time of the one before, or 0.
+ */
+__noinline __u64 pg_note_return(__u32 pid, __u64 frame, __u64 now)
+{
+	if (config.nesting != PG_NEST_USER_FRAME ||
+	    own_stack_top(bpf_get_current_task_btf()) - frame < OWN_STACK_SPAN)
+		return 0;
+
+	const struct pg_awaited_key key = {.frame = frame, .pid = pid};
+	__u64 *last = bpf_map_lookup_elem(&pg_returns, &key);
+
+	if (last)
+		return __sync_lock_test_and_set(last, now);
+	bpf_map_update_elem(&pg_returns, &key, &now, BPF_ANY);
+	return 0;
+}
 
 struct stack_question {
 	__u64 other;
@@ -34,10 +64,9 @@ __noinline int pg_on_one_stack(__u64 lower, __u64 higher)
 	if (config.nesting != PG_NEST_USER_FRAME || higher - lower < SMALLEST_STACK)
 		return true;
 
-	/* The C library puts a thread's control block at the top of its stack. */
 	struct stack_question question = {
 		.other = lower,
-		.top = task->pid == task->tgid ? task->mm->start_stack : task->thread.fsbase,
+		.top = own_stack_top(task),
 		/* The answer if the address space is locked just now. */
 		.on_one_stack = true,
 	};
@@ -162,12 +191,11 @@ __noinline enum pg_kinship pg_kinship(struct pg_call *earlier_call, const struct
 	return CALL_ENCLOSES;
 }
 
-static __always_inline const struct pg_call *parked_call(__u32 pid, __u64 frame)
+static __always_inline const struct pg_thread *find_parked(__u32 pid, __u64 frame)
 {
 	const struct pg_thread *parked = thread_find(parked_key(pid, frame));
 
-	return parked && parked->call.frame == frame && parked->window.pid == pid ? &parked->call
-										  : NULL;
+	return parked && parked->call.frame == frame && parked->window.pid == pid ? parked : NULL;
 }
 
 /* The stack pointer that longjmp() is about to restore. */
@@ -191,20 +219,25 @@ static __noinline int leave_frames(void *ctx, struct pg_cpu *cpu, const struct p
 	struct pg_thread *thread = thread_find(key_of(bpf_get_current_task_btf()));
 	const __u64 frame = action.point == PG_AT_LONGJMP ? longjmp_target(at) - sizeof(__u64)
 							  : at->sp + action.frame_offset;
+	const __u64 last_return = is_return(action) ? pg_note_return(at->pid, frame, now) : 0;
 
 	if (is_in_call(thread) && frame >= thread->call.frame &&
 	    pg_on_one_stack(thread->call.frame, frame)) {
 		const bool returned = frame == thread->call.frame && is_return(action) &&
+				      last_return <= thread->window.start_ns &&
 				      is_return_of(&thread->call, action);
 
 		end_call(ctx, cpu, thread, now, returned ? PG_END_CLOSE : PG_END_ABANDONED);
 		return 0;
 	}
 
-	const struct pg_call *parked = parked_call(at->pid, frame);
+	const struct pg_thread *parked = find_parked(at->pid, frame);
 
 	if (parked && is_return(action))
 		end_parked(ctx, cpu, parked_key(at->pid, frame), now,
-			   is_return_of(parked, action) ? PG_END_CLOSE : PG_END_ABANDONED);
+			   last_return <= parked->window.start_ns &&
+					   is_return_of(&parked->call, action)
+				   ? PG_END_CLOSE
+				   : PG_END_ABANDONED);
 	return 0;
 }

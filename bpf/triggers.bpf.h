@@ -105,7 +105,7 @@ static __noinline int pass_over_call(void *ctx, const struct hit *hit)
 	const __u64 frame = frame_at(hit, hit->request.open);
 	const __u32 pid = hit->request.at.pid;
 
-	if (hit->request.open.point != PG_AT_LOOP_ENTRY && parked_call(pid, frame))
+	if (hit->request.open.point != PG_AT_LOOP_ENTRY && find_parked(pid, frame))
 		end_parked(ctx, hit->cpu, parked_key(pid, frame), hit->now, PG_END_ABANDONED);
 	return 0;
 }

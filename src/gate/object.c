@@ -97,6 +97,7 @@ static void size_maps(struct pg_bpf *bpf, const struct pg_config *config)
 	bpf_map__set_autocreate(bpf->maps.pg_new_callers, config->follows_calls);
 	bpf_map__set_autocreate(bpf->maps.pg_awaited,
 				config->follows_calls && config->nesting != PG_NEST_USER_FRAME);
+	bpf_map__set_autocreate(bpf->maps.pg_returns, config->nesting == PG_NEST_USER_FRAME);
 	bpf_map__set_autocreate(bpf->maps.pg_labels, config->has_label);
 	bpf_map__set_max_entries(bpf->maps.pg_labels, config->thread_capacity);
 	if (config->target == PG_TARGET_PIDS)

@@ -59,6 +59,10 @@ class Stacks(CallCase):
         self.assertEnds(self.profile("calls", "vanish-deeper", "--during", "func:vanishes"),
                         ["abandoned", "close", "close", "close"])
 
+    def test_a_fiber_that_changes_threads_never_closes_the_window_of_an_earlier_call(self):
+        windows = self.profile("calls", "migration", "--during", "func:migrates").kept()
+        self.assertEqual((len(windows), windows[0]["end"]), (3, "abandoned"))
+
     def test_deep_recursion_in_a_fiber_is_one_window(self):
         self.assertEnds(self.profile("calls", "fiber-recursion", "--during", "func:recurses"),
                         ["close"] * 3)

@@ -1,6 +1,7 @@
 /* calls MODE: every way in which a call can begin and end. Each call is logged with its time. */
 /* Build flags: -foptimize-sibling-calls -fomit-frame-pointer */
 #include <execinfo.h>
+#include <pthread.h>
 #include <setjmp.h>
 #include <string.h>
 #include <sys/wait.h>
@@ -235,6 +236,40 @@ static void recurse_in_fiber(void)
 	switch_stack(&scheduler, &stack[FIBER_STACK_WORDS - 2 - SAVED_REGISTERS]);
 }
 
+PROBED static void migrates(void)
+{
+	switch_stack(&fibers[0], scheduler);
+	sink++;
+}
+
+static void migrating_fiber(void)
+{
+	for (;;) {
+		TIMED(migrates());
+		sleep_ns(20 * MS);
+	}
+}
+
+static void *resume_fiber(void *unused)
+{
+	switch_stack(&scheduler, fibers[0]);
+	return unused;
+}
+
+/* The first call begins on this thread and ends on another, and the second the other way round. */
+static void migrate_fiber(void)
+{
+	static void *stack[FIBER_STACK_WORDS] __attribute__((aligned(16)));
+	pthread_t other;
+
+	stack[FIBER_STACK_WORDS - 2] = (void *)migrating_fiber;
+	fibers[0] = &stack[FIBER_STACK_WORDS - 2 - SAVED_REGISTERS];
+	resume_fiber(NULL);
+	require(!pthread_create(&other, NULL, resume_fiber, NULL), "pthread_create");
+	pthread_join(other, NULL);
+	resume_fiber(NULL);
+}
+
 static long (*volatile const hot_function)(long) = brief;
 
 PROBED static void usual_caller(long calls)
@@ -275,6 +310,7 @@ int main(int argc, char **argv)
 		{"vanish", vanish_then_call_again},
 		{"vanish-deeper", vanish_then_go_deeper},
 		{"fiber-recursion", recurse_in_fiber},
+		{"migration", migrate_fiber},
 		{"pointer", call_through_pointer},
 	};
 
