@@ -32,7 +32,8 @@ static __always_inline bool call_absorbs(void *ctx, const struct hit *hit, struc
 	const enum pg_kinship kin =
 		pg_kinship(&thread->call, &hit->request.at, hit->request.open.cookie);
 
-	if (kin == CALL_ENCLOSES)
+	/* An intact return address proves nothing if the return would have gone unseen. */
+	if (kin == CALL_ENCLOSES && is_return_watched(&thread->call))
 		return true;
 	if (kin == CALL_IS_ELSEWHERE && is_open(thread))
 		park_window(ctx, hit->cpu, thread, hit->key, hit->now);

@@ -49,6 +49,7 @@ struct exits {
 	struct code_sites sites;
 	bool leaves; /* a call may also end elsewhere, as after a jump through a pointer */
 	bool calls;
+	bool comes_back;   /* by tail calls, one call may pass its start again */
 	uint16_t clobbers; /* see arch_keeps_arguments() */
 };
 

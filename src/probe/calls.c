@@ -175,6 +175,9 @@ static void find_returns(struct study *study)
 	places->exits = exits.sites;
 	places->leaves = exits.leaves;
 	places->may_unwind = exits.leaves || exits.calls;
+	vec_for_each(site, &places->entries.all)
+		if (exits.comes_back && site->point == PG_AT_ENTRY)
+			site->point = PG_AT_LOOP_ENTRY;
 	if (study->is_continued)
 		vec_for_each(site, &places->exits.all)
 			site->point = PG_AT_SHARED_EXIT;

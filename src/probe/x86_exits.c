@@ -2,10 +2,12 @@
  * The ways out of a function, and of those that it jumps to. The kernel single-steps a return
  * instruction, so its probe moves back to an emulated one wherever that provably leads to it.
  */
+#include "elf/linkage.h"
 #include "probe/x86.h"
 
 #define MAX_PARTS 32
 #define MAX_EXITS 256
+#define ENDBR_SIZE 4
 
 /* For each instruction, whether direct control flow leads there from ADDRESS. */
 static bool *find_reachable(const struct code *code, uint64_t address)
@@ -194,6 +196,26 @@ static bool leaves_at(const struct code *code, const struct instruction *at, con
 	}
 }
 
+/* Whether CODE jumps to FUNCTION's start. In a library, it does so through the PLT. */
+static bool jumps_to_start(const struct code *code, const struct function *function, bool leaves)
+{
+	const uint64_t slot = leaves ? binary_import_slot(code->binary, function->symbol) : 0;
+	auto_with(code_sites_free) struct code_sites stubs = {};
+
+	if (slot)
+		arch_find_import_jumps(code->binary, slot, &stubs);
+	vec_for_each(at, &code->instructions) {
+		if (!is_direct_jump(at))
+			continue;
+		if (at->target == function->code.start)
+			return true;
+		vec_for_each(stub, &stubs.all)
+			if (stub->address - at->target <= ENDBR_SIZE)
+				return true;
+	}
+	return false;
+}
+
 struct exits arch_find_exits(struct binary *binary, const struct function *function, uint64_t entry,
 			     bool need_value)
 {
@@ -225,6 +247,7 @@ struct exits arch_find_exits(struct binary *binary, const struct function *funct
 		if (at->flow == FLOW_RETURN)
 			add_exit(&survey, at, &exits);
 	}
+	exits.comes_back = jumps_to_start(code, function, exits.leaves);
 	return exits;
 }
 

@@ -77,6 +77,13 @@ class TailCalls(CallCase):
                 self.assertMatch(capture.kept(), self.target.log("call")[which::2], 20 * MS)
                 self.assertGreater(capture.folded().sampled().share(callee), 80)
 
+    def test_those_that_lead_back_to_the_start_are_one_call(self):
+        self.assertEnds(self.profile("tail_calls", "again", "--during", "func:ping"), ["close"] * 2)
+
+    def test_a_call_that_ended_unseen_does_not_swallow_deeper_ones(self):
+        self.assertEqual(len(self.profile("tail_calls", "deeper", "--during", "func:leaves").kept()),
+                         2)
+
     def test_a_return_value_from_the_callee(self):
         capture = self.profile("calls", "tail", "--for", "1us", "--label", "retval",
                                "--on", "uretprobe:ends_elsewhere")
