@@ -79,23 +79,28 @@ class Recorder:
                     "SELECT start_ns, duration_ns, ended_by FROM kept ORDER BY start_ns")]
 
 
-def faults_of_windows(calls, windows, bounds):
-    """Compares one function's windows with its calls, one by one. BOUNDS are the rounds' times."""
-    made = Counter(call.round for call in calls)
-    seen = Counter(bisect.bisect(bounds, window.start) for window in windows)
-    if seen != made:
-        yield ", ".join(f"{seen[number]} windows for {made[number]} calls in round {number}"
-                        for number in sorted(seen | made))
-        return
-    first_round = {}
-    for call, window in zip(calls, windows):
-        is_new_caller = first_round.setdefault(call.return_address, call.round) == call.round
-        if window.ended_by not in ENDS_ALLOWED[call.end]:
-            yield f"{call.end}, but ended by {window.ended_by}"
-        elif call.end == "returned" and window.ended_by == "abandoned" and not is_new_caller:
-            yield f"abandoned, though it returned to {call.return_address:#x} as in an earlier round"
-        if window.end > bounds[-1]:
-            yield "a window outlasts the program"
+def compare(calls, windows, bounds):
+    """One function's pairs of a call and its window, and its faults. BOUNDS part the rounds."""
+    pairs, faults, known_callers = [], [], set()
+    if not all(bounds[0] <= window.start <= window.end < bounds[-1] for window in windows):
+        faults.append("a window is not within the run")
+    for number in range(1, ROUNDS + 1):
+        made = [call for call in calls if call.round == number]
+        seen = [window for window in windows if bisect.bisect(bounds, window.start) == number]
+        # Until its caller is learned, the calls within a call are windows of their own.
+        may_add = sum(call.nested for call in made if call.return_address not in known_callers)
+        if not len(made) <= len(seen) <= len(made) + may_add:
+            faults.append(f"{len(seen)} windows for {len(made)} calls in round {number}")
+        for call, window in zip(made, seen) if len(made) == len(seen) else ():
+            pairs.append((call, window))
+            if window.ended_by not in ENDS_ALLOWED[call.end]:
+                faults.append(f"{call.end}, but ended by {window.ended_by}")
+            elif ((call.end, window.ended_by) == ("returned", "abandoned")
+                  and call.return_address in known_callers):
+                faults.append(f"abandoned, though it returned to {call.return_address:#x} "
+                              "as in an earlier round")
+        known_callers |= {call.return_address for call in made}
+    return pairs, faults
 
 
 def faults_of_order(pairs):
@@ -179,10 +184,9 @@ class EveryFunction(TestCase):
         self.assertEqual(behaviour, self.expected, f"harmed by STRESS_FUNCTIONS={','.join(calls)}")
         pairs = []
         for name in windows:
-            self.faults.update((name, fault)
-                               for fault in faults_of_windows(calls[name], windows[name], bounds))
-            if len(calls[name]) == len(windows[name]):
-                pairs += zip(calls[name], windows[name])
+            its_pairs, faults = compare(calls[name], windows[name], bounds)
+            pairs += its_pairs
+            self.faults.update((name, fault) for fault in faults)
         self.faults.update(faults_of_order(pairs))
         self.totals.update(functions=len(windows), called=sum(map(bool, windows.values())),
                            windows=len(pairs))

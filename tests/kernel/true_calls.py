@@ -13,6 +13,7 @@ class Call:
     began: int  # this and ended are places in the order of all beginnings and ends
     ended: int | None = None
     end: str = "unfinished"  # or "returned", or "unwound" by a throw
+    nested: int = 0  # how often the function was entered again within it
 
 
 def _set_ip_address(session):
@@ -43,6 +44,8 @@ def trace(fixtures, shell, names, rounds, limit=2**62):
             this_round = sum(start <= place for start in round_starts)
             name = names[event["function"]]
             calls[name].append(Call(name, event["from"], this_round, place))
+        elif event["event"] == "nested":
+            calls[names[event["function"]]][-1].nested += 1
         elif event["event"] != "ready":
             call = calls[names[event["function"]]][-1]
             call.ended, call.end = place, event["event"]

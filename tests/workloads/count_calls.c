@@ -114,6 +114,8 @@ static void begin_call(struct function *function, uint64_t stack_pointer)
 {
 	uint64_t address;
 
+	if (function->is_open)
+		log_event("nested", "'function': %td", function - functions);
 	if (function->is_open || function->calls >= limit)
 		return;
 	require(pread(memory, &address, 8, (off_t)stack_pointer) == 8, "reading the stack");
