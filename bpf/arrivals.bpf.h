@@ -1,7 +1,6 @@
 /* Tells the tracker who comes into the target, since the kernel's own records do not say. */
 #pragma once
 
-#include "arrival.h"
 #include "threads.bpf.h"
 
 struct pg_tracking tracking;
@@ -13,7 +12,7 @@ static __always_inline void ring_tracker(void *ctx)
 {
 	__u32 nothing = 0;
 
-	if (tracking.rings_bell)
+	if (tracking.wakes_tracker)
 		bpf_perf_event_output(ctx, &pg_tracker,
 				      config.cpu_count + bpf_get_smp_processor_id(), &nothing,
 				      sizeof(nothing));
@@ -58,7 +57,7 @@ static __always_inline void announce_fork(void *ctx, __u32 parent, struct task_s
 
 static __always_inline void announce_exec(void *ctx, struct task_struct *task)
 {
-	if (tracking.rings_bell && current_in_target(pid_of(task)))
+	if (tracking.wakes_tracker && current_in_target(pid_of(task)))
 		ring_tracker(ctx);
 }
 

@@ -57,9 +57,9 @@ DEFINE_MAP(pg_events, PERF_EVENT_ARRAY, __u32, __u32, 1, 0);
 /* Records without. */
 DEFINE_MAP(pg_notes, PERF_EVENT_ARRAY, __u32, __u32, 1, 0);
 /* Writing to one raises an irq_work interrupt here, and takes no lock. Nobody reads them. */
-DEFINE_MAP(pg_kicks, PERF_EVENT_ARRAY, __u32, __u32, 1, 0);
+DEFINE_MAP(pg_irq_works, PERF_EVENT_ARRAY, __u32, __u32, 1, 0);
 /* The same, but the pacer's thread waits on them. */
-DEFINE_MAP(pg_bells, PERF_EVENT_ARRAY, __u32, __u32, 1, 0);
+DEFINE_MAP(pg_wakeups, PERF_EVENT_ARRAY, __u32, __u32, 1, 0);
 /* --count: counter N of CPU C is at N * cpu_count + C. */
 DEFINE_MAP(pg_counters, PERF_EVENT_ARRAY, __u32, __u32, 1, 0);
 

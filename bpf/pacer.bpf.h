@@ -19,7 +19,7 @@ static __always_inline void kick(void *ctx, struct pg_cpu *cpu)
 
 	if (__sync_lock_test_and_set(&cpu->kicked, 1))
 		return;
-	if (bpf_perf_event_output(ctx, &pg_kicks, BPF_F_CURRENT_CPU, &nothing, sizeof(nothing)))
+	if (bpf_perf_event_output(ctx, &pg_irq_works, BPF_F_CURRENT_CPU, &nothing, sizeof(nothing)))
 		cpu->kicked = 0;
 }
 
@@ -30,8 +30,8 @@ static __always_inline void ring_bell(void *ctx, __u64 from)
 
 	if (from >= shared.pacer_wakes_at || !__sync_lock_test_and_set(&shared.pacer_wakes_at, 0))
 		return;
-	shared.pacer_rung_at = bpf_ktime_get_ns();
-	bpf_perf_event_output(ctx, &pg_bells, BPF_F_CURRENT_CPU, &nothing, sizeof(nothing));
+	shared.pacer_woken_at = bpf_ktime_get_ns();
+	bpf_perf_event_output(ctx, &pg_wakeups, BPF_F_CURRENT_CPU, &nothing, sizeof(nothing));
 }
 
 /* A number below LIMIT that looks random, but is always the same for KEY on this CPU. */
@@ -238,7 +238,7 @@ static __always_inline void pace_wide(void *ctx, struct pg_cpu *cpu, const struc
 	if (config.pacer == PG_PACER_ALWAYS)
 		return;
 	if (config.pacer == PG_PACER_TIMER && config.scope == PG_SCOPE_CPU &&
-	    slot->scope == PG_SCOPE_CPU && !config.takes_requests)
+	    slot->scope == PG_SCOPE_CPU && !config.has_user_object)
 		cpu->wide_from = earlier(cpu->wide_from, slot->from);
 	else if (!shared.all_clocks_on)
 		ring_bell(ctx, slot->from);

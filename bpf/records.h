@@ -78,8 +78,8 @@ struct pg_window_record {
 	enum pg_record_kind kind;
 	enum pg_verdict verdict;
 	__u64 token;
-	__u64 heir; /* the oldest other window that admits the same samples, or 0 */
-	__u64 heir_from;
+	__u64 successor; /* the oldest other window that admits the same samples, or 0 */
+	__u64 successor_from;
 	__u64 start;
 	__u64 duration_ns;
 	__u64 after_ns;
@@ -105,4 +105,11 @@ struct pg_labelled_window {
 	__u32 text_size; /* with its terminator; only this much is sent */
 	__u64 number;
 	char text[PG_LABEL_SIZE + 8];
+};
+
+/* A process has come into a rule's target. It goes to the tracker's rings, and has no kind. */
+struct pg_arrival {
+	__u32 rule;
+	__u32 pid;
+	__u32 parent; /* the member that forked it, or 0 if it came from outside */
 };

@@ -37,7 +37,7 @@ static long try_lock(__u32 attempt, __u32 *key)
 __noinline int pg_lock_switch(__u32 key)
 {
 	/* Without requests there is no map, and Linux 6.1 checks even uncalled functions. */
-	if (!config.takes_requests)
+	if (!config.has_user_object)
 		return 0;
 
 	return bpf_loop(LOCK_ATTEMPTS, try_lock, &key, 0) < LOCK_ATTEMPTS;
@@ -187,7 +187,7 @@ __noinline __u32 pg_next_request(void)
  * request in each interrupt: 6.1 has no stack to spare for a loop's frame.
  */
 SEC("tp_btf/irq_work_exit")
-int pg_requests(__u64 *ctx)
+int pg_commands(__u64 *ctx)
 {
 	struct perfgate_mailbox *mailbox = LOOKUP(pg_mailbox_v1, bpf_get_smp_processor_id());
 	struct pg_cpu *cpu = this_cpu();
@@ -199,7 +199,7 @@ int pg_requests(__u64 *ctx)
 
 	struct perfgate_request *request = &mailbox->requests[index];
 
-	COUNT(cpu, requests);
+	COUNT(cpu, commands);
 	if (request->operation <= PERFGATE_REQUEST_SWITCH_OFF)
 		serve_switch(ctx, cpu, mailbox, request);
 	else
@@ -236,7 +236,7 @@ static __always_inline void settle_switches(void *ctx)
 {
 	struct settle_walk walk = {ctx};
 
-	if (config.takes_requests && shared.sweep.settle_switches)
+	if (config.has_user_object && shared.sweep.settle_switches)
 		bpf_loop(config.cpu_count + 1, settle_switch, &walk, 0);
 }
 
@@ -244,7 +244,7 @@ static __always_inline void settle_switches(void *ctx)
 static __always_inline void release_switch(__u32 key)
 {
 	struct pg_lever *lever =
-		config.takes_requests ? LOOKUP(pg_switches_v1, key - KEY_SWITCH) : NULL;
+		config.has_user_object ? LOOKUP(pg_switches_v1, key - KEY_SWITCH) : NULL;
 
 	if (lever)
 		__sync_fetch_and_and(&lever->state, ~(__u64)PERFGATE_MAX_DEPTH);

@@ -69,7 +69,7 @@ struct pg_config {
 	__u8 user_probes; /* their windows cannot outlive an exec */
 	__u8 probes_user_code;
 	__u8 follows_calls; /* of user functions, to their returns */
-	__u8 takes_requests;
+	__u8 has_user_object;
 	__u64 period_ns;     /* of the timer */
 	__u64 brief_wait_ns; /* shorter waits share stacks */
 	__u64 slower_than_ns;
@@ -110,12 +110,19 @@ struct pg_shared {
 
 	/* Written while windows come and go, so kept off the cache line that every probe reads. */
 	__u64 pacer_wakes_at __attribute__((aligned(64)));
-	__u64 pacer_rung_at;
+	__u64 pacer_woken_at;
 	__u64 wide_wanted_until;
 	__u64 all_clocks_on;
 	__u64 thread_count;
 	__u64 kept;
 	__u64 limit_state; /* a period's number above, its count of windows below */
+};
+
+/* The loader's to set. */
+struct pg_tracking {
+	__u32 rule;
+	__u32 wakes_tracker; /* at each fork and exec in the target */
+	__u64 cgroup_id;
 };
 
 /* Counted in the kernel, per CPU. */
@@ -134,7 +141,7 @@ struct pg_counts {
 	__u64 processes_lost;
 	__u64 probe_hits;
 	__u64 stepped_hits;
-	__u64 requests; /* from a user's programs, each in an interrupt */
+	__u64 commands; /* from a user's programs, each in an interrupt */
 	__u64 ticks;
 };
 

@@ -243,7 +243,7 @@ int pg_migrate(__u64 *ctx)
 
 /* The loader runs it on a CPU whose timer must tick, whatever runs there. */
 SEC("raw_tp")
-int pg_nudge(void *ctx)
+int pg_start_timer(void *ctx)
 {
 	struct pg_cpu *cpu = this_cpu();
 

@@ -187,15 +187,15 @@ static __always_inline void vacate_slot(struct pg_thread *thread, __u64 end)
 }
 
 /* Samples are filed under the oldest window, so a discarded one hands them on. */
-static __always_inline const struct pg_slot *find_heir(const struct pg_thread *thread)
+static __always_inline const struct pg_slot *find_successor(const struct pg_thread *thread)
 {
-	struct pg_slot *heir = slot_oldest(thread->window.pid, thread->window.cpu, 0);
+	struct pg_slot *successor = slot_oldest(thread->window.pid, thread->window.cpu, 0);
 
-	if (heir) {
-		heir->has_records = 1;
-		heir->lost_samples |= thread->lost_samples;
+	if (successor) {
+		successor->has_records = 1;
+		successor->lost_samples |= thread->lost_samples;
 	}
-	return heir;
+	return successor;
 }
 
 static __always_inline long send_window_record(void *ctx, __u32 key,
@@ -218,7 +218,7 @@ static __always_inline long send_window_record(void *ctx, __u32 key,
 
 /* The window's time is accounted up to `since`, which is its end. */
 static __noinline long window_send(void *ctx, const struct pg_thread *thread,
-				   const struct pg_slot *heir, enum pg_verdict verdict,
+				   const struct pg_slot *successor, enum pg_verdict verdict,
 				   enum pg_end end)
 {
 	struct pg_window_record record = {
@@ -238,9 +238,9 @@ static __noinline long window_send(void *ctx, const struct pg_thread *thread,
 
 	__builtin_memcpy(record.task.comm, thread->window.comm, sizeof(record.task.comm));
 	__builtin_memcpy(record.counts, thread->counts, sizeof(record.counts));
-	if (heir) {
-		record.heir = heir->token;
-		record.heir_from = heir->from;
+	if (successor) {
+		record.successor = successor->token;
+		record.successor_from = successor->from;
 	}
 	return send_window_record(ctx, thread->key, &record);
 }
@@ -278,7 +278,8 @@ static __noinline int window_end(void *ctx, struct pg_thread *thread, __u64 time
 
 		account_running(thread, &thread->times, time);
 		thread->since = time;
-		if (window_send(ctx, thread, hands_on ? find_heir(thread) : NULL, verdict, end) &&
+		if (window_send(ctx, thread, hands_on ? find_successor(thread) : NULL, verdict,
+				end) &&
 		    verdict == PG_KEEP)
 			COUNT(cpu, windows_lost);
 	}

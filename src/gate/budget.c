@@ -23,7 +23,7 @@ struct spending spending_of(const struct pg_counts *counts, struct costs costs, 
 
 	return (struct spending){
 		.probes_ns = counts->probe_hits * hit_ns + counts->stepped_hits * costs.step_ns +
-			     counts->requests * costs.tick_ns / 2,
+			     counts->commands * costs.tick_ns / 2,
 		/* Walking and copying the stacks costs a few traps more. */
 		.sampling_ns = counts->ticks * costs.tick_ns + counts->samples * 4 * costs.trap_ns,
 	};

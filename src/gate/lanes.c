@@ -21,8 +21,8 @@ static const struct bpf_map *map_of(const struct object *object, enum lane_chann
 	const struct bpf_map *const maps[LANE_CHANNELS] = {
 		[LANE_STACKS] = object->bpf->maps.pg_events,
 		[LANE_NOTES] = object->bpf->maps.pg_notes,
-		[LANE_KICK] = object->bpf->maps.pg_kicks,
-		[LANE_BELL] = object->bpf->maps.pg_bells,
+		[LANE_KICK] = object->bpf->maps.pg_irq_works,
+		[LANE_BELL] = object->bpf->maps.pg_wakeups,
 	};
 
 	return maps[channel];

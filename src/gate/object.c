@@ -52,10 +52,10 @@ static int select_programs(struct object *object, const struct settings *setting
 	bpf_program__set_autoload(bpf->progs.pg_filter, true);
 	bpf_program__set_autoload(bpf->progs.pg_sweep, true);
 	bpf_program__set_autoload(bpf->progs.pg_softirq, config->has_timer);
-	bpf_program__set_autoload(bpf->progs.pg_nudge, config->has_timer);
+	bpf_program__set_autoload(bpf->progs.pg_start_timer, config->has_timer);
 	bpf_program__set_autoload(bpf->progs.pg_read_counts, config->count_count);
 	bpf_program__set_autoload(bpf->progs.pg_irq_work, config->may_wake);
-	bpf_program__set_autoload(bpf->progs.pg_requests, config->takes_requests);
+	bpf_program__set_autoload(bpf->progs.pg_commands, config->has_user_object);
 	bpf_program__set_autoload(bpf->progs.pg_fork, true);
 	bpf_program__set_autoload(bpf->progs.pg_moved, config->target == PG_TARGET_CGROUP);
 	vec_for_each(place, &plan->places) {
@@ -74,7 +74,7 @@ static void size_maps(struct pg_bpf *bpf, const struct pg_config *config)
 {
 	struct bpf_map *const per_cpu[] = {
 		bpf->maps.pg_cpus,  bpf->maps.pg_histograms, bpf->maps.pg_timers,
-		bpf->maps.pg_notes, bpf->maps.pg_kicks,	     bpf->maps.pg_bells,
+		bpf->maps.pg_notes, bpf->maps.pg_irq_works,  bpf->maps.pg_wakeups,
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(per_cpu); i++)
@@ -87,9 +87,9 @@ static void size_maps(struct pg_bpf *bpf, const struct pg_config *config)
 	if (config->count_count)
 		bpf_map__set_max_entries(bpf->maps.pg_counters,
 					 config->count_count * config->cpu_count);
-	bpf_map__set_autocreate(bpf->maps.pg_mailbox_v1, config->takes_requests);
-	bpf_map__set_autocreate(bpf->maps.pg_switches_v1, config->takes_requests);
-	if (config->takes_requests) {
+	bpf_map__set_autocreate(bpf->maps.pg_mailbox_v1, config->has_user_object);
+	bpf_map__set_autocreate(bpf->maps.pg_switches_v1, config->has_user_object);
+	if (config->has_user_object) {
 		bpf_map__set_max_entries(bpf->maps.pg_mailbox_v1, config->cpu_count);
 		bpf_map__set_max_entries(bpf->maps.pg_switches_v1, config->cpu_count + 1);
 	}
@@ -300,7 +300,7 @@ struct pg_sweep object_sweep(const struct object *object, struct pg_sweep sweep)
 
 void object_nudge(const struct object *object, int cpu)
 {
-	run_on_cpu(object->bpf->progs.pg_nudge, cpu);
+	run_on_cpu(object->bpf->progs.pg_start_timer, cpu);
 }
 
 uint64_t object_missed(const struct object *object)

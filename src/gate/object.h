@@ -3,7 +3,6 @@
 
 #include <bpf/libbpf.h>
 
-#include "arrival.h"
 #include "attach/links.h"
 #include "gate/settings.h"
 #include "records.h"

@@ -44,7 +44,7 @@ static bool timer_is_stalled(const struct paced_cpu *cpu, uint64_t now)
 static uint64_t read_slots(const struct pacer_thread *pacer, uint64_t now)
 {
 	const struct pg_config *config = &pacer->settings->config;
-	const bool timer_serves_cpus = config->pacer == PG_PACER_TIMER && !config->takes_requests;
+	const bool timer_serves_cpus = config->pacer == PG_PACER_TIMER && !config->has_user_object;
 	const uint32_t count = READ_ONCE(pacer->object->shared->slot_count);
 	uint64_t everywhere = PG_NEVER;
 
@@ -78,7 +78,7 @@ static struct demand demand_on(const struct pacer_thread *pacer, struct paced_cp
 	    READ_ONCE(pacer->object->shared->budget) == PG_BUDGET_OK)
 		demand.from = 0;
 	if (left_at > demand.wanted_until &&
-	    (pacer->settings->pacer == PACER_IOCTL || pacer->settings->config.takes_requests))
+	    (pacer->settings->pacer == PACER_IOCTL || pacer->settings->config.has_user_object))
 		demand.wanted_until = left_at;
 	if (pacer->settings->pacer == PACER_IOCTL && now < READ_ONCE(cpu->state->want_until))
 		demand.from = earlier(demand.from, READ_ONCE(cpu->state->want_from));
@@ -137,10 +137,10 @@ static uint64_t look(struct pacer_thread *pacer)
 /* The thread has woken, and should have at DUE or at a ring since LOOKED_AT. */
 static void note_lateness(struct pacer_thread *pacer, uint64_t looked_at, uint64_t due)
 {
-	const uint64_t rung_at = READ_ONCE(pacer->object->shared->pacer_rung_at);
+	const uint64_t woken_at = READ_ONCE(pacer->object->shared->pacer_woken_at);
 
-	if (rung_at >= looked_at)
-		due = earlier(due, rung_at);
+	if (woken_at >= looked_at)
+		due = earlier(due, woken_at);
 	if (pacer->settings->pacer == PACER_IOCTL)
 		pacer->held_until = pacing_hold(pacer->held_until, due, now_ns());
 }

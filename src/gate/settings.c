@@ -227,7 +227,7 @@ int settings_derive(const struct rule *rule, const struct plan *plan, struct mac
 		.baseline = rule->baseline,
 		.has_label = rule->label != NULL,
 		.counts_strays = rule->shape == SHAPE_PAIR || rule->shape == SHAPE_BPF,
-		.takes_requests = rule->shape == SHAPE_BPF,
+		.has_user_object = rule->shape == SHAPE_BPF,
 		.slower_than_ns = rule->slower_than_ns,
 		.after_ns = rule->after_ns,
 		.lifetime_ns = fixed ? rule->for_ns : rule->timeout_ns,

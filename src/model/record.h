@@ -27,8 +27,8 @@ enum verdict {
 struct window_verdict {
 	enum verdict verdict;
 	/* Of a discarded window: who else admits its samples, from when. 0 is nobody. */
-	uint64_t heir;
-	uint64_t heir_from;
+	uint64_t successor;
+	uint64_t successor_from;
 	struct window window;
 };
 

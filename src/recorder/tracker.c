@@ -248,7 +248,7 @@ static int connect_programs(const struct subscription *subscription, const struc
 		return error_errno(error, "cannot identify the cgroup");
 	object->bpf->bss->tracking = (struct pg_tracking){
 		.rule = subscription->subscriber.id,
-		.rings_bell = has_bells && gate->lanes_spec.prompt_tracking,
+		.wakes_tracker = has_bells && gate->lanes_spec.prompt_tracking,
 		.cgroup_id = cgroup.st_ino,
 	};
 	vec_for_each(cpu, &subscription->tracker->cpus) {

@@ -217,21 +217,21 @@ static void keep(struct assembler *assembler, struct pending *pending, struct wi
 	}
 }
 
-static void bequeath(struct assembler *assembler, struct pending *pending,
-		     const struct window_verdict *ending)
+static void hand_on(struct assembler *assembler, struct pending *pending,
+		    const struct window_verdict *ending)
 {
-	struct pending *heir = pending_of(assembler, ending->heir, pending->deadline);
+	struct pending *successor = pending_of(assembler, ending->successor, pending->deadline);
 
-	heir->lost_samples |= pending->lost_samples;
+	successor->lost_samples |= pending->lost_samples;
 	for (struct record *record; (record = release(assembler, pending));) {
-		if (record->kind == RECORD_SAMPLE && record->time >= ending->heir_from)
-			hold(assembler, heir, record);
+		if (record->kind == RECORD_SAMPLE && record->time >= ending->successor_from)
+			hold(assembler, successor, record);
 		else
 			record_free(record);
 	}
-	/* The heir opened no later than now, so it ends within as long again. */
-	if (heir->deadline != PG_NEVER)
-		heir->deadline += ending->window.duration_ns;
+	/* The successor opened no later than now, so it ends within as long again. */
+	if (successor->deadline != PG_NEVER)
+		successor->deadline += ending->window.duration_ns;
 }
 
 static void begin_early(struct assembler *assembler, struct record *record)
@@ -251,8 +251,8 @@ static void end_window(struct assembler *assembler, struct record *record)
 
 	if (record->ending.verdict == VERDICT_KEEP)
 		keep(assembler, pending, &record->ending.window);
-	else if (pending && record->ending.heir)
-		bequeath(assembler, pending, &record->ending);
+	else if (pending && record->ending.successor)
+		hand_on(assembler, pending, &record->ending);
 	if (pending)
 		pending_free(assembler, pending);
 }

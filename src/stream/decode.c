@@ -262,8 +262,8 @@ static struct record *decode_window(const struct perf_sample *sample)
 
 	record->token = from->token;
 	record->ending = (struct window_verdict){.verdict = verdicts[from->verdict],
-						 .heir = from->heir,
-						 .heir_from = from->heir_from};
+						 .successor = from->successor,
+						 .successor_from = from->successor_from};
 	record->ending.window = (struct window){
 		.thread = thread_of(&from->task),
 		.cpu = from->cpu,

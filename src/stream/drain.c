@@ -3,7 +3,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "arrival.h"
+#include "records.h"
 #include "stream/decode.h"
 
 static struct record *decode_arrival(const struct perf_event_header *header)

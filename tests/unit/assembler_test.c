@@ -264,7 +264,8 @@ static void an_heir_gets_the_samples_since_it_began_and_the_mark_of_loss(void **
 		sample(&sink, 1, time);
 	assembler_add(&sink.assembler, record_of(RECORD_LOSS, 1, 41));
 	conclude(&sink, 1,
-		 (struct window_verdict){.verdict = VERDICT_DISCARD, .heir = 2, .heir_from = 30});
+		 (struct window_verdict){
+			 .verdict = VERDICT_DISCARD, .successor = 2, .successor_from = 30});
 	sample(&sink, 2, 50);
 	end(&sink, 2, VERDICT_KEEP, 15, 60);
 	assert_int_equal(sink.windows.count, 1);
