@@ -118,7 +118,10 @@ static __always_inline bool handle_open(void *ctx, struct hit *hit)
 
 	if (thread && absorbs_open(ctx, hit, thread))
 		return false;
-	if (hit->request.open_clause && triggers_decide())
+
+	const bool is_rejected = config.nesting == PG_NEST_USER_FRAME && !hit->request.open_clause;
+
+	if (!is_rejected && triggers_decide())
 		return open_window(ctx, hit, thread);
 	if (config.nesting == PG_NEST_USER_FRAME)
 		pass_over_call(ctx, hit);
