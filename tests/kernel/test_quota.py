@@ -109,11 +109,10 @@ class Quota(ScriptCase):
 
     @also_in_guests
     def test_a_window_that_times_out_while_it_is_throttled(self):
-        limit(self.group, 2_000, 1_000_000)
-        self.begin("open work:60000", *PAIR, "-F", 200, "--timeout", "300ms")
-        self.script.go()
-        self.script.wait_for_log("open")
+        limit(self.group, 30_000, 1_000_000)
+        self.begin("open work:60000", *PAIR, "-F", 200, "--timeout", "500ms")
         (self.group / "cgroup.procs").write_text(str(self.script.pid))
+        self.script.go()
         self.recording.wait_for_kept()
         limit(self.group, 1_000_000, 1_000_000)
         [window] = self.assertEnds(self.recording.stop(), "timeout")
