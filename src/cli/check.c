@@ -12,7 +12,7 @@
 #include "cli/user.h"
 #include "gate/costs.h"
 #include "gate/features.h"
-#include "gate/settings.h"
+#include "os/cpus.h"
 #include "perf/open.h"
 #include "probe/arch.h"
 #include "report/screen.h"
@@ -157,7 +157,7 @@ static void check_sampling(struct checkup *checkup, struct trial trial)
 	screen_heading(&checkup->screen, "Sampling");
 	for (size_t i = 0; i < ARRAY_SIZE(ways); i++) {
 		/* `auto` does without the timer on a machine with tickless CPUs. */
-		const bool avoided = i == 0 && machine_inspect().has_tickless_cpus;
+		const bool avoided = i == 0 && some_cpus_are_tickless();
 
 		trial.sampling = ways[i].option;
 		judge(checkup, ways[i].name, ways[i].use,
@@ -183,7 +183,7 @@ static void check_surroundings(struct checkup *checkup)
 	      FINDING_ABSENT);
 	judge(checkup, "bpffs", "pins for --name, ctl and bpftool", try_bpffs(&error), &error,
 	      FINDING_ABSENT);
-	if (machine_inspect().hides_kernel_symbols)
+	if (!kernel_symbols_readable())
 		tell(checkup, FINDING_ABSENT, "kernel symbols",
 		     "/proc/kallsyms shows no addresses, so kernel frames have no names; grant "
 		     "CAP_SYSLOG, and set kernel.kptr_restrict below 2");

@@ -190,11 +190,11 @@ static void wait_for_end(struct run *run, uint64_t start)
 }
 
 /* Waits for the command, until a further signal. Returns the exit status. */
-static int end_command(struct run *run, enum recorder_state state)
+static int end_command(struct run *run, enum recorder_outcome outcome)
 {
 	const int interruption = (int)run->interruption.ssi_signo;
 	/* A terminal has sent its Ctrl-C to the command as well. */
-	const bool knows = state == RECORDER_TARGET_GONE ||
+	const bool knows = outcome == RECORDER_TARGET_GONE ||
 			   (interruption && run->interruption.ssi_code == SI_KERNEL);
 
 	child_poll(&run->child);
@@ -232,7 +232,7 @@ static int record(struct run *run, struct error *error)
 
 	recorder_status(run->recorder, &status);
 
-	const int exit_status = run->command ? end_command(run, status.state) : 0;
+	const int exit_status = run->command ? end_command(run, status.outcome) : 0;
 
 	print_summary(run->rule, &status, elapsed_ns, run->capture);
 	return failure ?: exit_status;

@@ -10,7 +10,7 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/user.h"
-#include "gate/budget.h"
+#include "model/counters.h"
 #include "report/report.h"
 
 #define ERASE_LINE "\r\033[K"
@@ -37,7 +37,7 @@ void status_line_draw(const struct recorder_status *status, uint64_t elapsed_ns)
 			  counters_windows_seen(counters), counters->value[COUNTER_WINDOWS_KEPT],
 			  counters->value[COUNTER_SAMPLES], losses(counters),
 			  format_duration(status->histogram.max_ns).text);
-	const double blind = blind_share(counters, elapsed_ns);
+	const double blind = counters_blind_share(counters, elapsed_ns);
 	auto_free char *whole =
 		blind > 0 ? xasprintf("%s, %.0f%% blind", line, 100 * blind) : take(line);
 
@@ -118,7 +118,7 @@ static void warn_of_blind_time(const struct counters *counters, uint64_t elapsed
 		fprintf(stderr,
 			"perfgate: WARNING: blind for %.3g%% of the time, when the budget had the "
 			"probes detached: slower windows may have been missed\n",
-			100 * blind_share(counters, elapsed_ns));
+			100 * counters_blind_share(counters, elapsed_ns));
 }
 
 static void print_top_cause(const char *capture)

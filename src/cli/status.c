@@ -12,7 +12,7 @@
 #include "cli/commands.h"
 #include "cli/options.h"
 #include "cli/user.h"
-#include "gate/budget.h"
+#include "model/counters.h"
 #include "gate/unpinned.h"
 
 enum state {
@@ -123,7 +123,7 @@ static bool is_live(const struct shown_rule *rule)
 /* Only while it is live: nothing says when a stale rule ended. */
 static double blind_share_of(const struct shown_rule *rule)
 {
-	return blind_share(&rule->counters, now_ns() - rule->view.stats.started_ns);
+	return counters_blind_share(&rule->counters, now_ns() - rule->view.stats.started_ns);
 }
 
 static const char *mode_name(const struct shown_rule *rule)

@@ -122,13 +122,13 @@ static void attempt_start(struct runner *runner)
 	watch_free(take(runner->watch));
 }
 
-static void follow_end(struct runner *runner, enum recorder_state state)
+static void follow_end(struct runner *runner, enum recorder_outcome outcome)
 {
 	series_stop(runner->series);
-	if (state == RECORDER_MAX_WINDOWS || runner->rule->target == TARGET_PIDS) {
+	if (outcome == RECORDER_MAX_WINDOWS || runner->rule->target == TARGET_PIDS) {
 		log_line(runner->name, "ended: %s",
-			 state == RECORDER_MAX_WINDOWS ? "it has kept max-windows windows"
-						       : "its processes have gone");
+			 outcome == RECORDER_MAX_WINDOWS ? "it has kept max-windows windows"
+							 : "its processes have gone");
 		set_state(runner, RUNNER_ENDED);
 		return;
 	}
@@ -141,10 +141,10 @@ static void follow_end(struct runner *runner, enum recorder_state state)
 /* Each step returns when the next is due. */
 static uint64_t step_recording(struct runner *runner)
 {
-	const enum recorder_state state = series_recorder_state(runner->series);
+	const enum recorder_outcome outcome = series_outcome(runner->series);
 
-	if (state != RECORDER_RUNNING) {
-		follow_end(runner, state);
+	if (outcome != RECORDER_GOES_ON) {
+		follow_end(runner, outcome);
 		return 0;
 	}
 

@@ -195,12 +195,12 @@ void series_stop(struct series *series)
 	malloc_trim(0);
 }
 
-enum recorder_state series_recorder_state(const struct series *series)
+enum recorder_outcome series_outcome(const struct series *series)
 {
 	struct recorder_status status;
 
 	recorder_status(series->recorder, &status);
-	return status.state;
+	return status.outcome;
 }
 
 static void rotate(struct series *series)

@@ -39,7 +39,7 @@ bool series_is_recording(const struct series *series);
 void series_stop(struct series *series);
 
 /* For the rule's thread, while it records. */
-enum recorder_state series_recorder_state(const struct series *series);
+enum recorder_outcome series_outcome(const struct series *series);
 /* Rotates if the capture has lasted PERIOD_NS, or the store asks. Returns when that is next due. */
 uint64_t series_rotate_when_due(struct series *series, uint64_t period_ns);
 /* Hangs if the draining or the writing thread does. */

@@ -137,10 +137,3 @@ void budget_stop(struct budget *budget)
 {
 	cpu_meter_stop(take(budget->meter));
 }
-
-double blind_share(const struct counters *counters, uint64_t duration_ns)
-{
-	const double blind_ns = (double)counters->value[COUNTER_DETACHED_NS];
-
-	return duration_ns ? fmin(1, blind_ns / (double)duration_ns) : 0;
-}

@@ -4,7 +4,6 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "model/counters.h"
 #include "gate/costs.h"
 #include "target/cpu_meter.h"
 #include "rule/rule.h"
@@ -50,6 +49,3 @@ struct budget budget_start(const struct rule *rule, const struct target *target,
 /* Call it at every tick. It updates the budget when it can, and never waits. */
 void budget_review(struct budget *budget, struct spending spent, uint64_t now);
 void budget_stop(struct budget *budget);
-
-/* The part of DURATION_NS, from 0 to 1, in which the budget kept the triggers from seeing. */
-double blind_share(const struct counters *counters, uint64_t duration_ns);

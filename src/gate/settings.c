@@ -27,11 +27,7 @@ void notify(struct notifier *notifier, const char *format, ...)
 
 struct machine machine_inspect(void)
 {
-	auto_with(cpu_list_free) struct cpu_list tickless = {0};
-	struct error absent;
-
-	cpu_list_read("/sys/devices/system/cpu/nohz_full", &tickless, &absent);
-	return (struct machine){tickless.cpus.count > 0, !kernel_symbols_readable()};
+	return (struct machine){some_cpus_are_tickless(), !kernel_symbols_readable()};
 }
 
 bool place_is_in_user_code(const struct place *place)

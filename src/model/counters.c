@@ -1,5 +1,6 @@
 #include "model/counters.h"
 
+#include <math.h>
 #include <stdbool.h>
 
 const struct counter_info counter_info[COUNTER_COUNT] = {
@@ -21,4 +22,11 @@ void counters_add(struct counters *sum, const struct counters *counters)
 {
 	for (int counter = 0; counter < COUNTER_COUNT; counter++)
 		sum->value[counter] += counters->value[counter];
+}
+
+double counters_blind_share(const struct counters *counters, uint64_t duration_ns)
+{
+	const double blind_ns = (double)counters->value[COUNTER_DETACHED_NS];
+
+	return duration_ns ? fmin(1, blind_ns / (double)duration_ns) : 0;
 }

@@ -51,3 +51,5 @@ struct counters {
 /* All windows that ended: the sum of the five window counters. */
 uint64_t counters_windows_seen(const struct counters *counters);
 void counters_add(struct counters *sum, const struct counters *counters);
+/* The part of DURATION_NS, from 0 to 1, in which the budget kept the triggers from seeing. */
+double counters_blind_share(const struct counters *counters, uint64_t duration_ns);

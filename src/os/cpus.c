@@ -49,6 +49,15 @@ int cpus_online(struct cpu_list *list, struct error *error)
 	return cpu_list_read(ONLINE_PATH, list, error);
 }
 
+bool some_cpus_are_tickless(void)
+{
+	auto_with(cpu_list_free) struct cpu_list tickless = {0};
+	struct error absent;
+
+	cpu_list_read("/sys/devices/system/cpu/nohz_full", &tickless, &absent);
+	return tickless.cpus.count > 0;
+}
+
 void hotplug_open(struct hotplug *hotplug)
 {
 	const struct sockaddr_nl kernel_events = {.nl_family = AF_NETLINK, .nl_groups = 1};

@@ -16,6 +16,7 @@ bool cpu_list_has(const struct cpu_list *list, int cpu);
 void cpu_list_free(struct cpu_list *list);
 
 int cpus_online(struct cpu_list *list, struct error *error);
+bool some_cpus_are_tickless(void);
 
 /* A CPU that goes offline loses its events for good, even if it is back a moment later. */
 struct hotplug {

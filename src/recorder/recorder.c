@@ -209,7 +209,7 @@ void recorder_status(struct recorder *recorder, struct recorder_status *status)
 	const struct session *session = &recorder->session;
 
 	loop_lock(recorder->options.loop);
-	status->state = session->state;
+	status->outcome = session->outcome;
 	status->pacer = recorder->gate.settings.pacer;
 	status->paused = session->obeyed.paused;
 	status->loop_ticks = session->ticks;

@@ -26,19 +26,19 @@ struct recorder_options {
 	gid_t group;
 	/* Tells the user something, from any thread. The capture gets the same text. */
 	void (*notice)(const struct rule *rule, const char *text);
-	/* An eventfd that is written when the state leaves RECORDER_RUNNING, or -1. */
+	/* An eventfd that is written when the outcome leaves RECORDER_GOES_ON, or -1. */
 	int done_fd;
 };
 
-enum recorder_state {
-	RECORDER_RUNNING,
+enum recorder_outcome {
+	RECORDER_GOES_ON,
 	RECORDER_MAX_WINDOWS,
 	RECORDER_TARGET_GONE, /* its last process has ended, or its cgroup was removed */
 };
 
 /* Totals since recorder_start(), across rotations; at most about a second old. */
 struct recorder_status {
-	enum recorder_state state;
+	enum recorder_outcome outcome;
 	enum pacer pacer;
 	bool paused;
 	uint64_t open_windows;

@@ -105,11 +105,11 @@ static void count_blind_time(struct session *session)
 	session->blind_since = blind && !session->obeyed.paused ? now : 0;
 }
 
-static void become(struct session *session, enum recorder_state state)
+static void become(struct session *session, enum recorder_outcome outcome)
 {
-	if (session->state != RECORDER_RUNNING)
+	if (session->outcome != RECORDER_GOES_ON)
 		return;
-	session->state = state;
+	session->outcome = outcome;
 	if (session->done_fd >= 0)
 		eventfd_write(session->done_fd, 1);
 }

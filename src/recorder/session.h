@@ -36,7 +36,7 @@ struct session {
 	struct loss_watch losses;
 	struct budget budget;
 	uint64_t blind_since; /* up to when the budget's blind time is counted; 0: not blind */
-	enum recorder_state state;
+	enum recorder_outcome outcome;
 	struct pg_enabler obeyed;
 	bool mapped;
 	bool probing;
