@@ -119,7 +119,10 @@ class Harm(ProbeCase):
         library = workload_path("libcallback.so")
         recording = self.record("--during", f"func:{library}:each", "--",
                                 "env", "A=1", workload_path("throwing"), library)
-        self.assertEqual([window["end"] for window in recording.finish().kept()], ["close", "exit"])
+        returned, thrown = recording.finish().kept()
+        self.assertEqual(returned["end"], "close")
+        # Nothing sees this catch. Only some kernels let the stack be read as the thread exits.
+        self.assertIn(thrown["end"], ("abandoned", "exit"))
 
     def test_a_return_from_a_handler_closes_the_window(self):
         windows = self.windows("throwing", "", "--during", "func:shop::try_to_pay")
