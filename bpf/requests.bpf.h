@@ -22,7 +22,7 @@ struct pg_lever {
 _Static_assert(sizeof(struct pg_lever) == sizeof(struct perfgate_switch), "a public layout");
 
 DEFINE_MAP(pg_switches_v1, ARRAY, __u32, struct pg_lever, 1, BPF_F_MMAPABLE);
-DEFINE_MAP(pg_mailbox_v1, ARRAY, __u32, struct perfgate_mailbox, 1, BPF_F_MMAPABLE);
+DEFINE_MAP(pg_mailbox_v1, ARRAY, __u32, struct perfgate_queue, 1, BPF_F_MMAPABLE);
 
 static long try_lock(__u32 attempt, __u32 *key)
 {
@@ -84,7 +84,7 @@ static __always_inline void pass_turns(void *ctx, struct pg_cpu *cpu, struct pg_
 }
 
 /* Requests from different CPUs arrive in any order, and their turns put that right. */
-static __noinline int serve_switch(void *ctx, struct pg_cpu *cpu, struct perfgate_mailbox *mailbox,
+static __noinline int serve_switch(void *ctx, struct pg_cpu *cpu, struct perfgate_queue *mailbox,
 				   const struct perfgate_request *request)
 {
 	const bool on = request->operation == PERFGATE_REQUEST_SWITCH_ON;
@@ -106,7 +106,7 @@ static __noinline int serve_switch(void *ctx, struct pg_cpu *cpu, struct perfgat
 }
 
 /* Fills in HIT, and returns whether the request counts. Not inlined, to spare the stack. */
-static __noinline bool accept_thread(struct hit *hit, struct perfgate_mailbox *mailbox,
+static __noinline bool accept_thread(struct hit *hit, struct perfgate_queue *mailbox,
 				     const struct perfgate_request *request)
 {
 	hit->task = bpf_get_current_task_btf();
@@ -135,7 +135,7 @@ static __noinline bool accept_thread(struct hit *hit, struct perfgate_mailbox *m
 }
 
 static __always_inline void serve_thread(void *ctx, struct pg_cpu *cpu,
-					 struct perfgate_mailbox *mailbox,
+					 struct perfgate_queue *mailbox,
 					 const struct perfgate_request *request)
 {
 	struct hit hit = {.cpu = cpu};
@@ -149,7 +149,7 @@ static __always_inline void serve_thread(void *ctx, struct pg_cpu *cpu,
 }
 
 struct request_search {
-	struct perfgate_mailbox *mailbox;
+	struct perfgate_queue *mailbox;
 	__u64 time;
 	__u64 found;
 };
@@ -189,7 +189,7 @@ __noinline __u32 pg_next_request(void)
 SEC("tp_btf/irq_work_exit")
 int pg_commands(__u64 *ctx)
 {
-	struct perfgate_mailbox *mailbox = LOOKUP(pg_mailbox_v1, bpf_get_smp_processor_id());
+	struct perfgate_queue *mailbox = LOOKUP(pg_mailbox_v1, bpf_get_smp_processor_id());
 	struct pg_cpu *cpu = this_cpu();
 	__u64 index = pg_next_request();
 

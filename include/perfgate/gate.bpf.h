@@ -39,10 +39,10 @@ struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
 	__uint(max_entries, 1);
 	__type(key, __u32);
-	__type(value, struct perfgate_mailbox);
+	__type(value, struct perfgate_queue);
 } pg_mailbox_v1 SEC(".maps") __weak;
 
-struct perfgate_kick_ring {
+struct perfgate_wakeup_ring {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
 	__uint(max_entries, 65536);
 };
@@ -51,32 +51,32 @@ struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
 	__uint(max_entries, 1);
 	__type(key, __u32);
-	__array(values, struct perfgate_kick_ring);
+	__array(values, struct perfgate_wakeup_ring);
 } pg_kicks_v1 SEC(".maps") __weak;
 
 /* Names with two underscores are not for callers. */
-static __always_inline struct perfgate_mailbox *perfgate__enter(void)
+static __always_inline struct perfgate_queue *perfgate__enter(void)
 {
 	const __u32 cpu = bpf_get_smp_processor_id();
-	struct perfgate_mailbox *mailbox = bpf_map_lookup_elem(&pg_mailbox_v1, &cpu);
+	struct perfgate_queue *queue = bpf_map_lookup_elem(&pg_mailbox_v1, &cpu);
 
-	if (!mailbox || mailbox->owner == PERFGATE_OWNER_AWAY)
+	if (!queue || queue->owner == PERFGATE_OWNER_AWAY)
 		return NULL;
-	__sync_fetch_and_add(&mailbox->calls, 1);
-	return mailbox;
+	__sync_fetch_and_add(&queue->calls, 1);
+	return queue;
 }
 
-static __always_inline bool perfgate__post(struct perfgate_mailbox *mailbox, __u64 operation,
+static __always_inline bool perfgate__post(struct perfgate_queue *queue, __u64 operation,
 					   __u64 subject, __u64 turn)
 {
 	const __u32 cpu = bpf_get_smp_processor_id();
 	void *ring = bpf_map_lookup_elem(&pg_kicks_v1, &cpu);
-	void *kick = ring ? bpf_ringbuf_reserve(ring, 0, 0) : NULL;
+	void *wakeup = ring ? bpf_ringbuf_reserve(ring, 0, 0) : NULL;
 
-	if (!kick)
+	if (!wakeup)
 		return false;
 	for (int i = 0; i < PERFGATE_REQUESTS; i++) {
-		struct perfgate_request *request = &mailbox->requests[i];
+		struct perfgate_request *request = &queue->requests[i];
 
 		if (__sync_val_compare_and_swap(&request->operation, PERFGATE_REQUEST_FREE,
 						PERFGATE_REQUEST_FILLING))
@@ -85,10 +85,10 @@ static __always_inline bool perfgate__post(struct perfgate_mailbox *mailbox, __u
 		request->subject = subject;
 		request->turn = turn;
 		__sync_lock_test_and_set(&request->operation, operation);
-		bpf_ringbuf_discard(kick, BPF_RB_FORCE_WAKEUP);
+		bpf_ringbuf_discard(wakeup, BPF_RB_FORCE_WAKEUP);
 		return true;
 	}
-	bpf_ringbuf_discard(kick, BPF_RB_FORCE_WAKEUP);
+	bpf_ringbuf_discard(wakeup, BPF_RB_FORCE_WAKEUP);
 	return false;
 }
 
@@ -121,9 +121,9 @@ static __attribute__((unused)) long perfgate__try_flip(__u32 attempt, struct per
 static __always_inline long perfgate_sample_control(int cpu, bool on)
 {
 	const __u32 key = (__u32)cpu + 1;
-	struct perfgate_mailbox *mailbox = perfgate__enter();
+	struct perfgate_queue *queue = perfgate__enter();
 
-	if (!mailbox)
+	if (!queue)
 		return PERFGATE_EAGAIN;
 
 	struct perfgate__flip flip = {bpf_map_lookup_elem(&pg_switches_v1, &key), on, 0, 0};
@@ -133,13 +133,13 @@ static __always_inline long perfgate_sample_control(int cpu, bool on)
 	bpf_loop(1 << 16, perfgate__try_flip, &flip, 0);
 	if (!flip.done)
 		return PERFGATE_EBUSY;
-	if (mailbox->owner != PERFGATE_OWNER_REQUESTS ||
+	if (queue->owner != PERFGATE_OWNER_REQUESTS ||
 	    (flip.before & PERFGATE_MAX_DEPTH) != (on ? 0 : 1))
 		return 0;
-	if (perfgate__post(mailbox, on ? PERFGATE_REQUEST_SWITCH_ON : PERFGATE_REQUEST_SWITCH_OFF,
+	if (perfgate__post(queue, on ? PERFGATE_REQUEST_SWITCH_ON : PERFGATE_REQUEST_SWITCH_OFF,
 			   key, (flip.before >> PERFGATE_DEPTH_BITS) + on))
 		return 0;
-	__sync_fetch_and_add(&mailbox->dropped_switches, 1);
+	__sync_fetch_and_add(&queue->dropped_switches, 1);
 	return PERFGATE_ENOSPC;
 }
 
@@ -147,20 +147,20 @@ static __always_inline long perfgate_sample_control(int cpu, bool on)
 static __attribute__((noinline, unused)) long perfgate__ask_for_thread(__u64 operation)
 {
 	const __u64 tid = (__u32)bpf_get_current_pid_tgid();
-	struct perfgate_mailbox *mailbox = perfgate__enter();
+	struct perfgate_queue *queue = perfgate__enter();
 
-	if (!mailbox)
+	if (!queue)
 		return PERFGATE_EAGAIN;
-	if (mailbox->owner != PERFGATE_OWNER_REQUESTS)
+	if (queue->owner != PERFGATE_OWNER_REQUESTS)
 		return PERFGATE_EOPNOTSUPP;
 
-	const struct perfgate_outsider *outsider = &mailbox->outsiders[tid % PERFGATE_OUTSIDERS];
+	const struct perfgate_outsider *outsider = &queue->outsiders[tid % PERFGATE_OUTSIDERS];
 
 	if ((outsider->tid == tid && bpf_ktime_get_ns() < outsider->until) ||
-	    perfgate__post(mailbox, operation, tid, 0))
+	    perfgate__post(queue, operation, tid, 0))
 		return 0;
-	__sync_fetch_and_add(operation == PERFGATE_REQUEST_THREAD_OPEN ? &mailbox->dropped_opens
-								       : &mailbox->dropped_closes,
+	__sync_fetch_and_add(operation == PERFGATE_REQUEST_THREAD_OPEN ? &queue->dropped_opens
+								       : &queue->dropped_closes,
 			     1);
 	return PERFGATE_ENOSPC;
 }

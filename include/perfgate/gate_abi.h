@@ -65,11 +65,11 @@ enum perfgate_owner {
 #define PERFGATE_OUTSIDERS 16
 
 /*
- * pg_mailbox_v1, by CPU. pg_kicks_v1 holds a ring buffer for each CPU, whose forced wake-up raises
- * the interrupt in which the owner empties the mailbox. One ring would not do: its wake-up can be
- * pending on only one CPU at a time.
+ * pg_mailbox_v1 holds a queue of requests for each CPU. pg_kicks_v1 holds a ring buffer for each
+ * CPU, whose forced wake-up raises the interrupt in which the owner empties the queue. One ring
+ * would not do: its wake-up can be pending on only one CPU at a time.
  */
-struct perfgate_mailbox {
+struct perfgate_queue {
 	__u64 owner;
 	__u64 calls;
 	__u64 dropped_opens; /* requests that found no room */

@@ -8,9 +8,11 @@
 #include "os/clock.h"
 #include "os/limits.h"
 #include "base/map.h"
-#include "attach/callers.h"
-#include "gate/features.h"
+#include "attach/learned_callers.h"
+#include "attach/features.h"
 #include "attach/lease.h"
+#include "attach/user_object.h"
+#include "base/atomic.h"
 
 /* A look for redeployed binaries comes soon after the target loads new code, else rarely. */
 #define REVIEW_SOON_NS (200 * NS_PER_MS)
@@ -22,7 +24,7 @@
 #define WAKE_SIGNAL SIGURG
 
 /* What other threads have asked for or told of. */
-struct news {
+struct pending_work {
 	bool wanted;
 	bool stopping;
 	bool lost_track;
@@ -30,12 +32,12 @@ struct news {
 	uint64_t changed_at; /* when the target first loaded code since the last review; or 0 */
 };
 
-struct follower {
+struct attacher {
+	struct attach_context context;
 	struct attachments attachments;
-	struct callers_seen callers;
+	struct learned_callers callers;
 	struct plan *plan;
 	bool plan_lacks_a_file; /* one that was overwritten */
-	bool probes_user_code;
 	uint64_t reviewed_at;
 	uint64_t yielded_at;
 	int signal_fd;
@@ -50,7 +52,7 @@ struct follower {
 	pthread_cond_t started;
 	bool has_started;
 	int start_status;
-	struct news news;
+	struct pending_work pending;
 	bool attached;
 };
 
@@ -66,15 +68,15 @@ bool plan_is_per_process(const struct plan *plan)
 	return false;
 }
 
-static void follow_redeploys(struct follower *follower, size_t rewritten, uint64_t since)
+static void follow_redeploys(struct attacher *attacher, size_t rewritten, uint64_t since)
 {
-	struct attachments *attachments = &follower->attachments;
-	const struct rule *rule = attachments->builder.settings->rule;
+	struct attachments *attachments = &attacher->attachments;
+	const struct rule *rule = attacher->context.rule;
 	auto_with(pid_list_free) struct pid_list list = {0};
 	struct plan *plan = NULL;
 	struct error error;
 
-	target_list(attachments->target, &list);
+	target_list(attacher->context.target, &list);
 
 	const struct probe_target target = {.pids = list.pids.items,
 					    .pid_count = list.pids.count,
@@ -82,298 +84,296 @@ static void follow_redeploys(struct follower *follower, size_t rewritten, uint64
 					    .rewritten_count = rewritten,
 					    .is_redeploy = true};
 
-	follower->plan_lacks_a_file |= rewritten > 0;
-	if (!follower->plan_lacks_a_file && !plan_is_stale(follower->plan, rule, &target))
+	attacher->plan_lacks_a_file |= rewritten > 0;
+	if (!attacher->plan_lacks_a_file && !plan_is_stale(attacher->plan, rule, &target))
 		return;
 
 	int status = plan_resolve(rule, &target, &plan, &error);
 
 	attachments_forget_rewritten(attachments, rewritten);
 	if (!status) {
-		plan_free(follower->plan);
-		follower->plan = plan;
-		follower->plan_lacks_a_file = false;
+		plan_free(attacher->plan);
+		attacher->plan = plan;
+		attacher->plan_lacks_a_file = false;
 		vec_for_each(notice, &plan->notices)
-			notify(attachments->notifier, "%s", *notice);
-		callers_plan(&follower->callers, plan);
+			notify(attacher->context.notifier, "%s", *notice);
+		learned_callers_plan(&attacher->callers, plan);
 		status = attachments_adopt(attachments, plan, since, &error);
 	}
 	if (status && status != -ENOENT && !attachments->rewritten_fds.count)
-		notify(attachments->notifier, "a new build is not probed: %s", error.text);
+		notify(attacher->context.notifier, "a new build is not probed: %s", error.text);
 }
 
-static void set_attached(struct follower *follower, bool wanted)
+static void set_attached(struct attacher *attacher, bool wanted)
 {
 	struct error error;
 
-	if (wanted == follower->attachments.attached)
+	if (wanted == attacher->attachments.attached)
 		return;
 	if (!wanted) {
-		attachments_detach(&follower->attachments);
+		attachments_detach(&attacher->attachments);
 		/* Old and new probes must never be on the same place at once. */
 		links_wait();
-	} else if (attachments_attach(&follower->attachments, &error)) {
-		notify(follower->attachments.notifier, "%s", error.text);
+	} else if (attachments_attach(&attacher->attachments, &error)) {
+		notify(attacher->context.notifier, "%s", error.text);
 	}
 }
 
-static uint64_t review_due(const struct follower *follower, const struct news *news)
+static uint64_t review_due(const struct attacher *attacher, const struct pending_work *pending)
 {
-	if (!follower->probes_user_code)
+	if (!attacher->context.probes_user_code)
 		return PG_NEVER;
-	return follower->reviewed_at + (news->changed_at ? REVIEW_SOON_NS : REVIEW_RARELY_NS);
+	return attacher->reviewed_at + (pending->changed_at ? REVIEW_SOON_NS : REVIEW_RARELY_NS);
 }
 
-static bool waits_for_writer(const struct follower *follower)
+static bool waits_for_writer(const struct attacher *attacher)
 {
-	const struct attachments *attachments = &follower->attachments;
-
-	return attachments->rewritten_fds.count ||
-	       (attachments->user && user_object_waits_for_writer(attachments->user));
+	return attacher->attachments.rewritten_fds.count ||
+	       (attacher->context.user && user_object_waits_for_writer(attacher->context.user));
 }
 
-static uint64_t work_due(const struct follower *follower, const struct news *news)
+static uint64_t work_due(const struct attacher *attacher, const struct pending_work *pending)
 {
 	const uint64_t now = now_ns();
-	const uint64_t look = now + FIRST_LOOK_NS + (now - follower->yielded_at) / 16;
-	const uint64_t review = review_due(follower, news);
+	const uint64_t look = now + FIRST_LOOK_NS + (now - attacher->yielded_at) / 16;
+	const uint64_t review = review_due(attacher, pending);
 
-	return waits_for_writer(follower) && look < review ? look : review;
+	return waits_for_writer(attacher) && look < review ? look : review;
 }
 
-static void work(struct follower *follower, const struct news *news, bool is_review_due)
+static void work(struct attacher *attacher, const struct pending_work *pending, bool is_review_due)
 {
-	struct attachments *attachments = &follower->attachments;
+	struct attachments *attachments = &attacher->attachments;
 
-	if (!waits_for_writer(follower))
-		follower->yielded_at = now_ns();
+	if (!waits_for_writer(attacher))
+		attacher->yielded_at = now_ns();
 	attachments_yield_to_writers(attachments);
-	if (news->forked_at || (news->lost_track && attachments_miss_a_process(attachments)))
-		attachments_widen(attachments, news->forked_at ?: now_ns());
-	set_attached(follower, news->wanted);
+	if (pending->forked_at || (pending->lost_track && attachments_miss_a_process(attachments)))
+		attachments_widen(attachments, pending->forked_at ?: now_ns());
+	set_attached(attacher, pending->wanted);
 
 	const size_t rewritten = attachments_count_rewritten(attachments);
 
 	if (is_review_due || rewritten) {
-		callers_rest(&follower->callers);
-		follow_redeploys(follower, rewritten, news->changed_at ?: now_ns());
+		learned_callers_rest(&attacher->callers);
+		follow_redeploys(attacher, rewritten, pending->changed_at ?: now_ns());
 	}
-	callers_work(&follower->callers);
+	learned_callers_work(&attacher->callers);
 }
 
-static void sleep_until(const struct follower *follower, uint64_t due)
+static void sleep_until(const struct attacher *attacher, uint64_t due)
 {
-	struct pollfd sources[] = {{follower->signal_fd, POLLIN, 0},
-				   {callers_fd(&follower->callers), POLLIN, 0}};
+	struct pollfd sources[] = {{attacher->signal_fd, POLLIN, 0},
+				   {learned_callers_fd(&attacher->callers), POLLIN, 0}};
 	const uint64_t now = now_ns();
 	const struct timespec time = timespec_of(due > now ? due - now : 0);
 	struct signalfd_siginfo signal;
 
 	ppoll(sources, ARRAY_SIZE(sources), due == PG_NEVER ? NULL : &time, NULL);
-	while (read(follower->signal_fd, &signal, sizeof(signal)) > 0)
+	while (read(attacher->signal_fd, &signal, sizeof(signal)) > 0)
 		continue;
 }
 
 /* Returns false once it is time to stop. */
-static bool take_turn(struct follower *follower)
+static bool take_turn(struct attacher *attacher)
 {
-	pthread_mutex_lock(&follower->lock);
+	pthread_mutex_lock(&attacher->lock);
 
-	struct news news = follower->news;
-	const bool is_review_due = now_ns() >= review_due(follower, &news);
+	struct pending_work pending = attacher->pending;
+	const bool is_review_due = now_ns() >= review_due(attacher, &pending);
 
-	follower->attached &= news.wanted;
-	follower->news.forked_at = 0;
-	follower->news.lost_track = false;
+	attacher->attached &= pending.wanted;
+	attacher->pending.forked_at = 0;
+	attacher->pending.lost_track = false;
 	if (is_review_due) {
-		follower->news.changed_at = 0;
-		follower->reviewed_at = now_ns();
+		attacher->pending.changed_at = 0;
+		attacher->reviewed_at = now_ns();
 	}
-	pthread_mutex_unlock(&follower->lock);
-	if (news.stopping)
+	pthread_mutex_unlock(&attacher->lock);
+	if (pending.stopping)
 		return false;
 
-	work(follower, &news, is_review_due);
+	work(attacher, &pending, is_review_due);
 
-	pthread_mutex_lock(&follower->lock);
-	follower->attached = news.wanted;
-	news = follower->news;
-	pthread_mutex_unlock(&follower->lock);
-	sleep_until(follower, work_due(follower, &news));
+	pthread_mutex_lock(&attacher->lock);
+	attacher->attached = pending.wanted;
+	pending = attacher->pending;
+	pthread_mutex_unlock(&attacher->lock);
+	sleep_until(attacher, work_due(attacher, &pending));
 	return true;
 }
 
 /* In its own thread, which is the one that must hear of a broken lease. */
-static int begin(struct follower *follower, struct error *error)
+static int begin(struct attacher *attacher, struct error *error)
 {
-	struct attachments *attachments = &follower->attachments;
+	struct attachments *attachments = &attacher->attachments;
 	sigset_t signals;
 
 	sigemptyset(&signals);
 	sigaddset(&signals, LEASE_SIGNAL);
 	sigaddset(&signals, WAKE_SIGNAL);
 	pthread_sigmask(SIG_BLOCK, &signals, NULL);
-	follower->signal_fd = signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC);
-	if (follower->signal_fd < 0)
+	attacher->signal_fd = signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC);
+	if (attacher->signal_fd < 0)
 		return error_with_remedy(error, -errno, "cannot listen for signals");
 
-	const int status = callers_open(&follower->callers, attachments, error);
+	const int status = learned_callers_open(&attacher->callers, attachments, error);
 
 	if (status)
 		return status;
-	callers_plan(&follower->callers, follower->plan);
-	return attachments_adopt(attachments, follower->plan, now_ns(), error)
+	learned_callers_plan(&attacher->callers, attacher->plan);
+	return attachments_adopt(attachments, attacher->plan, now_ns(), error)
 		       ?: attachments_attach(attachments, error);
 }
 
 static void *run(void *argument)
 {
-	struct follower *follower = argument;
-	const int status = begin(follower, follower->start_error);
+	struct attacher *attacher = argument;
+	const int status = begin(attacher, attacher->start_error);
 
-	pthread_mutex_lock(&follower->lock);
-	follower->start_status = status;
-	follower->has_started = true;
-	pthread_cond_signal(&follower->started);
-	pthread_mutex_unlock(&follower->lock);
-	while (!status && take_turn(follower))
+	pthread_mutex_lock(&attacher->lock);
+	attacher->start_status = status;
+	attacher->has_started = true;
+	pthread_cond_signal(&attacher->started);
+	pthread_mutex_unlock(&attacher->lock);
+	while (!status && take_turn(attacher))
 		continue;
 	return NULL;
 }
 
-static void follower_free(struct follower *follower)
+static void free_attacher(struct attacher *attacher)
 {
-	callers_close(&follower->callers);
-	attachments_free(&follower->attachments);
-	plan_free(follower->plan);
-	cleanup_fd(&follower->signal_fd);
-	map_free(&follower->mapped_files);
-	free(follower);
+	learned_callers_close(&attacher->callers);
+	attachments_free(&attacher->attachments);
+	plan_free(attacher->plan);
+	cleanup_fd(&attacher->signal_fd);
+	map_free(&attacher->mapped_files);
+	free(attacher);
 }
 
-static int await_start(struct follower *follower)
+static int await_start(struct attacher *attacher)
 {
-	pthread_setname_np(follower->thread, "pg-follower");
-	pthread_mutex_lock(&follower->lock);
-	while (!follower->has_started)
-		pthread_cond_wait(&follower->started, &follower->lock);
-	pthread_mutex_unlock(&follower->lock);
-	if (follower->start_status)
-		pthread_join(follower->thread, NULL);
-	return follower->start_status;
+	pthread_setname_np(attacher->thread, "pg-attacher");
+	pthread_mutex_lock(&attacher->lock);
+	while (!attacher->has_started)
+		pthread_cond_wait(&attacher->started, &attacher->lock);
+	pthread_mutex_unlock(&attacher->lock);
+	if (attacher->start_status)
+		pthread_join(attacher->thread, NULL);
+	return attacher->start_status;
 }
 
-int follower_start(const struct attachments *attachments, struct plan *plan, struct follower **out,
+int attacher_start(const struct attach_context *context, struct plan *plan, struct attacher **out,
 		   struct error *error)
 {
-	struct follower *follower = xmalloc(sizeof(*follower));
+	struct attacher *attacher = xmalloc(sizeof(*attacher));
 
-	*follower = (struct follower){
-		.attachments = *attachments,
+	*attacher = (struct attacher){
+		.context = *context,
+		.attachments = {.context = &attacher->context,
+				.builder.context = &attacher->context},
 		.plan = plan,
 		.reviewed_at = now_ns(),
 		.signal_fd = -1,
 		.start_error = error,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.started = PTHREAD_COND_INITIALIZER,
-		.news.wanted = true,
+		.pending.wanted = true,
 		.attached = true,
-		.probes_user_code = attachments->builder.settings->config.probes_user_code,
 	};
-	follower->attachments.per_process =
-		attachments->target->roots.pids.count && plan_is_per_process(plan);
+	attacher->attachments.per_process =
+		context->target->roots.pids.count && plan_is_per_process(plan);
 
-	int status = -pthread_create(&follower->thread, NULL, run, follower);
+	int status = -pthread_create(&attacher->thread, NULL, run, attacher);
 
 	if (status)
 		error_with_remedy(error, status, "cannot start the thread that attaches probes");
-	status = status ?: await_start(follower);
+	status = status ?: await_start(attacher);
 	if (status)
-		follower_free(follower);
+		free_attacher(attacher);
 	else
-		*out = follower;
+		*out = attacher;
 	return status;
 }
 
 /* The caller holds the lock, so the thread cannot have ended. */
-static void wake(const struct follower *follower)
+static void wake(const struct attacher *attacher)
 {
-	pthread_kill(follower->thread, WAKE_SIGNAL);
+	pthread_kill(attacher->thread, WAKE_SIGNAL);
 }
 
-void follower_stop(struct follower *follower)
+void attacher_stop(struct attacher *attacher)
 {
-	if (!follower)
+	if (!attacher)
 		return;
-	pthread_mutex_lock(&follower->lock);
-	follower->news.stopping = true;
-	wake(follower);
-	pthread_mutex_unlock(&follower->lock);
-	pthread_join(follower->thread, NULL);
-	follower_free(follower);
+	pthread_mutex_lock(&attacher->lock);
+	attacher->pending.stopping = true;
+	wake(attacher);
+	pthread_mutex_unlock(&attacher->lock);
+	pthread_join(attacher->thread, NULL);
+	free_attacher(attacher);
 }
 
-static bool maps_new_file(struct follower *follower, const struct tracking *change)
+static bool maps_new_file(struct attacher *attacher, const struct tracking *change)
 {
 	const uint64_t key = hash_mix(hash_mix(change->device, change->inode), change->generation);
 
 	if (change->kind != TRACKING_MMAP || !change->executable || !change->inode ||
-	    map_get(&follower->mapped_files, key))
+	    map_get(&attacher->mapped_files, key))
 		return false;
-	if (follower->mapped_files.count == MAX_FILES_REMEMBERED)
-		map_free(&follower->mapped_files);
-	map_put(&follower->mapped_files, key, follower);
+	if (attacher->mapped_files.count == MAX_FILES_REMEMBERED)
+		map_free(&attacher->mapped_files);
+	map_put(&attacher->mapped_files, key, attacher);
 	return true;
 }
 
-void follower_tell(struct follower *follower, const struct tracking *change)
+void attacher_tell(struct attacher *attacher, const struct tracking *change)
 {
-	if (!follower->probes_user_code)
+	if (!attacher->context.probes_user_code)
 		return;
 
 	const bool forks = change->kind == TRACKING_FORK && change->pid != change->parent_pid;
 	const bool is_lost = change->kind == TRACKING_LOST;
 	const bool loads_code = is_lost || change->kind == TRACKING_EXEC ||
 				change->kind == TRACKING_MOVED_IN ||
-				maps_new_file(follower, change);
-	struct news *news = &follower->news;
+				maps_new_file(attacher, change);
+	struct pending_work *pending = &attacher->pending;
 
-	if (!loads_code && !(forks && !follower->has_forked))
+	if (!loads_code && !(forks && !attacher->has_forked))
 		return;
-	follower->has_forked |= forks;
-	pthread_mutex_lock(&follower->lock);
-	if (forks || is_lost || !news->changed_at)
-		wake(follower);
+	attacher->has_forked |= forks;
+	pthread_mutex_lock(&attacher->lock);
+	if (forks || is_lost || !pending->changed_at)
+		wake(attacher);
 	if (forks)
-		news->forked_at = change->time;
-	else if (!news->changed_at)
-		news->changed_at = change->time;
-	news->lost_track |= is_lost;
-	pthread_mutex_unlock(&follower->lock);
+		pending->forked_at = change->time;
+	else if (!pending->changed_at)
+		pending->changed_at = change->time;
+	pending->lost_track |= is_lost;
+	pthread_mutex_unlock(&attacher->lock);
 }
 
-void follower_want(struct follower *follower, bool attached)
+void attacher_want(struct attacher *attacher, bool attached)
 {
-	pthread_mutex_lock(&follower->lock);
-	follower->news.wanted = attached;
-	wake(follower);
-	pthread_mutex_unlock(&follower->lock);
+	pthread_mutex_lock(&attacher->lock);
+	attacher->pending.wanted = attached;
+	wake(attacher);
+	pthread_mutex_unlock(&attacher->lock);
 }
 
-bool follower_is_attached(struct follower *follower)
+bool attacher_is_attached(struct attacher *attacher)
 {
-	pthread_mutex_lock(&follower->lock);
+	pthread_mutex_lock(&attacher->lock);
 
-	const bool attached = follower->attached && follower->news.wanted;
+	const bool attached = attacher->attached && attacher->pending.wanted;
 
-	pthread_mutex_unlock(&follower->lock);
+	pthread_mutex_unlock(&attacher->lock);
 	return attached;
 }
 
-void follower_count(struct follower *follower, struct counters *counters)
+void attacher_count(struct attacher *attacher, struct counters *counters)
 {
 	for (int i = 0; i < COUNTER_COUNT; i++)
-		counters->value[i] += READ_ONCE(follower->attachments.counters.value[i]);
-	counters->value[COUNTER_RETURNS_MISSED] +=
-		call_counts(follower->attachments.builder.object).returns_missed;
+		counters->value[i] += READ_ONCE(attacher->attachments.counters.value[i]);
+	counters->value[COUNTER_RETURNS_MISSED] += call_counts(&attacher->context).returns_missed;
 }

@@ -5,21 +5,22 @@
 #pragma once
 
 #include "model/tracking.h"
-#include "attach/attachments.h"
+#include "attach/context.h"
+#include "model/counters.h"
 
-struct follower;
+struct attacher;
 
 /* Returns once the probes are attached. It takes PLAN, even on failure. */
-int follower_start(const struct attachments *attachments, struct plan *plan, struct follower **out,
+int attacher_start(const struct attach_context *context, struct plan *plan, struct attacher **out,
 		   struct error *error);
 /* Detaches the probes. NULL is allowed. */
-void follower_stop(struct follower *follower);
+void attacher_stop(struct attacher *attacher);
 
 /* None of these waits. */
-void follower_tell(struct follower *follower, const struct tracking *change);
-void follower_want(struct follower *follower, bool attached);
-bool follower_is_attached(struct follower *follower);
-void follower_count(struct follower *follower, struct counters *counters);
+void attacher_tell(struct attacher *attacher, const struct tracking *change);
+void attacher_want(struct attacher *attacher, bool attached);
+bool attacher_is_attached(struct attacher *attacher);
+void attacher_count(struct attacher *attacher, struct counters *counters);
 
 /* Whether a library may be probed in the target alone, so that it matters to hear of a fork soon.
  */

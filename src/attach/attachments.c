@@ -8,6 +8,8 @@
 #include "model/notice.h"
 #include "base/text.h"
 #include "attach/lease.h"
+#include "attach/user_object.h"
+#include "base/atomic.h"
 #include "os/files.h"
 
 #define MAX_LEARNED_SITES 1024
@@ -16,17 +18,12 @@ struct probed_file {
 	struct place place; /* only its file is set. In user code, the descriptor is the lease's. */
 	struct lease lease;
 	bool is_planned; /* else it only holds return sites that were learned */
-	VEC(struct site_set) sets;
+	VEC(struct probe_set) sets;
 };
 
 static void count(struct attachments *attachments, enum counter counter, uint64_t amount)
 {
 	__atomic_fetch_add(&attachments->counters.value[counter], amount, __ATOMIC_RELAXED);
-}
-
-static struct pg_call_settings *call_settings(const struct attachments *attachments)
-{
-	return &attachments->builder.object->bpf->bss->call_settings;
 }
 
 static char *path_of(int fd)
@@ -42,13 +39,13 @@ static bool is_in_user_code(const struct probed_file *file)
 }
 
 static int attach_to_roots(struct attachments *attachments, const struct probed_file *file,
-			   struct site_set *set, struct error *error)
+			   struct probe_set *set, struct error *error)
 {
-	vec_for_each(root, &attachments->target->roots.pids) {
-		const struct site_reach reach = {file->place.file_fd, *root, PG_REACH_UNTIL_FORK};
+	vec_for_each(root, &attachments->context->target->roots.pids) {
+		const struct set_reach reach = {file->place.file_fd, *root, PG_REACH_UNTIL_FORK};
 		const int status =
-			target_has(attachments->target, *root)
-				? site_set_attach(&attachments->builder, set, reach, error)
+			target_has(attachments->context->target, *root)
+				? probe_set_attach(&attachments->builder, set, reach, error)
 				: 0;
 
 		if (status && process_is_alive(*root))
@@ -58,28 +55,28 @@ static int attach_to_roots(struct attachments *attachments, const struct probed_
 }
 
 static int attach_set(struct attachments *attachments, const struct probed_file *file,
-		      struct site_set *set, struct error *error)
+		      struct probe_set *set, struct error *error)
 {
 	const bool in_library = file->place.in_library;
 
 	if (in_library && attachments->per_process)
 		return attach_to_roots(attachments, file, set, error);
-	if (in_library && attachments->target->kind != TARGET_ALL) {
+	if (in_library && attachments->context->target->kind != TARGET_ALL) {
 		auto_free char *path = path_of(file->place.file_fd);
 
-		notify(attachments->notifier,
+		notify(attachments->context->notifier,
 		       "%s is probed in every process, so that none of the target's new ones is "
 		       "missed; those outside the target pay the trap too",
 		       path);
 	}
-	return site_set_attach(
+	return probe_set_attach(
 		&attachments->builder, set,
-		(struct site_reach){file->place.file_fd, 0,
-				    in_library ? PG_REACH_AFTER_FORK : PG_REACH_ALWAYS},
+		(struct set_reach){file->place.file_fd, 0,
+				   in_library ? PG_REACH_AFTER_FORK : PG_REACH_ALWAYS},
 		error);
 }
 
-static bool is_wanted(const struct attachments *attachments, const struct site_set *set)
+static bool is_wanted(const struct attachments *attachments, const struct probe_set *set)
 {
 	return attachments->attached && !attachments->unused[set->use];
 }
@@ -114,7 +111,7 @@ static void remove_file(struct attachments *attachments, size_t index)
 	attachments->files.items[index] = attachments->files.items[--attachments->files.count];
 	attachments->dropped_sets++;
 	vec_for_each(set, &file->sets)
-		site_set_free(&attachments->builder, set);
+		probe_set_free(&attachments->builder, set);
 	vec_free(&file->sets);
 	if (!is_in_user_code(file))
 		return;
@@ -157,7 +154,7 @@ static int lease_file(struct attachments *attachments, struct probed_file *file,
 	if (status)
 		return error_with_remedy(error, status, "cannot watch %s for writes", path);
 	if (!file->lease.is_granted)
-		notify(attachments->notifier,
+		notify(attachments->context->notifier,
 		       "the kernel grants no lease on %s, so replace it only by a rename: a copy "
 		       "over it is noticed just after it begins",
 		       path);
@@ -186,12 +183,12 @@ static int add_file(struct attachments *attachments, const struct place *place,
 }
 
 static int add_set(struct attachments *attachments, struct probed_file *file,
-		   const struct plan *plan, struct site_set set, struct error *error)
+		   const struct plan *plan, struct probe_set set, struct error *error)
 {
-	const int status = site_set_build(&attachments->builder, plan, &file->place, &set, error);
+	const int status = probe_set_build(&attachments->builder, plan, &file->place, &set, error);
 
-	if (status || !set.sites.count)
-		site_set_free(&attachments->builder, &set);
+	if (status || !set.attachments.count)
+		probe_set_free(&attachments->builder, &set);
 	else
 		vec_push(&file->sets, set);
 	return status;
@@ -202,9 +199,9 @@ static void count_late(struct attachments *attachments, const struct probed_file
 {
 	auto_with(pid_list_free) struct pid_list members = {0};
 
-	target_list(attachments->target, &members);
+	target_list(attachments->context->target, &members);
 	vec_for_each(pid, &members.pids) {
-		if ((spares_roots && target_is_root(attachments->target, *pid)) ||
+		if ((spares_roots && target_is_root(attachments->context->target, *pid)) ||
 		    !place_is_mapped_in(&file->place, *pid))
 			continue;
 		count(attachments, COUNTER_LATE_ATTACHES, 1);
@@ -224,7 +221,7 @@ static int add_planned_file(struct attachments *attachments, const struct plan *
 	if (status == -EAGAIN) {
 		note_rewritten(attachments, place);
 		if (file_is_being_written(place->file_fd))
-			notify(attachments->notifier,
+			notify(attachments->context->notifier,
 			       NOTICE_CAUTION "%s, and is probed only once that is over",
 			       error->text);
 		return 0;
@@ -233,7 +230,8 @@ static int add_planned_file(struct attachments *attachments, const struct plan *
 		return status;
 	file->is_planned = true;
 	for (size_t i = 0; i < ARRAY_SIZE(uses) && !status; i++)
-		status = add_set(attachments, file, plan, (struct site_set){.use = uses[i]}, error);
+		status =
+			add_set(attachments, file, plan, (struct probe_set){.use = uses[i]}, error);
 	status = status ?: attach_missing(attachments, error);
 	if (!status && attachments->attached)
 		count_late(attachments, file, false, since);
@@ -279,28 +277,29 @@ int attachments_adopt(struct attachments *attachments, const struct plan *plan, 
 	return status;
 }
 
-static const struct site_set *find_return_site(const struct attachments *attachments,
-					       const struct probed_file *file,
-					       const struct place *place)
+static const struct probe_set *find_return_site(const struct attachments *attachments,
+						const struct probed_file *file,
+						const struct place *place)
 {
 	vec_for_each(set, &file->sets) {
 		/* Those that were only guessed at may go while the others stay. */
 		if (set->use == USE_AS_JOIN && attachments->unused[USE_AS_JOIN])
 			continue;
-		vec_for_each(site, &set->sites)
-			if (site->place.offset == place->offset && site->is_return_site &&
-			    site->return_trigger == place->trigger)
+		vec_for_each(attachment, &set->attachments)
+			if (attachment->place.offset == place->offset &&
+			    attachment->is_return_site &&
+			    attachment->return_trigger == place->trigger)
 				return set;
 	}
 	return NULL;
 }
 
-int attachments_add_site(struct attachments *attachments, const struct plan *plan, uint32_t *epoch,
-			 struct error *error)
+int attachments_add_return_site(struct attachments *attachments, const struct plan *plan,
+				uint32_t *epoch, struct error *error)
 {
 	const struct place *place = plan->places.items;
 	struct probed_file *file = find_file(attachments, place);
-	const struct site_set *known = file ? find_return_site(attachments, file, place) : NULL;
+	const struct probe_set *known = file ? find_return_site(attachments, file, place) : NULL;
 
 	if (known) {
 		*epoch = known->epoch;
@@ -309,30 +308,32 @@ int attachments_add_site(struct attachments *attachments, const struct plan *pla
 	if (attachments->epoch == MAX_LEARNED_SITES)
 		return error_set(error, -E2BIG, "it has over %d callers", MAX_LEARNED_SITES);
 
-	const struct site_set set = {.use = USE_AS_RETURN_SITE, .epoch = ++attachments->epoch};
+	const struct probe_set set = {.use = USE_AS_RETURN_SITE, .epoch = ++attachments->epoch};
 	int status = file ? 0 : add_file(attachments, place, &file, error);
 
 	status = status ?: add_set(attachments, file, plan, set, error);
 	status = status ?: attach_missing(attachments, error);
 	*epoch = set.epoch;
-	WRITE_ONCE(call_settings(attachments)->epoch, set.epoch);
+	WRITE_ONCE(attachments->context->call_settings->epoch, set.epoch);
 	return status;
 }
 
 int attachments_attach(struct attachments *attachments, struct error *error)
 {
-	const int status = attachments->user ? user_object_attach(attachments->user, error) : 0;
+	const int status = attachments->context->user
+				   ? user_object_attach(attachments->context->user, error)
+				   : 0;
 
 	attachments->attached = true;
-	WRITE_ONCE(call_settings(attachments)->has_forked, !attachments->per_process);
+	WRITE_ONCE(attachments->context->call_settings->has_forked, !attachments->per_process);
 	return status ?: attach_missing(attachments, error);
 }
 
 void attachments_detach(struct attachments *attachments)
 {
 	attachments->attached = false;
-	if (attachments->user)
-		user_object_detach(attachments->user);
+	if (attachments->context->user)
+		user_object_detach(attachments->context->user);
 	detach_unwanted(attachments);
 }
 
@@ -375,9 +376,10 @@ bool attachments_miss_a_process(const struct attachments *attachments)
 
 	if (!attachments->per_process)
 		return false;
-	target_list(attachments->target, &members);
+	target_list(attachments->context->target, &members);
 	vec_for_each(pid, &members.pids)
-		if (!target_is_root(attachments->target, *pid) || has_lost_first_thread(*pid))
+		if (!target_is_root(attachments->context->target, *pid) ||
+		    has_lost_first_thread(*pid))
 			return true;
 	return false;
 }
@@ -402,12 +404,13 @@ void attachments_widen(struct attachments *attachments, uint64_t since)
 			while (set->links.fds.count)
 				vec_push(&old.fds, set->links.fds.items[--set->links.fds.count]);
 			if (attach_set(attachments, *file, set, &error))
-				notify(attachments->notifier, NOTICE_CAUTION "%s", error.text);
+				notify(attachments->context->notifier, NOTICE_CAUTION "%s",
+				       error.text);
 		}
 		if (was_attached)
 			count_late(attachments, *file, true, since);
 	}
-	WRITE_ONCE(call_settings(attachments)->has_forked, true);
+	WRITE_ONCE(attachments->context->call_settings->has_forked, true);
 	links_discard(&old);
 }
 
@@ -426,12 +429,13 @@ void attachments_yield_to_writers(struct attachments *attachments)
 			note_rewritten(attachments, &file->place);
 		}
 		remove_file(attachments, i);
-		WRITE_ONCE(call_settings(attachments)->detached_at, now_ns());
+		WRITE_ONCE(attachments->context->call_settings->detached_at, now_ns());
 	}
-	if (attachments->user)
-		user_object_yield_to_writers(attachments->user, attachments->notifier);
+	if (attachments->context->user)
+		user_object_yield_to_writers(attachments->context->user,
+					     attachments->context->notifier);
 	vec_for_each(path, &paths) {
-		notify(attachments->notifier,
+		notify(attachments->context->notifier,
 		       "%s is being overwritten: its probes are off until that is over", *path);
 		free(*path);
 	}

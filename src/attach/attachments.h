@@ -2,17 +2,13 @@
 #pragma once
 
 #include "model/counters.h"
-#include "attach/sites.h"
-#include "target/target.h"
-#include "gate/user_object.h"
+#include "attach/probe_set.h"
 
 struct probed_file;
 
 struct attachments {
-	struct site_builder builder;
-	const struct target *target;
-	struct notifier *notifier;
-	struct user_object *user; /* or NULL */
+	const struct attach_context *context;
+	struct set_builder builder;
 
 	VEC(struct probed_file *) files;
 	/* Files whose probes had to go, because they were about to be overwritten. */
@@ -32,8 +28,8 @@ struct attachments {
 int attachments_adopt(struct attachments *attachments, const struct plan *plan, uint64_t since,
 		      struct error *error);
 /* Adds the one return site of PLAN, unless it is there. *EPOCH is when it came. */
-int attachments_add_site(struct attachments *attachments, const struct plan *plan, uint32_t *epoch,
-			 struct error *error);
+int attachments_add_return_site(struct attachments *attachments, const struct plan *plan,
+				uint32_t *epoch, struct error *error);
 
 int attachments_attach(struct attachments *attachments, struct error *error);
 /* The probes go in the background: see links_wait(). */

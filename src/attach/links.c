@@ -4,10 +4,9 @@
 #include <errno.h>
 #include <pthread.h>
 #include <sched.h>
-#include <sys/syscall.h>
 
 #include "os/limits.h"
-#include "gate/features.h"
+#include "attach/features.h"
 #include "perf/open.h"
 
 #define PMU_TYPE_PATH(name) "/sys/bus/event_source/devices/" name "/type"
@@ -38,72 +37,30 @@ static int link_event(struct links *links, int program, struct perf_event_attr a
 	return add_link(links, bpf_link_create(program, event, BPF_PERF_EVENT, &options), error);
 }
 
-static int create_multi_link(int program, const char *path, const struct uprobe_batch *batch)
-{
-	const size_t count = batch->sites.count;
-	auto_free uint64_t *columns = xcalloc(3 * count, sizeof(*columns));
-	const struct {
-		uint32_t program, target, attach_type, flags;
-		uint64_t path, offsets, semaphore_offsets, cookies;
-		uint32_t count, uprobe_flags, pid, unused;
-	} attr = {
-		.program = program,
-		.attach_type = ATTACH_UPROBE_MULTI,
-		.path = (uintptr_t)path,
-		.offsets = (uintptr_t)columns,
-		.semaphore_offsets = (uintptr_t)(columns + count),
-		.cookies = (uintptr_t)(columns + 2 * count),
-		.count = count,
-		.pid = batch->pid,
-	};
-
-	for (size_t i = 0; i < count; i++) {
-		columns[i] = batch->sites.items[i].offset;
-		columns[count + i] = batch->sites.items[i].semaphore_offset;
-		columns[2 * count + i] = batch->sites.items[i].cookie;
-	}
-
-	const long fd = syscall(SYS_bpf, BPF_LINK_CREATE, &attr, sizeof(attr));
-
-	return fd < 0 ? -errno : (int)fd;
-}
-
-bool uprobe_multi_works(int program)
-{
-	struct uprobe_site site = {0};
-	struct uprobe_batch batch = {.sites = {&site, 1, 1}};
-
-	if (create_multi_link(program, "/", &batch) != -EBADF)
-		return false;
-	/* The fix that made a pid match all of its threads also began to refuse negative ones. */
-	batch.pid = -1;
-	return create_multi_link(program, "/", &batch) == -EINVAL;
-}
-
 int link_uprobes(struct links *links, int program, const struct uprobe_batch *batch,
 		 struct error *error)
 {
 	auto_free char *path = xasprintf("/proc/self/fd/%d", batch->file_fd);
 
-	if (!batch->sites.count)
+	if (!batch->uprobes.count)
 		return 0;
 	if (kernel_features()->uprobe_multi)
-		return add_link(links, create_multi_link(program, path, batch), error);
+		return add_link(links, uprobe_multi_link(program, path, batch), error);
 
 	const long type = read_kernel_number(PMU_TYPE_PATH("uprobe"), -1);
 
 	if (type < 0)
 		return error_set(error, -EOPNOTSUPP,
 				 "this kernel has no uprobes (CONFIG_UPROBE_EVENTS)");
-	vec_for_each(site, &batch->sites) {
+	vec_for_each(uprobe, &batch->uprobes) {
 		const struct perf_event_attr attr = {
 			.type = type,
-			.config = site->semaphore_offset << SEMAPHORE_SHIFT,
+			.config = uprobe->semaphore_offset << SEMAPHORE_SHIFT,
 			.uprobe_path = (uintptr_t)path,
-			.probe_offset = site->offset,
+			.probe_offset = uprobe->offset,
 		};
 		const int status =
-			link_event(links, program, attr, batch->pid, site->cookie, error);
+			link_event(links, program, attr, batch->pid, uprobe->cookie, error);
 
 		if (status)
 			return status;

@@ -1,30 +1,11 @@
 /* Attaching a program to probes, and detaching without waiting for the kernel. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
-#include <sys/types.h>
-
+#include "attach/uprobe_multi.h"
 #include "base/error.h"
-#include "base/vec.h"
-
-/* BPF_TRACE_UPROBE_MULTI, which is newer than the oldest supported headers. */
-#define ATTACH_UPROBE_MULTI 48
 
 struct links {
 	VEC(int) fds;
-};
-
-struct uprobe_site {
-	uint64_t offset;
-	uint64_t semaphore_offset;
-	uint64_t cookie;
-};
-
-struct uprobe_batch {
-	int file_fd;
-	pid_t pid;		       /* or 0 for every process */
-	VEC(struct uprobe_site) sites; /* attached in this order */
 };
 
 /* Each adds to LINKS. */
@@ -45,5 +26,3 @@ void links_discard(struct links *links);
 size_t links_backlog(void);
 /* Returns once all that were discarded before the call are detached. */
 void links_wait(void);
-
-bool uprobe_multi_works(int program);

@@ -11,7 +11,7 @@
 #include "cli/options.h"
 #include "cli/user.h"
 #include "gate/costs.h"
-#include "gate/features.h"
+#include "attach/features.h"
 #include "os/cpus.h"
 #include "perf/open.h"
 #include "probe/arch.h"

@@ -10,7 +10,8 @@
 #include "os/limits.h"
 #include "base/memory.h"
 #include "gate/costs.h"
-#include "gate/features.h"
+#include "attach/features.h"
+#include "attach/libbpf_log.h"
 #include "perf/open.h"
 
 /* CGROUP is a descriptor, or -1. */

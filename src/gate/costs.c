@@ -5,7 +5,7 @@
 #include <pthread.h>
 
 #include "os/clock.h"
-#include "gate/features.h"
+#include "attach/features.h"
 #include "attach/links.h"
 #include "perf/open.h"
 
@@ -81,12 +81,12 @@ static int subtract_load_address(struct dl_phdr_info *program, size_t size, void
 	return 1;
 }
 
-static struct uprobe_site site_of(void (*function)(void))
+static struct uprobe uprobe_at(void (*function)(void))
 {
 	uint64_t offset = (uintptr_t)function;
 
 	dl_iterate_phdr(subtract_load_address, &offset);
-	return (struct uprobe_site){.offset = offset};
+	return (struct uprobe){.offset = offset};
 }
 
 static uint64_t time_call(void (*function)(void))
@@ -108,11 +108,11 @@ static bool is_measured;
 
 static void measure(void)
 {
-	struct uprobe_site sites[] = {site_of(pg_emulated_trial), site_of(pg_stepped_trial)};
+	struct uprobe uprobes[] = {uprobe_at(pg_emulated_trial), uprobe_at(pg_stepped_trial)};
 	auto_close int self = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
 	auto_close int program =
 		load_empty_program(BPF_PROG_TYPE_KPROBE, kernel_features()->uprobe_multi);
-	const struct uprobe_batch batch = {self, getpid(), {sites, ARRAY_SIZE(sites), 0}};
+	const struct uprobe_batch batch = {self, getpid(), {uprobes, ARRAY_SIZE(uprobes), 0}};
 	struct links links = {0};
 	struct error ignored;
 

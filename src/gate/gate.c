@@ -4,7 +4,7 @@
 
 #include "os/clock.h"
 #include "os/limits.h"
-#include "gate/mailboxes.h"
+#include "gate/user_commands.h"
 
 /* Threads with a window at once. */
 #define THREAD_CAPACITY 16384
@@ -62,11 +62,25 @@ static int load(struct gate *gate, const struct gate_options *options, const str
 	config->in_pid_namespace = in_pid_namespace;
 	status = object_open(&gate->object, &gate->settings, plan, gate->target.cgroup_fd, error);
 	if (!status && gate->user)
-		status = user_object_load(gate->user, &gate->object, error);
+		status = user_commands_open(&gate->object, gate->user, &gate->commands, error);
 	if (!status && config->target == PG_TARGET_PIDS)
 		status = target_fill(&gate->target, bpf_map__fd(gate->object.bpf->maps.pg_targets),
 				     error);
 	return status;
+}
+
+static int attach(struct gate *gate, const struct gate_options *options, struct plan *plan,
+		  struct error *error)
+{
+	struct attach_context context = {
+		.rule = options->rule,
+		.target = &gate->target,
+		.notifier = options->notifier,
+		.user = gate->user,
+	};
+
+	object_attach_context(&gate->object, &gate->settings, &context);
+	return attacher_start(&context, plan, &gate->attacher, error);
 }
 
 static int pin(const struct gate *gate, struct error *error)
@@ -103,13 +117,6 @@ int gate_open(struct gate *gate, const struct gate_options *options, struct erro
 	if (status)
 		return status;
 
-	const struct attachments attachments = {
-		.builder = {.object = &gate->object, .settings = &gate->settings},
-		.target = &gate->target,
-		.notifier = options->notifier,
-		.user = gate->user,
-	};
-
 	gate->lanes_spec = (struct lanes_spec){
 		.object = &gate->object,
 		.settings = &gate->settings,
@@ -120,7 +127,7 @@ int gate_open(struct gate *gate, const struct gate_options *options, struct erro
 	status = rule->name ? pins_claim(rule->bpffs, rule->name, &gate->pins, error) : 0;
 	status = status ?: load(gate, options, plan, in_pid_namespace, error);
 	status = status ?: gate_map(gate, error);
-	status = status ?: follower_start(&attachments, take(plan), &gate->follower, error);
+	status = status ?: attach(gate, options, take(plan), error);
 	if (plan)
 		plan_free(plan);
 	return status ?: pin(gate, error);
@@ -128,8 +135,9 @@ int gate_open(struct gate *gate, const struct gate_options *options, struct erro
 
 void gate_close(struct gate *gate)
 {
-	follower_stop(gate->follower);
+	attacher_stop(gate->attacher);
 	gate_unmap(gate);
+	user_commands_close(gate->commands);
 	user_object_close(gate->user);
 	object_close(&gate->object);
 	pins_release(gate->pins);
@@ -140,14 +148,14 @@ void gate_close(struct gate *gate)
 void gate_arm(const struct gate *gate, bool armed)
 {
 	WRITE_ONCE(gate->object.shared->armed, armed);
-	if (gate->user)
-		mailboxes_listen(user_object_mailboxes(gate->user), armed);
+	if (gate->commands)
+		user_commands_listen(gate->commands, armed);
 }
 
 void gate_tend(const struct gate *gate)
 {
-	if (gate->user)
-		mailboxes_tend(user_object_mailboxes(gate->user));
+	if (gate->commands)
+		user_commands_tend(gate->commands);
 }
 
 int gate_map(struct gate *gate, struct error *error)
@@ -182,8 +190,8 @@ struct pg_counts gate_counts(const struct gate *gate)
 	for (unsigned int cpu = 0; cpu < gate->object.cpu_count; cpu++)
 		add_words(sums, (__u64 *)&gate->object.cpus[cpu].counts, ARRAY_SIZE(sums));
 	memcpy(&counts, sums, sizeof(counts));
-	if (gate->user)
-		mailboxes_count(user_object_mailboxes(gate->user), &counts);
+	if (gate->commands)
+		user_commands_count(gate->commands, &counts);
 	return counts;
 }
 
@@ -229,7 +237,7 @@ void gate_totals(const struct gate *gate, struct gate_totals *totals)
 				[COUNTER_COST_NS] = spent.probes_ns + spent.sampling_ns,
 			},
 	};
-	follower_count(gate->follower, &totals->counters);
+	attacher_count(gate->attacher, &totals->counters);
 	for (unsigned int cpu = 0; cpu < gate->object.cpu_count; cpu++)
 		add_cpu(totals, &gate->object.cpus[cpu], &gate->object.histograms[cpu]);
 }

@@ -23,8 +23,9 @@ struct gate {
 	struct lanes_spec lanes_spec;
 	struct lanes lanes;
 	struct pacer_thread *pacer; /* NULL while there are no lanes */
-	struct follower *follower;
-	struct user_object *user; /* or NULL */
+	struct attacher *attacher;
+	struct user_object *user;	/* or NULL */
+	struct user_commands *commands; /* of that object */
 	bool probes_user_code;
 };
 

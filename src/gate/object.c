@@ -7,26 +7,32 @@
 #include <sys/random.h>
 
 #include "os/limits.h"
-#include "gate/features.h"
+#include "attach/features.h"
+#include "attach/libbpf_log.h"
 #include "arch/x86/registers.h"
 
 /* Short of them, libbpf takes the kernel to lack features. No rule runs with so few. */
 #define LOADING_DESCRIPTORS 32
 #define KERNEL_BTF "/sys/kernel/btf/vmlinux"
 
-struct bpf_program *object_program(const struct object *object, const struct settings *settings,
-				   const struct place *place)
+static struct bpf_program *raw_program(const struct pg_bpf *bpf, int index)
 {
-	const struct pg_bpf *bpf = object->bpf;
-	struct bpf_program *const raw_programs[PG_RAW_PROGRAMS] = {
+	struct bpf_program *const programs[PG_RAW_PROGRAMS] = {
 		bpf->progs.pg_raw_0, bpf->progs.pg_raw_1, bpf->progs.pg_raw_2, bpf->progs.pg_raw_3,
 		bpf->progs.pg_raw_4, bpf->progs.pg_raw_5, bpf->progs.pg_raw_6, bpf->progs.pg_raw_7,
 	};
-	const int raw = settings_raw_program(settings, place);
 
-	switch (place->kind) {
+	return programs[index];
+}
+
+static struct bpf_program *trigger_program(const struct object *object,
+					   const struct settings *settings, enum place_kind kind)
+{
+	const struct pg_bpf *bpf = object->bpf;
+
+	switch (kind) {
 	case PLACE_TRACEPOINT:
-		return raw < 0 ? bpf->progs.pg_tracepoint : raw_programs[raw];
+		return bpf->progs.pg_tracepoint;
 	case PLACE_KPROBE:
 		return object->uses_trampolines ? bpf->progs.pg_fentry : bpf->progs.pg_kprobe;
 	case PLACE_KRETPROBE:
@@ -36,6 +42,27 @@ struct bpf_program *object_program(const struct object *object, const struct set
 			       ? bpf->progs.pg_uprobe_timer
 			       : bpf->progs.pg_uprobe;
 	}
+}
+
+void object_attach_context(const struct object *object, const struct settings *settings,
+			   struct attach_context *context)
+{
+	const struct pg_bpf *bpf = object->bpf;
+
+	for (int kind = 0; kind < PLACE_KIND_COUNT; kind++)
+		context->programs[kind] = bpf_program__fd(trigger_program(object, settings, kind));
+	for (int i = 0; i < PG_RAW_PROGRAMS; i++)
+		context->raw_programs[i] = (struct raw_program){
+			settings->raw_tracepoints[i], bpf_program__fd(raw_program(bpf, i))};
+	context->uses_trampolines = object->uses_trampolines;
+	context->probes_user_code = settings->config.probes_user_code;
+	context->follows_calls = settings->config.follows_calls;
+	context->clauses_fd = bpf_map__fd(bpf->maps.pg_clauses);
+	context->callers_fd = bpf_map__fd(bpf->maps.pg_callers);
+	context->new_callers_fd = bpf_map__fd(bpf->maps.pg_new_callers);
+	context->call_settings = &bpf->bss->call_settings;
+	context->cpus = object->cpus;
+	context->cpu_count = object->cpu_count;
 }
 
 static int select_programs(struct object *object, const struct settings *settings,
@@ -59,7 +86,10 @@ static int select_programs(struct object *object, const struct settings *setting
 	bpf_program__set_autoload(bpf->progs.pg_fork, true);
 	bpf_program__set_autoload(bpf->progs.pg_moved, config->target == PG_TARGET_CGROUP);
 	vec_for_each(place, &plan->places) {
-		program = object_program(object, settings, place);
+		const int raw = settings_raw_program(settings, place);
+
+		program = raw < 0 ? trigger_program(object, settings, place->kind)
+				  : raw_program(bpf, raw);
 		bpf_program__set_autoload(program, true);
 		if (place_is_in_user_code(place) && kernel_features()->uprobe_multi)
 			bpf_program__set_expected_attach_type(program, ATTACH_UPROBE_MULTI);

@@ -3,15 +3,13 @@
 
 #include <bpf/libbpf.h>
 
+#include "attach/context.h"
 #include "attach/links.h"
+#include "base/atomic.h"
 #include "gate/settings.h"
 #include "records.h"
 
 #include "pg.skel.h"
-
-/* The mapped state changes under the loader, so it is read and written through these. */
-#define READ_ONCE(field) __atomic_load_n(&(field), __ATOMIC_RELAXED)
-#define WRITE_ONCE(field, value) __atomic_store_n(&(field), value, __ATOMIC_SEQ_CST)
 
 struct object {
 	struct pg_bpf *bpf;
@@ -33,9 +31,9 @@ int object_open(struct object *object, const struct settings *settings, const st
 		int cgroup_fd, struct error *error);
 void object_close(struct object *object);
 
-/* The program for a place. */
-struct bpf_program *object_program(const struct object *object, const struct settings *settings,
-				   const struct place *place);
+/* Fills in the programs and maps that the triggers' probes need. */
+void object_attach_context(const struct object *object, const struct settings *settings,
+			   struct attach_context *context);
 
 /* Ends the windows that SWEEP asks for. Returns it with the answers filled in. */
 struct pg_sweep object_sweep(const struct object *object, struct pg_sweep sweep);

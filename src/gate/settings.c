@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <linux/perf_event.h>
-#include <stdarg.h>
 
 #include "os/clock.h"
 #include "os/limits.h"
@@ -14,25 +13,9 @@
 /* Long enough that the pacer's thread misses little of it. */
 #define LONG_SWITCH_NS NS_PER_MS
 
-void notify(struct notifier *notifier, const char *format, ...)
-{
-	auto_free char *text = NULL;
-	va_list args;
-
-	va_start(args, format);
-	text = xvasprintf(format, args);
-	va_end(args);
-	notifier->notify(notifier, text);
-}
-
 struct machine machine_inspect(void)
 {
 	return (struct machine){some_cpus_are_tickless(), !kernel_symbols_readable()};
-}
-
-bool place_is_in_user_code(const struct place *place)
-{
-	return place->kind == PLACE_UPROBE;
 }
 
 /* Returns them as a list, or NULL if there are none. */

@@ -3,17 +3,10 @@
 
 #include <stdbool.h>
 
+#include "model/notice.h"
 #include "probe/plan.h"
 #include "rule/rule.h"
 #include "state.h"
-
-/* Where the gate's parts tell the user something, from any thread. Embed it. */
-struct notifier {
-	void (*notify)(struct notifier *notifier, const char *text);
-};
-
-void notify(struct notifier *notifier, const char *format, ...)
-	__attribute__((format(printf, 2, 3)));
 
 struct machine {
 	bool has_tickless_cpus;
@@ -37,6 +30,5 @@ int settings_derive(const struct rule *rule, const struct plan *plan, struct mac
 
 /* The raw program that serves PLACE, or -1. */
 int settings_raw_program(const struct settings *settings, const struct place *place);
-bool place_is_in_user_code(const struct place *place);
 /* Revises the automatic pacer, for a user's object that calls perfgate_sample_control(). */
 void settings_suit_switches(struct settings *settings, struct notifier *notifier);

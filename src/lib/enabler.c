@@ -33,7 +33,7 @@ struct perfgate_enabler {
 	int cpu_count;
 	int filter_fd;
 	struct shared_array switches;
-	struct shared_array mailboxes;
+	struct shared_array queues;
 
 	pthread_mutex_t lock;
 	struct bound_event *events;
@@ -97,7 +97,7 @@ static void array_destroy(const struct shared_array *array)
 static void destroy(struct perfgate_enabler *enabler)
 {
 	array_destroy(&enabler->switches);
-	array_destroy(&enabler->mailboxes);
+	array_destroy(&enabler->queues);
 	if (enabler->filter_fd >= 0)
 		close(enabler->filter_fd);
 	pthread_mutex_destroy(&enabler->lock);
@@ -106,10 +106,10 @@ static void destroy(struct perfgate_enabler *enabler)
 
 static void set_owner(const struct perfgate_enabler *enabler, enum perfgate_owner owner)
 {
-	struct perfgate_mailbox *mailboxes = enabler->mailboxes.values;
+	struct perfgate_queue *queues = enabler->queues.values;
 
 	for (int cpu = 0; cpu < enabler->cpu_count; cpu++)
-		__atomic_store_n(&mailboxes[cpu].owner, owner, __ATOMIC_SEQ_CST);
+		__atomic_store_n(&queues[cpu].owner, owner, __ATOMIC_SEQ_CST);
 }
 
 static int create_in_kernel(struct perfgate_enabler *enabler)
@@ -121,8 +121,8 @@ static int create_in_kernel(struct perfgate_enabler *enabler)
 			 ?: array_create(&enabler->switches, "pg_switches_v1",
 					 sizeof(struct perfgate_switch), cpu_count + 1);
 	status = status
-			 ?: array_create(&enabler->mailboxes, "pg_mailbox_v1",
-					 sizeof(struct perfgate_mailbox), cpu_count);
+			 ?: array_create(&enabler->queues, "pg_mailbox_v1",
+					 sizeof(struct perfgate_queue), cpu_count);
 	if (status)
 		return status;
 	set_owner(enabler, PERFGATE_OWNER_SWITCHES);
@@ -162,7 +162,7 @@ int perfgate_enabler_new(const struct perfgate_options *options, struct perfgate
 	*made = (struct perfgate_enabler){
 		.filter_fd = -1,
 		.switches.fd = -1,
-		.mailboxes.fd = -1,
+		.queues.fd = -1,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.keep_running = known.keep_running,
 	};
@@ -354,16 +354,16 @@ int perfgate_enabler_share(struct perfgate_enabler *enabler, struct bpf_object *
 			   struct perfgate_error *error)
 {
 	struct bpf_map *switches = bpf_object__find_map_by_name(object, "pg_switches_v1");
-	struct bpf_map *mailboxes = bpf_object__find_map_by_name(object, "pg_mailbox_v1");
+	struct bpf_map *queues = bpf_object__find_map_by_name(object, "pg_mailbox_v1");
 
-	if (!switches || !mailboxes)
+	if (!switches || !queues)
 		return fail(error, -ENOEXEC, "the object does not include <perfgate/gate.bpf.h>");
 	/* It changes nothing, and fails only once the object is loaded. */
 	if (bpf_map__set_autocreate(switches, true))
 		return fail(error, -EBUSY, "the object is loaded already; share it before that");
 
 	int status = bpf_map__reuse_fd(switches, enabler->switches.fd)
-			     ?: bpf_map__reuse_fd(mailboxes, enabler->mailboxes.fd);
+			     ?: bpf_map__reuse_fd(queues, enabler->queues.fd);
 
 	if (status)
 		return fail_in_kernel(error, status, "give the enabler's maps to the object");

@@ -11,3 +11,11 @@ static inline bool is_caution(const char *notice)
 {
 	return !strncmp(notice, NOTICE_CAUTION, strlen(NOTICE_CAUTION));
 }
+
+/* Where a recording's parts send their notices, from any thread. Embed it. */
+struct notifier {
+	void (*notify)(struct notifier *notifier, const char *text);
+};
+
+void notify(struct notifier *notifier, const char *format, ...)
+	__attribute__((format(printf, 2, 3)));

@@ -18,6 +18,8 @@ enum place_kind {
 	PLACE_KRETPROBE,
 };
 
+#define PLACE_KIND_COUNT (PLACE_KRETPROBE + 1)
+
 /* A return is seen in the function or in its caller, whichever is cheaper as the target runs. */
 enum place_use {
 	USE_ALWAYS,
@@ -54,6 +56,11 @@ struct place {
 	VEC(struct pg_term) terms; /* none: no condition */
 	struct pg_operand label;   /* PG_SOURCE_NONE without one */
 };
+
+static inline bool place_is_in_user_code(const struct place *place)
+{
+	return place->kind == PLACE_UPROBE;
+}
 
 /* Where to look for a binary. */
 struct probe_target {

@@ -17,7 +17,7 @@ static void take_tracking(struct subscriber *subscriber, const struct tracking *
 {
 	struct session *session = container_of(subscriber, struct session, subscription.subscriber);
 
-	follower_tell(session->gate->follower, tracking);
+	attacher_tell(session->gate->attacher, tracking);
 	/* Anyone may load a BPF program, so that alone wakes no rule. */
 	session->has_tracked_news |= tracking->kind != TRACKING_KERNEL_CODE;
 	if (session->drain.tracked.bytes < session->queue_limit / TRACKED_DIVISOR)

@@ -84,10 +84,10 @@ static void place_probes(struct session *session)
 	const bool wanted = session->mapped && !session->budget.detach;
 
 	if (wanted != session->probing)
-		follower_want(session->gate->follower, wanted);
+		attacher_want(session->gate->attacher, wanted);
 	session->probing = wanted;
 	if (!wanted || !READ_ONCE(session->gate->object.shared->armed))
-		gate_arm(session->gate, wanted && follower_is_attached(session->gate->follower));
+		gate_arm(session->gate, wanted && attacher_is_attached(session->gate->attacher));
 }
 
 /* The triggers stay blind after the budget has relented, until they are attached and armed. */
@@ -233,7 +233,7 @@ void session_begin(struct session *session)
 	session->probing = true;
 	/* Processes may have come between the probes' attachment and the subscription. */
 	if (session->gate->target.kind != TARGET_COMMAND)
-		follower_tell(session->gate->follower,
+		attacher_tell(session->gate->attacher,
 			      &(struct tracking){.kind = TRACKING_LOST, .time = now_ns()});
 	loop_add(session->loop, &session->client);
 	rings_watch(session, true);
@@ -252,7 +252,7 @@ uint64_t session_commit(struct session *session)
 void session_end(struct session *session)
 {
 	gate_arm(session->gate, false);
-	follower_want(session->gate->follower, false);
+	attacher_want(session->gate->attacher, false);
 	sweep_all(session, PG_END_STOP);
 	rings_unmap(session);
 	count_blind_time(session);

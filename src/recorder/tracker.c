@@ -30,7 +30,7 @@ struct tracker {
 	struct loop_client client;
 	VEC(struct tracked_cpu) cpus;
 	struct drain drain;
-	struct lineage lineage;
+	struct membership membership;
 	uint64_t lost;
 
 	int timer_fd; /* with bells */
@@ -50,7 +50,7 @@ static bool count_losses(struct tracker *tracker)
 	tracker->lost = 0;
 	vec_for_each(cpu, &tracker->cpus)
 		tracker->lost += channel_lost(&cpu->records);
-	vec_for_each(subscriber, &tracker->lineage.subscribers)
+	vec_for_each(subscriber, &tracker->membership.subscribers)
 		subscription_of(*subscriber)->lost += tracker->lost - before;
 	return tracker->lost != before;
 }
@@ -63,15 +63,15 @@ uint64_t tracker_drain(struct tracker *tracker)
 	drain_until(&tracker->drain, now, DRAIN_ALL, &records);
 	for (struct record *record; (record = record_list_take(&records)); record_free(record)) {
 		if (record->token)
-			lineage_arrive(&tracker->lineage, record->token, &record->tracking);
+			membership_arrive(&tracker->membership, record->token, &record->tracking);
 		else
-			lineage_track(&tracker->lineage, &record->tracking);
+			membership_track(&tracker->membership, &record->tracking);
 	}
 	/* The kernel announces a loss only with the next record on that CPU. */
 	if ((tracker->drain.saw_tracking_loss || tracker->drain.fullest > 0.5) &&
 	    count_losses(tracker) && !tracker->drain.saw_tracking_loss)
-		lineage_track(&tracker->lineage,
-			      &(struct tracking){.kind = TRACKING_LOST, .time = now});
+		membership_track(&tracker->membership,
+				 &(struct tracking){.kind = TRACKING_LOST, .time = now});
 	tracker->drain.saw_tracking_loss = false;
 	tracker->drain.fullest = 0;
 	return now;
@@ -88,10 +88,10 @@ static void drain_and_flush(struct loop_client *client)
 	auto_with(pid_list_free) struct pid_list dead = {0};
 	const uint64_t now = now_ns();
 
-	lineage_find_dead(&tracker->lineage, &dead);
+	membership_find_dead(&tracker->membership, &dead);
 	tracker_drain(tracker);
-	lineage_forget(&tracker->lineage, &dead, now);
-	vec_for_each(subscriber, &tracker->lineage.subscribers)
+	membership_forget(&tracker->membership, &dead, now);
+	vec_for_each(subscriber, &tracker->membership.subscribers)
 		subscription_of(*subscriber)->flush(subscription_of(*subscriber));
 }
 
@@ -152,7 +152,7 @@ static void tracker_free(struct tracker *tracker)
 	vec_free(&tracker->cpus);
 	cleanup_fd(&tracker->timer_fd);
 	drain_free(&tracker->drain);
-	lineage_free(&tracker->lineage);
+	membership_free(&tracker->membership);
 	free(tracker);
 }
 
@@ -272,12 +272,12 @@ int tracker_subscribe(struct loop *loop, const struct gate *gate, uint64_t cpu_c
 	tracker_drain(tracker);
 	subscription->tracker = tracker;
 	subscription->object = &gate->object;
-	lineage_add(&tracker->lineage, &subscription->subscriber);
+	membership_add(&tracker->membership, &subscription->subscriber);
 	status = connect_programs(subscription, gate, error);
 	if (status)
 		tracker_unsubscribe(subscription);
 	else
-		lineage_scan(&tracker->lineage, &subscription->subscriber, now_ns());
+		membership_scan(&tracker->membership, &subscription->subscriber, now_ns());
 	return status;
 }
 
@@ -290,8 +290,8 @@ void tracker_unsubscribe(struct subscription *subscription)
 		return;
 	vec_for_each(cpu, &tracker->cpus)
 		event_array_remove(object->bpf->maps.pg_tracker, object, cpu->cpu);
-	lineage_remove(&tracker->lineage, &subscription->subscriber);
-	if (tracker->lineage.subscribers.count)
+	membership_remove(&tracker->membership, &subscription->subscriber);
+	if (tracker->membership.subscribers.count)
 		return;
 	watch(tracker, false);
 	loop_remove(tracker->loop, &tracker->client);

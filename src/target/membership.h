@@ -11,13 +11,13 @@
 /* One rule. Embed it, and set the first two members. */
 struct subscriber {
 	const struct target *target;
-	/* Gets what concerns the target, in time order. It must not call the lineage. */
+	/* Gets what concerns the target, in time order. It must not call the membership. */
 	void (*tell)(struct subscriber *subscriber, const struct tracking *tracking);
 	uint32_t id; /* by which its BPF programs announce an arrival; never 0 */
 };
 
 /* A zeroed one is empty. */
-struct lineage {
+struct membership {
 	VEC(struct subscriber *) subscribers;
 	size_t watch_everyone; /* so many of them */
 	struct map members;    /* a pid to its memberships */
@@ -25,20 +25,21 @@ struct lineage {
 	uint32_t last_id;
 };
 
-void lineage_add(struct lineage *lineage, struct subscriber *subscriber);
+void membership_add(struct membership *membership, struct subscriber *subscriber);
 /* Learns who is in its target at NOW. From then on, arrivals must be announced. */
-void lineage_scan(struct lineage *lineage, struct subscriber *subscriber, uint64_t now);
-void lineage_remove(struct lineage *lineage, const struct subscriber *subscriber);
+void membership_scan(struct membership *membership, struct subscriber *subscriber, uint64_t now);
+void membership_remove(struct membership *membership, const struct subscriber *subscriber);
 /* After its subscribers are removed. */
-void lineage_free(struct lineage *lineage);
+void membership_free(struct membership *membership);
 
 /* Between them, these take every record, in time order: the kernel's, and those of rule ID. */
-void lineage_track(struct lineage *lineage, const struct tracking *tracking);
-void lineage_arrive(struct lineage *lineage, uint32_t id, const struct tracking *tracking);
+void membership_track(struct membership *membership, const struct tracking *tracking);
+void membership_arrive(struct membership *membership, uint32_t id, const struct tracking *tracking);
 
 /*
  * No record says that a process's last thread has gone, so the kernel is asked when they have piled
  * up. Forget the DEAD once all records up to now have been taken.
  */
-void lineage_find_dead(struct lineage *lineage, struct pid_list *dead);
-void lineage_forget(struct lineage *lineage, const struct pid_list *dead, uint64_t found_at);
+void membership_find_dead(struct membership *membership, struct pid_list *dead);
+void membership_forget(struct membership *membership, const struct pid_list *dead,
+		       uint64_t found_at);

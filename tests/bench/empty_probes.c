@@ -7,11 +7,11 @@
 #include <string.h>
 
 #include "base/memory.h"
-#include "gate/features.h"
+#include "attach/features.h"
 #include "attach/links.h"
 #include "probe/plan.h"
 
-/* With the return sites if the plan has them all, as a rule that has settled would. */
+/* With the return uprobes if the plan has them all, as a rule that has settled would. */
 static int attach(const struct plan *plan, struct links *links, struct error *error)
 {
 	auto_close int program =
@@ -19,9 +19,9 @@ static int attach(const struct plan *plan, struct links *links, struct error *er
 	int status = 0;
 
 	vec_for_each(place, &plan->places) {
-		struct uprobe_site site = {place->offset, place->semaphore_offset, 0};
+		struct uprobe uprobe = {place->offset, place->semaphore_offset, 0};
 		const struct uprobe_batch batch = {.file_fd = place->file_fd,
-						   .sites = {&site, 1, 0}};
+						   .uprobes = {&uprobe, 1, 0}};
 
 		if (!status &&
 		    (place->use == USE_ALWAYS || (place->use == USE_AS_EXIT) == plan->needs_exits))

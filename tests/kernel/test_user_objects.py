@@ -183,7 +183,7 @@ class Control(ScriptCase):
 
     @needs("two-cpus")
     def test_what_a_stopped_loader_misses_is_counted(self):
-        pairs = 70000  # more than its rings of kicks hold
+        pairs = 70000  # more than its wake-up rings hold
         for variant in ("thread", "own_cpu"):
             with self.subTest(variant):
                 # LeakSanitizer calls getppid(), which would open windows.

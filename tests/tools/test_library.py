@@ -12,9 +12,9 @@ ABI = {f"perfgate_{name}@@PERFGATE_0.1" for name in (
 LAYOUTS = {
     "sizeof(struct perfgate_switch)": 64, "PERFGATE_DEPTH_BITS": 20,
     "sizeof(struct perfgate_request)": 32, "PERFGATE_REQUEST_THREAD_CLOSE": 5,
-    "sizeof(struct perfgate_mailbox)": 832, "PERFGATE_OWNER_REQUESTS": 2,
-    "offsetof(struct perfgate_mailbox, requests)": 64,
-    "offsetof(struct perfgate_mailbox, outsiders)": 576,
+    "sizeof(struct perfgate_queue)": 832, "PERFGATE_OWNER_REQUESTS": 2,
+    "offsetof(struct perfgate_queue, requests)": 64,
+    "offsetof(struct perfgate_queue, outsiders)": 576,
     "sizeof(struct perfgate_error)": 256, "offsetof(struct perfgate_options, keep_running)": 8,
 }
 

@@ -1,14 +1,15 @@
-#include "gate/user_object.h"
+#include "attach/user_object.h"
 
 #include <bpf/btf.h>
+#include <bpf/libbpf.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
 
 #include "os/limits.h"
-#include "gate/features.h"
+#include "attach/libbpf_log.h"
 #include "attach/lease.h"
-#include "gate/mailboxes.h"
+#include "attach/links.h"
 #include "probe/sections.h"
 
 struct user_program {
@@ -24,7 +25,6 @@ struct user_object {
 	struct bpf_object *bpf;
 	VEC(struct user_program) programs;
 	struct links links;
-	struct mailboxes mailboxes;
 };
 
 static bool has_function(const struct user_object *user, const char *name)
@@ -45,11 +45,6 @@ bool user_object_probes_user_code(const struct user_object *user)
 		if (entry->place.in_user_code)
 			return true;
 	return false;
-}
-
-struct mailboxes *user_object_mailboxes(struct user_object *user)
-{
-	return &user->mailboxes;
 }
 
 static int read_object(struct user_object *user, struct error *error)
@@ -131,21 +126,33 @@ void user_object_close(struct user_object *user)
 {
 	if (!user)
 		return;
-	mailboxes_close(&user->mailboxes);
 	bpf_object__close(user->bpf);
 	vec_free(&user->programs);
 	free(user->path);
 	free(user);
 }
 
-int user_object_load(struct user_object *user, const struct object *object, struct error *error)
+static int supply(struct user_object *user, const char *name, int fd)
 {
-	int status = mailboxes_open(&user->mailboxes, object, user->bpf, error);
+	struct bpf_map *map = bpf_object__find_map_by_name(user->bpf, name);
 
+	return map ? bpf_map__reuse_fd(map, fd) : -ENOEXEC;
+}
+
+int user_object_load(struct user_object *user, const struct public_maps *maps, struct error *error)
+{
+	const int status = supply(user, "pg_kicks_v1", maps->wakeups) ?: supply(user, "pg_mailbox_v1", maps->queues)
+		?: supply(user, "pg_switches_v1", maps->switches);
+
+	if (status)
+		return error_with_remedy(error, status,
+					 "--bpf %s: cannot supply the maps of gate.bpf.h",
+					 user->path);
 	libbpf_log_begin();
-	if (!status && bpf_object__load(user->bpf))
-		status = error_set(error, -EINVAL, "the kernel refused it\n%s", libbpf_log());
-	return status ? error_prefix(error, status, "--bpf %s", user->path) : 0;
+	if (bpf_object__load(user->bpf))
+		return error_set(error, -EINVAL, "--bpf %s: the kernel refused it\n%s", user->path,
+				 libbpf_log());
+	return 0;
 }
 
 static struct bpf_link *attach_at(const struct user_program *entry, const struct section_site *site)

@@ -4,18 +4,14 @@
 #include <linux/bpf.h>
 #include <stdbool.h>
 
-struct features {
+struct kernel_features {
 	/* One link for many uprobes, which is also far quicker to detach. */
 	bool uprobe_multi;
 	/* A uprobe's program may start a BPF timer. */
 	bool uprobe_timer;
 };
 
-const struct features *kernel_features(void);
+const struct kernel_features *kernel_features(void);
 
 /* Loads a program that does nothing. Returns its descriptor, or a negative errno. */
 int load_empty_program(enum bpf_prog_type type, bool for_uprobe_multi);
-
-/* Keeps libbpf's warnings off stderr. Each thread can read back its own since this call. */
-void libbpf_log_begin(void);
-const char *libbpf_log(void);

@@ -1,26 +1,22 @@
-#include "attach/callers.h"
+#include "attach/learned_callers.h"
 
 #include <bpf/bpf.h>
+#include <bpf/libbpf.h>
 #include <errno.h>
 #include <string.h>
 
 #include "os/clock.h"
 #include "os/limits.h"
-#include "model/notice.h"
+#include "base/atomic.h"
 #include "probe/return_sites.h"
 
 #define MAX_UNPLANNED 4096
 
-static struct pg_bpf *bpf_of(const struct callers_seen *callers)
-{
-	return callers->attachments->builder.object->bpf;
-}
-
-struct pg_call_counts call_counts(const struct object *object)
+struct pg_call_counts call_counts(const struct attach_context *context)
 {
 	struct pg_call_counts sum = {0};
 
-	for (struct pg_cpu *cpu = object->cpus; cpu < object->cpus + object->cpu_count; cpu++) {
+	for (struct pg_cpu *cpu = context->cpus; cpu < context->cpus + context->cpu_count; cpu++) {
 		sum.calls += READ_ONCE(cpu->calls.calls);
 		sum.return_hits += READ_ONCE(cpu->calls.return_hits);
 		sum.stepped_return_hits += READ_ONCE(cpu->calls.stepped_return_hits);
@@ -30,14 +26,14 @@ struct pg_call_counts call_counts(const struct object *object)
 }
 
 /* BPF tells of it again at its next call. */
-static void forget_caller(const struct callers_seen *callers, uint64_t key)
+static void forget_caller(const struct learned_callers *callers, uint64_t key)
 {
-	bpf_map_delete_elem(bpf_map__fd(bpf_of(callers)->maps.pg_callers), &key);
+	bpf_map_delete_elem(callers->context->callers_fd, &key);
 }
 
-static void forget_all_callers(struct callers_seen *callers)
+static void forget_all_callers(struct learned_callers *callers)
 {
-	const int map = bpf_map__fd(bpf_of(callers)->maps.pg_callers);
+	const int map = callers->context->callers_fd;
 	VEC(uint64_t) keys = {};
 
 	for (uint64_t key, *at = NULL;
@@ -51,7 +47,7 @@ static void forget_all_callers(struct callers_seen *callers)
 
 static int receive(void *context, void *data, size_t size)
 {
-	struct callers_seen *callers = context;
+	struct learned_callers *callers = context;
 	const struct pg_new_caller *caller = data;
 
 	if (size < sizeof(*caller) || !caller->tag) {
@@ -65,39 +61,40 @@ static int receive(void *context, void *data, size_t size)
 	return 0;
 }
 
-int callers_open(struct callers_seen *callers, struct attachments *attachments, struct error *error)
+int learned_callers_open(struct learned_callers *callers, struct attachments *attachments,
+			 struct error *error)
 {
-	*callers =
-		(struct callers_seen){.attachments = attachments, .choice.reviewed_at = now_ns()};
-	if (!attachments->builder.settings->config.follows_calls)
+	*callers = (struct learned_callers){.context = attachments->context,
+					    .attachments = attachments,
+					    .choice.reviewed_at = now_ns()};
+	if (!callers->context->follows_calls)
 		return 0;
-	callers->ring = ring_buffer__new(bpf_map__fd(bpf_of(callers)->maps.pg_new_callers), receive,
-					 callers, NULL);
+	callers->ring = ring_buffer__new(callers->context->new_callers_fd, receive, callers, NULL);
 	return callers->ring ? 0
 			     : error_with_remedy(error, -errno, "cannot map the ring of callers");
 }
 
-void callers_rest(struct callers_seen *callers)
+void learned_callers_rest(struct learned_callers *callers)
 {
 	search_free(&callers->files);
 }
 
-void callers_close(struct callers_seen *callers)
+void learned_callers_close(struct learned_callers *callers)
 {
 	ring_buffer__free(callers->ring);
 	vec_free(&callers->unplanned);
-	callers_rest(callers);
+	learned_callers_rest(callers);
 }
 
-int callers_fd(const struct callers_seen *callers)
+int learned_callers_fd(const struct learned_callers *callers)
 {
-	return callers->ring ? bpf_map__fd(bpf_of(callers)->maps.pg_new_callers) : -1;
+	return callers->ring ? callers->context->new_callers_fd : -1;
 }
 
-static void probe_caller(struct callers_seen *callers, const struct pg_new_caller *caller)
+static void probe_caller(struct learned_callers *callers, const struct pg_new_caller *caller)
 {
 	struct attachments *attachments = callers->attachments;
-	const struct rule *rule = attachments->builder.settings->rule;
+	const struct rule *rule = callers->context->rule;
 	const uint32_t last_epoch = attachments->epoch;
 	uint32_t epoch = PG_NO_EPOCH;
 	struct plan *plan = NULL;
@@ -110,8 +107,9 @@ static void probe_caller(struct callers_seen *callers, const struct pg_new_calle
 	}
 
 	const struct place entry = attachments->builder.entries.items[caller->tag - 1];
-	const int status = plan_learned_site(rule, &entry, caller, &callers->files, &plan, &error)
-				   ?: attachments_add_site(attachments, plan, &epoch, &error);
+	const int status =
+		plan_learned_site(rule, &entry, caller, &callers->files, &plan, &error)
+			?: attachments_add_return_site(attachments, plan, &epoch, &error);
 
 	plan_free(plan);
 	if (status == -ESRCH) {
@@ -119,19 +117,18 @@ static void probe_caller(struct callers_seen *callers, const struct pg_new_calle
 		return;
 	}
 	epoch = status ? PG_NO_EPOCH : epoch;
-	bpf_map_update_elem(bpf_map__fd(bpf_of(callers)->maps.pg_callers), &caller->key, &epoch,
-			    BPF_ANY);
+	bpf_map_update_elem(callers->context->callers_fd, &caller->key, &epoch, BPF_ANY);
 	if (epoch > last_epoch)
 		return_choice_note_caller(&callers->choice, !status);
 	if (status && entry.action.leaves)
-		notify(attachments->notifier,
+		notify(callers->context->notifier,
 		       NOTICE_CAUTION
 		       "%s can end in code that has no probes, and %s; such calls are "
 		       "not seen to return",
 		       rule->triggers.items[entry.trigger].text, error.text);
 }
 
-static void probe_callers(struct callers_seen *callers)
+static void probe_callers(struct learned_callers *callers)
 {
 	size_t done = 0;
 
@@ -143,15 +140,15 @@ static void probe_callers(struct callers_seen *callers)
 	callers->unplanned.count -= done;
 }
 
-static void use(struct callers_seen *callers, enum place_use use, bool is_used)
+static void use(struct learned_callers *callers, enum place_use use, bool is_used)
 {
 	struct error error;
 
 	if (attachments_use(callers->attachments, use, is_used, &error))
-		notify(callers->attachments->notifier, NOTICE_CAUTION "%s", error.text);
+		notify(callers->context->notifier, NOTICE_CAUTION "%s", error.text);
 }
 
-static bool is_in_force(const struct callers_seen *callers)
+static bool is_in_force(const struct learned_callers *callers)
 {
 	const bool *unused = callers->attachments->unused;
 
@@ -161,9 +158,9 @@ static bool is_in_force(const struct callers_seen *callers)
 }
 
 /* No call may begin while neither kind of probe is sure to see it return. */
-static void apply_choice(struct callers_seen *callers)
+static void apply_choice(struct learned_callers *callers)
 {
-	struct pg_call_settings *settings = &bpf_of(callers)->bss->call_settings;
+	struct pg_call_settings *settings = callers->context->call_settings;
 	struct return_choice *choice = &callers->choice;
 	const bool *unused = callers->attachments->unused;
 	const bool drops_joins = !unused[USE_AS_JOIN] && !choice->joins;
@@ -185,13 +182,13 @@ static void apply_choice(struct callers_seen *callers)
 	use(callers, USE_AS_RETURN_SITE, choice->return_sites);
 	use(callers, USE_AS_JOIN, choice->joins);
 	/* What the change itself cost says nothing about the new choice. */
-	choice->reviewed = call_counts(callers->attachments->builder.object);
+	choice->reviewed = call_counts(callers->context);
 	choice->reviewed_at = now_ns();
 	choice->new_callers = 0;
 	WRITE_ONCE(settings->review_mask, return_choice_review_mask(choice));
 }
 
-void callers_plan(struct callers_seen *callers, const struct plan *plan)
+void learned_callers_plan(struct learned_callers *callers, const struct plan *plan)
 {
 	if (!callers->ring)
 		return;
@@ -199,7 +196,7 @@ void callers_plan(struct callers_seen *callers, const struct plan *plan)
 	apply_choice(callers);
 }
 
-void callers_work(struct callers_seen *callers)
+void learned_callers_work(struct learned_callers *callers)
 {
 	if (!callers->ring)
 		return;
@@ -209,8 +206,7 @@ void callers_work(struct callers_seen *callers)
 	callers->dropped_sets = callers->attachments->dropped_sets;
 	probe_callers(callers);
 	if (callers->wants_review)
-		return_choice_review(&callers->choice,
-				     call_counts(callers->attachments->builder.object), now_ns());
+		return_choice_review(&callers->choice, call_counts(callers->context), now_ns());
 	callers->wants_review = false;
 	if (!is_in_force(callers))
 		apply_choice(callers);

@@ -5,7 +5,8 @@
 #include "attach/return_choice.h"
 #include "probe/search.h"
 
-struct callers_seen {
+struct learned_callers {
+	const struct attach_context *context;
 	struct attachments *attachments;
 	struct ring_buffer *ring; /* NULL unless the rule catches returns */
 	struct return_choice choice;
@@ -15,17 +16,17 @@ struct callers_seen {
 	uint64_t dropped_sets;
 };
 
-int callers_open(struct callers_seen *callers, struct attachments *attachments,
-		 struct error *error);
-void callers_close(struct callers_seen *callers);
+int learned_callers_open(struct learned_callers *callers, struct attachments *attachments,
+			 struct error *error);
+void learned_callers_close(struct learned_callers *callers);
 /* It is readable when there is work; or -1. */
-int callers_fd(const struct callers_seen *callers);
+int learned_callers_fd(const struct learned_callers *callers);
 
 /* Call it before the attachments adopt PLAN. */
-void callers_plan(struct callers_seen *callers, const struct plan *plan);
+void learned_callers_plan(struct learned_callers *callers, const struct plan *plan);
 /* Does what BPF has asked for, and what follows from any change of the attachments. */
-void callers_work(struct callers_seen *callers);
+void learned_callers_work(struct learned_callers *callers);
 /* Lets go of what it has read of files. */
-void callers_rest(struct callers_seen *callers);
+void learned_callers_rest(struct learned_callers *callers);
 
-struct pg_call_counts call_counts(const struct object *object);
+struct pg_call_counts call_counts(const struct attach_context *context);

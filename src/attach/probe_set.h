@@ -1,12 +1,12 @@
 /* A plan's places in one file, or in the kernel: their clauses in BPF, and how to attach them. */
 #pragma once
 
-#include "gate/object.h"
+#include "attach/context.h"
+#include "attach/links.h"
 
-/* One attachment, which runs every trigger at its place. */
-struct site {
+/* It runs every trigger at its place. */
+struct attachment {
 	struct place place; /* without terms; owns its name */
-	int program;
 	uint32_t clause;
 	union pg_action cookie;
 	bool opens;
@@ -14,25 +14,24 @@ struct site {
 	size_t return_trigger;
 };
 
-/* Sites that are attached and detached together. */
-struct site_set {
+/* What is attached and detached together. */
+struct probe_set {
 	enum place_use use;
 	uint32_t epoch; /* of return sites that were learned, else 0 */
-	VEC(struct site) sites;
+	VEC(struct attachment) attachments;
 	VEC(uint32_t) clauses;
 	struct links links;
 };
 
-struct site_builder {
-	const struct object *object;
-	const struct settings *settings;
+struct set_builder {
+	const struct attach_context *context;
 	uint32_t last_clause;
 	/* The entries whose callers are learned, by their tag less one. A free one has no file. */
 	VEC(struct place) entries;
 };
 
 /* Where a set goes. */
-struct site_reach {
+struct set_reach {
 	int file_fd; /* or -1 in the kernel */
 	pid_t pid;   /* or 0 for every process */
 	enum pg_reach reach;
@@ -45,11 +44,11 @@ bool places_share_file(const struct place *a, const struct place *b);
  * Takes the places of PLAN that have the set's use, in the file of FILE, whose descriptor must
  * outlast the set. On failure, too, the caller frees it.
  */
-int site_set_build(struct site_builder *builder, const struct plan *plan, const struct place *file,
-		   struct site_set *set, struct error *error);
+int probe_set_build(struct set_builder *builder, const struct plan *plan, const struct place *file,
+		    struct probe_set *set, struct error *error);
 /* Its probes go in the background: see links_wait(). */
-void site_set_free(struct site_builder *builder, struct site_set *set);
+void probe_set_free(struct set_builder *builder, struct probe_set *set);
 
 /* Adds to the set's links. What closes is attached before what opens. */
-int site_set_attach(const struct site_builder *builder, struct site_set *set,
-		    struct site_reach reach, struct error *error);
+int probe_set_attach(const struct set_builder *builder, struct probe_set *set,
+		     struct set_reach reach, struct error *error);

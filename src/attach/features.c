@@ -1,50 +1,12 @@
-#include "gate/features.h"
+#include "attach/features.h"
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <pthread.h>
-#include <string.h>
 
-#include "attach/links.h"
+#include "attach/libbpf_log.h"
+#include "attach/uprobe_multi.h"
 #include "pg_features.skel.h"
-
-static __thread char warnings[1024];
-
-static int collect_warning(enum libbpf_print_level level, const char *format, va_list args)
-{
-	auto_free char *text = NULL;
-
-	if (level != LIBBPF_WARN || vasprintf(&text, format, args) < 0) {
-		text = NULL;
-		return 0;
-	}
-
-	/* The verifier's verdict is at the end of its log. */
-	const size_t length = strlen(text);
-	const size_t used = strlen(warnings);
-	const size_t most = sizeof(warnings) / 2;
-
-	return snprintf(warnings + used, sizeof(warnings) - used, "%s",
-			text + (length > most ? length - most : 0));
-}
-
-static void install_log(void)
-{
-	libbpf_set_print(collect_warning);
-}
-
-void libbpf_log_begin(void)
-{
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
-
-	pthread_once(&once, install_log);
-	warnings[0] = 0;
-}
-
-const char *libbpf_log(void)
-{
-	return warnings;
-}
 
 int load_empty_program(enum bpf_prog_type type, bool for_uprobe_multi)
 {
@@ -59,7 +21,7 @@ int load_empty_program(enum bpf_prog_type type, bool for_uprobe_multi)
 			     &options);
 }
 
-static struct features found;
+static struct kernel_features found;
 
 static void find_features(void)
 {
@@ -74,7 +36,7 @@ static void find_features(void)
 	pg_features_bpf__destroy(trial);
 }
 
-const struct features *kernel_features(void)
+const struct kernel_features *kernel_features(void)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 

@@ -1,4 +1,4 @@
-#include "attach/sites.h"
+#include "attach/probe_set.h"
 
 #include <bpf/bpf.h>
 #include <errno.h>
@@ -12,7 +12,7 @@ bool places_share_file(const struct place *a, const struct place *b)
 	return a->file.st_dev == b->file.st_dev && a->file.st_ino == b->file.st_ino;
 }
 
-static bool same_spot(const struct place *a, const struct place *b)
+static bool is_same_place(const struct place *a, const struct place *b)
 {
 	if (a->kind != b->kind)
 		return false;
@@ -28,11 +28,11 @@ static void adapt_to_trampoline(struct pg_operand *operand)
 		operand->base = argument_in_register(operand->base) * sizeof(uint64_t);
 }
 
-static void compile(const struct site_builder *builder, const struct place *place,
+static void compile(const struct set_builder *builder, const struct place *place,
 		    struct pg_clause *clause)
 {
-	const struct rule *rule = builder->settings->rule;
-	const bool trampoline = builder->object->uses_trampolines;
+	const struct rule *rule = builder->context->rule;
+	const bool trampoline = builder->context->uses_trampolines;
 
 	clause->action = place->action;
 	clause->action.trigger = place->trigger;
@@ -50,22 +50,17 @@ static void compile(const struct site_builder *builder, const struct place *plac
 		adapt_to_trampoline(&clause->label);
 }
 
-static struct site *site_at(const struct site_builder *builder, struct site_set *set,
-			    const struct place *place)
+static struct attachment *attachment_at(struct probe_set *set, const struct place *place)
 {
-	struct site site = {
-		.place = *place,
-		.program =
-			bpf_program__fd(object_program(builder->object, builder->settings, place)),
-	};
+	struct attachment attachment = {.place = *place};
 
-	vec_for_each(known, &set->sites)
-		if (same_spot(&known->place, place))
+	vec_for_each(known, &set->attachments)
+		if (is_same_place(&known->place, place))
 			return known;
-	site.place.name = place->name ? xstrdup(place->name) : NULL;
-	memset(&site.place.terms, 0, sizeof(site.place.terms));
-	vec_push(&set->sites, site);
-	return &set->sites.items[set->sites.count - 1];
+	attachment.place.name = place->name ? xstrdup(place->name) : NULL;
+	memset(&attachment.place.terms, 0, sizeof(attachment.place.terms));
+	vec_push(&set->attachments, attachment);
+	return &set->attachments.items[set->attachments.count - 1];
 }
 
 static union pg_action cookie_of(uint32_t key, const struct pg_clause *clause)
@@ -76,7 +71,7 @@ static union pg_action cookie_of(uint32_t key, const struct pg_clause *clause)
 		.in_clauses = 1, .frame_offset = key, .stepped = clause->action.stepped};
 }
 
-static uint32_t tag_entry(struct site_builder *builder, const struct place *place)
+static uint32_t tag_entry(struct set_builder *builder, const struct place *place)
 {
 	struct place entry = *place;
 
@@ -91,20 +86,20 @@ static uint32_t tag_entry(struct site_builder *builder, const struct place *plac
 	return builder->entries.count;
 }
 
-static int add_place(struct site_builder *builder, struct site_set *set, const struct place *place,
+static int add_place(struct set_builder *builder, struct probe_set *set, const struct place *place,
 		     struct error *error)
 {
-	struct site *site = site_at(builder, set, place);
-	struct pg_clause clause = {.next = site->clause};
+	struct attachment *attachment = attachment_at(set, place);
+	struct pg_clause clause = {.next = attachment->clause};
 	uint32_t key = PG_EXIT_CLAUSE + 1 + builder->last_clause++ % PG_MAX_FRAME_OFFSET;
 
 	compile(builder, place, &clause);
 	clause.action.tag = place->learns_callers ? tag_entry(builder, place) : set->epoch;
-	if (builder->object->uses_trampolines)
+	if (builder->context->uses_trampolines)
 		key = clause.action.opens ? PG_ENTRY_CLAUSE : PG_EXIT_CLAUSE;
 
-	const int status = bpf_map_update_elem(bpf_map__fd(builder->object->bpf->maps.pg_clauses),
-					       &key, &clause, BPF_ANY);
+	const int status =
+		bpf_map_update_elem(builder->context->clauses_fd, &key, &clause, BPF_ANY);
 
 	if (status == -E2BIG)
 		return error_set(error, status, "the probes have more than %d places; name fewer",
@@ -112,24 +107,24 @@ static int add_place(struct site_builder *builder, struct site_set *set, const s
 	if (status)
 		return error_with_remedy(error, status, "cannot give a probe's condition to BPF");
 	vec_push(&set->clauses, key);
-	site->clause = key;
-	site->cookie = cookie_of(key, &clause);
-	site->opens |= clause.action.opens;
+	attachment->clause = key;
+	attachment->cookie = cookie_of(key, &clause);
+	attachment->opens |= clause.action.opens;
 	if (place->action.point == PG_AT_RETURN_SITE) {
-		site->is_return_site = true;
-		site->return_trigger = place->trigger;
+		attachment->is_return_site = true;
+		attachment->return_trigger = place->trigger;
 	}
 	return 0;
 }
 
 /* Places on one instruction share an attachment, which runs them in the right order. */
-static enum place_use use_of_spot(const struct plan *plan, const struct place *place, size_t *count)
+static enum place_use shared_use(const struct plan *plan, const struct place *place, size_t *count)
 {
 	enum place_use use = place->use;
 
 	*count = 0;
 	vec_for_each(other, &plan->places) {
-		if (!places_share_file(other, place) || !same_spot(other, place))
+		if (!places_share_file(other, place) || !is_same_place(other, place))
 			continue;
 		use = other->use == place->use ? use : USE_ALWAYS;
 		++*count;
@@ -137,8 +132,8 @@ static enum place_use use_of_spot(const struct plan *plan, const struct place *p
 	return use;
 }
 
-int site_set_build(struct site_builder *builder, const struct plan *plan, const struct place *file,
-		   struct site_set *set, struct error *error)
+int probe_set_build(struct set_builder *builder, const struct plan *plan, const struct place *file,
+		    struct probe_set *set, struct error *error)
 {
 	int status = 0;
 
@@ -147,14 +142,14 @@ int site_set_build(struct site_builder *builder, const struct plan *plan, const 
 		size_t count;
 
 		if (status || !places_share_file(file, &place) ||
-		    use_of_spot(plan, &place, &count) != set->use)
+		    shared_use(plan, &place, &count) != set->use)
 			continue;
 		if (count > PG_MAX_CHAIN)
 			return error_set(
 				error, -E2BIG,
 				"%s is one of more than %d triggers on the same place; join "
 				"their conditions with ||",
-				builder->settings->rule->triggers.items[place.trigger].text,
+				builder->context->rule->triggers.items[place.trigger].text,
 				PG_MAX_CHAIN);
 		place.file_fd = file->file_fd;
 		status = add_place(builder, set, &place, error);
@@ -162,71 +157,76 @@ int site_set_build(struct site_builder *builder, const struct plan *plan, const 
 	return status;
 }
 
-void site_set_free(struct site_builder *builder, struct site_set *set)
+void probe_set_free(struct set_builder *builder, struct probe_set *set)
 {
 	links_discard(&set->links);
 	vec_for_each(key, &set->clauses)
-		bpf_map_delete_elem(bpf_map__fd(builder->object->bpf->maps.pg_clauses), key);
+		bpf_map_delete_elem(builder->context->clauses_fd, key);
 	vec_free(&set->clauses);
-	vec_for_each(site, &set->sites) {
+	vec_for_each(attachment, &set->attachments) {
 		vec_for_each(entry, &builder->entries)
-			if (entry->file_fd == site->place.file_fd &&
-			    entry->offset == site->place.offset)
+			if (entry->file_fd == attachment->place.file_fd &&
+			    entry->offset == attachment->place.offset)
 				entry->file_fd = -1;
-		free(site->place.name);
+		free(attachment->place.name);
 	}
-	vec_free(&set->sites);
+	vec_free(&set->attachments);
 }
 
-static int attach_in_kernel(const struct site_builder *builder, const struct site *site,
-			    struct links *links, struct error *error)
+static int attach_in_kernel(const struct attach_context *context,
+			    const struct attachment *attachment, struct links *links,
+			    struct error *error)
 {
-	const struct place *place = &site->place;
+	const struct place *place = &attachment->place;
+	const int program = context->programs[place->kind];
+	const uint64_t cookie = attachment->cookie.cookie;
 
-	if (builder->object->uses_trampolines)
-		return link_raw(links, site->program, NULL, error);
+	if (context->uses_trampolines)
+		return link_raw(links, program, NULL, error);
 	if (place->kind != PLACE_TRACEPOINT)
-		return link_kprobe(links, site->program, place->name,
-				   place->kind == PLACE_KRETPROBE, site->cookie.cookie, error);
-	if (settings_raw_program(builder->settings, place) >= 0)
-		return link_raw(links, site->program, place->name, error);
-	return link_tracepoint(links, site->program, place->tracepoint_id, site->cookie.cookie,
-			       error);
+		return link_kprobe(links, program, place->name, place->kind == PLACE_KRETPROBE,
+				   cookie, error);
+	for (size_t i = 0; i < PG_RAW_PROGRAMS; i++)
+		if (context->raw_programs[i].tracepoint_id == place->tracepoint_id)
+			return link_raw(links, context->raw_programs[i].fd, place->name, error);
+	return link_tracepoint(links, program, place->tracepoint_id, cookie, error);
 }
 
-static struct uprobe_site uprobe_site_of(const struct site *site, enum pg_reach reach)
+static struct uprobe uprobe_of(const struct attachment *attachment, enum pg_reach reach)
 {
-	union pg_action action = site->cookie;
+	union pg_action action = attachment->cookie;
 
 	action.reach = reach;
-	return (struct uprobe_site){site->place.offset, site->place.semaphore_offset,
-				    action.cookie};
+	return (struct uprobe){attachment->place.offset, attachment->place.semaphore_offset,
+			       action.cookie};
 }
 
-int site_set_attach(const struct site_builder *builder, struct site_set *set,
-		    struct site_reach reach, struct error *error)
+int probe_set_attach(const struct set_builder *builder, struct probe_set *set,
+		     struct set_reach reach, struct error *error)
 {
 	struct uprobe_batch batch = {.file_fd = reach.file_fd, .pid = reach.pid};
-	const struct site *last = NULL;
+	const struct attachment *last = NULL;
 	int status = 0;
 
 	for (int opens = 0; opens <= 1; opens++) {
-		vec_for_each(site, &set->sites) {
-			if (site->opens != opens || status)
+		vec_for_each(attachment, &set->attachments) {
+			if (attachment->opens != opens || status)
 				continue;
-			last = site;
+			last = attachment;
 			if (reach.file_fd >= 0)
-				vec_push(&batch.sites, uprobe_site_of(site, reach.reach));
+				vec_push(&batch.uprobes, uprobe_of(attachment, reach.reach));
 			else
-				status = attach_in_kernel(builder, site, &set->links, error);
+				status = attach_in_kernel(builder->context, attachment, &set->links,
+							  error);
 		}
 	}
 	if (last && reach.file_fd >= 0)
-		status = link_uprobes(&set->links, last->program, &batch, error);
-	vec_free(&batch.sites);
+		status = link_uprobes(&set->links, builder->context->programs[PLACE_UPROBE], &batch,
+				      error);
+	vec_free(&batch.uprobes);
 	if (!status)
 		return 0;
 	/* -ENOENT would tell the daemon to wait. */
 	return error_prefix(error, status == -ENOENT ? -EINVAL : status, "cannot attach %s",
-			    builder->settings->rule->triggers.items[last->place.trigger].text);
+			    builder->context->rule->triggers.items[last->place.trigger].text);
 }

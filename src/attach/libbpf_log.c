@@ -1,0 +1,45 @@
+#include "attach/libbpf_log.h"
+
+#include <bpf/libbpf.h>
+#include <pthread.h>
+#include <string.h>
+
+#include "base/memory.h"
+
+static __thread char warnings[1024];
+
+static int collect_warning(enum libbpf_print_level level, const char *format, va_list args)
+{
+	auto_free char *text = NULL;
+
+	if (level != LIBBPF_WARN || vasprintf(&text, format, args) < 0) {
+		text = NULL;
+		return 0;
+	}
+
+	/* The verifier's verdict is at the end of its log. */
+	const size_t length = strlen(text);
+	const size_t used = strlen(warnings);
+	const size_t most = sizeof(warnings) / 2;
+
+	return snprintf(warnings + used, sizeof(warnings) - used, "%s",
+			text + (length > most ? length - most : 0));
+}
+
+static void install_log(void)
+{
+	libbpf_set_print(collect_warning);
+}
+
+void libbpf_log_begin(void)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	pthread_once(&once, install_log);
+	warnings[0] = 0;
+}
+
+const char *libbpf_log(void)
+{
+	return warnings;
+}
