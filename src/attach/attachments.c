@@ -11,6 +11,7 @@
 #include "attach/user_object.h"
 #include "base/atomic.h"
 #include "os/files.h"
+#include "elf/identity.h"
 
 #define MAX_LEARNED_SITES 1024
 
@@ -124,8 +125,7 @@ static void note_rewritten(struct attachments *attachments, const struct place *
 	struct stat status;
 
 	vec_for_each(fd, &attachments->rewritten_fds)
-		if (!fstat(*fd, &status) && status.st_dev == place->file.st_dev &&
-		    status.st_ino == place->file.st_ino)
+		if (!fstat(*fd, &status) && file_is_same_inode(&status, &place->file))
 			return;
 
 	const int fd = fcntl(place->file_fd, F_DUPFD_CLOEXEC, 0);
@@ -138,7 +138,7 @@ static struct probed_file *find_file(const struct attachments *attachments,
 				     const struct place *place)
 {
 	vec_for_each(file, &attachments->files)
-		if (places_share_file(&(*file)->place, place))
+		if (file_is_same_inode(&(*file)->place.file, &place->file))
 			return *file;
 	return NULL;
 }
@@ -245,7 +245,7 @@ static bool is_obsolete(const struct probed_file *file, const struct plan *plan)
 	if (!file->is_planned)
 		return fstat(file->place.file_fd, &status) || !status.st_nlink;
 	vec_for_each(place, &plan->places)
-		if (places_share_file(&file->place, place))
+		if (file_is_same_inode(&file->place.file, &place->file))
 			return false;
 	return true;
 }
@@ -253,7 +253,7 @@ static bool is_obsolete(const struct probed_file *file, const struct plan *plan)
 static bool is_first_in_file(const struct plan *plan, const struct place *place)
 {
 	for (const struct place *other = plan->places.items; other < place; other++)
-		if (places_share_file(other, place))
+		if (file_is_same_inode(&other->file, &place->file))
 			return false;
 	return true;
 }

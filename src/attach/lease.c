@@ -7,8 +7,8 @@
 
 #include "os/clock.h"
 #include "base/memory.h"
-#include "os/untrusted.h"
 #include "os/files.h"
+#include "elf/identity.h"
 
 /* Without a lease, a file counts as written once it has been left alone for so long. */
 #define SETTLING_NS (200 * NS_PER_MS)
@@ -30,13 +30,6 @@ static int watch(struct lease *lease, const char *path)
 	return 0;
 }
 
-static bool is_unchanged(const struct stat *now, const struct stat *planned)
-{
-	/* A copy can restore the time of a write, but not this one. */
-	return file_is_same(now, planned) && now->st_ctim.tv_sec == planned->st_ctim.tv_sec &&
-	       now->st_ctim.tv_nsec == planned->st_ctim.tv_nsec;
-}
-
 int lease_take(struct lease *lease, int fd, const struct stat *planned)
 {
 	auto_free char *path = xasprintf("/proc/self/fd/%d", fd);
@@ -52,7 +45,7 @@ int lease_take(struct lease *lease, int fd, const struct stat *planned)
 		status = errno == EAGAIN ? -EAGAIN : watch(lease, path);
 	if (!status && fstat(lease->fd, &now))
 		status = -errno;
-	if (!status && !is_unchanged(&now, planned))
+	if (!status && !file_is_untouched(&now, planned))
 		status = -EAGAIN;
 	if (status)
 		lease_release(lease);

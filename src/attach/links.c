@@ -8,6 +8,7 @@
 #include "os/limits.h"
 #include "attach/features.h"
 #include "perf/open.h"
+#include "os/files.h"
 
 #define PMU_TYPE_PATH(name) "/sys/bus/event_source/devices/" name "/type"
 #define SEMAPHORE_SHIFT 32

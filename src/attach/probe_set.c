@@ -6,11 +6,7 @@
 
 #include "os/limits.h"
 #include "arch/x86/registers.h"
-
-bool places_share_file(const struct place *a, const struct place *b)
-{
-	return a->file.st_dev == b->file.st_dev && a->file.st_ino == b->file.st_ino;
-}
+#include "elf/identity.h"
 
 static bool is_same_place(const struct place *a, const struct place *b)
 {
@@ -124,7 +120,7 @@ static enum place_use shared_use(const struct plan *plan, const struct place *pl
 
 	*count = 0;
 	vec_for_each(other, &plan->places) {
-		if (!places_share_file(other, place) || !is_same_place(other, place))
+		if (!file_is_same_inode(&other->file, &place->file) || !is_same_place(other, place))
 			continue;
 		use = other->use == place->use ? use : USE_ALWAYS;
 		++*count;
@@ -141,7 +137,7 @@ int probe_set_build(struct set_builder *builder, const struct plan *plan, const 
 		struct place place = *planned;
 		size_t count;
 
-		if (status || !places_share_file(file, &place) ||
+		if (status || !file_is_same_inode(&file->file, &place.file) ||
 		    shared_use(plan, &place, &count) != set->use)
 			continue;
 		if (count > PG_MAX_CHAIN)

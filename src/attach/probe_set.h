@@ -37,9 +37,6 @@ struct set_reach {
 	enum pg_reach reach;
 };
 
-/* Whether both are in one file, or both in the kernel. */
-bool places_share_file(const struct place *a, const struct place *b);
-
 /*
  * Takes the places of PLAN that have the set's use, in the file of FILE, whose descriptor must
  * outlast the set. On failure, too, the caller frees it.

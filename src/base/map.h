@@ -1,6 +1,7 @@
 /* A hash table from 64-bit keys to non-NULL pointers. A zeroed one is empty. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -29,6 +30,21 @@ struct map_entry *map_next(const struct map *map, struct map_entry *after);
 #define map_for_each(entry, map)                                                                   \
 	for (struct map_entry * (entry) = map_next(map, NULL); (entry);                            \
 	     (entry) = map_next(map, entry))
+
+/* For a map whose values are numbers, such as row ids or array indexes. */
+static inline bool numbers_get(const struct map *map, uint64_t key, uint64_t *number)
+{
+	const uintptr_t stored = (uintptr_t)map_get(map, key);
+
+	*number = stored - 1;
+	return stored != 0;
+}
+
+/* NUMBER is less than UINT64_MAX. */
+static inline void numbers_put(struct map *map, uint64_t key, uint64_t number)
+{
+	map_put(map, key, (void *)(uintptr_t)(number + 1)); /* NOLINT(performance-no-int-to-ptr) */
+}
 
 uint64_t hash_mix(uint64_t hash, uint64_t value);
 uint64_t hash_bytes(uint64_t hash, const void *bytes, size_t size);

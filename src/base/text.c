@@ -1,13 +1,10 @@
 #include "base/text.h"
 
-#include <stdbool.h>
-#include <stdint.h>
-#include <string.h>
+#include <ctype.h>
+#include <fnmatch.h>
 #include <unictype.h>
 #include <unistr.h>
 #include <uniwidth.h>
-
-#include "base/memory.h"
 
 #define BYTE_ORDER_MARK 0xfeff
 
@@ -95,4 +92,40 @@ char *text_fit(const char *text, size_t columns)
 		size += next.size;
 	}
 	return xasprintf("%.*s...", (int)size, text);
+}
+
+char *shell_quote(const char *text)
+{
+	bool is_plain = *text;
+
+	for (const char *c = text; *c; c++)
+		is_plain &= isalnum((unsigned char)*c) || strchr("%+,-./:=@_", *c);
+	if (is_plain)
+		return xstrdup(text);
+
+	char *quoted = xmalloc(4 * strlen(text) + 3);
+	char *end = stpcpy(quoted, "'");
+
+	for (; *text; text++) {
+		if (*text == '\'')
+			end = stpcpy(end, "'\\'");
+		*end++ = *text;
+	}
+	stpcpy(end, "'");
+	return quoted;
+}
+
+bool matches_any(const char *const *patterns, const char *name)
+{
+	for (; *patterns; patterns++)
+		if (!fnmatch(*patterns, name, 0))
+			return true;
+	return false;
+}
+
+void string_list_free(struct string_list *list)
+{
+	vec_for_each(text, &list->all)
+		free(*text);
+	vec_free(&list->all);
 }

@@ -1,7 +1,10 @@
-/* Makes text from a profiled program safe to show. */
+/* Strings: making untrusted ones safe to show, matching them, and lists of them. */
 #pragma once
 
-#include <stddef.h>
+#include <stdbool.h>
+#include <string.h>
+
+#include "base/vec.h"
 
 /*
  * A copy of TEXT that is valid UTF-8 on one line, and cannot steer a terminal or reorder what
@@ -18,3 +21,27 @@ size_t text_width(const char *text);
 
 /* A copy of escaped TEXT within COLUMNS, at least 3; it ends in "..." if it was cut. */
 char *text_fit(const char *text, size_t columns);
+
+/* A copy of TEXT as one word of a shell, quoted only if it has to be. */
+char *shell_quote(const char *text);
+
+/* PATTERNS, which are a shell's, ends with NULL. */
+bool matches_any(const char *const *patterns, const char *name);
+
+/* PREFIXES ends with NULL, and holds no empty one. */
+static inline bool starts_with_any(const char *text, const char *const *prefixes)
+{
+	for (; *prefixes; prefixes++)
+		if (*text == **prefixes && !strncmp(text, *prefixes, strlen(*prefixes)))
+			return true;
+	return false;
+}
+
+#define starts_with(text, ...) starts_with_any(text, (const char *const[]){__VA_ARGS__, NULL})
+
+/* It owns its strings. A zeroed one is empty. */
+struct string_list {
+	VEC(char *) all;
+};
+
+void string_list_free(struct string_list *list);

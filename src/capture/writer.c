@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "base/numbers.h"
+#include "base/map.h"
 #include "base/vec.h"
 #include "capture/names.h"
 #include "capture/store.h"

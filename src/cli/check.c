@@ -16,6 +16,8 @@
 #include "perf/open.h"
 #include "probe/arch.h"
 #include "report/screen.h"
+#include "os/files.h"
+#include "os/kallsyms.h"
 
 #define DETAIL_COLUMN 24
 #define TRIAL_KERNEL_FUNCTION ARCH_SYSCALL_PREFIX TRIAL_SYSCALL
@@ -183,7 +185,7 @@ static void check_surroundings(struct checkup *checkup)
 	      FINDING_ABSENT);
 	judge(checkup, "bpffs", "pins for --name, ctl and bpftool", try_bpffs(&error), &error,
 	      FINDING_ABSENT);
-	if (!kernel_symbols_readable())
+	if (!kallsyms_shows_addresses())
 		tell(checkup, FINDING_ABSENT, "kernel symbols",
 		     "/proc/kallsyms shows no addresses, so kernel frames have no names; grant "
 		     "CAP_SYSLOG, and set kernel.kptr_restrict below 2");

@@ -4,8 +4,8 @@
 
 #include "cli/listing.h"
 #include "probe/functions.h"
-#include "probe/kallsyms.h"
-#include "os/tracefs.h"
+#include "os/kallsyms.h"
+#include "probe/tracepoint.h"
 
 #define SYSCALL_ENTRY "syscalls:sys_enter_"
 
@@ -60,7 +60,7 @@ static const char *syscall_of(const char *event)
 
 int list_tracepoints(struct listing *listing, struct error *error)
 {
-	auto_with(names_free) struct names events = {};
+	auto_with(string_list_free) struct string_list events = {};
 	auto_close int tracefs = tracefs_open_root(error);
 	const int status = tracefs < 0 ? tracefs : tracefs_list(tracefs, &events, error);
 	const char *kind = *listing->kind ? listing->kind : "tp";
@@ -89,14 +89,13 @@ int list_kernel_functions(struct listing *listing, struct error *error)
 				 "this kernel has no kprobes; see 'perfgate list tp:'");
 
 	struct lines lines = {};
-	auto_free char *text = kallsyms_read();
-	char name[KALLSYMS_NAME_SIZE];
+	auto_with(string_list_free) struct string_list names = {};
 
-	if (!text)
+	if (!kallsyms_list_functions(&names))
 		return error_errno(error, "cannot read /proc/kallsyms");
-	for (const char *at = text; kallsyms_next_function(&at, name);)
-		if (listing_matches(listing, name) && !is_cold_part(name))
-			lines_add(&lines, xasprintf("%s:%s", listing->kind, name), "");
+	vec_for_each(name, &names.all)
+		if (listing_matches(listing, *name) && !is_cold_part(*name))
+			lines_add(&lines, xasprintf("%s:%s", listing->kind, *name), "");
 	lines_sort(&lines);
 	listing_print(listing, "Kernel functions", &lines);
 	return 0;

@@ -3,8 +3,7 @@
 #include <fnmatch.h>
 #include <string.h>
 
-#include "base/order.h"
-#include "base/shell.h"
+#include "base/vec.h"
 #include "base/text.h"
 #include "cli/user.h"
 

@@ -5,7 +5,6 @@
 #include <sys/ioctl.h>
 
 #include "base/format.h"
-#include "base/shell.h"
 #include "model/notice.h"
 #include "base/text.h"
 #include "cli/commands.h"

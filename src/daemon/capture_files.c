@@ -8,7 +8,7 @@
 #include <zlib.h>
 
 #include "os/clock.h"
-#include "base/order.h"
+#include "base/vec.h"
 
 #define STAMP_LENGTH (sizeof("20260131T120000.000Z") - 1)
 

@@ -11,6 +11,7 @@
 #include "os/clock.h"
 #include "base/log.h"
 #include "daemon/capture_files.h"
+#include "elf/identity.h"
 
 /* The captures being written share this part of the limit, so most of it holds history. */
 #define OPEN_SHARE 4
@@ -79,8 +80,7 @@ static bool is_same_file(int a, int b)
 	struct stat first;
 	struct stat second;
 
-	return !fstat(a, &first) && !fstat(b, &second) && first.st_dev == second.st_dev &&
-	       first.st_ino == second.st_ino;
+	return !fstat(a, &first) && !fstat(b, &second) && file_is_same_inode(&first, &second);
 }
 
 int store_claim(const struct store *store, const char *output, struct store_folder *folder,

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "probe/arch.h"
 #include "os/files.h"
+#include "os/root.h"
 
 #define VERSION_IS_HIDDEN 0x8000
 #define MAX_VERSIONS 1024
@@ -198,7 +199,7 @@ static bool add_symbols(struct binary *binary, const struct binary *from, const 
 static struct binary *open_debug_file(const struct binary *binary)
 {
 	auto_free char *path = file_link("/proc/self/fd/%d", binary->fd);
-	auto_close int root = binary->pid ? file_open_root(binary->pid) : -1;
+	auto_close int root = binary->pid ? open_process_root(binary->pid) : -1;
 
 	if (!path)
 		return NULL;
@@ -228,7 +229,7 @@ Dwarf *binary_dwarf(struct binary *binary)
 	binary->has_dwarf = true;
 
 	auto_free char *path = file_link("/proc/self/fd/%d", binary->fd);
-	auto_close int root = binary->pid ? file_open_root(binary->pid) : -1;
+	auto_close int root = binary->pid ? open_process_root(binary->pid) : -1;
 	const bool is_own = binary_has_section(binary, ".debug_info") ||
 			    binary_has_section(binary, ".zdebug_info");
 	auto_close int separate = is_own || !path ? -1 : debug_file_open(binary->elf, path, root);

@@ -8,7 +8,7 @@
 #include <zlib.h>
 
 #include "elf/file.h"
-#include "os/untrusted.h"
+#include "os/files.h"
 
 #define DEBUG_DIRECTORY "/usr/lib/debug"
 #define MAX_CHECKSUMMED_BYTES (1LL << 30)

@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 
 #include "elf/file.h"
-#include "base/order.h"
+#include "base/vec.h"
 
 /* libdw reads these sections whatever their size, and without them, the whole file. */
 static bool is_within_bounds(Elf *elf, int fd)

@@ -6,8 +6,7 @@
 #include <sys/param.h>
 
 #include "elf/file.h"
-#include "os/proc_maps.h"
-#include "os/untrusted.h"
+#include "os/files.h"
 
 #define PAGE_BYTES 4096ULL
 #define PIECES_COMPARED 8
@@ -47,7 +46,7 @@ static enum likeness compare_bytes(int memory, uint64_t address, int fd, uint64_
 }
 
 /* What SEGMENT's addresses are moved by, if MAPPING is of it. */
-static bool find_bias(const GElf_Phdr *segment, const struct tracking *mapping, uint64_t *bias)
+static bool find_bias(const GElf_Phdr *segment, const struct proc_mapping *mapping, uint64_t *bias)
 {
 	*bias = mapping->start - mapping->file_offset + segment->p_offset - segment->p_vaddr;
 	return segment->p_type == PT_LOAD &&
@@ -55,7 +54,7 @@ static bool find_bias(const GElf_Phdr *segment, const struct tracking *mapping, 
 	       mapping->file_offset < segment->p_offset + segment->p_filesz;
 }
 
-static enum likeness compare_build_ids(int memory, Elf *elf, const struct tracking *mapping)
+static enum likeness compare_build_ids(int memory, Elf *elf, const struct proc_mapping *mapping)
 {
 	const struct build_id stored = elf_file_build_id(elf);
 	bool placed = false;
@@ -83,9 +82,9 @@ static enum likeness compare_build_ids(int memory, Elf *elf, const struct tracki
 	return build_id_equal(&loaded, &stored) ? LIKENESS_SAME : LIKENESS_DIFFERENT;
 }
 
-enum likeness loaded_code_compare(const struct tracking *mapping, int fd)
+enum likeness loaded_code_compare(uint32_t pid, const struct proc_mapping *mapping, int fd)
 {
-	auto_close int memory = open_entry(proc_live_thread(mapping->pid), "mem");
+	auto_close int memory = open_entry(proc_live_thread(pid), "mem");
 	auto_elf Elf *elf = elf_file_open(fd);
 
 	if (memory < 0 || !elf)
@@ -98,11 +97,11 @@ enum likeness loaded_code_compare(const struct tracking *mapping, int fd)
 struct address_space {
 	uint32_t tid;
 	int memory;
-	VEC(struct tracking) mappings; /* which own their names */
+	VEC(struct proc_mapping) mappings; /* which own their names */
 };
 
 /* Memory that code can be copied to: no file, or one that never had a name or has lost it. */
-static bool is_scratch(const struct tracking *mapping)
+static bool is_scratch(const struct proc_mapping *mapping)
 {
 	const char *name = mapping->name;
 
@@ -111,7 +110,7 @@ static bool is_scratch(const struct tracking *mapping)
 
 /* Adds what COPY holds of the code of the file at FD, if that was loaded with BIAS. */
 static bool add_if_copied(struct moved_texts *texts, const struct address_space *space,
-			  const struct tracking *copy, int fd, const char *path, uint64_t bias)
+			  const struct proc_mapping *copy, int fd, const char *path, uint64_t bias)
 {
 	auto_elf Elf *elf = elf_file_open(fd);
 	const size_t before = texts->all.count;
@@ -135,7 +134,7 @@ static bool add_if_copied(struct moved_texts *texts, const struct address_space 
 
 /* The rest of a file, such as its data, stays mapped beside the copy. */
 static bool try_neighbour(struct moved_texts *texts, const struct address_space *space,
-			  const struct tracking *copy, const struct tracking *neighbour)
+			  const struct proc_mapping *copy, const struct proc_mapping *neighbour)
 {
 	auto_close int fd = mapped_file_open(space->tid, neighbour->start,
 					     neighbour->start + neighbour->length);
@@ -180,7 +179,7 @@ static void find_program(struct program *program, uint32_t tid)
 
 static void search_mappings(struct moved_texts *texts, const struct address_space *space)
 {
-	const struct tracking *last = space->mappings.items + space->mappings.count - 1;
+	const struct proc_mapping *last = space->mappings.items + space->mappings.count - 1;
 	struct program program;
 
 	find_program(&program, space->tid);
@@ -189,7 +188,7 @@ static void search_mappings(struct moved_texts *texts, const struct address_spac
 			continue;
 
 		/* A deleted file's own code has more of the same file after it. */
-		const struct tracking *next = copy < last ? copy + 1 : NULL;
+		const struct proc_mapping *next = copy < last ? copy + 1 : NULL;
 
 		if (next && copy->inode && next->inode == copy->inode &&
 		    next->device == copy->device)
@@ -210,7 +209,7 @@ void moved_texts_find(struct moved_texts *texts, uint32_t pid)
 
 	if (proc_maps_open(&maps, pid))
 		return;
-	for (struct tracking entry; proc_maps_next(&maps, &entry);) {
+	for (struct proc_mapping entry; proc_maps_next(&maps, &entry);) {
 		if (!entry.executable && !entry.inode)
 			continue;
 		any |= entry.executable && is_scratch(&entry);

@@ -8,6 +8,7 @@
 #include "os/cpus.h"
 #include "perf/set.h"
 #include "rule/trigger.h"
+#include "os/kallsyms.h"
 
 #define LONGEST_BRIEF_WAIT_NS (200 * NS_PER_US)
 /* Long enough that the pacer's thread misses little of it. */
@@ -15,7 +16,7 @@
 
 struct machine machine_inspect(void)
 {
-	return (struct machine){some_cpus_are_tickless(), !kernel_symbols_readable()};
+	return (struct machine){some_cpus_are_tickless(), !kallsyms_shows_addresses()};
 }
 
 /* Returns them as a list, or NULL if there are none. */

@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 
 #include "os/limits.h"
-#include "base/order.h"
+#include "base/vec.h"
 
 #define MAP_NAME "pg_unpinned"
 

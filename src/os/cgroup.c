@@ -1,13 +1,16 @@
 #include "os/cgroup.h"
 
 #include <errno.h>
+#include <fts.h>
 #include <limits.h>
 #include <linux/magic.h>
 #include <mntent.h>
 #include <string.h>
 #include <sys/vfs.h>
 
-#include "base/memory.h"
+#include "base/text.h"
+#include "os/clock.h"
+#include "os/files.h"
 
 int cgroup_folder(const char *name, char **folder, struct error *error)
 {
@@ -39,4 +42,35 @@ int cgroup_folder(const char *name, char **folder, struct error *error)
 				 "--cgroup needs cgroup2, which is not mounted; use -p");
 	*folder = take(found);
 	return 0;
+}
+
+void pids_in_cgroup(char *path, struct pid_list *list)
+{
+	FTS *tree = fts_open((char *[]){path, NULL},
+			     FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR | FTS_NOSTAT, NULL);
+
+	for (const FTSENT *entry; tree && (entry = fts_read(tree));) {
+		auto_fclose FILE *file = strcmp(entry->fts_name, "cgroup.procs")
+						 ? NULL
+						 : fopen(entry->fts_path, "re");
+
+		for (char line[32]; file && fgets(line, sizeof(line), file);) {
+			const pid_t pid = (pid_t)strtol(line, NULL, 10);
+
+			if (pid > 0 && pid != getpid())
+				vec_push(&list->pids, pid);
+		}
+	}
+	if (tree)
+		fts_close(tree);
+}
+
+/* Every cgroup has this line, whatever its controllers. */
+uint64_t cgroup_cpu_time(const char *folder)
+{
+	static const char key[] = "usage_usec ";
+	char text[64];
+
+	read_kernel_text(text, sizeof(text), "%s/cpu.stat", folder);
+	return starts_with(text, key) ? strtoull(text + strlen(key), NULL, 10) * NS_PER_US : 0;
 }

@@ -6,6 +6,7 @@
 
 #include <stdint.h>
 #include <time.h>
+#include <unistd.h>
 
 #define NS_PER_US 1000ULL
 #define NS_PER_MS 1000000ULL
@@ -39,4 +40,17 @@ static inline struct timespec deadline_of(uint64_t time)
 	const uint64_t wait = time > now ? time - now : 0;
 
 	return timespec_of(now + time_namespace_offset_ns + (wait < INT64_MAX ? wait : INT64_MAX));
+}
+
+/* One of a file's times, on the clock of now_ns(); negative if before boot. */
+static inline int64_t file_time(struct timespec time)
+{
+	return (int64_t)(time.tv_sec * NS_PER_S + time.tv_nsec - clock_ns(CLOCK_REALTIME) +
+			 now_ns());
+}
+
+/* /proc counts time in these. */
+static inline uint64_t ticks_to_ns(uint64_t ticks)
+{
+	return ticks * (NS_PER_S / sysconf(_SC_CLK_TCK));
 }

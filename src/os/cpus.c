@@ -7,6 +7,8 @@
 #include <sys/socket.h>
 
 #include "base/map.h"
+#include "os/clock.h"
+#include "os/files.h"
 
 #define ONLINE_PATH "/sys/devices/system/cpu/online"
 #define MAX_CPU 65535
@@ -56,6 +58,33 @@ bool some_cpus_are_tickless(void)
 
 	cpu_list_read("/sys/devices/system/cpu/nohz_full", &tickless, &absent);
 	return tickless.cpus.count > 0;
+}
+
+uint64_t cpus_busy_time(void)
+{
+	/* user, nice, system, idle, iowait, irq, softirq */
+	static const bool is_busy[] = {true, true, true, false, false, true, true};
+	char text[512];
+	char *at = text + strlen("cpu");
+	uint64_t ticks = 0;
+
+	if (!read_kernel_text(text, sizeof(text), "/proc/stat"))
+		return 0;
+	for (size_t i = 0; i < ARRAY_SIZE(is_busy); i++)
+		ticks += is_busy[i] * strtoull(at, &at, 10);
+	return ticks_to_ns(ticks);
+}
+
+long runnable_threads(void)
+{
+	char text[128];
+
+	read_kernel_text(text, sizeof(text), "/proc/loadavg");
+
+	const char *slash = strchr(text, '/');
+	const char *space = slash ? memrchr(text, ' ', slash - text) : NULL;
+
+	return space ? strtol(space, NULL, 10) : 0;
 }
 
 void hotplug_open(struct hotplug *hotplug)

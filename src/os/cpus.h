@@ -1,4 +1,4 @@
-/* Which CPUs exist, which are online, and when that changes. */
+/* Which CPUs exist and are online, when that changes, and how busy they are. */
 #pragma once
 
 #include <stdbool.h>
@@ -17,6 +17,10 @@ void cpu_list_free(struct cpu_list *list);
 
 int cpus_online(struct cpu_list *list, struct error *error);
 bool some_cpus_are_tickless(void);
+/* The nanoseconds for which all CPUs together have been busy; 0 if that cannot be read. */
+uint64_t cpus_busy_time(void);
+/* On the whole machine, the caller too. */
+long runnable_threads(void);
 
 /* A CPU that goes offline loses its events for good, even if it is back a moment later. */
 struct hotplug {

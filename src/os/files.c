@@ -3,28 +3,71 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/magic.h>
+#include <linux/openat2.h>
 #include <stdarg.h>
 #include <string.h>
 #include <sys/param.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/vfs.h>
 
 #include "base/memory.h"
-#include "os/untrusted.h"
 
-int file_open_root(pid_t pid)
+#define RESOLVE_TRIES 8
+
+/* The kernel's own files look regular, but reading one may block or act. */
+static bool is_kernel_interface(const struct statfs *system)
 {
-	auto_free char *path = xasprintf("/proc/%d/root", pid);
-
-	return open(path, O_PATH | O_CLOEXEC);
+	return system->f_type == PROC_SUPER_MAGIC || system->f_type == SYSFS_MAGIC ||
+	       system->f_type == DEBUGFS_MAGIC || system->f_type == TRACEFS_MAGIC;
 }
 
-int file_open_in(pid_t pid, const char *path)
+/* PLACE is an O_PATH descriptor, which can be inspected without running any driver's open. */
+static int open_if_ordinary(int place)
 {
-	if (!pid)
-		return untrusted_open(path);
+	struct statfs system;
+	struct stat status;
+	char path[32];
 
-	auto_close int root = file_open_root(pid);
+	if (fstat(place, &status) || fstatfs(place, &system))
+		return -errno;
+	if (S_ISDIR(status.st_mode))
+		return -EISDIR;
+	if (!S_ISREG(status.st_mode) || is_kernel_interface(&system))
+		return -ENOEXEC;
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", place);
 
-	return root < 0 ? -errno : untrusted_open_in(root, path, true);
+	/* Without O_NONBLOCK, the owner could stall this call by holding a lease. */
+	const int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+
+	return fd < 0 ? -errno : fd;
+}
+
+int untrusted_open(const char *path)
+{
+	auto_close int place = open(path, O_PATH | O_CLOEXEC);
+
+	return place < 0 ? -errno : open_if_ordinary(place);
+}
+
+int untrusted_open_in(int root, const char *path, bool follow_last_link)
+{
+	const struct open_how how = {
+		.flags = O_PATH | O_CLOEXEC | (follow_last_link ? 0 : O_NOFOLLOW),
+		.resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS,
+	};
+
+	/* A rename anywhere in the system makes a path with ".." fail with EAGAIN. */
+	for (int tries = 0; tries < RESOLVE_TRIES; tries++) {
+		auto_close int place = (int)syscall(SYS_openat2, root, path, &how, sizeof(how));
+
+		if (place >= 0)
+			return open_if_ordinary(place);
+		if (errno != EAGAIN)
+			return -errno;
+	}
+	return -EAGAIN;
 }
 
 char *file_read(int fd, size_t limit, size_t *size)
@@ -70,14 +113,25 @@ char *file_link(const char *format, ...)
 	return length < 0 ? NULL : xstrndup(target, length);
 }
 
-static bool is_same_time(struct timespec a, struct timespec b)
+bool read_kernel_text(char *text, size_t size, const char *format, ...)
 {
-	return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec;
+	char path[PATH_MAX];
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(path, sizeof(path), format, args);
+	va_end(args);
+
+	auto_close int fd = open(path, O_RDONLY | O_CLOEXEC);
+	const ssize_t length = fd < 0 ? 0 : read(fd, text, size - 1);
+
+	text[MAX(length, 0)] = '\0';
+	return length > 0;
 }
 
-bool file_is_same(const struct stat *a, const struct stat *b)
+long read_kernel_number(const char *path, long fallback)
 {
-	return a->st_ino == b->st_ino && a->st_size == b->st_size &&
-	       is_same_time(a->st_mtim, b->st_mtim) &&
-	       (a->st_dev == b->st_dev || is_same_time(a->st_ctim, b->st_ctim));
+	char text[32];
+
+	return read_kernel_text(text, sizeof(text), "%s", path) ? strtol(text, NULL, 10) : fallback;
 }

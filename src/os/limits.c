@@ -74,15 +74,3 @@ void raise_limits(void)
 		setrlimit(resources[i], &limit);
 	}
 }
-
-bool kernel_symbols_readable(void)
-{
-	auto_fclose FILE *file = fopen("/proc/kallsyms", "re");
-	char line[1024];
-
-	/* Per-CPU variables may come first, and the first of those is truly at 0. */
-	while (file && fgets(line, sizeof(line), file))
-		if (strcasestr(line, " t "))
-			return strtoull(line, NULL, 16) != 0;
-	return false;
-}

@@ -17,6 +17,3 @@ int require_descriptors(int count, struct error *error);
 
 /* Raises the soft limits on open files and locked memory to the hard ones. */
 void raise_limits(void);
-
-/* False when the kernel hides its addresses, so that kernel frames cannot be named or cut. */
-bool kernel_symbols_readable(void);

@@ -7,7 +7,7 @@
 #include <sys/sysmacros.h>
 
 #include "base/memory.h"
-#include "os/untrusted.h"
+#include "os/files.h"
 
 static int open_maps_of_thread(struct proc_maps *maps, uint32_t tid)
 {
@@ -71,7 +71,7 @@ static uint64_t next_number(char **at, int base)
 	return number;
 }
 
-bool proc_maps_next(struct proc_maps *maps, struct tracking *mapping)
+bool proc_maps_next(struct proc_maps *maps, struct proc_mapping *mapping)
 {
 	if (getline(&maps->line, &maps->line_size, maps->file) <= 0)
 		return false;
@@ -79,7 +79,6 @@ bool proc_maps_next(struct proc_maps *maps, struct tracking *mapping)
 	char *at = maps->line;
 
 	at[strcspn(at, "\n")] = '\0';
-	*mapping = (struct tracking){.kind = TRACKING_MMAP, .tid = maps->tid};
 	mapping->start = next_number(&at, 16);
 	mapping->length = next_number(&at, 16) - mapping->start;
 	if (strlen(at) < sizeof("rwxp"))

@@ -5,7 +5,15 @@
 #include <stdint.h>
 #include <stdio.h>
 
-#include "model/tracking.h"
+struct proc_mapping {
+	uint64_t start;
+	uint64_t length;
+	uint64_t file_offset;
+	uint64_t device;
+	uint64_t inode;
+	bool executable;
+	const char *name;
+};
 
 struct proc_maps {
 	FILE *file;
@@ -16,8 +24,8 @@ struct proc_maps {
 
 /* Returns 0 or a negative errno: -ENODATA if the process has no address space. */
 int proc_maps_open(struct proc_maps *maps, uint32_t pid);
-/* Describes the next mapping as a record would. Its name lasts until the next call. */
-bool proc_maps_next(struct proc_maps *maps, struct tracking *mapping);
+/* The mapping's name lasts until the next call. */
+bool proc_maps_next(struct proc_maps *maps, struct proc_mapping *mapping);
 void proc_maps_close(struct proc_maps *maps);
 
 /* Whom to ask /proc about PID: itself, or another of its threads if the first has ended. */

@@ -1,37 +1,21 @@
-/* The running kernel's tracepoints, and the layout of their records. */
+/* The running kernel's tracepoints, as tracefs lists and describes them. */
 #pragma once
 
-#include "probe/values.h"
-
-struct tracepoint {
-	uint32_t id;
-	struct values fields; /* its own, in order */
-	VEC(char *) types;    /* as each is declared */
-};
+#include "base/error.h"
+#include "base/text.h"
 
 /* Who made an event. */
-enum origin {
+enum event_origin {
 	ORIGIN_KERNEL,
 	ORIGIN_USER,  /* a synthetic event, or one that a program writes */
 	ORIGIN_PROBE, /* a user's kprobe or uprobe, which takes no tracepoint program */
 };
 
-struct names {
-	VEC(char *) all;
-};
-
-void names_free(struct names *names);
-
 /* Returns a descriptor of tracefs: the usual mount, or else one that no namespace can see. */
 int tracefs_open_root(struct error *error);
 /* Each as "CATEGORY:NAME". */
-int tracefs_list(int tracefs, struct names *names, struct error *error);
-enum origin tracefs_origin(int tracefs, const char *category, const char *name);
-
-/* -ENOENT when there is none. */
-int tracepoint_read(int tracefs, const char *category, const char *name,
-		    struct tracepoint *tracepoint, struct error *error);
-/* FORMAT is the text of an event's format file. */
-int tracepoint_parse(const char *category, const char *format, struct tracepoint *tracepoint,
-		     struct error *error);
-void tracepoint_free(struct tracepoint *tracepoint);
+int tracefs_list(int tracefs, struct string_list *names, struct error *error);
+enum event_origin tracefs_origin(int tracefs, const char *category, const char *name);
+/* The text of an event's format file, to be freed. -ENOENT when there is no such event. */
+int tracefs_format(int tracefs, const char *category, const char *name, char **format,
+		   struct error *error);

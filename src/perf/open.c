@@ -30,11 +30,3 @@ int perf_open(struct perf_event_attr attr, struct perf_site site, const char *wh
 				 what);
 	return error_with_remedy(error, -errno, "cannot open %s", what);
 }
-
-long read_kernel_number(const char *path, long fallback)
-{
-	auto_fclose FILE *file = fopen(path, "re");
-	char text[32];
-
-	return file && fgets(text, sizeof(text), file) ? strtol(text, NULL, 10) : fallback;
-}

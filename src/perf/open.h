@@ -23,6 +23,3 @@ static inline struct perf_site perf_on_cpu(int cpu, int cgroup_fd)
 /* Returns the descriptor, or a negative errno. WHAT names the event in the message. */
 int perf_open(struct perf_event_attr attr, struct perf_site site, const char *what,
 	      struct error *error);
-
-/* The number in a file of /proc/sys or /sys, or FALLBACK. */
-long read_kernel_number(const char *path, long fallback);

@@ -8,6 +8,7 @@
 #include "os/clock.h"
 #include "os/cpus.h"
 #include "perf/open.h"
+#include "os/files.h"
 
 #define PMU_DEVICES "/sys/bus/event_source/devices"
 #define SHORTEST_CLOCK_PERIOD_NS 10000

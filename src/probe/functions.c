@@ -7,7 +7,6 @@
 #include "abi.h"
 #include "elf/demangle.h"
 #include "base/text.h"
-#include "probe/pattern.h"
 
 #define MAX_LISTED 12
 

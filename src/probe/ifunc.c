@@ -6,6 +6,7 @@
 
 #include "probe/arch.h"
 #include "os/files.h"
+#include "elf/identity.h"
 
 #define MAX_PROCESSES 8
 

@@ -1,9 +1,10 @@
 #include "probe/pacer_path.h"
 
+#include <fnmatch.h>
 #include <string.h>
 
 #include "base/memory.h"
-#include "probe/pattern.h"
+#include "base/text.h"
 
 // clang-format off
 static const char *const pacer_tracepoints[] = {

@@ -10,6 +10,7 @@
 #include "probe/arch.h"
 #include "elf/linkage.h"
 #include "probe/planner.h"
+#include "elf/identity.h"
 
 static void place_free(struct place *place)
 {
@@ -92,8 +93,7 @@ int planner_add(struct planner *planner, struct place place, const struct values
 static int descriptor_for(struct plan *plan, const struct binary *binary)
 {
 	vec_for_each(place, &plan->places)
-		if (place->offset && place->file.st_dev == binary->status.st_dev &&
-		    place->file.st_ino == binary->status.st_ino)
+		if (place->offset && file_is_same_inode(&place->file, &binary->status))
 			return place->file_fd;
 
 	int fd = fcntl(binary->fd, F_DUPFD_CLOEXEC, 0);
@@ -168,7 +168,7 @@ void planner_free(struct planner *planner)
 	plan_free(planner->plan);
 	search_free(&planner->search);
 	cleanup_fd(&planner->tracefs);
-	free(planner->kallsyms);
+	string_list_free(&planner->kallsyms);
 }
 
 int plan_resolve(const struct rule *rule, const struct probe_target *target, struct plan **plan,

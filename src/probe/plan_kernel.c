@@ -4,10 +4,10 @@
 
 #include "base/nearest.h"
 #include "probe/arch.h"
-#include "probe/kallsyms.h"
+#include "os/kallsyms.h"
 #include "probe/pacer_path.h"
 #include "probe/planner.h"
-#include "os/tracefs.h"
+#include "probe/tracepoint.h"
 
 #define ENTER "sys_enter_"
 
@@ -52,7 +52,7 @@ static int add_tracepoint(struct planner *planner, const char *category, const c
 	add_positional_names(&tracepoint.fields, name);
 
 	bool is_syscall = !strcmp(category, "syscalls");
-	enum origin origin =
+	enum event_origin origin =
 		is_syscall ? ORIGIN_KERNEL : tracefs_origin(planner->tracefs, category, name);
 
 	if (origin == ORIGIN_PROBE)
@@ -76,7 +76,7 @@ static int add_tracepoint(struct planner *planner, const char *category, const c
 
 static int refuse_tracepoint(struct planner *planner, const struct probe_spec *probe)
 {
-	auto_with(names_free) struct names names = {};
+	auto_with(string_list_free) struct string_list names = {};
 	struct nearest nearest = {.wanted = probe->name};
 
 	tracefs_list(planner->tracefs, &names, planner->error);
@@ -107,7 +107,7 @@ int plan_tracepoint(struct planner *planner)
 
 static int refuse_syscall(struct planner *planner, const char *wanted)
 {
-	auto_with(names_free) struct names names = {};
+	auto_with(string_list_free) struct string_list names = {};
 	struct nearest nearest = {.wanted = wanted};
 	bool has_any = false;
 
@@ -153,21 +153,18 @@ int plan_syscall(struct planner *planner)
 static int check_kernel_function(struct planner *planner, const char *wanted)
 {
 	struct nearest nearest = {.wanted = wanted};
-	char name[KALLSYMS_NAME_SIZE];
 
 	if (!kernel_has_kprobes())
 		return error_set(planner->error, -EOPNOTSUPP,
 				 "this kernel has no kprobes (CONFIG_KPROBE_EVENTS); "
 				 "use a tracepoint or syscall:NAME, which 'perfgate list' shows");
-	if (!planner->kallsyms)
-		planner->kallsyms = kallsyms_read();
-	if (!planner->kallsyms)
+	if (!planner->kallsyms.all.count && !kallsyms_list_functions(&planner->kallsyms))
 		return error_set(planner->error, -EIO, "cannot read /proc/kallsyms: %m");
-	for (const char *at = planner->kallsyms; kallsyms_next_function(&at, name);)
-		if (!strcmp(name, wanted))
+	vec_for_each(name, &planner->kallsyms.all)
+		if (!strcmp(*name, wanted))
 			return 0;
-	for (const char *at = planner->kallsyms; kallsyms_next_function(&at, name);)
-		nearest_offer(&nearest, name);
+	vec_for_each(name, &planner->kallsyms.all)
+		nearest_offer(&nearest, *name);
 	return error_set(planner->error, -EINVAL,
 			 "the kernel has no such function "
 			 "(it may be inlined, or in a module that is not loaded)%s",

@@ -8,6 +8,7 @@
 #include "probe/moved_text.h"
 #include "probe/planner.h"
 #include "elf/usdt.h"
+#include "elf/identity.h"
 
 /* A larger target has surely forked. */
 #define MAX_PROCESSES_ASKED 64

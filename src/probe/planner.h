@@ -3,6 +3,7 @@
 
 #include "probe/arch.h"
 #include "probe/search.h"
+#include "base/text.h"
 
 #define MAX_PLACES 1024
 
@@ -16,7 +17,7 @@ struct planner {
 	/* Opened or read when first needed. */
 	struct search search;
 	int tracefs;
-	char *kallsyms;
+	struct string_list kallsyms;
 };
 
 struct planner planner_new(const struct rule *rule, const struct probe_target *target,

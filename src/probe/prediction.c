@@ -3,10 +3,11 @@
 #include <libgen.h>
 #include <string.h>
 
-#include "os/untrusted.h"
 #include "probe/arch.h"
 #include "os/files.h"
 #include "probe/process.h"
+#include "os/root.h"
+#include "elf/identity.h"
 
 #define MAX_LIBRARIES 1024
 #define MAX_CACHE_SIZE (16 << 20)

@@ -2,12 +2,11 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <string.h>
 
 #include "os/proc_maps.h"
-#include "os/untrusted.h"
 #include "os/files.h"
+#include "os/root.h"
 
 static bool cut_deleted_mark(char *path)
 {
@@ -18,7 +17,7 @@ static bool cut_deleted_mark(char *path)
 	return is_deleted;
 }
 
-static struct mapping mapping_of(const struct tracking *entry)
+static struct mapping mapping_of(const struct proc_mapping *entry)
 {
 	struct mapping mapping = {
 		.start = entry->start,
@@ -61,7 +60,7 @@ int process_read(pid_t pid, struct process *process)
 	if (err)
 		return err == -ENODATA ? 0 : err;
 	process->pid = (pid_t)maps.tid;
-	for (struct tracking entry; proc_maps_next(&maps, &entry);)
+	for (struct proc_mapping entry; proc_maps_next(&maps, &entry);)
 		if (entry.executable && entry.name[0] == '/')
 			vec_push(&process->mappings, mapping_of(&entry));
 	proc_maps_close(&maps);
@@ -87,9 +86,7 @@ int mapping_open(const struct process *process, const struct mapping *mapping)
 	if (!process->pid)
 		return untrusted_open(mapping->path);
 
-	auto_free char *link = xasprintf("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, process->pid,
-					 mapping->start, mapping->end);
-	int fd = untrusted_open(link);
+	const int fd = mapped_file_open(process->pid, mapping->start, mapping->end);
 
 	/* Those links need CAP_SYS_ADMIN, which listing one's own process should not. */
 	return fd == -EPERM && !mapping->is_deleted ? file_open_in(process->pid, mapping->path)

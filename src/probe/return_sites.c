@@ -5,6 +5,7 @@
 
 #include "os/files.h"
 #include "probe/planner.h"
+#include "elf/identity.h"
 
 /* Consumes OPENED. */
 static struct binary *read_once(struct search *files, int opened, const char *path, pid_t pid)

@@ -5,8 +5,9 @@
 
 #include "base/map.h"
 #include "base/nearest.h"
-#include "os/untrusted.h"
 #include "os/files.h"
+#include "os/root.h"
+#include "elf/identity.h"
 
 /* Files that did not fit stay open for the next probe only while descriptors are few. */
 #define MAX_IDLE_FILES 6

@@ -5,12 +5,12 @@
 #include <string.h>
 
 #include "base/nearest.h"
-#include "os/untrusted.h"
+#include "os/files.h"
 #include "probe/arch.h"
 #include "probe/pacer_path.h"
-#include "probe/pattern.h"
+#include "base/text.h"
 #include "probe/process.h"
-#include "os/tracefs.h"
+#include "probe/tracepoint.h"
 #include "elf/usdt.h"
 
 // clang-format off
@@ -56,7 +56,7 @@ static int resolve_tracepoint(const char *wanted, bool is_raw, struct section_pl
 			      struct error *error)
 {
 	auto_close int tracefs = tracefs_open_root(error);
-	auto_with(names_free) struct names names = {};
+	auto_with(string_list_free) struct string_list names = {};
 	struct nearest nearest = {.wanted = wanted};
 	const int err = tracefs < 0 ? tracefs : tracefs_list(tracefs, &names, error);
 

@@ -1,36 +1,5 @@
 #include "recorder/advice.h"
 
-#include <string.h>
-
-#include "base/memory.h"
-
-static bool read_entry(pid_t thread, const char *name, char *text, int size)
-{
-	auto_free char *path = xasprintf("/proc/self/task/%d/%s", thread, name);
-	auto_fclose FILE *file = fopen(path, "re");
-
-	return file && fgets(text, size, file);
-}
-
-struct thread_times thread_times_of(pid_t thread)
-{
-	struct thread_times times = {0};
-	char text[128], *rest;
-
-	if (read_entry(thread, "schedstat", text, sizeof(text))) {
-		times.running_ns = strtoull(text, &rest, 10);
-		times.runnable_ns = strtoull(rest, NULL, 10);
-	}
-	return times;
-}
-
-bool thread_is_runnable(pid_t thread)
-{
-	char text[128];
-
-	return read_entry(thread, "stat", text, sizeof(text)) && strstr(text, ") R ");
-}
-
 const char *advice_for(const struct loss *loss)
 {
 	const struct thread_times *spent = &loss->spent;

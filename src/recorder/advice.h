@@ -5,14 +5,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-/* Of one thread, since it started. */
-struct thread_times {
-	uint64_t running_ns;
-	uint64_t runnable_ns;
-};
-
-/* Zeros if the kernel does not keep them. */
-struct thread_times thread_times_of(pid_t thread);
+#include "os/process.h"
 
 /* The time in which something was lost, and how the thread that did not keep up spent it. */
 struct loss {
@@ -24,5 +17,4 @@ struct loss {
 	bool has_real_time;
 };
 
-bool thread_is_runnable(pid_t thread);
 const char *advice_for(const struct loss *loss);

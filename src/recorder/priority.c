@@ -8,6 +8,7 @@
 
 #include "os/clock.h"
 #include "base/memory.h"
+#include "os/cpus.h"
 
 #define BEST_NICE (-20)
 #define ORDINARY_THREADS 1 /* real-time priorities; the pacer's is above both */
@@ -20,17 +21,6 @@
 /* After a turn in which the process had next to nothing to do. */
 #define IDLE_TURN_NS (100 * NS_PER_MS)
 #define LONGEST_REST_NS (100 * NS_PER_MS)
-
-/* On the whole machine, the caller too. */
-static long runnable_threads(void)
-{
-	auto_close int fd = open("/proc/loadavg", O_RDONLY | O_CLOEXEC);
-	char text[128] = "";
-	const char *slash = read(fd, text, sizeof(text) - 1) > 0 ? strchr(text, '/') : NULL;
-	const char *space = slash ? memrchr(text, ' ', slash - text) : NULL;
-
-	return space ? strtol(space, NULL, 10) : 0;
-}
 
 static bool is_crowded(const struct priority *priority, long runnable)
 {

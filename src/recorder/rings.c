@@ -148,7 +148,7 @@ void rings_explain_losses(struct session *session, uint64_t now)
 		.in_queue = in_queue,
 		.elapsed_ns = now - before.since,
 		.spent = {to.running_ns - from.running_ns, to.runnable_ns - from.runnable_ns},
-		.is_runnable = in_queue && thread_is_runnable(capturing),
+		.is_runnable = in_queue && process_status_of(capturing).is_runnable,
 		.missed_ticks = session->losses.missed_ticks != before.missed_ticks,
 		.has_real_time = loop_has_real_time(session->loop),
 	};

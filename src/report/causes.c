@@ -1,6 +1,6 @@
 #include "report/causes.h"
 
-#include "base/order.h"
+#include "base/vec.h"
 #include "report/chain.h"
 
 #define LEAST_SHARE 0.01

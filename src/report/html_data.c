@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "base/numbers.h"
+#include "base/map.h"
 #include "base/text.h"
 #include "capture/names.h"
 #include "report/html_summary.h"

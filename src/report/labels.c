@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "base/numbers.h"
-#include "base/order.h"
+#include "base/map.h"
+#include "base/vec.h"
 
 #define SURVIVORS (MAX_LABEL_SUMS / 4)
 

@@ -1,7 +1,7 @@
 /* Reads threads, stacks and names as they are first needed, and merges equal ones. */
 #include <string.h>
 
-#include "base/numbers.h"
+#include "base/map.h"
 #include "base/text.h"
 #include "capture/names.h"
 #include "report/load.h"

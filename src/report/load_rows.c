@@ -1,5 +1,5 @@
 /* Reads the windows that a request chose, and what they hold, a row at a time. */
-#include "base/numbers.h"
+#include "base/map.h"
 #include "capture/names.h"
 #include "report/load.h"
 #include "report/overlap.h"

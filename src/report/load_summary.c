@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "os/clock.h"
-#include "base/numbers.h"
+#include "base/map.h"
 #include "capture/names.h"
 #include "report/load.h"
 #include "report/rules.h"

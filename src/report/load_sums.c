@@ -1,7 +1,7 @@
 /* Sums the rows as they are read, so that a report's memory does not grow with their number. */
 #include <string.h>
 
-#include "base/order.h"
+#include "base/vec.h"
 #include "report/load.h"
 #include "report/shares.h"
 

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "base/numbers.h"
+#include "base/map.h"
 #include "base/text.h"
 #include "report/load.h"
 #include "report/shares.h"

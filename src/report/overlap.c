@@ -1,6 +1,6 @@
 #include "report/overlap.h"
 
-#include "base/order.h"
+#include "base/vec.h"
 
 /* Equal for a window of SCOPE and for each sample within that scope. */
 static uint64_t reach_of(enum pg_scope scope, struct model_thread thread, uint32_t cpu)

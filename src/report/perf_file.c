@@ -2,7 +2,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "base/order.h"
+#include "base/vec.h"
 #include "report/formats.h"
 #include "report/perf_data.h"
 #include "report/shares.h"

@@ -4,7 +4,7 @@
  */
 #include <sys/mman.h>
 
-#include "base/numbers.h"
+#include "base/map.h"
 #include "report/perf_data.h"
 
 #define FIRST_PLACE (1ULL << 44)

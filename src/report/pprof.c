@@ -10,8 +10,8 @@
 #include <zlib.h>
 
 #include "os/clock.h"
-#include "base/numbers.h"
-#include "base/order.h"
+#include "base/map.h"
+#include "base/vec.h"
 #include "base/text.h"
 #include "pprof.pb-c.h"
 #include "report/formats.h"

@@ -1,7 +1,7 @@
 #include "report/profile.h"
 
-#include "base/numbers.h"
-#include "base/order.h"
+#include "base/map.h"
+#include "base/vec.h"
 #include "report/shares.h"
 
 const char *state_name(enum state state)

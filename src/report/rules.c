@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "base/map.h"
-#include "base/shell.h"
 #include "base/text.h"
 
 /* The options that say where a window opens and ends. */

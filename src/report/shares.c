@@ -1,6 +1,6 @@
 #include "report/shares.h"
 
-#include "base/numbers.h"
+#include "base/map.h"
 
 /* Past this many sums, new wakers and holders are told apart by name only. */
 #define SUMS_WITH_THREAD_IDS 65536

@@ -1,7 +1,7 @@
 #include "report/tally.h"
 
-#include "base/numbers.h"
-#include "base/order.h"
+#include "base/map.h"
+#include "base/vec.h"
 
 void tally_add(struct tally *tally, uint64_t key, uint64_t weight)
 {

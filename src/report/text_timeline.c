@@ -1,7 +1,7 @@
 /* One window from start to end. Times here are ages: they count from its start. */
 #include <string.h>
 
-#include "base/order.h"
+#include "base/vec.h"
 #include "report/chain.h"
 #include "report/screen.h"
 

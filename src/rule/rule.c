@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/nearest.h"
-#include "base/shell.h"
+#include "base/text.h"
 #include "rule/option_table.h"
 #include "rule/quantity.h"
 #include "rule/trigger.h"

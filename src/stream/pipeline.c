@@ -73,7 +73,7 @@ void pipeline_init(struct pipeline *pipeline, const struct capture_settings *set
 	*pipeline = (struct pipeline){
 		.assembler = {.ops = &ops, .byte_limit = byte_limit},
 		/* Only the target's records come here, though perhaps not all of them. */
-		.symbolizer = symbolizer_new(true, settings->data),
+		.symbolizer = symbolizer_new(settings->data),
 		.stack_bytes = settings->stack_bytes ? settings->stack_bytes : HUNG_STACK_BYTES,
 		.data = settings->data,
 	};

@@ -9,7 +9,7 @@
 #include "symbol/debug_info.h"
 #include "symbol/eh_frame.h"
 #include "symbol/inference.h"
-#include "symbol/prefix.h"
+#include "base/text.h"
 #include "symbol/symtab.h"
 #include "arch/x86/frame.h"
 

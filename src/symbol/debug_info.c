@@ -9,7 +9,6 @@
 #include "base/map.h"
 #include "base/vec.h"
 #include "symbol/eh_frame.h"
-#include "symbol/search.h"
 #include "symbol/split_dwarf.h"
 
 #define MAX_NESTING 128

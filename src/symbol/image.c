@@ -10,7 +10,7 @@
 #include "elf/file.h"
 #include "os/proc_maps.h"
 #include "symbol/code.h"
-#include "symbol/identity.h"
+#include "elf/identity.h"
 
 /* Names outlast the last process for a while, for programs that are run again and again. */
 #define KEPT_UNMAPPED_NS (30 * NS_PER_S)
@@ -32,7 +32,7 @@ struct image {
 	bool scanned;
 	/* Afterwards, the last file that was found to hold it. */
 	uint64_t inode_key;
-	struct stamp stamp;
+	struct file_stamp stamp;
 	uint64_t settled_at;
 	int fd;
 
@@ -137,7 +137,7 @@ static void forget_inode(struct images *images, const struct image *image)
 static struct image *image_of_file(struct images *images, const char *path, uint64_t inode_key,
 				   int fd)
 {
-	const struct stamp stamp = stamp_of(fd);
+	const struct file_stamp stamp = stamp_of(fd);
 	const struct build_id id = build_id_of(fd);
 	const uint64_t key =
 		id.size ? hash_bytes(hash_text(0, path), id.bytes, id.size) : inode_key;
@@ -306,7 +306,7 @@ static struct site *read_site(struct image *image, struct code_place place,
 {
 	const bool held = is_held(image);
 	auto_close int reopened = held || image->unreadable ? -1 : reopen(image, at);
-	const struct stamp stamp = held ? image->stamp : stamp_of(reopened);
+	const struct file_stamp stamp = held ? image->stamp : stamp_of(reopened);
 	struct code_source source = {held ? image->fd : reopened, root_descriptor(at->root)};
 	const bool loading = !image->code && !image->unreadable;
 

@@ -7,7 +7,7 @@
 #include "elf/loaded_code.h"
 #include "base/map.h"
 #include "model/tracking.h"
-#include "symbol/access.h"
+#include "os/root.h"
 #include "symbol/code.h"
 #include "symbol/site.h"
 
@@ -26,7 +26,7 @@ struct mapped_at {
 	uint32_t pid;
 	uint64_t start;
 	uint64_t end;
-	const struct root *root;
+	const struct process_root *root;
 };
 
 /* What a mapped file holds. Each image is a counted reference, or NULL. */

@@ -7,7 +7,7 @@
 
 #include "base/map.h"
 #include "base/memory.h"
-#include "symbol/search.h"
+#include "base/vec.h"
 #include "arch/x86/frame.h"
 
 #define MAX_INSTRUCTIONS 4096 /* in one walk */

@@ -1,6 +1,7 @@
 #include "symbol/jit.h"
 
 #include <string.h>
+#include <sys/stat.h>
 
 #include "os/clock.h"
 #include "base/vec.h"
@@ -64,7 +65,7 @@ static char *map_path(const struct jit_process *process)
  * A link or a mount must not make perfgate read for a process what it could not read itself.
  * Root's public files are allowed, for runtimes that open the map and then change user.
  */
-static bool is_its_own(int fd, const struct proc_identity *identity)
+static bool is_its_own(int fd, const struct process_identity *identity)
 {
 	struct stat status;
 
@@ -80,7 +81,7 @@ static bool is_its_own(int fd, const struct proc_identity *identity)
 static int open_map(const struct jit_process *process)
 {
 	if (process->alive)
-		proc_read_identity(process->pid, process->identity);
+		process_read_identity((pid_t)process->pid, process->identity);
 	if (!process->identity->own_pid)
 		return -1;
 

@@ -4,8 +4,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "symbol/access.h"
-#include "symbol/proc.h"
+#include "os/root.h"
+#include "os/process.h"
 #include "symbol/site.h"
 
 /* Of a longer map, only the end is read. */
@@ -16,8 +16,8 @@ struct jit;
 struct jit_process {
 	uint32_t pid;
 	bool alive; /* as far as is known: else PID may be another's by now */
-	const struct root *root;
-	struct proc_identity *identity; /* kept up to date while it lives */
+	const struct process_root *root;
+	struct process_identity *identity; /* kept up to date while it lives */
 };
 
 struct jit *jit_new(void);

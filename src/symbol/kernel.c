@@ -6,8 +6,8 @@
 #include "elf/file.h"
 #include "base/vec.h"
 #include "symbol/arch.h"
-#include "symbol/kallsyms.h"
-#include "symbol/prefix.h"
+#include "symbol/kernel_symbols.h"
+#include "base/text.h"
 
 #define MAX_PROGRAMS 8192
 #define MODULE_CHECK_INTERVAL_NS NS_PER_S
@@ -22,7 +22,7 @@ struct program {
 
 struct kernel {
 	uint64_t created;
-	struct kallsyms *symbols; /* or NULL until they are needed */
+	struct kernel_symbols *symbols; /* or NULL until they are needed */
 	uint64_t checked_at;
 	VEC(struct program) programs; /* oldest first */
 	struct map modules;	      /* by a hash of the name */
@@ -56,7 +56,7 @@ void kernel_free(struct kernel *kernel)
 	map_for_each(entry, &kernel->modules)
 		module_release(entry->value);
 	map_free(&kernel->modules);
-	kallsyms_release(kernel->symbols);
+	kernel_symbols_release(kernel->symbols);
 	free(kernel);
 }
 
@@ -70,10 +70,10 @@ void kernel_add_code(struct kernel *kernel, const struct tracking *record)
 
 static void use_symbols(struct kernel *kernel, uint64_t read_since)
 {
-	struct kallsyms *old = kernel->symbols;
+	struct kernel_symbols *old = kernel->symbols;
 
-	kernel->symbols = kallsyms_get(read_since);
-	kallsyms_release(old);
+	kernel->symbols = kernel_symbols_get(read_since);
+	kernel_symbols_release(old);
 }
 
 static void check_modules(struct kernel *kernel)
@@ -82,7 +82,7 @@ static void check_modules(struct kernel *kernel)
 		return;
 	kernel->checked_at = now_ns();
 	use_symbols(kernel, 0);
-	if (kallsyms_is_stale(kernel->symbols))
+	if (kernel_symbols_is_stale(kernel->symbols))
 		use_symbols(kernel, kernel->checked_at);
 }
 
@@ -106,7 +106,7 @@ static struct module *module_named(struct kernel *kernel, const char *name)
 
 	if (!module) {
 		module = module_new(MODULE_KERNEL, name ?: "[kernel]", read_build_id(name));
-		module->base = name ? 0 : kallsyms_base(kernel->symbols);
+		module->base = name ? 0 : kernel_symbols_base(kernel->symbols);
 		map_put(&kernel->modules, key, module);
 	}
 	return module;
@@ -156,10 +156,10 @@ struct site *kernel_site(struct kernel *kernel, uint64_t address, uint64_t time,
 	if (!kernel->symbols)
 		use_symbols(kernel, kernel->created);
 	if (!find_program(kernel, address, time, validity, &symbol) &&
-	    (!kallsyms_find(kernel->symbols, address, &symbol) || symbol.module)) {
+	    (!kernel_symbols_find(kernel->symbols, address, &symbol) || symbol.module)) {
 		check_modules(kernel);
 		symbol = (struct kernel_symbol){0};
-		kallsyms_find(kernel->symbols, address, &symbol);
+		kernel_symbols_find(kernel->symbols, address, &symbol);
 		validity_narrow(validity, 0, kernel->checked_at + MODULE_CHECK_INTERVAL_NS);
 	}
 

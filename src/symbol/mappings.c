@@ -3,7 +3,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "symbol/search.h"
+#include "base/vec.h"
 
 static void release(const struct mapping *mapping)
 {

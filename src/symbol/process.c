@@ -94,24 +94,14 @@ static struct space *begin_space(struct processes *processes, uint32_t pid, uint
 
 static void track_fork(struct processes *processes, const struct tracking *record)
 {
-	struct space *parent = space_at(processes, record->parent_pid, record->time);
-	struct space *old = space_at(processes, record->pid, record->time);
+	struct space *parent = space_at(processes, record->parent_pid, record->time)
+				       ?: running_space(processes, record->parent_pid);
 
-	if (!parent && processes->follow_all)
-		parent = running_space(processes, record->parent_pid);
-	/* A stranger has taken the pid, unless it is the stranger that was scanned. */
-	if (!parent && (!old || old->scanned_at < record->time)) {
-		if (old)
-			old->until = record->time;
-		return;
-	}
-	if (parent && !parent->complete && !parent->scanned_at)
+	if (!parent->complete && !parent->scanned_at)
 		space_scan(parent);
 
 	struct space *child = begin_space(processes, record->pid, record->time);
 
-	if (!parent)
-		return;
 	mappings_inherit(&child->code, &parent->code, record->time);
 	mappings_inherit(&child->data, &parent->data, record->time);
 	child->complete = parent->complete;
@@ -124,10 +114,6 @@ static void track_fork(struct processes *processes, const struct tracking *recor
 static void track_exec(struct processes *processes, const struct tracking *record)
 {
 	const struct space *old = space_at(processes, record->pid, record->time);
-
-	if (!old && !processes->follow_all)
-		return;
-
 	struct space *space = begin_space(processes, record->pid, record->time);
 
 	space->complete = true;
@@ -166,10 +152,7 @@ void processes_track(struct processes *processes, const struct tracking *record)
 		return;
 	switch (record->kind) {
 	case TRACKING_MMAP:
-		if (!space && processes->follow_all)
-			space = running_space(processes, record->pid);
-		if (space)
-			space_add_mapping(space, record);
+		space_add_mapping(space ?: running_space(processes, record->pid), record);
 		break;
 	case TRACKING_FORK:
 		if (record->pid != record->parent_pid)
@@ -202,7 +185,7 @@ static void look_after(struct space *space, uint64_t now)
 
 	if (due)
 		space->checked_at = now;
-	if ((space->thread_left || due) && !proc_is_alive(space->pid)) {
+	if ((space->thread_left || due) && !process_is_alive((pid_t)space->pid)) {
 		space->until = now_ns();
 		return;
 	}

@@ -10,7 +10,6 @@
 
 /* Zeroed but for its settings, it is empty. */
 struct processes {
-	bool follow_all;
 	struct space_context context;
 	struct map spaces; /* a pid to its latest */
 	uint64_t recovered_at;

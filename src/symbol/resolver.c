@@ -2,10 +2,10 @@
 
 #include <string.h>
 
-void resolver_init(struct resolver *resolver, bool follow_all, bool data_mappings)
+void resolver_init(struct resolver *resolver, bool data_mappings)
 {
 	*resolver = (struct resolver){
-		.processes = {.follow_all = follow_all, .context.data_mappings = data_mappings},
+		.processes = {.context.data_mappings = data_mappings},
 		.kernel = kernel_new(),
 		.kernel_version = next_uid(),
 	};

@@ -25,7 +25,7 @@ struct resolver {
 	struct cached_site *cache; /* or NULL until it is needed */
 };
 
-void resolver_init(struct resolver *resolver, bool follow_all, bool data_mappings);
+void resolver_init(struct resolver *resolver, bool data_mappings);
 void resolver_free(struct resolver *resolver);
 void resolver_track(struct resolver *resolver, const struct tracking *record);
 /* Sites last until this is called. */

@@ -5,14 +5,14 @@
 #include "os/clock.h"
 #include "os/proc_maps.h"
 #include "symbol/arch.h"
-#include "symbol/prefix.h"
+#include "base/text.h"
 
 #define FIRST_SEARCH_PAUSE_NS (10 * NS_PER_MS)
 #define LAST_SEARCH_PAUSE_NS (30 * NS_PER_S)
 
 static void learn_root(struct space *space)
 {
-	struct root *root;
+	struct process_root *root;
 
 	space->root_known = true;
 	if (root_of_process(&space->context->roots, space->pid, &root)) {
@@ -170,7 +170,6 @@ void space_scan(struct space *space)
 {
 	const size_t count_before = space_sightings(space);
 	struct proc_maps maps;
-	struct tracking record;
 	bool suspect = false;
 
 	if (!space_is_running(space))
@@ -182,10 +181,21 @@ void space_scan(struct space *space)
 		return;
 	}
 	learn_root(space);
-	proc_read_identity(space->pid, &space->identity);
-	while (proc_maps_next(&maps, &record)) {
-		record.pid = space->pid;
-		record.time = space->scanned_at;
+	process_read_identity((pid_t)space->pid, &space->identity);
+	for (struct proc_mapping entry; proc_maps_next(&maps, &entry);) {
+		const struct tracking record = {
+			.kind = TRACKING_MMAP,
+			.time = space->scanned_at,
+			.pid = space->pid,
+			.start = entry.start,
+			.length = entry.length,
+			.file_offset = entry.file_offset,
+			.executable = entry.executable,
+			.device = entry.device,
+			.inode = entry.inode,
+			.name = entry.name,
+		};
+
 		suspect |= add_mapping(space, &record, true);
 	}
 	proc_maps_close(&maps);

@@ -12,7 +12,7 @@
 struct space_context {
 	bool data_mappings;
 	struct images images;
-	struct roots roots;
+	struct process_roots roots;
 	uint64_t lost_at; /* records up to this time may be missing */
 };
 
@@ -26,8 +26,8 @@ struct space {
 
 	struct mappings code;
 	struct mappings data; /* all mappings by name, with --data */
-	struct root *root;
-	struct proc_identity identity;
+	struct process_root *root;
+	struct process_identity identity;
 	struct jit *jit; /* or NULL */
 
 	bool wanted;	  /* it was sampled or asked for, and is not just a bystander */

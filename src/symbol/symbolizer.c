@@ -16,11 +16,11 @@ struct symbolizer {
 	struct trace trace;
 };
 
-struct symbolizer *symbolizer_new(bool follow_all, bool data_mappings)
+struct symbolizer *symbolizer_new(bool data_mappings)
 {
 	struct symbolizer *symbolizer = xcalloc(1, sizeof(*symbolizer));
 
-	resolver_init(&symbolizer->resolver, follow_all, data_mappings);
+	resolver_init(&symbolizer->resolver, data_mappings);
 	return symbolizer;
 }
 

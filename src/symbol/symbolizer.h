@@ -9,11 +9,8 @@
 
 struct symbolizer;
 
-/*
- * With FOLLOW_ALL every process in the tracking records matters. Without it, only those that were
- * scanned or sampled, and their descendants. Nothing is read until it is needed.
- */
-struct symbolizer *symbolizer_new(bool follow_all, bool data_mappings);
+/* DATA_MAPPINGS is for symbolizer_data_mapping(). Nothing is read until it is needed. */
+struct symbolizer *symbolizer_new(bool data_mappings);
 void symbolizer_free(struct symbolizer *symbolizer);
 
 /* Learns a running process's mappings from /proc, and keeps hold of its files. */

@@ -4,10 +4,10 @@
 
 #include "elf/demangle.h"
 #include "elf/file.h"
-#include "base/numbers.h"
+#include "base/map.h"
 #include "symbol/arch.h"
 #include "symbol/go_table.h"
-#include "symbol/search.h"
+#include "base/vec.h"
 
 /* How far back to look for a function that has other symbols inside it. */
 #define MAX_NESTED_SYMBOLS 16

@@ -5,7 +5,7 @@
 
 #include "base/memory.h"
 #include "symbol/arch.h"
-#include "symbol/search.h"
+#include "base/vec.h"
 
 #define MAX_SEARCHED_BYTES (64U << 20)
 #define BLOCK_BYTES (64U << 10)

@@ -2,18 +2,17 @@
 
 #include <math.h>
 #include <pthread.h>
-#include <string.h>
 #include <sys/param.h>
 #include <sys/resource.h>
 
 #include "os/clock.h"
-#include "base/order.h"
+#include "base/vec.h"
 #include "target/target.h"
+#include "os/cgroup.h"
+#include "os/cpus.h"
 
 /* The busier the target, the more it matters that the answer comes. */
 #define METER_NICENESS (-10)
-/* In /proc/PID/stat, counted from the one after the name. cstime follows it. */
-#define CUTIME_FIELD 13
 
 struct process_time {
 	pid_t pid;
@@ -39,64 +38,6 @@ struct cpu_meter {
 	bool asked;
 	bool stopping;
 };
-
-static bool read_first_line(const char *path, char *line, int size)
-{
-	auto_fclose FILE *file = fopen(path, "re");
-
-	return file && fgets(line, size, file);
-}
-
-static uint64_t ticks_to_ns(uint64_t ticks)
-{
-	return ticks * (NS_PER_S / sysconf(_SC_CLK_TCK));
-}
-
-/* These two give 0 when they cannot tell. */
-static uint64_t machine_time(void)
-{
-	/* user, nice, system, idle, iowait, irq, softirq */
-	static const bool is_busy[] = {true, true, true, false, false, true, true};
-	char line[512];
-	char *at = line + strlen("cpu");
-	uint64_t ticks = 0;
-
-	if (!read_first_line("/proc/stat", line, sizeof(line)))
-		return 0;
-	for (size_t i = 0; i < ARRAY_SIZE(is_busy); i++)
-		ticks += is_busy[i] * strtoull(at, &at, 10);
-	return ticks_to_ns(ticks);
-}
-
-/* Every cgroup has this line, whatever its controllers. */
-static uint64_t cgroup_time(const char *folder)
-{
-	static const char key[] = "usage_usec ";
-	auto_free char *path = xasprintf("%s/cpu.stat", folder);
-	char line[64];
-
-	if (!read_first_line(path, line, sizeof(line)) || strncmp(line, key, strlen(key)) != 0)
-		return 0;
-	return strtoull(line + strlen(key), NULL, 10) * NS_PER_US;
-}
-
-static uint64_t children_time(pid_t pid)
-{
-	auto_free char *path = xasprintf("/proc/%d/stat", pid);
-	auto_fclose FILE *file = fopen(path, "re");
-	char text[512] = "";
-	/* The name may hold anything, even a line break. */
-	char *at = file && fread(text, 1, sizeof(text) - 1, file) ? strrchr(text, ')') : NULL;
-
-	for (int field = 0; at && field <= CUTIME_FIELD; field++)
-		at = strchr(at + 1, ' ');
-	if (!at)
-		return 0;
-
-	const uint64_t user = strtoull(at, &at, 10);
-
-	return ticks_to_ns(user + strtoull(at, NULL, 10));
-}
 
 static int by_pid(const void *a, const void *b)
 {
@@ -147,7 +88,7 @@ static uint64_t trees_time_since(struct cpu_meter *meter)
 		/* One that has not run has not waited for a child, and /proc is slow. */
 		process->children_ns = process->own_ns == before.own_ns
 					       ? before.children_ns
-					       : children_time(process->pid);
+					       : process_children_time(process->pid);
 		own_ns += process->own_ns - before.own_ns;
 		children_ns += (int64_t)(before.own_ns + process->children_ns);
 	}
@@ -159,9 +100,9 @@ static uint64_t trees_time_since(struct cpu_meter *meter)
 static uint64_t total_time(struct cpu_meter *meter)
 {
 	if (meter->target->kind == TARGET_ALL)
-		return machine_time();
+		return cpus_busy_time();
 	if (meter->target->kind == TARGET_CGROUP)
-		return cgroup_time(meter->target->cgroup_path);
+		return cgroup_cpu_time(meter->target->cgroup_path);
 	return meter->total_ns + trees_time_since(meter);
 }
 

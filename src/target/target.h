@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-#include "target/processes.h"
+#include "os/process.h"
 #include "rule/rule.h"
 
 struct target {

@@ -16,7 +16,7 @@
 
 #include "elf/file.h"
 #include "elf_damage.h"
-#include "symbol/identity.h"
+#include "elf/identity.h"
 #include "symbol/jit.h"
 
 /* No real pid is this high. */
@@ -148,18 +148,6 @@ static void names_follow_fork_exec_and_overlays(void **state)
 	}
 }
 
-static void strangers_are_not_followed(void **state)
-{
-	(void)state;
-	symbolizer_free(symbolizer);
-	symbolizer = symbolizer_new(false, false);
-	map(PARENT, 10, "one");
-	assert_named(PARENT, 20, UNKNOWN);
-	map(PARENT, 30, "one");
-	track(TRACKING_FORK, CHILD, 40);
-	assert_named(CHILD, 50, "one:landmark");
-}
-
 static void a_scan_stands_for_the_past_until_records_say_otherwise(void **state)
 {
 	const uint32_t pid = getpid();
@@ -235,7 +223,7 @@ static void a_deleted_file_keeps_its_names(void **state)
 static void start_anew(void)
 {
 	symbolizer_free(symbolizer);
-	symbolizer = symbolizer_new(true, false);
+	symbolizer = symbolizer_new(false);
 	copy("/proc/self/exe", "one");
 	settle("one");
 	epoch = now_ns() - NS_PER_US;
@@ -553,7 +541,7 @@ static int start(void **state)
 	copy("/proc/self/exe", "two");
 	settle("two");
 	dl_iterate_phdr(find_landmark, NULL);
-	symbolizer = symbolizer_new(true, true);
+	symbolizer = symbolizer_new(true);
 	epoch = now_ns() - NS_PER_US;
 	return 0;
 }
@@ -576,7 +564,6 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		TEST(names_follow_fork_exec_and_overlays),
-		TEST(strangers_are_not_followed),
 		TEST(a_scan_stands_for_the_past_until_records_say_otherwise),
 		TEST(maps_are_read_again_after_a_loss),
 		TEST(a_process_lives_until_its_last_thread_has_gone),

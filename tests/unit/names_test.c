@@ -6,7 +6,8 @@
 #include "elf/demangle.h"
 #include "os/limits.h"
 #include "symbol/jit_map.h"
-#include "symbol/kallsyms.h"
+#include "symbol/kernel_symbols.h"
+#include "os/kallsyms.h"
 
 static void feed(struct jit_map *map, const char *text)
 {
@@ -107,19 +108,19 @@ static void a_name_that_explodes_is_cut(void **state)
 	assert_int_equal(strlen(text), MAX_NAME_BYTES);
 }
 
-static struct kallsyms *parse(char *text)
+static struct kernel_symbols *parse(char *text)
 {
 	auto_fclose FILE *file = fmemopen(text, strlen(text), "r");
 
-	return kallsyms_parse(file);
+	return kernel_symbols_parse(&(struct kallsyms){.file = file});
 }
 
-static const char *kernel_name(const struct kallsyms *table, uint64_t address)
+static const char *kernel_name(const struct kernel_symbols *table, uint64_t address)
 {
 	static char name[64];
 	struct kernel_symbol symbol;
 
-	if (!kallsyms_find(table, address, &symbol))
+	if (!kernel_symbols_find(table, address, &symbol))
 		return "";
 	snprintf(name, sizeof(name), "%s%s", symbol.name, symbol.module ?: "");
 	return name;
@@ -127,29 +128,29 @@ static const char *kernel_name(const struct kallsyms *table, uint64_t address)
 
 static void kernel_symbols_end_where_they_should(void **state)
 {
-	struct kallsyms *table = parse("0000000000001000 A cpu_variable\n"
-				       "ffffffff81000000 T _text\n"
-				       "ffffffff81000100 T __x64_sys_getpid\n"
-				       "ffffffff81000100 T __ia32_sys_getpid\n"
-				       "ffffffff81000200 T _etext\n"
-				       "ffffffffc0002000 t ext4_read\t[ext4]\n"
-				       "ffffffffc0001000 t ext4_write\t[ext4]\n"
-				       "ffffffffc0003000 d ext4_table\t[ext4]\n"
-				       "ffffffffc0100000 t bpf_prog_01_pg_tick\t[bpf]\n");
+	struct kernel_symbols *table = parse("0000000000001000 A cpu_variable\n"
+					     "ffffffff81000000 T _text\n"
+					     "ffffffff81000100 T __x64_sys_getpid\n"
+					     "ffffffff81000100 T __ia32_sys_getpid\n"
+					     "ffffffff81000200 T _etext\n"
+					     "ffffffffc0002000 t ext4_read\t[ext4]\n"
+					     "ffffffffc0001000 t ext4_write\t[ext4]\n"
+					     "ffffffffc0003000 d ext4_table\t[ext4]\n"
+					     "ffffffffc0100000 t bpf_prog_01_pg_tick\t[bpf]\n");
 
 	(void)state;
-	assert_int_equal(kallsyms_base(table), 0xffffffff81000000);
+	assert_int_equal(kernel_symbols_base(table), 0xffffffff81000000);
 	assert_string_equal(kernel_name(table, 0xffffffff810001ff), "__x64_sys_getpid");
 	assert_string_equal(kernel_name(table, 0xffffffff81000200), "");
 	assert_string_equal(kernel_name(table, 0xffffffffc0001fff), "ext4_write[ext4]");
 	assert_string_equal(kernel_name(table, 0xffffffffc0003000), "");
 	assert_string_equal(kernel_name(table, 0xffffffffc0100010), "bpf_prog_01_pg_tick[bpf]");
 	assert_string_equal(kernel_name(table, 0xffffffffc0200000), "");
-	kallsyms_release(table);
+	kernel_symbols_release(table);
 
 	table = parse("0000000000000000 T _text\n0000000000000000 T schedule\n");
 	assert_string_equal(kernel_name(table, 0xffffffff81000010), "");
-	kallsyms_release(table);
+	kernel_symbols_release(table);
 }
 
 #define CODE 0xffffffffff000000ULL
@@ -222,7 +223,7 @@ static void tells_what_woke_a_thread(void **state)
 static void *get_table(void *unused)
 {
 	(void)unused;
-	return kallsyms_get(0);
+	return kernel_symbols_get(0);
 }
 
 static void threads_share_one_kernel_table(void **state)
@@ -236,14 +237,14 @@ static void threads_share_one_kernel_table(void **state)
 	for (int i = 0; i < 2; i++)
 		pthread_join(threads[i], &tables[i]);
 	assert_ptr_equal(tables[0], tables[1]);
-	assert_int_equal(kallsyms_base(tables[0]) != 0, kernel_symbols_readable());
+	assert_int_equal(kernel_symbols_base(tables[0]) != 0, kallsyms_shows_addresses());
 	for (int i = 0; i < 2; i++)
-		kallsyms_release(tables[i]);
+		kernel_symbols_release(tables[i]);
 }
 
 static int start(void **state)
 {
-	*state = symbolizer_new(false, false);
+	*state = symbolizer_new(false);
 	return 0;
 }
 

@@ -8,7 +8,7 @@
 
 #include "elf_damage.h"
 #include "probe/pacer_path.h"
-#include "os/tracefs.h"
+#include "probe/tracepoint.h"
 
 #define POSTGRES "/usr/lib/postgresql/15/bin/postgres"
 #define REDIS "/usr/bin/redis-server"

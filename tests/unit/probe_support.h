@@ -11,7 +11,6 @@
 #include <libgen.h>
 #include <string.h>
 
-#include "os/untrusted.h"
 #include "elf/binary.h"
 #include "os/files.h"
 #include "probe/plan.h"

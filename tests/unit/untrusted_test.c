@@ -8,8 +8,8 @@
 #include <fcntl.h>
 
 #include "base/memory.h"
-#include "os/untrusted.h"
 #include "os/files.h"
+#include "os/root.h"
 
 static void opens_only_ordinary_files(void **state)
 {

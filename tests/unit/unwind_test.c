@@ -392,7 +392,7 @@ static void noise_never_leads_in_circles(void **state)
 static int start(void **state)
 {
 	(void)state;
-	symbolizer = symbolizer_new(false, false);
+	symbolizer = symbolizer_new(false);
 	return 0;
 }
 

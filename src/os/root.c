@@ -1,22 +1,23 @@
-#include "symbol/access.h"
+#include "os/root.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <stdatomic.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 
-#include "os/clock.h"
 #include "base/memory.h"
 #include "os/proc_maps.h"
-#include "os/untrusted.h"
+#include "os/files.h"
 
 /* Events, probes and captures need the rest. */
 #define SHARE_OF_DESCRIPTORS 4
 #define MAX_DESCRIPTORS 8192
 #define SPARE_DESCRIPTORS 16
 
-struct root {
+struct process_root {
 	unsigned int references;
-	struct roots *owner;
+	struct process_roots *owner;
 	uint64_t identity;
 	int fd;
 };
@@ -45,7 +46,7 @@ void descriptor_close(int *fd)
 	atomic_fetch_sub(&descriptors_held, 1);
 }
 
-static int open_process_root(uint32_t pid)
+int open_process_root(uint32_t pid)
 {
 	char path[32];
 
@@ -62,7 +63,7 @@ static uint64_t identity_of(int directory, const char *path)
 	return hash_mix(hash_mix(0, status.stx_mnt_id), status.stx_ino);
 }
 
-bool root_of_process(struct roots *roots, uint32_t pid, struct root **root)
+bool root_of_process(struct process_roots *roots, uint32_t pid, struct process_root **root)
 {
 	auto_close int fd = open_process_root(pid);
 
@@ -77,19 +78,19 @@ bool root_of_process(struct roots *roots, uint32_t pid, struct root **root)
 	if (!descriptor_claim(fd))
 		return false;
 	*root = xmalloc(sizeof(**root));
-	**root = (struct root){1, roots, identity, take_fd(&fd)};
+	**root = (struct process_root){1, roots, identity, take_fd(&fd)};
 	map_put(&roots->by_identity, identity, *root);
 	return true;
 }
 
-struct root *root_share(struct root *root)
+struct process_root *root_share(struct process_root *root)
 {
 	if (root)
 		root->references++;
 	return root;
 }
 
-void root_release(struct root *root)
+void root_release(struct process_root *root)
 {
 	if (!root || --root->references)
 		return;
@@ -98,12 +99,12 @@ void root_release(struct root *root)
 	free(root);
 }
 
-int root_descriptor(const struct root *root)
+int root_descriptor(const struct process_root *root)
 {
 	return root ? root->fd : -1;
 }
 
-int open_in_root(const struct root *root, const char *path, bool follow_last_link)
+int open_in_root(const struct process_root *root, const char *path, bool follow_last_link)
 {
 	auto_close int own = root ? -1 : open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
 
@@ -114,11 +115,10 @@ int open_in_process_root(uint32_t pid, const char *path, bool follow_last_link)
 {
 	auto_close int root = open_process_root(pid);
 
-	return root < 0 ? -1 : untrusted_open_in(root, path, follow_last_link);
+	return root < 0 ? -errno : untrusted_open_in(root, path, follow_last_link);
 }
 
-int64_t file_time(struct timespec time)
+int file_open_in(pid_t pid, const char *path)
 {
-	return (int64_t)(time.tv_sec * NS_PER_S + time.tv_nsec - clock_ns(CLOCK_REALTIME) +
-			 now_ns());
+	return pid ? open_in_process_root(pid, path, true) : untrusted_open(path);
 }

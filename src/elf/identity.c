@@ -1,4 +1,4 @@
-#include "symbol/identity.h"
+#include "elf/identity.h"
 
 #include <linux/magic.h>
 #include <linux/perf_event.h>
@@ -11,11 +11,37 @@
 #include "os/clock.h"
 #include "elf/loaded_code.h"
 #include "base/map.h"
-#include "symbol/access.h"
 
 #define END_BYTES 4096
 /* File times come from a clock that moves with the timer's tick, which may be late. */
 #define TICKS_OF_DOUBT 2
+
+static bool is_same_time(struct timespec a, struct timespec b)
+{
+	return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec;
+}
+
+static bool shows_no_write(const struct stat *a, const struct stat *b)
+{
+	return a->st_size == b->st_size && is_same_time(a->st_mtim, b->st_mtim);
+}
+
+bool file_is_same_inode(const struct stat *a, const struct stat *b)
+{
+	return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
+
+bool file_is_same(const struct stat *a, const struct stat *b)
+{
+	return a->st_ino == b->st_ino && shows_no_write(a, b) &&
+	       (a->st_dev == b->st_dev || is_same_time(a->st_ctim, b->st_ctim));
+}
+
+bool file_is_untouched(const struct stat *a, const struct stat *b)
+{
+	/* A copy can restore the time of a write, but not this one. */
+	return file_is_same(a, b) && is_same_time(a->st_ctim, b->st_ctim);
+}
 
 static uint64_t hash_part(uint64_t hash, int fd, off_t offset)
 {
@@ -25,22 +51,20 @@ static uint64_t hash_part(uint64_t hash, int fd, off_t offset)
 	return size > 0 ? hash_bytes(hash, bytes, size) : hash;
 }
 
-struct stamp stamp_of(int fd)
+struct file_stamp stamp_of(int fd)
 {
-	struct stat status = {0};
+	struct file_stamp stamp = {0};
 
-	fstat(fd, &status);
-	return (struct stamp){
-		status.st_size, status.st_mtim,
-		hash_part(hash_part(0, fd, 0), fd, MAX(status.st_size - END_BYTES, 0))};
+	fstat(fd, &stamp.status);
+	stamp.ends = hash_part(hash_part(0, fd, 0), fd, MAX(stamp.status.st_size - END_BYTES, 0));
+	return stamp;
 }
 
-bool stamp_holds(const struct stamp *stamp, int fd)
+bool stamp_holds(const struct file_stamp *stamp, int fd)
 {
-	const struct stamp now = stamp_of(fd);
+	const struct file_stamp now = stamp_of(fd);
 
-	return now.size == stamp->size && now.modified.tv_sec == stamp->modified.tv_sec &&
-	       now.modified.tv_nsec == stamp->modified.tv_nsec && now.ends == stamp->ends;
+	return shows_no_write(&now.status, &stamp->status) && now.ends == stamp->ends;
 }
 
 uint64_t file_settled_at(int fd)
@@ -52,8 +76,7 @@ uint64_t file_settled_at(int fd)
 		return now_ns();
 	clock_getres(CLOCK_REALTIME_COARSE, &tick);
 
-	/* Any owner can set the time of the last write, but the other is also that of a deletion.
-	 */
+	/* An owner can set the time of the last write, but the other is also a deletion's. */
 	const struct timespec changed = status.st_nlink ? status.st_ctim : status.st_mtim;
 	/* Some file systems keep whole seconds. */
 	const int64_t doubt = changed.tv_nsec ? TICKS_OF_DOUBT * tick.tv_nsec : (int64_t)NS_PER_S;
@@ -125,7 +148,12 @@ bool file_is_mapped(int fd, const struct tracking *mapping, bool scanned)
 		return true;
 
 	/* A write goes to a copy with the same number, while older mappings keep the original. */
-	const enum likeness likeness = loaded_code_compare(mapping, fd);
+	const struct proc_mapping range = {
+		.start = mapping->start,
+		.length = mapping->length,
+		.file_offset = mapping->file_offset,
+	};
+	const enum likeness likeness = loaded_code_compare(mapping->pid, &range, fd);
 
 	if (likeness != LIKENESS_UNKNOWN)
 		return likeness == LIKENESS_SAME;

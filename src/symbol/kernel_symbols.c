@@ -1,57 +1,37 @@
-#include "symbol/kallsyms.h"
+#include "symbol/kernel_symbols.h"
 
 #include <pthread.h>
 #include <string.h>
 
 #include "os/clock.h"
-#include "base/map.h"
 #include "base/vec.h"
 #include "symbol/arch.h"
-#include "symbol/prefix.h"
-#include "symbol/search.h"
-#include "symbol/symbolizer.h"
+#include "base/text.h"
 
 /* kallsyms gives no sizes. Outside the kernel's own text, these bound a function. */
 #define MAX_FUNCTION_BYTES 65536
 #define MAX_LAST_FUNCTION_BYTES 4096
 
-struct entry {
+struct kernel_symbol_entry {
 	uint64_t start;
 	uint32_t name;	 /* an offset in the text; 0 for what only ends the function before it */
 	uint32_t module; /* likewise; 0 for the kernel itself */
 };
 
-struct kallsyms {
+struct kernel_symbols {
 	unsigned int references; /* under the lock */
 	uint64_t read_at;
 	uint64_t modules_hash;
 	uint64_t base;
-	VEC(struct entry) entries;
+	VEC(struct kernel_symbol_entry) entries;
 	char *text;
 	size_t text_size;
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct kallsyms *newest; /* holds no reference */
+static struct kernel_symbols *newest; /* holds no reference */
 
-static uint64_t hash_modules(void)
-{
-	auto_fclose FILE *file = fopen("/proc/modules", "re");
-	auto_free char *line = NULL;
-	uint64_t hash = 0;
-	size_t size = 0;
-
-	/* The name and the address count. The use counts between them change all the time. */
-	while (file && getline(&line, &size, file) > 0) {
-		const char *address = strstr(line, " 0x") ?: "";
-
-		hash = hash_bytes(hash, line, strcspn(line, " "));
-		hash = hash_bytes(hash, address, strlen(address));
-	}
-	return hash;
-}
-
-static uint32_t add_text(struct kallsyms *table, size_t *capacity, const char *text)
+static uint32_t add_text(struct kernel_symbols *table, size_t *capacity, const char *text)
 {
 	const size_t size = strlen(text) + 1;
 	const size_t offset = table->text_size;
@@ -77,9 +57,9 @@ static int merit_of(const char *name)
 	return name[0] == '_' ? 2 : 3;
 }
 
-static void drop_aliases(struct kallsyms *table)
+static void drop_aliases(struct kernel_symbols *table)
 {
-	struct entry *entries = table->entries.items;
+	struct kernel_symbol_entry *entries = table->entries.items;
 	size_t kept = 0;
 
 	vec_for_each(entry, &table->entries) {
@@ -93,41 +73,24 @@ static void drop_aliases(struct kallsyms *table)
 	table->entries.count = table->entries.capacity = kept;
 }
 
-struct kallsyms *kallsyms_parse(FILE *file)
+struct kernel_symbols *kernel_symbols_parse(struct kallsyms *list)
 {
-	struct kallsyms *table = xcalloc(1, sizeof(*table));
-	auto_free char *line = NULL;
-	size_t line_size = 0;
+	struct kernel_symbols *table = xcalloc(1, sizeof(*table));
 	size_t capacity = 0;
 	uint32_t module = add_text(table, &capacity, "");
 
 	table->references = 1;
-	while (file && getline(&line, &line_size, file) > 0) {
-		char *rest = strchrnul(line, ' ');
-
-		if (strlen(rest) <= strlen(" T "))
-			continue;
-
-		const bool is_code = strchr("tTwW", rest[1]);
-
-		rest += strlen(" T ");
-
-		const char *name = strsep(&rest, "\t\n");
-		const char *owner = strsep(&rest, "\n") ?: "";
-
-		/* Padding before each function, and data in the kernel's own image. */
-		if (starts_with(name, "__pfx_", "__cfi_") || (!is_code && !*owner))
-			continue;
-
-		struct entry entry = {.start = strtoull(line, NULL, 16)};
+	while (kallsyms_next(list)) {
+		const char *name = list->name;
+		struct kernel_symbol_entry entry = {.start = list->address};
 
 		if (!entry.start)
 			continue;
 		if (!strcmp(name, "_text") || (!table->base && !strcmp(name, "_stext")))
 			table->base = entry.start;
-		if (strcmp(table->text + module, owner) != 0)
-			module = *owner ? add_text(table, &capacity, owner) : 0;
-		if (is_code && strcmp(name, "_etext") != 0 && strcmp(name, "_einittext") != 0)
+		if (strcmp(table->text + module, list->module) != 0)
+			module = *list->module ? add_text(table, &capacity, list->module) : 0;
+		if (list->is_code && strcmp(name, "_etext") != 0 && strcmp(name, "_einittext") != 0)
 			entry.name = add_text(table, &capacity, name);
 		entry.module = module;
 		vec_push(&table->entries, entry);
@@ -138,32 +101,30 @@ struct kallsyms *kallsyms_parse(FILE *file)
 	return table;
 }
 
-struct kallsyms *kallsyms_get(uint64_t read_since)
+struct kernel_symbols *kernel_symbols_get(uint64_t read_since)
 {
 	pthread_mutex_lock(&lock);
 	if (newest && newest->read_at >= read_since) {
 		newest->references++;
 	} else {
 		const uint64_t now = now_ns();
-		const uint64_t modules_hash = hash_modules();
-		char buffer[16384]; /* by itself, stdio reads /proc a kilobyte at a time */
-		auto_fclose FILE *file = fopen("/proc/kallsyms", "re");
+		const uint64_t modules_hash = kernel_modules_hash();
+		auto_with(kallsyms_close) struct kallsyms list;
+		const bool opened = kallsyms_open(&list);
 
-		if (file)
-			setvbuf(file, buffer, _IOFBF, sizeof(buffer));
-		newest = kallsyms_parse(file);
+		newest = kernel_symbols_parse(&list);
 		newest->read_at = now;
 		/* A table that could not be opened counts as stale. */
-		newest->modules_hash = modules_hash + !file;
+		newest->modules_hash = modules_hash + !opened;
 	}
 
-	struct kallsyms *table = newest;
+	struct kernel_symbols *table = newest;
 
 	pthread_mutex_unlock(&lock);
 	return table;
 }
 
-void kallsyms_release(struct kallsyms *table)
+void kernel_symbols_release(struct kernel_symbols *table)
 {
 	if (!table)
 		return;
@@ -178,24 +139,25 @@ void kallsyms_release(struct kallsyms *table)
 	pthread_mutex_unlock(&lock);
 }
 
-bool kallsyms_is_stale(const struct kallsyms *table)
+bool kernel_symbols_is_stale(const struct kernel_symbols *table)
 {
-	return table->modules_hash != hash_modules();
+	return table->modules_hash != kernel_modules_hash();
 }
 
-uint64_t kallsyms_base(const struct kallsyms *table)
+uint64_t kernel_symbols_base(const struct kernel_symbols *table)
 {
 	return table->base;
 }
 
-bool kallsyms_find(const struct kallsyms *table, uint64_t address, struct kernel_symbol *symbol)
+bool kernel_symbols_find(const struct kernel_symbols *table, uint64_t address,
+			 struct kernel_symbol *symbol)
 {
 	const size_t after = count_starting_by(&table->entries, address);
 
 	if (!after)
 		return false;
 
-	const struct entry *entry = &table->entries.items[after - 1];
+	const struct kernel_symbol_entry *entry = &table->entries.items[after - 1];
 	const char *module = table->text + entry->module;
 	const bool is_last =
 		after == table->entries.count || strcmp(table->text + entry[1].module, module) != 0;
