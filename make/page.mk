@@ -1,5 +1,5 @@
 # The HTML report's page, joined into one file that html.c embeds. Only its lint needs Node.
-PAGE := src/report/page
+PAGE := src/report/html/page
 PAGE_BUILD := $(BUILD)/gen/page
 PAGE_SCRIPTS := $(sort $(filter-out %/main.js,$(wildcard $(PAGE)/*.js))) $(PAGE)/main.js
 
@@ -19,8 +19,8 @@ $(PAGE_BUILD)/page.html: $(PAGE)/page.html $(PAGE)/page.css $(PAGE_BUILD)/page.j
 		-e '\|^/\* page.css \*/$$|{r $(PAGE)/page.css' -e 'd}' \
 		-e '\|^// page.js$$|{r $(PAGE_BUILD)/page.js' -e 'd}' $< >$@
 
-$(BUILD)/src/report/html.o: $(PAGE_BUILD)/page.html
-$(BUILD)/src/report/html.o: private ALL_CFLAGS += -Wa,-I$(PAGE_BUILD)
+$(BUILD)/src/report/html/html.o: $(PAGE_BUILD)/page.html
+$(BUILD)/src/report/html/html.o: private ALL_CFLAGS += -Wa,-I$(PAGE_BUILD)
 
 # A Node from outside Debian does not look where Debian keeps these tools.
 .PHONY: lint-page

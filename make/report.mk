@@ -4,7 +4,7 @@ $(BUILD)/src/capture/schema.o: src/capture/schema.sql
 GENERATED += $(BUILD)/gen/pprof.pb-c.h
 OBJECTS += $(BUILD)/gen/pprof.pb-c.o
 
-$(BUILD)/gen/%.pb-c.c $(BUILD)/gen/%.pb-c.h: src/report/%.proto
+$(BUILD)/gen/%.pb-c.c $(BUILD)/gen/%.pb-c.h: src/report/pprof/%.proto
 	$(call say,PROTOC,$<)
 	$(Q)mkdir -p $(@D) && protoc-c --proto_path=$(<D) --c_out=$(@D) $<
 

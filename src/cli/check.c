@@ -15,9 +15,9 @@
 #include "os/cpus.h"
 #include "perf/open.h"
 #include "probe/arch.h"
-#include "report/screen.h"
 #include "os/files.h"
 #include "os/kallsyms.h"
+#include "report/text/screen.h"
 
 #define DETAIL_COLUMN 24
 #define TRIAL_KERNEL_FUNCTION ARCH_SYSCALL_PREFIX TRIAL_SYSCALL

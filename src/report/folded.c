@@ -1,7 +1,7 @@
 /* One line for each stack: "comm;root;...;leaf WEIGHT". */
 #include "base/text.h"
-#include "report/formats.h"
-#include "report/profile.h"
+#include "report/format.h"
+#include "report/common/baseline.h"
 
 /* The model's text is safe but for the separator. */
 static void put_name(const char *name, FILE *out)

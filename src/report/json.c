@@ -3,11 +3,11 @@
 
 #include "base/text.h"
 #include "capture/names.h"
-#include "report/formats.h"
-#include "report/notes.h"
-#include "report/shares.h"
-#include "report/tally.h"
-#include "report/words.h"
+#include "report/format.h"
+#include "report/common/notes.h"
+#include "report/common/shares.h"
+#include "report/common/tally.h"
+#include "report/common/words.h"
 
 #define JSON_VERSION 1
 

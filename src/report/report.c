@@ -3,10 +3,10 @@
 #include <string.h>
 #include <strings.h>
 
-#include "report/formats.h"
-#include "report/notes.h"
-#include "report/rules.h"
-#include "report/words.h"
+#include "report/format.h"
+#include "report/common/notes.h"
+#include "report/load/rules.h"
+#include "report/common/words.h"
 
 static const struct report_format formats[] = {
 	{

@@ -7,7 +7,7 @@
 #include <time.h>
 
 #include "base/error.h"
-#include "report/allowance.h"
+#include "report/common/allowance.h"
 
 struct model;
 struct report_request;

@@ -156,10 +156,10 @@ class PageTest(TestCase):
             ["190 ms", "10.0 ms", "running", "50 samples"]])
         self.assertEqual(page.texts("#stacks li:first-child"),
                          ["lock_row", "schedule", "try_to_wake_up"])
-        page.click("#lanes", 0.97, 10)
+        page.click("#tracks", 0.97, 10)
         self.assertEqual(page.texts("#stacks li"), ["write", "update", "serve", "main"])
-        page.drag(page.point("#lanes", 0.915, 10), page.point("#lanes", 0.945, 10))
-        page.hover(page.point("#lanes", 0.5, 10))
+        page.drag(page.point("#tracks", 0.915, 10), page.point("#lanes", 0.945, 10))
+        page.hover(page.point("#tracks", 0.5, 10))
         self.assertIn("CPU held by backup", page.text("#tooltip"))
         page.click("#unpick")
         self.assertEqual(page.texts("#timeline"), [])

@@ -15,7 +15,7 @@
 #include "../support/synthetic.h"
 #include "os/clock.h"
 #include "capture/writer.h"
-#include "report/profile.h"
+#include "report/common/baseline.h"
 
 #define STARTED NS_PER_S
 

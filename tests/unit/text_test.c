@@ -7,7 +7,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
-#include "report/chain.h"
+#include "report/common/cause_words.h"
 
 static void check(char *made, const char *expected)
 {

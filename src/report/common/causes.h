@@ -1,0 +1,58 @@
+/*
+ * Condenses a profile to a few causes. Real stacks are too varied to list, so a cause is the
+ * deepest call that still holds a good part of the weight, with whatever it calls that no other
+ * cause took.
+ */
+#pragma once
+
+#include "report/common/shares.h"
+#include "report/common/tally.h"
+
+struct cause {
+	enum state state;
+	enum reason reason; /* any but REASON_STACK is one cause, whatever its stacks */
+	uint32_t quota;	    /* with REASON_THROTTLED */
+	uint64_t weight;
+	uint32_t path;	  /* its heaviest, or MODEL_NONE */
+	uint32_t depth;	  /* how many of that path's functions, from the outermost, it stands for */
+	bool spread;	  /* much of its weight is deeper than that */
+	double precision; /* DEPTH, as a part of its stacks' mean depth */
+
+	/* Only from causes_of_model(). */
+	struct tally stacks;
+	struct tally others; /* by thread_key(): wakers when blocked, holders when runnable */
+};
+
+struct causes {
+	VEC(struct cause) list; /* the heaviest first; they need not add up to the total */
+	uint64_t total;
+};
+
+/* The key by which a tally of paths feeds causes_of_paths(). */
+static inline uint64_t cause_key(uint32_t path, enum state state, enum reason reason,
+				 uint32_t quota)
+{
+	if (reason == REASON_STACK)
+		return (uint64_t)state << 32 | path;
+	return (uint64_t)reason << 40 |
+	       (reason == REASON_PROBE ? 0 : (uint64_t)STATE_RUNNABLE << 32 | quota);
+}
+
+static inline uint64_t share_cause_key(const struct model *model, const struct share *share)
+{
+	return cause_key(share_path(model, share), share->state, share->reason, share->quota);
+}
+
+/* The key of a thread in a tally. Its tid is 0 where only its name means anything. */
+static inline uint64_t thread_key(struct model_thread thread)
+{
+	return (uint64_t)(thread.pid ? thread.tid : 0) << 32 | thread.comm;
+}
+
+/* At most WANTED causes, and one more for unsampled time. */
+struct causes causes_of_paths(const struct model *model, const struct tally *paths, size_t wanted);
+struct causes causes_of_model(const struct model *model, size_t wanted);
+void causes_free(struct causes *causes);
+
+/* A cause that stands for one stack, which may be MODEL_NONE. It holds nothing to free. */
+struct cause cause_of_stack(const struct model *model, uint32_t stack, enum state state);

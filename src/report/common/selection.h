@@ -1,0 +1,405 @@
+/*
+ * Captures, merged: their names and stacks, and the sums of their rows. The rows themselves stay on
+ * disk, for model_scan(), unless the format or --window needs them all at once.
+ *
+ * Objects refer to each other by their index in the model's arrays, and every index is valid.
+ * Every string has been through text_escape(), unless its name says raw; markup and separators are
+ * each format's own job. Times count from the `started` of their capture, and may be negative.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "model/counters.h"
+#include "base/error.h"
+#include "model/histogram.h"
+#include "base/map.h"
+#include "model/stack.h"
+#include "base/vec.h"
+#include "report/common/allowance.h"
+#include "report/common/probe_overhead.h"
+#include "report/report.h"
+
+#define MODEL_NONE UINT32_MAX
+#define MODEL_MAX_EVENTS 256 /* sampled, and counted, in all the captures together */
+
+#define MODEL_SLOWEST 5
+
+/* A run of elements in one of the model's arrays. */
+struct model_span {
+	uint32_t first;
+	uint32_t count;
+};
+
+/* Declares ITEM, a pointer to each element of SPAN in VEC. */
+#define span_for_each(item, vec, span)                                                             \
+	for (const __typeof__(*(vec)->items) *item = /* NOLINT(bugprone-macro-parentheses) */      \
+	     (span).count ? (vec)->items + (span).first : NULL;                                    \
+	     (item) && (item) < (vec)->items + (span).first + (span).count; (item)++)
+
+struct model_trigger {
+	const char *text;
+	bool opens;
+	uint64_t hits;
+	uint64_t matches;
+};
+
+struct model_capture {
+	const char *path;
+	const char *raw_path;
+	const char *command; /* its rule, as a command line */
+	uint32_t rule;
+	const char *target;
+	const char *pacer;
+	const char *host;
+	const char *kernel;
+	const char *architecture;
+	const char *version; /* of the perfgate that wrote it */
+	uint32_t cpus;
+	enum pg_scope scope;
+	uint64_t slower_than_ns;
+	uint64_t after_ns;
+	uint32_t stack_bytes;
+	bool data;
+	bool complete;		/* false while it is being written, or after a crash */
+	bool is_unwritten;	/* it holds nothing to conclude from: no commit yet, or its log is
+				   missing */
+	bool sets_breakpoints;	/* its rule may have probes that trap */
+	bool has_user_programs; /* --bpf */
+	char started[32];	/* "2026-01-31T12:00:00.000000Z" */
+	uint64_t started_realtime;  /* nanoseconds since 1970 */
+	uint64_t started_monotonic; /* the same moment */
+	uint64_t duration_ns;	    /* up to its last commit */
+	uint32_t clock;		    /* the event that divides running time, or MODEL_NONE */
+	VEC(struct model_trigger) triggers;
+};
+
+/* The captures whose name and triggers match. */
+struct model_rule {
+	const char *name;     /* or NULL */
+	const char *triggers; /* "--on A --off B" */
+	uint64_t duration_ns;
+	struct counters counters;
+	struct histogram histogram; /* without the abandoned windows, or those still open */
+	uint64_t closed;	    /* windows, kept or not */
+	uint64_t abandoned;	    /* likewise */
+	uint64_t still_open;	    /* among the kept */
+	bool unpaired;		    /* nearly all of its closes were stray */
+	uint64_t hang_ns;	    /* an idle window of this length or more is a hang */
+};
+
+/* Events of the same name in several captures are one. */
+struct model_event {
+	const char *name;
+	uint32_t type; /* as in perf_event_attr */
+	uint64_t config;
+	bool is_time; /* its unit is the nanosecond; else a count */
+	uint64_t period;
+	uint64_t frequency;
+	uint64_t samples; /* in the kept windows */
+	uint64_t weight;
+};
+
+struct model_thread {
+	uint32_t pid;
+	uint32_t tid;
+	uint32_t comm; /* in comms; MODEL_NONE if there is no such thread */
+};
+
+#define NO_THREAD ((struct model_thread){.comm = MODEL_NONE})
+
+/* A cgroup's CPU quota. What is unknown is NULL or 0. */
+struct model_quota {
+	const char *cgroup;
+	uint64_t quota_ns;
+	uint64_t period_ns;
+};
+
+/* A thread name or a path. Equal texts are one. */
+struct model_text {
+	const char *text;
+	const char *raw;
+};
+
+struct model_module {
+	enum module_kind kind;
+	const char *path;
+	const char *raw_path;
+	const char *build_id; /* hexadecimal, or NULL */
+	uint64_t base;
+	bool is_libc;
+};
+
+/* One box of a flame graph: equal names are one function, kernel and user apart. */
+struct model_function {
+	const char *name;
+	bool kernel;
+	bool in_libc; /* where it was first seen */
+	enum probe_role role;
+};
+
+struct model_frame {
+	uint32_t function;
+	uint32_t line;
+	const char *file; /* or NULL */
+};
+
+struct model_location {
+	uint32_t module;
+	uint64_t address;	  /* as in struct location */
+	struct model_span frames; /* innermost first; at least one */
+};
+
+struct model_stack {
+	struct model_span locations; /* in stack_locations, innermost first */
+	uint32_t path;
+	bool cut;
+	enum cut_cause cut_cause; /* CUT_NONE if the capture does not say */
+};
+
+/* A stack by function alone, inlined ones included: what profiles merge by. */
+struct model_path {
+	struct model_span functions; /* in path_functions, outermost first; may be empty */
+	struct probe_frames probe;
+};
+
+struct model_sample {
+	int64_t time;
+	uint64_t weight; /* the period, in its event's unit */
+	uint64_t data_address;
+	uint32_t window; /* only in the model's own rows */
+	struct model_thread thread;
+	uint32_t stack;
+	uint32_t data_mapping; /* in data_mappings, or MODEL_NONE */
+	uint32_t cpu;
+	uint32_t event;
+};
+
+/* Blocked first, then runnable. A COUNT above 1 sums that many brief waits. */
+struct model_wait {
+	int64_t start;
+	uint64_t blocked_ns;
+	uint64_t runnable_ns;
+	uint64_t throttled_ns; /* a part of runnable_ns */
+	uint32_t count;
+	/* Each of these may be none. */
+	uint32_t quota; /* in quotas, if it was throttled */
+	uint32_t stack;
+	struct model_thread waker; /* an interrupt has pid 0 and a comm such as "[timer]" */
+	uint32_t waker_stack;
+	struct model_thread holder; /* had the CPU */
+};
+
+/* Whether so little of WAIT's runnable time was not throttled that its holder is no cause. */
+static inline bool only_throttled(const struct model_wait *wait)
+{
+	return wait->throttled_ns > wait->runnable_ns - wait->runnable_ns / 10;
+}
+
+struct model_count {
+	uint32_t name;	/* in count_names */
+	uint64_t value; /* or PG_COUNT_UNKNOWN */
+};
+
+/* Why a kept window stays out of percentiles and merged profiles. */
+enum exclusion {
+	EXCLUDED_NOT,
+	EXCLUDED_STILL_OPEN, /* it idled until the recording or its thread ended */
+	EXCLUDED_ABANDONED,
+	EXCLUSION_COUNT,
+};
+
+struct model_window {
+	int64_t id; /* unique within its capture */
+	uint32_t capture;
+	struct model_thread thread;
+	const char *raw_label; /* any bytes, or NULL */
+	uint32_t cpu;
+	enum pg_scope scope;
+	enum pg_end end;
+	enum exclusion exclusion;
+	bool baseline;
+	bool lost_samples;
+	int64_t start;
+	uint64_t duration_ns;  /* of an abandoned window, only how long it stayed open */
+	uint64_t after_ns;     /* the age at which sampling began */
+	struct pg_times times; /* adds up to duration_ns with PG_SCOPE_THREAD; else zero */
+	struct model_count counts[PG_MAX_COUNTS];
+	uint32_t count_count;
+	/*
+	 * Only in the model's own rows, in time order. Of overlapping wide windows, only the oldest
+	 * holds a shared sample.
+	 */
+	struct model_span samples;
+	struct model_span waits;
+};
+
+struct model_ranking {
+	struct model_window longest[MODEL_SLOWEST]; /* they own their labels */
+	size_t count;
+	uint64_t candidates;
+};
+
+/* Of the windows that the request chose. "Merged" is as in model_merges(). */
+struct model_totals {
+	uint64_t kept;
+	uint64_t kept_with_losses;
+	struct pg_times kept_times;
+	bool any_timed;	  /* a kept window has states */
+	uint64_t samples; /* in the kept windows */
+	uint64_t baseline_samples;
+	struct model_ranking rankings[EXCLUSION_COUNT];
+
+	uint64_t merged;
+	uint64_t merged_timed;
+	uint64_t merged_labelled;
+	uint64_t merged_running_ns; /* for a wide window, all of it */
+	struct pg_times merged_times;
+	uint64_t merged_samples;
+	uint64_t merged_waits;
+	uint64_t hangs;
+	int64_t longest_hang; /* its id */
+	uint64_t longest_hang_ns;
+
+	uint64_t typical; /* baseline windows */
+	uint64_t typical_ns;
+
+	uint64_t stacks;		    /* of the kept windows' samples and waits */
+	uint64_t cut_stacks[CUT_DEPTH + 1]; /* by cause */
+	uint32_t cut_capture;		    /* one that has some */
+};
+
+struct loader;
+struct sum;
+
+struct model {
+	VEC(struct model_capture) captures;
+	VEC(struct model_rule) rules;
+	VEC(struct model_event) events;
+	/* MODEL_NONE for wall time; else that of --event, or the first if no time was measured. */
+	uint32_t event;
+	bool one_event;	 /* --event left out the samples of the others */
+	bool one_window; /* --window chose windows.items[0] */
+
+	/* Summed over the captures, whichever windows were chosen. */
+	struct counters counters;
+	VEC(const char *) notices;
+
+	struct model_totals totals;
+	VEC(struct sum) sums; /* see shares.h */
+	struct map sum_indexes;
+
+	/* The kept windows by capture and id, with --window or for a format that needs_rows. */
+	VEC(struct model_window) windows;
+	VEC(struct model_sample) samples;
+	VEC(struct model_wait) waits;
+
+	VEC(struct model_text) comms;
+	VEC(struct model_quota) quotas;
+	VEC(const char *) count_names;
+	VEC(const char *) data_mappings;
+
+	VEC(struct model_stack) stacks;
+	VEC(uint32_t) stack_locations;
+	VEC(struct model_location) locations;
+	VEC(struct model_frame) frames;
+	VEC(struct model_module) modules;
+	VEC(struct model_path) paths;
+	VEC(uint32_t) path_functions;
+	VEC(struct model_function) functions;
+
+	VEC(char *) strings; /* owns the text of all the above */
+	struct allowance *allowance;
+	struct loader *loader;
+};
+
+/* MODEL must stay where it is, and be freed even after a failure. */
+int model_load(const struct report_request *request, struct allowance *allowance,
+	       struct model *model, struct error *error);
+void model_free(struct model *model);
+
+/* Any member may be NULL, which saves reading those rows. What they are given lasts for the call.
+ */
+struct row_visitor {
+	void (*window)(struct row_visitor *visitor, const struct model_window *window);
+	/* These two follow each window at once. */
+	void (*wait)(struct row_visitor *visitor, const struct model_window *window,
+		     const struct model_wait *wait);
+	void (*window_end)(struct row_visitor *visitor, const struct model_window *window);
+	/* Samples follow all the windows of their capture. */
+	void (*sample)(struct row_visitor *visitor, const struct model_window *window,
+		       const struct model_sample *sample);
+};
+
+/* Reads the chosen windows again, baseline ones too: the same that the model has summed. */
+int model_scan(const struct model *model, struct row_visitor *visitor, struct error *error);
+
+/* The hits of the triggers on one side, and one of them to name. */
+struct trigger_side {
+	uint64_t hits;
+	uint64_t matches;
+	const char *text; /* NULL if there are none */
+	bool several;
+};
+
+/* RULE may be MODEL_NONE, for all. */
+struct trigger_side side_of(const struct model *model, uint32_t rule, bool opens);
+
+/* Whether WINDOW counts in merged profiles: kept, and not excluded unless --window chose it. */
+static inline bool model_merges(const struct model *model, const struct model_window *window)
+{
+	return !window->baseline && (!window->exclusion || model->one_window);
+}
+
+/* NULL if the captures are of several rules, whose durations must not be merged. */
+static inline const struct model_rule *only_rule(const struct model *model)
+{
+	return model->rules.count == 1 ? model->rules.items : NULL;
+}
+
+/* The time in which --budget kept RULE's triggers from seeing. */
+static inline uint64_t blind_time(const struct model_rule *rule)
+{
+	const uint64_t detached_ns = rule->counters.value[COUNTER_DETACHED_NS];
+
+	return detached_ns < rule->duration_ns ? detached_ns : rule->duration_ns;
+}
+
+static inline const char *rule_title(const struct model_rule *rule)
+{
+	return rule->name ?: rule->triggers;
+}
+
+static inline void model_add_times(struct pg_times *sum, const struct model_window *window)
+{
+	sum->running += window->times.running;
+	sum->runnable += window->times.runnable;
+	sum->blocked += window->times.blocked;
+	sum->unsampled += window->times.unsampled;
+}
+
+static inline uint64_t times_total(const struct pg_times *times)
+{
+	return times->running + times->runnable + times->blocked + times->unsampled;
+}
+
+/* The function at INDEX of PATH, from the outermost. */
+static inline uint32_t path_function(const struct model *model, uint32_t path, uint32_t index)
+{
+	return model->path_functions.items[model->paths.items[path].functions.first + index];
+}
+
+/* The innermost function of STACK, or MODEL_NONE if it is empty. */
+static inline uint32_t leaf_function(const struct model *model, uint32_t stack)
+{
+	const uint32_t path = model->stacks.items[stack].path;
+	const uint32_t depth = model->paths.items[path].functions.count;
+
+	return depth ? path_function(model, path, depth - 1) : MODEL_NONE;
+}
+
+static inline const char *model_comm(const struct model *model, struct model_thread thread)
+{
+	return model->comms.items[thread.comm].text;
+}

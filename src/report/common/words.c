@@ -1,0 +1,71 @@
+#include "report/common/words.h"
+
+#include <string.h>
+
+struct formatted grouped(uint64_t number)
+{
+	struct formatted digits;
+	struct formatted out = {0};
+	const int count = snprintf(digits.text, sizeof(digits.text), "%lu", number);
+
+	/* Beyond this, the commas would not fit. */
+	if (count > 18)
+		return digits;
+	for (int i = 0, used = 0; i < count; i++) {
+		if (i && (count - i) % 3 == 0)
+			out.text[used++] = ',';
+		out.text[used++] = digits.text[i];
+	}
+	return out;
+}
+
+struct formatted percentage(uint64_t part, uint64_t whole)
+{
+	const double percent = whole ? 100.0 * (double)part / (double)whole : 0;
+	struct formatted out;
+
+	snprintf(out.text, sizeof(out.text), "%.*f%%", percent >= 99.95 ? 0 : 1, percent);
+	return out;
+}
+
+/* "50 ms", not "50.0 ms": for a duration that someone chose. */
+static struct formatted setting_duration(uint64_t ns)
+{
+	const struct formatted full = format_duration(ns);
+	struct formatted out;
+	char *unit;
+	const double value = strtod(full.text, &unit);
+
+	snprintf(out.text, sizeof(out.text), "%.10g%.3s", value, unit);
+	return out;
+}
+
+char *exclusions_in_words(const struct model_rule *rule)
+{
+	if (rule->abandoned && rule->still_open)
+		return xasprintf("%s abandoned and %s still open", grouped(rule->abandoned).text,
+				 grouped(rule->still_open).text);
+	if (rule->abandoned)
+		return xasprintf("%s abandoned", grouped(rule->abandoned).text);
+	return rule->still_open ? xasprintf("%s still open", grouped(rule->still_open).text) : NULL;
+}
+
+struct formatted weight_in_words(const struct model *model, uint64_t weight)
+{
+	return model->event == MODEL_NONE || model->events.items[model->event].is_time
+		       ? format_duration(weight)
+		       : grouped(weight);
+}
+
+char *quota_in_words(const struct model_quota *quota)
+{
+	const char *path = quota->cgroup ?: "its cgroup";
+	const char *slash = strrchr(path, '/');
+	const char *name = slash && slash[1] ? slash + 1 : path;
+
+	if (!quota->quota_ns || !quota->period_ns)
+		return xasprintf("%s used its CPU quota", name);
+	return xasprintf("%s used its CPU quota of %s per %s", name,
+			 setting_duration(quota->quota_ns).text,
+			 setting_duration(quota->period_ns).text);
+}

@@ -1,0 +1,375 @@
+#include "report/html/data.h"
+
+#include <inttypes.h>
+
+#include "base/map.h"
+#include "base/text.h"
+#include "capture/names.h"
+#include "report/html/summary.h"
+#include "report/common/shares.h"
+#include "report/common/tally.h"
+
+/* The page's frames are the model's functions, then its thread names, then these. */
+enum made_frame {
+	FRAME_UNATTRIBUTED,
+	FRAME_UNSAMPLED,
+	FRAME_ANY_THREAD,
+	FRAME_PROBE,
+	MADE_FRAME_COUNT,
+};
+
+/* A thread's name and a call path. Everything on the page that has a stack refers to one. */
+struct page_trace {
+	uint32_t comm; /* MODEL_NONE: any thread */
+	uint32_t path; /* MODEL_NONE: [unattributed] */
+	bool unsampled;
+	bool in_probe; /* one frame stands for those of the probe */
+};
+
+struct page {
+	const struct model *model;
+	FILE *out;
+	VEC(struct page_trace) traces;
+	VEC(struct model_thread) threads;
+	VEC(const char *) labels;
+	/* From a hash of each, to its place in those. */
+	struct map trace_numbers;
+	struct map thread_numbers;
+	struct map label_numbers;
+};
+
+static void separate(FILE *out, size_t index)
+{
+	if (index)
+		putc_unlocked(',', out);
+}
+
+/* Gives KEY the next number if it has none. Returns whether it had. */
+static bool find_number(struct map *numbers, uint64_t key, int64_t *number)
+{
+	uint64_t known;
+	const bool found = numbers_get(numbers, key, &known);
+
+	*number = (int64_t)(found ? known : numbers->count);
+	if (!found)
+		numbers_put(numbers, key, *number);
+	return found;
+}
+
+static int64_t trace_number(struct page *page, struct page_trace trace)
+{
+	const uint64_t place = hash_mix(0, (uint64_t)trace.comm << 32 | trace.path);
+	int64_t number;
+
+	if (!find_number(&page->trace_numbers,
+			 hash_mix(place, trace.unsampled << 1 | trace.in_probe), &number))
+		vec_push(&page->traces, trace);
+	return number;
+}
+
+static int64_t thread_number(struct page *page, struct model_thread thread)
+{
+	int64_t number = -1;
+
+	if (thread.comm != MODEL_NONE &&
+	    !find_number(&page->thread_numbers, hash_bytes(0, &thread, sizeof(thread)), &number))
+		vec_push(&page->threads, thread);
+	return number;
+}
+
+static int64_t label_number(struct page *page, const char *raw)
+{
+	int64_t number = -1;
+
+	if (raw && !find_number(&page->label_numbers, hash_text(0, raw), &number))
+		vec_push(&page->labels, raw);
+	return number;
+}
+
+/* STACK may be MODEL_NONE. */
+static int64_t trace_of_stack(struct page *page, struct model_thread thread, uint32_t stack,
+			      bool in_probe)
+{
+	const struct model *model = page->model;
+	const bool is_known = stack != MODEL_NONE && model->stacks.items[stack].locations.count;
+
+	return trace_number(
+		page, (struct page_trace){thread.comm,
+					  is_known ? model->stacks.items[stack].path : MODEL_NONE,
+					  .in_probe = in_probe});
+}
+
+static int64_t trace_of_wait(struct page *page, const struct model_window *window, uint32_t stack)
+{
+	return trace_of_stack(page, window->thread, stack,
+			      sleeps_in_probe(page->model, window->capture, stack));
+}
+
+struct slicer {
+	struct share_visitor visitor;
+	struct page *page;
+	const struct model_window *window;
+	struct tally slices; /* by trace and state */
+};
+
+static void add_slice(struct share_visitor *visitor, const struct share *share)
+{
+	struct slicer *slicer = container_of(visitor, struct slicer, visitor);
+
+	if (share->state == STATE_RUNNING)
+		return;
+
+	const int64_t trace =
+		share->state == STATE_UNSAMPLED
+			? trace_number(slicer->page,
+				       (struct page_trace){share->thread.comm, MODEL_NONE,
+							   .unsampled = true})
+			: trace_of_wait(slicer->page, slicer->window, share->stack);
+
+	tally_add(&slicer->slices, trace * STATE_COUNT + share->state, share->weight);
+}
+
+/* The page divides running time itself, since the shares depend on which windows are chosen. */
+static void put_slices(struct page *page, const struct model_window *window)
+{
+	struct slicer slicer = {.visitor.visit = add_slice, .page = page, .window = window};
+	struct divider divider = {.model = page->model, .visitor = &slicer.visitor};
+	size_t written = 0;
+
+	divide_window(&divider, window);
+	span_for_each(wait, &page->model->waits, window->waits)
+		divide_wait(&divider, wait);
+	divide_rest(&divider);
+	fputs(",\"slices\":[", page->out);
+	vec_for_each(slice, &slicer.slices.entries) {
+		separate(page->out, written++);
+		fprintf(page->out, "[%" PRIu64 ",%" PRIu64 ",%" PRIu64 "]",
+			slice->key / STATE_COUNT, slice->key % STATE_COUNT, slice->weight);
+	}
+	fputs("]", page->out);
+	tally_free(&slicer.slices);
+}
+
+static void put_waits(struct page *page, const struct model_window *window)
+{
+	size_t written = 0;
+
+	fputs(",\"waits\":[", page->out);
+	span_for_each(wait, &page->model->waits, window->waits) {
+		const int64_t trace = trace_of_wait(page, window, wait->stack);
+		const int64_t waker_trace =
+			wait->waker_stack == MODEL_NONE
+				? -1
+				: trace_of_stack(page, wait->waker, wait->waker_stack, false);
+		const int64_t waker = thread_number(page, wait->waker);
+		const int64_t holder =
+			only_throttled(wait) ? -1 : thread_number(page, wait->holder);
+
+		separate(page->out, written++);
+		fprintf(page->out, "[%" PRId64 ",%" PRIu64 ",%" PRIu64 ",%u",
+			wait->start - window->start, wait->blocked_ns, wait->runnable_ns,
+			wait->count);
+		fprintf(page->out, ",%" PRId64 ",%" PRId64 ",%" PRId64 ",%" PRId64, trace, waker,
+			waker_trace, holder);
+		fprintf(page->out, ",%" PRIu64 ",%" PRId64 "]", wait->throttled_ns,
+			index_or_none(wait->quota));
+	}
+	fputs("]", page->out);
+}
+
+static void put_samples(struct page *page, const struct model_window *window)
+{
+	int64_t time = window->start;
+	size_t written = 0;
+
+	fputs(",\"samples\":[", page->out);
+	span_for_each(sample, &page->model->samples, window->samples) {
+		const bool in_probe = runs_in_probe(page->model, window->capture, sample->stack);
+
+		separate(page->out, written++);
+		fprintf(page->out, "%" PRId64 ",%" PRId64 ",%" PRIu64 ",%u,%" PRId64 ",%u",
+			sample->time - time,
+			trace_of_stack(page, sample->thread, sample->stack, in_probe),
+			sample->weight, sample->event, thread_number(page, sample->thread),
+			sample->cpu);
+		time = sample->time;
+	}
+	fputs("]", page->out);
+}
+
+static void put_window(struct page *page, const struct model_window *window)
+{
+	const struct pg_times *times = &window->times;
+	FILE *out = page->out;
+
+	fprintf(out, "{\"id\":%" PRId64 ",\"capture\":%u,\"thread\":%" PRId64 ",\"label\":%" PRId64,
+		window->id, window->capture, thread_number(page, window->thread),
+		label_number(page, window->raw_label));
+	if (window->exclusion)
+		fprintf(out, ",\"leftOut\":\"%s\"",
+			window->exclusion == EXCLUDED_ABANDONED ? "abandoned" : "still open");
+	fprintf(out, ",\"cpu\":%u,\"scope\":\"%s\",\"end\":\"%s\",\"lostSamples\":%s", window->cpu,
+		capture_scope_name(window->scope), capture_end_name(window->end),
+		window->lost_samples ? "true" : "false");
+	fprintf(out, ",\"start\":%" PRId64 ",\"duration\":%" PRIu64 ",\"after\":%" PRIu64,
+		window->start, window->duration_ns, window->after_ns);
+	fprintf(out, ",\"times\":[%llu,%llu,%llu,%llu],\"unattributed\":%" PRId64 ",\"counts\":[",
+		times->running, times->runnable, times->blocked, times->unsampled,
+		trace_of_stack(page, window->thread, MODEL_NONE, false));
+	for (uint32_t i = 0; i < window->count_count; i++) {
+		const struct model_count *count = &window->counts[i];
+
+		separate(out, i);
+		if (count->value == PG_COUNT_UNKNOWN)
+			fprintf(out, "[%u,null]", count->name);
+		else
+			fprintf(out, "[%u,%" PRIu64 "]", count->name, count->value);
+	}
+	fputs("]", out);
+	put_slices(page, window);
+	put_waits(page, window);
+	put_samples(page, window);
+	fputs("}", out);
+}
+
+/* EVENT is MODEL_NONE for wall time. */
+static void put_baseline(struct page *page, uint32_t event)
+{
+	struct model of_event = *page->model;
+	size_t written = 0;
+
+	of_event.event = event;
+
+	struct difference difference = difference_of(&of_event);
+
+	fprintf(page->out, "{\"windows\":%zu,\"meanDuration\":%" PRIu64 ",\"contrasts\":[",
+		difference.typical_windows, difference.typical_ns);
+	vec_for_each(contrast, &difference.contrasts) {
+		const struct page_trace trace = {MODEL_NONE, contrast->path,
+						 .in_probe = contrast->reason == REASON_PROBE};
+
+		if (contrast->state == STATE_UNSAMPLED || contrast->typical + contrast->early <= 0)
+			continue;
+		separate(page->out, written++);
+		fprintf(page->out, "[%" PRId64 ",%.9g,%.9g]", trace_number(page, trace),
+			contrast->typical, contrast->early);
+	}
+	fputs("]}", page->out);
+	difference_free(&difference);
+}
+
+static void put_trace(FILE *out, const struct model *model, const struct page_trace *trace)
+{
+	const size_t first_comm = model->functions.count;
+	const size_t first_made = first_comm + model->comms.count;
+
+	fprintf(out, "[%zu",
+		trace->comm == MODEL_NONE ? first_made + FRAME_ANY_THREAD
+					  : first_comm + trace->comm);
+	if (trace->path == MODEL_NONE) {
+		fprintf(out, ",%zu",
+			first_made + (trace->unsampled ? FRAME_UNSAMPLED : FRAME_UNATTRIBUTED));
+	} else {
+		const struct model_path *path = &model->paths.items[trace->path];
+
+		for (uint32_t i = 0;
+		     i < (trace->in_probe ? path->probe.first : path->functions.count); i++)
+			fprintf(out, ",%u", path_function(model, trace->path, i));
+		if (trace->in_probe)
+			fprintf(out, ",%zu", first_made + FRAME_PROBE);
+	}
+	fputs("]", out);
+}
+
+/* The element at INDEX of an array. It takes VALUE. */
+static void put_element(FILE *out, size_t index, json_t *value)
+{
+	separate(out, index);
+	json_dumpf(value, out, JSON_COMPACT | JSON_ENCODE_ANY);
+	json_decref(value);
+}
+
+static json_t *frame_json(const char *name, const char *kind)
+{
+	return json_pack("{ss ss}", "name", name, "kind", kind);
+}
+
+static void put_frames(const struct model *model, FILE *out)
+{
+	static const char *const made[MADE_FRAME_COUNT] = {
+		[FRAME_UNATTRIBUTED] = "[unattributed]",
+		[FRAME_UNSAMPLED] = "[unsampled]",
+		[FRAME_ANY_THREAD] = "[any thread]",
+		[FRAME_PROBE] = "[probe overhead]",
+	};
+	size_t written = 0;
+
+	vec_for_each(function, &model->functions)
+		put_element(out, written++,
+			    frame_json(function->name, function->kernel ? "kernel" : "user"));
+	vec_for_each(comm, &model->comms)
+		put_element(out, written++, frame_json(comm->text, "thread"));
+	for (size_t i = 0; i < MADE_FRAME_COUNT; i++)
+		put_element(out, written++,
+			    frame_json(made[i], i == FRAME_PROBE ? "probe" : "unknown"));
+}
+
+/* Last, since windows and baselines add to these. */
+static void put_tables(const struct page *page)
+{
+	const struct model *model = page->model;
+	FILE *out = page->out;
+
+	fputs(",\"traces\":[", out);
+	for (size_t i = 0; i < page->traces.count && !ferror(out); i++) {
+		separate(out, i);
+		put_trace(out, model, &page->traces.items[i]);
+	}
+	fputs("],\"threads\":[", out);
+	for (size_t i = 0; i < page->threads.count && !ferror(out); i++) {
+		const struct model_thread thread = page->threads.items[i];
+
+		put_element(out, i,
+			    json_pack("{ss sI sI}", "comm", model_comm(model, thread), "pid",
+				      (json_int_t)thread.pid, "tid", (json_int_t)thread.tid));
+	}
+	fputs("],\"labels\":[", out);
+	for (size_t i = 0; i < page->labels.count; i++) {
+		auto_free char *text = text_escape(page->labels.items[i], NULL);
+
+		put_element(out, i, json_string(text));
+	}
+	fputs("],\"frames\":[", out);
+	put_frames(model, out);
+	fputs("]", out);
+}
+
+void html_data_write(const struct model *model, FILE *out)
+{
+	struct page page = {.model = model, .out = out};
+	json_auto_t *summary = html_summary(model);
+
+	fputs("{", out);
+	json_dumpf(summary, out, JSON_COMPACT | JSON_EMBED);
+	/* The rest is millions of numbers, too many to build as objects first. */
+	fputs(",\"windows\":[", out);
+	for (size_t i = 0; i < model->windows.count && !ferror(out); i++) {
+		separate(out, i);
+		put_window(&page, &model->windows.items[i]);
+	}
+	fputs("],\"baselines\":[", out);
+	put_baseline(&page, MODEL_NONE);
+	for (uint32_t event = 0; event < model->events.count; event++) {
+		fputs(",", out);
+		put_baseline(&page, event);
+	}
+	fputs("]", out);
+	put_tables(&page);
+	fputs("}", out);
+	vec_free(&page.traces);
+	vec_free(&page.threads);
+	vec_free(&page.labels);
+	map_free(&page.trace_numbers);
+	map_free(&page.thread_numbers);
+	map_free(&page.label_numbers);
+}

@@ -1,0 +1,123 @@
+/* --format html: the page, with the report's data inside it. */
+#include <errno.h>
+#include <resolv.h>
+#include <string.h>
+#define ZLIB_CONST
+#include <zlib.h>
+
+#include "base/format.h"
+#include "report/format.h"
+#include "report/html/data.h"
+
+/* A browser reads the data as one string, and Chromium's longest is just under 512 MiB. */
+#define MAX_DATA_BYTES (500UL << 20)
+#define DATA_MARK "@DATA@"
+/* A multiple of 3, so that the pieces of base64 join. */
+#define CHUNK_BYTES 12288
+
+/* make/page.mk builds the file, and tells the assembler where it is. */
+__asm__(".pushsection .rodata\n"
+	"html_page: .incbin \"page.html\"\n"
+	".byte 0\n"
+	".popsection\n");
+extern const char html_page[] __attribute__((visibility("hidden")));
+
+/* The data as it is written, compressed. */
+struct packer {
+	z_stream zlib;
+	uint64_t size; /* before compression */
+	uint64_t limit;
+	FILE *packed;
+};
+
+static bool pack(struct packer *packer, const char *bytes, size_t size, int flush)
+{
+	unsigned char chunk[CHUNK_BYTES];
+
+	packer->zlib.next_in = (const Bytef *)bytes;
+	packer->zlib.avail_in = size;
+	do {
+		packer->zlib.next_out = chunk;
+		packer->zlib.avail_out = sizeof(chunk);
+		deflate(&packer->zlib, flush);
+		fwrite(chunk, 1, sizeof(chunk) - packer->zlib.avail_out, packer->packed);
+	} while (!packer->zlib.avail_out);
+	return !ferror(packer->packed);
+}
+
+static ssize_t pack_written(void *cookie, const char *bytes, size_t size)
+{
+	struct packer *packer = cookie;
+
+	packer->size += size;
+	return packer->size <= packer->limit && pack(packer, bytes, size, Z_NO_FLUSH)
+		       ? (ssize_t)size
+		       : 0;
+}
+
+static bool pack_models(struct packer *packer, const struct model *models, size_t count)
+{
+	auto_fclose FILE *data =
+		fopencookie(packer, "w", (cookie_io_functions_t){.write = pack_written});
+
+	if (!data)
+		return false;
+	for (size_t i = 0; i < count; i++) {
+		fputs(i ? "," : "[", data);
+		html_data_write(&models[i], data);
+	}
+	fputs("]", data);
+	return !fflush(data) && !ferror(data) && pack(packer, NULL, 0, Z_FINISH);
+}
+
+static int make_data(const struct model *models, size_t count, char **packed, size_t *size,
+		     struct error *error)
+{
+	const uint64_t allowed = allowance_limit(models->allowance);
+	struct packer packer = {.limit = allowed < MAX_DATA_BYTES ? allowed : MAX_DATA_BYTES,
+				.packed = open_memstream(packed, size)};
+	const bool made = packer.packed && deflateInit(&packer.zlib, Z_BEST_SPEED) == Z_OK &&
+			  pack_models(&packer, models, count);
+
+	deflateEnd(&packer.zlib);
+	if (packer.packed && !fclose(packer.packed) && made)
+		return 0;
+	if (packer.size > MAX_DATA_BYTES)
+		return error_set(
+			error, -EFBIG,
+			"the page would hold over %s of data, the most that a browser reads: "
+			"report fewer captures, choose a --window, or use --format pprof",
+			format_bytes(MAX_DATA_BYTES).text);
+	if (packer.size > packer.limit)
+		return allowance_refuse(models->allowance, "the page", error);
+	return error_set(error, -ENOMEM, "out of memory for the page's data");
+}
+
+/* No byte of the result means anything in HTML, whatever a profiled program put in the data. */
+static void write_base64(const char *bytes, size_t size, FILE *out)
+{
+	char text[CHUNK_BYTES / 3 * 4 + 1];
+
+	for (size_t done = 0; done < size; done += CHUNK_BYTES) {
+		b64_ntop((const unsigned char *)bytes + done,
+			 size - done < CHUNK_BYTES ? size - done : CHUNK_BYTES, text, sizeof(text));
+		fputs(text, out);
+	}
+}
+
+int html_write(const struct model *models, size_t count, const struct report_request *request,
+	       FILE *out, struct error *error)
+{
+	const char *mark = strstr(html_page, DATA_MARK);
+	auto_free char *packed = NULL;
+	size_t size = 0;
+	const int status = make_data(models, count, &packed, &size, error);
+
+	(void)request;
+	if (status)
+		return status;
+	fwrite(html_page, 1, (size_t)(mark - html_page), out);
+	write_base64(packed, size, out);
+	fputs(mark + strlen(DATA_MARK), out);
+	return 0;
+}

@@ -1,0 +1,14 @@
+/* The part of the HTML page's data that is small: the summary and the notes. */
+#pragma once
+
+#include <jansson.h>
+
+#include "report/common/selection.h"
+
+static inline int64_t index_or_none(uint32_t index)
+{
+	return index == MODEL_NONE ? -1 : (int64_t)index;
+}
+
+/* An object, for a model of one rule. */
+json_t *html_summary(const struct model *model);

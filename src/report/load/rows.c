@@ -1,0 +1,437 @@
+/* Reads the windows that a request chose, and what they hold, a row at a time. */
+#include "base/map.h"
+#include "capture/names.h"
+#include "report/load/loader.h"
+#include "report/load/overlap.h"
+
+#define ROWS_PER_PROGRESS 16384
+
+#define WINDOW_SELECT                                                                              \
+	"SELECT id, thread, cpu, scope, ended_by, baseline, lost_samples, start_ns, duration_ns, " \
+	"after_ns, label, running_ns, runnable_ns, blocked_ns, unsampled_ns FROM windows "
+
+enum {
+	W_ID,
+	W_THREAD,
+	W_CPU,
+	W_SCOPE,
+	W_END,
+	W_BASELINE,
+	W_LOST,
+	W_START,
+	W_DURATION,
+	W_AFTER,
+	W_LABEL,
+	W_TIMES
+};
+
+struct scan {
+	struct loader *loader;
+	struct capture_reader *reader;
+	const struct model_capture *capture;
+	const struct source_file *file;
+	struct row_visitor *visitor;
+
+	/* The ids of the chosen windows lie within these. */
+	int64_t first_chosen;
+	int64_t last_chosen;
+	uint64_t chosen;
+	struct openings openings;
+
+	/* The last that a sample asked for. Its label lies in the query's row. */
+	sqlite3_stmt *window_by_id;
+	struct model_window window;
+	bool has_window;
+};
+
+static sqlite3_stmt *query_between(struct scan *scan, const char *sql, const int64_t bounds[],
+				   size_t count)
+{
+	sqlite3_stmt *query = capture_query(scan->reader, sql);
+
+	for (size_t i = 0; query && i < count; i++)
+		sqlite3_bind_int64(query, (int)i + 1, bounds[i]);
+	return query;
+}
+
+/* Windows are the first half of a capture's part of the bar, and samples the second. */
+static void show_progress(const struct scan *scan, size_t half, int64_t row, int64_t last_row)
+{
+	const struct loader *loader = scan->loader;
+
+	if (row % ROWS_PER_PROGRESS == 0 && row > 0 && row < last_row)
+		report_progress(&loader->request, loader->is_loaded ? "writing" : "reading",
+				(2 * (size_t)loader->capture + half) * 50 +
+					row / (last_row / 50 + 1),
+				loader->files.count * 100);
+}
+
+/* TIME, of the capture being read, on the clock of the request's range. */
+static uint64_t on_range_clock(const struct scan *scan, int64_t time)
+{
+	return (uint64_t)time + (scan->loader->request.range.clock == CLOCK_REALTIME
+					 ? scan->capture->started_realtime
+					 : scan->capture->started_monotonic);
+}
+
+static bool in_range(const struct scan *scan, int64_t time)
+{
+	const struct report_range *range = &scan->loader->request.range;
+	const uint64_t when = on_range_clock(scan, time);
+
+	return !range->to || (when > range->from && when <= range->to);
+}
+
+/* A manual window may stay open across many ranges, so each takes the samples of its own time. */
+static bool is_manual(const struct model_window *window)
+{
+	return window->scope != PG_SCOPE_THREAD && !window->thread.pid;
+}
+
+static bool is_chosen(const struct scan *scan, const struct model_window *window)
+{
+	const struct report_request *request = &scan->loader->request;
+	const int64_t end = window->start + (int64_t)window->duration_ns;
+
+	if (window->baseline && request->window)
+		return false;
+	if (request->range.to && is_manual(window))
+		return on_range_clock(scan, end) > request->range.from &&
+		       on_range_clock(scan, window->start) <= request->range.to;
+	return in_range(scan, end);
+}
+
+static uint64_t take_up_to(uint64_t *left, uint64_t wanted)
+{
+	const uint64_t taken = wanted < *left ? wanted : *left;
+
+	*left -= taken;
+	return taken;
+}
+
+/* Every format relies on the times adding up, so they are made to. Returns whether they did. */
+static bool read_times(struct scan *scan, sqlite3_stmt *row, struct model_window *window)
+{
+	const struct pg_times stored = {
+		capture_amount(scan->reader, row, W_TIMES),
+		capture_amount(scan->reader, row, W_TIMES + 1),
+		capture_amount(scan->reader, row, W_TIMES + 2),
+		capture_amount(scan->reader, row, W_TIMES + 3),
+	};
+	uint64_t left = window->duration_ns;
+
+	window->times.blocked = take_up_to(&left, stored.blocked);
+	window->times.runnable = take_up_to(&left, stored.runnable);
+	window->times.running = take_up_to(&left, stored.running);
+	window->times.unsampled = left;
+	return times_total(&stored) == window->duration_ns;
+}
+
+static void read_counts(struct scan *scan, sqlite3_stmt *rows, struct model_window *window)
+{
+	struct loader *loader = scan->loader;
+	struct model *model = loader->model;
+
+	for (bool more = capture_find(scan->reader, rows, window->id); more;
+	     more = capture_next(scan->reader, rows)) {
+		const char *name = load_string(loader, capture_text(rows, 0) ?: "");
+		struct model_count count = {
+			.value = sqlite3_column_type(rows, 1) == SQLITE_NULL
+					 ? PG_COUNT_UNKNOWN
+					 : capture_amount(scan->reader, rows, 1)};
+
+		if (load_is_new(loader, SHARED_COUNT_NAME, hash_text(0, name),
+				model->count_names.count, &count.name))
+			vec_push(&model->count_names, name);
+		if (model->count_names.count > MODEL_MAX_EVENTS ||
+		    window->count_count == PG_MAX_COUNTS)
+			capture_damaged(scan->reader, "it counts too many events");
+		else
+			window->counts[window->count_count++] = count;
+	}
+}
+
+static struct model_thread required_thread(struct scan *scan, sqlite3_stmt *row, int column)
+{
+	const struct model_thread thread =
+		load_thread(scan->loader, sqlite3_column_int64(row, column));
+
+	if (thread.comm == MODEL_NONE)
+		capture_damaged(scan->reader, "a window or a sample has no thread");
+	return thread;
+}
+
+static enum exclusion exclusion_of(const struct scan *scan, const struct model_window *window)
+{
+	const struct model_rule *rule = &scan->loader->model->rules.items[scan->capture->rule];
+
+	if (window->end == PG_END_ABANDONED)
+		return EXCLUDED_ABANDONED;
+	return ended_idle(window->end, &window->times) && window->duration_ns < rule->hang_ns
+		       ? EXCLUDED_STILL_OPEN
+		       : EXCLUDED_NOT;
+}
+
+/* Returns whether WINDOW is sound, and chosen. Sets *UNEVEN if its times had to be adjusted. */
+static bool read_window(struct scan *scan, sqlite3_stmt *row, struct model_window *window,
+			bool *uneven)
+{
+	struct capture_reader *reader = scan->reader;
+	const int scope = capture_scope_named(capture_text(row, W_SCOPE));
+	const int end = capture_end_named(capture_text(row, W_END));
+
+	*window = (struct model_window){
+		.id = (int64_t)capture_amount(reader, row, W_ID),
+		.capture = scan->loader->capture,
+		.thread = required_thread(scan, row, W_THREAD),
+		.cpu = sqlite3_column_int(row, W_CPU),
+		.scope = scope,
+		.end = end,
+		.baseline = sqlite3_column_int(row, W_BASELINE),
+		.lost_samples = sqlite3_column_int(row, W_LOST),
+		.start = capture_time(reader, row, W_START),
+		.duration_ns = load_amount(scan->loader, row, W_DURATION),
+		.after_ns = capture_amount(reader, row, W_AFTER),
+	};
+	if (scope < 0 || end < 0)
+		capture_damaged(reader, "window %ld has an unknown scope or end", window->id);
+	if (reader->failure || !is_chosen(scan, window))
+		return false;
+	if (!scan->loader->request.without_labels)
+		window->raw_label = capture_text(row, W_LABEL);
+	*uneven = window->scope == PG_SCOPE_THREAD && !read_times(scan, row, window);
+	window->exclusion = exclusion_of(scan, window);
+	return !reader->failure;
+}
+
+enum {
+	T_WINDOW,
+	T_START,
+	T_BLOCKED,
+	T_RUNNABLE,
+	T_COUNT,
+	T_STACK,
+	T_WAKER,
+	T_WAKER_STACK,
+	T_HOLDER,
+	T_THROTTLED,
+	T_QUOTA
+};
+
+/* A recorder writes each window's waits together, so SQLite sorts only for an edited capture. */
+static sqlite3_stmt *query_waits(struct scan *scan)
+{
+	const struct extent *extent = &scan->file->extent;
+	const int64_t bounds[] = {extent->first_window, extent->last_window, extent->first_wait,
+				  extent->last_wait};
+	auto_free char *sql =
+		xasprintf("SELECT window, start_ns, blocked_ns, runnable_ns, count, stack, waker, "
+			  "waker_stack, holder, throttled_ns, quota FROM waits "
+			  "WHERE window BETWEEN ? AND ? AND id BETWEEN ? AND ? ORDER BY %s",
+			  extent->waits_in_order ? "id" : "window, id");
+
+	return query_between(scan, sql, bounds, ARRAY_SIZE(bounds));
+}
+
+static void read_wait(struct scan *scan, sqlite3_stmt *row, const struct model_window *window)
+{
+	struct loader *loader = scan->loader;
+	struct model_wait wait = {
+		.start = capture_time(scan->reader, row, T_START),
+		.blocked_ns = load_amount(loader, row, T_BLOCKED),
+		.runnable_ns = load_amount(loader, row, T_RUNNABLE),
+		.throttled_ns = capture_amount(scan->reader, row, T_THROTTLED),
+		.count = sqlite3_column_int(row, T_COUNT),
+		.quota = MODEL_NONE,
+		.stack = load_stack(loader, sqlite3_column_int64(row, T_STACK)),
+		.waker = load_thread(loader, sqlite3_column_int64(row, T_WAKER)),
+		.waker_stack = load_stack(loader, sqlite3_column_int64(row, T_WAKER_STACK)),
+		.holder = load_thread(loader, sqlite3_column_int64(row, T_HOLDER)),
+	};
+
+	if (wait.throttled_ns > wait.runnable_ns)
+		wait.throttled_ns = wait.runnable_ns;
+	if (wait.throttled_ns)
+		wait.quota = load_quota(loader, sqlite3_column_int64(row, T_QUOTA));
+	if (!scan->reader->failure)
+		scan->visitor->wait(scan->visitor, window, &wait);
+}
+
+static void note_chosen(struct scan *scan, const struct model_window *window)
+{
+	if (!scan->chosen++)
+		scan->first_chosen = window->id;
+	scan->last_chosen = window->id;
+	if (scan->visitor->sample && scan->file->extent.shares_samples &&
+	    window->scope != PG_SCOPE_THREAD && model_merges(scan->loader->model, window)) {
+		load_charge(scan->loader, OPENING_BYTES);
+		openings_add(&scan->openings, window);
+	}
+}
+
+static void read_windows(struct scan *scan)
+{
+	const struct extent *extent = &scan->file->extent;
+	const int64_t bounds[] = {extent->first_window, extent->last_window};
+	struct row_visitor *visitor = scan->visitor;
+	auto_finalize sqlite3_stmt *row =
+		query_between(scan, WINDOW_SELECT "WHERE id BETWEEN ? AND ? ORDER BY id", bounds,
+			      ARRAY_SIZE(bounds));
+	auto_finalize sqlite3_stmt *counts =
+		capture_query(scan->reader, "SELECT event, value FROM counts WHERE window = ?");
+	auto_finalize sqlite3_stmt *waits = visitor->wait ? query_waits(scan) : NULL;
+	bool at_wait = visitor->wait && capture_next(scan->reader, waits);
+	struct model_window window;
+	bool uneven;
+
+	while (capture_next(scan->reader, row)) {
+		if (!read_window(scan, row, &window, &uneven))
+			continue;
+		scan->loader->uneven_windows += uneven;
+		show_progress(scan, 0, window.id, extent->last_window);
+		note_chosen(scan, &window);
+		if (extent->has_counts)
+			read_counts(scan, counts, &window);
+		if (visitor->window)
+			visitor->window(visitor, &window);
+		for (; at_wait && sqlite3_column_int64(waits, T_WINDOW) <= window.id;
+		     at_wait = capture_next(scan->reader, waits))
+			if (sqlite3_column_int64(waits, T_WINDOW) == window.id)
+				read_wait(scan, waits, &window);
+		if (visitor->window_end)
+			visitor->window_end(visitor, &window);
+	}
+}
+
+/* The chosen window of this id, without its counts, or NULL. It lasts until the next call. */
+static const struct model_window *find_window(struct scan *scan, int64_t id)
+{
+	bool uneven;
+
+	if (scan->window.id != id) {
+		/* Its amounts are in the total already. */
+		const uint64_t total = scan->loader->total;
+
+		scan->has_window = capture_find(scan->reader, scan->window_by_id, id) &&
+				   read_window(scan, scan->window_by_id, &scan->window, &uneven);
+		scan->window.id = id;
+		scan->loader->total = total;
+	}
+	return scan->has_window ? &scan->window : NULL;
+}
+
+enum {
+	S_WINDOW,
+	S_TIME,
+	S_THREAD,
+	S_CPU,
+	S_EVENT,
+	S_WEIGHT,
+	S_STACK,
+	S_MAPPING,
+	S_ADDRESS
+};
+
+/* A window that is not merged passes its samples on to one that is, if that admits them. */
+static void deliver(struct scan *scan, const struct model_window *holder,
+		    const struct model_sample *sample)
+{
+	struct row_visitor *visitor = scan->visitor;
+	const bool passes_on =
+		holder->scope != PG_SCOPE_THREAD && !model_merges(scan->loader->model, holder);
+	const int64_t heir_id = passes_on ? openings_find(&scan->openings, sample) : -1;
+
+	/* It still belongs in the picture of a typical window. */
+	if (heir_id < 0 || holder->baseline)
+		visitor->sample(visitor, holder, sample);
+
+	const struct model_window *heir = heir_id < 0 ? NULL : find_window(scan, heir_id);
+
+	if (heir)
+		visitor->sample(visitor, heir, sample);
+}
+
+static void read_sample(struct scan *scan, sqlite3_stmt *row, const struct model_window *window)
+{
+	struct loader *loader = scan->loader;
+	uint64_t event;
+
+	if (!numbers_get(&scan->file->events, sqlite3_column_int64(row, S_EVENT), &event))
+		capture_damaged(scan->reader, "a sample's event is missing");
+	if (loader->model->one_event && event != loader->model->event)
+		return;
+
+	struct model_sample sample = {
+		.time = capture_time(scan->reader, row, S_TIME),
+		.weight = load_amount(loader, row, S_WEIGHT),
+		.thread = required_thread(scan, row, S_THREAD),
+		.cpu = sqlite3_column_int(row, S_CPU),
+		.event = event,
+		.data_mapping = MODEL_NONE,
+	};
+
+	if (scan->reader->failure ||
+	    (loader->model->one_window && sqlite3_column_int64(row, S_WINDOW) != window->id &&
+	     !window_admits(window, &sample)) ||
+	    (is_manual(window) && !in_range(scan, sample.time)))
+		return;
+	sample.stack = load_stack(loader, sqlite3_column_int64(row, S_STACK));
+	if (sample.stack == MODEL_NONE)
+		sample.stack = load_empty_stack(loader);
+	if (scan->capture->data) {
+		sample.data_mapping =
+			load_data_mapping(loader, sqlite3_column_int64(row, S_MAPPING));
+		sample.data_address = sqlite3_column_int64(row, S_ADDRESS);
+	}
+	if (!scan->reader->failure)
+		deliver(scan, window, &sample);
+}
+
+static void read_samples(struct scan *scan)
+{
+	const struct extent *extent = &scan->file->extent;
+	const struct model_window *first = find_window(scan, scan->first_chosen);
+	/* A wide window alone takes every sample that it admits, whichever window holds it. */
+	const bool sharing =
+		scan->loader->model->one_window && first && first->scope != PG_SCOPE_THREAD;
+	const int64_t bounds[] = {sharing ? first->start : scan->first_chosen,
+				  sharing ? first->start + (int64_t)first->duration_ns
+					  : scan->last_chosen,
+				  extent->first_sample, extent->last_sample};
+	auto_free char *sql = xasprintf(
+		"SELECT window, time_ns, thread, cpu, event, weight, stack, data_mapping, "
+		"data_address FROM samples WHERE %s BETWEEN ? AND ? AND id BETWEEN ? AND ?",
+		sharing ? "time_ns" : "window");
+	auto_finalize sqlite3_stmt *row = query_between(scan, sql, bounds, ARRAY_SIZE(bounds));
+
+	for (int64_t done = 0; capture_next(scan->reader, row); done++) {
+		const struct model_window *window =
+			sharing ? first : find_window(scan, sqlite3_column_int64(row, S_WINDOW));
+
+		if (window)
+			read_sample(scan, row, window);
+		show_progress(scan, 1, done, extent->last_sample);
+	}
+}
+
+void load_rows(struct loader *loader, struct row_visitor *visitor)
+{
+	auto_finalize sqlite3_stmt *window_by_id =
+		capture_query(&loader->reader, WINDOW_SELECT "WHERE id = ?");
+	struct scan scan = {
+		.loader = loader,
+		.reader = &loader->reader,
+		.capture = &loader->model->captures.items[loader->capture],
+		.file = &loader->files.items[loader->capture],
+		.visitor = visitor,
+		.window_by_id = window_by_id,
+		.window.id = -1,
+	};
+
+	read_windows(&scan);
+	openings_sort(&scan.openings);
+	if (scan.chosen && visitor->sample)
+		read_samples(&scan);
+	loader->model->allowance->used -= scan.openings.list.count * OPENING_BYTES;
+	vec_free(&scan.openings.list);
+}

@@ -1,0 +1,210 @@
+/* A first look at a capture's rows: which are wanted, and which windows never closed. */
+#include "capture/names.h"
+#include "report/load/loader.h"
+
+/* An idle window is a hang from this many times the longest that closed. */
+#define HANG_FACTOR 10
+/* Closes are "nearly all" stray from this many for each that closed a window. */
+#define STRAYS_PER_CLOSE 9
+/* A recording may begin within a window, and each thread then has one stray close. */
+#define LEAST_STRAYS 5
+
+static int64_t number_of(struct loader *loader, const char *sql, int64_t parameter)
+{
+	auto_finalize sqlite3_stmt *query = capture_query(&loader->reader, sql);
+
+	return capture_find(&loader->reader, query, parameter) ? sqlite3_column_int64(query, 0) : 0;
+}
+
+/* The first of a table's latest rows, if the request asks for only those. */
+static int64_t first_wanted(const struct loader *loader, int64_t last_row)
+{
+	const int64_t latest = loader->request.latest_rows;
+
+	return latest && last_row > latest ? last_row - latest + 1 : 0;
+}
+
+static void find_extent(struct loader *loader, struct extent *extent)
+{
+	static const char *const oldest_of_latest[] = {
+		"SELECT id FROM windows ORDER BY id DESC LIMIT 1 OFFSET ?",
+		"SELECT window FROM samples ORDER BY id DESC LIMIT 1 OFFSET ?",
+		"SELECT window FROM waits ORDER BY id DESC LIMIT 1 OFFSET ?",
+	};
+	const int64_t latest = loader->request.latest_rows;
+
+	extent->last_window = number_of(loader, "SELECT max(id) FROM windows", 0);
+	extent->last_sample = number_of(loader, "SELECT max(id) FROM samples", 0);
+	extent->last_wait = number_of(loader, "SELECT max(id) FROM waits", 0);
+	extent->first_sample = first_wanted(loader, extent->last_sample);
+	extent->first_wait = first_wanted(loader, extent->last_wait);
+	extent->has_counts = number_of(loader, "SELECT 1 FROM counts LIMIT 1", 0);
+	for (size_t i = 0; latest && i < ARRAY_SIZE(oldest_of_latest); i++) {
+		const int64_t oldest = number_of(loader, oldest_of_latest[i], latest);
+
+		if (oldest > extent->first_window)
+			extent->first_window = oldest;
+	}
+}
+
+static bool waits_are_in_order(struct loader *loader, int64_t first)
+{
+	struct capture_reader *reader = &loader->reader;
+	auto_finalize sqlite3_stmt *row =
+		capture_query(reader, "SELECT window FROM waits WHERE id >= ? ORDER BY id");
+	int64_t reached = INT64_MIN;
+
+	for (bool more = capture_find(reader, row, first); more; more = capture_next(reader, row)) {
+		const int64_t window = sqlite3_column_int64(row, 0);
+
+		if (window < reached)
+			return false;
+		reached = window;
+	}
+	return true;
+}
+
+bool ended_idle(enum pg_end end, const struct pg_times *times)
+{
+	return (end == PG_END_STOP || end == PG_END_EXIT) &&
+	       times->blocked > times->running + times->runnable;
+}
+
+static void read_endings(struct loader *loader, struct extent *extent)
+{
+	enum {
+		END,
+		BASELINE,
+		WIDE,
+		DURATION,
+		RUNNING,
+		RUNNABLE,
+		BLOCKED
+	};
+	struct capture_reader *reader = &loader->reader;
+	const uint32_t rule = loader->model->captures.items[loader->capture].rule;
+	struct endings *endings = &loader->endings.items[rule];
+	auto_finalize sqlite3_stmt *row = capture_query(
+		reader, "SELECT ended_by, baseline, scope != 'thread', duration_ns, running_ns, "
+			"runnable_ns, blocked_ns FROM windows "
+			"WHERE id >= ? AND (ended_by != 'close' OR baseline)");
+
+	for (bool more = capture_find(reader, row, extent->first_window); more;
+	     more = capture_next(reader, row)) {
+		const int end = capture_end_named(capture_text(row, END));
+		const bool baseline = sqlite3_column_int(row, BASELINE);
+		const bool wide = sqlite3_column_int(row, WIDE);
+		const uint64_t duration_ns = capture_amount(reader, row, DURATION);
+		const struct pg_times times = {
+			.running = capture_amount(reader, row, RUNNING),
+			.runnable = capture_amount(reader, row, RUNNABLE),
+			.blocked = capture_amount(reader, row, BLOCKED),
+		};
+
+		extent->shares_samples |= wide && (baseline || end == PG_END_ABANDONED);
+		if (baseline || end < 0)
+			continue;
+		/* The histogram never had an abandoned one. */
+		if (end == PG_END_ABANDONED)
+			loader->model->rules.items[rule].abandoned++;
+		else
+			histogram_add(&endings->unclosed, duration_ns);
+		if (!wide && ended_idle(end, &times))
+			histogram_add(&endings->idle, duration_ns);
+	}
+}
+
+void load_survey(struct loader *loader)
+{
+	struct extent *extent = &loader->files.items[loader->capture].extent;
+
+	find_extent(loader, extent);
+	extent->waits_in_order = waits_are_in_order(loader, extent->first_wait);
+	read_endings(loader, extent);
+	if (loader->request.window)
+		extent->first_window = extent->last_window = loader->request.window;
+}
+
+static uint64_t less(uint64_t amount, uint64_t part)
+{
+	return amount > part ? amount - part : 0;
+}
+
+static void find_hang_length(struct model_rule *rule, const struct endings *endings)
+{
+	for (unsigned int bucket = 0; bucket < PG_BUCKETS; bucket++) {
+		const uint64_t closed =
+			less(rule->histogram.buckets[bucket], endings->unclosed.buckets[bucket]);
+
+		rule->closed += closed;
+		/* The start of a bucket, so that it divides the histogram as it does the rows. */
+		if (closed)
+			rule->hang_ns = histogram_low(
+				pg_bucket_of(HANG_FACTOR * histogram_low(bucket + 1)));
+	}
+}
+
+static void check_pairing(struct model_rule *rule, struct trigger_side opening)
+{
+	/* Where a condition turned an open down, its close is meant to find nothing. */
+	const uint64_t strays = less(rule->counters.value[COUNTER_STRAY_CLOSES],
+				     less(opening.hits, opening.matches));
+
+	rule->unpaired = strays >= LEAST_STRAYS && strays / STRAYS_PER_CLOSE >= rule->closed;
+	/* That, and no hang, is then why none closed. */
+	if (rule->unpaired && !rule->closed)
+		rule->hang_ns = histogram_low(PG_BUCKETS - 1);
+}
+
+/*
+ * Those that were not kept are only missing from the histogram. A running recorder reads that and
+ * the counters a moment apart, so in a capture that is not a whole recording a few mean nothing.
+ */
+static void count_unkept_abandoned(const struct model *model, uint32_t index,
+				   struct model_rule *rule)
+{
+	const uint64_t *counter = rule->counters.value;
+	const uint64_t ended = counter[COUNTER_WINDOWS_KEPT] + counter[COUNTER_WINDOWS_TOO_FAST] +
+			       counter[COUNTER_WINDOWS_OVER_LIMIT];
+	const uint64_t missing = less(ended, histogram_count(&rule->histogram));
+	bool is_whole = !rule->name;
+
+	vec_for_each(capture, &model->captures)
+		is_whole &= capture->rule != index || capture->complete;
+	if (missing > rule->abandoned && (is_whole || missing > 10 + ended / 100))
+		rule->abandoned = missing;
+}
+
+static void take_out_idle(struct model_rule *rule, struct endings *endings)
+{
+	struct histogram *histogram = &rule->histogram;
+	const unsigned int longest = pg_bucket_of(histogram->max_ns);
+
+	for (unsigned int bucket = 0; bucket < pg_bucket_of(rule->hang_ns); bucket++) {
+		const uint64_t idle = endings->idle.buckets[bucket];
+
+		rule->still_open += idle;
+		histogram->buckets[bucket] = less(histogram->buckets[bucket], idle);
+		endings->max_is_rough |= idle && bucket == longest;
+	}
+	if (endings->max_is_rough)
+		histogram->max_ns = histogram_percentile(histogram, 1);
+}
+
+void settle_endings(struct loader *loader)
+{
+	struct model *model = loader->model;
+
+	for (uint32_t index = 0; index < model->rules.count; index++) {
+		struct model_rule *rule = &model->rules.items[index];
+		const struct trigger_side closing = side_of(model, index, false);
+
+		/* The histogram also has the windows that were too fast to keep, however they
+		 * ended. */
+		if (!closing.text || closing.matches)
+			find_hang_length(rule, &loader->endings.items[index]);
+		check_pairing(rule, side_of(model, index, true));
+		count_unkept_abandoned(model, index, rule);
+		take_out_idle(rule, &loader->endings.items[index]);
+	}
+}

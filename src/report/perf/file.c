@@ -1,0 +1,323 @@
+/* perf.data: a header, the events, the records, and sections that describe the machine. */
+#include <errno.h>
+#include <string.h>
+
+#include "base/vec.h"
+#include "report/common/shares.h"
+#include "report/format.h"
+#include "report/perf/records.h"
+
+/* Old enough for any perf to read. */
+#define ATTR_SIZE PERF_ATTR_SIZE_VER5
+/* perf knows time off the CPU by this name. */
+#define OFF_CPU_NAME "offcpu-time"
+#define MISC_BUILD_ID_SIZE (1 << 15)
+
+struct section {
+	uint64_t offset;
+	uint64_t size;
+};
+
+struct file_header {
+	char magic[8];
+	uint64_t size;
+	uint64_t attr_size;
+	struct section attrs;
+	struct section data;
+	struct section unused;
+	uint64_t features[4];
+};
+
+size_t padded_size(const char *text)
+{
+	return (strnlen(text, PERF_NAME_BYTES - 1) / 8 + 1) * 8;
+}
+
+void sink_text(struct sink *sink, const char *text)
+{
+	static const char zeros[8];
+	const size_t length = strnlen(text, PERF_NAME_BYTES - 1);
+
+	sink_put(sink, text, length);
+	sink_put(sink, zeros, padded_size(text) - length);
+}
+
+static void put_string(struct sink *sink, const char *text)
+{
+	sink_value(sink, (uint32_t){padded_size(text)});
+	sink_text(sink, text);
+}
+
+struct build_id {
+	uint8_t bytes[20];
+	uint8_t size; /* 0 if the module has none */
+	uint8_t reserved[3];
+};
+
+static struct build_id build_id_of(const struct model_module *module)
+{
+	struct build_id id = {0};
+
+	for (const char *hex = module->build_id ?: "";
+	     id.size < sizeof(id.bytes) && hex[0] && hex[1]; hex += 2)
+		id.bytes[id.size++] = strtoul((const char[]){hex[0], hex[1], '\0'}, NULL, 16);
+	return id;
+}
+
+static void put_attr(const struct perf_export *export, uint32_t number, struct sink *sink)
+{
+	struct perf_event_attr attr = {
+		.size = ATTR_SIZE,
+		.type = PERF_TYPE_SOFTWARE,
+		.config = PERF_COUNT_SW_BPF_OUTPUT,
+		.sample_period = 1,
+		.sample_type = PERF_SAMPLE_FIELDS,
+		.sample_id_all = 1,
+		.exclude_guest = 1,
+		.mmap = 1,
+		.mmap2 = 1,
+		.comm = 1,
+		.use_clockid = 1,
+		.clockid = CLOCK_MONOTONIC,
+	};
+
+	if (number < export->model->events.count) {
+		const struct model_event *event = &export->model->events.items[number];
+
+		attr.type = event->type;
+		attr.config = event->config;
+		attr.freq = !event->period && event->frequency;
+		attr.sample_period = event->period ?: event->frequency ?: 1;
+		attr.sample_type |= export->data ? PERF_SAMPLE_ADDR : 0;
+	}
+	sink_put(sink, &attr, ATTR_SIZE);
+}
+
+static void put_build_ids(const struct perf_export *export, struct sink *sink)
+{
+	vec_for_each(module, &export->model->modules) {
+		const struct build_id id = build_id_of(module);
+		const bool kernel = is_main_kernel(module);
+		const char *name = kernel ? PERF_KERNEL_NAME : module->raw_path;
+		const struct perf_event_header header = {
+			.misc = MISC_BUILD_ID_SIZE |
+				(kernel ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER),
+			.size = sizeof(header) + sizeof(int32_t) + sizeof(id) + padded_size(name),
+		};
+
+		if (!id.size || !(kernel || module->kind == MODULE_FILE))
+			continue;
+		sink_value(sink, header);
+		sink_value(sink, (int32_t){-1}); /* the host, rather than a guest */
+		sink_value(sink, id);
+		sink_text(sink, name);
+	}
+}
+
+static void put_host(const struct perf_export *export, struct sink *sink)
+{
+	put_string(sink, export->model->captures.items[0].host);
+}
+
+static void put_release(const struct perf_export *export, struct sink *sink)
+{
+	put_string(sink, export->model->captures.items[0].kernel);
+}
+
+static void put_architecture(const struct perf_export *export, struct sink *sink)
+{
+	put_string(sink, export->model->captures.items[0].architecture);
+}
+
+static void put_cpus(const struct perf_export *export, struct sink *sink)
+{
+	uint32_t cpus = 1;
+
+	vec_for_each(capture, &export->model->captures)
+		cpus = capture->cpus > cpus ? capture->cpus : cpus;
+	sink_value(sink, (uint32_t[]){cpus, cpus});
+}
+
+static void put_command(const struct perf_export *export, struct sink *sink)
+{
+	sink_value(sink, (uint32_t){3});
+	put_string(sink, "perfgate");
+	put_string(sink, "record");
+	put_string(sink, export->model->captures.items[0].command);
+}
+
+static void put_event_names(const struct perf_export *export, struct sink *sink)
+{
+	const struct model *model = export->model;
+
+	sink_value(sink, (uint32_t[]){export->events.count, ATTR_SIZE});
+	vec_for_each(number, &export->events) {
+		put_attr(export, *number, sink);
+		sink_value(sink, (uint32_t){1});
+		put_string(sink, *number < model->events.count ? model->events.items[*number].name
+							       : OFF_CPU_NAME);
+		sink_value(sink, (uint64_t){*number + 1});
+	}
+}
+
+/* In the order of perf's numbers for them. */
+static const struct {
+	int bit;
+	void (*put)(const struct perf_export *export, struct sink *sink);
+} features[] = {
+	{2, put_build_ids}, {3, put_host},     {4, put_release},      {6, put_architecture},
+	{7, put_cpus},	    {11, put_command}, {12, put_event_names},
+};
+
+static uint64_t size_of(const struct perf_export *export,
+			void (*put)(const struct perf_export *export, struct sink *sink))
+{
+	struct sink counter = {0};
+
+	put(export, &counter);
+	return counter.size;
+}
+
+static void put_file(const struct perf_export *export, struct sink *sink)
+{
+	const size_t events = export->events.count;
+	struct file_header header = {
+		.magic = {'P', 'E', 'R', 'F', 'I', 'L', 'E', '2'},
+		.size = sizeof(header),
+		.attr_size = ATTR_SIZE + sizeof(struct section),
+		.attrs.offset = sizeof(header) + events * sizeof(uint64_t),
+	};
+
+	header.attrs.size = events * header.attr_size;
+	header.data = (struct section){header.attrs.offset + header.attrs.size,
+				       size_of(export, perf_put_records)};
+	for (size_t i = 0; i < ARRAY_SIZE(features); i++)
+		header.features[0] |= 1ULL << features[i].bit;
+	sink_value(sink, header);
+	vec_for_each(number, &export->events)
+		sink_value(sink, (uint64_t){*number + 1});
+	for (size_t i = 0; i < events; i++) {
+		put_attr(export, export->events.items[i], sink);
+		sink_value(sink, (struct section){sizeof(header) + i * sizeof(uint64_t),
+						  sizeof(uint64_t)});
+	}
+	perf_put_records(export, sink);
+
+	struct section section = {sink->size + ARRAY_SIZE(features) * sizeof(section), 0};
+
+	for (size_t i = 0; i < ARRAY_SIZE(features); i++) {
+		section = (struct section){section.offset + section.size,
+					   size_of(export, features[i].put)};
+		sink_value(sink, section);
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(features); i++)
+		features[i].put(export, sink);
+}
+
+struct gatherer {
+	struct share_reader reader;
+	struct perf_export *export;
+	const struct model_capture *earliest;
+	bool has_waits;
+	bool too_many;
+};
+
+/* On the earliest capture's CLOCK_MONOTONIC; the others may be from later boots. */
+static uint64_t file_time(const struct gatherer *gatherer, const struct model_window *window,
+			  int64_t time)
+{
+	const struct model_capture *capture =
+		&gatherer->export->model->captures.items[window->capture];
+
+	return gatherer->earliest->started_monotonic +
+	       (capture->started_realtime - gatherer->earliest->started_realtime) + (uint64_t)time;
+}
+
+static void add_entry(struct gatherer *gatherer, struct perf_entry entry)
+{
+	/* Sorting takes as much again. */
+	gatherer->too_many |=
+		!allowance_take(gatherer->export->model->allowance, 2 * sizeof(entry));
+	gatherer->export->has_reason[entry.reason] = true;
+	if (!gatherer->too_many)
+		vec_push(&gatherer->export->entries, entry);
+}
+
+static void gather_wait(struct share_reader *reader, const struct model_window *window,
+			const struct share *share, int64_t start)
+{
+	struct gatherer *gatherer = container_of(reader, struct gatherer, reader);
+
+	if (share->state != STATE_BLOCKED && share->state != STATE_RUNNABLE)
+		return;
+	gatherer->has_waits = true;
+	add_entry(gatherer,
+		  (struct perf_entry){file_time(gatherer, window, start), share->weight, 0,
+				      share->thread, share->stack, window->cpu,
+				      gatherer->export->model->events.count, share->reason});
+}
+
+static void gather_sample(struct share_reader *reader, const struct model_window *window,
+			  const struct model_sample *sample)
+{
+	struct gatherer *gatherer = container_of(reader, struct gatherer, reader);
+	const struct share share = share_of_sample(gatherer->export->model, window, sample);
+
+	add_entry(gatherer,
+		  (struct perf_entry){file_time(gatherer, window, sample->time), sample->weight,
+				      sample->data_address, sample->thread, sample->stack,
+				      sample->cpu, sample->event, share.reason});
+}
+
+static int compare_entries(const void *left, const void *right)
+{
+	return order(((const struct perf_entry *)left)->time,
+		     ((const struct perf_entry *)right)->time);
+}
+
+static int gather(struct perf_export *export, struct error *error)
+{
+	const struct model *model = export->model;
+	struct gatherer gatherer = {.reader = {gather_wait, gather_sample},
+				    .export = export,
+				    .earliest = model->captures.items};
+
+	vec_for_each(capture, &model->captures) {
+		export->data |= capture->data;
+		if (capture->started_realtime < gatherer.earliest->started_realtime)
+			gatherer.earliest = capture;
+	}
+
+	const int status = shares_read(model, &gatherer.reader, error);
+
+	if (status)
+		return status;
+	if (gatherer.too_many)
+		return allowance_refuse(model->allowance, "the perf format", error);
+	vec_sort(&export->entries, compare_entries);
+
+	/* Viewers take the first event for the main one. */
+	for (uint32_t number = 0; number < model->events.count; number++)
+		if (!model->one_event || number == model->event)
+			vec_push(&export->events, number);
+	if (gatherer.has_waits)
+		vec_push(&export->events, model->events.count);
+	return 0;
+}
+
+int perf_data_write(const struct model *model, const struct report_request *request, FILE *out,
+		    struct error *error)
+{
+	struct perf_export export = {.model = model, .request = request};
+
+	if (!model->events.count)
+		return error_set(error, -EINVAL, "there is no event to export");
+
+	const int status = gather(&export, error);
+
+	if (!status)
+		put_file(&export, &(struct sink){out, 0});
+	vec_free(&export.events);
+	vec_free(&export.entries);
+	return status;
+}
