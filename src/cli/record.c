@@ -12,11 +12,12 @@
 #include "cli/record_child.h"
 #include "cli/record_summary.h"
 #include "cli/user.h"
+#include "rule/quantity.h"
 #include "rule/value.h"
 
 #define REDRAW_NS (500 * NS_PER_MS)
 
-struct run {
+struct record_run {
 	struct rule *rule;
 	const char *capture;
 	uint64_t duration_ns; /* 0: no limit */
@@ -62,7 +63,7 @@ static int read_duration(const char *typed, uint64_t *ns, struct error *error)
 }
 
 /* Returns 0, a negative errno, or 1 when the help was all that was wanted. */
-static int parse_arguments(struct run *run, int argc, char **argv, struct error *error)
+static int parse_arguments(struct record_run *run, int argc, char **argv, struct error *error)
 {
 	const char *duration = NULL;
 	const char *help = NULL;
@@ -96,7 +97,7 @@ static int parse_arguments(struct run *run, int argc, char **argv, struct error 
 	return rule_finish(run->rule, error);
 }
 
-static int catch_signals(struct run *run, struct error *error)
+static int catch_signals(struct record_run *run, struct error *error)
 {
 	static const int caught[] = {SIGINT, SIGTERM, SIGHUP, SIGCHLD};
 	sigset_t signals;
@@ -121,7 +122,7 @@ static int catch_signals(struct run *run, struct error *error)
 	return 0;
 }
 
-static int start_capture(const struct run *run, struct error *error)
+static int start_capture(const struct record_run *run, struct error *error)
 {
 	const bool had_one = !access(run->capture, F_OK);
 	const int status = capture_set_aside(run->capture, error)
@@ -132,9 +133,13 @@ static int start_capture(const struct run *run, struct error *error)
 	return status;
 }
 
-static int arm(struct run *run, struct error *error)
+static int arm(struct record_run *run, struct error *error)
 {
 	int status = catch_signals(run, error) ?: loop_start(&run->loop, error);
+
+	if (status)
+		return status;
+
 	const struct recorder_options options = {
 		.rule = run->rule,
 		.loop = run->loop,
@@ -147,13 +152,15 @@ static int arm(struct run *run, struct error *error)
 	};
 
 	raise_limits();
-	status = status ?: recorder_open(&options, &run->recorder, error);
+	status = recorder_open(&options, &run->recorder, error);
+	if (status)
+		return status;
 	/* Only now that nothing about the rule can fail. */
-	return status ?: start_capture(run, error);
+	return start_capture(run, error);
 }
 
 /* Returns whether the user wants to stop. */
-static bool take_signal(struct run *run)
+static bool take_signal(struct record_run *run)
 {
 	struct signalfd_siginfo signal;
 
@@ -165,7 +172,7 @@ static bool take_signal(struct run *run)
 	return signal.ssi_signo != SIGCHLD;
 }
 
-static void wait_for_end(struct run *run, uint64_t start)
+static void wait_for_end(struct record_run *run, uint64_t start)
 {
 	const uint64_t end = run->duration_ns ? start + run->duration_ns : PG_NEVER;
 	const bool live = status_line_wanted();
@@ -190,7 +197,7 @@ static void wait_for_end(struct run *run, uint64_t start)
 }
 
 /* Waits for the command, until a further signal. Returns the exit status. */
-static int end_command(struct run *run, enum recorder_outcome outcome)
+static int end_command(struct record_run *run, enum recorder_outcome outcome)
 {
 	const int interruption = (int)run->interruption.ssi_signo;
 	/* A terminal has sent its Ctrl-C to the command as well. */
@@ -213,7 +220,7 @@ static int end_command(struct run *run, enum recorder_outcome outcome)
 	return cut_short && !interruption && status == 128 + SIGTERM ? 0 : status;
 }
 
-static int record(struct run *run, struct error *error)
+static int record(struct record_run *run, struct error *error)
 {
 	struct recorder_status status;
 
@@ -238,21 +245,27 @@ static int record(struct run *run, struct error *error)
 	return failure ?: exit_status;
 }
 
+static int run_command_line(struct record_run *run, int argc, char **argv)
+{
+	struct error error = {0};
+	int status = parse_arguments(run, argc, argv, &error);
+
+	if (status)
+		return status > 0 ? EXIT_SUCCESS : complain(EXIT_OWN_FAILURE, &error);
+	if (run->command && (status = child_fork(&run->child, run->command, &error)))
+		return complain(status, &error);
+	if (arm(run, &error))
+		return complain(EXIT_OWN_FAILURE, &error);
+	status = record(run, &error);
+	return status < 0 ? complain(EXIT_OWN_FAILURE, &error) : status;
+}
+
 int record_main(int argc, char **argv)
 {
-	struct run run = {
+	struct record_run run = {
 		.rule = rule_new(), .capture = DEFAULT_CAPTURE, .signal_fd = -1, .done_fd = -1};
-	struct error error = {0};
-	int status = parse_arguments(&run, argc, argv, &error);
+	const int status = run_command_line(&run, argc, argv);
 
-	if (status > 0) {
-		status = 0;
-	} else if (!status && run.command &&
-		   (status = child_fork(&run.child, run.command, &error))) {
-		complain(status, &error);
-	} else if ((status = status ?: arm(&run, &error) ?: record(&run, &error)) < 0) {
-		status = complain(EXIT_OWN_FAILURE, &error);
-	}
 	recorder_free(run.recorder);
 	loop_stop(run.loop);
 	child_free(&run.child);

@@ -11,7 +11,7 @@
 #define MAX_EXPRESSION_LENGTH 1024
 
 /* Bytes of the text that an expression came from. */
-struct span {
+struct text_span {
 	size_t start;
 	size_t length;
 };
@@ -20,7 +20,7 @@ struct span {
 struct expression {
 	char name[64];
 	bool as_text;
-	struct span span;
+	struct text_span span;
 };
 
 struct comparison {
@@ -44,4 +44,4 @@ void condition_free(struct condition *condition);
 int expression_parse(const char *text, struct expression *expression, struct error *error);
 
 /* Adds two lines to the message: TEXT, and marks under SPAN. Returns -EINVAL. */
-int error_underline(struct error *error, const char *text, struct span span);
+int error_underline(struct error *error, const char *text, struct text_span span);

@@ -166,17 +166,14 @@ static int finish_times(struct rule *rule, struct error *error)
 
 int rule_finish(struct rule *rule, struct error *error)
 {
-	int err = check_exclusions(rule, error);
-
-	err = err ?: finish_shape(rule, error);
-	err = err ?: finish_events(rule, error);
-	err = err ?: finish_times(rule, error);
-	err = err ?: finish_target(rule, error);
+	if (check_exclusions(rule, error) || finish_shape(rule, error) ||
+	    finish_events(rule, error) || finish_times(rule, error) || finish_target(rule, error))
+		return -EINVAL;
 	if (!has(rule, "budget")) {
 		rule->budget_percent = DEFAULT_BUDGET_PERCENT;
 		rule->budget_per_busy_cpu = true;
 	}
 	if (!rule->bpffs)
 		rule->bpffs = xstrdup("/sys/fs/bpf");
-	return err;
+	return 0;
 }

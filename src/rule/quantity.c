@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "os/clock.h"
-#include "rule/rule.h"
+#include "base/memory.h"
 #include "rule/value.h"
 
 #define DIGITS "0123456789"
@@ -13,13 +13,13 @@
 #define MAX_DAYS 3650
 #define MAX_BYTES (1ULL << 60)
 
-struct unit {
+struct quantity_unit {
 	const char *names; /* the usual one first, and each followed by a space */
 	uint64_t size;
 };
 
 /* From the largest. */
-static const struct unit time_units[] = {
+static const struct quantity_unit time_units[] = {
 	{"d day days ", NS_PER_DAY},
 	{"h hr hrs hour hours ", 3600 * NS_PER_S},
 	{"min m mins minute minutes ", 60 * NS_PER_S},
@@ -30,7 +30,7 @@ static const struct unit time_units[] = {
 	{},
 };
 
-static const struct unit size_units[] = {
+static const struct quantity_unit size_units[] = {
 	{"B ", 1},
 	{"KiB K ", 1ULL << 10},
 	{"MiB M ", 1ULL << 20},
@@ -43,7 +43,8 @@ static const struct unit size_units[] = {
 	{},
 };
 
-static const struct unit *find_unit(const struct unit *unit, const char *word, size_t length)
+static const struct quantity_unit *find_unit(const struct quantity_unit *unit, const char *word,
+					     size_t length)
 {
 	for (; unit->names; unit++)
 		for (const char *name = unit->names; *name; name = strchr(name, ' ') + 1)
@@ -103,7 +104,7 @@ static const char *read_decimal(const char *text, long double *value)
 }
 
 /* Adds the number and unit at *AT in TEXT. *LAST is the unit before, which must be larger. */
-static int add_duration_part(const char *text, const char **at, const struct unit **last,
+static int add_duration_part(const char *text, const char **at, const struct quantity_unit **last,
 			     long double *ns, struct error *error)
 {
 	long double value;
@@ -120,7 +121,7 @@ static int add_duration_part(const char *text, const char **at, const struct uni
 				 text, text);
 
 	const size_t length = strcspn(word, DIGITS " \t");
-	const struct unit *unit = *word ? find_unit(time_units, word, length) : time_units;
+	const struct quantity_unit *unit = *word ? find_unit(time_units, word, length) : time_units;
 
 	if (!unit)
 		return error_set(error, -EINVAL,
@@ -138,7 +139,7 @@ static int add_duration_part(const char *text, const char **at, const struct uni
 
 int parse_duration(const char *text, uint64_t *ns, struct error *error)
 {
-	const struct unit *last = NULL;
+	const struct quantity_unit *last = NULL;
 	const char *at = text;
 	long double sum = 0;
 	int err = check_digits(text, false, error);
@@ -158,7 +159,7 @@ int parse_duration(const char *text, uint64_t *ns, struct error *error)
 
 char *spell_duration(uint64_t ns)
 {
-	const struct unit *unit = time_units;
+	const struct quantity_unit *unit = time_units;
 
 	if (!ns)
 		return xstrdup("0");
@@ -198,7 +199,7 @@ int parse_size(const char *text, uint64_t *bytes, struct error *error)
 {
 	long double value = 0;
 	const char *word = read_decimal(text, &value);
-	const struct unit *unit =
+	const struct quantity_unit *unit =
 		word && !strchr(word, ' ') ? find_unit(size_units, word, strlen(word)) : NULL;
 
 	if (!unit)

@@ -1,4 +1,4 @@
-/* Numbers as users type them. parse_duration() is declared in rule.h. */
+/* Numbers as users type them. */
 #pragma once
 
 #include <stdbool.h>
@@ -14,5 +14,7 @@ int parse_count(const char *text, uint64_t min, uint64_t max, uint64_t *count, s
 int parse_size(const char *text, uint64_t *bytes, struct error *error);
 /* "2" or "2%", above 0 and up to 100; "none" is 0. */
 int parse_percent(const char *text, double *percent, struct error *error);
+/* With a unit, unless it is 0: "500us", "1m30s". */
+int parse_duration(const char *text, uint64_t *ns, struct error *error);
 /* The shortest exact spelling that parse_duration() reads back. */
 char *spell_duration(uint64_t ns);

@@ -9,35 +9,13 @@
 #include "base/error.h"
 #include "model/event.h"
 #include "base/vec.h"
+#include "rule/trigger.h"
 
 enum pacer {
 	PACER_AUTO,
 	PACER_IOCTL,
 	PACER_TIMER,
 	PACER_ALWAYS,
-};
-
-/* How opens and closes pair up. */
-enum rule_shape {
-	SHAPE_PAIR,	/* --on and --off, and the presets */
-	SHAPE_FIXED,	/* --on and --for */
-	SHAPE_SYSCALL,	/* syscall:, a pair whose lone closes are no strays */
-	SHAPE_FUNCTION, /* func:, nested by stack pointer */
-	SHAPE_KERNEL,	/* kernel:, nested by stack pointer */
-	SHAPE_BPF,
-	SHAPE_MANUAL,
-};
-
-enum trigger_role {
-	TRIGGER_OPEN,
-	TRIGGER_CLOSE,
-};
-
-/* A span or a preset is expanded into its triggers. */
-struct trigger {
-	enum trigger_role role;
-	char *text; /* for messages */
-	struct probe_spec *probe;
 };
 
 enum target_kind {
@@ -49,7 +27,7 @@ enum target_kind {
 };
 
 /* An option that was set. */
-struct setting {
+struct rule_setting {
 	const struct rule_option *option;
 	char *value; /* NULL for a flag */
 };
@@ -60,7 +38,7 @@ struct rule {
 	char *cgroup; /* as typed */
 
 	enum rule_shape shape;
-	VEC(struct trigger) triggers;
+	struct trigger_list triggers;
 	bool nest;
 	char *bpf_object;
 	struct expression *label; /* or NULL */
@@ -87,7 +65,7 @@ struct rule {
 	char *bpffs; /* the daemon makes it NULL to run a rule unpinned */
 
 	/* What rule_finish() and rule_describe() work from. */
-	VEC(struct setting) settings;
+	VEC(struct rule_setting) settings;
 	uint64_t frequency;
 	uint64_t period;
 };
@@ -109,6 +87,8 @@ struct rule_option {
 
 /* The rows in --help order; NULL past the last. */
 const struct rule_option *rule_option_at(size_t index);
+/* Or NULL. */
+const struct rule_option *rule_option_named(const char *name);
 
 struct rule *rule_new(void);
 void rule_free(struct rule *rule);
@@ -123,5 +103,3 @@ int rule_finish(struct rule *rule, struct error *error);
 /* The options that were set, as a command line in a fixed order: equal rules give equal text. */
 char *rule_describe(const struct rule *rule);
 const char *pacer_name(enum pacer pacer);
-
-int parse_duration(const char *text, uint64_t *ns, struct error *error);

@@ -18,7 +18,7 @@ static const struct preset presets[] = {
 	 {"mm_compaction"}},
 };
 
-struct form {
+struct trigger_form {
 	const char *prefix;
 	const char *syntax;
 	enum probe_kind kind;
@@ -31,7 +31,7 @@ struct form {
 
 #define FORM(prefix_, rest, kind_) .prefix = prefix_ ":", .syntax = prefix_ ":" rest, .kind = kind_
 
-static const struct form probe_forms[] = {
+static const struct trigger_form probe_forms[] = {
 	{FORM("tp", "CATEGORY:NAME", PROBE_TRACEPOINT), .has_group = true},
 	{FORM("tracepoint", "CATEGORY:NAME", PROBE_TRACEPOINT), .has_group = true},
 	{FORM("usdt", "[BINARY:]PROVIDER:NAME", PROBE_USDT), .has_binary = true, .has_group = true},
@@ -42,7 +42,7 @@ static const struct form probe_forms[] = {
 	{},
 };
 
-static const struct form span_forms[] = {
+static const struct trigger_form span_forms[] = {
 	{FORM("func", "[BINARY:]SYMBOL", PROBE_UPROBE), .has_binary = true,
 	 .closing_kind = PROBE_URETPROBE, .shape = SHAPE_FUNCTION},
 	{FORM("syscall", "NAME", PROBE_SYSCALL_ENTRY), .closing_kind = PROBE_SYSCALL_EXIT,
@@ -57,7 +57,7 @@ const struct preset *preset_at(size_t index)
 	return index < ARRAY_SIZE(presets) ? &presets[index] : NULL;
 }
 
-void trigger_free(struct trigger *trigger)
+static void trigger_free(struct trigger *trigger)
 {
 	condition_free(trigger->probe->condition);
 	free(trigger->probe->binary);
@@ -67,7 +67,14 @@ void trigger_free(struct trigger *trigger)
 	free(trigger->text);
 }
 
-static const struct form *find_form(const struct form *form, const char *text)
+void triggers_free(struct trigger_list *triggers)
+{
+	vec_for_each(trigger, triggers)
+		trigger_free(trigger);
+	vec_free(triggers);
+}
+
+static const struct trigger_form *find_form(const struct trigger_form *form, const char *text)
 {
 	for (; form->prefix; form++)
 		if (!strncmp(text, form->prefix, strlen(form->prefix)))
@@ -113,7 +120,7 @@ static char *take_last_part(char **text)
 	return xstrdup(separator + 1);
 }
 
-static bool parse_parts(const struct form *form, const char *text, struct probe_spec *probe)
+static bool parse_parts(const struct trigger_form *form, const char *text, struct probe_spec *probe)
 {
 	auto_free char *copy = xstrdup(text);
 	char *rest = copy;
@@ -127,7 +134,7 @@ static bool parse_parts(const struct form *form, const char *text, struct probe_
 	       (!rest || (form->has_binary && *rest));
 }
 
-static bool names_a_form(const struct form *form, const char *word)
+static bool names_a_form(const struct trigger_form *form, const char *word)
 {
 	auto_free char *prefix = xasprintf("%s:", word);
 
@@ -158,7 +165,7 @@ static int unquote_part(char **part, struct error *error)
 	return typed ? value_read(typed, part, error) : 0;
 }
 
-static int read_parts(const struct form *form, const char *head, const char *parts,
+static int read_parts(const struct trigger_form *form, const char *head, const char *parts,
 		      struct probe_spec *probe, struct error *error)
 {
 	const bool fits = parse_parts(form, parts, probe);
@@ -178,9 +185,9 @@ static int read_parts(const struct form *form, const char *head, const char *par
 }
 
 /* HEAD is the whole probe without its condition, and PARTS what follows its prefix. */
-static int add_trigger(struct rule *rule, enum trigger_role role, const struct form *form,
-		       const char *head, const char *parts, const char *condition,
-		       struct error *error)
+static int add_trigger(struct trigger_list *triggers, enum trigger_role role,
+		       const struct trigger_form *form, const char *head, const char *parts,
+		       const char *condition, struct error *error)
 {
 	struct trigger trigger = {
 		.role = role,
@@ -191,7 +198,7 @@ static int add_trigger(struct rule *rule, enum trigger_role role, const struct f
 
 	trigger.probe->kind =
 		role == TRIGGER_CLOSE && form->shape ? form->closing_kind : form->kind;
-	if (rule->triggers.count == PG_MAX_TRIGGERS)
+	if (triggers->count == PG_MAX_TRIGGERS)
 		err = error_set(error, -EINVAL, "a rule is limited to %d probes", PG_MAX_TRIGGERS);
 	else
 		err = read_parts(form, head, parts, trigger.probe, error);
@@ -200,11 +207,11 @@ static int add_trigger(struct rule *rule, enum trigger_role role, const struct f
 	if (err)
 		trigger_free(&trigger);
 	else
-		vec_push(&rule->triggers, trigger);
+		vec_push(triggers, trigger);
 	return err;
 }
 
-static void offer_prefixes(struct nearest *nearest, const struct form *form)
+static void offer_prefixes(struct nearest *nearest, const struct trigger_form *form)
 {
 	for (; form->prefix; form++)
 		nearest_offer(nearest, form->prefix);
@@ -216,15 +223,16 @@ static char *copy_prefix(const char *head)
 	return xstrndup(head, strcspn(head, ":") + 1);
 }
 
-int rule_add_probe(struct rule *rule, enum trigger_role role, const char *text, struct error *error)
+int triggers_add_probe(struct trigger_list *triggers, enum trigger_role role, const char *text,
+		       struct error *error)
 {
 	const char *condition;
 	auto_free char *head = split_condition(text, &condition);
-	const struct form *form = find_form(probe_forms, head);
+	const struct trigger_form *form = find_form(probe_forms, head);
 
 	if (form)
-		return add_trigger(rule, role, form, head, head + strlen(form->prefix), condition,
-				   error);
+		return add_trigger(triggers, role, form, head, head + strlen(form->prefix),
+				   condition, error);
 	if (find_form(span_forms, head))
 		return error_set(error, -EINVAL, "'%s' is a span, not a probe; give it to --during",
 				 head);
@@ -236,45 +244,44 @@ int rule_add_probe(struct rule *rule, enum trigger_role role, const char *text, 
 	offer_prefixes(&nearest, probe_forms);
 	/* No tracepoint category is spelled like one of the kinds of probe. */
 	if (colon && colon == strrchr(head, ':') && !(nearest.count && strstr(prefix, "prob")))
-		return add_trigger(rule, role, probe_forms, head, head, condition, error);
+		return add_trigger(triggers, role, probe_forms, head, head, condition, error);
 	return error_set(error, -EINVAL,
 			 "'%s' is not a probe, which starts with tp:, usdt:, uprobe:, uretprobe:, "
 			 "kprobe: or kretprobe:%s",
 			 head, nearest_hint(&nearest));
 }
 
-static int add_preset(struct rule *rule, const struct preset *preset, const char *condition,
-		      struct error *error)
+static int add_preset(struct trigger_list *triggers, const struct preset *preset,
+		      const char *condition, struct error *error)
 {
-	rule->shape = SHAPE_PAIR;
-	/* Reclaim for a cgroup can allocate, and so enter direct reclaim. */
-	rule->nest |= preset->stems[1] != NULL;
 	for (size_t i = 0; i < 2 * ARRAY_SIZE(preset->stems) && preset->stems[i / 2]; i++) {
 		bool closes = i % 2;
 		auto_free char *head = xasprintf("tp:%s:%s_%s", preset->category,
 						 preset->stems[i / 2], closes ? "end" : "begin");
-		int err = add_trigger(rule, closes ? TRIGGER_CLOSE : TRIGGER_OPEN, probe_forms,
+		int err = add_trigger(triggers, closes ? TRIGGER_CLOSE : TRIGGER_OPEN, probe_forms,
 				      head, head + strlen("tp:"), closes ? NULL : condition, error);
 
 		if (err)
 			return err;
-		rule->triggers.items[rule->triggers.count - 1].probe->is_optional = i >= 2;
+		triggers->items[triggers->count - 1].probe->is_optional = i >= 2;
 	}
 	return 0;
 }
 
-int rule_add_span(struct rule *rule, const char *text, struct error *error)
+int triggers_add_span(struct trigger_list *triggers, const char *text, enum rule_shape *shape,
+		      bool *nest, struct error *error)
 {
 	const char *condition;
 	auto_free char *head = split_condition(text, &condition);
-	const struct form *form = find_form(span_forms, head);
+	const struct trigger_form *form = find_form(span_forms, head);
 
 	if (form) {
 		const char *parts = head + strlen(form->prefix);
 
-		rule->shape = form->shape;
-		return add_trigger(rule, TRIGGER_OPEN, form, head, parts, condition, error)
-			       ?: add_trigger(rule, TRIGGER_CLOSE, form, head, parts, NULL, error);
+		*shape = form->shape;
+		return add_trigger(triggers, TRIGGER_OPEN, form, head, parts, condition, error)
+			       ?: add_trigger(triggers, TRIGGER_CLOSE, form, head, parts, NULL,
+					      error);
 	}
 	if (find_form(probe_forms, head))
 		return error_set(
@@ -285,8 +292,12 @@ int rule_add_span(struct rule *rule, const char *text, struct error *error)
 	struct nearest nearest = {.wanted = prefix};
 
 	for (size_t i = 0; i < ARRAY_SIZE(presets); i++) {
-		if (!strcmp(head, presets[i].name))
-			return add_preset(rule, &presets[i], condition, error);
+		if (!strcmp(head, presets[i].name)) {
+			*shape = SHAPE_PAIR;
+			/* Reclaim for a cgroup can allocate, and so enter direct reclaim. */
+			*nest |= presets[i].stems[1] != NULL;
+			return add_preset(triggers, &presets[i], condition, error);
+		}
 		nearest_offer(&nearest, presets[i].name);
 	}
 	offer_prefixes(&nearest, span_forms);

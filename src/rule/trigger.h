@@ -2,7 +2,6 @@
 #pragma once
 
 #include "rule/expression.h"
-#include "rule/rule.h"
 
 enum probe_kind {
 	PROBE_TRACEPOINT,
@@ -24,6 +23,33 @@ struct probe_spec {
 	bool is_optional;	     /* a part of a preset that some kernels lack */
 };
 
+/* How opens and closes pair up. */
+enum rule_shape {
+	SHAPE_PAIR,	/* --on and --off, and the presets */
+	SHAPE_FIXED,	/* --on and --for */
+	SHAPE_SYSCALL,	/* syscall:, a pair whose lone closes are no strays */
+	SHAPE_FUNCTION, /* func:, nested by stack pointer */
+	SHAPE_KERNEL,	/* kernel:, nested by stack pointer */
+	SHAPE_BPF,
+	SHAPE_MANUAL,
+};
+
+enum trigger_role {
+	TRIGGER_OPEN,
+	TRIGGER_CLOSE,
+};
+
+/* A span or a preset is expanded into its triggers. */
+struct trigger {
+	enum trigger_role role;
+	char *text; /* for messages */
+	struct probe_spec *probe;
+};
+
+struct trigger_list {
+	VEC(struct trigger);
+};
+
 struct preset {
 	const char *name;
 	const char *help;
@@ -34,10 +60,11 @@ struct preset {
 /* NULL past the last. */
 const struct preset *preset_at(size_t index);
 
-int rule_add_probe(struct rule *rule, enum trigger_role role, const char *text,
-		   struct error *error);
-/* Also sets the rule's shape. */
-int rule_add_span(struct rule *rule, const char *text, struct error *error);
-void trigger_free(struct trigger *trigger);
+int triggers_add_probe(struct trigger_list *triggers, enum trigger_role role, const char *text,
+		       struct error *error);
+/* Also tells how its triggers pair up, and sets *NEST if they do so by depth. */
+int triggers_add_span(struct trigger_list *triggers, const char *text, enum rule_shape *shape,
+		      bool *nest, struct error *error);
+void triggers_free(struct trigger_list *triggers);
 /* The last colon that separates: neither half of "::", nor inside a tag such as [abi:cxx11]. */
 char *probe_last_separator(char *text);

@@ -6,6 +6,7 @@
 #include "os/clock.h"
 #include "base/nearest.h"
 #include "cli/options.h"
+#include "rule/quantity.h"
 #include "rule/trigger.h"
 
 #define SPAN "during=func:f"
