@@ -18,7 +18,7 @@
 #define MIN_ROTATE_NS NS_PER_S
 #define MIN_DISK_PER_RULE (512 * 1024ULL)
 
-enum section {
+enum config_section {
 	SECTION_NONE,
 	SECTION_DAEMON,
 	SECTION_RULE,
@@ -26,10 +26,10 @@ enum section {
 
 #define SETTING_COUNT 6
 
-struct parser {
+struct config_reader {
 	struct ini_visitor visitor;
 	struct config *config;
-	enum section section;
+	enum config_section section;
 	int setting_lines[SETTING_COUNT]; /* 0: not set */
 	VEC(const char *) rule_keys;	  /* that the present rule has set */
 };
@@ -95,16 +95,6 @@ static const struct daemon_setting *find_setting(const char *key)
 	return NULL;
 }
 
-static const struct rule_option *find_rule_option(const char *key)
-{
-	const struct rule_option *option;
-
-	for (size_t i = 0; (option = rule_option_at(i)); i++)
-		if (!strcmp(key, option->name))
-			break;
-	return option;
-}
-
 static int refuse_repeat(const char *key, struct error *error)
 {
 	return error_set(error, -EINVAL, "'%s' is set twice; keep one", key);
@@ -114,7 +104,7 @@ static int refuse_setting(const char *key, struct error *error)
 {
 	struct nearest nearest = {.wanted = key};
 
-	if (find_rule_option(key))
+	if (rule_option_named(key))
 		return error_set(error, -EINVAL, "'%s' belongs under [rule NAME], not [daemon]",
 				 key);
 	for (size_t i = 0; i < ARRAY_SIZE(settings); i++)
@@ -125,54 +115,54 @@ static int refuse_setting(const char *key, struct error *error)
 						   "listen, serve-labels and bpffs");
 }
 
-static int read_setting(struct parser *parser, const char *key, const char *value,
+static int read_setting(struct config_reader *reader, const char *key, const char *value,
 			struct error *error)
 {
 	const struct daemon_setting *setting = find_setting(key);
 
 	if (!setting)
 		return refuse_setting(key, error);
-	if (parser->setting_lines[setting - settings])
+	if (reader->setting_lines[setting - settings])
 		return refuse_repeat(key, error);
-	parser->setting_lines[setting - settings] = parser->visitor.line;
+	reader->setting_lines[setting - settings] = reader->visitor.line;
 
 	auto_free char *meant = NULL;
 	int result = value_read(value ?: "", &meant, error);
 
 	if (!result && !*meant)
 		return error_set(error, -EINVAL, "'%s' needs a value; or leave the line out", key);
-	result = result ?: setting->set(parser->config, meant, error);
+	result = result ?: setting->set(reader->config, meant, error);
 	return result ? error_prefix(error, result, "%s", key) : 0;
 }
 
-static int read_rule_key(struct parser *parser, const char *key, const char *value,
+static int read_rule_key(struct config_reader *reader, const char *key, const char *value,
 			 struct error *error)
 {
-	struct rule *rule = parser->config->rules.items[parser->config->rules.count - 1].rule;
-	const struct rule_option *option = find_rule_option(key);
+	struct rule *rule = reader->config->rules.items[reader->config->rules.count - 1].rule;
+	const struct rule_option *option = rule_option_named(key);
 
 	if (!strcmp(key, "name"))
 		return error_set(error, -EINVAL, "a rule is named by its section: [rule NAME]");
 	if (find_setting(key) && !option)
 		return error_set(error, -EINVAL, "'%s' belongs under [daemon], not in a rule", key);
 	/* Only on a command line may the last one win. */
-	vec_for_each(earlier, &parser->rule_keys)
+	vec_for_each(earlier, &reader->rule_keys)
 		if (!strcmp(key, *earlier))
 			return refuse_repeat(key, error);
 	if (option && !(option->use & OPTION_REPEATS))
-		vec_push(&parser->rule_keys, option->name);
+		vec_push(&reader->rule_keys, option->name);
 	return rule_set(rule, key, value, error);
 }
 
 static int on_entry(struct ini_visitor *visitor, const char *key, const char *value,
 		    struct error *error)
 {
-	struct parser *parser = container_of(visitor, struct parser, visitor);
+	struct config_reader *reader = container_of(visitor, struct config_reader, visitor);
 
-	if (parser->section == SECTION_DAEMON)
-		return read_setting(parser, key, value, error);
-	if (parser->section == SECTION_RULE)
-		return read_rule_key(parser, key, value, error);
+	if (reader->section == SECTION_DAEMON)
+		return read_setting(reader, key, value, error);
+	if (reader->section == SECTION_RULE)
+		return read_rule_key(reader, key, value, error);
 	return error_set(error, -EINVAL, "'%s' is in no section; put [%s] above it", key,
 			 find_setting(key) ? "daemon" : "rule NAME");
 }
@@ -202,19 +192,19 @@ static int begin_rule(struct config *config, const char *text, int line, struct 
 
 static int on_section(struct ini_visitor *visitor, const char *title, struct error *error)
 {
-	struct parser *parser = container_of(visitor, struct parser, visitor);
+	struct config_reader *reader = container_of(visitor, struct config_reader, visitor);
 	size_t word = strcspn(title, " \t");
 
 	if (!strcasecmp(title, "daemon")) {
-		parser->section = SECTION_DAEMON;
+		reader->section = SECTION_DAEMON;
 		return 0;
 	}
 	if (word != strlen("rule") || strncasecmp(title, "rule", word) != 0)
 		return error_set(error, -EINVAL,
 				 "unknown section [%s]; there are [daemon] and [rule NAME]", title);
-	parser->section = SECTION_RULE;
-	parser->rule_keys.count = 0;
-	return begin_rule(parser->config, title + word + strspn(title + word, " \t"), visitor->line,
+	reader->section = SECTION_RULE;
+	reader->rule_keys.count = 0;
+	return begin_rule(reader->config, title + word + strspn(title + word, " \t"), visitor->line,
 			  error);
 }
 
@@ -232,8 +222,8 @@ static int finish_rule(const struct config *config, struct rule *rule, struct er
 
 int config_load(const char *path, struct config *config, struct error *error)
 {
-	struct parser parser = {.visitor = {.section = on_section, .entry = on_entry},
-				.config = config};
+	struct config_reader reader = {.visitor = {.section = on_section, .entry = on_entry},
+				       .config = config};
 
 	*config = (struct config){
 		.output = xstrdup(DEFAULT_OUTPUT),
@@ -242,13 +232,13 @@ int config_load(const char *path, struct config *config, struct error *error)
 		.disk_limit = DEFAULT_DISK_LIMIT,
 	};
 
-	int result = ini_file_read(path, &parser.visitor, error);
+	int result = ini_file_read(path, &reader.visitor, error);
 
-	vec_free(&parser.rule_keys);
+	vec_free(&reader.rule_keys);
 	if (result)
 		return result;
 	/* An editor may have emptied the file just as it was reloaded. */
-	if (parser.section == SECTION_NONE)
+	if (reader.section == SECTION_NONE)
 		return error_set(error, -EINVAL,
 				 "%s:1: there is no [daemon] or [rule NAME] section", path);
 	vec_for_each(entry, &config->rules) {
@@ -263,7 +253,7 @@ int config_load(const char *path, struct config *config, struct error *error)
 	if (config->disk_limit < least)
 		return error_set(error, -EINVAL,
 				 "%s:%d: disk-limit must be at least %s, which is %s for each rule",
-				 path, parser.setting_lines[find_setting("disk-limit") - settings],
+				 path, reader.setting_lines[find_setting("disk-limit") - settings],
 				 format_bytes(least).text, format_bytes(MIN_DISK_PER_RULE).text);
 	return 0;
 }

@@ -22,51 +22,60 @@
 struct daemon {
 	const char *config_path;
 	int signal_fd;
-	struct roster roster;
+	struct runner_table runners;
 	struct routes routes;
 	struct http *http;
 	uint64_t watchdog_ns; /* 0: none */
-	uint64_t next_chores;
+	uint64_t next_housekeeping;
 	uint64_t next_watchdog;
 	char *announcement; /* logged, with READY=1, once every rule has had its first try */
 	bool was_stuck;
 };
 
-/* All that can fail comes before the first change, so that a bad config changes nothing. */
-static int apply_settings(struct daemon *daemon, const struct config *config, struct error *error)
+static int check_bpffs(const struct config *config, struct error *error)
 {
-	auto_with(store_folder_free) struct store_folder folder = {};
-	struct store *store = daemon->roster.context.store;
 	int result = 0;
 
 	vec_for_each(entry, &config->rules)
-		if (!bpffs_default_is_unusable(entry->rule->bpffs))
-			result = result ?: bpffs_check(entry->rule->bpffs, error);
-	result = result ?: store_claim(store, config->output, &folder, error);
-	result = result ?: http_listen(daemon->http, &config->listen, error);
+		if (!result && !bpffs_default_is_unusable(entry->rule->bpffs))
+			result = bpffs_check(entry->rule->bpffs, error);
+	return result;
+}
+
+/* All that can fail comes before the first change, so that a bad config changes nothing. */
+static int apply_settings(struct daemon *daemon, const struct config *config, struct error *error)
+{
+	auto_with(locked_folder_free) struct locked_folder folder = {};
+	struct output_folder *output = daemon->runners.context.output;
+	int result = check_bpffs(config, error);
+
+	if (!result)
+		result = output_claim(output, config->output, &folder, error);
+	if (!result)
+		result = http_listen(daemon->http, &config->listen, error);
 	if (result)
 		return result;
-	store_configure(store, &folder, config->disk_limit);
-	daemon->roster.context.rotate_ns = config->rotate_ns;
+	output_configure(output, &folder, config->disk_limit);
+	daemon->runners.context.rotate_ns = config->rotate_ns;
 	daemon->routes.serves_labels = config->serve_labels;
-	daemon->next_chores = 0;
+	daemon->next_housekeeping = 0;
 	return 0;
 }
 
-static int load_config(struct daemon *daemon, struct roster_changes *changes, struct error *error)
+static int load_config(struct daemon *daemon, struct rule_changes *changes, struct error *error)
 {
 	auto_with(config_free) struct config config = {};
 	int result = config_load(daemon->config_path, &config, error)
 			     ?: apply_settings(daemon, &config, error);
 
 	if (!result)
-		*changes = roster_apply(&daemon->roster, &config);
+		*changes = runner_table_apply(&daemon->runners, &config);
 	return result;
 }
 
 static void reload(struct daemon *daemon)
 {
-	struct roster_changes changes;
+	struct rule_changes changes;
 	struct error error;
 
 	sd_notifyf(0, "RELOADING=1\nMONOTONIC_USEC=%llu", clock_ns(CLOCK_MONOTONIC) / NS_PER_US);
@@ -88,9 +97,9 @@ static void report_states(struct daemon *daemon)
 {
 	unsigned int count[RUNNER_STATE_COUNT] = {};
 
-	vec_for_each(runner, &daemon->roster.current.list)
+	vec_for_each(runner, &daemon->runners.current.list)
 		count[runner_state(*runner)]++;
-	if (count[RUNNER_STARTING] || daemon->roster.leaving.list.count)
+	if (count[RUNNER_STARTING] || daemon->runners.leaving.list.count)
 		return;
 
 	auto_free char *states =
@@ -108,7 +117,8 @@ static void report_states(struct daemon *daemon)
 /* The watchdog is fed only while every rule's records flow from its rings to its capture. */
 static void feed_watchdog(struct daemon *daemon)
 {
-	auto_free char *stuck = roster_find_stuck(&daemon->roster, daemon->routes.stuck_after_ns);
+	auto_free char *stuck =
+		runner_table_find_stuck(&daemon->runners, daemon->routes.stuck_after_ns);
 
 	if (stuck && !daemon->was_stuck)
 		log_line(stuck, "stuck; the daemon is unhealthy until it goes on");
@@ -119,14 +129,15 @@ static void feed_watchdog(struct daemon *daemon)
 	}
 }
 
-static void do_chores(struct daemon *daemon)
+static void do_housekeeping(struct daemon *daemon)
 {
 	uint64_t now = now_ns();
 
-	daemon->next_chores = store_enforce(daemon->roster.context.store, now);
+	daemon->next_housekeeping = output_enforce(daemon->runners.context.output, now);
 	if (daemon->watchdog_ns)
-		daemon->next_chores = MIN(daemon->next_chores, now + daemon->watchdog_ns / 4);
-	roster_tend(&daemon->roster);
+		daemon->next_housekeeping =
+			MIN(daemon->next_housekeeping, now + daemon->watchdog_ns / 4);
+	runner_table_tend(&daemon->runners);
 	http_expire(daemon->http);
 	feed_watchdog(daemon);
 }
@@ -141,7 +152,7 @@ static bool take_signal(struct daemon *daemon)
 	if (info.ssi_signo != SIGHUP)
 		return false;
 	reload(daemon);
-	eventfd_write(daemon->roster.context.changed_fd, 1);
+	eventfd_write(daemon->runners.context.changed_fd, 1);
 	return true;
 }
 
@@ -155,22 +166,23 @@ static void serve(struct daemon *daemon)
 	eventfd_t ignored;
 
 	for (;;) {
-		if (now_ns() >= daemon->next_chores)
-			do_chores(daemon);
+		if (now_ns() >= daemon->next_housekeeping)
+			do_housekeeping(daemon);
 
 		struct pollfd fds[] = {
 			[SIGNAL] = {.fd = daemon->signal_fd, .events = POLLIN},
-			[CHANGE] = {.fd = daemon->roster.context.changed_fd, .events = POLLIN},
+			[CHANGE] = {.fd = daemon->runners.context.changed_fd, .events = POLLIN},
 			[CLIENT] = {.fd = http_fd(daemon->http), .events = POLLIN},
 		};
 		uint64_t now = now_ns();
-		const struct timespec timeout = timespec_of(MAX(daemon->next_chores, now) - now);
+		const struct timespec timeout =
+			timespec_of(MAX(daemon->next_housekeeping, now) - now);
 
 		ppoll(fds, ARRAY_SIZE(fds), &timeout, NULL);
 		if (fds[CLIENT].revents)
 			http_accept(daemon->http);
 		if (fds[CHANGE].revents && !eventfd_read(fds[CHANGE].fd, &ignored)) {
-			roster_tend(&daemon->roster);
+			runner_table_tend(&daemon->runners);
 			report_states(daemon);
 		}
 		if (fds[SIGNAL].revents && !take_signal(daemon))
@@ -199,18 +211,18 @@ static int prepare_process(void)
 
 static int start(struct daemon *daemon, struct error *error)
 {
-	struct runner_context *context = &daemon->roster.context;
-	struct roster_changes changes;
+	struct runner_context *context = &daemon->runners.context;
+	struct rule_changes changes;
 	uint64_t watchdog_us;
 
 	if (sd_watchdog_enabled(0, &watchdog_us) > 0)
 		daemon->watchdog_ns = watchdog_us * NS_PER_US;
-	routes_init(&daemon->routes, &daemon->roster, daemon->watchdog_ns ?: STUCK_AFTER_NS);
+	routes_init(&daemon->routes, &daemon->runners, daemon->watchdog_ns ?: STUCK_AFTER_NS);
 	daemon->http = http_new(&daemon->routes.handler);
 	daemon->announcement = xstrdup("ready");
 	sem_init(&context->loading, 0, RULES_LOADING_AT_ONCE);
-	context->store = store_new();
-	context->pulse_ns = daemon->routes.stuck_after_ns / 2;
+	context->output = output_new();
+	context->health_check_ns = daemon->routes.stuck_after_ns / 2;
 	context->changed_fd = eventfd(1, EFD_CLOEXEC | EFD_NONBLOCK);
 	daemon->signal_fd = prepare_process();
 	if (context->changed_fd < 0 || daemon->signal_fd < 0)
@@ -220,13 +232,13 @@ static int start(struct daemon *daemon, struct error *error)
 
 static void finish(struct daemon *daemon)
 {
-	struct runner_context *context = &daemon->roster.context;
+	struct runner_context *context = &daemon->runners.context;
 
-	roster_stop(&daemon->roster);
+	runner_table_stop(&daemon->runners);
 	http_free(daemon->http);
-	roster_free(&daemon->roster);
+	runner_table_free(&daemon->runners);
 	loop_stop(context->loop);
-	store_free(context->store);
+	output_free(context->output);
 	cleanup_fd(&context->changed_fd);
 	cleanup_fd(&daemon->signal_fd);
 	free(daemon->announcement);
@@ -236,7 +248,7 @@ int daemon_run(const char *config_path, struct error *error)
 {
 	struct daemon daemon = {
 		.config_path = config_path,
-		.roster = {.lock = PTHREAD_MUTEX_INITIALIZER},
+		.runners = {.lock = PTHREAD_MUTEX_INITIALIZER},
 	};
 	int result = start(&daemon, error);
 

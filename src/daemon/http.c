@@ -20,7 +20,7 @@
 /* Room for connections that were hung up on, and whose threads have yet to end. */
 #define CLOSING_CONNECTIONS 64
 
-struct client {
+struct http_client {
 	int fd;
 	uint64_t deadline; /* PG_NEVER while a handler serves it */
 };
@@ -32,7 +32,7 @@ struct http {
 	int listener;
 	bool out_of_descriptors;
 	pthread_mutex_t lock;
-	VEC(struct client) clients; /* oldest first, without those that were hung up on */
+	VEC(struct http_client) clients; /* oldest first, without those that were hung up on */
 };
 
 struct http_request {
@@ -44,14 +44,14 @@ static int fd_of(struct MHD_Connection *connection)
 	return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
 }
 
-static void forget(struct http *http, struct client *client)
+static void forget(struct http *http, struct http_client *client)
 {
-	const struct client *end = http->clients.items + --http->clients.count;
+	const struct http_client *end = http->clients.items + --http->clients.count;
 
 	memmove(client, client + 1, (end - client) * sizeof(*client));
 }
 
-static void hang_up(struct http *http, struct client *client)
+static void hang_up(struct http *http, struct http_client *client)
 {
 	shutdown(client->fd, SHUT_RDWR);
 	forget(http, client);
@@ -60,18 +60,18 @@ static void hang_up(struct http *http, struct client *client)
 /* When all places are taken the oldest idler goes, so idlers cannot lock a scraper out. */
 static void admit(struct http *http, int fd)
 {
-	vec_push(&http->clients, (struct client){fd, now_ns() + REQUEST_PATIENCE_NS});
+	vec_push(&http->clients, (struct http_client){fd, now_ns() + REQUEST_PATIENCE_NS});
 	if (http->clients.count <= HTTP_MAX_CONNECTIONS)
 		return;
 
-	struct client *oldest = http->clients.items;
+	struct http_client *oldest = http->clients.items;
 
 	while (oldest->deadline == PG_NEVER)
 		oldest++;
 	hang_up(http, oldest);
 }
 
-static struct client *find_client(const struct http *http, int fd)
+static struct http_client *find_client(const struct http *http, int fd)
 {
 	vec_for_each(client, &http->clients)
 		if (client->fd == fd)
@@ -89,7 +89,7 @@ static void on_connection(void *context, struct MHD_Connection *connection, void
 	(void)state;
 	pthread_mutex_lock(&http->lock);
 
-	struct client *client = find_client(http, fd);
+	struct http_client *client = find_client(http, fd);
 
 	if (client)
 		forget(http, client);
@@ -102,7 +102,7 @@ static void set_deadline(struct http *http, struct MHD_Connection *connection, u
 {
 	pthread_mutex_lock(&http->lock);
 
-	struct client *client = find_client(http, fd_of(connection));
+	struct http_client *client = find_client(http, fd_of(connection));
 
 	if (client)
 		client->deadline = deadline;

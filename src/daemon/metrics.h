@@ -14,7 +14,7 @@ struct rule_metrics {
 
 struct metrics {
 	VEC(struct rule_metrics) rules;
-	struct store_usage disk;
+	struct output_usage disk;
 	bool last_reload_failed;
 	uint64_t started_unix_ns;
 };

@@ -20,9 +20,9 @@ static void refuse(struct http_reply *reply, unsigned int status, const char *te
 
 static void serve_metrics(struct routes *routes, struct http_reply *reply)
 {
-	struct runners runners = roster_snapshot(routes->roster);
+	struct runners runners = runner_table_snapshot(routes->runners);
 	struct metrics metrics = {
-		.disk = store_usage(routes->roster->context.store),
+		.disk = output_usage(routes->runners->context.output),
 		.last_reload_failed = routes->last_reload_failed,
 		.started_unix_ns = routes->started_unix_ns,
 	};
@@ -42,7 +42,7 @@ static void serve_metrics(struct routes *routes, struct http_reply *reply)
 /* A rule that waits or fails leaves the daemon healthy: a restart would not help it. */
 static void serve_health(struct routes *routes, struct http_reply *reply)
 {
-	auto_free char *stuck = roster_find_stuck(routes->roster, routes->stuck_after_ns);
+	auto_free char *stuck = runner_table_find_stuck(routes->runners, routes->stuck_after_ns);
 
 	if (stuck) {
 		reply->status = MHD_HTTP_SERVICE_UNAVAILABLE;
@@ -122,7 +122,7 @@ static void serve_profile(struct routes *routes, const struct http_request *requ
 		return;
 	}
 
-	struct runner *runner = roster_find(routes->roster, name);
+	struct runner *runner = runner_table_find(routes->runners, name);
 
 	if (!runner) {
 		refuse(reply, MHD_HTTP_NOT_FOUND, "there is no such rule; /metrics lists them");
@@ -153,11 +153,11 @@ static void serve(struct http_handler *handler, struct http_request *request, co
 		       "/debug/pprof/profile?rule=NAME&seconds=N");
 }
 
-void routes_init(struct routes *routes, struct roster *roster, uint64_t stuck_after_ns)
+void routes_init(struct routes *routes, struct runner_table *runners, uint64_t stuck_after_ns)
 {
 	*routes = (struct routes){
 		.handler = {serve},
-		.roster = roster,
+		.runners = runners,
 		.stuck_after_ns = stuck_after_ns,
 		.started_unix_ns = clock_ns(CLOCK_REALTIME),
 		.rendering = PTHREAD_MUTEX_INITIALIZER,

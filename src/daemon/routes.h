@@ -4,11 +4,11 @@
 #include <stdatomic.h>
 
 #include "daemon/http.h"
-#include "daemon/roster.h"
+#include "daemon/runner_table.h"
 
 struct routes {
 	struct http_handler handler;
-	struct roster *roster;
+	struct runner_table *runners;
 	uint64_t stuck_after_ns;
 	uint64_t started_unix_ns;
 	atomic_bool last_reload_failed;
@@ -17,4 +17,4 @@ struct routes {
 	pthread_mutex_t rendering; /* one profile at a time is in memory */
 };
 
-void routes_init(struct routes *routes, struct roster *roster, uint64_t stuck_after_ns);
+void routes_init(struct routes *routes, struct runner_table *runners, uint64_t stuck_after_ns);

@@ -12,7 +12,7 @@
 #include "os/clock.h"
 #include "os/limits.h"
 #include "base/log.h"
-#include "daemon/watch.h"
+#include "daemon/path_watch.h"
 
 /* The delay between attempts doubles from the first to the last. A watch cuts it short. */
 #define FIRST_WAIT_NS (50 * NS_PER_MS)
@@ -38,12 +38,12 @@ struct runner {
 
 	/* The thread's own. */
 	struct rule *rule;
-	struct watch *watch;
+	struct path_watch *watch;
 	char *complaint; /* the last one, which is not repeated */
 	uint64_t last_attempt;
 	uint64_t next_attempt;
 	uint64_t delay_ns;
-	uint64_t next_pulse;
+	uint64_t next_health_check;
 };
 
 static void set_state(struct runner *runner, enum runner_state state)
@@ -75,8 +75,8 @@ static void back_off(struct runner *runner, enum runner_state state)
 	runner->delay_ns = MIN(MAX(2 * runner->delay_ns, first_delay(state)), longest);
 	runner->next_attempt = now_ns() + runner->delay_ns;
 	if (!runner->watch)
-		runner->watch = watch_new();
-	watch_arm(runner->watch, runner->rule);
+		runner->watch = path_watch_new();
+	path_watch_arm(runner->watch, runner->rule);
 	set_state(runner, state);
 }
 
@@ -117,9 +117,9 @@ static void attempt_start(struct runner *runner)
 		return;
 	}
 	set_state(runner, RUNNER_RUNNING);
-	runner->next_pulse = now_ns() + runner->context->pulse_ns;
+	runner->next_health_check = now_ns() + runner->context->health_check_ns;
 	free(take(runner->complaint));
-	watch_free(take(runner->watch));
+	path_watch_free(take(runner->watch));
 }
 
 static void follow_end(struct runner *runner, enum recorder_outcome outcome)
@@ -151,19 +151,19 @@ static uint64_t step_recording(struct runner *runner)
 	const uint64_t next_rotation =
 		series_rotate_when_due(runner->series, runner->context->rotate_ns);
 
-	/* A pulse that hangs leaves the runner busy, which starves the watchdog. */
-	if (now_ns() >= runner->next_pulse) {
-		series_take_pulse(runner->series);
-		runner->next_pulse = now_ns() + runner->context->pulse_ns;
+	/* A check that hangs leaves the runner busy, which starves the watchdog. */
+	if (now_ns() >= runner->next_health_check) {
+		series_check_health(runner->series);
+		runner->next_health_check = now_ns() + runner->context->health_check_ns;
 	}
-	return MIN(next_rotation, runner->next_pulse);
+	return MIN(next_rotation, runner->next_health_check);
 }
 
 static uint64_t step_trying(struct runner *runner)
 {
 	if (runner->state == RUNNER_ENDED)
 		return PG_NEVER;
-	if (runner->watch && watch_saw_change(runner->watch)) {
+	if (runner->watch && path_watch_saw_change(runner->watch)) {
 		runner->delay_ns = 0;
 		runner->next_attempt = MIN(runner->next_attempt,
 					   runner->last_attempt + first_delay(runner->state));
@@ -200,7 +200,7 @@ static void rest_until(struct runner *runner, uint64_t deadline)
 {
 	struct pollfd fds[] = {
 		{.fd = runner->wake_fd, .events = POLLIN},
-		{.fd = runner->watch ? watch_fd(runner->watch) : -1, .events = POLLIN},
+		{.fd = runner->watch ? path_watch_fd(runner->watch) : -1, .events = POLLIN},
 	};
 	uint64_t now = now_ns();
 	const struct timespec timeout = timespec_of(deadline > now ? deadline - now : 0);
@@ -225,7 +225,7 @@ static void *run(void *argument)
 			rest_until(runner, step_trying(runner));
 	}
 	series_stop(runner->series);
-	watch_free(take(runner->watch));
+	path_watch_free(take(runner->watch));
 	runner->busy_since = 0;
 	runner->stopped = true;
 	eventfd_write(runner->context->changed_fd, 1);
@@ -262,7 +262,7 @@ int runner_start(struct runner_context *context, struct rule *rule, struct runne
 	int code = created->wake_fd < 0 ? errno : 0;
 
 	created->series =
-		series_new(created->name, context->loop, context->store, created->wake_fd);
+		series_new(created->name, context->loop, context->output, created->wake_fd);
 	code = code ?: pthread_create(&created->thread, NULL, run, created);
 	if (code) {
 		error_with_remedy(error, -code, "cannot start rule %s", created->name);

@@ -25,11 +25,11 @@ enum runner_state {
 /* What all runners share. */
 struct runner_context {
 	struct loop *loop;
-	struct store *store;
+	struct output_folder *output;
 	sem_t loading; /* loading takes much memory, so only a few rules do it at once */
 	_Atomic uint64_t rotate_ns;
-	uint64_t pulse_ns; /* how often a running rule proves that its records still flow */
-	int changed_fd;	   /* an eventfd, written when a runner changes state or has stopped */
+	uint64_t health_check_ns; /* how often a running rule proves that its records still flow */
+	int changed_fd; /* an eventfd, written when a runner changes state or has stopped */
 };
 
 struct runner_status {

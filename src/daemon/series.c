@@ -19,7 +19,7 @@ struct past_capture {
 struct series {
 	const char *name;
 	struct loop *loop;
-	struct store *store;
+	struct output_folder *output;
 	int wake_fd;
 
 	/* Keeps the recorder from being stopped during a flush from outside. Taken first. */
@@ -36,17 +36,18 @@ struct series {
 	struct rule rule; /* a shallow copy, which may have lost its bpffs */
 	uint64_t capture_started;
 	uint64_t rotation_barred_until;
-	uint64_t ticks_at_pulse;
+	uint64_t ticks_at_check;
 };
 
-struct series *series_new(const char *name, struct loop *loop, struct store *store, int wake_fd)
+struct series *series_new(const char *name, struct loop *loop, struct output_folder *output,
+			  int wake_fd)
 {
 	struct series *series = xmalloc(sizeof(*series));
 
 	*series = (struct series){
 		.name = name,
 		.loop = loop,
-		.store = store,
+		.output = output,
 		.wake_fd = wake_fd,
 		.flush_lock = PTHREAD_MUTEX_INITIALIZER,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
@@ -76,7 +77,7 @@ static void replace_capture(struct series *series, char *path)
 	}
 	series->history.count = kept;
 	if (series->capture) {
-		store_release(series->store, series->capture);
+		output_release(series->output, series->capture);
 		vec_push(&series->history, (struct past_capture){series->capture, now});
 	}
 	series->capture = path;
@@ -126,12 +127,12 @@ int series_start(struct series *series, const struct rule *rule, struct error *e
 
 	const uint64_t started = now_ns();
 
-	result = store_reserve(series->store, series->name, &path, error);
+	result = output_reserve(series->output, series->name, &path, error);
 	result = result ?: recorder_start(recorder, path, error);
 	if (result) {
 		recorder_free(recorder);
 		if (path)
-			store_release(series->store, path);
+			output_release(series->output, path);
 		return result == -ENOENT ? -EIO : result; /* it is not the target that is missing */
 	}
 	pthread_mutex_lock(&series->lock);
@@ -209,14 +210,14 @@ static void rotate(struct series *series)
 	struct error error;
 
 	pthread_mutex_lock(&series->flush_lock);
-	if (store_reserve(series->store, series->name, &path, &error) ||
+	if (output_reserve(series->output, series->name, &path, &error) ||
 	    recorder_rotate(series->recorder, path, &error)) {
 		if (!series->rotation_barred_until)
 			log_line(series->name, "cannot rotate, so the capture goes on: %s",
 				 error.text);
 		series->rotation_barred_until = now_ns() + ROTATE_RETRY_NS;
 		if (path)
-			store_release(series->store, path);
+			output_release(series->output, path);
 	} else {
 		pthread_mutex_lock(&series->lock);
 		replace_capture(series, take(path));
@@ -227,7 +228,7 @@ static void rotate(struct series *series)
 
 static uint64_t rotation_time(const struct series *series, uint64_t period_ns)
 {
-	const bool is_wanted = store_wants_rotation(series->store, series->capture);
+	const bool is_wanted = output_wants_rotation(series->output, series->capture);
 
 	return MAX(is_wanted ? 0 : series->capture_started + period_ns,
 		   series->rotation_barred_until);
@@ -240,17 +241,17 @@ uint64_t series_rotate_when_due(struct series *series, uint64_t period_ns)
 	return rotation_time(series, period_ns);
 }
 
-void series_take_pulse(struct series *series)
+void series_check_health(struct series *series)
 {
 	struct recorder_status status;
 
 	recorder_status(series->recorder, &status);
-	while (status.loop_ticks == series->ticks_at_pulse) {
+	while (status.loop_ticks == series->ticks_at_check) {
 		usleep(LOOP_TICK_NS / NS_PER_US);
 		recorder_status(series->recorder, &status);
 	}
 	recorder_flush(series->recorder);
-	series->ticks_at_pulse = status.loop_ticks;
+	series->ticks_at_check = status.loop_ticks;
 }
 
 void series_check_rotation(struct series *series)
@@ -258,7 +259,7 @@ void series_check_rotation(struct series *series)
 	/* The caller will ask again. */
 	if (pthread_mutex_trylock(&series->lock))
 		return;
-	if (series->capture && store_wants_rotation(series->store, series->capture))
+	if (series->capture && output_wants_rotation(series->output, series->capture))
 		eventfd_write(series->wake_fd, 1);
 	pthread_mutex_unlock(&series->lock);
 }

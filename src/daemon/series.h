@@ -6,7 +6,7 @@
 
 #include "os/clock.h"
 #include "base/vec.h"
-#include "daemon/store.h"
+#include "daemon/output_folder.h"
 #include "recorder/recorder.h"
 
 /* How far back series_captures_since() can look. */
@@ -29,7 +29,8 @@ struct series_captures {
 };
 
 /* NAME outlives it. The eventfd WAKE_FD is written when the rule's thread has something to do. */
-struct series *series_new(const char *name, struct loop *loop, struct store *store, int wake_fd);
+struct series *series_new(const char *name, struct loop *loop, struct output_folder *output,
+			  int wake_fd);
 void series_free(struct series *series);
 
 /* For the rule's thread. RULE lasts until series_stop(). -ENOENT: its target is not there yet. */
@@ -40,10 +41,11 @@ void series_stop(struct series *series);
 
 /* For the rule's thread, while it records. */
 enum recorder_outcome series_outcome(const struct series *series);
-/* Rotates if the capture has lasted PERIOD_NS, or the store asks. Returns when that is next due. */
+/* Rotates if the capture has lasted PERIOD_NS, or the output folder asks. Returns when that is next
+ * due. */
 uint64_t series_rotate_when_due(struct series *series, uint64_t period_ns);
 /* Hangs if the draining or the writing thread does. */
-void series_take_pulse(struct series *series);
+void series_check_health(struct series *series);
 
 /* For any thread. The first never waits, and wakes the rule's thread if it must rotate. */
 void series_check_rotation(struct series *series);

@@ -1,4 +1,4 @@
-#include "daemon/capture_files.h"
+#include "daemon/stored_captures.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -23,7 +23,7 @@ static char *name_of(const char *rule, const char *stamp)
 			 crc32_z(0, (const Bytef *)text, strlen(text)));
 }
 
-char *capture_file_path(const char *output, const char *rule, uint64_t unix_ms)
+char *stored_capture_path(const char *output, const char *rule, uint64_t unix_ms)
 {
 	time_t seconds = (time_t)(unix_ms / 1000);
 	char stamp[32];
@@ -50,7 +50,7 @@ static uint64_t bytes_of(const struct stat *info)
 	return MAX(info->st_size, info->st_blocks * S_BLKSIZE);
 }
 
-uint64_t capture_file_bytes(const char *path)
+uint64_t stored_capture_bytes(const char *path)
 {
 	uint64_t bytes = 0;
 	struct stat info;
@@ -61,7 +61,7 @@ uint64_t capture_file_bytes(const char *path)
 	return bytes;
 }
 
-int capture_file_delete(const char *path)
+int stored_capture_delete(const char *path)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(suffixes); i++) {
 		auto_free char *part = xasprintf("%s%s", path, suffixes[i]);
@@ -87,7 +87,7 @@ static bool is_part_of(const char *capture, const char *name)
 
 /* Names come in order, so a side file follows the other parts of its capture. */
 static void add_part(const char *folder, const char *rule, const char *name,
-		     struct capture_files *files)
+		     struct stored_captures *files)
 {
 	auto_free char *capture = name_of(rule, name);
 
@@ -100,9 +100,9 @@ static void add_part(const char *folder, const char *rule, const char *name,
 	if (!stat_part(path, name + strlen(capture), &info))
 		return;
 	if (!files->list.count || strcmp(files->list.items[files->list.count - 1].path, path) != 0)
-		vec_push(&files->list, (struct capture_file){.path = take(path)});
+		vec_push(&files->list, (struct stored_capture){.path = take(path)});
 
-	struct capture_file *file = &files->list.items[files->list.count - 1];
+	struct stored_capture *file = &files->list.items[files->list.count - 1];
 
 	file->bytes += bytes_of(&info);
 	file->modified_ns =
@@ -114,7 +114,7 @@ static int is_visible(const struct dirent *entry)
 	return entry->d_name[0] != '.';
 }
 
-static void scan_rule(const char *output, const char *rule, struct capture_files *files)
+static void scan_rule(const char *output, const char *rule, struct stored_captures *files)
 {
 	auto_free char *folder = xasprintf("%s/%s", output, rule);
 	auto_free struct dirent **entries = NULL;
@@ -128,13 +128,13 @@ static void scan_rule(const char *output, const char *rule, struct capture_files
 
 static int by_age(const void *left, const void *right)
 {
-	const struct capture_file *a = left;
-	const struct capture_file *b = right;
+	const struct stored_capture *a = left;
+	const struct stored_capture *b = right;
 
 	return order(a->modified_ns, b->modified_ns) ?: strcmp(a->path, b->path);
 }
 
-void capture_files_scan(const char *output, struct capture_files *files)
+void stored_captures_scan(const char *output, struct stored_captures *files)
 {
 	auto_free struct dirent **entries = NULL;
 	int count = scandir(output, &entries, is_visible, NULL);
@@ -146,7 +146,7 @@ void capture_files_scan(const char *output, struct capture_files *files)
 	vec_sort(&files->list, by_age);
 }
 
-void capture_files_free(struct capture_files *files)
+void stored_captures_free(struct stored_captures *files)
 {
 	vec_for_each(file, &files->list)
 		free(file->path);

@@ -5,15 +5,15 @@
 
 #include "rule/rule.h"
 
-struct watch;
+struct path_watch;
 
 /* A watch is only a hint. If inotify is used up it sees nothing, and the caller's timer remains. */
-struct watch *watch_new(void);
+struct path_watch *path_watch_new(void);
 /* NULL is allowed. */
-void watch_free(struct watch *watch);
+void path_watch_free(struct path_watch *watch);
 
 /* Watches the rule's paths as far as they exist now. Call it again after each change. */
-void watch_arm(struct watch *watch, const struct rule *rule);
-/* Readable when watch_saw_change() has something to read; may be -1. */
-int watch_fd(const struct watch *watch);
-bool watch_saw_change(struct watch *watch);
+void path_watch_arm(struct path_watch *watch, const struct rule *rule);
+/* Readable when path_watch_saw_change() has something to read; may be -1. */
+int path_watch_fd(const struct path_watch *watch);
+bool path_watch_saw_change(struct path_watch *watch);

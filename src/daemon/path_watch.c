@@ -1,4 +1,4 @@
-#include "daemon/watch.h"
+#include "daemon/path_watch.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -12,32 +12,32 @@
 #define SELF_EVENTS (IN_DELETE_SELF | IN_MOVE_SELF)
 
 /* One name in one folder. The folder may be a busy one, such as /tmp or system.slice. */
-struct awaited {
+struct awaited_name {
 	int descriptor;
 	char *name;
 };
 
-struct watch {
+struct path_watch {
 	int fd;
-	VEC(struct awaited) awaited;
+	VEC(struct awaited_name) awaited;
 };
 
-struct watch *watch_new(void)
+struct path_watch *path_watch_new(void)
 {
-	struct watch *watch = xcalloc(1, sizeof(*watch));
+	struct path_watch *watch = xcalloc(1, sizeof(*watch));
 
 	watch->fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
 	return watch;
 }
 
-static void free_names(struct watch *watch)
+static void free_names(struct path_watch *watch)
 {
 	vec_for_each(awaited, &watch->awaited)
 		free(awaited->name);
 	vec_free(&watch->awaited);
 }
 
-void watch_free(struct watch *watch)
+void path_watch_free(struct path_watch *watch)
 {
 	if (!watch)
 		return;
@@ -46,7 +46,7 @@ void watch_free(struct watch *watch)
 	free(watch);
 }
 
-static bool is_awaited(const struct watch *watch, int descriptor, const char *name)
+static bool is_awaited(const struct path_watch *watch, int descriptor, const char *name)
 {
 	vec_for_each(awaited, &watch->awaited)
 		if (awaited->descriptor == descriptor && (!name || !strcmp(awaited->name, name)))
@@ -55,7 +55,7 @@ static bool is_awaited(const struct watch *watch, int descriptor, const char *na
 }
 
 /* Watches the deepest folder that exists, for the next name on the way to PATH. */
-static void await_path(struct watch *watch, const char *path, uint32_t events)
+static void await_path(struct path_watch *watch, const char *path, uint32_t events)
 {
 	auto_free char *folder = xasprintf("%s%s", *path == '/' ? "" : "./", path);
 
@@ -68,14 +68,15 @@ static void await_path(struct watch *watch, const char *path, uint32_t events)
 						   events | SELF_EVENTS | IN_MASK_ADD | IN_ONLYDIR);
 
 		if (descriptor >= 0)
-			vec_push(&watch->awaited, (struct awaited){descriptor, xstrdup(slash + 1)});
+			vec_push(&watch->awaited,
+				 (struct awaited_name){descriptor, xstrdup(slash + 1)});
 		if (descriptor >= 0 || errno != ENOENT)
 			return;
 		events = FILE_EVENTS;
 	}
 }
 
-static void await_cgroup(struct watch *watch, const char *name)
+static void await_cgroup(struct path_watch *watch, const char *name)
 {
 	auto_free char *folder = NULL;
 	struct error ignored;
@@ -90,9 +91,9 @@ static void await_cgroup(struct watch *watch, const char *name)
 	await_path(watch, events, IN_MODIFY);
 }
 
-void watch_arm(struct watch *watch, const struct rule *rule)
+void path_watch_arm(struct path_watch *watch, const struct rule *rule)
 {
-	struct watch before = *watch;
+	struct path_watch before = *watch;
 
 	memset(&watch->awaited, 0, sizeof(watch->awaited));
 	if (rule->cgroup)
@@ -108,12 +109,12 @@ void watch_arm(struct watch *watch, const struct rule *rule)
 	free_names(&before);
 }
 
-int watch_fd(const struct watch *watch)
+int path_watch_fd(const struct path_watch *watch)
 {
 	return watch->fd;
 }
 
-bool watch_saw_change(struct watch *watch)
+bool path_watch_saw_change(struct path_watch *watch)
 {
 	char buffer[16 * (sizeof(struct inotify_event) + NAME_MAX + 1)]
 		__attribute__((aligned(__alignof__(struct inotify_event))));

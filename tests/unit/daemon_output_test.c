@@ -10,23 +10,23 @@
 #include <cmocka.h>
 
 #include "os/clock.h"
-#include "daemon/capture_files.h"
-#include "daemon/store.h"
+#include "daemon/stored_captures.h"
+#include "daemon/output_folder.h"
 
 #define KIB 1024L
 #define LIMIT (1024 * KIB)
 
 static char output[64];
-static struct store *store;
+static struct output_folder *folder;
 static struct error error;
 
-static int configure(struct store *which, const char *path, uint64_t limit)
+static int configure(struct output_folder *which, const char *path, uint64_t limit)
 {
-	struct store_folder folder;
-	int result = store_claim(which, path, &folder, &error);
+	struct locked_folder locked;
+	int result = output_claim(which, path, &locked, &error);
 
 	if (!result)
-		store_configure(which, &folder, limit);
+		output_configure(which, &locked, limit);
 	return result;
 }
 
@@ -34,8 +34,8 @@ static int set_up(void **state)
 {
 	(void)state;
 	snprintf(output, sizeof(output), "/tmp/perfgate-store-XXXXXX");
-	store = store_new();
-	return !mkdtemp(output) || configure(store, output, LIMIT);
+	folder = output_new();
+	return !mkdtemp(output) || configure(folder, output, LIMIT);
 }
 
 static int remove_entry(const char *path, const struct stat *info, int kind, struct FTW *walk)
@@ -47,17 +47,17 @@ static int remove_entry(const char *path, const struct stat *info, int kind, str
 static int tear_down(void **state)
 {
 	(void)state;
-	store_free(store);
+	output_free(folder);
 	return nftw(output, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
 }
 
 static void write_file(const char *path, const char *suffix, long bytes, time_t modified)
 {
 	auto_free char *name = xasprintf("%s%s", path, suffix);
-	auto_free char *folder = xstrndup(path, strrchr(path, '/') - path);
+	auto_free char *parent = xstrndup(path, strrchr(path, '/') - path);
 	const struct timespec times[2] = {{.tv_sec = modified}, {.tv_sec = modified}};
 
-	mkdir(folder, 0700);
+	mkdir(parent, 0700);
 
 	auto_close int file = open(name, O_WRONLY | O_CREAT, 0600);
 
@@ -68,7 +68,7 @@ static void write_file(const char *path, const char *suffix, long bytes, time_t 
 /* As an earlier run would have left it. */
 static char *old_capture(const char *rule, time_t time, long bytes)
 {
-	char *path = capture_file_path(output, rule, time * 1000);
+	char *path = stored_capture_path(output, rule, time * 1000);
 
 	write_file(path, "", bytes, time);
 	return path;
@@ -85,7 +85,7 @@ static bool exists(const char *path, const char *suffix)
 /* Later versions must know the files of this one. */
 static void test_names_are_stable(void **state)
 {
-	auto_free char *path = capture_file_path("/o", "a", 1769860800123);
+	auto_free char *path = stored_capture_path("/o", "a", 1769860800123);
 
 	(void)state;
 	assert_string_equal(path, "/o/a/20260131T120000.123Z-91f2832a.db");
@@ -96,24 +96,24 @@ static void test_the_oldest_go_first_with_their_side_files(void **state)
 	auto_free char *newest = old_capture("a", 4000, 400 * KIB);
 	auto_free char *killed = old_capture("removed-rule", 2000, 100 * KIB);
 	auto_free char *newer = old_capture("b", 3000, 400 * KIB);
-	auto_free char *orphan = capture_file_path(output, "b", 1000000);
+	auto_free char *orphan = stored_capture_path(output, "b", 1000000);
 
 	(void)state;
 	write_file(killed, "-wal", 300 * KIB, 2000);
 	write_file(killed, "-shm", 32 * KIB, 2000);
 	write_file(orphan, "-wal", 8 * KIB, 1000);
-	store_enforce(store, now_ns());
+	output_enforce(folder, now_ns());
 	assert_false(exists(killed, "") || exists(killed, "-wal") || exists(killed, "-shm"));
 	assert_false(exists(orphan, "-wal"));
 	assert_true(exists(newer, "") && exists(newest, ""));
-	assert_int_equal(store_usage(store).bytes, 800 * KIB);
-	assert_int_equal(store_usage(store).captures_deleted, 2);
+	assert_int_equal(output_usage(folder).bytes, 800 * KIB);
+	assert_int_equal(output_usage(folder).captures_deleted, 2);
 }
 
 static void test_files_of_others_stay_and_do_not_count(void **state)
 {
 	auto_free char *ours = old_capture("a", 9000, 2 * LIMIT);
-	auto_free char *link = capture_file_path(output, "a", 1);
+	auto_free char *link = stored_capture_path(output, "a", 1);
 	auto_free char *moved = xasprintf("%s/keep%s", output, strrchr(ours, '/'));
 	auto_free char *mine = xasprintf("%s/a/mine.db", output);
 	auto_free char *alike = xstrdup(ours);
@@ -125,11 +125,11 @@ static void test_files_of_others_stay_and_do_not_count(void **state)
 	write_file(alike, "", LIMIT, 1);
 	write_file(ours, ".bak", LIMIT, 1);
 	assert_int_equal(symlink(mine, link), 0);
-	store_enforce(store, now_ns());
+	output_enforce(folder, now_ns());
 	assert_false(exists(ours, ""));
 	assert_true(exists(moved, "") && exists(mine, "") && exists(alike, ""));
 	assert_true(exists(ours, ".bak") && exists(link, ""));
-	assert_int_equal(store_usage(store).bytes, 0);
+	assert_int_equal(output_usage(folder).bytes, 0);
 }
 
 static void test_an_open_capture_is_rotated_and_never_deleted(void **state)
@@ -138,41 +138,41 @@ static void test_an_open_capture_is_rotated_and_never_deleted(void **state)
 	auto_free char *path = NULL;
 
 	(void)state;
-	assert_int_equal(store_reserve(store, "a", &path, &error), 0);
+	assert_int_equal(output_reserve(folder, "a", &path, &error), 0);
 	write_file(path, "", 100 * KIB, 1);
-	store_enforce(store, now_ns());
-	assert_false(store_wants_rotation(store, path));
+	output_enforce(folder, now_ns());
+	assert_false(output_wants_rotation(folder, path));
 	assert_true(exists(finished, ""));
 
 	write_file(path, "-wal", 900 * KIB, 1);
-	store_enforce(store, now_ns());
-	assert_true(store_wants_rotation(store, path));
+	output_enforce(folder, now_ns());
+	assert_true(output_wants_rotation(folder, path));
 	assert_true(exists(path, "") && !exists(finished, ""));
 
-	store_release(store, path);
-	store_enforce(store, now_ns());
+	output_release(folder, path);
+	output_enforce(folder, now_ns());
 	assert_false(exists(path, ""));
 }
 
 static void test_an_output_has_one_daemon_and_can_move(void **state)
 {
 	auto_free char *elsewhere = xasprintf("%s/x/y", output);
-	struct store *second = store_new();
+	struct output_folder *second = output_new();
 	auto_free char *path = NULL;
 
 	(void)state;
-	assert_int_equal(store_reserve(store, "a", &path, &error), 0);
+	assert_int_equal(output_reserve(folder, "a", &path, &error), 0);
 	assert_int_equal(configure(second, output, LIMIT), -EBUSY);
-	assert_int_equal(configure(store, output, 2 * LIMIT), 0);
-	assert_int_not_equal(configure(store, "/dev/null/x", 3 * LIMIT), 0);
-	assert_int_equal(store_usage(store).limit, 2 * LIMIT);
+	assert_int_equal(configure(folder, output, 2 * LIMIT), 0);
+	assert_int_not_equal(configure(folder, "/dev/null/x", 3 * LIMIT), 0);
+	assert_int_equal(output_usage(folder).limit, 2 * LIMIT);
 	assert_int_equal(configure(second, output, LIMIT), -EBUSY);
-	assert_false(store_wants_rotation(store, path));
+	assert_false(output_wants_rotation(folder, path));
 
-	assert_int_equal(configure(store, elsewhere, LIMIT), 0);
-	assert_true(store_wants_rotation(store, path));
+	assert_int_equal(configure(folder, elsewhere, LIMIT), 0);
+	assert_true(output_wants_rotation(folder, path));
 	assert_int_equal(configure(second, output, LIMIT), 0);
-	store_free(second);
+	output_free(second);
 }
 
 #define with_store(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)

@@ -10,21 +10,21 @@
 
 #include "base/vec.h"
 
-struct capture_file {
+struct stored_capture {
 	char *path; /* of the main file */
 	uint64_t modified_ns;
 	uint64_t bytes; /* with its side files */
 };
 
-struct capture_files {
-	VEC(struct capture_file) list;
+struct stored_captures {
+	VEC(struct stored_capture) list;
 };
 
-char *capture_file_path(const char *output, const char *rule, uint64_t unix_ms);
-uint64_t capture_file_bytes(const char *path);
+char *stored_capture_path(const char *output, const char *rule, uint64_t unix_ms);
+uint64_t stored_capture_bytes(const char *path);
 /* With its side files. Returns a negative errno if any of them remains. */
-int capture_file_delete(const char *path);
+int stored_capture_delete(const char *path);
 
 /* Finds the captures of every rule, present or past, oldest first. */
-void capture_files_scan(const char *output, struct capture_files *files);
-void capture_files_free(struct capture_files *files);
+void stored_captures_scan(const char *output, struct stored_captures *files);
+void stored_captures_free(struct stored_captures *files);
