@@ -8,12 +8,12 @@
 #include "cli/commands.h"
 #include "cli/options.h"
 #include "cli/user.h"
-#include "gate/pins.h"
+#include "gate/control.h"
 
 #define PATIENCE_NS (10 * NS_PER_S)
 #define LOOK_EVERY_US 5000
 
-static const struct action {
+static const struct ctl_action {
 	const char *name;
 	bool sets_mode; /* else it sets `paused` */
 	struct pg_enabler value;
@@ -39,7 +39,7 @@ static void print_help(const struct command_option *options)
 	     "  sudo perfgate ctl job open; sleep 2; sudo perfgate ctl job close");
 }
 
-static const struct action *find_action(const char *name, struct error *error)
+static const struct ctl_action *find_action(const char *name, struct error *error)
 {
 	struct nearest nearest = {.wanted = name};
 
@@ -53,21 +53,21 @@ static const struct action *find_action(const char *name, struct error *error)
 	return NULL;
 }
 
-static bool agrees(const struct action *action, const struct pg_enabler *enabler)
+static bool agrees(const struct ctl_action *action, const struct pg_enabler *enabler)
 {
 	return action->sets_mode ? enabler->mode == action->value.mode
 				 : !enabler->paused == !action->value.paused;
 }
 
 /* So that the next command of a script runs with the gate as it asked. */
-static int wait_until_obeyed(const char *bpffs, const char *name, const struct action *action,
+static int wait_until_obeyed(const char *bpffs, const char *name, const struct ctl_action *action,
 			     struct error *error)
 {
 	uint64_t deadline = now_ns() + PATIENCE_NS;
 	struct pins_view view;
 
 	for (;; usleep(LOOK_EVERY_US)) {
-		int result = pins_read(bpffs, name, &view, error);
+		int result = control_read(bpffs, name, &view, error);
 
 		/* With --max-windows, a close may be what ends the rule. */
 		if (result == -ENOENT || result == -EAGAIN)
@@ -91,11 +91,12 @@ static int wait_until_obeyed(const char *bpffs, const char *name, const struct a
 	return 0;
 }
 
-static int steer(const char *bpffs, const char *name, const struct action *action,
+static int steer(const char *bpffs, const char *name, const struct ctl_action *action,
 		 struct error *error)
 {
-	int result = action->sets_mode ? pins_set_mode(bpffs, name, action->value.mode, error)
-				       : pins_set_paused(bpffs, name, action->value.paused, error);
+	int result = action->sets_mode
+			     ? control_set_mode(bpffs, name, action->value.mode, error)
+			     : control_set_paused(bpffs, name, action->value.paused, error);
 
 	if (result == -ENOENT && bpffs_default_is_unusable(bpffs))
 		return error_prefix(error, result,
@@ -125,7 +126,7 @@ int ctl_main(int argc, char **argv)
 		return EXIT_SUCCESS;
 	}
 
-	const struct action *action = find_action(argv[next + 1], &error);
+	const struct ctl_action *action = find_action(argv[next + 1], &error);
 
 	if (!action)
 		return complain(EXIT_USAGE, &error);

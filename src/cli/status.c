@@ -13,9 +13,9 @@
 #include "cli/options.h"
 #include "cli/user.h"
 #include "model/counters.h"
-#include "gate/unpinned.h"
+#include "gate/control.h"
 
-enum state {
+enum shown_state {
 	STATE_RUNNING,
 	STATE_PAUSED,
 	STATE_STARTING,
@@ -24,109 +24,34 @@ enum state {
 
 static const char *const state_names[] = {"running", "paused", "starting", "stale"};
 
-struct shown_rule {
-	char *name;
-	enum state state;
-	struct pins_view view;
-	struct counters counters;
-	bool is_pinned;
-};
-
-struct shown_rules {
-	VEC(struct shown_rule) list;
-};
-
-static void free_rules(struct shown_rules *rules)
+static enum shown_state state_of(const struct named_rule *rule)
 {
-	vec_for_each(rule, &rules->list)
-		free(rule->name);
-	vec_free(&rules->list);
+	if (rule->is_starting)
+		return STATE_STARTING;
+	if (!rule->view.live)
+		return STATE_STALE;
+	return rule->view.enabler.paused ? STATE_PAUSED : STATE_RUNNING;
 }
 
-/* Without a VIEW, it is starting. */
-static void add_rule(struct shown_rules *rules, const char *name, const struct pins_view *view,
-		     bool is_pinned)
+static struct counters counters_of(const struct named_rule *rule)
 {
-	struct shown_rule rule = {.view = view ? *view : (struct pins_view){},
-				  .is_pinned = is_pinned};
-	struct pg_stats *stats = &rule.view.stats;
+	struct counters counters = {};
 
-	if (!view) {
-		rule.state = STATE_STARTING;
-	} else if (!rule.view.live) {
-		rule.state = STATE_STALE;
-		stats->mapped_bytes = stats->open_windows = 0; /* they went with the owner */
-	} else if (rule.view.enabler.paused) {
-		rule.state = STATE_PAUSED;
-	}
-	stats->pacer[sizeof(stats->pacer) - 1] = '\0';
-#define X(id, field, is_loss, help) rule.counters.value[COUNTER_##id] = stats->field;
+#define X(id, field, is_loss, help) counters.value[COUNTER_##id] = rule->view.stats.field;
 	COUNTERS(X)
 #undef X
-	rule.name = xstrdup(name);
-	vec_push(&rules->list, rule);
-}
-
-static int read_rule(const char *bpffs, const char *name, struct shown_rules *rules,
-		     struct error *error)
-{
-	struct pins_view view;
-	const int result = pins_read(bpffs, name, &view, error);
-
-	if (result && result != -EAGAIN)
-		return result;
-	add_rule(rules, name, result ? NULL : &view, true);
-	return 0;
-}
-
-static int read_all_rules(const char *bpffs, struct shown_rules *rules, struct error *error)
-{
-	auto_with(pins_names_free) struct pins_names names = {};
-	int result = pins_list(bpffs, &names, error);
-
-	vec_for_each(name, &names.list) {
-		result = read_rule(bpffs, *name, rules, error);
-		if (result && result != -ENOENT) /* -ENOENT: it has just ended */
-			return result;
-	}
-	return names.list.count ? 0 : result;
-}
-
-/* NAME is NULL for all. */
-static int read_rules(const char *bpffs, const char *name, struct shown_rules *rules,
-		      struct error *error)
-{
-	auto_with(unpinned_rules_free) struct unpinned_rules unpinned = {};
-	const bool lacks_bpffs = bpffs_default_is_unusable(bpffs);
-	const int result = lacks_bpffs ? unpinned_list(&unpinned, error) : 0;
-
-	vec_for_each(rule, &unpinned.list)
-		if (!name || !strcmp(name, rule->name))
-			add_rule(rules, rule->name, &rule->view, false);
-	if (result || (name && rules->list.count))
-		return result;
-	/* One that is read-only here may still hold the pins of others. */
-	if (lacks_bpffs && bpffs_check(bpffs, error))
-		return name ? error_set(
-				      error, -ENOENT,
-				      "no rule named '%s' is running; 'perfgate status' lists them",
-				      name)
-			    : 0;
-	return name ? read_rule(bpffs, name, rules, error) : read_all_rules(bpffs, rules, error);
-}
-
-static bool is_live(const struct shown_rule *rule)
-{
-	return rule->state == STATE_RUNNING || rule->state == STATE_PAUSED;
+	return counters;
 }
 
 /* Only while it is live: nothing says when a stale rule ended. */
-static double blind_share_of(const struct shown_rule *rule)
+static double blind_share_of(const struct named_rule *rule)
 {
-	return counters_blind_share(&rule->counters, now_ns() - rule->view.stats.started_ns);
+	const struct counters counters = counters_of(rule);
+
+	return counters_blind_share(&counters, now_ns() - rule->view.stats.started_ns);
 }
 
-static const char *mode_name(const struct shown_rule *rule)
+static const char *mode_name(const struct named_rule *rule)
 {
 	static const char *const names[] = {
 		[PG_AUTO] = "auto", [PG_OPEN] = "open", [PG_CLOSED] = "closed"};
@@ -135,24 +60,24 @@ static const char *mode_name(const struct shown_rule *rule)
 							   : "unknown";
 }
 
-static json_t *json_of(const struct shown_rule *rule)
+static json_t *json_of(const struct named_rule *rule)
 {
 	const struct pg_stats *stats = &rule->view.stats;
 	json_t *counters = json_pack("{sI}", "windows_seen", (json_int_t)stats->windows_seen);
 
 	for (size_t i = 0; i < COUNTER_COUNT; i++)
 		json_object_set_new(counters, counter_info[i].name,
-				    json_integer((json_int_t)rule->counters.value[i]));
+				    json_integer((json_int_t)counters_of(rule).value[i]));
 	return json_pack("{ss ss ss ss sI sI sI sb so so}", "name", rule->name, "state",
-			 state_names[rule->state], "mode", mode_name(rule), "pacer", stats->pacer,
-			 "pid", (json_int_t)stats->owner_pid, "mapped_bytes",
+			 state_names[state_of(rule)], "mode", mode_name(rule), "pacer",
+			 stats->pacer, "pid", (json_int_t)stats->owner_pid, "mapped_bytes",
 			 (json_int_t)stats->mapped_bytes, "open_windows",
 			 (json_int_t)stats->open_windows, "pinned", rule->is_pinned, "blind_share",
-			 is_live(rule) ? json_real(blind_share_of(rule)) : json_null(), "counters",
-			 counters);
+			 rule->view.live ? json_real(blind_share_of(rule)) : json_null(),
+			 "counters", counters);
 }
 
-static void print_json(const struct shown_rules *rules)
+static void print_json(const struct named_rules *rules)
 {
 	json_t *list = json_array();
 
@@ -166,15 +91,15 @@ static void print_json(const struct shown_rules *rules)
 	json_decref(root);
 }
 
-static bool has_losses(const struct shown_rule *rule)
+static bool has_losses(const struct named_rule *rule)
 {
 	for (size_t i = 0; i < COUNTER_COUNT; i++)
-		if (counter_info[i].is_loss && rule->counters.value[i])
+		if (counter_info[i].is_loss && counters_of(rule).value[i])
 			return true;
 	return false;
 }
 
-static void print_table(const struct shown_rules *rules)
+static void print_table(const struct named_rules *rules)
 {
 	int width = 4;
 
@@ -186,22 +111,22 @@ static void print_table(const struct shown_rules *rules)
 		const struct pg_stats *stats = &rule->view.stats;
 
 		printf("%-*s  %-8s %-6s %-6s %9s %10llu %8llu %9llu\n", width, rule->name,
-		       state_names[rule->state], mode_name(rule), stats->pacer,
+		       state_names[state_of(rule)], mode_name(rule), stats->pacer,
 		       format_bytes(stats->mapped_bytes).text, stats->windows_seen,
 		       stats->windows_kept, stats->samples);
 	}
 }
 
-static void print_remarks(const struct shown_rules *rules, bool in_detail)
+static void print_remarks(const struct named_rules *rules, bool in_detail)
 {
 	vec_for_each(rule, &rules->list) {
-		if (rule->state == STATE_STALE)
+		if (state_of(rule) == STATE_STALE)
 			printf("%s: its perfgate died; the next one to use the name clears this.\n",
 			       rule->name);
 		else if (!in_detail && has_losses(rule))
 			printf("%s: something was lost or shed; see 'perfgate status %s'.\n",
 			       rule->name, rule->name);
-		if (is_live(rule) && rule->counters.value[COUNTER_DETACHED_NS])
+		if (rule->view.live && rule->view.stats.detached_ns)
 			printf("%s: blind for %.3g%% of the time, when the budget had its probes "
 			       "detached.\n",
 			       rule->name, 100 * blind_share_of(rule));
@@ -212,15 +137,15 @@ static void print_remarks(const struct shown_rules *rules, bool in_detail)
 	}
 }
 
-static void print_counters(const struct shown_rule *rule)
+static void print_counters(const struct named_rule *rule)
 {
 	const struct pg_stats *stats = &rule->view.stats;
 
-	if (is_live(rule))
+	if (rule->view.live)
 		printf("\nRun by pid %u for %s. Windows open now: %llu.\n", stats->owner_pid,
 		       format_duration(now_ns() - stats->started_ns).text, stats->open_windows);
 	for (size_t i = 0; i < COUNTER_COUNT; i++) {
-		uint64_t value = rule->counters.value[i];
+		uint64_t value = counters_of(rule).value[i];
 		const char *unit = strrchr(counter_info[i].name, '_');
 
 		if (value && unit && !strcmp(unit, "_ns"))
@@ -232,8 +157,8 @@ static void print_counters(const struct shown_rule *rule)
 
 static int show(const char *bpffs, const char *name, bool json, struct error *error)
 {
-	auto_with(free_rules) struct shown_rules rules = {};
-	const int result = read_rules(bpffs, name, &rules, error);
+	auto_with(named_rules_free) struct named_rules rules = {};
+	const int result = control_list(bpffs, name, &rules, error);
 
 	if (result)
 		return result;

@@ -5,23 +5,30 @@
 #include "gate/pins.h"
 
 #include <bpf/bpf.h>
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
 #include <sys/file.h>
-#include <sys/mman.h>
 #include <sys/param.h>
 #include <sys/stat.h>
 
 #include "os/bpffs.h"
 #include "os/clock.h"
-#include "base/nearest.h"
-#include "gate/unpinned.h"
+#include "os/limits.h"
+#include "base/memory.h"
 
 /* An owner that was just killed keeps its locks until the kernel has detached its probes. */
 #define CLAIM_PATIENCE_NS (500 * NS_PER_MS)
 #define CLAIM_RETRY_US 10000
+
+#define ANNOUNCEMENT_MAP "pg_unpinned"
+
+struct unpinned_announcement {
+	char name[PINS_NAME_SIZE];
+	uint64_t pid_namespace;
+	uint32_t stats_id;
+	uint32_t enabler_id;
+};
 
 struct pins {
 	char *root; /* BPFFS/perfgate */
@@ -36,7 +43,7 @@ struct pins {
 /* Readers go by `stats`, so it is pinned last and removed first. */
 static const char *const pin_names[] = {"enabler", "windows", "events", "stats"};
 
-static int fail_on(const char *action, const char *path, struct error *error)
+int pins_error(const char *action, const char *path, struct error *error)
 {
 	if (errno == EACCES || errno == EPERM)
 		return error_set(error, -errno, "cannot %s %s: permission denied; run as root",
@@ -47,22 +54,18 @@ static int fail_on(const char *action, const char *path, struct error *error)
 	return code == -ENOENT ? -ENODEV : code;
 }
 
-static int find_root(const char *bpffs, char **root, struct error *error)
+int pins_find_root(const char *bpffs, const char *name, char **root, struct error *error)
 {
+	if (name && (!*name || strpbrk(name, "./")))
+		return error_set(error, -EINVAL,
+				 "'%s' cannot name a rule: bpffs allows no '.' or '/' in a name",
+				 name);
 	*root = xasprintf("%s/perfgate", bpffs);
 	return bpffs_check(bpffs, error);
 }
 
-static int check_name(const char *name, struct error *error)
-{
-	if (!*name || strpbrk(name, "./"))
-		return error_set(error, -EINVAL,
-				 "'%s' cannot name a rule: bpffs allows no '.' or '/' in a name",
-				 name);
-	return 0;
-}
-
-int pins_read_value(int map, void *value, size_t size)
+/* The first value of an array. Another version's may be longer or shorter than SIZE. */
+static int read_value(int map, void *value, size_t size)
 {
 	struct bpf_map_info info = {};
 	__u32 info_size = sizeof(info);
@@ -81,12 +84,12 @@ int pins_read_value(int map, void *value, size_t size)
 	return 0;
 }
 
-static int read_first_value(const char *folder, const char *pin, void *value, size_t size)
+int pins_read_value(const char *folder, const char *pin, void *value, size_t size)
 {
 	auto_free char *path = xasprintf("%s/%s", folder, pin);
 	auto_close int map = bpf_obj_get(path);
 
-	return pins_read_value(map, value, size);
+	return read_value(map, value, size);
 }
 
 /* -EAGAIN: an owner that was leaving removed the folder meanwhile. -EBUSY: it has an owner. */
@@ -97,28 +100,29 @@ static int lock_folder(struct pins *pins, struct error *error)
 	struct stat named;
 
 	if (mkdir(pins->root, 0700) && errno != EEXIST)
-		return fail_on("create", pins->root, error);
+		return pins_error("create", pins->root, error);
 
 	const bool is_new = !mkdir(pins->path, 0700);
 
 	if (!is_new && errno != EEXIST)
-		return errno == ENOENT ? -EAGAIN : fail_on("create", pins->path, error);
+		return errno == ENOENT ? -EAGAIN : pins_error("create", pins->path, error);
 
 	auto_close int folder = open(pins->path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 
 	if (folder < 0) {
-		const int result = errno == ENOENT ? -EAGAIN : fail_on("open", pins->path, error);
+		const int result =
+			errno == ENOENT ? -EAGAIN : pins_error("open", pins->path, error);
 
 		if (is_new && result != -EAGAIN)
 			rmdir(pins->path);
 		return result;
 	}
 	if (flock(folder, LOCK_EX | LOCK_NB))
-		return errno == EWOULDBLOCK ? -EBUSY : fail_on("lock", pins->path, error);
+		return errno == EWOULDBLOCK ? -EBUSY : pins_error("lock", pins->path, error);
 	if (fstat(folder, &opened) || stat(pins->path, &named) || opened.st_ino != named.st_ino)
 		return -EAGAIN;
 	if (fcntl(folder, F_OFD_SETLK, &sign_of_life))
-		return fail_on("lock", pins->path, error);
+		return pins_error("lock", pins->path, error);
 	pins->folder = take_fd(&folder);
 	return 0;
 }
@@ -128,7 +132,7 @@ static int refuse_second_owner(const struct pins *pins, const char *name, struct
 	struct pg_stats stats = {};
 	char owner[32] = "";
 
-	if (!read_first_value(pins->path, "stats", &stats, sizeof(stats)) && stats.owner_pid)
+	if (!pins_read_value(pins->path, "stats", &stats, sizeof(stats)) && stats.owner_pid)
 		snprintf(owner, sizeof(owner), " (pid %u)", stats.owner_pid);
 	return error_set(
 		error, -EBUSY,
@@ -157,7 +161,7 @@ static int claim(struct pins *pins, const char *name, struct error *error)
 	}
 	if (result)
 		return result;
-	return remove_pins(pins) ? fail_on("clear the stale pins in", pins->path, error) : 0;
+	return remove_pins(pins) ? pins_error("clear the stale pins in", pins->path, error) : 0;
 }
 
 int pins_claim(const char *bpffs, const char *name, struct pins **pins, struct error *error)
@@ -170,7 +174,7 @@ int pins_claim(const char *bpffs, const char *name, struct pins **pins, struct e
 	}
 
 	auto_free char *root = NULL;
-	int result = check_name(name, error) ?: find_root(bpffs, &root, error);
+	int result = pins_find_root(bpffs, name, &root, error);
 
 	if (result)
 		return result;
@@ -189,19 +193,77 @@ int pins_claim(const char *bpffs, const char *name, struct pins **pins, struct e
 	return result;
 }
 
+static uint64_t own_pid_namespace(void)
+{
+	struct stat namespace;
+
+	return stat("/proc/self/ns/pid", &namespace) ? 0 : namespace.st_ino;
+}
+
+/* Zeroed if there is none. */
+static struct bpf_map_info info_of(int map)
+{
+	struct bpf_map_info info = {};
+	__u32 size = sizeof(info);
+
+	bpf_obj_get_info_by_fd(map, &info, &size);
+	return info;
+}
+
+/* Returns a descriptor, to keep open for as long as the rule runs. */
+static int announce(const char *name, const struct pinned_maps *maps, struct error *error)
+{
+	struct unpinned_announcement announcement = {
+		.pid_namespace = own_pid_namespace(),
+		.stats_id = info_of(maps->stats).id,
+		.enabler_id = info_of(maps->enabler).id,
+	};
+	const __u32 key = 0;
+	auto_close int map = bpf_map_create(BPF_MAP_TYPE_ARRAY, ANNOUNCEMENT_MAP, sizeof(key),
+					    sizeof(announcement), 1, NULL);
+
+	snprintf(announcement.name, sizeof(announcement.name), "%s", name);
+	if (map < 0 || bpf_map_update_elem(map, &key, &announcement, BPF_ANY))
+		return error_with_remedy(error, -errno,
+					 "cannot create the map that names the rule");
+	return take_fd(&map);
+}
+
+static bool read_by_id(uint32_t id, void *value, size_t size)
+{
+	auto_close int map = bpf_map_get_fd_by_id(id);
+
+	return !read_value(map, value, size);
+}
+
+/* Any of the maps may go at any moment, and then so has the rule. */
+bool pins_read_announcement(uint32_t map_id, char name[PINS_NAME_SIZE], struct pins_view *view)
+{
+	auto_close int map = bpf_map_get_fd_by_id(map_id);
+	struct unpinned_announcement found;
+
+	if (strcmp(info_of(map).name, ANNOUNCEMENT_MAP) != 0 ||
+	    read_value(map, &found, sizeof(found)) || found.pid_namespace != own_pid_namespace())
+		return false;
+	snprintf(name, PINS_NAME_SIZE, "%.*s", PINS_NAME_SIZE - 1, found.name);
+	view->live = true;
+	return read_by_id(found.stats_id, &view->stats, sizeof(view->stats)) &&
+	       read_by_id(found.enabler_id, &view->enabler, sizeof(view->enabler));
+}
+
 int pins_publish(struct pins *pins, const struct pinned_maps *maps, struct error *error)
 {
 	const int fds[] = {maps->enabler, maps->windows, maps->events, maps->stats};
 
 	if (pins->unpinned_name) {
-		pins->announcement = unpinned_announce(pins->unpinned_name, maps, error);
+		pins->announcement = announce(pins->unpinned_name, maps, error);
 		return MIN(pins->announcement, 0);
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(pin_names); i++) {
 		auto_free char *path = xasprintf("%s/%s", pins->path, pin_names[i]);
 
 		if (bpf_obj_pin(fds[i], path))
-			return fail_on("pin", path, error);
+			return pins_error("pin", path, error);
 	}
 	return 0;
 }
@@ -221,135 +283,4 @@ void pins_release(struct pins *pins)
 	free(pins->root);
 	free(pins->path);
 	free(pins);
-}
-
-static int is_rule_folder(const struct dirent *entry)
-{
-	return entry->d_type == DT_DIR && entry->d_name[0] != '.';
-}
-
-int pins_list(const char *bpffs, struct pins_names *names, struct error *error)
-{
-	auto_free struct dirent **entries = NULL;
-	auto_free char *root = NULL;
-	int result = find_root(bpffs, &root, error);
-
-	if (result)
-		return result;
-
-	int count = scandir(root, &entries, is_rule_folder, alphasort);
-
-	if (count < 0 && errno != ENOENT)
-		return fail_on("read", root, error);
-	for (int i = 0; i < count; i++) {
-		vec_push(&names->list, xstrdup(entries[i]->d_name));
-		free(entries[i]);
-	}
-	return 0;
-}
-
-void pins_names_free(struct pins_names *names)
-{
-	vec_for_each(name, &names->list)
-		free(*name);
-	vec_free(&names->list);
-}
-
-static int refuse_unknown(const char *bpffs, const char *name, const char *root,
-			  struct error *error)
-{
-	auto_with(pins_names_free) struct pins_names names = {};
-	struct nearest nearest = {.wanted = name};
-
-	pins_list(bpffs, &names, error);
-	vec_for_each(other, &names.list)
-		nearest_offer(&nearest, *other);
-	return error_set(error, -ENOENT, "no rule named '%s' is pinned in %s%s", name, root,
-			 *nearest_hint(&nearest) ? nearest.hint : "; 'perfgate status' lists them");
-}
-
-/* Returns 1 if the rule's owner lives, and 0 if not. */
-static int find_rule(const char *bpffs, const char *name, char **path, struct error *error)
-{
-	struct flock lock = {.l_type = F_WRLCK};
-	auto_free char *root = NULL;
-	int result = check_name(name, error) ?: find_root(bpffs, &root, error);
-
-	if (result)
-		return result;
-	*path = xasprintf("%s/%s", root, name);
-
-	auto_close int folder = open(*path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-
-	if (folder < 0 && errno == ENOENT)
-		return refuse_unknown(bpffs, name, root, error);
-	if (folder < 0 || fcntl(folder, F_OFD_GETLK, &lock))
-		return fail_on("open", *path, error);
-	return lock.l_type != F_UNLCK;
-}
-
-static int refuse_while_starting(const char *name, struct error *error)
-{
-	return error_set(error, -EAGAIN, "rule '%s' is starting or stopping; try again", name);
-}
-
-int pins_read(const char *bpffs, const char *name, struct pins_view *view, struct error *error)
-{
-	auto_free char *path = NULL;
-	int live = find_rule(bpffs, name, &path, error);
-
-	if (live < 0)
-		return live;
-	*view = (struct pins_view){.live = live};
-
-	int result = read_first_value(path, "stats", &view->stats, sizeof(view->stats));
-
-	if (!result)
-		result = read_first_value(path, "enabler", &view->enabler, sizeof(view->enabler));
-	if (result == -ENOENT)
-		return live ? refuse_while_starting(name, error) : 0;
-	errno = -result;
-	return result ? fail_on("read the pins in", path, error) : 0;
-}
-
-/* Through a mapping, because a map update would also rewrite the fields that others steer. */
-static int write_enabler(const char *bpffs, const char *name, size_t offset, __u32 value,
-			 struct error *error)
-{
-	auto_free char *folder = NULL;
-	int live = find_rule(bpffs, name, &folder, error);
-
-	if (live < 0)
-		return live;
-	if (!live)
-		return error_set(error, -ESRCH,
-				 "rule '%s' is stale: the perfgate that ran it has died. Start it "
-				 "again, or remove %s",
-				 name, folder);
-
-	auto_free char *path = xasprintf("%s/enabler", folder);
-	auto_close int map = bpf_obj_get(path);
-
-	if (map < 0)
-		return errno == ENOENT ? refuse_while_starting(name, error)
-				       : fail_on("open", path, error);
-
-	__u32 *fields =
-		mmap(NULL, sizeof(struct pg_enabler), PROT_READ | PROT_WRITE, MAP_SHARED, map, 0);
-
-	if (fields == MAP_FAILED)
-		return fail_on("map", path, error);
-	__atomic_store_n(&fields[offset / sizeof(*fields)], value, __ATOMIC_SEQ_CST);
-	munmap(fields, sizeof(struct pg_enabler));
-	return 0;
-}
-
-int pins_set_mode(const char *bpffs, const char *name, enum pg_mode mode, struct error *error)
-{
-	return write_enabler(bpffs, name, offsetof(struct pg_enabler, mode), mode, error);
-}
-
-int pins_set_paused(const char *bpffs, const char *name, bool paused, struct error *error)
-{
-	return write_enabler(bpffs, name, offsetof(struct pg_enabler, paused), paused, error);
 }

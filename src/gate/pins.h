@@ -1,11 +1,12 @@
 /* A named rule's pins, BPFFS/perfgate/NAME/, and who owns them. */
 #pragma once
 
+#include <pins.h> /* that of bpf/ */
 #include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
 
-#include "../../bpf/pins.h" /* by path, because this file has the same name */
 #include "base/error.h"
-#include "base/vec.h"
 
 struct pins;
 
@@ -18,14 +19,17 @@ struct pinned_maps {
 
 /*
  * Takes the name for as long as this process lives. Clears stale pins; refuses a live owner.
- * With a NULL BPFFS nothing is taken or pinned: see unpinned.h.
+ * With a NULL BPFFS nothing is taken or pinned, and a small map announces the rule instead. Nothing
+ * makes such a name unique, so `status` shows it but `ctl` does not steer by it.
  */
 int pins_claim(const char *bpffs, const char *name, struct pins **pins, struct error *error);
 int pins_publish(struct pins *pins, const struct pinned_maps *maps, struct error *error);
 /* Removes the pins and their folder. NULL is allowed. */
 void pins_release(struct pins *pins);
 
-/* The rest is for other processes, which look at a rule or steer it. */
+/* The rest is for control.c. */
+
+#define PINS_NAME_SIZE 72
 
 struct pins_view {
 	bool live; /* false: its owner died, and the values are the last that it wrote */
@@ -33,17 +37,10 @@ struct pins_view {
 	struct pg_stats stats;
 };
 
-struct pins_names {
-	VEC(char *) list;
-};
-
-/* The first value of an array. Another version's may be longer or shorter than SIZE. */
-int pins_read_value(int map, void *value, size_t size);
-
-int pins_list(const char *bpffs, struct pins_names *names, struct error *error);
-void pins_names_free(struct pins_names *names);
-/* -ENOENT: no rule has the name. -EAGAIN: its owner is still starting. */
-int pins_read(const char *bpffs, const char *name, struct pins_view *view, struct error *error);
-/* Each writes one field of the enabler and leaves the others. */
-int pins_set_mode(const char *bpffs, const char *name, enum pg_mode mode, struct error *error);
-int pins_set_paused(const char *bpffs, const char *name, bool paused, struct error *error);
+/* BPFFS/perfgate, once BPFFS is known to be one, and NAME, unless it is NULL, to be valid. */
+int pins_find_root(const char *bpffs, const char *name, char **root, struct error *error);
+int pins_read_value(const char *folder, const char *pin, void *value, size_t size);
+/* Whether this map announces a rule of this process's pid namespace. */
+bool pins_read_announcement(uint32_t map_id, char name[PINS_NAME_SIZE], struct pins_view *view);
+/* "cannot ACTION PATH", for errno. It is never -ENOENT. */
+int pins_error(const char *action, const char *path, struct error *error);
