@@ -32,7 +32,7 @@ enum finding {
 
 struct checkup {
 	struct screen screen;
-	struct subject subject;
+	struct trial_subject subject;
 	struct trial_result result;
 	unsigned int findings[FINDING_COUNT];
 	struct error last_failure;

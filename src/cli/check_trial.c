@@ -41,7 +41,7 @@ __attribute__((noinline)) void perfgate_trial(void)
 		continue;
 }
 
-int subject_start(struct subject *subject, struct error *error)
+int subject_start(struct trial_subject *subject, struct error *error)
 {
 	int ends[2];
 
@@ -64,13 +64,13 @@ int subject_start(struct subject *subject, struct error *error)
 	_exit(0);
 }
 
-void subject_stop(const struct subject *subject)
+void subject_stop(const struct trial_subject *subject)
 {
 	close(subject->socket_fd);
 	waitpid(subject->pid, NULL, 0);
 }
 
-static bool subject_take_turn(const struct subject *subject)
+static bool subject_take_turn(const struct trial_subject *subject)
 {
 	char turn = 0;
 
@@ -78,8 +78,8 @@ static bool subject_take_turn(const struct subject *subject)
 	       recv(subject->socket_fd, &turn, 1, 0) == 1;
 }
 
-static int build_rule(struct rule *rule, const struct subject *subject, const struct trial *trial,
-		      struct error *error)
+static int build_rule(struct rule *rule, const struct trial_subject *subject,
+		      const struct trial *trial, struct error *error)
 {
 	auto_free char *pid = xasprintf("%d", subject->pid);
 	const struct trial_option options[] = {{"pid", pid},	   {"frequency", "1000"},
@@ -93,8 +93,8 @@ static int build_rule(struct rule *rule, const struct subject *subject, const st
 	return status ?: rule_finish(rule, error);
 }
 
-static int run_rounds(struct recorder *recorder, const struct subject *subject, bool needs_samples,
-		      struct error *error)
+static int run_rounds(struct recorder *recorder, const struct trial_subject *subject,
+		      bool needs_samples, struct error *error)
 {
 	struct recorder_status status;
 	const uint64_t *counts = status.counters.value;
@@ -132,8 +132,8 @@ static void hear_notice(const struct rule *rule, const char *text)
 		keep_notice(listener, text);
 }
 
-static int record(const struct subject *subject, const struct trial *trial, const char *folder,
-		  struct trial_result *result, struct error *error)
+static int record(const struct trial_subject *subject, const struct trial *trial,
+		  const char *folder, struct trial_result *result, struct error *error)
 {
 	auto_free char *capture = xasprintf("%s/trial.db", folder);
 	struct rule *rule = rule_new();
@@ -165,8 +165,8 @@ static int remove_entry(const char *path, const struct stat *file, int type, str
 	return remove(path);
 }
 
-int trial_run(const struct subject *subject, const struct trial *trial, struct trial_result *result,
-	      struct error *error)
+int trial_run(const struct trial_subject *subject, const struct trial *trial,
+	      struct trial_result *result, struct error *error)
 {
 	auto_free char *folder = xasprintf("%s/perfgate-check-XXXXXX", getenv("TMPDIR") ?: "/tmp");
 	sigset_t endings, before;

@@ -14,14 +14,14 @@
 #define TRIAL_TRACEPOINT "task:task_rename"
 #define TRIAL_SYSCALL "getppid"
 
-struct subject {
+struct trial_subject {
 	pid_t pid;
 	int socket_fd;
 };
 
 /* Call it before any thread starts. The child ends when its parent does. */
-int subject_start(struct subject *subject, struct error *error);
-void subject_stop(const struct subject *subject);
+int subject_start(struct trial_subject *subject, struct error *error);
+void subject_stop(const struct trial_subject *subject);
 
 struct trial_option {
 	const char *name; /* a rule option, or NULL for none */
@@ -39,6 +39,6 @@ struct trial_result {
 };
 
 /* Succeeds once the capture holds what TRIAL asks for. Notices that are new join RESULT's. */
-int trial_run(const struct subject *subject, const struct trial *trial, struct trial_result *result,
-	      struct error *error);
+int trial_run(const struct trial_subject *subject, const struct trial *trial,
+	      struct trial_result *result, struct error *error);
 void trial_result_free(struct trial_result *result);

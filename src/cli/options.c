@@ -11,12 +11,13 @@
 #define FIRST_LONG_CODE 256
 
 /* Both tables, as getopt_long() wants them. The command's own options come first. */
-struct syntax {
+struct getopt_syntax {
 	VEC(struct option) options;
 	VEC(char) letters;
 };
 
-static void add_option(struct syntax *syntax, const char *name, char letter, const char *argument)
+static void add_option(struct getopt_syntax *syntax, const char *name, char letter,
+		       const char *argument)
 {
 	int code = letter ?: FIRST_LONG_CODE + (int)syntax->options.count;
 
@@ -28,13 +29,13 @@ static void add_option(struct syntax *syntax, const char *name, char letter, con
 		vec_push(&syntax->letters, ':');
 }
 
-static void syntax_free(struct syntax *syntax)
+static void syntax_free(struct getopt_syntax *syntax)
 {
 	vec_free(&syntax->options);
 	vec_free(&syntax->letters);
 }
 
-static const struct option *find_option(const struct syntax *syntax, int code)
+static const struct option *find_option(const struct getopt_syntax *syntax, int code)
 {
 	for (const struct option *option = syntax->options.items; option->name; option++)
 		if (option->val == code)
@@ -42,7 +43,8 @@ static const struct option *find_option(const struct syntax *syntax, int code)
 	return NULL;
 }
 
-static int refuse(const struct syntax *syntax, int code, const char *word, struct error *error)
+static int refuse(const struct getopt_syntax *syntax, int code, const char *word,
+		  struct error *error)
 {
 	const struct option *known = find_option(syntax, optopt);
 
@@ -66,7 +68,7 @@ static int refuse(const struct syntax *syntax, int code, const char *word, struc
 int options_parse_rule(int argc, char **argv, const struct command_option *own, struct rule *rule,
 		       struct error *error)
 {
-	auto_with(syntax_free) struct syntax syntax = {};
+	auto_with(syntax_free) struct getopt_syntax syntax = {};
 	const struct rule_option *row;
 	size_t own_count = 0;
 
