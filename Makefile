@@ -5,6 +5,8 @@ PREFIX ?= /usr/local
 CFLAGS ?= -O2 -g
 CLANG ?= clang
 BPFTOOL ?= $(or $(shell command -v bpftool),/usr/sbin/bpftool)
+# The folder of src/arch/ for the compiler's machine, by the kernel's name for it.
+ARCH := $(subst x86_64,x86,$(subst aarch64,arm64,$(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))))
 
 Q := $(if $(filter 1,$(V)),,@)
 say = $(if $(Q),@printf '  %-7s %s\n' $(1) $(2))
@@ -16,17 +18,18 @@ return_build_on_exit = $(if $(SUDO_UID),trap 'chown -hR $(SUDO_UID):$(SUDO_GID) 
 PACKAGES := libbpf libelf libdw libtraceevent capstone sqlite3 jansson \
 	libprotobuf-c zlib libzstd liblzma libmicrohttpd libsystemd
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes
-ALL_CPPFLAGS = -D_GNU_SOURCE -DPERFGATE_VERSION='"$(VERSION)"' -Isrc -Ibpf -Iinclude \
-	-isystem $(BUILD)/gen $(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES))) \
+ALL_CPPFLAGS = -D_GNU_SOURCE -DPERFGATE_VERSION='"$(VERSION)"' -Isrc -iquote src/arch/$(ARCH) \
+	-Ibpf -Iinclude -isystem $(BUILD)/gen $(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES))) \
 	$(CPPFLAGS)
 ALL_CFLAGS = -std=gnu11 -pthread $(WARNINGS) $(CFLAGS)
 LIBS = -Wl,--as-needed $(shell pkg-config --libs $(PACKAGES)) -liberty -lresolv -lunistring -lm
 # The BPF programs take the kernel's public types from its headers, and the rest from vmlinux/.
 BPF_FLAGS := -target bpf -mcpu=v3 -O2 -g -Wall -Wextra -Wno-unused-parameter \
-	-D__TARGET_ARCH_x86 -Ibpf -Ivmlinux -Iinclude \
+	-D__TARGET_ARCH_$(ARCH) -Isrc/arch/$(ARCH) -Ibpf -Ivmlinux -Iinclude \
 	-idirafter /usr/include/$(shell $(CC) -print-multiarch)
 
-SOURCES := $(sort $(shell find src -name '*.c'))
+SOURCES := $(sort $(shell find src -path 'src/arch/*/*' -prune -o -name '*.c' -print) \
+	$(wildcard src/arch/$(ARCH)/*.c))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
 ENGINE := $(BUILD)/engine.a
 GENERATED := $(patsubst bpf/%.bpf.c,$(BUILD)/gen/%.skel.h,$(wildcard bpf/*.bpf.c))

@@ -13,6 +13,7 @@
 #include "attach/lease.h"
 #include "attach/user_object.h"
 #include "base/atomic.h"
+#include "probe/resolve.h"
 
 /* A look for redeployed binaries comes soon after the target loads new code, else rarely. */
 #define REVIEW_SOON_NS (200 * NS_PER_MS)

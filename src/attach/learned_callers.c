@@ -8,7 +8,7 @@
 #include "os/clock.h"
 #include "os/limits.h"
 #include "base/atomic.h"
-#include "probe/return_sites.h"
+#include "probe/learned_site.h"
 
 #define MAX_UNPLANNED 4096
 

@@ -12,7 +12,7 @@ struct learned_callers {
 	struct return_choice choice;
 	VEC(struct pg_new_caller) unplanned; /* while exits see every return */
 	bool wants_review;
-	struct search files;
+	struct file_search files;
 	uint64_t dropped_sets;
 };
 

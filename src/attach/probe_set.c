@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "os/limits.h"
-#include "arch/x86/registers.h"
+#include "arch/registers.h"
 #include "elf/identity.h"
 
 static bool is_same_place(const struct place *a, const struct place *b)

@@ -14,13 +14,13 @@
 #include "attach/features.h"
 #include "os/cpus.h"
 #include "perf/open.h"
-#include "probe/arch.h"
+#include "arch/machine.h"
 #include "os/files.h"
 #include "os/kallsyms.h"
 #include "report/text/screen.h"
 
 #define DETAIL_COLUMN 24
-#define TRIAL_KERNEL_FUNCTION ARCH_SYSCALL_PREFIX TRIAL_SYSCALL
+#define TRIAL_KERNEL_FUNCTION KERNEL_SYSCALL_PREFIX "sys_" TRIAL_SYSCALL
 
 enum finding {
 	FINDING_OK,

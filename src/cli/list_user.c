@@ -96,11 +96,11 @@ int list_user_probes(struct listing *listing, struct error *error)
 		return error_set(error, -ESRCH, "there is no process %d", listing->pid);
 
 	struct probe_target target = {.pids = &listing->pid, .pid_count = !!listing->pid};
-	auto_with(search_free) struct search search = {.target = &target};
+	auto_with(search_free) struct file_search search = {.target = &target};
 	struct harvest harvest = {.listing = listing};
-	struct wish wish = {.binary = listing->binary, .fits = gather, .context = &harvest};
+	struct file_query query = {.binary = listing->binary, .fits = gather, .context = &harvest};
 	struct binaries none = {};
-	int err = search_find(&search, &wish, &none, error);
+	int err = search_find(&search, &query, &none, error);
 
 	lines_sort(&harvest.probes);
 	listing_print(listing, "USDT probes, for --on and --off, with their arguments",

@@ -4,7 +4,7 @@
 
 #include "elf/debug_file.h"
 #include "base/text.h"
-#include "probe/arch.h"
+#include "arch/machine.h"
 #include "os/files.h"
 #include "os/root.h"
 

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "probe/arch.h"
+#include "arch/machine.h"
 
 bool binary_is_library(const struct binary *binary)
 {

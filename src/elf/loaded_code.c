@@ -7,8 +7,8 @@
 
 #include "elf/file.h"
 #include "os/files.h"
+#include "arch/machine.h"
 
-#define PAGE_BYTES 4096ULL
 #define PIECES_COMPARED 8
 /* Tracers patch a few bytes. */
 #define BYTES_PER_PATCHED_BYTE 128

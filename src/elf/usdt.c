@@ -1,10 +1,6 @@
 #include "elf/usdt.h"
 
-#include <errno.h>
 #include <string.h>
-
-#include "probe/arch.h"
-#include "probe/planner.h"
 
 #define NT_STAPSDT 3
 
@@ -57,6 +53,17 @@ void usdt_read(const struct binary *binary, struct usdt_sites *sites)
 	}
 }
 
+void usdt_find(const struct binary *binary, const char *provider, const char *name,
+	       struct usdt_sites *sites)
+{
+	auto_with(usdt_sites_free) struct usdt_sites every = {};
+
+	usdt_read(binary, &every);
+	vec_for_each(site, &every.all)
+		if (!strcmp(site->provider, provider) && !strcmp(site->name, name))
+			vec_push(&sites->all, *site);
+}
+
 void usdt_sites_free(struct usdt_sites *sites)
 {
 	vec_free(&sites->all);
@@ -70,48 +77,4 @@ char *usdt_next_operand(const char **at)
 	for (*at = start; **at && (depth > 0 || **at != ' '); (*at)++)
 		depth += (**at == '(' || **at == '[') - (**at == ')' || **at == ']');
 	return *at > start ? xstrndup(start, *at - start) : NULL;
-}
-
-static int add_site(struct planner *planner, struct binary *binary, const struct usdt_site *site)
-{
-	auto_with(values_free) struct values values = {};
-	unsigned int used = trigger_arguments(planner->rule, planner->trigger);
-	const char *at = site->operands;
-	const uint64_t address = arch_skip_padding(binary, site->address) ?: site->address;
-	struct place place = {
-		.semaphore_offset =
-			site->semaphore ? binary_offset(binary, site->semaphore, PF_W) : 0,
-	};
-
-	if (site->semaphore && !place.semaphore_offset)
-		return error_set(planner->error, -EINVAL,
-				 "its semaphore is not in the writable data of %s, "
-				 "so the kernel cannot raise it",
-				 binary->path);
-	for (int i = 0; i < MAX_ARGUMENTS; i++) {
-		auto_free char *operand = usdt_next_operand(&at);
-		struct value value = {.pointer = PG_POINTER_USER_TEXT};
-
-		if (!operand)
-			break;
-		if (used & 1U << i)
-			value.problem =
-				arch_parse_operand(binary, address, operand, &value.operand);
-		values_add_argument(&values, i, value);
-	}
-	return planner_add_at(planner, binary, address, place, &values);
-}
-
-int plan_usdt(struct planner *planner, struct binary *binary)
-{
-	const struct probe_spec *probe = planner->trigger->probe;
-	auto_with(usdt_sites_free) struct usdt_sites sites = {};
-	int err = 0;
-
-	usdt_read(binary, &sites);
-	vec_for_each(site, &sites.all)
-		if (!err && !strcmp(site->provider, probe->group) &&
-		    !strcmp(site->name, probe->name))
-			err = add_site(planner, binary, site);
-	return err;
 }

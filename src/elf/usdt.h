@@ -17,6 +17,9 @@ struct usdt_sites {
 };
 
 void usdt_read(const struct binary *binary, struct usdt_sites *sites);
+/* Only those of one probe. */
+void usdt_find(const struct binary *binary, const char *provider, const char *name,
+	       struct usdt_sites *sites);
 void usdt_sites_free(struct usdt_sites *sites);
 /* Copies the next operand, which starts at *AT or later, and moves on. NULL after the last. */
 char *usdt_next_operand(const char **at);

@@ -8,6 +8,7 @@
 #include "attach/features.h"
 #include "attach/links.h"
 #include "perf/open.h"
+#include "arch/machine.h"
 
 #define ROUNDS 21
 #define CALLS_PER_ROUND 4
@@ -17,12 +18,11 @@
 #define ASSUMED_TICK_NS 5000
 #define ASSUMED_TRAP_NS 500
 
-/* x86-64: every kernel emulates the first and single-steps the second. */
 void pg_emulated_trial(void);
 void pg_stepped_trial(void);
 __asm__(".pushsection .text\n"
-	"pg_emulated_trial: nop; ret\n"
-	"pg_stepped_trial: xor %eax, %eax; ret\n"
+	"pg_emulated_trial: " EMULATED_FUNCTION "\n"
+	"pg_stepped_trial: " STEPPED_FUNCTION "\n"
 	".popsection");
 
 static int compare(const void *a, const void *b)

@@ -5,6 +5,7 @@
 #include "os/clock.h"
 #include "os/limits.h"
 #include "gate/user_commands.h"
+#include "probe/resolve.h"
 
 /* Threads with a window at once. */
 #define THREAD_CAPACITY 16384

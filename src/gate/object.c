@@ -9,7 +9,7 @@
 #include "os/limits.h"
 #include "attach/features.h"
 #include "attach/libbpf_log.h"
-#include "arch/x86/registers.h"
+#include "arch/registers.h"
 
 /* Short of them, libbpf takes the kernel to lack features. No rule runs with so few. */
 #define LOADING_DESCRIPTORS 32
@@ -175,11 +175,10 @@ static int explain_load(int status, struct error *error)
 
 	if (status == -EPERM || status == -EMFILE)
 		return error_with_remedy(error, status, "cannot load the BPF programs");
-	return error_set(
-		error, -EOPNOTSUPP,
-		"the kernel refused the BPF programs; perfgate needs Linux 6.1 or later on "
-		"x86-64, and 'perfgate check' tells more\n%s",
-		libbpf_log());
+	return error_set(error, -EOPNOTSUPP,
+			 "the kernel refused the BPF programs; perfgate needs Linux 6.1 or later "
+			 "on " ARCH_NAME ", and 'perfgate check' tells more\n%s",
+			 libbpf_log());
 }
 
 static size_t mapped_size(const struct bpf_map *map)

@@ -12,14 +12,6 @@
 
 #include "abi.h"
 
-/* DWARF numbering on x86-64: rax rdx rcx rbx rsi rdi rbp rsp r8..r15 rip. */
-enum {
-	REGISTER_FP = 6,
-	REGISTER_SP = 7,
-	REGISTER_IP = 16,
-	REGISTER_COUNT = 17,
-};
-
 struct raw_stack {
 	uint32_t pid;
 	uint64_t time;

@@ -6,7 +6,7 @@
 #include "os/limits.h"
 #include "base/memory.h"
 #include "perf/open.h"
-#include "arch/x86/registers.h"
+#include "arch/registers.h"
 
 static struct perf_event_attr attr_of(const struct channel_spec *spec)
 {

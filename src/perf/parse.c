@@ -1,4 +1,5 @@
 #include "perf/parse.h"
+#include "arch/machine.h"
 
 #include <string.h>
 #include <sys/mman.h>

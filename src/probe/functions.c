@@ -1,24 +1,28 @@
 #include "probe/functions.h"
 
 #include <ctype.h>
+#include <dwarf.h>
 #include <errno.h>
 #include <string.h>
 
 #include "abi.h"
-#include "elf/demangle.h"
+#include "arch/machine.h"
 #include "base/text.h"
+#include "elf/demangle.h"
 
 #define MAX_LISTED 12
+/* Reading the DWARF of a larger file would hold up the start. */
+#define MAX_FILE_SIZE (64 << 20)
 
 /* From worst to best. Only the best kind that a file has is used. */
-enum match {
+enum name_match {
 	MATCH_NONE,
 	MATCH_OLD_VERSION,
 	MATCH_DEMANGLED,
 	MATCH_EXACT,
 };
 
-struct query {
+struct name_query {
 	char *name;
 	const char *version; /* or NULL */
 	char *compact;
@@ -41,7 +45,7 @@ bool is_cold_part(const char *symbol)
 /* The words that gcc and clang add to a name. Any other marks something that is not a copy. */
 static const char *const copy_words[][16] = {
 	[COPY_RENAMED] = {"[0-9]*", "lto_priv", "llvm", "__uniq", "cfi", "memprof", "localalias",
-			  "default", "arch_*", "avx*", "s*se[0-9]*", "fma*", "bmi*", "popcnt", NULL},
+			  "default", "arch_*", TARGET_CLONE_PATTERNS, NULL},
 	[COPY_ALTERED] = {"isra", "constprop", "clone", "specialized", "argprom", "argelim",
 			  "retelim", "internalized", NULL},
 	[COPY_PART] = {"part", NULL},
@@ -124,10 +128,10 @@ static char *last_word(const char *name)
 			strstr(name, "operator") || !strncmp(name, "std::", 5) ? 0 : end - start);
 }
 
-static struct query query_new(const char *text)
+static struct name_query query_new(const char *text)
 {
 	const char *at = strchr(text, '@');
-	struct query query = {.name = xstrndup(text, strcspn(text, "@"))};
+	struct name_query query = {.name = xstrndup(text, strcspn(text, "@"))};
 
 	query.version = at ? at + strspn(at, "@") : NULL;
 	query.compact = compacted(query.name);
@@ -135,14 +139,14 @@ static struct query query_new(const char *text)
 	return query;
 }
 
-static void query_free(struct query *query)
+static void query_free(struct name_query *query)
 {
 	free(query->name);
 	free(query->compact);
 	free(query->word);
 }
 
-static bool demangles_to(const char *symbol, size_t length, const struct query *query)
+static bool demangles_to(const char *symbol, size_t length, const struct name_query *query)
 {
 	for (int with_parameters = 0; with_parameters < 2; with_parameters++) {
 		auto_free char *name = demangled(symbol, length, with_parameters);
@@ -161,8 +165,8 @@ static bool has_version(const struct symbol *symbol, const char *version)
 	return !strcmp(at ? at + 1 : symbol->version ?: "", version);
 }
 
-static enum match match_symbol(const struct symbol *symbol, const struct query *query,
-			       enum copy_kind *copy)
+static enum name_match match_symbol(const struct symbol *symbol, const struct name_query *query,
+				    enum copy_kind *copy)
 {
 	*copy = COPY_NONE;
 	if (!symbol_is_function(symbol))
@@ -170,7 +174,7 @@ static enum match match_symbol(const struct symbol *symbol, const struct query *
 
 	const char *name = symbol->name;
 	size_t length = strlen(query->name);
-	enum match match = MATCH_EXACT;
+	enum name_match match = MATCH_EXACT;
 
 	if (strncmp(name, query->name, length) != 0) {
 		if (!is_mangled(name) || !strstr(name, query->word))
@@ -191,7 +195,7 @@ static enum match match_symbol(const struct symbol *symbol, const struct query *
 
 bool binary_has_function(struct binary *binary, const char *name)
 {
-	auto_with(query_free) struct query query = query_new(name);
+	auto_with(query_free) struct name_query query = query_new(name);
 	enum copy_kind copy;
 
 	binary_load_symbols(binary);
@@ -281,13 +285,13 @@ static int refuse_overloads(const struct binary *binary, const struct functions 
 int functions_find(struct binary *binary, const char *name, struct functions *found,
 		   struct error *error)
 {
-	auto_with(query_free) struct query query = query_new(name);
-	enum match best = MATCH_OLD_VERSION;
+	auto_with(query_free) struct name_query query = query_new(name);
+	enum name_match best = MATCH_OLD_VERSION;
 
 	binary_load_symbols(binary);
 	vec_for_each(symbol, &binary->symbols) {
 		enum copy_kind copy;
-		enum match match = match_symbol(symbol, &query, &copy);
+		enum name_match match = match_symbol(symbol, &query, &copy);
 
 		if (match > best)
 			found->all.count = 0;
@@ -359,4 +363,45 @@ void functions_offer(struct binary *binary, struct nearest *nearest)
 			nearest_offer_as(nearest, unqualified + 1, name);
 		nearest_offer(nearest, name);
 	}
+}
+
+struct inlining {
+	uint64_t address;
+	size_t calls;
+};
+
+static int count_instance(Dwarf_Die *instance, void *context)
+{
+	struct inlining *inlining = context;
+
+	inlining->calls += dwarf_tag(instance) == DW_TAG_inlined_subroutine;
+	return DWARF_CB_OK;
+}
+
+/* A function that was also inlined points to what all its copies share. */
+static int inspect_function(Dwarf_Die *function, void *context)
+{
+	struct inlining *inlining = context;
+	Dwarf_Attribute attribute;
+	Dwarf_Die shared;
+
+	if (dwarf_haspc(function, inlining->address) <= 0)
+		return DWARF_CB_OK;
+	if (dwarf_formref_die(dwarf_attr(function, DW_AT_abstract_origin, &attribute), &shared))
+		dwarf_func_inline_instances(&shared, count_instance, inlining);
+	return DWARF_CB_ABORT;
+}
+
+size_t count_inlined_calls(struct binary *binary, uint64_t address)
+{
+	const struct binary *source = binary->debug_file ?: binary;
+	Dwarf *dwarf = source->status.st_size > MAX_FILE_SIZE ? NULL : binary_dwarf(binary);
+	struct inlining inlining = {.address = address};
+	Dwarf_CU *unit = NULL;
+	Dwarf_Die root;
+
+	while (dwarf && !dwarf_get_units(dwarf, unit, &unit, NULL, NULL, &root, NULL))
+		if (dwarf_haspc(&root, address) > 0)
+			dwarf_getfuncs(&root, inspect_function, &inlining, 0);
+	return inlining.calls;
 }

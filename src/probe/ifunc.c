@@ -4,34 +4,35 @@
 #include <fcntl.h>
 #include <string.h>
 
-#include "probe/arch.h"
-#include "os/files.h"
+#include "arch/machine.h"
 #include "elf/identity.h"
+#include "os/files.h"
+#include "probe/code/disassembly.h"
 
 #define MAX_PROCESSES 8
 
-struct inquiry {
+struct ifunc_query {
 	struct binary *binary;
 	const struct function *resolver;
 	struct functions *implementations;
 };
 
-static void add_implementation(const struct inquiry *inquiry, uint64_t address)
+static void add_implementation(const struct ifunc_query *query, uint64_t address)
 {
-	struct range code = binary_function_at(inquiry->binary, address);
+	struct range code = binary_function_at(query->binary, address);
 
-	if (!address || code.start != address || address == inquiry->resolver->code.start ||
-	    binary_is_in_plt(inquiry->binary, address))
+	if (!address || code.start != address || address == query->resolver->code.start ||
+	    binary_is_in_plt(query->binary, address))
 		return;
-	vec_for_each(other, &inquiry->implementations->all)
+	vec_for_each(other, &query->implementations->all)
 		if (other->code.start == address)
 			return;
-	vec_push(&inquiry->implementations->all,
-		 (struct function){.code = code, .symbol = inquiry->resolver->symbol});
+	vec_push(&query->implementations->all,
+		 (struct function){.code = code, .symbol = query->resolver->symbol});
 }
 
 /* What is added to the file's addresses where MAPPING holds its code. */
-static uint64_t load_bias(const struct binary *binary, const struct mapping *mapping)
+static uint64_t load_bias(const struct binary *binary, const struct code_mapping *mapping)
 {
 	vec_for_each(segment, &binary->segments)
 		if (segment->p_flags & PF_X &&
@@ -41,23 +42,17 @@ static uint64_t load_bias(const struct binary *binary, const struct mapping *map
 	return 0;
 }
 
-static const struct mapping *find_mapping(const struct process *process,
-					  const struct binary *binary)
+static const struct code_mapping *find_mapping(const struct process_files *process,
+					       const struct binary *binary)
 {
-	vec_for_each(mapping, &process->mappings) {
-		auto_close int fd = mapping->inode == binary->status.st_ino
-					    ? mapping_open(process, mapping)
-					    : -1;
-		struct stat status;
-
-		if (fd >= 0 && !fstat(fd, &status) && file_is_same(&status, &binary->status))
+	vec_for_each(mapping, &process->mappings)
+		if (code_mapping_is_of(process, mapping, &binary->status))
 			return mapping;
-	}
 	return NULL;
 }
 
 /* Whether ld.so stores the resolver's choice where RELOCATION of USER points. */
-static bool receives_choice(const struct inquiry *inquiry, const struct binary *user,
+static bool receives_choice(const struct ifunc_query *query, const struct binary *user,
 			    const GElf_Rela *relocation)
 {
 	unsigned int type = GELF_R_TYPE(relocation->r_info);
@@ -65,8 +60,8 @@ static bool receives_choice(const struct inquiry *inquiry, const struct binary *
 	GElf_Sym symbol;
 
 	if (type == ARCH_RELOCATION_IFUNC)
-		return file_is_same(&user->status, &inquiry->binary->status) &&
-		       (uint64_t)relocation->r_addend == inquiry->resolver->code.start;
+		return file_is_same(&user->status, &query->binary->status) &&
+		       (uint64_t)relocation->r_addend == query->resolver->code.start;
 	if (type != ARCH_RELOCATION_CALL && type != ARCH_RELOCATION_ADDRESS)
 		return false;
 
@@ -75,15 +70,15 @@ static bool receives_choice(const struct inquiry *inquiry, const struct binary *
 	if (!symbols || !gelf_getsym(symbols, (int)GELF_R_SYM(relocation->r_info), &symbol))
 		return false;
 	return !strcmp(elf_strptr(user->elf, header.sh_link, symbol.st_name) ?: "",
-		       inquiry->resolver->symbol);
+		       query->resolver->symbol);
 }
 
-static void read_slots(const struct inquiry *inquiry, const struct process *process,
-		       const struct mapping *mapping, uint64_t bias)
+static void read_slots(const struct ifunc_query *query, const struct process_files *process,
+		       const struct code_mapping *mapping, uint64_t bias)
 {
 	static const char *const tables[] = {".rela.plt", ".rela.dyn"};
 	auto_with(cleanup_binary) struct binary *user =
-		binary_new(mapping_open(process, mapping), mapping->path, process->pid);
+		binary_new(code_mapping_open(process, mapping), mapping->path, process->pid);
 	auto_free char *path = xasprintf("/proc/%d/mem", process->pid);
 	auto_close int memory = open(path, O_RDONLY | O_CLOEXEC);
 
@@ -93,57 +88,56 @@ static void read_slots(const struct inquiry *inquiry, const struct process *proc
 		uint64_t chosen;
 
 		for (int i = 0; data && gelf_getrela(data, i, &relocation); i++)
-			if (receives_choice(inquiry, user, &relocation) &&
+			if (receives_choice(query, user, &relocation) &&
 			    pread(memory, &chosen, sizeof(chosen),
 				  (off_t)(load_bias(user, mapping) + relocation.r_offset)) ==
 				    sizeof(chosen))
-				add_implementation(inquiry, chosen - bias);
+				add_implementation(query, chosen - bias);
 	}
 }
 
-static void ask_process(const struct inquiry *inquiry, const struct process *process)
+static void ask_process(const struct ifunc_query *query, const struct process_files *process)
 {
-	const struct mapping *home = find_mapping(process, inquiry->binary);
+	const struct code_mapping *home = find_mapping(process, query->binary);
 
 	if (!home)
 		return;
-	read_slots(inquiry, process, home, load_bias(inquiry->binary, home));
+	read_slots(query, process, home, load_bias(query->binary, home));
 	if (home != process->mappings.items)
-		read_slots(inquiry, process, process->mappings.items,
-			   load_bias(inquiry->binary, home));
+		read_slots(query, process, process->mappings.items, load_bias(query->binary, home));
 }
 
 /* A library that perfgate itself runs, on the same CPU, chooses here as it will there. */
-static void ask_own_copy(const struct inquiry *inquiry)
+static void ask_own_copy(const struct ifunc_query *query)
 {
-	auto_with(process_free) struct process self = {};
-	const struct mapping *home =
-		process_read(getpid(), &self) ? NULL : find_mapping(&self, inquiry->binary);
+	auto_with(process_files_free) struct process_files self = {};
+	const struct code_mapping *home =
+		process_files_read(getpid(), &self) ? NULL : find_mapping(&self, query->binary);
 	void *library = home ? dlopen(home->path, RTLD_LAZY | RTLD_NOLOAD) : NULL;
 
 	if (!library)
 		return;
-	add_implementation(inquiry, (uintptr_t)dlsym(library, inquiry->resolver->symbol) -
-					    load_bias(inquiry->binary, home));
+	add_implementation(query, (uintptr_t)dlsym(library, query->resolver->symbol) -
+					  load_bias(query->binary, home));
 	dlclose(library);
 }
 
-bool ifunc_resolve(const struct search *search, struct binary *binary,
+bool ifunc_resolve(const struct file_search *search, struct binary *binary,
 		   const struct function *resolver, struct functions *implementations)
 {
-	const struct inquiry inquiry = {binary, resolver, implementations};
-	struct addresses mentioned = {};
+	const struct ifunc_query query = {binary, resolver, implementations};
+	auto_with(disassembly_free) struct disassembly code = {.binary = binary};
 
 	for (size_t i = 0; i < search->processes.count; i++)
 		if (i < MAX_PROCESSES || !implementations->all.count)
-			ask_process(&inquiry, &search->processes.items[i]);
+			ask_process(&query, &search->processes.items[i]);
 	if (!implementations->all.count)
-		ask_own_copy(&inquiry);
+		ask_own_copy(&query);
 	if (implementations->all.count)
 		return true;
-	arch_find_constants(binary, resolver->code, &mentioned);
-	vec_for_each(address, &mentioned.all)
-		add_implementation(&inquiry, *address);
-	vec_free(&mentioned.all);
+	disassembly_add(&code, resolver->code);
+	vec_for_each(at, &code.instructions)
+		if (at->flow == FLOW_ON && binary_offset(binary, at->target, PF_X))
+			add_implementation(&query, at->target);
 	return false;
 }

@@ -8,5 +8,5 @@
  * Adds the implementations that the target's processes have chosen, and returns true. If none has
  * chosen yet, it adds all that the resolver could choose. The resolver is never run.
  */
-bool ifunc_resolve(const struct search *search, struct binary *binary,
+bool ifunc_resolve(const struct file_search *search, struct binary *binary,
 		   const struct function *resolver, struct functions *implementations);

@@ -3,25 +3,26 @@
 #include <fnmatch.h>
 #include <string.h>
 
+#include "arch/machine.h"
 #include "base/memory.h"
 #include "base/text.h"
 
 // clang-format off
 static const char *const pacer_tracepoints[] = {
-	"timer:*", "timer_migration:*", "irq:*", "irq_vectors:*", "ipi:*", "csd:*", "lock:*",
-	"preemptirq:*", "rcu:*", "nmi:*", "msr:*", "bpf_trace:*", "context_tracking:*", "osnoise:*",
+	"timer:*", "timer_migration:*", "irq:*", "ipi:*", "csd:*", "lock:*",
+	"preemptirq:*", "rcu:*", "nmi:*", "bpf_trace:*", "context_tracking:*", "osnoise:*",
 	"power:cpu_idle*", "power:cpu_frequency", "power:pstate_sample", "hyperv:*", "xen:*",
-	"exceptions:page_fault_kernel", "printk:*", "notifier:*", NULL,
+	"exceptions:page_fault_kernel", "printk:*", "notifier:*", KERNEL_PACER_TRACEPOINTS, NULL,
 };
 
 static const char *const pacer_functions[] = {
 	/* Timers and interrupts. */
-	"*timer*", "*tick*", "*clockevent*", "*ktime*", "*clock_read*", "*sched_clock*", "*_tsc*",
-	"*irq*", "*apic*", "*_ipi*", "*_IPI*", "*sysvec*", "*nmi*", "*smp_call*", "*_msr*", "*csd*",
+	"*timer*", "*tick*", "*clockevent*", "*ktime*", "*clock_read*", "*sched_clock*",
+	"*irq*", "*_ipi*", "*_IPI*", "*nmi*", "*smp_call*", "*csd*",
 	"*call_function*", "*call_single*", "*interrupt*", "*llist*", "rb_*", "__rb_*",
 	/* perf and BPF, with their stack walks and copies. */
 	"*perf_*", "*bpf*", "*htab_*", "*array_map*", "*ring_buffer*", "*ringbuf*", "*trace*",
-	"*kprobe*", "*uprobe*", "*unwind*", "*stack*", "*callchain*", "*orc_*", "*nofault*",
+	"*kprobe*", "*uprobe*", "*unwind*", "*stack*", "*callchain*", "*nofault*",
 	"*pmu*", "*cpu_clock*", "*task_clock*", "*kernel_text*", "*extable*", "*fixup_exception*",
 	"memcpy*", "__memcpy*", "memset*", "__memset*", "*_nr_ns", "*_ctx_*", "ctx_*", "*event_sched*",
 	/* Locks, and the scheduler's side of a wake-up. */
@@ -29,7 +30,7 @@ static const char *const pacer_functions[] = {
 	"*preempt*", "*wake*", "*ttwu*", "*sched*", "*queue_task*", "*queue_entit*", "*_rq*", "rq_*",
 	"*pick_*", "*update_curr*", "*update_load*", "*task_switch*", "*switch_*", "*_fair", "*_rt",
 	"*activate_task", "*psi_*", "*idle*", "*ep_poll_callback", "*kill_fasync", "*cpuacct*",
-	"native_*", "kvm_*", "pv*", "*printk*", NULL,
+	KERNEL_PACER_FUNCTIONS, "kvm_*", "pv*", "*printk*", NULL,
 };
 // clang-format on
 

@@ -1,18 +1,8 @@
 #include "probe/plan.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <inttypes.h>
-#include <stdarg.h>
-#include <string.h>
+#include "target/process_files.h"
 
-#include "base/text.h"
-#include "probe/arch.h"
-#include "elf/linkage.h"
-#include "probe/planner.h"
-#include "elf/identity.h"
-
-static void place_free(struct place *place)
+void place_free(struct place *place)
 {
 	free(place->name);
 	vec_free(&place->terms);
@@ -35,155 +25,20 @@ void plan_free(struct plan *plan)
 	free(plan);
 }
 
-void planner_notice(struct planner *planner, const char *format, ...)
+bool place_is_mapped_in(const struct place *place, pid_t pid)
 {
-	auto_free char *text = NULL;
-	va_list args;
+	auto_with(process_files_free) struct process_files process = {};
+	struct stat probed;
 
-	va_start(args, format);
-	text = xvasprintf(format, args);
-	va_end(args);
-
-	auto_free char *safe = text_escape(text, NULL);
-
-	vec_for_each(notice, &planner->plan->notices)
-		if (!strcmp(*notice, safe))
-			return;
-	vec_push(&planner->plan->notices, take(safe));
-}
-
-size_t planner_trigger_index(const struct planner *planner)
-{
-	return planner->trigger - planner->rule->triggers.items;
-}
-
-/* As when two notes, two symbols or two tail calls lead to one instruction. */
-static bool repeats_earlier(struct plan *plan, const struct place *place)
-{
-	vec_for_each(other, &plan->places) {
-		if (!place->offset || other->trigger != place->trigger ||
-		    other->file_fd != place->file_fd || other->offset != place->offset ||
-		    other->action.point != place->action.point)
+	process_files_read(pid, &process);
+	vec_for_each(mapping, &process.mappings) {
+		if (mapping->inode != place->file.st_ino)
 			continue;
-		if (place->use == USE_ALWAYS)
-			other->use = USE_ALWAYS;
-		return true;
+		/* On overlayfs and btrfs, the maps and stat() name different devices. */
+		if (mapping->device == place->file.st_dev ||
+		    (!fstat(place->file_fd, &probed) &&
+		     code_mapping_is_of(&process, mapping, &probed)))
+			return true;
 	}
 	return false;
-}
-
-int planner_add(struct planner *planner, struct place place, const struct values *values)
-{
-	place.trigger = planner_trigger_index(planner);
-
-	int err = values ? values_compile(values, planner->rule, &place, planner->error) : 0;
-
-	if (!err && planner->plan->places.count == MAX_PLACES)
-		err = error_set(planner->error, -E2BIG,
-				"a rule is limited to %d places to attach; "
-				"name one binary, or use fewer probes",
-				MAX_PLACES);
-	if (err || repeats_earlier(planner->plan, &place))
-		place_free(&place);
-	else
-		vec_push(&planner->plan->places, place);
-	return err;
-}
-
-static int descriptor_for(struct plan *plan, const struct binary *binary)
-{
-	vec_for_each(place, &plan->places)
-		if (place->offset && file_is_same_inode(&place->file, &binary->status))
-			return place->file_fd;
-
-	int fd = fcntl(binary->fd, F_DUPFD_CLOEXEC, 0);
-
-	if (fd >= 0)
-		vec_push(&plan->fds, fd);
-	return fd;
-}
-
-int planner_add_at(struct planner *planner, const struct binary *binary, uint64_t address,
-		   struct place place, const struct values *values)
-{
-	const enum probing probing = arch_probing_at(binary, address);
-	int err = 0;
-
-	place.kind = PLACE_UPROBE;
-	place.file = binary->status;
-	place.in_library = binary_is_library(binary);
-	place.address = address;
-	place.offset = binary_offset(binary, address, PF_X);
-	place.action.stepped = probing == PROBING_STEPPED;
-	place.file_fd = descriptor_for(planner->plan, binary);
-	if (!place.offset)
-		err = error_set(planner->error, -EINVAL,
-				"its address is outside the code of %s, "
-				"which may be cut short or only a debug file",
-				binary->path);
-	else if (place.file_fd < 0)
-		err = error_errno(planner->error, "cannot keep %s open", binary->path);
-	else if (probing == PROBING_UNSAFE)
-		err = error_set(planner->error, -EINVAL,
-				"the kernel could run the instruction at 0x%" PRIx64
-				" of %s wrongly under a probe; use another probe",
-				address, binary->path);
-	if (!err)
-		return planner_add(planner, place, values);
-	place_free(&place);
-	return err;
-}
-
-static int plan_trigger(struct planner *planner)
-{
-	switch (planner->trigger->probe->kind) {
-	case PROBE_TRACEPOINT:
-		return plan_tracepoint(planner);
-	case PROBE_SYSCALL_ENTRY:
-	case PROBE_SYSCALL_EXIT:
-		return plan_syscall(planner);
-	case PROBE_KPROBE:
-	case PROBE_KRETPROBE:
-		return plan_kprobe(planner);
-	default:
-		return plan_user_probe(planner);
-	}
-}
-
-struct planner planner_new(const struct rule *rule, const struct probe_target *target,
-			   struct error *error)
-{
-	return (struct planner){
-		.rule = rule,
-		.target = target,
-		.plan = xcalloc(1, sizeof(struct plan)),
-		.error = error,
-		.search.target = target,
-		.tracefs = -1,
-	};
-}
-
-void planner_free(struct planner *planner)
-{
-	plan_free(planner->plan);
-	search_free(&planner->search);
-	cleanup_fd(&planner->tracefs);
-	string_list_free(&planner->kallsyms);
-}
-
-int plan_resolve(const struct rule *rule, const struct probe_target *target, struct plan **plan,
-		 struct error *error)
-{
-	auto_with(planner_free) struct planner planner = planner_new(rule, target, error);
-
-	vec_for_each(trigger, &rule->triggers) {
-		planner.trigger = trigger;
-
-		int err = plan_trigger(&planner);
-
-		if (err)
-			return error_prefix(error, err, "%.300s", trigger->text);
-	}
-	*plan = take(planner.plan);
-	return 0;
 }

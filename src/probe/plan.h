@@ -1,4 +1,4 @@
-/* From a rule's triggers to the plain places where programs attach. */
+/* A plan: the plain places where the programs of a rule's triggers attach. */
 #pragma once
 
 #include <stdbool.h>
@@ -7,9 +7,7 @@
 #include <sys/types.h>
 
 #include "actions.h"
-#include "base/error.h"
 #include "base/vec.h"
-#include "rule/rule.h"
 
 enum place_kind {
 	PLACE_TRACEPOINT,
@@ -90,20 +88,7 @@ struct plan {
 	bool target_may_fork;	 /* looked at only if a place is in a library */
 };
 
-/*
- * Fails with -ENOENT only when a binary, or a process to search, is not there, which waiting may
- * cure. An unknown probe, field or symbol is -EINVAL, with the nearest real names.
- */
-int plan_resolve(const struct rule *rule, const struct probe_target *target, struct plan **plan,
-		 struct error *error);
+void place_free(struct place *place);
 void plan_free(struct plan *plan);
-
-/*
- * Whether plan_resolve() would now find a file that PLAN lacks, as after a redeploy. A new plan
- * covers both the file at the path and replaced ones that the target still runs. Cheap.
- */
-bool plan_is_stale(const struct plan *plan, const struct rule *rule,
-		   const struct probe_target *target);
-
 /* Whether the process maps the file of a user place. */
 bool place_is_mapped_in(const struct place *place, pid_t pid);

@@ -1,9 +1,9 @@
-/* What the parts of plan_resolve() share. */
+/* A plan in the making, to which each family of probes adds its places. */
 #pragma once
 
-#include "probe/arch.h"
-#include "probe/search.h"
 #include "base/text.h"
+#include "probe/search.h"
+#include "probe/values.h"
 
 #define MAX_PLACES 1024
 
@@ -15,7 +15,7 @@ struct planner {
 	const struct trigger *trigger; /* the one being resolved */
 
 	/* Opened or read when first needed. */
-	struct search search;
+	struct file_search search;
 	int tracefs;
 	struct string_list kallsyms;
 };
@@ -33,19 +33,3 @@ int planner_add_at(struct planner *planner, const struct binary *binary, uint64_
 		   struct place place, const struct values *values);
 void planner_notice(struct planner *planner, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
-
-/* One for each family of probes. */
-int plan_tracepoint(struct planner *planner);
-int plan_syscall(struct planner *planner);
-int plan_kprobe(struct planner *planner);
-int plan_user_probe(struct planner *planner);
-/* The two kinds of user probe, in a file that holds it. */
-int plan_usdt(struct planner *planner, struct binary *binary);
-int plan_function(struct planner *planner, struct binary *binary);
-/* Without IS_IN_CALL, each hit fires the trigger, whatever call it belongs to. */
-int plan_return_at(struct planner *planner, const struct binary *binary,
-		   const struct code_site *site, bool is_in_call, bool is_optional);
-
-/* Whether the trigger is a part of func:, or a uretprobe. */
-bool wants_return(const struct planner *planner);
-int refuse_go(struct planner *planner, const char *path);

@@ -5,13 +5,13 @@
 #include <string.h>
 
 #include "base/nearest.h"
-#include "os/files.h"
-#include "probe/arch.h"
-#include "probe/pacer_path.h"
 #include "base/text.h"
-#include "probe/process.h"
-#include "probe/tracepoint.h"
 #include "elf/usdt.h"
+#include "os/files.h"
+#include "probe/code/entry.h"
+#include "probe/pacer_path.h"
+#include "probe/tracepoint.h"
+#include "target/loader.h"
 
 // clang-format off
 static const char *const classic_kinds[] = {"tp/?*/?*", "tracepoint/?*/?*", NULL};
@@ -118,10 +118,9 @@ static int check_usdt(const struct section_site *site, struct error *error)
 {
 	auto_with(usdt_sites_free) struct usdt_sites sites = {};
 
-	usdt_read(site->binary, &sites);
+	usdt_find(site->binary, site->provider, site->name, &sites);
 	vec_for_each(found, &sites.all)
-		if (!strcmp(found->provider, site->provider) && !strcmp(found->name, site->name) &&
-		    arch_probing_at(site->binary, found->address) == PROBING_UNSAFE)
+		if (probing_at(site->binary, found->address) == PROBING_UNSAFE)
 			return refuse_instruction(site->binary, found->address, error);
 	return 0;
 }
@@ -148,7 +147,7 @@ static int locate_function(struct section_site *site, struct error *error)
 		return error_set(error, -EINVAL, "the compiler left only copies of it, such as %s",
 				 found.all.items->symbol);
 
-	const uint64_t address = arch_find_same_state(site->binary, function, within);
+	const uint64_t address = find_same_state(site->binary, function, within);
 
 	site->offset = address ? binary_offset(site->binary, address, PF_X) : 0;
 	return site->offset

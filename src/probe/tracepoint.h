@@ -1,8 +1,8 @@
-/* The fields of a tracepoint's record, as values that a trigger can read. */
+/* The places of tp: and syscall:, and the fields of a tracepoint as values that they offer. */
 #pragma once
 
 #include "os/tracefs.h"
-#include "probe/values.h"
+#include "probe/planner.h"
 
 struct tracepoint {
 	uint32_t id;
@@ -17,3 +17,6 @@ int tracepoint_read(int tracefs, const char *category, const char *name,
 int tracepoint_parse(const char *category, const char *format, struct tracepoint *tracepoint,
 		     struct error *error);
 void tracepoint_free(struct tracepoint *tracepoint);
+
+int plan_tracepoint(struct planner *planner);
+int plan_syscall(struct planner *planner);

@@ -3,7 +3,14 @@
 #include <errno.h>
 #include <string.h>
 
+#include "arch/registers.h"
 #include "base/nearest.h"
+
+/* Why a value cannot be used. Each follows its name in a message. */
+#define NOT_YET_KNOWN                                                                              \
+	"is not known at entry, where a span's condition and label apply; "                        \
+	"it needs a uretprobe or kretprobe"
+#define GONE "is gone when the function returns; use it on the probe at entry"
 
 static const struct value comm = {.name = "comm", .operand.source = PG_SOURCE_COMM};
 
@@ -21,6 +28,44 @@ void values_add_argument(struct values *values, int index, struct value value)
 	value.is_argument = true;
 	value.operand.is_signed |= value.operand.size == 8;
 	vec_push(&values->all, value);
+}
+
+static struct pg_operand in_register(int number)
+{
+	return (struct pg_operand){
+		.source = PG_SOURCE_CONTEXT, .base = register_offset(number), .size = WORD_BYTES};
+}
+
+void values_at_entry(const struct entry_site *entry, enum pg_pointer pointer, struct values *values)
+{
+	const int *passed = entry->is_go ? arch_go_arguments : arch_arguments;
+	int count = entry->is_go ? GO_REGISTER_ARGUMENTS : REGISTER_ARGUMENTS;
+
+	for (int i = 0; i < (entry->is_go ? count : MAX_ARGUMENTS); i++) {
+		struct value value = {.operand = in_register(REGISTER_SP), .pointer = pointer};
+
+		if (i < count) {
+			uint8_t moved = entry->moved_to[passed[i]];
+
+			value.operand = in_register(moved ? moved - 1 : passed[i]);
+		} else {
+			value.operand.source = pointer == PG_POINTER_USER_TEXT
+						       ? PG_SOURCE_USER_MEMORY
+						       : PG_SOURCE_KERNEL_MEMORY;
+			value.operand.value = CALL_PUSHED_BYTES + (int64_t)WORD_BYTES * (i - count);
+		}
+		values_add_argument(values, i, value);
+	}
+	values_add_argument(values, -1, (struct value){.problem = NOT_YET_KNOWN});
+}
+
+void values_at_return(enum pg_pointer pointer, struct values *values)
+{
+	values_add_argument(
+		values, -1,
+		(struct value){.operand = in_register(REGISTER_RESULT), .pointer = pointer});
+	for (int i = 0; i < MAX_ARGUMENTS; i++)
+		values_add_argument(values, i, (struct value){.problem = GONE});
 }
 
 bool trigger_reads(const struct rule *rule, const struct trigger *trigger, const char *name)

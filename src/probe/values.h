@@ -1,8 +1,9 @@
 /* The values that a place offers, and a trigger's condition and label compiled against them. */
 #pragma once
 
+#include "probe/code/entry.h"
 #include "probe/plan.h"
-#include "rule/trigger.h"
+#include "rule/rule.h"
 
 #define MAX_ARGUMENTS 12
 
@@ -23,6 +24,10 @@ struct values {
 void values_free(struct values *values);
 /* Adds VALUE as argN, or as retval when INDEX is negative. */
 void values_add_argument(struct values *values, int index, struct value value);
+/* The arguments of a call at its ENTRY, and its result at a return. */
+void values_at_entry(const struct entry_site *entry, enum pg_pointer pointer,
+		     struct values *values);
+void values_at_return(enum pg_pointer pointer, struct values *values);
 /* Appends the condition to the place's terms, and sets its label. */
 int values_compile(const struct values *values, const struct rule *rule, struct place *place,
 		   struct error *error);

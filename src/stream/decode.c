@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/memory.h"
-#include "arch/x86/registers.h"
+#include "arch/registers.h"
 #include "records.h"
 
 #define MOMENT_HEADER_SIZE offsetof(struct pg_moment, returns)

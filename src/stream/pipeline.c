@@ -4,6 +4,7 @@
 #include <sys/uio.h>
 
 #include "base/memory.h"
+#include "arch/machine.h"
 
 /* For a hung thread with --stacks fp, whose chain the kernel cannot walk. */
 #define HUNG_STACK_BYTES 16384

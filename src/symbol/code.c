@@ -11,7 +11,7 @@
 #include "symbol/inference.h"
 #include "base/text.h"
 #include "symbol/symtab.h"
-#include "arch/x86/frame.h"
+#include "arch/unwind.h"
 
 /* The dynamic linker's entry has no unwind rule, and makes its calls within this distance. */
 #define ENTRY_POINT_BYTES 64
@@ -118,7 +118,7 @@ static struct unwind_rule *rule_at(const struct code *code, uint64_t address,
 		return rule;
 	/* lld writes no rules for its PLT. */
 	if (symbol && symbol->is_plt)
-		return unwind_rule_frameless();
+		return unwind_rule_new(arch_frameless_rule());
 	/* Go keeps frame pointers, which unlike its table lead across its changes of stack. */
 	return code->is_go ? NULL : debug_info_rule(code->debug_info, address);
 }
@@ -187,7 +187,7 @@ struct site *code_site(struct code *code, struct module *module, struct code_pla
 	/* A handler returns to the first byte of the signal trampoline, which nothing called. */
 	if (rule && unwind_rule_is_signal_frame(rule))
 		symbol = symbol_at(code, address + 1);
-	else if (place.is_call && decodable && !x86_follows_call(&text, address + 1))
+	else if (place.is_call && decodable && !arch_follows_call(&text, address + 1))
 		flags |= SITE_NO_CALL;
 
 	const size_t count = debug_info_frames(code->debug_info, address, source->root, frames);
@@ -209,7 +209,7 @@ struct site *code_site(struct code *code, struct module *module, struct code_pla
 		flags |= SITE_NEAR_ROOT;
 	/* At a function's first instruction, the frame pointer is still its caller's. */
 	if (!rule && !flags && symbol && symbol->sized && symbol->start == address)
-		rule = unwind_rule_frameless();
+		rule = unwind_rule_new(arch_frameless_rule());
 
 	struct site *site = site_new(module, offset, frames, count);
 

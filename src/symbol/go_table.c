@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "elf/file.h"
-#include "symbol/arch.h"
+#include "arch/machine.h"
 
 #define MAGIC_SINCE_1_18 0xfffffff0
 #define MAGIC_SINCE_1_20 0xfffffff1
@@ -63,7 +63,7 @@ static void relocate(Elf *elf, const GElf_Shdr *target, uint8_t *bytes, size_t s
 		for (int i = 0; data && gelf_getrela(data, i, &entry); i++) {
 			const uint64_t at = entry.r_offset - target->sh_addr;
 
-			if (GELF_R_TYPE(entry.r_info) == RELATIVE_RELOCATION && at < size &&
+			if (GELF_R_TYPE(entry.r_info) == ARCH_RELOCATION_RELATIVE && at < size &&
 			    size - at >= sizeof(entry.r_addend))
 				memcpy(bytes + at, &entry.r_addend, sizeof(entry.r_addend));
 		}

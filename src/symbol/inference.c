@@ -5,15 +5,42 @@
  */
 #include "symbol/inference.h"
 
+#include <sys/param.h>
+
+#include "arch/scan.h"
 #include "base/map.h"
 #include "base/memory.h"
-#include "base/vec.h"
-#include "arch/x86/frame.h"
 
 #define MAX_INSTRUCTIONS 4096 /* in one walk */
+#define MAX_SEARCHED_BYTES (64U << 20)
+#define BLOCK_BYTES (64U << 10)
 #define STARTS_TRIED 3
 /* How far a function of unknown size is taken to reach, on either side of the address. */
 #define REACH_BYTES 16384
+
+void text_find_starts(const struct text *text, struct function_starts *starts)
+{
+	const uint64_t first = text->segment.address;
+	const uint64_t size = MIN(text->segment.size, MAX_SEARCHED_BYTES);
+	auto_free uint8_t *block = xmalloc(BLOCK_BYTES + CODE_REFERENCE_BYTES);
+	auto_free uint8_t *seen = xcalloc(size / 8 + 1, 1);
+
+	for (uint64_t at = 0; at < size; at += BLOCK_BYTES) {
+		const size_t count = text_read_block(text, first + at, block,
+						     BLOCK_BYTES + CODE_REFERENCE_BYTES);
+
+		for (size_t i = 0; i + CODE_REFERENCE_BYTES <= count; i++) {
+			const uint64_t target = arch_code_reference(block + i, first + at + i);
+			const uint64_t into = target - first;
+
+			if (!target || into >= size || seen[into / 8] & 1 << into % 8)
+				continue;
+			seen[into / 8] |= 1 << into % 8;
+			vec_push(&starts->all, (struct function_start){target});
+		}
+	}
+	sort_by_start(&starts->all);
+}
 
 struct paths {
 	VEC(struct frame_state) list;
@@ -54,27 +81,33 @@ static bool next_state(struct flow_walk *walk, struct frame_state *state)
 	return false;
 }
 
-static enum flow visit(struct flow_walk *walk, struct frame_state *state)
+static enum path_step visit(struct flow_walk *walk, struct frame_state *state)
 {
 	uint64_t target = 0;
-	const enum flow flow = frame_state_step(state, walk->disassembler, walk->text, &target);
+	const enum path_step step =
+		frame_state_step(state, walk->disassembler, walk->text, &target);
 
-	if (flow == FLOW_BRANCH) {
+	if (step == PATH_BRANCH) {
 		struct frame_state taken = *state;
 
 		taken.address = target;
 		vec_push(&walk->sure.list, taken);
 	}
-	if (flow == FLOW_ON || flow == FLOW_BRANCH)
+	if (step == PATH_ON || step == PATH_BRANCH)
 		vec_push(&walk->sure.list, *state);
-	else if (flow == FLOW_PERHAPS)
+	else if (step == PATH_PERHAPS)
 		vec_push(&walk->doubtful.list, *state);
-	return flow;
+	return step;
 }
 
-static struct unwind_rule *walk_from_start(const struct inference_query *query,
-					   struct disassembler *disassembler, uint64_t start,
-					   uint64_t end)
+static bool is_known(const struct frame_rule *rule)
+{
+	return rule->top.kind;
+}
+
+static struct frame_rule walk_from_start(const struct inference_query *query,
+					 struct disassembler *disassembler, uint64_t start,
+					 uint64_t end)
 {
 	auto_with(flow_walk_free) struct flow_walk walk = {.disassembler = disassembler,
 							   .text = query->text};
@@ -90,16 +123,16 @@ static struct unwind_rule *walk_from_start(const struct inference_query *query,
 		if (state.address < start || state.address >= end)
 			continue;
 		/* What follows a call that never returns may be reached with another frame. */
-		if (visit(&walk, &state) == FLOW_PERHAPS && state.address == query->address &&
+		if (visit(&walk, &state) == PATH_PERHAPS && state.address == query->address &&
 		    query->in_call &&
 		    (query->end || !frame_state_left_function(&state, query->text)))
 			return frame_state_rule_here(&state);
 	}
-	return NULL;
+	return (struct frame_rule){};
 }
 
-static struct inference walk_from_likely_starts(const struct inference_query *query,
-						struct disassembler *disassembler)
+static struct frame_rule walk_from_likely_starts(const struct inference_query *query,
+						 struct disassembler *disassembler, uint64_t *found)
 {
 	size_t index = count_starting_by(&query->starts->all, query->address - query->in_call);
 
@@ -109,85 +142,92 @@ static struct inference walk_from_likely_starts(const struct inference_query *qu
 		if (query->address - start > REACH_BYTES)
 			break;
 
-		struct unwind_rule *rule =
+		const struct frame_rule rule =
 			walk_from_start(query, disassembler, start, query->address + REACH_BYTES);
 
-		if (rule)
-			return (struct inference){rule, start};
+		if (is_known(&rule)) {
+			*found = start;
+			return rule;
+		}
 	}
-	return (struct inference){0};
+	return (struct frame_rule){};
 }
 
-struct exits {
-	struct unwind_rule *by_return;
-	struct unwind_rule *by_jump; /* which may also be a computed goto */
+struct ways_out {
+	struct frame_rule by_return;
+	struct frame_rule by_jump; /* which may also be a computed goto */
 	bool halts;
 };
 
-static struct exits walk_to_return(const struct inference_query *query,
-				   struct disassembler *disassembler)
+static struct ways_out walk_to_return(const struct inference_query *query,
+				      struct disassembler *disassembler)
 {
 	auto_with(flow_walk_free) struct flow_walk walk = {.disassembler = disassembler,
 							   .text = query->text};
-	struct exits exits = {0};
+	struct ways_out exits = {};
 	struct frame_state state;
 
 	frame_state_init(&state, query->address);
 	if (query->in_call)
 		frame_state_note_call(&state);
 	vec_push(&walk.sure.list, state);
-	while (!exits.by_return && next_state(&walk, &state)) {
-		const enum flow flow = visit(&walk, &state);
+	while (!is_known(&exits.by_return) && next_state(&walk, &state)) {
+		const enum path_step step = visit(&walk, &state);
 
-		if (flow == FLOW_RETURN)
+		if (step == PATH_RETURN)
 			exits.by_return = frame_state_rule_at_start(&state);
-		else if (flow == FLOW_ANYWHERE && !exits.by_jump)
+		else if (step == PATH_ANYWHERE && !is_known(&exits.by_jump))
 			exits.by_jump = frame_state_rule_at_start(&state);
-		exits.halts |= flow == FLOW_HALT;
+		exits.halts |= step == PATH_HALT;
 	}
 	return exits;
+}
+
+static struct inference inference_of(const struct frame_rule *rule, uint64_t start)
+{
+	return (struct inference){is_known(rule) ? unwind_rule_new(*rule) : NULL, start};
 }
 
 static struct inference walk_both_ways(const struct inference_query *query,
 				       struct disassembler *disassembler)
 {
-	struct inference found = {.start = query->start};
-
-	if (query->end)
-		found.rule = walk_from_start(query, disassembler, query->start, query->end);
-	else
-		found = walk_from_likely_starts(query, disassembler);
-
+	uint64_t start = query->end ? query->start : 0;
+	const struct frame_rule found =
+		query->end ? walk_from_start(query, disassembler, start, query->end)
+			   : walk_from_likely_starts(query, disassembler, &start);
+	const bool is_framed =
+		found.top.base == REGISTER_FP && found.top.offset == FRAME_RECORD_BYTES;
 	const bool may_be_first =
-		query->in_call && x86_follows_first_call(query->text, query->address);
+		query->in_call && arch_follows_first_call(query->text, query->address);
 
-	if (found.rule && !may_be_first &&
-	    (query->end || unwind_rule_uses_frame_pointer(found.rule)))
-		return found;
+	if (is_known(&found) && !may_be_first && (query->end || is_framed))
+		return inference_of(&found, start);
 
-	const struct exits exits = walk_to_return(query, disassembler);
-	struct unwind_rule *best = exits.by_return ?: found.rule ?: exits.by_jump;
+	const struct ways_out exits = walk_to_return(query, disassembler);
+	const struct term top = exits.by_return.top;
 
-	/* The walk came from the function before, through a call that never returns. */
-	if (!query->end && found.rule && unwind_rules_conflict(found.rule, best))
-		found.start = 0;
-	if (may_be_first && exits.halts && !exits.by_return)
-		best = unwind_rule_outermost();
-	if (best != found.rule)
-		unwind_rule_free(found.rule);
-	if (best != exits.by_jump)
-		unwind_rule_free(exits.by_jump);
-	return (struct inference){best, found.start};
+	if (is_known(&exits.by_return)) {
+		/* The first walk came from the function before, through a call that never returns.
+		 */
+		if (!query->end && top.base == found.top.base && top.offset != found.top.offset)
+			start = 0;
+		return inference_of(&exits.by_return, start);
+	}
+	if (may_be_first && exits.halts)
+		return (struct inference){unwind_rule_new((struct frame_rule){}), start};
+	return inference_of(is_known(&found) ? &found : &exits.by_jump, start);
 }
 
 struct inference infer_frame(const struct inference_query *query)
 {
-	struct inference found = {.rule = x86_signal_return_rule(query->text, query->address)};
+	const struct frame_rule signal_rule = arch_signal_return_rule(query->text, query->address);
 	struct disassembler disassembler;
 
-	if (found.rule || !disassembler_open(&disassembler))
-		return found;
-	found = walk_both_ways(query, &disassembler);
+	if (is_known(&signal_rule) || !disassembler_open(&disassembler))
+		return inference_of(&signal_rule, 0);
+
+	const struct inference found = walk_both_ways(query, &disassembler);
+
 	disassembler_close(&disassembler);
 	return found;
 }

@@ -4,8 +4,23 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "symbol/text.h"
+#include "base/vec.h"
 #include "symbol/unwind_rule.h"
+
+struct function_start {
+	uint64_t start;
+};
+
+/* A zeroed one is empty. */
+struct function_starts {
+	VEC(struct function_start) all; /* in order */
+};
+
+/*
+ * Lists the places that the code calls or takes the address of. It goes by bytes and not by
+ * instructions, which is fast but lets a few false ones in.
+ */
+void text_find_starts(const struct text *text, struct function_starts *starts);
 
 struct inference_query {
 	struct text *text;

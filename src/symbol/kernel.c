@@ -5,7 +5,7 @@
 #include "os/clock.h"
 #include "elf/file.h"
 #include "base/vec.h"
-#include "symbol/arch.h"
+#include "arch/machine.h"
 #include "symbol/kernel_symbols.h"
 #include "base/text.h"
 

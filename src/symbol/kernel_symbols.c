@@ -5,7 +5,7 @@
 
 #include "os/clock.h"
 #include "base/vec.h"
-#include "symbol/arch.h"
+#include "arch/machine.h"
 #include "base/text.h"
 
 /* kallsyms gives no sizes. Outside the kernel's own text, these bound a function. */

@@ -4,7 +4,7 @@
 
 #include "os/clock.h"
 #include "os/proc_maps.h"
-#include "symbol/arch.h"
+#include "arch/machine.h"
 #include "base/text.h"
 
 #define FIRST_SEARCH_PAUSE_NS (10 * NS_PER_MS)
@@ -49,7 +49,7 @@ static void identify_code(struct space *space, const struct tracking *record,
 
 	if (is_anonymous(name) || starts_with(name, "[heap]", "[stack"))
 		return;
-	if (!strcmp(name, "[vdso]") && arch_is_native_vdso(record->start)) {
+	if (!strcmp(name, "[vdso]") && record->start >= LOWEST_NATIVE_VDSO) {
 		mapping->content = images_get_vdso(&space->context->images);
 		mapping->offset = 0;
 	} else if (name[0] == '[') {

@@ -1,6 +1,6 @@
 #include "symbol/unwind.h"
 
-#include "symbol/arch.h"
+#include "arch/machine.h"
 
 struct walk {
 	struct resolver *resolver;

@@ -3,7 +3,6 @@
 #include <dwarf.h>
 
 #include "base/memory.h"
-#include "symbol/arch.h"
 
 #define MAX_OPERATIONS 32
 
@@ -25,7 +24,7 @@ struct unwind_rule {
 	struct formula registers[]; /* based on the CFA; the rest keep their values */
 };
 
-struct machine {
+struct evaluator {
 	const struct stack_memory *memory;
 	const uint64_t *registers;
 	uint64_t cfa;
@@ -103,9 +102,10 @@ struct unwind_rule *unwind_rule_decode(Dwarf_Frame *frame)
 	return rule;
 }
 
-struct unwind_rule *unwind_rule_new(struct term top, const struct term caller[REGISTER_COUNT],
-				    bool signal_frame)
+struct unwind_rule *unwind_rule_new(struct frame_rule from)
 {
+	const struct term top = from.top;
+	const struct term *caller = from.caller;
 	size_t count = 0;
 
 	for (int number = 0; number < REGISTER_COUNT; number++)
@@ -115,7 +115,7 @@ struct unwind_rule *unwind_rule_new(struct term top, const struct term caller[RE
 
 	rule->cfa_register = top.base;
 	rule->cfa.offset = top.offset;
-	rule->signal_frame = signal_frame;
+	rule->signal_frame = from.is_signal_frame;
 	rule->outermost = !caller[REGISTER_IP].kind;
 	for (int number = 0; number < REGISTER_COUNT; number++) {
 		const struct term term = caller[number];
@@ -135,18 +135,6 @@ struct unwind_rule *unwind_rule_new(struct term top, const struct term caller[RE
 			keep_expression(formula, &sum, 1);
 	}
 	return rule;
-}
-
-struct unwind_rule *unwind_rule_outermost(void)
-{
-	return unwind_rule_new((struct term){0}, (struct term[REGISTER_COUNT]){0}, false);
-}
-
-struct unwind_rule *unwind_rule_frameless(void)
-{
-	const struct term caller[REGISTER_COUNT] = {[REGISTER_IP] = {TERM_LOADED, REGISTER_SP, 0}};
-
-	return unwind_rule_new((struct term){TERM_SUM, REGISTER_SP, WORD_BYTES}, caller, false);
 }
 
 void unwind_rule_free(struct unwind_rule *rule)
@@ -169,122 +157,117 @@ bool unwind_rule_uses_frame_pointer(const struct unwind_rule *rule)
 	return rule->cfa_register == REGISTER_FP && rule->cfa.offset == FRAME_RECORD_BYTES;
 }
 
-bool unwind_rules_conflict(const struct unwind_rule *left, const struct unwind_rule *right)
-{
-	return left->cfa_register == right->cfa_register && left->cfa.offset != right->cfa.offset;
-}
-
-static bool push(struct machine *machine, uint64_t value)
+static bool push(struct evaluator *evaluator, uint64_t value)
 {
 	/* No operation pushes more than one value, so there is always room. */
-	machine->stack[machine->depth++] = value;
+	evaluator->stack[evaluator->depth++] = value;
 	return true;
 }
 
-static bool push_register(struct machine *machine, uint64_t number, uint64_t offset)
+static bool push_register(struct evaluator *evaluator, uint64_t number, uint64_t offset)
 {
-	return number < REGISTER_COUNT && push(machine, machine->registers[number] + offset);
+	return number < REGISTER_COUNT && push(evaluator, evaluator->registers[number] + offset);
 }
 
-static bool run_binary(struct machine *machine, uint8_t atom)
+static bool run_binary(struct evaluator *evaluator, uint8_t atom)
 {
-	if (machine->depth < 2)
+	if (evaluator->depth < 2)
 		return false;
 
-	const uint64_t right = machine->stack[--machine->depth];
-	const uint64_t left = machine->stack[--machine->depth];
+	const uint64_t right = evaluator->stack[--evaluator->depth];
+	const uint64_t left = evaluator->stack[--evaluator->depth];
 
 	switch (atom) {
 	case DW_OP_plus:
-		return push(machine, left + right);
+		return push(evaluator, left + right);
 	case DW_OP_minus:
-		return push(machine, left - right);
+		return push(evaluator, left - right);
 	case DW_OP_mul:
-		return push(machine, left * right);
+		return push(evaluator, left * right);
 	case DW_OP_and:
-		return push(machine, left & right);
+		return push(evaluator, left & right);
 	case DW_OP_or:
-		return push(machine, left | right);
+		return push(evaluator, left | right);
 	case DW_OP_shl:
-		return push(machine, right < 64 ? left << right : 0);
+		return push(evaluator, right < 64 ? left << right : 0);
 	case DW_OP_shr:
-		return push(machine, right < 64 ? left >> right : 0);
+		return push(evaluator, right < 64 ? left >> right : 0);
 	case DW_OP_ge:
-		return push(machine, (int64_t)left >= (int64_t)right);
+		return push(evaluator, (int64_t)left >= (int64_t)right);
 	case DW_OP_lt:
-		return push(machine, (int64_t)left < (int64_t)right);
+		return push(evaluator, (int64_t)left < (int64_t)right);
 	default:
 		return false;
 	}
 }
 
 /* Knows what compilers, linkers and hand-written assembly put in unwind tables; no branches. */
-static bool run(struct machine *machine, const Dwarf_Op *operation)
+static bool run(struct evaluator *evaluator, const Dwarf_Op *operation)
 {
-	uint64_t *top = machine->depth ? &machine->stack[machine->depth - 1] : NULL;
+	uint64_t *top = evaluator->depth ? &evaluator->stack[evaluator->depth - 1] : NULL;
 
 	switch (operation->atom) {
 	case DW_OP_lit0 ... DW_OP_lit31:
-		return push(machine, operation->atom - DW_OP_lit0);
+		return push(evaluator, operation->atom - DW_OP_lit0);
 	case DW_OP_const1u ... DW_OP_consts:
-		return push(machine, operation->number);
+		return push(evaluator, operation->number);
 	case DW_OP_breg0 ... DW_OP_breg31:
-		return push_register(machine, operation->atom - DW_OP_breg0, operation->number);
+		return push_register(evaluator, operation->atom - DW_OP_breg0, operation->number);
 	case DW_OP_bregx:
-		return push_register(machine, operation->number, operation->number2);
+		return push_register(evaluator, operation->number, operation->number2);
 	case DW_OP_regx:
-		return push_register(machine, operation->number, 0);
+		return push_register(evaluator, operation->number, 0);
 	case DW_OP_call_frame_cfa:
-		return push(machine, machine->cfa);
+		return push(evaluator, evaluator->cfa);
 	case DW_OP_dup:
-		return top && push(machine, *top);
+		return top && push(evaluator, *top);
 	case DW_OP_drop:
-		machine->depth -= top != NULL;
+		evaluator->depth -= top != NULL;
 		return top;
 	case DW_OP_deref:
-		return top && stack_memory_read(machine->memory, *top, top);
+		return top && stack_memory_read(evaluator->memory, *top, top);
 	case DW_OP_plus_uconst:
-		return push(machine, operation->number) && run_binary(machine, DW_OP_plus);
+		return push(evaluator, operation->number) && run_binary(evaluator, DW_OP_plus);
 	default:
-		return run_binary(machine, operation->atom);
+		return run_binary(evaluator, operation->atom);
 	}
 }
 
-static bool evaluate(struct machine *machine, const struct formula *formula, uint64_t base,
+static bool evaluate(struct evaluator *evaluator, const struct formula *formula, uint64_t base,
 		     uint64_t *result)
 {
 	if (!formula->operations) {
 		*result = base + formula->offset;
 		return true;
 	}
-	machine->depth = 0;
+	evaluator->depth = 0;
 	for (size_t i = 0; i < formula->operation_count; i++)
-		if (!run(machine, &formula->operations[i]))
+		if (!run(evaluator, &formula->operations[i]))
 			return false;
-	if (machine->depth)
-		*result = machine->stack[machine->depth - 1];
-	return machine->depth;
+	if (evaluator->depth)
+		*result = evaluator->stack[evaluator->depth - 1];
+	return evaluator->depth;
 }
 
 enum step unwind_rule_apply(const struct unwind_rule *rule, const struct stack_memory *memory,
 			    uint64_t registers[REGISTER_COUNT], uint64_t *slot)
 {
 	uint64_t values[REGISTER_COUNT];
-	struct machine machine;
+	struct evaluator evaluator;
 
 	if (rule->outermost)
 		return STEP_OUTERMOST;
-	machine.memory = memory;
-	machine.registers = registers;
-	machine.cfa = 0;
+	evaluator.memory = memory;
+	evaluator.registers = registers;
+	evaluator.cfa = 0;
 	*slot = 0;
-	if (!evaluate(&machine, &rule->cfa, registers[rule->cfa_register], &machine.cfa) ||
-	    (machine.cfa < registers[REGISTER_SP] && !rule->signal_frame))
+	if (!evaluate(&evaluator, &rule->cfa, registers[rule->cfa_register], &evaluator.cfa) ||
+	    (evaluator.cfa < registers[REGISTER_SP] && !rule->signal_frame))
 		return STEP_FAILED;
 
 	for (size_t i = 0; i < rule->count; i++) {
 		const struct formula *formula = &rule->registers[i];
-		bool known = evaluate(&machine, formula, machine.cfa, &values[i]);
+		bool known = evaluate(&evaluator, formula, evaluator.cfa, &values[i]);
 
 		if (known && formula->is_address) {
 			*slot = values[i]; /* the return address comes last */
@@ -298,7 +281,7 @@ enum step unwind_rule_apply(const struct unwind_rule *rule, const struct stack_m
 		/* In an epilogue the table still lists registers that were popped, below SP. */
 		values[i] = registers[formula->target];
 	}
-	registers[REGISTER_SP] = machine.cfa;
+	registers[REGISTER_SP] = evaluator.cfa;
 	for (size_t i = 0; i < rule->count; i++)
 		registers[rule->registers[i].target] = values[i];
 	return rule->signal_frame ? STEP_INTERRUPTED : STEP_CALLER;

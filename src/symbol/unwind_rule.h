@@ -6,7 +6,7 @@
 #include <stdint.h>
 #include <string.h>
 
-#include "model/stack.h"
+#include "arch/unwind.h"
 
 /* A copy of a thread's stack. */
 struct stack_memory {
@@ -45,31 +45,14 @@ enum step {
 	STEP_FAILED,
 };
 
-/* A value in terms of a frame's registers. A zeroed one is unknown. */
-struct term {
-	enum {
-		TERM_UNKNOWN,
-		TERM_SUM,    /* the register BASE plus OFFSET */
-		TERM_LOADED, /* the word at that sum */
-	} kind;
-	int base;
-	int64_t offset;
-};
-
 /* Rules are freed with unwind_rule_free(). This one is NULL if FRAME makes no sense. */
 struct unwind_rule *unwind_rule_decode(Dwarf_Frame *frame);
-/* TOP is a sum: SP after the return. A register that CALLER leaves unknown keeps its value. */
-struct unwind_rule *unwind_rule_new(struct term top, const struct term caller[REGISTER_COUNT],
-				    bool signal_frame);
-struct unwind_rule *unwind_rule_outermost(void);
-/* For code that has pushed nothing since it was called. */
-struct unwind_rule *unwind_rule_frameless(void);
+/* Without an IP in FROM, the frame is the outermost. */
+struct unwind_rule *unwind_rule_new(struct frame_rule from);
 void unwind_rule_free(struct unwind_rule *rule);
 
 bool unwind_rule_is_signal_frame(const struct unwind_rule *rule);
 bool unwind_rule_uses_frame_pointer(const struct unwind_rule *rule);
-/* Whether they put a frame's top at different distances from the same register. */
-bool unwind_rules_conflict(const struct unwind_rule *left, const struct unwind_rule *right);
 
 /*
  * Turns REGISTERS into the caller's, and sets *SLOT to where the return address was. After a

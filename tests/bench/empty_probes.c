@@ -10,6 +10,7 @@
 #include "attach/features.h"
 #include "attach/links.h"
 #include "probe/plan.h"
+#include "probe/resolve.h"
 
 /* With the return uprobes if the plan has them all, as a rule that has settled would. */
 static int attach(const struct plan *plan, struct links *links, struct error *error)

@@ -7,6 +7,7 @@
 
 #include "../support/memory_ring.h"
 #include "stream/drain.h"
+#include "arch/machine.h"
 
 #define RING_SIZE 8192
 

@@ -2,7 +2,7 @@
 #include <assert.h>
 #include <string.h>
 
-#include "probe/arch.h"
+#include "probe/usdt.h"
 #include "rule/trigger.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
@@ -18,7 +18,7 @@ static void compile_triggers(const struct rule *rule)
 	auto_with(values_free) struct values values = {};
 	struct error error;
 
-	arch_entry_values(&(struct entry_site){}, PG_POINTER_USER_TEXT, &values);
+	values_at_entry(&(struct entry_site){}, PG_POINTER_USER_TEXT, &values);
 	for (size_t i = 0; i < rule->triggers.count; i++) {
 		struct place place = {.trigger = i};
 		int err = values_compile(&values, rule, &place, &error);
@@ -47,7 +47,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		const char *name = strsep(&line, "=");
 		struct pg_operand operand;
 
-		arch_parse_operand(&no_symbols, 0, name, &operand);
+		usdt_parse_operand(&no_symbols, 0, name, &operand);
 		rule_set(rule, name, line, &error);
 	}
 	if (!rule_finish(rule, &error))

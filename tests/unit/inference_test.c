@@ -5,10 +5,10 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 
-#include "arch/x86/disassembler.h"
+#include "arch/disassembler.h"
 #include "elf/file.h"
 #include "elf/frames.h"
-#include "symbol/arch.h"
+#include "arch/machine.h"
 #include "symbol/eh_frame.h"
 #include "symbol/inference.h"
 
@@ -72,7 +72,7 @@ static void list_places(struct text *text, Elf *elf, struct places *places)
 {
 	struct elf_frames functions = {0};
 	struct disassembler disassembler;
-	uint8_t bytes[MAX_INSTRUCTION_SIZE];
+	uint8_t bytes[MAX_INSTRUCTION_BYTES];
 	size_t count = 0;
 
 	elf_frames_list(elf, &functions);

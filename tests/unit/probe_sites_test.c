@@ -6,7 +6,9 @@
 #include <sys/wait.h>
 
 #include "base/map.h"
-#include "probe/x86.h"
+#include "probe/code/entry.h"
+#include "probe/code/exits.h"
+#include "probe/usdt.h"
 
 static void plan_prologue(const char *function, const char *label)
 {
@@ -116,13 +118,13 @@ static struct map disassemble(const char *path)
 
 static void check_function(struct binary *binary, struct range range, const struct map *truth)
 {
-	auto_with(code_clear) struct code code = {.binary = binary};
+	auto_with(disassembly_free) struct disassembly code = {.binary = binary};
 	struct function function = {.code = range, .symbol = "f"};
-	struct entry_site entry = arch_find_entry(binary, &function, 0);
+	struct entry_site entry = entry_find(binary, &function, 0);
 	auto_with(code_sites_free) struct code_sites exits =
-		arch_find_exits(binary, &function, entry.site.address, false).sites;
+		exits_find(binary, &function, entry.site.address, false).sites;
 
-	assert_true(code_add(&code, range));
+	assert_true(disassembly_add(&code, range));
 	vec_for_each(instruction, &code.instructions)
 		assert_ptr_equal(map_get(truth, instruction->address),
 				 instruction->flow == FLOW_RETURN ? &is_return : &is_other);
@@ -146,11 +148,11 @@ static void check_against_objdump(const char *path, size_t every)
 	binary_load_frames(binary);
 	assert_true(binary->frames.all.count > 1000);
 	for (size_t i = 0; i < binary->frames.all.count; i += every) {
-		auto_with(code_clear) struct code code = {.binary = binary};
+		auto_with(disassembly_free) struct disassembly code = {.binary = binary};
 		struct range range = binary_function_at(binary, binary->frames.all.items[i].start);
 
 		/* The signal trampoline's entry in the table starts a byte early. */
-		if (map_get(&truth, range.start) && code_add(&code, range))
+		if (map_get(&truth, range.start) && disassembly_add(&code, range))
 			check_function(binary, range, &truth);
 		else
 			undecodable++;
@@ -191,7 +193,7 @@ static void usdt_operands_of_every_form(UNUSED void **state)
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		const struct pg_operand *expected = &cases[i].operand;
 
-		assert_null(arch_parse_operand(binary, 0, cases[i].text, &operand));
+		assert_null(usdt_parse_operand(binary, 0, cases[i].text, &operand));
 		assert_int_equal(operand.source, expected->source);
 		assert_int_equal(operand.value, expected->value);
 		assert_int_equal(operand.base, expected->base);
@@ -202,7 +204,7 @@ static void usdt_operands_of_every_form(UNUSED void **state)
 	for (const char *const *text = WORDS("8f@%xmm0", "8@%fs:8", "4@gone(%rip)", "3@%eax", "8@",
 					     "4@(%eax)", "8@(%rax", "@", "8@4(%rip)");
 	     *text; text++)
-		assert_non_null(arch_parse_operand(binary, 0, *text, &operand));
+		assert_non_null(usdt_parse_operand(binary, 0, *text, &operand));
 }
 
 int main(void)

@@ -14,6 +14,7 @@
 #include "elf/binary.h"
 #include "os/files.h"
 #include "probe/plan.h"
+#include "probe/resolve.h"
 
 #define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
 

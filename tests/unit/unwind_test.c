@@ -7,7 +7,7 @@
 #include <sys/mman.h>
 #include <ucontext.h>
 
-#include "symbol/arch.h"
+#include "arch/machine.h"
 #include "symbol/unwind.h"
 
 #define TRAMPOLINE 0x7ffffffde000ULL

@@ -1,0 +1,19 @@
+/* capstone. It fills and sorts global tables as it goes, so one thread has it at a time. */
+#pragma once
+
+#include <capstone.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+struct disassembler {
+	csh handle;
+	cs_insn *instruction; /* the last one decoded, with details */
+};
+
+/* Waits until no other is open. After a failure there is nothing to close. */
+bool disassembler_open(struct disassembler *disassembler);
+void disassembler_close(struct disassembler *disassembler);
+/* Returns the length of the first instruction in BYTES, or 0 if it is not known. */
+size_t disassembler_decode(struct disassembler *disassembler, const uint8_t *bytes, size_t size,
+			   uint64_t address);

@@ -1,0 +1,95 @@
+#include "probe/resolve.h"
+
+#include "elf/linkage.h"
+#include "probe/holders.h"
+#include "probe/kprobe.h"
+#include "probe/tracepoint.h"
+#include "probe/uprobe.h"
+#include "probe/usdt.h"
+
+/* A larger target has surely forked. */
+#define MAX_PROCESSES_ASKED 64
+
+/* A probe is either in the kernel, or in each of the target's files that holds it. */
+static const struct probe_family {
+	int (*plan_in_kernel)(struct planner *planner);
+	int (*plan_in_file)(struct planner *planner, struct binary *binary);
+} families[] = {
+	[PROBE_TRACEPOINT] = {.plan_in_kernel = plan_tracepoint},
+	[PROBE_SYSCALL_ENTRY] = {.plan_in_kernel = plan_syscall},
+	[PROBE_SYSCALL_EXIT] = {.plan_in_kernel = plan_syscall},
+	[PROBE_KPROBE] = {.plan_in_kernel = plan_kprobe},
+	[PROBE_KRETPROBE] = {.plan_in_kernel = plan_kprobe},
+	[PROBE_USDT] = {.plan_in_file = plan_usdt},
+	[PROBE_UPROBE] = {.plan_in_file = plan_uprobe},
+	[PROBE_URETPROBE] = {.plan_in_file = plan_uprobe},
+};
+
+static bool forks_if_program(struct binary *binary, void *context)
+{
+	bool *may_fork = context;
+
+	*may_fork |= !binary_is_library(binary) && binary_may_fork(binary);
+	return true;
+}
+
+static void ask_about_forks(struct planner *planner, const struct binary *library)
+{
+	bool *may_fork = &planner->plan->target_may_fork;
+	const struct file_query query = {.fits = forks_if_program, .context = may_fork};
+	auto_with(binaries_free) struct binaries programs = {};
+	struct error ignored;
+
+	*may_fork |= planner->target->pid_count > MAX_PROCESSES_ASKED || binary_may_fork(library);
+	if (!*may_fork)
+		search_find(&planner->search, &query, &programs, &ignored);
+}
+
+static int plan_trigger(struct planner *planner)
+{
+	const struct probe_family *family = &families[planner->trigger->probe->kind];
+	auto_with(binaries_free) struct binaries holders = {};
+
+	if (family->plan_in_kernel)
+		return family->plan_in_kernel(planner);
+
+	int err = holders_find(planner, &holders);
+
+	for (size_t i = 0; !err && i < holders.all.count; i++) {
+		err = family->plan_in_file(planner, holders.all.items[i]);
+		if (!err && binary_is_library(holders.all.items[i]))
+			ask_about_forks(planner, holders.all.items[i]);
+	}
+	return err;
+}
+
+int plan_resolve(const struct rule *rule, const struct probe_target *target, struct plan **plan,
+		 struct error *error)
+{
+	auto_with(planner_free) struct planner planner = planner_new(rule, target, error);
+
+	vec_for_each(trigger, &rule->triggers) {
+		planner.trigger = trigger;
+
+		int err = plan_trigger(&planner);
+
+		if (err)
+			return error_prefix(error, err, "%.300s", trigger->text);
+	}
+	*plan = take(planner.plan);
+	return 0;
+}
+
+bool plan_is_stale(const struct plan *plan, const struct rule *rule,
+		   const struct probe_target *target)
+{
+	auto_with(search_free) struct file_search search = {.target = target};
+
+	for (size_t i = 0; i < rule->triggers.count; i++) {
+		struct probe_spec *probe = rule->triggers.items[i].probe;
+
+		if (families[probe->kind].plan_in_file && holders_grew(&search, plan, i, probe))
+			return true;
+	}
+	return false;
+}
