@@ -1,6 +1,6 @@
 """Each call of a function is one window, however it begins and ends, and the target never knows."""
 
-from support import MS, US, TestCase, also_in_guests, needs, workload_path
+from support import MS, ROOT, US, TestCase, also_in_guests, needs, workload_path
 
 CXX = {"LD_PRELOAD": "libstdc++.so.6"}
 
@@ -45,6 +45,12 @@ class Stacks(CallCase):
                                "--during", "func:dispatch")
         self.assertEqual(self.target.log("done")[0]["child_status"], 0)
         self.assertEnds(capture, ["abandoned", "close"])
+
+    @needs("program:rustc")
+    def test_calls_after_a_caught_rust_panic_come_from_deeper_frames(self):
+        self.execute("rustc", "-Copt-level=1", ROOT / "tests" / "workloads" / "caught_panic.rs")
+        recording = self.record("--during", "func:handle", "--", self.scratch / "caught_panic")
+        self.assertEnds(recording.finish(), ["abandoned"] + ["close"] * 20)
 
     def test_calls_after_a_longjmp_come_from_deeper_frames(self):
         self.assertEnds(self.profile("calls", "longjmp", "--during", "func:jumper"),

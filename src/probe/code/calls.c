@@ -255,8 +255,13 @@ static void add_unwinding_sites(struct binary *binary, const char *name, enum pg
 void find_unwinding_sites(struct binary *binary, struct code_sites *sites)
 {
 	static const char *const jumps[] = {"longjmp", "_longjmp", "siglongjmp", "__longjmp_chk"};
+	/* What the frame that catches calls first: in C++, and in new and old versions of Rust. */
+	static const char *const catches[] = {"__cxa_begin_catch",
+					      "std::panicking::catch_unwind::cleanup",
+					      "std::panicking::try::cleanup"};
 
 	for (size_t i = 0; i < ARRAY_SIZE(jumps); i++)
 		add_unwinding_sites(binary, jumps[i], PG_AT_LONGJMP, sites);
-	add_unwinding_sites(binary, "__cxa_begin_catch", PG_AT_CATCH, sites);
+	for (size_t i = 0; i < ARRAY_SIZE(catches); i++)
+		add_unwinding_sites(binary, catches[i], PG_AT_CATCH, sites);
 }
