@@ -102,25 +102,40 @@ void links_close(struct links *links)
 	vec_free(&links->fds);
 }
 
+/* Links close in any order, and each rule's are mixed with those of others. */
 static struct {
 	pthread_mutex_t lock;
 	pthread_cond_t progress;
-	struct links waiting;
 	size_t threads;
-	uint64_t discarded;
-	uint64_t closed;
+	VEC(int) queue;	  /* oldest first; -1 once it is closed */
+	size_t taken;	  /* so many of them have a thread */
+	size_t finished;  /* all before this one are closed */
+	uint64_t earlier; /* links that went through the queue before it was last emptied */
 } detachers = {.lock = PTHREAD_MUTEX_INITIALIZER, .progress = PTHREAD_COND_INITIALIZER};
+
+static void note_closed(size_t index)
+{
+	detachers.queue.items[index] = -1;
+	while (detachers.finished < detachers.taken &&
+	       detachers.queue.items[detachers.finished] < 0)
+		detachers.finished++;
+	if (detachers.finished == detachers.queue.count) {
+		detachers.earlier += detachers.finished;
+		detachers.queue.count = detachers.taken = detachers.finished = 0;
+	}
+	pthread_cond_broadcast(&detachers.progress);
+}
 
 static void close_waiting(void)
 {
-	while (detachers.waiting.fds.count) {
-		const int fd = detachers.waiting.fds.items[--detachers.waiting.fds.count];
+	while (detachers.taken < detachers.queue.count) {
+		const size_t index = detachers.taken++;
+		const int fd = detachers.queue.items[index];
 
 		pthread_mutex_unlock(&detachers.lock);
 		close(fd);
 		pthread_mutex_lock(&detachers.lock);
-		detachers.closed++;
-		pthread_cond_broadcast(&detachers.progress);
+		note_closed(index);
 	}
 }
 
@@ -136,11 +151,10 @@ static void *run_detacher(void *unused)
 void links_discard(struct links *links)
 {
 	pthread_mutex_lock(&detachers.lock);
-	vec_for_each(fd, &links->fds) {
+	while (links->fds.count) {
 		pthread_t thread;
 
-		vec_push(&detachers.waiting.fds, *fd);
-		detachers.discarded++;
+		vec_push(&detachers.queue, links->fds.items[--links->fds.count]);
 		if (detachers.threads < MAX_DETACHERS &&
 		    !pthread_create(&thread, NULL, run_detacher, NULL)) {
 			detachers.threads++;
@@ -153,20 +167,11 @@ void links_discard(struct links *links)
 	vec_free(&links->fds);
 }
 
-size_t links_backlog(void)
-{
-	pthread_mutex_lock(&detachers.lock);
-
-	const size_t backlog = detachers.discarded - detachers.closed;
-
-	pthread_mutex_unlock(&detachers.lock);
-	return backlog;
-}
-
 void links_wait(void)
 {
 	pthread_mutex_lock(&detachers.lock);
-	for (const uint64_t goal = detachers.discarded; detachers.closed < goal;)
+	for (const uint64_t goal = detachers.earlier + detachers.queue.count;
+	     detachers.earlier + detachers.finished < goal;)
 		pthread_cond_wait(&detachers.progress, &detachers.lock);
 	pthread_mutex_unlock(&detachers.lock);
 }

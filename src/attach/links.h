@@ -22,7 +22,5 @@ int link_raw(struct links *links, int program, const char *name, struct error *e
 void links_close(struct links *links);
 /* Detaches side by side in the background, and leaves LINKS empty. */
 void links_discard(struct links *links);
-/* How many are still being detached, in the whole process. */
-size_t links_backlog(void);
 /* Returns once all that were discarded before the call are detached. */
 void links_wait(void);
