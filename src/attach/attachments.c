@@ -294,6 +294,16 @@ static const struct probe_set *find_return_site(const struct attachments *attach
 	return NULL;
 }
 
+static size_t count_learned_sites(const struct attachments *attachments)
+{
+	size_t learned = 0;
+
+	vec_for_each(file, &attachments->files)
+		vec_for_each(set, &(*file)->sets)
+			learned += set->epoch != 0;
+	return learned;
+}
+
 int attachments_add_return_site(struct attachments *attachments, const struct plan *plan,
 				uint32_t *epoch, struct error *error)
 {
@@ -305,8 +315,12 @@ int attachments_add_return_site(struct attachments *attachments, const struct pl
 		*epoch = known->epoch;
 		return 0;
 	}
-	if (attachments->epoch == MAX_LEARNED_SITES)
+	if (count_learned_sites(attachments) == MAX_LEARNED_SITES)
 		return error_set(error, -E2BIG, "it has over %d callers", MAX_LEARNED_SITES);
+	if (attachments->epoch == PG_MAX_TAG)
+		return error_set(error, -E2BIG,
+				 "its builds have had over %d callers since the rule started",
+				 PG_MAX_TAG);
 
 	const struct probe_set set = {.use = USE_AS_RETURN_SITE, .epoch = ++attachments->epoch};
 	int status = file ? 0 : add_file(attachments, place, &file, error);
