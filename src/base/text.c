@@ -8,18 +8,18 @@
 
 #define BYTE_ORDER_MARK 0xfeff
 
-struct character {
+struct utf8_character {
 	ucs4_t code;
 	size_t size;
 	bool is_stray; /* a byte that is not UTF-8 */
 };
 
-static struct character decode(const char *text)
+static struct utf8_character decode(const char *text)
 {
 	ucs4_t code = 0;
 	const int size = u8_strmbtouc(&code, (const uint8_t *)text);
 
-	return (struct character){code, size > 0 ? size : 1, size < 0};
+	return (struct utf8_character){code, size > 0 ? size : 1, size < 0};
 }
 
 static bool is_control(ucs4_t code)
@@ -45,7 +45,7 @@ static char *escape(const char *text, bool controls, const char *also)
 	char *out = copy;
 
 	while (*text) {
-		const struct character next = decode(text);
+		const struct utf8_character next = decode(text);
 		const bool unsafe = next.is_stray || (controls && is_control(next.code)) ||
 				    (also && next.size == 1 && strchr(also, *text));
 
@@ -84,7 +84,7 @@ char *text_fit(const char *text, size_t columns)
 	size_t width = strlen("...");
 
 	while (text[size]) {
-		const struct character next = decode(text + size);
+		const struct utf8_character next = decode(text + size);
 
 		width += u8_width((const uint8_t *)text + size, next.size, "UTF-8");
 		if (width > columns)

@@ -11,12 +11,6 @@
 #define VERSION_IS_HIDDEN 0x8000
 #define MAX_VERSIONS 1024
 
-static bool is_native(const GElf_Ehdr *header)
-{
-	return header->e_ident[EI_CLASS] == ELFCLASS64 && header->e_machine == ARCH_ELF_MACHINE &&
-	       (header->e_type == ET_EXEC || header->e_type == ET_DYN);
-}
-
 struct binary *binary_new(int fd, const char *path, pid_t pid)
 {
 	if (fd < 0)
@@ -29,7 +23,8 @@ struct binary *binary_new(int fd, const char *path, pid_t pid)
 	binary->path = text_escape(path, NULL);
 	binary->elf = elf_file_open(fd);
 	if (fstat(fd, &binary->status) || !gelf_getehdr(binary->elf, &binary->header) ||
-	    !is_native(&binary->header))
+	    !elf_file_is_native(binary->elf) ||
+	    (binary->header.e_type != ET_EXEC && binary->header.e_type != ET_DYN))
 		return NULL;
 
 	GElf_Phdr segment;
@@ -47,14 +42,12 @@ void binary_free(struct binary *binary)
 	if (!binary)
 		return;
 	dwarf_file_free(&binary->dwarf);
-	dwarf_file_free(&binary->shared_dwarf);
 	binary_free(binary->debug_file);
-	dwarf_cfi_end(binary->cfi);
+	eh_frame_free(binary->eh_frame);
 	elf_end(binary->elf);
 	close(binary->fd);
 	vec_free(&binary->segments);
 	vec_free(&binary->symbols);
-	vec_free(&binary->frames.all);
 	free(binary->far_targets);
 	free(binary->path);
 	free(binary);
@@ -70,7 +63,8 @@ Elf_Data *binary_data(const struct binary *binary, const char *name)
 	return elf_file_data(elf_file_section(binary->elf, name, NULL));
 }
 
-Elf_Data *binary_table(const struct binary *binary, const char *name, GElf_Shdr *header)
+/* A table whose strings elf_strptr() can then give from HEADER's sh_link. */
+static Elf_Data *linked_table(const struct binary *binary, const char *name, GElf_Shdr *header)
 {
 	Elf_Data *data =
 		elf_file_data_within(elf_file_section(binary->elf, name, header), MAX_TABLE_BYTES);
@@ -85,7 +79,7 @@ Elf_Data *binary_table(const struct binary *binary, const char *name, GElf_Shdr 
 const char *binary_dynamic_string(const struct binary *binary, int64_t tag, size_t index)
 {
 	GElf_Shdr header;
-	Elf_Data *data = binary_table(binary, ".dynamic", &header);
+	Elf_Data *data = linked_table(binary, ".dynamic", &header);
 	GElf_Dyn entry;
 
 	for (int i = 0; data && gelf_getdyn(data, i, &entry) && entry.d_tag != DT_NULL; i++)
@@ -135,7 +129,7 @@ bool binary_read(const struct binary *binary, uint64_t address, void *bytes, siz
 static void read_version_names(const struct binary *binary, const char *names[MAX_VERSIONS])
 {
 	GElf_Shdr header;
-	Elf_Data *data = binary_table(binary, ".gnu.version_d", &header);
+	Elf_Data *data = linked_table(binary, ".gnu.version_d", &header);
 	GElf_Verdef version;
 	GElf_Verdaux name;
 
@@ -151,22 +145,27 @@ static void read_version_names(const struct binary *binary, const char *names[MA
 	}
 }
 
-static bool add_symbols(struct binary *binary, const struct binary *from, const char *table)
+static struct symbol_table open_table(const struct binary *binary, GElf_Word type)
 {
-	GElf_Shdr header;
-	Elf_Data *data = binary_table(from, table, &header);
+	return symbol_table_open(binary->elf, type, MAX_TABLE_BYTES);
+}
+
+static bool add_symbols(struct binary *binary, const struct binary *from, GElf_Word type)
+{
+	const struct symbol_table table = open_table(from, type);
 	Elf_Data *versions = NULL;
 	const char *version_names[MAX_VERSIONS] = {};
 	uint32_t source = 0;
+	const char *name;
 	GElf_Sym entry;
 
-	if (data && header.sh_type == SHT_DYNSYM) {
+	if (table.entries && type == SHT_DYNSYM) {
 		versions = binary_data(from, ".gnu.version");
 		read_version_names(from, version_names);
 	}
-	for (int i = 1; data && gelf_getsym(data, i, &entry); i++) {
+	for (int i = 1; (name = symbol_table_entry(&table, i, &entry)); i++) {
 		struct symbol symbol = {
-			.name = elf_strptr(from->elf, header.sh_link, entry.st_name),
+			.name = name,
 			.address = entry.st_value,
 			.size = entry.st_size,
 			.type = GELF_ST_TYPE(entry.st_info),
@@ -176,8 +175,8 @@ static bool add_symbols(struct binary *binary, const struct binary *from, const 
 
 		/* Symbols that the linker made local follow a file with no name, or stay hidden. */
 		if (symbol.type == STT_FILE)
-			source = symbol.name && *symbol.name ? i : 0;
-		if (!symbol.name || !*symbol.name || symbol.type == STT_FILE)
+			source = *name ? i : 0;
+		if (!*name || symbol.type == STT_FILE)
 			continue;
 		if (GELF_ST_BIND(entry.st_info) == STB_LOCAL &&
 		    GELF_ST_VISIBILITY(entry.st_other) == STV_DEFAULT)
@@ -187,13 +186,13 @@ static bool add_symbols(struct binary *binary, const struct binary *from, const 
 			version &= ~VERSION_IS_HIDDEN;
 			symbol.version = version < MAX_VERSIONS ? version_names[version] : NULL;
 		} else {
-			const char *at = strchr(symbol.name, '@');
+			const char *at = strchr(name, '@');
 
 			symbol.is_old_version = at && at[1] != '@';
 		}
 		vec_push(&binary->symbols, symbol);
 	}
-	return data;
+	return table.entries;
 }
 
 static struct binary *open_debug_file(const struct binary *binary)
@@ -214,12 +213,17 @@ void binary_load_symbols(struct binary *binary)
 	if (binary->has_symbols)
 		return;
 	binary->has_symbols = true;
-	add_symbols(binary, binary, ".dynsym");
-	if (add_symbols(binary, binary, ".symtab"))
+	add_symbols(binary, binary, SHT_DYNSYM);
+	if (add_symbols(binary, binary, SHT_SYMTAB))
 		return;
 	binary->debug_file = open_debug_file(binary);
 	if (binary->debug_file)
-		add_symbols(binary, binary->debug_file, ".symtab");
+		add_symbols(binary, binary->debug_file, SHT_SYMTAB);
+}
+
+bool binary_has_unread_symbols(const struct binary *binary)
+{
+	return binary_has_section(binary, ".symtab") && !open_table(binary, SHT_SYMTAB).entries;
 }
 
 Dwarf *binary_dwarf(struct binary *binary)
@@ -230,13 +234,11 @@ Dwarf *binary_dwarf(struct binary *binary)
 
 	auto_free char *path = file_link("/proc/self/fd/%d", binary->fd);
 	auto_close int root = binary->pid ? open_process_root(binary->pid) : -1;
-	const bool is_own = binary_has_section(binary, ".debug_info") ||
-			    binary_has_section(binary, ".zdebug_info");
+	const bool is_own = elf_file_has_dwarf(binary->elf);
 	auto_close int separate = is_own || !path ? -1 : debug_file_open(binary->elf, path, root);
 
-	if (!path || !dwarf_file_read(&binary->dwarf, is_own ? binary->fd : separate) ||
-	    !dwarf_file_attach_shared(&binary->dwarf, &binary->shared_dwarf, path, root))
-		dwarf_file_free(&binary->dwarf);
+	if (path)
+		dwarf_file_read(&binary->dwarf, is_own ? binary->fd : separate, path, root);
 	return binary->dwarf.dwarf;
 }
 
@@ -245,43 +247,20 @@ bool symbol_is_function(const struct symbol *symbol)
 	return symbol->is_defined && (symbol->type == STT_FUNC || symbol->type == STT_GNU_IFUNC);
 }
 
-bool binary_imports(const struct binary *binary, const char *const *names)
+struct eh_frame *binary_eh_frame(struct binary *binary)
 {
-	GElf_Shdr header;
-	Elf_Data *data = binary_table(binary, ".dynsym", &header);
-	GElf_Sym entry;
-
-	for (int i = 1; data && gelf_getsym(data, i, &entry); i++) {
-		if (entry.st_shndx != SHN_UNDEF)
-			continue;
-
-		const char *name = elf_strptr(binary->elf, header.sh_link, entry.st_name);
-
-		for (const char *const *wanted = names; name && *wanted; wanted++)
-			if (!strcmp(name, *wanted))
-				return true;
-	}
-	return false;
-}
-
-void binary_load_frames(struct binary *binary)
-{
-	if (binary->has_frames)
-		return;
-	binary->has_frames = true;
-	elf_frames_list(binary->elf, &binary->frames);
-	if (binary->frames.all.count)
-		binary->cfi = elf_frames_rules(binary->elf, binary->fd);
+	if (!binary->has_eh_frame && binary_has_section(binary, ".eh_frame"))
+		binary->eh_frame = eh_frame_read(binary->fd);
+	binary->has_eh_frame = true;
+	return binary->eh_frame;
 }
 
 struct range binary_function_at(struct binary *binary, uint64_t address)
 {
-	binary_load_frames(binary);
+	const struct eh_function *function = eh_frame_function(binary_eh_frame(binary), address);
 
-	const struct elf_frame *frame = elf_frames_find(&binary->frames, address);
-
-	if (frame && binary_offset(binary, frame->start, PF_X))
-		return (struct range){frame->start, frame->start + frame->size};
+	if (function && binary_offset(binary, function->start, PF_X))
+		return (struct range){function->start, function->start + function->size};
 	binary_load_symbols(binary);
 	vec_for_each(symbol, &binary->symbols) {
 		struct range range = {symbol->address, symbol->address + symbol->size};
@@ -302,4 +281,65 @@ bool binary_is_in_plt(const struct binary *binary, uint64_t address)
 		    address - header.sh_addr < header.sh_size)
 			return true;
 	return false;
+}
+
+bool binary_imports(const struct binary *binary, const char *const *names)
+{
+	const struct symbol_table table = open_table(binary, SHT_DYNSYM);
+	const char *name;
+	GElf_Sym entry;
+
+	for (size_t i = 1; (name = symbol_table_entry(&table, i, &entry)); i++)
+		for (const char *const *wanted = names; entry.st_shndx == SHN_UNDEF && *wanted;
+		     wanted++)
+			if (!strcmp(name, *wanted))
+				return true;
+	return false;
+}
+
+bool binary_is_library(const struct binary *binary)
+{
+	if (binary->header.e_type != ET_DYN)
+		return false;
+	/* Some libraries can be run too. */
+	if (binary_dynamic_string(binary, DT_SONAME, 0))
+		return true;
+	/* A file with an entry point that needs nothing is a static program. */
+	return !binary_has_section(binary, ".interp") &&
+	       (!binary->header.e_entry || binary_dynamic_string(binary, DT_NEEDED, 0));
+}
+
+bool binary_may_fork(const struct binary *binary)
+{
+	// clang-format off
+	static const char *const starters[] = {
+		"fork", "vfork", "_Fork", "forkpty", "clone", "daemon", "posix_spawn", "posix_spawnp",
+		"system", "popen", "execl", "execle", "execlp", "execv", "execve", "execvp", "execvpe",
+		"fexecve", NULL,
+	};
+	// clang-format on
+
+	return binary_is_go(binary) || binary_imports(binary, starters);
+}
+
+struct relocations binary_relocations(const struct binary *binary)
+{
+	static const char *const sections[] = {".rela.plt", ".rela.dyn", NULL};
+
+	return (struct relocations){
+		.elf = binary->elf,
+		.symbols = open_table(binary, SHT_DYNSYM),
+		.sections = sections,
+	};
+}
+
+uint64_t binary_import_slot(const struct binary *binary, const char *name)
+{
+	const size_t length = strcspn(name, "@");
+
+	for (struct relocations entry = binary_relocations(binary); relocations_next(&entry);)
+		if ((entry.type == ARCH_RELOCATION_CALL || entry.type == ARCH_RELOCATION_ADDRESS) &&
+		    !strncmp(entry.symbol, name, length) && !entry.symbol[length])
+			return entry.slot;
+	return 0;
 }

@@ -1,12 +1,12 @@
-/* An ELF file to put probes in. It is read, never mapped, so truncating it cannot raise SIGBUS. */
+/* An open program or library for this machine: its segments, its symbols and how it is linked. */
 #pragma once
 
 #include <stdbool.h>
 #include <sys/stat.h>
 
 #include "elf/dwarf_file.h"
-#include "elf/file.h"
-#include "elf/frames.h"
+#include "elf/symbol_table.h"
+#include "elf/eh_frame.h"
 #include "base/vec.h"
 
 #define MAX_TABLE_BYTES (1ULL << 30)
@@ -42,10 +42,8 @@ struct binary {
 	struct binary *debug_file;
 	bool has_dwarf;
 	struct dwarf_file dwarf;
-	struct dwarf_file shared_dwarf;
-	bool has_frames;
-	struct elf_frames frames;
-	Dwarf_CFI *cfi;
+	bool has_eh_frame;
+	struct eh_frame *eh_frame;
 	uint8_t *far_targets; /* a bit for each byte of code: whether a long jump may land there */
 };
 
@@ -61,8 +59,6 @@ static inline void cleanup_binary(struct binary **binary)
 bool binary_has_section(const struct binary *binary, const char *name);
 /* A section's contents, or NULL if they are missing or too large to trust. */
 Elf_Data *binary_data(const struct binary *binary, const char *name);
-/* The same for a table, whose strings elf_strptr() can then give from HEADER's sh_link. */
-Elf_Data *binary_table(const struct binary *binary, const char *name, GElf_Shdr *header);
 /* The INDEXth string of the dynamic section with this TAG, or NULL. */
 const char *binary_dynamic_string(const struct binary *binary, int64_t tag, size_t index);
 bool binary_is_go(const struct binary *binary);
@@ -73,18 +69,28 @@ bool binary_read(const struct binary *binary, uint64_t address, void *bytes, siz
 
 /* Fills in the symbols, with those of its debug file if it is stripped. */
 void binary_load_symbols(struct binary *binary);
+/* Whether it has a symbol table that is damaged or larger than MAX_TABLE_BYTES. */
+bool binary_has_unread_symbols(const struct binary *binary);
 bool symbol_is_function(const struct symbol *symbol);
-/* Whether the dynamic table has one of NAMES, a list that ends in NULL, as undefined. */
-bool binary_imports(const struct binary *binary, const char *const *names);
 
-/* Its DWARF, or its debug file's, or NULL. It lasts as long as BINARY, and has no location lists.
- */
+/* Its DWARF or its debug file's, without location lists; or NULL. It lasts as long as BINARY. */
 Dwarf *binary_dwarf(struct binary *binary);
 
-void binary_load_frames(struct binary *binary);
+/* It lasts as long as BINARY, and may be NULL. */
+struct eh_frame *binary_eh_frame(struct binary *binary);
 /* The function, or the part of one, around ADDRESS; empty if unknown. */
 struct range binary_function_at(struct binary *binary, uint64_t address);
 bool binary_is_in_plt(const struct binary *binary, uint64_t address);
+
+bool binary_is_library(const struct binary *binary);
+/* Whether it can start another process or program. */
+bool binary_may_fork(const struct binary *binary);
+/* Where the loader puts the address of the function NAME for this file's calls, or 0. */
+uint64_t binary_import_slot(const struct binary *binary, const char *name);
+/* Whether the dynamic table has one of NAMES, a list that ends in NULL, as undefined. */
+bool binary_imports(const struct binary *binary, const char *const *names);
+/* All that the loader fills in, for relocations_next(). */
+struct relocations binary_relocations(const struct binary *binary);
 
 static inline bool range_holds(struct range range, uint64_t address)
 {

@@ -15,12 +15,12 @@
 /* Enough for the largest dictionary of xz's presets. */
 #define MAX_XZ_MEMORY (128U << 20)
 
-struct search {
+struct debug_search {
 	int root;
 	struct build_id build_id;
 	GElf_Word checksum; /* stands in where there is no build id */
-	/* Or, for split DWARF, the caller judges. */
-	const struct debug_file_judge *judge;
+	/* Or, for split DWARF, the caller decides. */
+	const struct debug_file_filter *filter;
 	int found;
 };
 
@@ -38,10 +38,10 @@ static bool has_checksum(int fd, GElf_Word wanted)
 	return checksum == wanted;
 }
 
-static bool matches(const struct search *search, int fd)
+static bool matches(const struct debug_search *search, int fd)
 {
-	if (search->judge)
-		return fd >= 0 && search->judge->accepts(search->judge, fd);
+	if (search->filter)
+		return fd >= 0 && search->filter->accepts(search->filter, fd);
 
 	auto_elf Elf *elf = elf_file_open(fd);
 
@@ -59,7 +59,7 @@ static bool matches(const struct search *search, int fd)
 }
 
 /* Takes PATH. Does nothing once a file has been found. */
-static void try_path(struct search *search, char *path)
+static void try_path(struct debug_search *search, char *path)
 {
 	auto_close int own_root = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
 	const int roots[] = {search->root, own_root};
@@ -73,7 +73,7 @@ static void try_path(struct search *search, char *path)
 	free(path);
 }
 
-static void try_build_id(struct search *search)
+static void try_build_id(struct debug_search *search)
 {
 	auto_free char *id = build_id_text(&search->build_id);
 
@@ -88,7 +88,8 @@ static char *directory_of(const char *path)
 
 int debug_file_open(Elf *binary, const char *path, int root)
 {
-	struct search search = {.root = root, .build_id = elf_file_build_id(binary), .found = -1};
+	struct debug_search search = {
+		.root = root, .build_id = elf_file_build_id(binary), .found = -1};
 
 	try_build_id(&search);
 	if (!elf_file_data(elf_file_section(binary, ".gnu_debuglink", NULL)))
@@ -107,7 +108,7 @@ int debug_file_open(Elf *binary, const char *path, int root)
 
 int debug_file_open_shared(Dwarf *dwarf, const char *path, int root)
 {
-	struct search search = {.root = root, .found = -1};
+	struct debug_search search = {.root = root, .found = -1};
 	const char *link;
 	const void *id;
 	const ssize_t size = dwelf_dwarf_gnu_debugaltlink(dwarf, &link, &id);
@@ -128,9 +129,9 @@ int debug_file_open_shared(Dwarf *dwarf, const char *path, int root)
 	return search.found;
 }
 
-bool debug_file_find_package(const char *path, int root, const struct debug_file_judge *judge)
+bool debug_file_find_package(const char *path, int root, const struct debug_file_filter *filter)
 {
-	struct search search = {.root = root, .judge = judge, .found = -1};
+	struct debug_search search = {.root = root, .filter = filter, .found = -1};
 
 	try_path(&search, xasprintf("%s.dwp", path));
 	try_path(&search, xasprintf(DEBUG_DIRECTORY "%s.dwp", path));
@@ -139,9 +140,9 @@ bool debug_file_find_package(const char *path, int root, const struct debug_file
 }
 
 bool debug_file_find_split(const char *name, const char *built_in, const char *path, int root,
-			   const struct debug_file_judge *judge)
+			   const struct debug_file_filter *filter)
 {
-	struct search search = {.root = root, .judge = judge, .found = -1};
+	struct debug_search search = {.root = root, .filter = filter, .found = -1};
 	auto_free char *directory = directory_of(path);
 
 	if (name[0] == '/')

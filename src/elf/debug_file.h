@@ -15,12 +15,12 @@ int debug_file_open_shared(Dwarf *dwarf, const char *path, int root);
 int debug_file_open_embedded(Elf *binary);
 
 /* Split DWARF has no build id: only its contents tell whether it belongs. */
-struct debug_file_judge {
-	bool (*accepts)(const struct debug_file_judge *judge, int fd);
+struct debug_file_filter {
+	bool (*accepts)(const struct debug_file_filter *filter, int fd);
 };
 
-/* These offer files to JUDGE until it accepts one. The first seeks a .dwp, the second a .dwo. */
-bool debug_file_find_package(const char *path, int root, const struct debug_file_judge *judge);
+/* These offer files to FILTER until it accepts one. The first seeks a .dwp, the second a .dwo. */
+bool debug_file_find_package(const char *path, int root, const struct debug_file_filter *filter);
 /* BUILT_IN is the compiler's directory, or NULL. */
 bool debug_file_find_split(const char *name, const char *built_in, const char *path, int root,
-			   const struct debug_file_judge *judge);
+			   const struct debug_file_filter *filter);

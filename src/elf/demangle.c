@@ -6,7 +6,7 @@
 
 /* base/memory.h clashes with libiberty.h, which declares the same xstrndup(). */
 
-struct output {
+struct demangled {
 	jmp_buf full;
 	size_t length;
 	char text[MAX_NAME_BYTES];
@@ -15,7 +15,7 @@ struct output {
 /* Back-references let a short name expand exponentially, so the demangler has to be stopped. */
 static void append(const char *text, size_t length, void *context)
 {
-	struct output *output = context;
+	struct demangled *output = context;
 	const size_t room = sizeof(output->text) - output->length;
 	const size_t taken = length < room ? length : room;
 
@@ -25,7 +25,7 @@ static void append(const char *text, size_t length, void *context)
 		longjmp(output->full, 1);
 }
 
-static int demangle_into(struct output *output, const char *name, int options)
+static int demangle_into(struct demangled *output, const char *name, int options)
 {
 	if (setjmp(output->full))
 		return 1;
@@ -39,7 +39,7 @@ static int demangle_into(struct output *output, const char *name, int options)
 
 static char *demangle_with(const char *name, int options)
 {
-	struct output output;
+	struct demangled output;
 
 	if (name[0] == '_' && strnlen(name, MAX_NAME_BYTES) < MAX_NAME_BYTES &&
 	    demangle_into(&output, name, options))

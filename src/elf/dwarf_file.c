@@ -155,7 +155,7 @@ static bool open_within_budget(struct dwarf_file *file, int fd)
 	return bytes && dwarf_file_charge(file, bytes) && unpack_zstd_sections(file);
 }
 
-bool dwarf_file_read(struct dwarf_file *file, int fd)
+static bool begin_dwarf(struct dwarf_file *file, int fd)
 {
 	if (!open_within_budget(file, fd))
 		return false;
@@ -174,18 +174,24 @@ static bool needs_shared_file(Dwarf *dwarf)
 }
 
 /* Left to itself, libdw would open whatever path the file names, in perfgate's root. */
-bool dwarf_file_attach_shared(struct dwarf_file *file, struct dwarf_file *shared, const char *path,
-			      int root)
+static bool attach_shared(struct dwarf_file *file, const char *path, int root)
 {
-	if (!needs_shared_file(file->dwarf))
-		return true;
-
 	auto_close int fd = debug_file_open_shared(file->dwarf, path, root);
 
-	if (!dwarf_file_read(shared, fd) || needs_shared_file(shared->dwarf))
+	file->shared = xcalloc(1, sizeof(*file->shared));
+	if (!begin_dwarf(file->shared, fd) || needs_shared_file(file->shared->dwarf))
 		return false;
-	dwarf_setalt(file->dwarf, shared->dwarf);
+	dwarf_setalt(file->dwarf, file->shared->dwarf);
 	return true;
+}
+
+bool dwarf_file_read(struct dwarf_file *file, int fd, const char *path, int root)
+{
+	if (begin_dwarf(file, fd) &&
+	    (!needs_shared_file(file->dwarf) || attach_shared(file, path, root)))
+		return true;
+	dwarf_file_free(file);
+	return false;
 }
 
 bool dwarf_file_read_sections(struct dwarf_file *file, int fd)
@@ -206,10 +212,14 @@ bool dwarf_file_read_sections(struct dwarf_file *file, int fd)
 	return true;
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): a shared file has none of its own
 void dwarf_file_free(struct dwarf_file *file)
 {
 	dwarf_end(file->dwarf);
 	elf_end(file->elf);
+	if (file->shared)
+		dwarf_file_free(file->shared);
+	free(file->shared);
 	free(file->unpacked);
 	atomic_fetch_sub(&bytes_loaded, file->bytes);
 	*file = (struct dwarf_file){0};

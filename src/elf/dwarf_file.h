@@ -11,23 +11,18 @@
 struct dwarf_file {
 	Elf *elf;
 	Dwarf *dwarf;
-	uint64_t bytes;	   /* its part of the budget */
-	uint8_t *unpacked; /* the sections that zstd had compressed */
+	uint64_t bytes;		   /* its part of the budget */
+	uint8_t *unpacked;	   /* the sections that zstd had compressed */
+	struct dwarf_file *shared; /* what dwz has moved out of it, or NULL */
 };
 
 /*
- * Reads it all, so that FD, which may be negative, is not needed afterwards. False if there is
- * none, or too much. Either way, FILE is to be freed.
+ * Reads it all, so that FD, which may be negative, is not needed afterwards. False, with FILE left
+ * empty, if there is none or too much. PATH and ROOT are as for debug_file_open().
  */
-bool dwarf_file_read(struct dwarf_file *file, int fd);
-/* The same without libdw: it leaves DWARF NULL, and the sections in ELF. */
+bool dwarf_file_read(struct dwarf_file *file, int fd, const char *path, int root);
+/* Reads only the sections, without libdw. Even after a failure, FILE is to be freed. */
 bool dwarf_file_read_sections(struct dwarf_file *file, int fd);
-/*
- * Reads into SHARED what dwz has moved out of FILE, if anything. After a failure, FILE is not to be
- * used. PATH and ROOT are as for debug_file_open().
- */
-bool dwarf_file_attach_shared(struct dwarf_file *file, struct dwarf_file *shared, const char *path,
-			      int root);
 /* Counts BYTES more against the budget until FILE is freed. False if they do not fit. */
 bool dwarf_file_charge(struct dwarf_file *file, uint64_t bytes);
 /* Leaves FILE empty. */

@@ -3,6 +3,8 @@
 #include <pthread.h>
 #include <string.h>
 
+#include "arch/machine.h"
+
 #define MAX_NOTE_BYTES 65536
 #define MAX_SECTION_NAME_BYTES (4U << 20)
 
@@ -45,6 +47,20 @@ Elf *elf_file_open(int fd)
 	    (names.sh_size > MAX_SECTION_NAME_BYTES || names.sh_flags & SHF_COMPRESSED))
 		return NULL;
 	return take(elf);
+}
+
+bool elf_file_is_native(Elf *elf)
+{
+	GElf_Ehdr header;
+
+	return gelf_getehdr(elf, &header) && header.e_machine == ARCH_ELF_MACHINE &&
+	       header.e_ident[EI_CLASS] == ELFCLASS64;
+}
+
+bool elf_file_has_dwarf(Elf *elf)
+{
+	return elf_file_section(elf, ".debug_info", NULL) ||
+	       elf_file_section(elf, ".zdebug_info", NULL);
 }
 
 const char *elf_file_section_name(Elf *elf, const GElf_Shdr *header)

@@ -28,6 +28,10 @@ static inline void cleanup_elf(Elf **elf)
 
 #define auto_elf auto_with(cleanup_elf)
 
+/* Whether its code is for this machine. */
+bool elf_file_is_native(Elf *elf);
+bool elf_file_has_dwarf(Elf *elf);
+
 /* Both return NULL if there is no such section, and else fill HEADER, which may be NULL. */
 Elf_Scn *elf_file_section(Elf *elf, const char *name, GElf_Shdr *header);
 Elf_Scn *elf_file_section_of_type(Elf *elf, GElf_Word type, GElf_Shdr *header);

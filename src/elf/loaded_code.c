@@ -13,13 +13,6 @@
 /* Tracers patch a few bytes. */
 #define BYTES_PER_PATCHED_BYTE 128
 
-static int open_entry(uint32_t tid, const char *name)
-{
-	auto_free char *path = xasprintf("/proc/%u/%s", tid, name);
-
-	return open(path, O_RDONLY | O_CLOEXEC);
-}
-
 /* Compares pieces that are spread over SIZE bytes at ADDRESS in MEMORY and at OFFSET in FD. */
 static enum likeness compare_bytes(int memory, uint64_t address, int fd, uint64_t offset,
 				   uint64_t size)
@@ -84,7 +77,7 @@ static enum likeness compare_build_ids(int memory, Elf *elf, const struct proc_m
 
 enum likeness loaded_code_compare(uint32_t pid, const struct proc_mapping *mapping, int fd)
 {
-	auto_close int memory = open_entry(proc_live_thread(pid), "mem");
+	auto_close int memory = proc_entry_open(proc_live_thread(pid), "mem");
 	auto_elf Elf *elf = elf_file_open(fd);
 
 	if (memory < 0 || !elf)
@@ -94,7 +87,7 @@ enum likeness loaded_code_compare(uint32_t pid, const struct proc_mapping *mappi
 					mapping->length);
 }
 
-struct address_space {
+struct process_memory {
 	uint32_t tid;
 	int memory;
 	VEC(struct proc_mapping) mappings; /* which own their names */
@@ -109,7 +102,7 @@ static bool is_scratch(const struct proc_mapping *mapping)
 }
 
 /* Adds what COPY holds of the code of the file at FD, if that was loaded with BIAS. */
-static bool add_if_copied(struct moved_texts *texts, const struct address_space *space,
+static bool add_if_copied(struct moved_texts *texts, const struct process_memory *space,
 			  const struct proc_mapping *copy, int fd, const char *path, uint64_t bias)
 {
 	auto_elf Elf *elf = elf_file_open(fd);
@@ -133,7 +126,7 @@ static bool add_if_copied(struct moved_texts *texts, const struct address_space 
 }
 
 /* The rest of a file, such as its data, stays mapped beside the copy. */
-static bool try_neighbour(struct moved_texts *texts, const struct address_space *space,
+static bool try_neighbour(struct moved_texts *texts, const struct process_memory *space,
 			  const struct proc_mapping *copy, const struct proc_mapping *neighbour)
 {
 	auto_close int fd = mapped_file_open(space->tid, neighbour->start,
@@ -151,21 +144,21 @@ static bool try_neighbour(struct moved_texts *texts, const struct address_space 
 }
 
 /* A program may have moved all its segments. The kernel still knows its file and its entry. */
-struct program {
+struct main_program {
 	int fd;
 	char path[PATH_MAX];
 	uint64_t entry_point;
 	uint64_t bias;
 };
 
-static void find_program(struct program *program, uint32_t tid)
+static void find_program(struct main_program *program, uint32_t tid)
 {
 	auto_free char *link = xasprintf("/proc/%u/exe", tid);
-	auto_close int vector = open_entry(tid, "auxv");
+	auto_close int vector = proc_entry_open(tid, "auxv");
 	Elf64_auxv_t entry;
 	GElf_Ehdr header;
 
-	*program = (struct program){.fd = untrusted_open(link)};
+	*program = (struct main_program){.fd = untrusted_open(link)};
 
 	auto_elf Elf *elf = elf_file_open(program->fd);
 
@@ -177,10 +170,10 @@ static void find_program(struct program *program, uint32_t tid)
 	program->bias = program->entry_point - header.e_entry;
 }
 
-static void search_mappings(struct moved_texts *texts, const struct address_space *space)
+static void search_mappings(struct moved_texts *texts, const struct process_memory *space)
 {
 	const struct proc_mapping *last = space->mappings.items + space->mappings.count - 1;
-	struct program program;
+	struct main_program program;
 
 	find_program(&program, space->tid);
 	vec_for_each(copy, &space->mappings) {
@@ -203,7 +196,7 @@ static void search_mappings(struct moved_texts *texts, const struct address_spac
 
 void moved_texts_find(struct moved_texts *texts, uint32_t pid)
 {
-	struct address_space space = {0};
+	struct process_memory space = {0};
 	struct proc_maps maps;
 	bool any = false;
 
@@ -218,7 +211,7 @@ void moved_texts_find(struct moved_texts *texts, uint32_t pid)
 	}
 	space.tid = maps.tid;
 	proc_maps_close(&maps);
-	space.memory = any ? open_entry(space.tid, "mem") : -1;
+	space.memory = any ? proc_entry_open(space.tid, "mem") : -1;
 	if (space.memory >= 0)
 		search_mappings(texts, &space);
 	cleanup_fd(&space.memory);

@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
 #include <sys/sysmacros.h>
@@ -52,6 +53,13 @@ uint32_t proc_live_thread(uint32_t pid)
 		return pid;
 	proc_maps_close(&maps);
 	return maps.tid;
+}
+
+int proc_entry_open(uint32_t tid, const char *name)
+{
+	auto_free char *path = xasprintf("/proc/%u/%s", tid, name);
+
+	return open(path, O_RDONLY | O_CLOEXEC);
 }
 
 int mapped_file_open(uint32_t tid, uint64_t start, uint64_t end)

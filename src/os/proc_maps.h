@@ -1,4 +1,4 @@
-/* Reads the mappings of a running process from /proc. */
+/* The address space of a running process, as /proc shows it. */
 #pragma once
 
 #include <stdbool.h>
@@ -30,6 +30,8 @@ void proc_maps_close(struct proc_maps *maps);
 
 /* Whom to ask /proc about PID: itself, or another of its threads if the first has ended. */
 uint32_t proc_live_thread(uint32_t pid);
+/* Opens /proc/TID/NAME, such as "mem", for reading; or returns -1. */
+int proc_entry_open(uint32_t tid, const char *name);
 /* Opens the file of the mapping with exactly these bounds, as untrusted_open() does. */
 int mapped_file_open(uint32_t tid, uint64_t start, uint64_t end);
 

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "elf/identity.h"
-#include "elf/linkage.h"
+#include "elf/binary.h"
 #include "elf/loaded_code.h"
 #include "elf/usdt.h"
 #include "probe/functions.h"
@@ -46,13 +46,6 @@ struct absence {
 	bool is_imported;
 };
 
-static bool has_unread_symbols(const struct binary *binary)
-{
-	GElf_Shdr header;
-
-	return binary_has_section(binary, ".symtab") && !binary_table(binary, ".symtab", &header);
-}
-
 static bool describe_absence(struct binary *binary, void *context)
 {
 	struct absence *absence = context;
@@ -73,7 +66,7 @@ static bool describe_absence(struct binary *binary, void *context)
 	absence->has_sections = binary->header.e_shnum;
 	absence->is_go = binary_is_go(binary);
 	absence->is_stripped = !binary->debug_file && !binary_has_section(binary, ".symtab");
-	absence->has_unread_symbols = has_unread_symbols(binary->debug_file ?: binary);
+	absence->has_unread_symbols = binary_has_unread_symbols(binary->debug_file ?: binary);
 	absence->is_imported = binary_imports(binary, (const char *[]){absence->probe->name, NULL});
 	return false;
 }

@@ -1,13 +1,13 @@
 #include "probe/ifunc.h"
 
 #include <dlfcn.h>
-#include <fcntl.h>
 #include <string.h>
 
 #include "arch/machine.h"
 #include "elf/identity.h"
 #include "os/files.h"
 #include "probe/code/disassembly.h"
+#include "os/proc_maps.h"
 
 #define MAX_PROCESSES 8
 
@@ -51,49 +51,32 @@ static const struct code_mapping *find_mapping(const struct process_files *proce
 	return NULL;
 }
 
-/* Whether ld.so stores the resolver's choice where RELOCATION of USER points. */
+/* Whether ld.so stores the resolver's choice where ENTRY of USER points. */
 static bool receives_choice(const struct ifunc_query *query, const struct binary *user,
-			    const GElf_Rela *relocation)
+			    const struct relocations *entry)
 {
-	unsigned int type = GELF_R_TYPE(relocation->r_info);
-	GElf_Shdr header;
-	GElf_Sym symbol;
-
-	if (type == ARCH_RELOCATION_IFUNC)
+	if (entry->type == ARCH_RELOCATION_IFUNC)
 		return file_is_same(&user->status, &query->binary->status) &&
-		       (uint64_t)relocation->r_addend == query->resolver->code.start;
-	if (type != ARCH_RELOCATION_CALL && type != ARCH_RELOCATION_ADDRESS)
-		return false;
-
-	Elf_Data *symbols = binary_table(user, ".dynsym", &header);
-
-	if (!symbols || !gelf_getsym(symbols, (int)GELF_R_SYM(relocation->r_info), &symbol))
-		return false;
-	return !strcmp(elf_strptr(user->elf, header.sh_link, symbol.st_name) ?: "",
-		       query->resolver->symbol);
+		       (uint64_t)entry->addend == query->resolver->code.start;
+	return (entry->type == ARCH_RELOCATION_CALL || entry->type == ARCH_RELOCATION_ADDRESS) &&
+	       !strcmp(entry->symbol, query->resolver->symbol);
 }
 
 static void read_slots(const struct ifunc_query *query, const struct process_files *process,
 		       const struct code_mapping *mapping, uint64_t bias)
 {
-	static const char *const tables[] = {".rela.plt", ".rela.dyn"};
 	auto_with(cleanup_binary) struct binary *user =
 		binary_new(code_mapping_open(process, mapping), mapping->path, process->pid);
-	auto_free char *path = xasprintf("/proc/%d/mem", process->pid);
-	auto_close int memory = open(path, O_RDONLY | O_CLOEXEC);
+	auto_close int memory = proc_entry_open(process->pid, "mem");
+	uint64_t chosen;
 
-	for (size_t table = 0; user && memory >= 0 && table < ARRAY_SIZE(tables); table++) {
-		Elf_Data *data = binary_data(user, tables[table]);
-		GElf_Rela relocation;
-		uint64_t chosen;
-
-		for (int i = 0; data && gelf_getrela(data, i, &relocation); i++)
-			if (receives_choice(query, user, &relocation) &&
-			    pread(memory, &chosen, sizeof(chosen),
-				  (off_t)(load_bias(user, mapping) + relocation.r_offset)) ==
-				    sizeof(chosen))
-				add_implementation(query, chosen - bias);
-	}
+	if (!user || memory < 0)
+		return;
+	for (struct relocations entry = binary_relocations(user); relocations_next(&entry);)
+		if (receives_choice(query, user, &entry) &&
+		    pread(memory, &chosen, sizeof(chosen),
+			  (off_t)(load_bias(user, mapping) + entry.slot)) == sizeof(chosen))
+			add_implementation(query, chosen - bias);
 }
 
 static void ask_process(const struct ifunc_query *query, const struct process_files *process)

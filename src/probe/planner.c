@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "elf/identity.h"
-#include "elf/linkage.h"
+#include "elf/binary.h"
 #include "probe/code/disassembly.h"
 
 struct planner planner_new(const struct rule *rule, const struct probe_target *target,

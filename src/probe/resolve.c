@@ -1,6 +1,6 @@
 #include "probe/resolve.h"
 
-#include "elf/linkage.h"
+#include "elf/binary.h"
 #include "probe/holders.h"
 #include "probe/kprobe.h"
 #include "probe/tracepoint.h"

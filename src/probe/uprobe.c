@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "elf/linkage.h"
+#include "elf/binary.h"
 #include "model/notice.h"
 #include "probe/code/calls.h"
 #include "probe/ifunc.h"

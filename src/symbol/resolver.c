@@ -37,10 +37,10 @@ void resolver_forget_before(struct resolver *resolver, uint64_t time, uint64_t n
 		free(take(resolver->cache));
 }
 
-const struct site *resolver_page(struct resolver *resolver, const char *name)
+const struct resolved_site *resolver_page(struct resolver *resolver, const char *name)
 {
 	const uint64_t key = hash_bytes(0, name, strlen(name));
-	struct site *site = map_get(&resolver->pages, key);
+	struct resolved_site *site = map_get(&resolver->pages, key);
 
 	if (site)
 		return site;
@@ -58,12 +58,12 @@ const struct site *resolver_page(struct resolver *resolver, const char *name)
 	return site;
 }
 
-const struct site *resolver_look_up(struct resolver *resolver, struct space *space,
-				    uint64_t address, bool is_call, uint64_t time)
+const struct resolved_site *resolver_look_up(struct resolver *resolver, struct address_space *space,
+					     uint64_t address, bool is_call, uint64_t time)
 {
 	struct validity validity = {0, UINT64_MAX};
 	const char *page = NULL;
-	const struct site *site =
+	const struct resolved_site *site =
 		space ? space_site(space, address, is_call, time, &validity, &page)
 		      : kernel_site(resolver->kernel, address, time, &validity);
 	/* Read last, because a look-up may scan. */

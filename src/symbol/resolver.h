@@ -3,8 +3,8 @@
 
 #include <stdint.h>
 
-#include "symbol/kernel.h"
-#include "symbol/process.h"
+#include "symbol/names/kernel.h"
+#include "symbol/space/processes.h"
 #include "symbol/site.h"
 
 #define RESOLVER_CACHE_BITS 13
@@ -14,12 +14,12 @@ struct cached_site {
 	uint64_t address;
 	bool is_call;
 	struct validity validity;
-	const struct site *site;
+	const struct resolved_site *site;
 };
 
 struct resolver {
-	struct processes processes;
-	struct kernel *kernel;
+	struct process_history processes;
+	struct kernel_code *kernel;
 	uint64_t kernel_version;
 	struct map pages;	   /* sites that stand for a whole page or for nothing, by name */
 	struct cached_site *cache; /* or NULL until it is needed */
@@ -32,9 +32,9 @@ void resolver_track(struct resolver *resolver, const struct tracking *record);
 void resolver_forget_before(struct resolver *resolver, uint64_t time, uint64_t now);
 
 /* The one site for all addresses in a page of the kernel's making, such as "[uprobes]". */
-const struct site *resolver_page(struct resolver *resolver, const char *name);
-const struct site *resolver_look_up(struct resolver *resolver, struct space *space,
-				    uint64_t address, bool is_call, uint64_t time);
+const struct resolved_site *resolver_page(struct resolver *resolver, const char *name);
+const struct resolved_site *resolver_look_up(struct resolver *resolver, struct address_space *space,
+					     uint64_t address, bool is_call, uint64_t time);
 
 static inline size_t resolver_slot(uint64_t version, uint64_t address)
 {
@@ -42,8 +42,9 @@ static inline size_t resolver_slot(uint64_t version, uint64_t address)
 }
 
 /* Never NULL. A NULL SPACE means the kernel. IS_CALL is as in struct code_place. */
-static inline const struct site *resolve(struct resolver *resolver, struct space *space,
-					 uint64_t address, bool is_call, uint64_t time)
+static inline const struct resolved_site *resolve(struct resolver *resolver,
+						  struct address_space *space, uint64_t address,
+						  bool is_call, uint64_t time)
 {
 	const uint64_t version = space ? space->version : resolver->kernel_version;
 

@@ -24,11 +24,11 @@ struct module *module_new(enum module_kind kind, const char *path, char *build_i
 	return module;
 }
 
-struct site *site_new(struct module *module, uint64_t address, const struct frame *frames,
-		      size_t frame_count)
+struct resolved_site *site_new(struct module *module, uint64_t address, const struct frame *frames,
+			       size_t frame_count)
 {
 	struct location *location = xmalloc(sizeof(*location) + frame_count * sizeof(*frames));
-	struct site *site = xcalloc(1, sizeof(*site));
+	struct resolved_site *site = xcalloc(1, sizeof(*site));
 
 	module->references++;
 	*location = (struct location){
@@ -43,7 +43,7 @@ struct site *site_new(struct module *module, uint64_t address, const struct fram
 	return site;
 }
 
-struct site *site_named(struct module *module, uint64_t address, char *function)
+struct resolved_site *site_named(struct module *module, uint64_t address, char *function)
 {
 	struct frame frame = {0};
 
@@ -51,7 +51,7 @@ struct site *site_named(struct module *module, uint64_t address, char *function)
 	return site_new(module, address, &frame, 1);
 }
 
-void site_free(struct site *site)
+void site_free(struct resolved_site *site)
 {
 	if (!site)
 		return;
@@ -60,7 +60,7 @@ void site_free(struct site *site)
 	free(site);
 }
 
-const char *site_function(const struct site *site)
+const char *site_function(const struct resolved_site *site)
 {
 	return site->location->frames[site->location->frame_count - 1].function;
 }
@@ -79,7 +79,7 @@ bool sites_trim(struct map *sites)
 	if (sites->count <= MAX_IDLE_SITES)
 		return false;
 	map_for_each(entry, sites) {
-		struct site *site = entry->value;
+		struct resolved_site *site = entry->value;
 
 		if (site->location->references > 1)
 			map_put(&kept, entry->key, site);

@@ -6,7 +6,7 @@
 
 #include "base/map.h"
 #include "model/stack.h"
-#include "symbol/unwind_rule.h"
+#include "symbol/unwind/rule.h"
 
 /* The most sites that one file, JIT map or the kernel keeps when no stack holds them. */
 #define MAX_IDLE_SITES 65536
@@ -27,7 +27,7 @@ enum site_flag {
 	SITE_TRACING = 1 << 12,
 };
 
-struct site {
+struct resolved_site {
 	struct location *location;
 	struct unwind_rule *rule; /* or NULL */
 	unsigned int flags;
@@ -54,13 +54,13 @@ uint64_t next_uid(void);
 struct module *module_new(enum module_kind kind, const char *path, char *build_id);
 
 /* Takes the strings in FRAMES. */
-struct site *site_new(struct module *module, uint64_t address, const struct frame *frames,
-		      size_t frame_count);
+struct resolved_site *site_new(struct module *module, uint64_t address, const struct frame *frames,
+			       size_t frame_count);
 /* A site of one frame, without source. Takes FUNCTION. */
-struct site *site_named(struct module *module, uint64_t address, char *function);
-void site_free(struct site *site);
+struct resolved_site *site_named(struct module *module, uint64_t address, char *function);
+void site_free(struct resolved_site *site);
 /* The function that holds the site, not one inlined there. */
-const char *site_function(const struct site *site);
+const char *site_function(const struct resolved_site *site);
 
 /* For maps whose values are sites. */
 void sites_free(struct map *sites);

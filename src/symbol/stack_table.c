@@ -7,7 +7,7 @@
 #define TURN_NS (60 * NS_PER_S)
 #define STACKS_PER_TURN 32768
 
-static uint64_t hash_of(const struct trace *trace)
+static uint64_t hash_of(const struct unwound_stack *trace)
 {
 	uint64_t hash = trace->cut;
 
@@ -17,7 +17,7 @@ static uint64_t hash_of(const struct trace *trace)
 	return hash;
 }
 
-static bool is_equal(const struct stack *stack, const struct trace *trace)
+static bool is_equal(const struct stack *stack, const struct unwound_stack *trace)
 {
 	if (stack->count != trace->count || stack->cut_cause != trace->cut)
 		return false;
@@ -27,7 +27,7 @@ static bool is_equal(const struct stack *stack, const struct trace *trace)
 	return true;
 }
 
-static struct stack *stack_of(const struct trace *trace)
+static struct stack *stack_of(const struct unwound_stack *trace)
 {
 	struct stack *stack = xmalloc(sizeof(*stack) + trace->count * sizeof(struct location *));
 
@@ -45,7 +45,7 @@ static struct stack *stack_of(const struct trace *trace)
 	return stack;
 }
 
-struct stack *stack_table_intern(struct stack_table *table, const struct trace *trace)
+struct stack *stack_table_intern(struct stack_table *table, const struct unwound_stack *trace)
 {
 	/* Stacks whose hashes collide take the keys that follow. */
 	for (uint64_t key = hash_of(trace);; key++) {

@@ -3,7 +3,7 @@
 
 #include "base/map.h"
 #include "model/stack.h"
-#include "symbol/unwind.h"
+#include "symbol/unwind/unwind.h"
 
 /* A zeroed one is empty. */
 struct stack_table {
@@ -13,7 +13,7 @@ struct stack_table {
 };
 
 /* Returns a new reference. */
-struct stack *stack_table_intern(struct stack_table *table, const struct trace *trace);
+struct stack *stack_table_intern(struct stack_table *table, const struct unwound_stack *trace);
 /* A stack that is held elsewhere always stays. */
 void stack_table_trim(struct stack_table *table, uint64_t now);
 void stack_table_free(struct stack_table *table);

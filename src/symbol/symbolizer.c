@@ -6,14 +6,14 @@
 #include "base/memory.h"
 #include "symbol/resolver.h"
 #include "symbol/stack_table.h"
-#include "symbol/startup.h"
-#include "symbol/unwind.h"
+#include "symbol/unwind/startup.h"
+#include "symbol/unwind/unwind.h"
 
 struct symbolizer {
 	struct resolver resolver;
 	struct stack_table stacks;
 	struct startups startups;
-	struct trace trace;
+	struct unwound_stack trace;
 };
 
 struct symbolizer *symbolizer_new(bool data_mappings)
@@ -56,7 +56,7 @@ struct stack *symbolizer_waker(struct symbolizer *symbolizer, const uint64_t *ke
 			       const char **interrupt)
 {
 	const struct raw_stack raw = {.time = now_ns(), .kernel = kernel, .kernel_count = count};
-	struct trace *trace = &symbolizer->trace;
+	struct unwound_stack *trace = &symbolizer->trace;
 
 	unwind_kernel(&symbolizer->resolver, &raw, trace);
 	trace_drop_tracing(trace);
@@ -67,7 +67,7 @@ struct stack *symbolizer_waker(struct symbolizer *symbolizer, const uint64_t *ke
 const char *symbolizer_data_mapping(struct symbolizer *symbolizer, uint32_t pid, uint64_t time,
 				    uint64_t address)
 {
-	struct processes *processes = &symbolizer->resolver.processes;
+	struct process_history *processes = &symbolizer->resolver.processes;
 
 	if (!processes->context.data_mappings)
 		return "[unknown]";

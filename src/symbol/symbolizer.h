@@ -1,4 +1,9 @@
-/* Address spaces over time, unwinding and names. One thread uses a symbolizer. */
+/*
+ * Turns raw stacks into named ones. One thread uses a symbolizer.
+ *
+ * unwind/ walks a stack, and asks the resolver about each address. space/ knows what was mapped
+ * there at the time, and names/ gives the function: of an ELF file, a JIT map or the kernel.
+ */
 #pragma once
 
 #include <stdbool.h>

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/memory.h"
-#include "symbol/jit_map.h"
+#include "symbol/names/jit_map.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

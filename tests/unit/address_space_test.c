@@ -17,7 +17,7 @@
 #include "elf/file.h"
 #include "elf_damage.h"
 #include "elf/identity.h"
-#include "symbol/jit.h"
+#include "symbol/names/jit.h"
 
 /* No real pid is this high. */
 enum {

@@ -6,7 +6,7 @@
 #include <sys/sendfile.h>
 
 #include "elf/file.h"
-#include "symbol/go_table.h"
+#include "elf/go_table.h"
 
 #define TEXT_IN_HEADER 24
 

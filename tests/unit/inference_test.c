@@ -7,10 +7,9 @@
 
 #include "arch/disassembler.h"
 #include "elf/file.h"
-#include "elf/frames.h"
+#include "elf/eh_frame.h"
 #include "arch/machine.h"
-#include "symbol/eh_frame.h"
-#include "symbol/inference.h"
+#include "symbol/unwind/inference.h"
 
 #define STACK 0x10000000
 #define EVERY_NTH 59
@@ -38,7 +37,8 @@ static bool apply(const struct unwind_rule *rule, uint64_t registers[REGISTER_CO
 static void compare(const struct inference_query *query, const struct eh_frame *table,
 		    struct tally *tally)
 {
-	struct unwind_rule *written = eh_frame_rule(table, query->address - query->in_call);
+	auto_free Dwarf_Frame *frame = eh_frame_rule(table, query->address - query->in_call);
+	struct unwind_rule *written = frame ? unwind_rule_decode(frame) : NULL;
 	struct unwind_rule *inferred = infer_frame(query).rule;
 	uint64_t expected[REGISTER_COUNT];
 	uint64_t found[REGISTER_COUNT];
@@ -61,23 +61,22 @@ static void compare(const struct inference_query *query, const struct eh_frame *
 struct place {
 	uint64_t address;
 	bool in_call;
-	struct elf_frame function;
+	struct eh_function function;
 };
 
 struct places {
 	VEC(struct place) all;
 };
 
-static void list_places(struct text *text, Elf *elf, struct places *places)
+static void list_places(struct text *text, const struct eh_functions *functions,
+			struct places *places)
 {
-	struct elf_frames functions = {0};
 	struct disassembler disassembler;
 	uint8_t bytes[MAX_INSTRUCTION_BYTES];
 	size_t count = 0;
 
-	elf_frames_list(elf, &functions);
 	assert_true(disassembler_open(&disassembler));
-	vec_for_each(function, &functions.all) {
+	vec_for_each(function, &functions->all) {
 		for (uint64_t at = function->start; at < function->start + function->size;) {
 			size_t size = text_read(text, at, bytes, sizeof(bytes));
 			const cs_insn *instruction = disassembler.instruction;
@@ -96,7 +95,6 @@ static void list_places(struct text *text, Elf *elf, struct places *places)
 		}
 	}
 	disassembler_close(&disassembler);
-	vec_free(&functions.all);
 }
 
 static void they_agree_without_any_symbol(void **state)
@@ -122,7 +120,7 @@ static void they_agree_without_any_symbol(void **state)
 	for (size_t i = 0; i < ARRAY_SIZE(words); i++)
 		words[i] = i + 1;
 	text_find_starts(&text, &starts);
-	list_places(&text, elf, &places);
+	list_places(&text, eh_frame_functions(table), &places);
 	vec_for_each(place, &places.all)
 		compare(&(struct inference_query){&text, place->address, place->in_call,
 						  .starts = &starts},

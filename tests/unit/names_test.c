@@ -5,8 +5,8 @@
 
 #include "elf/demangle.h"
 #include "os/limits.h"
-#include "symbol/jit_map.h"
-#include "symbol/kernel_symbols.h"
+#include "symbol/names/jit_map.h"
+#include "symbol/names/kernel_symbols.h"
 #include "os/kallsyms.h"
 
 static void feed(struct jit_map *map, const char *text)

@@ -145,11 +145,12 @@ static void check_against_objdump(const char *path, size_t every)
 
 	auto_with(map_free) struct map truth = disassemble(path);
 
-	binary_load_frames(binary);
-	assert_true(binary->frames.all.count > 1000);
-	for (size_t i = 0; i < binary->frames.all.count; i += every) {
+	const struct eh_functions *functions = eh_frame_functions(binary_eh_frame(binary));
+
+	assert_true(functions->all.count > 1000);
+	for (size_t i = 0; i < functions->all.count; i += every) {
 		auto_with(disassembly_free) struct disassembly code = {.binary = binary};
-		struct range range = binary_function_at(binary, binary->frames.all.items[i].start);
+		struct range range = binary_function_at(binary, functions->all.items[i].start);
 
 		/* The signal trampoline's entry in the table starts a byte early. */
 		if (map_get(&truth, range.start) && disassembly_add(&code, range))

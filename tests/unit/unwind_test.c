@@ -8,7 +8,7 @@
 #include <ucontext.h>
 
 #include "arch/machine.h"
-#include "symbol/unwind.h"
+#include "symbol/unwind/unwind.h"
 
 #define TRAMPOLINE 0x7ffffffde000ULL
 #define NO_TAIL_CALL() __asm__ volatile("")

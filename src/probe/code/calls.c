@@ -1,6 +1,6 @@
 #include "probe/code/calls.h"
 
-#include "elf/linkage.h"
+#include "elf/binary.h"
 #include "probe/code/exits.h"
 
 /* A search for callers reads the whole file, so it is not made for each of very many functions. */

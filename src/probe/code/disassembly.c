@@ -14,13 +14,11 @@
 /* How the frame's address is found. False if the unwind table does not say. */
 static bool read_frame_rule(struct binary *binary, uint64_t address, Dwarf_Op *first)
 {
-	auto_free Dwarf_Frame *frame = NULL;
+	auto_free Dwarf_Frame *frame = eh_frame_rule(binary_eh_frame(binary), address);
 	Dwarf_Op *rule;
 	size_t length;
 
-	binary_load_frames(binary);
-	if (!binary->cfi || dwarf_cfi_addrframe(binary->cfi, address, &frame) ||
-	    dwarf_frame_cfa(frame, &rule, &length) || !length)
+	if (!frame || dwarf_frame_cfa(frame, &rule, &length) || !length)
 		return false;
 	*first = length == 1 && rule->atom == DW_OP_bregx ? *rule : (Dwarf_Op){};
 	return true;

@@ -1,7 +1,7 @@
 #include "probe/code/exits.h"
 
 #include "arch/registers.h"
-#include "elf/linkage.h"
+#include "elf/binary.h"
 #include "probe/code/callers.h"
 
 #define MAX_PARTS 32
@@ -148,8 +148,9 @@ static bool lands_on_instruction(const struct disassembly *code, const struct in
 
 static bool has_handlers(const struct disassembly *code)
 {
-	binary_load_frames(code->binary);
-	vec_for_each(frame, &code->binary->frames.all)
+	const struct eh_functions *functions = eh_frame_functions(binary_eh_frame(code->binary));
+
+	vec_for_each(frame, &functions->all)
 		if (frame->has_handlers && disassembly_holds(code, frame->start))
 			return true;
 	return false;
