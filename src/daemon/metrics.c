@@ -1,8 +1,9 @@
 #include "daemon/metrics.h"
 
-#include <dirent.h>
 #include <inttypes.h>
 #include <string.h>
+
+#include "os/process.h"
 
 static const uint64_t bounds_us[] = {
 	10,    25,    50,     100,    250,    500,     1000,	2500,	 5000,	   10000,
@@ -160,29 +161,6 @@ static void write_rules(FILE *out, const struct metrics *metrics)
 				rule->name, runner_state_name(state), state == rule->status.state);
 }
 
-static uint64_t resident_bytes(void)
-{
-	auto_fclose FILE *file = fopen("/proc/self/statm", "re");
-	char line[128];
-
-	if (!file || !fgets(line, sizeof(line), file))
-		return 0;
-	return strtoull(strchrnul(line, ' '), NULL, 10) * sysconf(_SC_PAGESIZE);
-}
-
-static uint64_t open_descriptors(void)
-{
-	DIR *folder = opendir("/proc/self/fd");
-	uint64_t count = 0;
-
-	if (!folder)
-		return 0;
-	for (const struct dirent *entry; (entry = readdir(folder));)
-		count += entry->d_name[0] != '.';
-	closedir(folder);
-	return count - 1; /* the one that lists them */
-}
-
 void metrics_write(const struct metrics *metrics, FILE *out)
 {
 	write_rules(out, metrics);
@@ -201,7 +179,7 @@ void metrics_write(const struct metrics *metrics, FILE *out)
 	write_seconds(out, "process_start_time_seconds", "gauge", "when it started, in Unix time",
 		      metrics->started_unix_ns);
 	write_number(out, "process_resident_memory_bytes", "gauge", "its resident memory",
-		     resident_bytes());
+		     own_resident_bytes());
 	write_number(out, "process_open_fds", "gauge", "its open file descriptors",
-		     open_descriptors());
+		     own_descriptor_count());
 }

@@ -16,6 +16,7 @@
 #include "os/clock.h"
 #include "os/limits.h"
 #include "base/memory.h"
+#include "os/process.h"
 
 /* An owner that was just killed keeps its locks until the kernel has detached its probes. */
 #define CLAIM_PATIENCE_NS (500 * NS_PER_MS)
@@ -191,13 +192,6 @@ int pins_claim(const char *bpffs, const char *name, struct pins **pins, struct e
 	else
 		*pins = claimed;
 	return result;
-}
-
-static uint64_t own_pid_namespace(void)
-{
-	struct stat namespace;
-
-	return stat("/proc/self/ns/pid", &namespace) ? 0 : namespace.st_ino;
 }
 
 /* Zeroed if there is none. */

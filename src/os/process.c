@@ -55,7 +55,7 @@ struct process_status process_status_of(pid_t id)
 {
 	auto_free char *path = xasprintf("/proc/%d/status", id);
 	auto_fclose FILE *file = fopen(path, "re");
-	struct process_status process = {.unreadable = !file && errno != ENOENT && errno != ESRCH};
+	struct process_status process = {0};
 
 	for (char line[512]; file && fgets(line, sizeof(line), file);)
 		read_status_line(&process, line);
@@ -127,17 +127,45 @@ struct thread_times thread_times_of(pid_t thread)
 	return times;
 }
 
-int pid_namespace_check(bool *is_nested, struct error *error)
+uint64_t own_resident_bytes(void)
+{
+	char text[128];
+
+	read_kernel_text(text, sizeof(text), "/proc/self/statm");
+	return strtoull(strchrnul(text, ' '), NULL, 10) * sysconf(_SC_PAGESIZE);
+}
+
+uint64_t own_descriptor_count(void)
+{
+	DIR *folder = opendir("/proc/self/fd");
+	uint64_t count = 0;
+
+	if (!folder)
+		return 0;
+	for (const struct dirent *entry; (entry = readdir(folder));)
+		count += entry->d_name[0] != '.';
+	closedir(folder);
+	return count - 1; /* the one that lists them */
+}
+
+uint64_t own_pid_namespace(void)
 {
 	struct stat namespace;
+
+	return stat("/proc/self/ns/pid", &namespace) ? 0 : namespace.st_ino;
+}
+
+int pid_namespace_check(bool *is_nested, struct error *error)
+{
+	const uint64_t namespace = own_pid_namespace();
 	char self[16] = "";
 
 	if (readlink("/proc/self", self, sizeof(self) - 1) < 0 ||
-	    strtol(self, NULL, 10) != getpid() || stat("/proc/self/ns/pid", &namespace))
+	    strtol(self, NULL, 10) != getpid() || !namespace)
 		return error_set(error, -EINVAL,
 				 "/proc does not show perfgate's own pid namespace, so pids would "
 				 "not agree; mount a new one, as 'unshare --mount-proc' does");
-	*is_nested = namespace.st_ino != INITIAL_PID_NAMESPACE;
+	*is_nested = namespace != INITIAL_PID_NAMESPACE;
 	return 0;
 }
 

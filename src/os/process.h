@@ -16,7 +16,6 @@ struct process_status {
 	bool nested;   /* its pid namespace is not perfgate's */
 	bool alive;
 	bool is_runnable; /* the thread that was asked about */
-	bool unreadable;  /* for a reason of ours, such as a lack of descriptors */
 	char name[64];
 };
 
@@ -55,5 +54,9 @@ void pids_of_everyone(struct pid_list *list);
 void pids_in_trees(const struct pid_list *roots, struct pid_list *list);
 void pid_list_free(struct pid_list *list);
 
+/* Of perfgate itself; 0 if /proc does not tell. */
+uint64_t own_resident_bytes(void);
+uint64_t own_descriptor_count(void);
+uint64_t own_pid_namespace(void);
 /* Fails when /proc does not show this process's own pid namespace. */
 int pid_namespace_check(bool *is_nested, struct error *error);
