@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <poll.h>
 #include <pthread.h>
+#include <semaphore.h>
 #include <sys/signalfd.h>
 
 #include "os/clock.h"
@@ -43,6 +44,8 @@ struct attacher {
 	uint64_t yielded_at;
 	int signal_fd;
 	pthread_t thread;
+	sem_t started; /* posted once these two are set */
+	int start_status;
 	struct error *start_error;
 
 	/* The draining thread's. */
@@ -50,17 +53,13 @@ struct attacher {
 	bool has_forked;
 
 	pthread_mutex_t lock;
-	pthread_cond_t started;
-	bool has_started;
-	int start_status;
 	struct pending_work pending;
 	bool attached;
 };
 
 bool plan_is_per_process(const struct plan *plan)
 {
-	/* A perf event of one process is lost when that changes its user, or its first thread ends.
-	 */
+	/* A process loses its perf events when it changes its user, or its first thread ends. */
 	if (plan->target_may_fork || !kernel_features()->uprobe_multi)
 		return false;
 	vec_for_each(place, &plan->places)
@@ -232,11 +231,8 @@ static void *run(void *argument)
 	struct attacher *attacher = argument;
 	const int status = begin(attacher, attacher->start_error);
 
-	pthread_mutex_lock(&attacher->lock);
 	attacher->start_status = status;
-	attacher->has_started = true;
-	pthread_cond_signal(&attacher->started);
-	pthread_mutex_unlock(&attacher->lock);
+	sem_post(&attacher->started);
 	while (!status && take_turn(attacher))
 		continue;
 	return NULL;
@@ -252,13 +248,18 @@ static void free_attacher(struct attacher *attacher)
 	free(attacher);
 }
 
-static int await_start(struct attacher *attacher)
+static int start_thread(struct attacher *attacher, struct error *error)
 {
+	sem_init(&attacher->started, 0, 0);
+
+	const int status = -pthread_create(&attacher->thread, NULL, run, attacher);
+
+	if (status)
+		return error_with_remedy(error, status,
+					 "cannot start the thread that attaches probes");
 	pthread_setname_np(attacher->thread, "pg-attacher");
-	pthread_mutex_lock(&attacher->lock);
-	while (!attacher->has_started)
-		pthread_cond_wait(&attacher->started, &attacher->lock);
-	pthread_mutex_unlock(&attacher->lock);
+	while (sem_wait(&attacher->started))
+		continue;
 	if (attacher->start_status)
 		pthread_join(attacher->thread, NULL);
 	return attacher->start_status;
@@ -278,18 +279,14 @@ int attacher_start(const struct attach_context *context, struct plan *plan, stru
 		.signal_fd = -1,
 		.start_error = error,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
-		.started = PTHREAD_COND_INITIALIZER,
 		.pending.wanted = true,
 		.attached = true,
 	};
 	attacher->attachments.per_process =
 		context->target->roots.pids.count && plan_is_per_process(plan);
 
-	int status = -pthread_create(&attacher->thread, NULL, run, attacher);
+	const int status = start_thread(attacher, error);
 
-	if (status)
-		error_with_remedy(error, status, "cannot start the thread that attaches probes");
-	status = status ?: await_start(attacher);
 	if (status)
 		free_attacher(attacher);
 	else

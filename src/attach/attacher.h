@@ -22,6 +22,5 @@ void attacher_want(struct attacher *attacher, bool attached);
 bool attacher_is_attached(struct attacher *attacher);
 void attacher_count(struct attacher *attacher, struct counters *counters);
 
-/* Whether a library may be probed in the target alone, so that it matters to hear of a fork soon.
- */
+/* Whether a library may be probed in the target alone, so that a fork must be heard of soon. */
 bool plan_is_per_process(const struct plan *plan);

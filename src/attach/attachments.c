@@ -325,8 +325,10 @@ int attachments_add_return_site(struct attachments *attachments, const struct pl
 	const struct probe_set set = {.use = USE_AS_RETURN_SITE, .epoch = ++attachments->epoch};
 	int status = file ? 0 : add_file(attachments, place, &file, error);
 
-	status = status ?: add_set(attachments, file, plan, set, error);
-	status = status ?: attach_missing(attachments, error);
+	if (!status)
+		status = add_set(attachments, file, plan, set, error);
+	if (!status)
+		status = attach_missing(attachments, error);
 	*epoch = set.epoch;
 	WRITE_ONCE(attachments->context->call_settings->epoch, set.epoch);
 	return status;
@@ -398,8 +400,7 @@ bool attachments_miss_a_process(const struct attachments *attachments)
 	return false;
 }
 
-/* The new probes come before the old ones go, and BPF changes over from one to the other at once.
- */
+/* The new probes come before the old ones go, and BPF changes over between them at once. */
 void attachments_widen(struct attachments *attachments, uint64_t since)
 {
 	struct links old = {0};
@@ -431,7 +432,7 @@ void attachments_widen(struct attachments *attachments, uint64_t since)
 /* The notices come last, since printing one can block. */
 void attachments_yield_to_writers(struct attachments *attachments)
 {
-	VEC(char *) paths = {};
+	auto_with(string_list_free) struct string_list paths = {};
 
 	for (size_t i = attachments->files.count; i--;) {
 		const struct probed_file *file = attachments->files.items[i];
@@ -439,7 +440,7 @@ void attachments_yield_to_writers(struct attachments *attachments)
 		if (!is_in_user_code(file) || !lease_is_broken(&file->lease))
 			continue;
 		if (file->is_planned) {
-			vec_push(&paths, path_of(file->place.file_fd));
+			vec_push(&paths.all, path_of(file->place.file_fd));
 			note_rewritten(attachments, &file->place);
 		}
 		remove_file(attachments, i);
@@ -448,12 +449,9 @@ void attachments_yield_to_writers(struct attachments *attachments)
 	if (attachments->context->user)
 		user_object_yield_to_writers(attachments->context->user,
 					     attachments->context->notifier);
-	vec_for_each(path, &paths) {
+	vec_for_each(path, &paths.all)
 		notify(attachments->context->notifier,
 		       "%s is being overwritten: its probes are off until that is over", *path);
-		free(*path);
-	}
-	vec_free(&paths);
 }
 
 size_t attachments_count_rewritten(struct attachments *attachments)

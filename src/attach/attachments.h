@@ -46,6 +46,6 @@ bool attachments_miss_a_process(const struct attachments *attachments);
 
 /* Takes the probes off each file that a writer waits for, and lets the writer go on. */
 void attachments_yield_to_writers(struct attachments *attachments);
-/* Whether some file that was yielded is whole again. Those come first in rewritten_fds. */
+/* How many files that were yielded are whole again. Those come first in rewritten_fds. */
 size_t attachments_count_rewritten(struct attachments *attachments);
 void attachments_forget_rewritten(struct attachments *attachments, size_t count);

@@ -132,17 +132,23 @@ void user_object_close(struct user_object *user)
 	free(user);
 }
 
-static int supply(struct user_object *user, const char *name, int fd)
+static int supply_maps(struct user_object *user, const struct public_maps *maps)
 {
-	struct bpf_map *map = bpf_object__find_map_by_name(user->bpf, name);
+	static const char *const names[] = {"pg_kicks_v1", "pg_mailbox_v1", "pg_switches_v1"};
+	const int fds[] = {maps->wakeups, maps->queues, maps->switches};
+	int status = 0;
 
-	return map ? bpf_map__reuse_fd(map, fd) : -ENOEXEC;
+	for (size_t i = 0; i < ARRAY_SIZE(names) && !status; i++) {
+		struct bpf_map *map = bpf_object__find_map_by_name(user->bpf, names[i]);
+
+		status = map ? bpf_map__reuse_fd(map, fds[i]) : -ENOEXEC;
+	}
+	return status;
 }
 
 int user_object_load(struct user_object *user, const struct public_maps *maps, struct error *error)
 {
-	const int status = supply(user, "pg_kicks_v1", maps->wakeups) ?: supply(user, "pg_mailbox_v1", maps->queues)
-		?: supply(user, "pg_switches_v1", maps->switches);
+	const int status = supply_maps(user, maps);
 
 	if (status)
 		return error_with_remedy(error, status,

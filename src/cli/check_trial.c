@@ -116,10 +116,10 @@ static int run_rounds(struct recorder *recorder, const struct trial_subject *sub
 
 static void keep_notice(struct trial_result *result, const char *text)
 {
-	vec_for_each(known, &result->notices)
+	vec_for_each(known, &result->notices.all)
 		if (!strcmp(*known, text))
 			return;
-	vec_push(&result->notices, xstrdup(text));
+	vec_push(&result->notices.all, xstrdup(text));
 }
 
 /* Only this thread listens: what it hears comes from setting the rule up. */
@@ -143,9 +143,11 @@ static int record(const struct trial_subject *subject, const struct trial *trial
 	int status = build_rule(rule, subject, trial, error) ?: loop_start(&options.loop, error);
 
 	listener = trial->sampling.name ? result : NULL;
-	status = status ?: recorder_open(&options, &recorder, error);
+	if (!status)
+		status = recorder_open(&options, &recorder, error);
 	listener = NULL;
-	status = status ?: recorder_start(recorder, capture, error);
+	if (!status)
+		status = recorder_start(recorder, capture, error);
 	if (!status) {
 		struct recorder_status started;
 
@@ -189,11 +191,4 @@ int trial_run(const struct trial_subject *subject, const struct trial *trial,
 	}
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
 	return status;
-}
-
-void trial_result_free(struct trial_result *result)
-{
-	vec_for_each(notice, &result->notices)
-		free(*notice);
-	vec_free(&result->notices);
 }

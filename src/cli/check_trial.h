@@ -6,7 +6,7 @@
 #include <sys/types.h>
 
 #include "base/error.h"
-#include "base/vec.h"
+#include "base/text.h"
 
 /* What the child passes through in each round, for rules to name. */
 #define TRIAL_FUNCTION "perfgate_trial"
@@ -35,10 +35,9 @@ struct trial {
 
 struct trial_result {
 	size_t mapped_bytes;
-	VEC(char *) notices;
+	struct string_list notices;
 };
 
 /* Succeeds once the capture holds what TRIAL asks for. Notices that are new join RESULT's. */
 int trial_run(const struct trial_subject *subject, const struct trial *trial,
 	      struct trial_result *result, struct error *error);
-void trial_result_free(struct trial_result *result);

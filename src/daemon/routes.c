@@ -52,19 +52,19 @@ static void serve_health(struct routes *routes, struct http_reply *reply)
 	}
 }
 
-static void render(const struct routes *routes, const struct series_captures *captures,
+static void render(const struct routes *routes, const struct string_list *captures,
 		   struct report_range range, struct http_reply *reply)
 {
 	const struct report_request request = {
-		.paths = (const char *const *)captures->paths.items,
-		.path_count = captures->paths.count,
+		.paths = (const char *const *)captures->all.items,
+		.path_count = captures->all.count,
 		.format = report_format_named("pprof"),
 		.range = range,
 		.without_labels = !routes->serves_labels,
 	};
 	struct error error;
 
-	vec_for_each(path, &captures->paths) {
+	vec_for_each(path, &captures->all) {
 		if (access(*path, F_OK)) {
 			refuse(reply, MHD_HTTP_INSUFFICIENT_STORAGE,
 			       "part of this profile has been deleted already; ask for fewer "
@@ -84,7 +84,7 @@ static void profile(struct routes *routes, struct runner *runner, uint64_t secon
 {
 	uint64_t now = now_ns();
 	const struct report_range range = {CLOCK_MONOTONIC, now, now + seconds * NS_PER_S};
-	struct series_captures captures = {};
+	struct string_list captures = {};
 
 	if (http_wait(request, range.to))
 		series_captures_since(runner_series(runner), range.from, &captures);
@@ -95,7 +95,7 @@ static void profile(struct routes *routes, struct runner *runner, uint64_t secon
 		refuse(reply, MHD_HTTP_SERVICE_UNAVAILABLE, "the profile was cut short");
 	pthread_mutex_unlock(&routes->rendering);
 	malloc_trim(0);
-	series_captures_free(&captures);
+	string_list_free(&captures);
 }
 
 /* 0 if TEXT is out of range or no number. */

@@ -280,7 +280,7 @@ void series_status(struct series *series, struct series_status *status)
 	pthread_mutex_unlock(&series->lock);
 }
 
-void series_captures_since(struct series *series, uint64_t since, struct series_captures *captures)
+void series_captures_since(struct series *series, uint64_t since, struct string_list *captures)
 {
 	pthread_mutex_lock(&series->flush_lock);
 	pthread_mutex_lock(&series->lock);
@@ -289,18 +289,11 @@ void series_captures_since(struct series *series, uint64_t since, struct series_
 
 	vec_for_each(past, &series->history)
 		if (past->finished >= since)
-			vec_push(&captures->paths, xstrdup(past->path));
+			vec_push(&captures->all, xstrdup(past->path));
 	if (series->capture)
-		vec_push(&captures->paths, xstrdup(series->capture));
+		vec_push(&captures->all, xstrdup(series->capture));
 	pthread_mutex_unlock(&series->lock);
 	if (recorder)
 		recorder_flush(recorder);
 	pthread_mutex_unlock(&series->flush_lock);
-}
-
-void series_captures_free(struct series_captures *captures)
-{
-	vec_for_each(path, &captures->paths)
-		free(*path);
-	vec_free(&captures->paths);
 }

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "os/clock.h"
-#include "base/vec.h"
+#include "base/text.h"
 #include "daemon/output_folder.h"
 #include "recorder/recorder.h"
 
@@ -22,10 +22,6 @@ struct series_status {
 	uint64_t recording_ns;
 	struct counters counters;
 	struct histogram histogram;
-};
-
-struct series_captures {
-	VEC(char *) paths;
 };
 
 /* NAME outlives it. The eventfd WAKE_FD is written when the rule's thread has something to do. */
@@ -51,5 +47,4 @@ void series_check_health(struct series *series);
 void series_check_rotation(struct series *series);
 void series_status(struct series *series, struct series_status *status);
 /* Commits what has ended, and lists the captures that were open at any time from SINCE on. */
-void series_captures_since(struct series *series, uint64_t since, struct series_captures *captures);
-void series_captures_free(struct series_captures *captures);
+void series_captures_since(struct series *series, uint64_t since, struct string_list *captures);

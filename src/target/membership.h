@@ -20,7 +20,7 @@ struct subscriber {
 struct membership {
 	VEC(struct subscriber *) subscribers;
 	size_t watch_everyone; /* so many of them */
-	struct map members;    /* a pid to its memberships */
+	struct map members;    /* a pid to a list of its struct member, one for each rule */
 	size_t count_after_pruning;
 	uint32_t last_id;
 };
