@@ -1,90 +1,140 @@
 #include "gate/gate.h"
 
 #include <string.h>
+#include <sys/stat.h>
 
-#include "os/clock.h"
-#include "os/limits.h"
+#include "attach/attacher.h"
+#include "gate/budget.h"
+#include "gate/pacer.h"
+#include "gate/pins.h"
 #include "gate/user_commands.h"
+#include "gate/sweep.h"
+#include "os/clock.h"
+#include "os/cpus.h"
+#include "os/kallsyms.h"
+#include "os/limits.h"
 #include "probe/resolve.h"
 
-/* Threads with a window at once. */
-#define THREAD_CAPACITY 16384
-#define LEAN_THREAD_CAPACITY 4096
+struct gate {
+	struct gate_spec spec;
 
-static int resolve(struct gate *gate, const struct gate_options *options, struct plan **plan,
-		   struct error *error)
+	/* In the order of the stages that make them. */
+	struct user_object *user; /* or NULL */
+	bool user_probes;	  /* it has probes in user code */
+	struct plan *plan;	  /* until the attacher takes it */
+	bool wakes_tracker;
+	struct pins *pins; /* or NULL */
+	struct gate_settings settings;
+	struct object object;
+	struct sweeper sweeper;
+	struct user_commands *commands; /* of the user's object */
+	struct percpu_events events;
+	struct gate_rings rings;
+	struct pacer_thread *pacer; /* NULL while there are no events */
+	struct attacher *attacher;
+
+	struct budget budget;
+	uint64_t detaches;
+	struct pg_enabler enabler; /* as of the last poll */
+	struct pg_counts polled;
+	struct pg_counts totalled;
+};
+
+static int read_user_object(struct gate *gate, struct error *error)
+{
+	const char *path = gate->spec.rule->bpf_object;
+	const int status =
+		path ? user_object_open(path, gate->spec.notifier, &gate->user, error) : 0;
+
+	gate->user_probes = gate->user && user_object_probes_user_code(gate->user);
+	return status;
+}
+
+static int plan_probes(struct gate *gate, struct error *error)
 {
 	auto_with(pid_list_free) struct pid_list list = {0};
 
-	if (!options->command_path)
-		target_list(&gate->target, &list);
+	if (!gate->spec.command_path)
+		target_list(gate->spec.target, &list);
 
 	const struct probe_target target = {.pids = list.pids.items,
 					    .pid_count = list.pids.count,
-					    .command = options->command_path};
-	const int status = plan_resolve(options->rule, &target, plan, error);
+					    .command = gate->spec.command_path};
+	const int status = plan_resolve(gate->spec.rule, &target, &gate->plan, error);
 
 	if (status)
 		return status;
-	vec_for_each(notice, &(*plan)->notices)
-		notify(options->notifier, "%s", *notice);
-	vec_for_each(place, &(*plan)->places)
-		gate->probes_user_code |= place_is_in_user_code(place);
+	vec_for_each(notice, &gate->plan->notices)
+		notify(gate->spec.notifier, "%s", *notice);
+	gate->wakes_tracker = plan_is_per_process(gate->plan);
 	return 0;
 }
 
-static int open_user_object(struct gate *gate, const struct gate_options *options,
-			    struct error *error)
+static int claim_name(struct gate *gate, struct error *error)
 {
-	const char *path = options->rule->bpf_object;
-	const int status = path ? user_object_open(path, options->notifier, &gate->user, error) : 0;
+	const struct rule *rule = gate->spec.rule;
 
-	if (gate->user)
-		gate->probes_user_code = user_object_probes_user_code(gate->user);
-	return status;
+	return rule->name ? pins_claim(rule->bpffs, rule->name, &gate->pins, error) : 0;
 }
 
-static int load(struct gate *gate, const struct gate_options *options, const struct plan *plan,
-		bool in_pid_namespace, struct error *error)
+static int derive_settings(struct gate *gate, struct error *error)
 {
-	struct pg_config *config = &gate->settings.config;
 	const int cpu_count = libbpf_num_possible_cpus();
-	int status = settings_derive(options->rule, plan, machine_inspect(), options->notifier,
-				     &gate->settings, error);
+	const struct surroundings surroundings = {
+		.cpu_count = cpu_count,
+		.thread_capacity = gate->spec.thread_capacity,
+		.in_pid_namespace = gate->spec.in_pid_namespace,
+		.has_tickless_cpus = some_cpus_are_tickless(),
+		.hides_kernel_symbols = !kallsyms_shows_addresses(),
+		.user_flips_switches = gate->user && user_object_flips_switches(gate->user),
+	};
 
-	if (status)
-		return status;
 	if (cpu_count < 0)
 		return error_with_remedy(error, cpu_count, "cannot count the CPUs in /sys");
-	if (gate->user && user_object_flips_switches(gate->user))
-		settings_suit_switches(&gate->settings, options->notifier);
-	config->cpu_count = cpu_count;
-	config->thread_capacity = options->lean ? LEAN_THREAD_CAPACITY : THREAD_CAPACITY;
-	config->in_pid_namespace = in_pid_namespace;
-	status = object_open(&gate->object, &gate->settings, plan, gate->target.cgroup_fd, error);
-	if (!status && gate->user)
-		status = user_commands_open(&gate->object, gate->user, &gate->commands, error);
-	if (!status && config->target == PG_TARGET_PIDS)
-		status = target_fill(&gate->target, bpf_map__fd(gate->object.bpf->maps.pg_targets),
-				     error);
-	return status;
+	return settings_derive(gate->spec.rule, gate->plan, &surroundings, gate->spec.notifier,
+			       &gate->settings, error);
 }
 
-static int attach(struct gate *gate, const struct gate_options *options, struct plan *plan,
-		  struct error *error)
+static int load_programs(struct gate *gate, struct error *error)
+{
+	gate->sweeper = (struct sweeper){
+		.object = &gate->object,
+		.lifetime_ns = gate->settings.config.lifetime_ns,
+		.drain = gate->spec.drain,
+		.context = gate->spec.context,
+	};
+	return object_open(&gate->object, &gate->settings, gate->plan, gate->spec.target->cgroup_fd,
+			   error);
+}
+
+static int load_user_object(struct gate *gate, struct error *error)
+{
+	return gate->user ? user_commands_open(&gate->object, gate->user, &gate->commands, error)
+			  : 0;
+}
+
+static int fill_target(struct gate *gate, struct error *error)
+{
+	if (gate->settings.config.target != PG_TARGET_PIDS)
+		return 0;
+	return target_fill(gate->spec.target, bpf_map__fd(gate->object.bpf->maps.pg_targets),
+			   error);
+}
+
+static int attach_probes(struct gate *gate, struct error *error)
 {
 	struct attach_context context = {
-		.rule = options->rule,
-		.target = &gate->target,
-		.notifier = options->notifier,
+		.rule = gate->spec.rule,
+		.target = gate->spec.target,
+		.notifier = gate->spec.notifier,
 		.user = gate->user,
 	};
 
 	object_attach_context(&gate->object, &gate->settings, &context);
-	return attacher_start(&context, plan, &gate->attacher, error);
+	return attacher_start(&context, take(gate->plan), &gate->attacher, error);
 }
 
-static int pin(const struct gate *gate, struct error *error)
+static int pin_maps(struct gate *gate, struct error *error)
 {
 	const struct pg_bpf *bpf = gate->object.bpf;
 	const struct pinned_maps maps = {
@@ -97,128 +147,260 @@ static int pin(const struct gate *gate, struct error *error)
 
 	stats->owner_pid = getpid();
 	stats->started_ns = gate->object.shared->armed_at = now_ns();
-	stats->mapped_bytes = gate->lanes.mapped_bytes;
+	stats->mapped_bytes = gate->rings.mapped_bytes;
 	snprintf(stats->pacer, sizeof(stats->pacer), "%s", pacer_name(gate->settings.pacer));
 	return gate->pins ? pins_publish(gate->pins, &maps, error) : 0;
 }
 
-int gate_open(struct gate *gate, const struct gate_options *options, struct error *error)
+int gate_open(const struct gate_spec *spec, struct gate **out, struct gate_choices *choices,
+	      struct error *error)
 {
-	const struct rule *rule = options->rule;
-	struct plan *plan = NULL;
-	bool in_pid_namespace = false;
-	int status = require_tracing_privileges(error);
-
-	status = status ?: pid_namespace_check(&in_pid_namespace, error);
-	status = status
-			 ?: target_open(rule, options->command_pid, options->command_path,
-					&gate->target, error);
-	status = status ?: open_user_object(gate, options, error);
-	status = status ?: resolve(gate, options, &plan, error);
-	if (status)
-		return status;
-
-	gate->lanes_spec = (struct lanes_spec){
-		.object = &gate->object,
-		.settings = &gate->settings,
-		.notifier = options->notifier,
-		.lean = options->lean,
-		.prompt_tracking = plan_is_per_process(plan),
+	static int (*const stages[])(struct gate *, struct error *) = {
+		read_user_object, plan_probes, claim_name, derive_settings, load_programs,
+		load_user_object, fill_target, gate_map,   attach_probes,   pin_maps,
 	};
-	status = rule->name ? pins_claim(rule->bpffs, rule->name, &gate->pins, error) : 0;
-	status = status ?: load(gate, options, plan, in_pid_namespace, error);
-	status = status ?: gate_map(gate, error);
-	status = status ?: attach(gate, options, take(plan), error);
-	if (plan)
-		plan_free(plan);
-	return status ?: pin(gate, error);
+	struct gate *gate = xcalloc(1, sizeof(*gate));
+
+	gate->spec = *spec;
+	for (size_t i = 0; i < ARRAY_SIZE(stages); i++) {
+		const int status = stages[i](gate, error);
+
+		if (status) {
+			gate_close(gate);
+			return status;
+		}
+	}
+	*choices = (struct gate_choices){gate->settings.pacer, gate->settings.events,
+					 gate->wakes_tracker};
+	*out = gate;
+	return 0;
+}
+
+void gate_start(struct gate *gate)
+{
+	gate->budget = budget_start(gate->spec.rule, gate->spec.target, now_ns());
 }
 
 void gate_close(struct gate *gate)
 {
+	if (!gate)
+		return;
+	budget_stop(&gate->budget);
 	attacher_stop(gate->attacher);
 	gate_unmap(gate);
 	user_commands_close(gate->commands);
 	user_object_close(gate->user);
 	object_close(&gate->object);
 	pins_release(gate->pins);
-	target_close(&gate->target);
+	if (gate->plan)
+		plan_free(gate->plan);
 	links_wait();
+	free(gate);
 }
 
-void gate_arm(const struct gate *gate, bool armed)
+int gate_map(struct gate *gate, struct error *error)
+{
+	const struct rule *rule = gate->spec.rule;
+	const struct pg_config *config = &gate->settings.config;
+	const struct percpu_spec spec = {
+		.object = &gate->object,
+		.notifier = gate->spec.notifier,
+		.ring_size = gate->spec.ring_size,
+		.stack_bytes = rule->stack_bytes,
+		.sampled = {gate->settings.events, rule->events.count, rule->data},
+		.reserve = config->has_timer ? (int)config->timer_event : -1,
+		.counted = rule->counts.items,
+		.counted_count = rule->counts.count,
+	};
+	int status = percpu_events_open(&gate->events, &spec, error);
+
+	if (!status)
+		status = pacer_start(&gate->object, config, &gate->events, gate->spec.notifier,
+				     &gate->pacer, error);
+	if (status) {
+		gate_unmap(gate);
+		return status;
+	}
+	vec_for_each(cpu, &gate->events.cpus) {
+		vec_push(&gate->rings.channels, &cpu->channels[OUTPUT_STACKS]);
+		vec_push(&gate->rings.channels, &cpu->channels[OUTPUT_NOTES]);
+		gate->sweeper.ring_size = cpu->channels[OUTPUT_NOTES].ring.size;
+	}
+	gate->rings.size = gate->events.ring_size;
+	gate->rings.mapped_bytes = gate->events.mapped_bytes;
+	return 0;
+}
+
+void gate_unmap(struct gate *gate)
+{
+	for (unsigned int cpu = 0; gate->pacer && cpu < gate->object.cpu_count; cpu++)
+		object_forget_events(&gate->object, gate->object.bpf->maps.pg_tracker, (int)cpu);
+	pacer_stop(take(gate->pacer));
+	percpu_events_close(&gate->events, &gate->object);
+	vec_free(&gate->rings.channels);
+	gate->rings.mapped_bytes = gate->sweeper.ring_size = 0;
+}
+
+const struct gate_rings *gate_rings(const struct gate *gate)
+{
+	return &gate->rings;
+}
+
+int gate_announce_arrivals(struct gate *gate, uint32_t id, const struct channel *channels,
+			   size_t count, struct error *error)
+{
+	const struct object *object = &gate->object;
+	const struct target *target = gate->spec.target;
+	struct stat cgroup = {0};
+	int status = 0;
+
+	if (target->kind == TARGET_CGROUP && fstat(target->cgroup_fd, &cgroup))
+		return error_errno(error, "cannot identify the cgroup");
+	object->bpf->bss->tracking = (struct pg_tracking){
+		.rule = id, .wakes_tracker = gate->wakes_tracker, .cgroup_id = cgroup.st_ino};
+	for (const struct channel *at = channels; at < channels + count && !status; at++)
+		status = object_give_event(object, object->bpf->maps.pg_tracker,
+					   at->kind == CHANNEL_SIGNAL, at->cpu, at->fd, error);
+	return status;
+}
+
+static void set_armed(struct gate *gate, bool armed)
 {
 	WRITE_ONCE(gate->object.shared->armed, armed);
 	if (gate->commands)
 		user_commands_listen(gate->commands, armed);
 }
 
-void gate_tend(const struct gate *gate)
+void gate_attach(struct gate *gate)
 {
-	if (gate->commands)
-		user_commands_tend(gate->commands);
+	attacher_want(gate->attacher, true);
 }
 
-int gate_map(struct gate *gate, struct error *error)
+bool gate_is_attached(struct gate *gate)
 {
-	int status = lanes_open(&gate->lanes, &gate->lanes_spec, error);
-
-	status = status
-			 ?: pacer_start(&gate->object, &gate->settings, &gate->lanes,
-					gate->lanes_spec.notifier, &gate->pacer, error);
-	if (status)
-		gate_unmap(gate);
-	return status;
+	return attacher_is_attached(gate->attacher);
 }
 
-void gate_unmap(struct gate *gate)
+void gate_arm(struct gate *gate)
 {
-	pacer_stop(take(gate->pacer));
-	lanes_close(&gate->lanes, &gate->object);
+	set_armed(gate, true);
 }
 
-static void add_words(uint64_t *sums, __u64 *words, size_t count)
+void gate_detach(struct gate *gate)
 {
-	for (size_t i = 0; i < count; i++)
-		sums[i] += READ_ONCE(words[i]);
+	set_armed(gate, false);
+	attacher_want(gate->attacher, false);
 }
 
-struct pg_counts gate_counts(const struct gate *gate)
+void gate_track(struct gate *gate, const struct tracking *change)
 {
-	uint64_t sums[sizeof(struct pg_counts) / sizeof(uint64_t)] = {0};
-	struct pg_counts counts;
+	attacher_tell(gate->attacher, change);
+}
 
-	for (unsigned int cpu = 0; cpu < gate->object.cpu_count; cpu++)
-		add_words(sums, (__u64 *)&gate->object.cpus[cpu].counts, ARRAY_SIZE(sums));
-	memcpy(&counts, sums, sizeof(counts));
+void gate_end_windows(struct gate *gate)
+{
+	sweep_all(&gate->sweeper, PG_END_STOP);
+}
+
+void gate_abandon_windows(struct gate *gate)
+{
+	if (gate->enabler.mode == PG_AUTO)
+		sweep_all(&gate->sweeper, PG_END_ABANDONED);
+}
+
+static struct pg_counts read_counts(const struct gate *gate)
+{
+	struct pg_counts counts = object_counts(&gate->object);
+
 	if (gate->commands)
 		user_commands_count(gate->commands, &counts);
 	return counts;
 }
 
-struct spending gate_spending(const struct gate *gate, const struct pg_counts *counts)
+/* A write to the pinned enabler runs no program, so it is polled. */
+struct gate_news gate_poll(struct gate *gate)
 {
-	return spending_of(counts, costs_known(), gate->probes_user_code);
+	const struct pg_enabler before = gate->enabler;
+	const struct pg_enabler now = {READ_ONCE(gate->object.enabler->mode),
+				       READ_ONCE(gate->object.enabler->paused) != 0};
+	const bool steered = now.mode != before.mode || now.paused != before.paused;
+
+	gate->enabler = now;
+	gate->polled = read_counts(gate);
+	if (steered && now.mode > PG_CLOSED)
+		notify(gate->spec.notifier,
+		       "the enabler's mode is not 0, 1 or 2, so the gate stays closed");
+	return (struct gate_news){
+		.steered = steered,
+		.paused = now.paused,
+		.busy = gate->polled.opened != gate->polled.ended ||
+			memcmp(&gate->polled, &gate->totalled, sizeof(gate->polled)) != 0,
+	};
 }
 
-static void add_cpu(struct gate_totals *totals, struct pg_cpu *cpu, struct pg_histogram *histogram)
+void gate_obey_mode(struct gate *gate)
 {
-	const uint64_t max_ns = __atomic_exchange_n(&histogram->max_ns, 0, __ATOMIC_RELAXED);
-
-	add_words(totals->hits, cpu->rejects, PG_MAX_TRIGGERS);
-	add_words(totals->hits, cpu->matches, PG_MAX_TRIGGERS);
-	add_words(totals->matches, cpu->matches, PG_MAX_TRIGGERS);
-	add_words(totals->histogram.buckets, histogram->buckets, PG_BUCKETS);
-	totals->histogram.sum_ns += READ_ONCE(histogram->sum_ns);
-	if (max_ns > totals->histogram.max_ns)
-		totals->histogram.max_ns = max_ns;
+	sweep_close_manual(&gate->sweeper);
+	/* Triggers may have opened some since the write that took the gate from them. */
+	if (gate->enabler.mode != PG_AUTO)
+		sweep_all(&gate->sweeper, PG_END_STOP);
+	if (gate->enabler.mode == PG_OPEN && gate->pacer)
+		sweep_open_manual(&gate->sweeper);
 }
 
-void gate_totals(const struct gate *gate, struct gate_totals *totals)
+static struct spending spending_so_far(const struct gate *gate, const struct pg_counts *counts)
 {
-	const struct pg_counts counts = gate_counts(gate);
-	const struct spending spent = gate_spending(gate, &counts);
+	return spending_of(counts, costs_known(),
+			   gate->settings.config.probes_user_code || gate->user_probes);
+}
 
+enum gate_spending gate_review_budget(struct gate *gate, uint64_t now)
+{
+	struct budget *budget = &gate->budget;
+	const enum pg_budget level_before = budget->level;
+	const bool detach_before = budget->detach;
+
+	budget_review(budget, spending_so_far(gate, &gate->polled), now);
+	if (budget->level != level_before)
+		WRITE_ONCE(gate->object.shared->budget, budget->level);
+	if (budget->level != PG_BUDGET_OK && level_before == PG_BUDGET_OK)
+		notify(gate->spec.notifier,
+		       "%s is used up at times: windows then go unsampled; --budget none lifts it",
+		       budget->description);
+	if (budget->detach && !detach_before) {
+		gate->detaches++;
+		notify(gate->spec.notifier,
+		       "the probes alone cost more than %s at times: they are then detached for a "
+		       "while, and see no windows",
+		       budget->description);
+	}
+	if (budget->detach)
+		return GATE_MUST_DETACH;
+	return budget->level == PG_BUDGET_OK ? GATE_WITHIN_BUDGET : GATE_SHEDDING;
+}
+
+void gate_tend(struct gate *gate, uint64_t now)
+{
+	if (gate->commands)
+		user_commands_tend(gate->commands);
+	sweep_overdue(&gate->sweeper, gate->polled.opened != gate->polled.ended, now);
+	if (gate->pacer)
+		pacer_tend(gate->pacer,
+			   gate->budget.level != PG_BUDGET_OK && gate->enabler.mode != PG_OPEN,
+			   now);
+}
+
+void gate_acknowledge(struct gate *gate)
+{
+	gate->object.stats->obeyed = gate->enabler;
+}
+
+void gate_totals(struct gate *gate, struct gate_totals *totals)
+{
+	const struct pg_counts counts = read_counts(gate);
+	const struct spending spent = spending_so_far(gate, &counts);
+
+	gate->totalled = counts;
 	*totals = (struct gate_totals){
 		.open_windows = counts.opened > counts.ended ? counts.opened - counts.ended : 0,
 		.counters.value =
@@ -233,21 +415,27 @@ void gate_totals(const struct gate *gate, struct gate_totals *totals)
 				[COUNTER_TRIGGERS_MISSED] = object_missed(&gate->object),
 				[COUNTER_READS_FAILED] = counts.reads_failed,
 				[COUNTER_PROCESSES_LOST] = counts.processes_lost,
+				[COUNTER_DETACHES] = gate->detaches,
 				[COUNTER_PROBE_HITS] = counts.probe_hits,
 				[COUNTER_TICKS] = counts.ticks,
 				[COUNTER_COST_NS] = spent.probes_ns + spent.sampling_ns,
 			},
 	};
 	attacher_count(gate->attacher, &totals->counters);
-	for (unsigned int cpu = 0; cpu < gate->object.cpu_count; cpu++)
-		add_cpu(totals, &gate->object.cpus[cpu], &gate->object.histograms[cpu]);
+	object_count_triggers(&gate->object, totals->hits, totals->matches);
+	object_read_histogram(&gate->object, &totals->histogram);
 }
 
-void gate_publish(const struct gate *gate, const struct counters *counters, uint64_t open_windows)
+uint64_t gate_kept_windows(const struct gate *gate)
+{
+	return READ_ONCE(gate->object.shared->kept);
+}
+
+void gate_publish(struct gate *gate, const struct counters *counters, uint64_t open_windows)
 {
 	struct pg_stats *stats = gate->object.stats;
 
-	stats->mapped_bytes = gate->lanes.mapped_bytes;
+	stats->mapped_bytes = gate->rings.mapped_bytes;
 	stats->open_windows = open_windows;
 	stats->windows_seen = counters_windows_seen(counters);
 #define X(id, name, is_loss, help) stats->name = counters->value[COUNTER_##id];

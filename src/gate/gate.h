@@ -1,33 +1,103 @@
-/* One rule's presence in the kernel: its programs, probes, events and pins. */
+/*
+ * One rule's presence in the kernel: its programs, probes, events, enabler, budget and pins. One
+ * thread at a time may use a gate.
+ */
 #pragma once
 
+#include "model/counters.h"
 #include "model/histogram.h"
-#include "gate/budget.h"
-#include "attach/attacher.h"
-#include "gate/pacer.h"
-#include "gate/pins.h"
+#include "model/notice.h"
+#include "model/tracking.h"
+#include "perf/channel.h"
+#include "rule/rule.h"
+#include "target/target.h"
 
-struct gate_options {
+struct gate;
+
+/* What it points to outlives the gate. */
+struct gate_spec {
 	const struct rule *rule;
+	struct target *target;
+	const char *command_path; /* what the target is about to run, or NULL */
+	bool in_pid_namespace;
 	struct notifier *notifier;
-	pid_t command_pid;
-	const char *command_path;
-	bool lean;
+	size_t ring_size;	  /* of one CPU's samples, at most */
+	uint32_t thread_capacity; /* threads with a window at once */
+	/* Empties the rings. The gate calls it between batches, whenever it ends windows itself. */
+	void (*drain)(void *context);
+	void *context;
 };
 
-struct gate {
-	struct settings settings;
-	struct target target;
-	struct pins *pins; /* or NULL */
-	struct object object;
-	struct lanes_spec lanes_spec;
-	struct lanes lanes;
-	struct pacer_thread *pacer; /* NULL while there are no lanes */
-	struct attacher *attacher;
-	struct user_object *user;	/* or NULL */
-	struct user_commands *commands; /* of that object */
-	bool probes_user_code;
+/* What the rule has come to on this machine. */
+struct gate_choices {
+	enum pacer pacer;
+	const struct event *events; /* the rule's, at rates that the kernel allows */
+	bool wakes_tracker;	    /* probes must follow the target's forks and execs promptly */
 };
+
+/* Leaves the rings mapped and the probes attached, but not armed. */
+int gate_open(const struct gate_spec *spec, struct gate **out, struct gate_choices *choices,
+	      struct error *error);
+/* Starts the budget. */
+void gate_start(struct gate *gate);
+/* NULL is allowed. */
+void gate_close(struct gate *gate);
+
+/* The rings. */
+
+struct gate_rings {
+	VEC(struct channel *) channels; /* those that carry records */
+	size_t size;			/* of one CPU's samples */
+	size_t mapped_bytes;
+};
+
+/* Opens the events and rings of every online CPU, and starts the pacer. */
+int gate_map(struct gate *gate, struct error *error);
+void gate_unmap(struct gate *gate);
+const struct gate_rings *gate_rings(const struct gate *gate);
+/* Until gate_unmap(), tells the tracker's CHANNELS who comes into the target, under the name ID. */
+int gate_announce_arrivals(struct gate *gate, uint32_t id, const struct channel *channels,
+			   size_t count, struct error *error);
+
+/* The probes. They come and go in the background, and open windows only while armed. */
+
+void gate_attach(struct gate *gate);
+bool gate_is_attached(struct gate *gate);
+void gate_arm(struct gate *gate);
+/* Disarms them at once. */
+void gate_detach(struct gate *gate);
+/* A change in the target, which they may have to follow. */
+void gate_track(struct gate *gate, const struct tracking *change);
+
+/* Once it is disarmed: ends every open window, or gives up those that the triggers opened. */
+void gate_end_windows(struct gate *gate);
+void gate_abandon_windows(struct gate *gate);
+
+/* A tick. It starts with gate_poll(), and the other steps go by what that has read. */
+
+struct gate_news {
+	bool steered; /* the enabler has changed since the last poll */
+	bool paused;
+	bool busy; /* windows are open, or something was counted since gate_totals() */
+};
+
+enum gate_spending {
+	GATE_WITHIN_BUDGET,
+	GATE_SHEDDING,	  /* windows go unsampled */
+	GATE_MUST_DETACH, /* the probes alone cost too much */
+};
+
+/* Makes no system call. */
+struct gate_news gate_poll(struct gate *gate);
+/* Ends and opens the windows that a change of the enabler's mode calls for. */
+void gate_obey_mode(struct gate *gate);
+enum gate_spending gate_review_budget(struct gate *gate, uint64_t now);
+/* Ends overdue windows, and looks after the pacer and a user's own programs. */
+void gate_tend(struct gate *gate, uint64_t now);
+/* Tells `ctl`, which waits for it, that the enabler is obeyed. */
+void gate_acknowledge(struct gate *gate);
+
+/* What it has counted. */
 
 /* Since the gate was opened, but the histogram's maximum is since the last reading. */
 struct gate_totals {
@@ -38,23 +108,8 @@ struct gate_totals {
 	uint64_t matches[PG_MAX_TRIGGERS];
 };
 
-/* Leaves the zeroed GATE in place, but unarmed. On failure, too, the caller closes it. */
-int gate_open(struct gate *gate, const struct gate_options *options, struct error *error);
-void gate_close(struct gate *gate);
-
-/* Whether triggers open and close windows. */
-void gate_arm(const struct gate *gate, bool armed);
-/* Call it at every tick. */
-void gate_tend(const struct gate *gate);
-
-/* The events and rings of every online CPU. gate_open() maps them first. */
-int gate_map(struct gate *gate, struct error *error);
-void gate_unmap(struct gate *gate);
-
-/* The sum over all CPUs. Far cheaper than the totals. */
-struct pg_counts gate_counts(const struct gate *gate);
-struct spending gate_spending(const struct gate *gate, const struct pg_counts *counts);
-void gate_totals(const struct gate *gate, struct gate_totals *totals);
-
+void gate_totals(struct gate *gate, struct gate_totals *totals);
+/* Towards --max-windows. */
+uint64_t gate_kept_windows(const struct gate *gate);
 /* Rewrites the pinned `stats` map. */
-void gate_publish(const struct gate *gate, const struct counters *counters, uint64_t open_windows);
+void gate_publish(struct gate *gate, const struct counters *counters, uint64_t open_windows);

@@ -3,7 +3,9 @@
 #include <bpf/bpf.h>
 #include <bpf/btf.h>
 #include <errno.h>
+#include <string.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/random.h>
 
 #include "os/limits.h"
@@ -26,7 +28,8 @@ static struct bpf_program *raw_program(const struct pg_bpf *bpf, int index)
 }
 
 static struct bpf_program *trigger_program(const struct object *object,
-					   const struct settings *settings, enum place_kind kind)
+					   const struct gate_settings *settings,
+					   enum place_kind kind)
 {
 	const struct pg_bpf *bpf = object->bpf;
 
@@ -44,7 +47,7 @@ static struct bpf_program *trigger_program(const struct object *object,
 	}
 }
 
-void object_attach_context(const struct object *object, const struct settings *settings,
+void object_attach_context(const struct object *object, const struct gate_settings *settings,
 			   struct attach_context *context)
 {
 	const struct pg_bpf *bpf = object->bpf;
@@ -65,7 +68,7 @@ void object_attach_context(const struct object *object, const struct settings *s
 	context->cpu_count = object->cpu_count;
 }
 
-static int select_programs(struct object *object, const struct settings *settings,
+static int select_programs(struct object *object, const struct gate_settings *settings,
 			   const struct plan *plan)
 {
 	const struct pg_config *config = &settings->config;
@@ -134,7 +137,8 @@ static void size_maps(struct pg_bpf *bpf, const struct pg_config *config)
 		bpf_map__set_max_entries(bpf->maps.pg_targets, 2 * config->thread_capacity);
 }
 
-static int load(struct object *object, const struct settings *settings, const struct plan *plan)
+static int load(struct object *object, const struct gate_settings *settings,
+		const struct plan *plan)
 {
 	pg_bpf__destroy(object->bpf);
 	libbpf_log_begin();
@@ -144,26 +148,6 @@ static int load(struct object *object, const struct settings *settings, const st
 	object->bpf->rodata->config = settings->config;
 	size_maps(object->bpf, &settings->config);
 	return select_programs(object, settings, plan) ?: pg_bpf__load(object->bpf);
-}
-
-static bool is_register_argument(const struct pg_operand *operand)
-{
-	if (operand->source == PG_SOURCE_CONTEXT)
-		return argument_in_register(operand->base) >= 0;
-	return operand->source != PG_SOURCE_KERNEL_MEMORY;
-}
-
-/* Unlike a kretprobe, fexit has no limit on concurrent calls. It sees only register arguments. */
-static bool trampolines_may_serve(const struct rule *rule, const struct plan *plan)
-{
-	bool may = rule->shape == SHAPE_KERNEL && plan->places.count == 2;
-
-	vec_for_each(place, &plan->places) {
-		may &= is_register_argument(&place->label);
-		vec_for_each(term, &place->terms)
-			may &= is_register_argument(&term->operand);
-	}
-	return may;
 }
 
 static int explain_load(int status, struct error *error)
@@ -261,11 +245,11 @@ static int attach_hooks(struct object *object, struct error *error)
 	return 0;
 }
 
-int object_open(struct object *object, const struct settings *settings, const struct plan *plan,
-		int cgroup_fd, struct error *error)
+int object_open(struct object *object, const struct gate_settings *settings,
+		const struct plan *plan, int cgroup_fd, struct error *error)
 {
 	object->cpu_count = settings->config.cpu_count;
-	object->uses_trampolines = trampolines_may_serve(settings->rule, plan);
+	object->uses_trampolines = settings->may_use_trampolines;
 	kernel_features();
 
 	int status = require_descriptors(LOADING_DESCRIPTORS, error);
@@ -282,8 +266,10 @@ int object_open(struct object *object, const struct settings *settings, const st
 	/* The programs and maps keep their types. */
 	close(btf__fd(bpf_object__btf(object->bpf->obj)));
 	btf__set_fd(bpf_object__btf(object->bpf->obj), -1);
-	status = map_state(object, error) ?: prepare(object, cgroup_fd, error);
-	return status ?: attach_hooks(object, error);
+	status = map_state(object, error);
+	if (!status)
+		status = prepare(object, cgroup_fd, error);
+	return status ? status : attach_hooks(object, error);
 }
 
 void object_close(struct object *object)
@@ -300,6 +286,21 @@ void object_close(struct object *object)
 	unmap_values(bpf->maps.pg_enabler, object->enabler);
 	unmap_values(bpf->maps.pg_stats, object->stats);
 	pg_bpf__destroy(bpf);
+}
+
+int object_give_event(const struct object *object, const struct bpf_map *map, unsigned int row,
+		      int cpu, int fd, struct error *error)
+{
+	const uint32_t key = row * object->cpu_count + cpu;
+	const int status = bpf_map_update_elem(bpf_map__fd(map), &key, &fd, BPF_ANY);
+
+	return status ? error_with_remedy(error, status, "cannot give an event to BPF") : 0;
+}
+
+void object_forget_events(const struct object *object, const struct bpf_map *map, int cpu)
+{
+	for (uint32_t key = cpu; key < bpf_map__max_entries(map); key += object->cpu_count)
+		bpf_map_delete_elem(bpf_map__fd(map), &key);
 }
 
 /* In an interrupt, if it is another CPU. One that is offline is passed over. */
@@ -327,9 +328,47 @@ struct pg_sweep object_sweep(const struct object *object, struct pg_sweep sweep)
 	return object->shared->sweep;
 }
 
-void object_nudge(const struct object *object, int cpu)
+void object_start_timer(const struct object *object, int cpu)
 {
 	run_on_cpu(object->bpf->progs.pg_start_timer, cpu);
+}
+
+static void add_words(uint64_t *sums, __u64 *words, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		sums[i] += READ_ONCE(words[i]);
+}
+
+struct pg_counts object_counts(const struct object *object)
+{
+	uint64_t sums[sizeof(struct pg_counts) / sizeof(uint64_t)] = {0};
+	struct pg_counts counts;
+
+	for (unsigned int cpu = 0; cpu < object->cpu_count; cpu++)
+		add_words(sums, (__u64 *)&object->cpus[cpu].counts, ARRAY_SIZE(sums));
+	memcpy(&counts, sums, sizeof(counts));
+	return counts;
+}
+
+void object_count_triggers(const struct object *object, uint64_t *hits, uint64_t *matches)
+{
+	for (struct pg_cpu *cpu = object->cpus; cpu < object->cpus + object->cpu_count; cpu++) {
+		add_words(hits, cpu->rejects, PG_MAX_TRIGGERS);
+		add_words(hits, cpu->matches, PG_MAX_TRIGGERS);
+		add_words(matches, cpu->matches, PG_MAX_TRIGGERS);
+	}
+}
+
+void object_read_histogram(const struct object *object, struct histogram *sum)
+{
+	for (unsigned int cpu = 0; cpu < object->cpu_count; cpu++) {
+		struct pg_histogram *own = &object->histograms[cpu];
+		const uint64_t max_ns = __atomic_exchange_n(&own->max_ns, 0, __ATOMIC_RELAXED);
+
+		add_words(sum->buckets, own->buckets, PG_BUCKETS);
+		sum->sum_ns += READ_ONCE(own->sum_ns);
+		sum->max_ns = MAX(sum->max_ns, max_ns);
+	}
 }
 
 uint64_t object_missed(const struct object *object)

@@ -7,6 +7,7 @@
 #include "attach/links.h"
 #include "base/atomic.h"
 #include "gate/settings.h"
+#include "model/histogram.h"
 #include "records.h"
 
 #include "pg.skel.h"
@@ -27,17 +28,27 @@ struct object {
 };
 
 /* Loads it, and attaches all but the triggers. On failure, too, the caller closes it. */
-int object_open(struct object *object, const struct settings *settings, const struct plan *plan,
-		int cgroup_fd, struct error *error);
+int object_open(struct object *object, const struct gate_settings *settings,
+		const struct plan *plan, int cgroup_fd, struct error *error);
 void object_close(struct object *object);
 
 /* Fills in the programs and maps that the triggers' probes need. */
-void object_attach_context(const struct object *object, const struct settings *settings,
+void object_attach_context(const struct object *object, const struct gate_settings *settings,
 			   struct attach_context *context);
+
+/* A map of perf events has one or more rows, each with an event for every CPU. */
+int object_give_event(const struct object *object, const struct bpf_map *map, unsigned int row,
+		      int cpu, int fd, struct error *error);
+void object_forget_events(const struct object *object, const struct bpf_map *map, int cpu);
 
 /* Ends the windows that SWEEP asks for. Returns it with the answers filled in. */
 struct pg_sweep object_sweep(const struct object *object, struct pg_sweep sweep);
 /* Has CPU start its timer, if it needs one. */
-void object_nudge(const struct object *object, int cpu);
+void object_start_timer(const struct object *object, int cpu);
+
+/* Sums over all CPUs. The last two add to what they are given, and the maximum starts anew. */
+struct pg_counts object_counts(const struct object *object);
+void object_count_triggers(const struct object *object, uint64_t *hits, uint64_t *matches);
+void object_read_histogram(const struct object *object, struct histogram *sum);
 /* Hits that the kernel skipped because the program was already running. */
 uint64_t object_missed(const struct object *object);

@@ -4,13 +4,14 @@
 #include <pthread.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <sys/param.h>
 
 #include "os/clock.h"
 #include "os/limits.h"
 #include "gate/pacing.h"
 
 struct paced_cpu {
-	const struct lane *lane;
+	const struct cpu_events *events;
 	struct pg_cpu *state;
 	struct pacing pacing;
 	bool uses_reserve;
@@ -18,22 +19,17 @@ struct paced_cpu {
 
 struct pacer_thread {
 	const struct object *object;
-	const struct settings *settings;
+	const struct pg_config *config;
 	VEC(struct paced_cpu) cpus;
 	uint64_t *slot_from; /* by CPU number */
 	uint64_t held_until; /* every clock stays on until then */
 	int epoll_fd;
-	int poke_fd;
+	int wakeup_fd;
 	bool resting;
 	bool stopping;
 	bool has_thread;
 	pthread_t thread;
 };
-
-static uint64_t earlier(uint64_t a, uint64_t b)
-{
-	return a < b ? a : b;
-}
 
 static bool timer_is_stalled(const struct paced_cpu *cpu, uint64_t now)
 {
@@ -43,7 +39,7 @@ static bool timer_is_stalled(const struct paced_cpu *cpu, uint64_t now)
 /* Returns when the open wide windows want every CPU, and notes those that want only one. */
 static uint64_t read_slots(const struct pacer_thread *pacer, uint64_t now)
 {
-	const struct pg_config *config = &pacer->settings->config;
+	const struct pg_config *config = pacer->config;
 	const bool timer_serves_cpus = config->pacer == PG_PACER_TIMER && !config->has_user_object;
 	const uint32_t count = READ_ONCE(pacer->object->shared->slot_count);
 	uint64_t everywhere = PG_NEVER;
@@ -58,9 +54,9 @@ static uint64_t read_slots(const struct pacer_thread *pacer, uint64_t now)
 		if (READ_ONCE(slot->until) <= now)
 			continue;
 		if (READ_ONCE(slot->scope) != PG_SCOPE_CPU)
-			everywhere = earlier(everywhere, from);
+			everywhere = MIN(everywhere, from);
 		else if (!timer_serves_cpus && cpu < config->cpu_count)
-			pacer->slot_from[cpu] = earlier(pacer->slot_from[cpu], from);
+			pacer->slot_from[cpu] = MIN(pacer->slot_from[cpu], from);
 	}
 	return everywhere;
 }
@@ -69,7 +65,7 @@ static struct demand demand_on(const struct pacer_thread *pacer, struct paced_cp
 			       uint64_t everywhere, uint64_t now)
 {
 	struct demand demand = {
-		earlier(everywhere, pacer->slot_from[cpu->lane->cpu]),
+		MIN(everywhere, pacer->slot_from[cpu->events->cpu]),
 		READ_ONCE(pacer->object->shared->wide_wanted_until),
 	};
 	const uint64_t left_at = READ_ONCE(cpu->state->wanted_until);
@@ -78,10 +74,13 @@ static struct demand demand_on(const struct pacer_thread *pacer, struct paced_cp
 	    READ_ONCE(pacer->object->shared->budget) == PG_BUDGET_OK)
 		demand.from = 0;
 	if (left_at > demand.wanted_until &&
-	    (pacer->settings->pacer == PACER_IOCTL || pacer->settings->config.has_user_object))
+	    (pacer->config->pacer == PG_PACER_IOCTL || pacer->config->has_user_object))
 		demand.wanted_until = left_at;
-	if (pacer->settings->pacer == PACER_IOCTL && now < READ_ONCE(cpu->state->want_until))
-		demand.from = earlier(demand.from, READ_ONCE(cpu->state->want_from));
+	if (pacer->config->pacer == PG_PACER_IOCTL && now < READ_ONCE(cpu->state->want_until)) {
+		const uint64_t from = READ_ONCE(cpu->state->want_from);
+
+		demand.from = MIN(demand.from, from);
+	}
 	return demand;
 }
 
@@ -89,21 +88,21 @@ static void switch_clock(const struct pacer_thread *pacer, const struct paced_cp
 {
 	if (!cpu->pacing.on)
 		WRITE_ONCE(pacer->object->shared->all_clocks_on, false);
-	event_set_switch(&cpu->lane->set, cpu->pacing.on);
+	event_set_switch(&cpu->events->set, cpu->pacing.on);
 	WRITE_ONCE(cpu->state->clock_since, cpu->pacing.on ? now_ns() : 0);
 }
 
 /* The timer is started again whenever it has lapsed: before 6.7 it can stray to another CPU. */
 static void keep_ticking(const struct pacer_thread *pacer, struct paced_cpu *cpu, uint64_t now)
 {
-	const uint64_t soon = now + 3 * pacer->settings->config.period_ns;
+	const uint64_t soon = now + 3 * pacer->config->period_ns;
 	const bool stalled = cpu->pacing.on && timer_is_stalled(cpu, now);
 
 	if (stalled != cpu->uses_reserve)
-		event_set_switch_reserve(&cpu->lane->set, stalled);
+		event_set_switch_reserve(&cpu->events->set, stalled);
 	if (cpu->pacing.on &&
 	    (READ_ONCE(cpu->state->timer_due) > soon || (stalled && !cpu->uses_reserve)))
-		object_nudge(pacer->object, cpu->lane->cpu);
+		object_start_timer(pacer->object, cpu->events->cpu);
 	cpu->uses_reserve = stalled;
 }
 
@@ -120,12 +119,12 @@ static uint64_t look(struct pacer_thread *pacer)
 		const uint64_t again =
 			pacing_decide(&cpu->pacing, demand_on(pacer, cpu, everywhere, now), now);
 
-		next = earlier(next, again);
+		next = MIN(next, again);
 		if (cpu->pacing.on != was_on)
 			switch_clock(pacer, cpu);
-		if (pacer->settings->config.has_timer)
+		if (pacer->config->has_timer)
 			keep_ticking(pacer, cpu, now);
-		/* A window that opened meanwhile saw the clock on, and did not ring. */
+		/* A window that opened meanwhile saw the clock on, and did not wake us. */
 		if (was_on && !cpu->pacing.on)
 			next = now;
 		all_on &= cpu->pacing.on;
@@ -134,14 +133,14 @@ static uint64_t look(struct pacer_thread *pacer)
 	return next;
 }
 
-/* The thread has woken, and should have at DUE or at a ring since LOOKED_AT. */
+/* The thread has woken, and should have at DUE or at a wake-up since LOOKED_AT. */
 static void note_lateness(struct pacer_thread *pacer, uint64_t looked_at, uint64_t due)
 {
 	const uint64_t woken_at = READ_ONCE(pacer->object->shared->pacer_woken_at);
 
 	if (woken_at >= looked_at)
-		due = earlier(due, woken_at);
-	if (pacer->settings->pacer == PACER_IOCTL)
+		due = MIN(due, woken_at);
+	if (pacer->config->pacer == PG_PACER_IOCTL)
 		pacer->held_until = pacing_hold(pacer->held_until, due, now_ns());
 }
 
@@ -152,18 +151,18 @@ static void *run(void *argument)
 
 	while (!READ_ONCE(pacer->stopping)) {
 		struct epoll_event events[16];
-		__u64 unrung = PG_NEVER;
+		__u64 undisturbed = PG_NEVER;
 		const uint64_t looked_at = now_ns();
 
-		/* While we look, any window rings; afterwards, only one that cannot wait. */
-		WRITE_ONCE(*wakes_at, unrung);
+		/* While we look, any window wakes us; afterwards, only one that cannot wait. */
+		WRITE_ONCE(*wakes_at, undisturbed);
 
 		const uint64_t next = look(pacer);
 		const uint64_t now = now_ns();
 		const struct timespec wait = timespec_of(next > now ? next - now : 0);
 
-		if (__atomic_compare_exchange_n(wakes_at, &unrung, next, false, __ATOMIC_SEQ_CST,
-						__ATOMIC_SEQ_CST))
+		if (__atomic_compare_exchange_n(wakes_at, &undisturbed, next, false,
+						__ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST))
 			epoll_pwait2(pacer->epoll_fd, events, ARRAY_SIZE(events),
 				     next == PG_NEVER ? NULL : &wait, NULL);
 		note_lateness(pacer, looked_at, next);
@@ -171,11 +170,11 @@ static void *run(void *argument)
 	return NULL;
 }
 
-static int watch(const struct pacer_thread *pacer, int fd)
+static bool watch(const struct pacer_thread *pacer, int fd)
 {
 	struct epoll_event event = {.events = EPOLLIN | EPOLLET};
 
-	return epoll_ctl(pacer->epoll_fd, EPOLL_CTL_ADD, fd, &event) ? -errno : 0;
+	return !epoll_ctl(pacer->epoll_fd, EPOLL_CTL_ADD, fd, &event);
 }
 
 static int start_thread(struct pacer_thread *pacer, struct notifier *notifier)
@@ -184,46 +183,47 @@ static int start_thread(struct pacer_thread *pacer, struct notifier *notifier)
 	const struct sched_param priority = {.sched_priority = sched_get_priority_max(SCHED_FIFO)};
 
 	pacer->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
-	pacer->poke_fd = eventfd(0, EFD_CLOEXEC);
-
-	int status =
-		pacer->epoll_fd < 0 || pacer->poke_fd < 0 ? -errno : watch(pacer, pacer->poke_fd);
-
+	pacer->wakeup_fd = eventfd(0, EFD_CLOEXEC);
+	if (pacer->epoll_fd < 0 || pacer->wakeup_fd < 0 || !watch(pacer, pacer->wakeup_fd))
+		return -errno;
 	vec_for_each(cpu, &pacer->cpus)
-		status = status ?: watch(pacer, cpu->lane->channels[LANE_BELL].fd);
-	status = status ?: -pthread_create(&pacer->thread, NULL, run, pacer);
+		if (!watch(pacer, cpu->events->channels[OUTPUT_WAKEUP].fd))
+			return -errno;
+
+	const int status = -pthread_create(&pacer->thread, NULL, run, pacer);
+
 	if (status)
 		return status;
 	pacer->has_thread = true;
 	pthread_setname_np(pacer->thread, "pg-pacer");
 	if (pthread_setschedparam(pacer->thread, SCHED_FIFO, &priority) &&
-	    pacer->settings->pacer == PACER_IOCTL)
+	    pacer->config->pacer == PG_PACER_IOCTL)
 		notify(notifier, "the pacer cannot run in real time without CAP_SYS_NICE, so on a "
 				 "busy machine more time is unsampled");
 	return 0;
 }
 
-int pacer_start(const struct object *object, const struct settings *settings,
-		const struct lanes *lanes, struct notifier *notifier, struct pacer_thread **out,
-		struct error *error)
+int pacer_start(const struct object *object, const struct pg_config *config,
+		const struct percpu_events *events, struct notifier *notifier,
+		struct pacer_thread **out, struct error *error)
 {
 	struct pacer_thread *pacer = xmalloc(sizeof(*pacer));
 
 	*pacer = (struct pacer_thread){
 		.object = object,
-		.settings = settings,
+		.config = config,
 		.slot_from = xcalloc(object->cpu_count, sizeof(*pacer->slot_from)),
 		.epoll_fd = -1,
-		.poke_fd = -1,
+		.wakeup_fd = -1,
 	};
-	vec_for_each(lane, &lanes->all) {
+	vec_for_each(cpu, &events->cpus) {
 		vec_push(&pacer->cpus,
-			 (struct paced_cpu){.lane = lane, .state = &object->cpus[lane->cpu]});
-		if (settings->pacer == PACER_ALWAYS)
-			event_set_switch(&lane->set, true);
+			 (struct paced_cpu){.events = cpu, .state = &object->cpus[cpu->cpu]});
+		if (config->pacer == PG_PACER_ALWAYS)
+			event_set_switch(&cpu->set, true);
 	}
 
-	const int status = settings->pacer == PACER_ALWAYS ? 0 : start_thread(pacer, notifier);
+	const int status = config->pacer == PG_PACER_ALWAYS ? 0 : start_thread(pacer, notifier);
 
 	if (status) {
 		pacer_stop(pacer);
@@ -239,34 +239,33 @@ void pacer_stop(struct pacer_thread *pacer)
 		return;
 	if (pacer->has_thread) {
 		WRITE_ONCE(pacer->stopping, true);
-		eventfd_write(pacer->poke_fd, 1);
+		eventfd_write(pacer->wakeup_fd, 1);
 		pthread_join(pacer->thread, NULL);
 	}
 	vec_for_each(cpu, &pacer->cpus) {
-		event_set_switch(&cpu->lane->set, false);
+		event_set_switch(&cpu->events->set, false);
 		WRITE_ONCE(cpu->state->clock_since, 0);
 	}
 	WRITE_ONCE(pacer->object->shared->all_clocks_on, false);
 	cleanup_fd(&pacer->epoll_fd);
-	cleanup_fd(&pacer->poke_fd);
+	cleanup_fd(&pacer->wakeup_fd);
 	vec_free(&pacer->cpus);
 	free(pacer->slot_from);
 	free(pacer);
 }
 
-void pacer_rest(struct pacer_thread *pacer, bool resting)
+void pacer_tend(struct pacer_thread *pacer, bool shedding, uint64_t now)
 {
-	if (resting == pacer->resting || pacer->settings->pacer != PACER_ALWAYS ||
-	    !pacer->settings->config.interrupt_events)
-		return;
-	pacer->resting = resting;
-	vec_for_each(cpu, &pacer->cpus)
-		event_set_switch(&cpu->lane->set, !resting);
-}
+	/* Under `always`, shedding windows would not save the interrupts. */
+	const bool rests = shedding && pacer->config->pacer == PG_PACER_ALWAYS &&
+			   pacer->config->interrupt_events;
 
-void pacer_review(const struct pacer_thread *pacer, uint64_t now)
-{
-	vec_for_each(cpu, &pacer->cpus)
+	vec_for_each(cpu, &pacer->cpus) {
+		if (rests != pacer->resting)
+			event_set_switch(&cpu->events->set, !rests);
+		/* The perf clock takes over from a timer that the kernel has stopped serving. */
 		if (timer_is_stalled(cpu, now) && !READ_ONCE(cpu->state->clock_since))
-			eventfd_write(pacer->poke_fd, 1);
+			eventfd_write(pacer->wakeup_fd, 1);
+	}
+	pacer->resting = rests;
 }

@@ -3,21 +3,14 @@
 #include <errno.h>
 #include <linux/perf_event.h>
 
+#include "arch/registers.h"
 #include "os/clock.h"
-#include "os/limits.h"
-#include "os/cpus.h"
 #include "perf/set.h"
 #include "rule/trigger.h"
-#include "os/kallsyms.h"
 
 #define LONGEST_BRIEF_WAIT_NS (200 * NS_PER_US)
 /* Long enough that the pacer's thread misses little of it. */
 #define LONG_SWITCH_NS NS_PER_MS
-
-struct machine machine_inspect(void)
-{
-	return (struct machine){some_cpus_are_tickless(), !kallsyms_shows_addresses()};
-}
 
 /* Returns them as a list, or NULL if there are none. */
 static char *triggers_on_pacer_path(const struct rule *rule, const struct plan *plan)
@@ -37,72 +30,74 @@ static char *triggers_on_pacer_path(const struct rule *rule, const struct plan *
 	return list;
 }
 
-/* The timer can fire on the wrong CPU of a tickless set, and its frames are cut by name. */
-static bool suits_timer(struct machine machine)
-{
-	return !machine.has_tickless_cpus && !machine.hides_kernel_symbols;
-}
-
-static enum pacer cheapest_pacer(const struct rule *rule, struct machine machine, bool interrupts)
+static enum pacer cheapest_pacer(const struct rule *rule, bool interrupts, bool suits_timer)
 {
 	if (!interrupts)
 		return PACER_ALWAYS;
 	if (rule->events.count == 1 && rule->events.items[0].is_time &&
-	    (rule->scope == PG_SCOPE_THREAD || rule->scope == PG_SCOPE_CPU) && suits_timer(machine))
+	    (rule->scope == PG_SCOPE_THREAD || rule->scope == PG_SCOPE_CPU) && suits_timer)
 		return PACER_TIMER;
 	return PACER_IOCTL;
 }
 
-/* A perf clock ticks evenly and so falls into step with periodic work. The timer does not. */
-static bool needs_timer(const struct settings *settings, struct machine machine)
-{
-	if (settings->pacer == PACER_IOCTL && settings->rule->pacer == PACER_AUTO)
-		return settings->events[settings->config.timer_event].is_time &&
-		       suits_timer(machine);
-	return settings->pacer == PACER_TIMER;
-}
-
-static int choose_pacer(struct settings *settings, const struct plan *plan, struct machine machine,
-			struct notifier *notifier, struct error *error)
+static int choose_pacer(const struct rule *rule, const struct plan *plan,
+			const struct surroundings *surroundings, struct notifier *notifier,
+			struct gate_settings *settings, struct error *error)
 {
 	static const enum pg_pacer in_kernel[] = {
 		[PACER_IOCTL] = PG_PACER_IOCTL,
 		[PACER_TIMER] = PG_PACER_TIMER,
 		[PACER_ALWAYS] = PG_PACER_ALWAYS,
 	};
-	const struct rule *rule = settings->rule;
+	struct pg_config *config = &settings->config;
+	/* The timer can fire on the wrong CPU of a tickless set, and its frames are cut by name. */
+	const bool suits_timer =
+		!surroundings->has_tickless_cpus && !surroundings->hides_kernel_symbols;
+	const bool is_auto = rule->pacer == PACER_AUTO;
 	auto_free char *hazard = triggers_on_pacer_path(rule, plan);
+	enum pacer pacer =
+		is_auto ? cheapest_pacer(rule, config->interrupt_events, suits_timer) : rule->pacer;
 
-	settings->pacer = rule->pacer;
-	if (hazard && rule->pacer != PACER_AUTO && rule->pacer != PACER_ALWAYS)
+	if (hazard && !is_auto && pacer != PACER_ALWAYS)
 		return error_set(error, -EINVAL,
 				 "the %s pacer could hang the kernel, so use --pacer always: its "
 				 "own code can fire %s",
-				 pacer_name(rule->pacer), hazard);
+				 pacer_name(pacer), hazard);
 	if (hazard) {
-		settings->pacer = PACER_ALWAYS;
+		pacer = PACER_ALWAYS;
 		notify(notifier,
 		       "events run all the time, and waits have no stacks, because nothing may be "
 		       "woken from %s",
 		       hazard);
-	} else if (rule->pacer == PACER_AUTO) {
-		settings->pacer = cheapest_pacer(rule, machine, settings->config.interrupt_events);
+	} else if (is_auto && pacer != PACER_ALWAYS && surroundings->user_flips_switches &&
+		   rule->slower_than_ns < LONG_SWITCH_NS) {
+		pacer = PACER_ALWAYS;
+		notify(notifier,
+		       "a switch may be on for less time than it takes to start the events, so "
+		       "they run all the time (--pacer always); for windows of a millisecond or "
+		       "more, --pacer ioctl costs nothing between them");
 	}
-	settings->config.pacer = in_kernel[settings->pacer];
-	settings->config.has_timer = needs_timer(settings, machine);
-	settings->config.may_wake = !hazard;
+	settings->pacer = pacer;
+	config->pacer = in_kernel[pacer];
+	/* A perf clock ticks evenly and so falls into step with periodic work. The timer does not.
+	 */
+	config->has_timer =
+		pacer == PACER_TIMER || (pacer == PACER_IOCTL && is_auto && suits_timer &&
+					 settings->events[config->timer_event].is_time);
+	config->may_wake = !hazard;
 	return 0;
 }
 
-static void fit_events(struct settings *settings, struct notifier *notifier)
+static void fit_events(const struct rule *rule, struct gate_settings *settings,
+		       struct notifier *notifier)
 {
 	struct pg_config *config = &settings->config;
 
 	config->period_ns = LONGEST_BRIEF_WAIT_NS;
-	for (size_t i = 0; i < settings->rule->events.count; i++) {
+	for (size_t i = 0; i < rule->events.count; i++) {
 		struct event *event = &settings->events[i];
 
-		*event = settings->rule->events.items[i];
+		*event = rule->events.items[i];
 
 		const uint64_t lowered = event_fit_rate(event);
 
@@ -140,9 +135,9 @@ static bool can_be_raw(const struct plan *plan, const struct place *place, bool 
 	return true;
 }
 
-static void survey_places(struct settings *settings, const struct plan *plan)
+static void survey_places(const struct rule *rule, struct gate_settings *settings,
+			  const struct plan *plan)
 {
-	const struct rule *rule = settings->rule;
 	struct pg_config *config = &settings->config;
 	size_t raw = 0;
 
@@ -164,12 +159,39 @@ static void survey_places(struct settings *settings, const struct plan *plan)
 	}
 }
 
-int settings_raw_program(const struct settings *settings, const struct place *place)
+int settings_raw_program(const struct gate_settings *settings, const struct place *place)
 {
 	for (int i = 0; i < PG_RAW_PROGRAMS && place->kind == PLACE_TRACEPOINT; i++)
 		if (settings->raw_tracepoints[i] == place->tracepoint_id)
 			return i;
 	return -1;
+}
+
+static bool is_register_argument(const struct pg_operand *operand)
+{
+	if (operand->source == PG_SOURCE_CONTEXT)
+		return argument_in_register(operand->base) >= 0;
+	return operand->source != PG_SOURCE_KERNEL_MEMORY;
+}
+
+/* Unlike a kretprobe, fexit has no limit on concurrent calls. It sees only register arguments. */
+static bool trampolines_may_serve(const struct rule *rule, const struct plan *plan)
+{
+	bool may = rule->shape == SHAPE_KERNEL && plan->places.count == 2;
+
+	vec_for_each(place, &plan->places) {
+		may &= is_register_argument(&place->label);
+		vec_for_each(term, &place->terms)
+			may &= is_register_argument(&term->operand);
+	}
+	return may;
+}
+
+static enum pg_target target_of(const struct rule *rule)
+{
+	if (rule->target == TARGET_ALL)
+		return PG_TARGET_ALL;
+	return rule->target == TARGET_CGROUP ? PG_TARGET_CGROUP : PG_TARGET_PIDS;
 }
 
 static enum pg_nesting nesting_of(const struct rule *rule)
@@ -188,21 +210,23 @@ static enum pg_nesting nesting_of(const struct rule *rule)
 	}
 }
 
-int settings_derive(const struct rule *rule, const struct plan *plan, struct machine machine,
-		    struct notifier *notifier, struct settings *settings, struct error *error)
+int settings_derive(const struct rule *rule, const struct plan *plan,
+		    const struct surroundings *surroundings, struct notifier *notifier,
+		    struct gate_settings *settings, struct error *error)
 {
 	const bool fixed = rule->shape == SHAPE_FIXED &&
 			   !(rule->timeout_ns && rule->timeout_ns < rule->for_ns);
 
-	*settings = (struct settings){.rule = rule};
+	*settings = (struct gate_settings){0};
 	settings->config = (struct pg_config){
-		.target = rule->target == TARGET_ALL	  ? PG_TARGET_ALL
-			  : rule->target == TARGET_CGROUP ? PG_TARGET_CGROUP
-							  : PG_TARGET_PIDS,
+		.target = target_of(rule),
 		.nesting = nesting_of(rule),
 		.scope = rule->scope,
 		.deadline_end = fixed ? PG_END_CLOSE : PG_END_TIMEOUT,
 		.self_pid = getpid(),
+		.cpu_count = surroundings->cpu_count,
+		.thread_capacity = surroundings->thread_capacity,
+		.in_pid_namespace = surroundings->in_pid_namespace,
 		.count_count = rule->counts.count,
 		.baseline = rule->baseline,
 		.has_label = rule->label != NULL,
@@ -217,20 +241,8 @@ int settings_derive(const struct rule *rule, const struct plan *plan, struct mac
 	};
 	for (size_t i = 0; i < rule->counts.count; i++)
 		settings->config.count_sources[i] = count_source(&rule->counts.items[i]);
-	fit_events(settings, notifier);
-	survey_places(settings, plan);
-	return choose_pacer(settings, plan, machine, notifier, error);
-}
-
-void settings_suit_switches(struct settings *settings, struct notifier *notifier)
-{
-	if (settings->rule->pacer != PACER_AUTO || settings->pacer == PACER_ALWAYS ||
-	    settings->rule->slower_than_ns >= LONG_SWITCH_NS)
-		return;
-	settings->pacer = PACER_ALWAYS;
-	settings->config.pacer = PG_PACER_ALWAYS;
-	settings->config.has_timer = false;
-	notify(notifier, "a switch may be on for less time than it takes to start the events, so "
-			 "they run all the time (--pacer always); for windows of a millisecond or "
-			 "more, --pacer ioctl costs nothing between them");
+	fit_events(rule, settings, notifier);
+	survey_places(rule, settings, plan);
+	settings->may_use_trampolines = trampolines_may_serve(rule, plan);
+	return choose_pacer(rule, plan, surroundings, notifier, settings, error);
 }

@@ -8,27 +8,28 @@
 #include "rule/rule.h"
 #include "state.h"
 
-struct machine {
+/* All that matters beside the rule and its plan. */
+struct surroundings {
+	unsigned int cpu_count; /* possible ones */
+	uint32_t thread_capacity;
+	bool in_pid_namespace;
 	bool has_tickless_cpus;
 	bool hides_kernel_symbols;
+	bool user_flips_switches; /* the user's object calls perfgate_sample_control() */
 };
 
-struct machine machine_inspect(void);
-
-struct settings {
-	const struct rule *rule;
+struct gate_settings {
 	enum pacer pacer;
 	struct event events[PG_MAX_EVENTS]; /* the rule's, at rates that the kernel allows */
 	/* The tracepoint of each raw program, or 0. */
 	uint32_t raw_tracepoints[PG_RAW_PROGRAMS];
+	bool may_use_trampolines; /* fentry and fexit, in place of a kernel span's kprobes */
 	struct pg_config config;
 };
 
-/* Leaves config.cpu_count, thread_capacity and in_pid_namespace to the caller. */
-int settings_derive(const struct rule *rule, const struct plan *plan, struct machine machine,
-		    struct notifier *notifier, struct settings *settings, struct error *error);
+int settings_derive(const struct rule *rule, const struct plan *plan,
+		    const struct surroundings *surroundings, struct notifier *notifier,
+		    struct gate_settings *settings, struct error *error);
 
 /* The raw program that serves PLACE, or -1. */
-int settings_raw_program(const struct settings *settings, const struct place *place);
-/* Revises the automatic pacer, for a user's object that calls perfgate_sample_control(). */
-void settings_suit_switches(struct settings *settings, struct notifier *notifier);
+int settings_raw_program(const struct gate_settings *settings, const struct place *place);

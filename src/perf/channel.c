@@ -49,6 +49,7 @@ static struct perf_event_attr attr_of(const struct channel_spec *spec)
 int channel_open(const struct channel_spec *spec, int cpu, struct channel *channel,
 		 struct error *error)
 {
+	*channel = (struct channel){.kind = spec->kind, .cpu = cpu};
 	channel->fd = perf_open(attr_of(spec), perf_on_cpu(cpu, -1), "a ring's event", error);
 	if (channel->fd < 0)
 		return channel->fd;
@@ -63,14 +64,14 @@ int channel_open(const struct channel_spec *spec, int cpu, struct channel *chann
 	return status ? error_with_remedy(error, status, "cannot map a ring") : 0;
 }
 
-int channel_open_user_only(const struct channel_spec *spec, int cpu, const struct channel *channel,
+int channel_open_user_only(const struct channel_spec *spec, const struct channel *channel,
 			   struct error *error)
 {
 	struct perf_event_attr attr = attr_of(spec);
 
 	attr.exclude_callchain_kernel = 1;
 
-	auto_close int fd = perf_open(attr, perf_on_cpu(cpu, -1), "a ring's event", error);
+	auto_close int fd = perf_open(attr, perf_on_cpu(channel->cpu, -1), "a ring's event", error);
 
 	if (fd >= 0 && ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, channel->fd))
 		return error_errno(error, "cannot share a ring");

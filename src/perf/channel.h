@@ -22,6 +22,8 @@ struct channel_spec {
 };
 
 struct channel {
+	enum channel_kind kind;
+	int cpu;
 	int fd;
 	struct ring ring;
 };
@@ -30,7 +32,7 @@ struct channel {
 int channel_open(const struct channel_spec *spec, int cpu, struct channel *channel,
 		 struct error *error);
 /* Another event for CHANNEL's ring, with no kernel call chain. Returns it, or a negative errno. */
-int channel_open_user_only(const struct channel_spec *spec, int cpu, const struct channel *channel,
+int channel_open_user_only(const struct channel_spec *spec, const struct channel *channel,
 			   struct error *error);
 void channel_close(struct channel *channel);
 /* Records that did not fit, including those that no record in the ring has announced yet. */

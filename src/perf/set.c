@@ -117,8 +117,18 @@ static int open_member(const struct event *event, bool data, struct perf_site si
 	}
 }
 
-int event_set_open(const struct event_set_spec *spec, int cpu, struct event_set *set,
-		   struct error *error)
+/* From Linux 6.16 the whole group is throttled, and only its leader gets the record. */
+static int report_throttling(const struct event_set *set, int ring_fd, struct error *error)
+{
+	int failed = ioctl(set->enabler_fd, PERF_EVENT_IOC_SET_OUTPUT, ring_fd);
+
+	for (size_t i = 0; i < set->member_fds.count && !failed; i++)
+		failed = ioctl(set->member_fds.items[i], PERF_EVENT_IOC_SET_OUTPUT, ring_fd);
+	return failed ? error_errno(error, "cannot share a ring with the events") : 0;
+}
+
+int event_set_open(const struct event_set_spec *spec, const struct channel *channel,
+		   struct event_set *set, struct error *error)
 {
 	const struct perf_event_attr enabler = {
 		.type = PERF_TYPE_SOFTWARE,
@@ -126,32 +136,21 @@ int event_set_open(const struct event_set_spec *spec, int cpu, struct event_set 
 		.disabled = 1,
 		.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING,
 	};
-	struct perf_site site = perf_on_cpu(cpu, -1);
+	struct perf_site site = perf_on_cpu(channel->cpu, -1);
 
-	set->count = 0;
-	set->reserve_fd = -1;
+	*set = (struct event_set){.reserve_fd = -1};
 	set->enabler_fd = perf_open(enabler, site, "the enabler event", error);
 	if (set->enabler_fd < 0)
 		return set->enabler_fd;
 	site.group_fd = set->enabler_fd;
-	while (set->count < spec->count) {
-		const int fd = open_member(&spec->events[set->count], spec->data, site, error);
+	for (size_t i = 0; i < spec->count; i++) {
+		const int fd = open_member(&spec->events[i], spec->data, site, error);
 
 		if (fd < 0)
 			return fd;
-		set->member_fds[set->count++] = fd;
+		vec_push(&set->member_fds, fd);
 	}
-	return 0;
-}
-
-/* From Linux 6.16 the whole group is throttled, and only its leader gets the record. */
-int event_set_report_throttling(const struct event_set *set, int ring_fd, struct error *error)
-{
-	int failed = ioctl(set->enabler_fd, PERF_EVENT_IOC_SET_OUTPUT, ring_fd);
-
-	for (size_t i = 0; i < set->count && !failed; i++)
-		failed = ioctl(set->member_fds[i], PERF_EVENT_IOC_SET_OUTPUT, ring_fd);
-	return failed ? error_errno(error, "cannot share a ring with the events") : 0;
+	return report_throttling(set, channel->fd, error);
 }
 
 void event_set_switch(const struct event_set *set, bool on)
@@ -161,7 +160,7 @@ void event_set_switch(const struct event_set *set, bool on)
 
 void event_set_reserve(struct event_set *set, size_t member)
 {
-	set->reserve_fd = take_fd(&set->member_fds[member]);
+	set->reserve_fd = take_fd(&set->member_fds.items[member]);
 	event_set_switch_reserve(set, false);
 }
 
@@ -189,8 +188,9 @@ int event_set_try(const struct event_set *set, struct error *error)
 
 void event_set_drop_members(struct event_set *set)
 {
-	while (set->count)
-		cleanup_fd(&set->member_fds[--set->count]);
+	while (set->member_fds.count)
+		cleanup_fd(&set->member_fds.items[--set->member_fds.count]);
+	vec_free(&set->member_fds);
 }
 
 void event_set_close(struct event_set *set)

@@ -5,15 +5,15 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "abi.h"
 #include "base/error.h"
+#include "base/vec.h"
 #include "model/event.h"
+#include "perf/channel.h"
 
 struct event_set {
 	int enabler_fd;
 	int reserve_fd; /* a member that has a switch of its own too, or -1 */
-	int member_fds[PG_MAX_EVENTS];
-	size_t count;
+	VEC(int) member_fds;
 };
 
 struct event_set_spec {
@@ -22,11 +22,12 @@ struct event_set_spec {
 	bool data;
 };
 
-/* The set is stopped. On failure, too, the caller closes it. */
-int event_set_open(const struct event_set_spec *spec, int cpu, struct event_set *set,
-		   struct error *error);
-/* Its samples all go through BPF, so only the records of throttling come to RING_FD's ring. */
-int event_set_report_throttling(const struct event_set *set, int ring_fd, struct error *error);
+/*
+ * Opens it on the CPU of CHANNEL, which gets its records of throttling, and leaves it stopped. On
+ * failure, too, the caller closes it.
+ */
+int event_set_open(const struct event_set_spec *spec, const struct channel *channel,
+		   struct event_set *set, struct error *error);
 void event_set_switch(const struct event_set *set, bool on);
 /* Stops that member, which from now on runs only while it and the set are both switched on. */
 void event_set_reserve(struct event_set *set, size_t member);

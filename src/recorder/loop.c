@@ -1,32 +1,84 @@
 #include "recorder/loop.h"
 
-#include <pthread.h>
+#include <errno.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
 
-#include "os/limits.h"
 #include "base/map.h"
 #include "base/memory.h"
 #include "os/cpus.h"
-#include "recorder/watcher.h"
+#include "os/limits.h"
+#include "recorder/priority.h"
 
 #define TICKS_PER_LOOK_AROUND 6
+#define BACKLOG 1024
+#define STOP_ID 0 /* no client's */
 
 struct loop {
-	pthread_t thread;
-	pthread_mutex_t lock;
+	pthread_t draining_thread;
+	pthread_t watching_thread;
+	struct priority priority;
+	int epoll_fd;
+	int stop_fd;
+
+	/* From the watching to the draining thread: the ids of ready clients, and a post for each.
+	 */
 	sem_t wake;
-	/* The watcher names clients by id, because one may be removed while the thread waits. */
-	struct map clients;
+	_Atomic uint64_t written;
+	_Atomic uint64_t taken;
+
+	pthread_mutex_t lock;
+	struct map clients; /* by id, because one may be removed while its id is in the queue */
 	struct loop_client *first;
 	uint64_t last_id;
 	uint64_t ticks;
 	uint64_t next_tick;
 	uint64_t missed_ticks;
-	struct priority priority;
-	struct watcher watcher;
 	struct hotplug hotplug;
-	uint64_t cpu_changes;
+	_Atomic uint64_t cpu_changes;
 	bool stopping;
+
+	uint64_t ready[BACKLOG];
 };
+
+/*
+ * This thread does no work, so it can always run in real time, and it notices an overload even when
+ * the draining thread gets no CPU.
+ */
+static void *watch(void *argument)
+{
+	struct loop *loop = argument;
+
+	priority_take_watch(&loop->priority);
+	for (;;) {
+		struct epoll_event events[64];
+		const int count = epoll_wait(loop->epoll_fd, events, ARRAY_SIZE(events), -1);
+
+		priority_review(&loop->priority, false);
+		for (int i = 0; i < count; i++) {
+			if (events[i].data.u64 == STOP_ID)
+				return NULL;
+			if (loop->written - loop->taken == BACKLOG)
+				continue;
+			loop->ready[loop->written % BACKLOG] = events[i].data.u64;
+			loop->written++;
+			sem_post(&loop->wake);
+		}
+	}
+}
+
+/* One at a time, so that a stream of them holds up neither the tick nor the lock. */
+static void serve_one(struct loop *loop)
+{
+	if (loop->taken == loop->written)
+		return;
+
+	struct loop_client *client = map_get(&loop->clients, loop->ready[loop->taken % BACKLOG]);
+
+	loop->taken++;
+	if (client)
+		client->ready(client);
+}
 
 static void tick_if_due(struct loop *loop)
 {
@@ -40,7 +92,7 @@ static void tick_if_due(struct loop *loop)
 	loop->missed_ticks += missed;
 	loop->next_tick += (missed + 1) * LOOP_TICK_NS;
 	if (++loop->ticks % TICKS_PER_LOOK_AROUND == 0 && hotplug_happened(&loop->hotplug))
-		__atomic_fetch_add(&loop->cpu_changes, 1, __ATOMIC_RELAXED);
+		loop->cpu_changes++;
 	for (struct loop_client *client = loop->first; client; client = client->next)
 		client->tick(client);
 }
@@ -58,13 +110,7 @@ static void *run(void *argument)
 		if (loop->ticks % TICKS_PER_LOOK_AROUND == 0)
 			priority_review(&loop->priority, false);
 		loop_lock(loop);
-
-		/* One at a time, so that a stream of them holds up neither the tick nor the lock.
-		 */
-		struct loop_client *client = map_get(&loop->clients, watcher_take(&loop->watcher));
-
-		if (client)
-			client->ready(client);
+		serve_one(loop);
 		tick_if_due(loop);
 		stopping = loop->stopping;
 		loop_unlock(loop);
@@ -72,15 +118,29 @@ static void *run(void *argument)
 	return NULL;
 }
 
+static void stop_watching(struct loop *loop)
+{
+	eventfd_write(loop->stop_fd, 1);
+	pthread_join(loop->watching_thread, NULL);
+}
+
 static int start_threads(struct loop *loop)
 {
+	struct epoll_event stop = {.events = EPOLLIN, .data.u64 = STOP_ID};
+
+	loop->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+	loop->stop_fd = eventfd(0, EFD_CLOEXEC);
+	if (loop->epoll_fd < 0 || loop->stop_fd < 0 ||
+	    epoll_ctl(loop->epoll_fd, EPOLL_CTL_ADD, loop->stop_fd, &stop))
+		return -errno;
+
 	int status = priority_start(&loop->priority);
 
 	if (status)
 		return status;
-	status = watcher_start(&loop->watcher, &loop->priority, &loop->wake);
-	if (!status && (status = -pthread_create(&loop->thread, NULL, run, loop)))
-		watcher_stop(&loop->watcher);
+	status = -pthread_create(&loop->watching_thread, NULL, watch, loop);
+	if (!status && (status = -pthread_create(&loop->draining_thread, NULL, run, loop)))
+		stop_watching(loop);
 	if (status)
 		priority_stop(&loop->priority);
 	return status;
@@ -88,6 +148,8 @@ static int start_threads(struct loop *loop)
 
 static void loop_free(struct loop *loop)
 {
+	cleanup_fd(&loop->epoll_fd);
+	cleanup_fd(&loop->stop_fd);
 	hotplug_close(&loop->hotplug);
 	map_free(&loop->clients);
 	free(loop);
@@ -108,7 +170,8 @@ int loop_start(struct loop **out, struct error *error)
 		loop_free(loop);
 		return error_with_remedy(error, status, "cannot start the draining thread");
 	}
-	pthread_setname_np(loop->thread, "pg-drain");
+	pthread_setname_np(loop->watching_thread, "pg-watch");
+	pthread_setname_np(loop->draining_thread, "pg-drain");
 	*out = loop;
 	return 0;
 }
@@ -121,15 +184,15 @@ void loop_stop(struct loop *loop)
 	loop->stopping = true;
 	loop_unlock(loop);
 	sem_post(&loop->wake);
-	pthread_join(loop->thread, NULL);
-	watcher_stop(&loop->watcher);
+	pthread_join(loop->draining_thread, NULL);
+	stop_watching(loop);
 	priority_stop(&loop->priority);
 	loop_free(loop);
 }
 
 uint64_t loop_cpu_changes(struct loop *loop)
 {
-	return __atomic_load_n(&loop->cpu_changes, __ATOMIC_RELAXED);
+	return loop->cpu_changes;
 }
 
 void loop_lock(struct loop *loop)
@@ -140,26 +203,6 @@ void loop_lock(struct loop *loop)
 void loop_unlock(struct loop *loop)
 {
 	pthread_mutex_unlock(&loop->lock);
-}
-
-void loop_fell_behind(struct loop *loop)
-{
-	priority_review(&loop->priority, true);
-}
-
-pid_t loop_thread(const struct loop *loop)
-{
-	return loop->priority.draining_thread;
-}
-
-uint64_t loop_missed_ticks(const struct loop *loop)
-{
-	return loop->missed_ticks;
-}
-
-bool loop_has_real_time(const struct loop *loop)
-{
-	return loop->priority.is_real_time;
 }
 
 struct loop_client *loop_clients(const struct loop *loop)
@@ -187,5 +230,18 @@ void loop_remove(struct loop *loop, const struct loop_client *client)
 
 void loop_watch(const struct loop *loop, const struct loop_client *client, int fd, bool watched)
 {
-	watcher_watch(&loop->watcher, fd, client->id, watched);
+	struct epoll_event event = {.events = EPOLLIN | EPOLLET, .data.u64 = client->id};
+
+	epoll_ctl(loop->epoll_fd, watched ? EPOLL_CTL_ADD : EPOLL_CTL_DEL, fd, &event);
+}
+
+void loop_fell_behind(struct loop *loop)
+{
+	priority_review(&loop->priority, true);
+}
+
+struct loop_health loop_health(const struct loop *loop)
+{
+	return (struct loop_health){loop->priority.draining_thread, loop->missed_ticks,
+				    loop->priority.is_real_time};
 }

@@ -1,12 +1,12 @@
-/* The thread that drains the rings of every recorder, and gives them one shared tick. */
+/* The event loop: one thread that drains the rings of every recorder, and gives them one tick. */
 #pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
 
-#include "os/clock.h"
 #include "base/error.h"
+#include "os/clock.h"
 
 /* Short enough to obey a write to a pinned enabler within 100 ms. */
 #define LOOP_TICK_NS (80 * NS_PER_MS)
@@ -32,13 +32,6 @@ struct loop_client {
 void loop_lock(struct loop *loop);
 void loop_unlock(struct loop *loop);
 
-/* Records are waiting for the process, so that it should not wait for a CPU. */
-void loop_fell_behind(struct loop *loop);
-/* What explains a loss. */
-pid_t loop_thread(const struct loop *loop);
-uint64_t loop_missed_ticks(const struct loop *loop);
-bool loop_has_real_time(const struct loop *loop);
-
 /* The first of them, or NULL. */
 struct loop_client *loop_clients(const struct loop *loop);
 /* A callback may add and remove other clients. */
@@ -46,3 +39,15 @@ void loop_add(struct loop *loop, struct loop_client *client);
 void loop_remove(struct loop *loop, const struct loop_client *client);
 /* A descriptor that cannot be watched is still served at each tick. */
 void loop_watch(const struct loop *loop, const struct loop_client *client, int fd, bool watched);
+
+/* Records are waiting for the process, so that it should not wait for a CPU. */
+void loop_fell_behind(struct loop *loop);
+
+/* What explains a loss. */
+struct loop_health {
+	pid_t thread;
+	uint64_t missed_ticks;
+	bool has_real_time;
+};
+
+struct loop_health loop_health(const struct loop *loop);

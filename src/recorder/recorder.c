@@ -1,90 +1,305 @@
 #include "recorder/recorder.h"
 
-#include <pthread.h>
 #include <string.h>
+#include <sys/eventfd.h>
+#include <sys/param.h>
 
+#include "gate/costs.h"
 #include "os/limits.h"
-#include "recorder/session.h"
+#include "recorder/rings.h"
 
-#define BYTE_LIMIT (64 << 20)
-#define LEAN_BYTE_LIMIT (32 << 20)
-#define MAX_NOTICES 64
-/* Three for the capture and two for hotplug; sweeps, naming and following borrow the rest. */
+/* A round is a tick that also does the slower chores, such as a commit. */
+#define TICKS_PER_ROUND 6
+#define TICKS_PER_IDLE_ROUND (4 * TICKS_PER_ROUND)
+/* With nothing new, a commit only extends the capture's length. */
+#define IDLE_COMMIT_NS (30 * NS_PER_S)
+/* By so long after a commit was asked for, the worker's own counts have come in. */
+#define SETTLING_NS NS_PER_S
+/* Three for the capture and two for hotplug; sweeps, naming and attaching borrow the rest. */
 #define RUNNING_DESCRIPTORS 9
 
-struct recorder {
-	struct recorder_options options;
-	struct gate gate;
-	char *description;
-	struct session session;	 /* has a worker while it runs */
-	struct counters written; /* the worker's counts once it has not */
-
-	struct notifier notifier;
-	pthread_mutex_t notices_lock;
-	VEC(char *) notices;
-	struct worker *notices_worker;
+enum recorder_state {
+	STATE_STARTING,	 /* opened, with the gate shut and no capture */
+	STATE_RUNNING,	 /* armed */
+	STATE_IDLE,	 /* armed, and nothing has happened for a while: most ticks are skipped */
+	STATE_DETACHED,	 /* by the budget: no probes */
+	STATE_UNMAPPED,	 /* the rings could not be mapped again: no probes, and each round tries */
+	STATE_PAUSED,	 /* by the enabler: no probes and no rings */
+	STATE_ATTACHING, /* on the way back from those three */
+	STATE_STOPPED,
 };
 
-/* Each text is told once. */
-static void tell_user(struct notifier *notifier, const char *text)
+struct recorder_sizes {
+	size_t ring_size;
+	size_t tracker_divisor; /* of that */
+	size_t queue_limit;
+	uint32_t thread_capacity;
+};
+
+static const struct recorder_sizes usual_sizes = {8 << 20, 16, 64 << 20, 16384};
+/* The tracker's rings stay as large, because they serve every rule of the daemon. */
+static const struct recorder_sizes lean_sizes = {2 << 20, 4, 32 << 20, 4096};
+
+struct recorder {
+	/* These stay as recorder_open() leaves them. */
+	struct recorder_options options;
+	const struct recorder_sizes *sizes;
+	char *description;
+	struct notices notices;
+	struct target target;
+	struct gate *gate;
+	struct gate_choices choices;
+	struct rings *rings;
+
+	/* The rest is used with the loop locked. */
+	struct loop_client client;
+	struct worker *worker; /* from the start to the stop */
+	enum recorder_state state;
+	enum recorder_outcome outcome;
+	uint64_t ticks;
+	uint64_t blind_ns;    /* in which the budget kept the triggers from seeing */
+	uint64_t blind_since; /* up to when that is counted; 0: not blind */
+	bool has_news;	      /* for the next commit */
+	uint64_t committed_at;
+	struct gate_totals totals; /* as of then, with the maximum of all time */
+	struct counters written;   /* the worker's counts, once it has gone */
+};
+
+static bool is_armed(enum recorder_state state)
 {
-	struct recorder *recorder = container_of(notifier, struct recorder, notifier);
-
-	pthread_mutex_lock(&recorder->notices_lock);
-
-	bool is_new = recorder->notices.count < MAX_NOTICES;
-
-	vec_for_each(notice, &recorder->notices)
-		is_new &= strcmp(*notice, text) != 0;
-	if (is_new)
-		vec_push(&recorder->notices, xstrdup(text));
-	if (is_new && recorder->notices_worker)
-		worker_notice(recorder->notices_worker, text);
-	pthread_mutex_unlock(&recorder->notices_lock);
-	if (is_new && recorder->options.notice)
-		recorder->options.notice(recorder->options.rule, text);
+	return state == STATE_RUNNING || state == STATE_IDLE;
 }
 
-static void send_notices_to(struct recorder *recorder, struct worker *worker)
+static enum recorder_state next_state(const struct recorder *recorder, bool paused,
+				      enum gate_spending spending)
 {
-	pthread_mutex_lock(&recorder->notices_lock);
-	recorder->notices_worker = worker;
-	for (size_t i = 0; worker && i < recorder->notices.count; i++)
-		worker_notice(worker, recorder->notices.items[i]);
-	pthread_mutex_unlock(&recorder->notices_lock);
+	if (paused)
+		return STATE_PAUSED;
+	if (spending == GATE_MUST_DETACH)
+		return STATE_DETACHED;
+	if (!rings_are_mapped(recorder->rings))
+		return STATE_UNMAPPED;
+	if (is_armed(recorder->state) || gate_is_attached(recorder->gate))
+		return STATE_RUNNING;
+	return STATE_ATTACHING;
+}
+
+static void enter(struct recorder *recorder, enum recorder_state state)
+{
+	const enum recorder_state before = recorder->state;
+
+	recorder->state = state;
+	if (state == before || (is_armed(state) && is_armed(before)))
+		return;
+	switch (state) {
+	case STATE_STARTING:
+		break;
+	case STATE_ATTACHING:
+		gate_attach(recorder->gate);
+		break;
+	case STATE_RUNNING:
+	case STATE_IDLE:
+		gate_arm(recorder->gate);
+		break;
+	case STATE_DETACHED:
+		if (!recorder->blind_since)
+			recorder->blind_since = now_ns();
+		gate_detach(recorder->gate);
+		/* Their closes will not be seen. */
+		gate_abandon_windows(recorder->gate);
+		break;
+	case STATE_UNMAPPED:
+		gate_detach(recorder->gate);
+		break;
+	case STATE_PAUSED:
+	case STATE_STOPPED:
+		gate_detach(recorder->gate);
+		gate_end_windows(recorder->gate);
+		rings_unmap(recorder->rings);
+		break;
+	}
+}
+
+/* The triggers stay blind after the budget has relented, until they are armed. */
+static void count_blind_time(struct recorder *recorder)
+{
+	if (!recorder->blind_since)
+		return;
+
+	const uint64_t now = now_ns();
+
+	recorder->blind_ns += now - recorder->blind_since;
+	recorder->blind_since =
+		is_armed(recorder->state) || recorder->state == STATE_PAUSED ? 0 : now;
+	recorder->has_news = true;
+}
+
+static bool has_news(const struct recorder *recorder)
+{
+	return recorder->has_news || rings_have_news(recorder->rings);
+}
+
+static void look_for_outcome(struct recorder *recorder, bool is_round)
+{
+	const uint64_t max_windows = recorder->options.rule->max_windows;
+
+	if (recorder->outcome != RECORDER_GOES_ON)
+		return;
+	if (max_windows && gate_kept_windows(recorder->gate) >= max_windows)
+		recorder->outcome = RECORDER_MAX_WINDOWS;
+	/* Some kernels report an exit to perf before its tracepoint fires: news is not enough. */
+	else if ((is_round || has_news(recorder)) && target_is_gone(&recorder->target))
+		recorder->outcome = RECORDER_TARGET_GONE;
+	if (recorder->outcome != RECORDER_GOES_ON && recorder->options.done_fd >= 0)
+		eventfd_write(recorder->options.done_fd, 1);
+}
+
+/* Returns the worker's ticket. */
+static uint64_t commit(struct recorder *recorder)
+{
+	struct gate_totals *totals = &recorder->totals;
+	const uint64_t max_ns = totals->histogram.max_ns;
+
+	recorder->has_news = false;
+	recorder->committed_at = now_ns();
+	gate_totals(recorder->gate, totals);
+	totals->counters.value[COUNTER_DETACHED_NS] = recorder->blind_ns;
+	rings_account(recorder->rings, &totals->counters, recorder->committed_at);
+
+	const uint64_t ticket = worker_commit(recorder->worker, totals, recorder->committed_at);
+
+	totals->histogram.max_ns = MAX(totals->histogram.max_ns, max_ns);
+	return ticket;
+}
+
+static void publish(struct recorder *recorder)
+{
+	struct counters counters = recorder->totals.counters;
+
+	worker_count(recorder->worker, &counters);
+	gate_publish(recorder->gate, &counters, recorder->totals.open_windows);
+}
+
+/* The main flow. */
+static void tick(struct loop_client *client)
+{
+	struct recorder *recorder = container_of(client, struct recorder, client);
+	const uint64_t now = now_ns();
+	const struct gate_news news = gate_poll(recorder->gate);
+	const bool is_urgent = news.steered || rings_are_stale(recorder->rings);
+	const bool is_round = ++recorder->ticks % TICKS_PER_ROUND == 0 || is_urgent;
+
+	recorder->has_news |= news.steered;
+	if (recorder->state == STATE_IDLE && recorder->ticks % TICKS_PER_IDLE_ROUND && !is_urgent &&
+	    !news.busy && !has_news(recorder))
+		return;
+	if (is_round && !news.paused)
+		rings_renew(recorder->rings);
+	if (news.steered && !news.paused)
+		gate_obey_mode(recorder->gate);
+
+	const enum gate_spending spending = gate_review_budget(recorder->gate, now);
+
+	enter(recorder, next_state(recorder, news.paused, spending));
+	count_blind_time(recorder);
+	gate_tend(recorder->gate, now);
+	rings_drain(recorder->rings);
+	look_for_outcome(recorder, is_round);
+	if (is_round &&
+	    (news.busy || has_news(recorder) || now > recorder->committed_at + IDLE_COMMIT_NS))
+		commit(recorder);
+
+	const bool is_settled = now > recorder->committed_at + SETTLING_NS;
+
+	if (recorder->options.rule->name && (is_round || !is_settled))
+		publish(recorder);
+	if (recorder->state != STATE_ATTACHING && recorder->state != STATE_UNMAPPED)
+		gate_acknowledge(recorder->gate);
+	/* A daemon has many rules that see nothing for hours. */
+	if (recorder->options.lean && recorder->state == STATE_RUNNING && is_settled &&
+	    spending == GATE_WITHIN_BUDGET)
+		enter(recorder, STATE_IDLE);
+}
+
+static void ready(struct loop_client *client)
+{
+	rings_drain(container_of(client, struct recorder, client)->rings);
+}
+
+static void drain(void *recorder)
+{
+	rings_drain(((struct recorder *)recorder)->rings);
+}
+
+static int open_gate(struct recorder *recorder, struct error *error)
+{
+	const struct recorder_options *options = &recorder->options;
+	struct gate_spec spec = {
+		.rule = options->rule,
+		.target = &recorder->target,
+		.command_path = options->command_path,
+		.notifier = &recorder->notices.notifier,
+		.ring_size = recorder->sizes->ring_size,
+		.thread_capacity = recorder->sizes->thread_capacity,
+		.drain = drain,
+		.context = recorder,
+	};
+	int status = require_tracing_privileges(error);
+
+	if (!status)
+		status = pid_namespace_check(&spec.in_pid_namespace, error);
+	if (!status)
+		status = target_open(options->rule, options->command_pid, options->command_path,
+				     &recorder->target, error);
+	return status ? status : gate_open(&spec, &recorder->gate, &recorder->choices, error);
+}
+
+static int open_rings(struct recorder *recorder, uint64_t cpu_changes, struct error *error)
+{
+	const struct recorder_options *options = &recorder->options;
+	const struct rings_spec spec = {
+		.loop = options->loop,
+		.client = &recorder->client,
+		.gate = recorder->gate,
+		.target = &recorder->target,
+		.notifier = &recorder->notices.notifier,
+		.queue_limit = recorder->sizes->queue_limit,
+		.tracker_divisor = recorder->sizes->tracker_divisor,
+		/* All rules of a daemon have wake-ups, so that they can share one tracker. */
+		.tracker = {.has_wakeups = options->lean || recorder->choices.wakes_tracker,
+			    .data_mappings = options->rule->data,
+			    .cpu_changes = cpu_changes},
+	};
+
+	loop_lock(options->loop);
+
+	const int status = rings_open(&spec, &recorder->rings, error);
+
+	loop_unlock(options->loop);
+	return status;
 }
 
 int recorder_open(const struct recorder_options *options, struct recorder **out,
 		  struct error *error)
 {
-	struct recorder *recorder = xcalloc(1, sizeof(*recorder));
-	const struct gate_options gate = {
-		.rule = options->rule,
-		.notifier = &recorder->notifier,
-		.command_pid = options->command_pid,
-		.command_path = options->command_path,
-		.lean = options->lean,
+	struct recorder *recorder = xmalloc(sizeof(*recorder));
+	const uint64_t cpu_changes = loop_cpu_changes(options->loop);
+
+	*recorder = (struct recorder){
+		.options = *options,
+		.sizes = options->lean ? &lean_sizes : &usual_sizes,
+		.description = rule_describe(options->rule),
+		.client = {.ready = ready, .tick = tick},
+		.state = STATE_STARTING,
 	};
+	notices_init(&recorder->notices, options->notice, options->rule);
 
-	recorder->options = *options;
-	recorder->session = (struct session){
-		.loop = options->loop,
-		.gate = &recorder->gate,
-		.notifier = &recorder->notifier,
-		.queue_limit = options->lean ? LEAN_BYTE_LIMIT : BYTE_LIMIT,
-		.done_fd = options->done_fd,
-		.cpu_changes = loop_cpu_changes(options->loop),
-	};
-	recorder->description = rule_describe(options->rule);
-	recorder->notifier.notify = tell_user;
-	pthread_mutex_init(&recorder->notices_lock, NULL);
+	int status = open_gate(recorder, error);
 
-	int status = gate_open(&recorder->gate, &gate, error);
-
-	loop_lock(options->loop);
-	status = status ?: session_open(&recorder->session, error);
-	loop_unlock(options->loop);
-	status = status ?: require_descriptors(RUNNING_DESCRIPTORS, error);
+	if (!status)
+		status = open_rings(recorder, cpu_changes, error);
+	if (!status)
+		status = require_descriptors(RUNNING_DESCRIPTORS, error);
 	if (status)
 		recorder_free(recorder);
 	else
@@ -99,8 +314,8 @@ static struct capture_settings capture_settings_of(const struct recorder *record
 	return (struct capture_settings){
 		.rule = recorder->description,
 		.name = rule->name,
-		.target = recorder->gate.target.description,
-		.pacer = pacer_name(recorder->gate.settings.pacer),
+		.target = recorder->target.description,
+		.pacer = pacer_name(recorder->choices.pacer),
 		.scope = rule->scope,
 		.slower_than_ns = rule->slower_than_ns,
 		.after_ns = rule->after_ns,
@@ -108,7 +323,7 @@ static struct capture_settings capture_settings_of(const struct recorder *record
 		.baseline = rule->baseline,
 		.stack_bytes = rule->stack_bytes,
 		.data = rule->data,
-		.events = recorder->gate.settings.events,
+		.events = recorder->choices.events,
 		.event_count = rule->events.count,
 		.counts = rule->counts.items,
 		.count_count = rule->counts.count,
@@ -121,34 +336,43 @@ int recorder_start(struct recorder *recorder, const char *capture, struct error 
 	const struct recorder_options *options = &recorder->options;
 	const struct worker_spec spec = {
 		.rule = options->rule,
-		.target = &recorder->gate.target,
+		.target = &recorder->target,
 		.settings = capture_settings_of(recorder),
-		.notifier = &recorder->notifier,
+		.notices = &recorder->notices,
 		.owner = options->owner,
 		.group = options->group,
-		.byte_limit = recorder->session.queue_limit,
+		.byte_limit = recorder->sizes->queue_limit,
 	};
-	struct session *session = &recorder->session;
 	struct worker *worker;
 	const int status = worker_start(&spec, capture, &worker, error);
 
 	if (status)
 		return status;
-	send_notices_to(recorder, worker);
 	loop_lock(options->loop);
-	session->worker = worker;
-	session_begin(session);
+	recorder->worker = worker;
+	gate_start(recorder->gate);
+	loop_add(options->loop, &recorder->client);
+	rings_start(recorder->rings, worker);
+	enter(recorder, STATE_RUNNING);
+	commit(recorder);
+	/* The target may have ended before its exit could be tracked. */
+	recorder->has_news = true;
 	loop_unlock(options->loop);
 	return 0;
 }
 
 void recorder_flush(struct recorder *recorder)
 {
+	uint64_t ticket = 0;
+
 	loop_lock(recorder->options.loop);
 
-	struct worker *worker = recorder->session.worker;
-	const uint64_t ticket = worker ? session_commit(&recorder->session) : 0;
+	struct worker *worker = recorder->worker;
 
+	if (worker) {
+		rings_drain(recorder->rings);
+		ticket = commit(recorder);
+	}
 	loop_unlock(recorder->options.loop);
 	if (worker)
 		worker_await(worker, ticket);
@@ -157,32 +381,34 @@ void recorder_flush(struct recorder *recorder)
 int recorder_rotate(struct recorder *recorder, const char *capture, struct error *error)
 {
 	recorder_flush(recorder);
-	return worker_rotate(recorder->session.worker, capture, error);
+	return worker_rotate(recorder->worker, capture, error);
 }
 
 int recorder_stop(struct recorder *recorder, struct error *error)
 {
-	struct session *session = &recorder->session;
+	struct loop *loop = recorder->options.loop;
 	struct counters written = {0};
 
-	if (!session->worker)
+	if (!recorder->worker)
 		return 0;
 	/* The final estimate needs them, however short the recording. */
 	costs_measure();
-	loop_lock(session->loop);
-	session_end(session);
+	loop_lock(loop);
+	enter(recorder, STATE_STOPPED);
+	count_blind_time(recorder);
+	commit(recorder);
+	loop_remove(loop, &recorder->client);
 
-	struct worker *worker = take(session->worker);
+	struct worker *worker = take(recorder->worker);
 
 	worker_count(worker, &recorder->written);
-	loop_unlock(session->loop);
-	send_notices_to(recorder, NULL);
+	loop_unlock(loop);
 
 	const int status = worker_finish(worker, &written, error);
 
-	loop_lock(session->loop);
+	loop_lock(loop);
 	recorder->written = written;
-	loop_unlock(session->loop);
+	loop_unlock(loop);
 	return status;
 }
 
@@ -194,33 +420,34 @@ void recorder_free(struct recorder *recorder)
 		return;
 	recorder_stop(recorder, &unheard);
 	loop_lock(recorder->options.loop);
-	session_close(&recorder->session);
+	rings_close(recorder->rings);
 	loop_unlock(recorder->options.loop);
-	gate_close(&recorder->gate);
-	vec_for_each(notice, &recorder->notices)
-		free(*notice);
-	vec_free(&recorder->notices);
+	gate_close(recorder->gate);
+	target_close(&recorder->target);
+	notices_free(&recorder->notices);
 	free(recorder->description);
 	free(recorder);
 }
 
 void recorder_status(struct recorder *recorder, struct recorder_status *status)
 {
-	const struct session *session = &recorder->session;
+	const struct gate_totals *totals = &recorder->totals;
 
 	loop_lock(recorder->options.loop);
-	status->outcome = session->outcome;
-	status->pacer = recorder->gate.settings.pacer;
-	status->paused = session->obeyed.paused;
-	status->loop_ticks = session->ticks;
-	status->open_windows = session->totals.open_windows;
-	status->mapped_bytes = recorder->gate.lanes.mapped_bytes;
-	status->counters = session->totals.counters;
-	status->histogram = session->totals.histogram;
-	memcpy(status->trigger_hits, session->totals.hits, sizeof(status->trigger_hits));
-	memcpy(status->trigger_matches, session->totals.matches, sizeof(status->trigger_matches));
+	*status = (struct recorder_status){
+		.outcome = recorder->outcome,
+		.pacer = recorder->choices.pacer,
+		.paused = recorder->state == STATE_PAUSED,
+		.open_windows = totals->open_windows,
+		.mapped_bytes = gate_rings(recorder->gate)->mapped_bytes,
+		.loop_ticks = recorder->ticks,
+		.counters = totals->counters,
+		.histogram = totals->histogram,
+	};
+	memcpy(status->trigger_hits, totals->hits, sizeof(status->trigger_hits));
+	memcpy(status->trigger_matches, totals->matches, sizeof(status->trigger_matches));
 	counters_add(&status->counters, &recorder->written);
-	if (session->worker)
-		worker_count(session->worker, &status->counters);
+	if (recorder->worker)
+		worker_count(recorder->worker, &status->counters);
 	loop_unlock(recorder->options.loop);
 }

@@ -1,6 +1,8 @@
 #include "recorder/rings.h"
 
+#include "recorder/losses.h"
 #include "stream/decode.h"
+#include "stream/drain.h"
 
 /* Parts of the queue's limit. */
 #define BACKLOG_DIVISOR 16
@@ -8,40 +10,89 @@
 /* The loop is woken when a ring is a quarter full. */
 #define LATE_FILL 0.4
 
-static struct session *session_of(struct subscription *subscription)
-{
-	return container_of(subscription, struct session, subscription);
-}
+struct rings {
+	struct rings_spec spec;
+	bool is_mapped;	       /* and started */
+	bool has_tracked_news; /* for the next drain */
+	bool has_news;
+	struct worker *worker;
+	struct subscription subscription;
+	struct drain drain;
+	struct loss_watch losses;
+};
 
 static void take_tracking(struct subscriber *subscriber, const struct tracking *tracking)
 {
-	struct session *session = container_of(subscriber, struct session, subscription.subscriber);
+	struct rings *rings = container_of(subscriber, struct rings, subscription.subscriber);
 
-	attacher_tell(session->gate->attacher, tracking);
+	gate_track(rings->spec.gate, tracking);
 	/* Anyone may load a BPF program, so that alone wakes no rule. */
-	session->has_tracked_news |= tracking->kind != TRACKING_KERNEL_CODE;
-	if (session->drain.tracked.bytes < session->queue_limit / TRACKED_DIVISOR)
-		record_list_add(&session->drain.tracked, decode_tracking(tracking));
+	rings->has_tracked_news |= tracking->kind != TRACKING_KERNEL_CODE;
+	if (rings->drain.tracked.bytes < rings->spec.queue_limit / TRACKED_DIVISOR)
+		record_list_add(&rings->drain.tracked, decode_tracking(tracking));
 	else
-		drain_drop_tracking(&session->drain);
+		drain_drop_tracking(&rings->drain);
 }
 
 /* The sooner a new file is opened, the surer that it is still there. */
 static void flush_tracking(struct subscription *subscription)
 {
-	struct session *session = session_of(subscription);
+	struct rings *rings = container_of(subscription, struct rings, subscription);
 
-	if (session->mapped && session->has_tracked_news)
-		rings_drain(session);
+	if (rings->has_tracked_news)
+		rings_drain(rings);
 }
 
-int rings_subscribe(struct session *session, struct error *error)
+static int subscribe(struct rings *rings, struct error *error)
 {
-	session->subscription.subscriber =
-		(struct subscriber){.target = &session->gate->target, .tell = take_tracking};
-	session->subscription.flush = flush_tracking;
-	return tracker_subscribe(session->loop, session->gate, session->cpu_changes,
-				 &session->subscription, error);
+	const struct rings_spec *spec = &rings->spec;
+
+	return tracker_subscribe(spec->loop, spec->tracker,
+				 gate_rings(spec->gate)->size / spec->tracker_divisor, spec->gate,
+				 &rings->subscription, error);
+}
+
+static void watch(struct rings *rings, bool watched)
+{
+	rings->is_mapped = watched;
+	rings->drain.sources.count = 0;
+	vec_for_each(channel, &gate_rings(rings->spec.gate)->channels) {
+		loop_watch(rings->spec.loop, rings->spec.client, (*channel)->fd, watched);
+		if (watched)
+			vec_push(&rings->drain.sources,
+				 (struct drain_source){&(*channel)->ring, (*channel)->kind,
+						       (*channel)->cpu});
+	}
+}
+
+int rings_open(const struct rings_spec *spec, struct rings **out, struct error *error)
+{
+	*out = xmalloc(sizeof(**out));
+	**out = (struct rings){
+		.spec = *spec,
+		.subscription = {.subscriber = {.target = spec->target, .tell = take_tracking},
+				 .flush = flush_tracking},
+	};
+	return subscribe(*out, error);
+}
+
+void rings_start(struct rings *rings, struct worker *worker)
+{
+	rings->worker = worker;
+	/* Processes may have come between the probes' attachment and the subscription. */
+	if (rings->spec.target->kind != TARGET_COMMAND)
+		gate_track(rings->spec.gate,
+			   &(struct tracking){.kind = TRACKING_LOST, .time = now_ns()});
+	watch(rings, true);
+}
+
+void rings_close(struct rings *rings)
+{
+	if (!rings)
+		return;
+	tracker_unsubscribe(&rings->subscription);
+	drain_free(&rings->drain);
+	free(rings);
 }
 
 static size_t room_below(size_t limit, size_t queued)
@@ -49,109 +100,89 @@ static size_t room_below(size_t limit, size_t queued)
 	return queued < limit ? limit - queued : 0;
 }
 
-void rings_drain(struct session *session)
+void rings_drain(struct rings *rings)
 {
-	if (!session->mapped)
+	if (!rings->is_mapped)
 		return;
 
-	const size_t limit = session->queue_limit;
-	const size_t queued = worker_queued_bytes(session->worker);
+	const size_t limit = rings->spec.queue_limit;
+	const size_t queued = worker_queued_bytes(rings->worker);
 	const struct drain_room room = {room_below(limit, queued),
 					room_below(limit + limit / 2, queued)};
-	struct drain *drain = &session->drain;
+	struct drain *drain = &rings->drain;
 	struct record_list records = {0};
 
 	if (queued > limit / BACKLOG_DIVISOR || drain->fullest > LATE_FILL)
-		loop_fell_behind(session->loop);
+		loop_fell_behind(rings->spec.loop);
 
-	const uint64_t horizon = tracker_drain(session->subscription.tracker);
+	const uint64_t horizon = tracker_drain(rings->subscription.tracker);
 
 	drain->fullest = 0;
 	drain_until(drain, horizon, room, &records);
-	session->losses.saw_full_ring |= drain->fullest > 0.5;
-	session->losses.saw_full_queue |= records.bytes >= room.for_stacks;
-	session->has_news |= session->has_tracked_news;
-	for (const struct record *at = records.first; at && !session->has_news; at = at->next)
-		session->has_news = at->kind != RECORD_TRACKING;
-	session->has_tracked_news = false;
-	worker_submit(session->worker, &records);
+	rings->losses.saw_full_ring |= drain->fullest > 0.5;
+	rings->losses.saw_full_queue |= records.bytes >= room.for_stacks;
+	rings->has_news |= rings->has_tracked_news;
+	for (const struct record *at = records.first; at && !rings->has_news; at = at->next)
+		rings->has_news = at->kind != RECORD_TRACKING;
+	rings->has_tracked_news = false;
+	worker_submit(rings->worker, &records);
 }
 
-void rings_watch(struct session *session, bool watched)
+bool rings_have_news(const struct rings *rings)
 {
-	static const enum channel_kind kinds[LANE_DRAINED] = {
-		[LANE_STACKS] = CHANNEL_STACKS, [LANE_NOTES] = CHANNEL_NOTES};
-
-	session->mapped = watched;
-	session->drain.sources.count = 0;
-	vec_for_each(lane, &session->gate->lanes.all) {
-		for (int i = 0; i < LANE_DRAINED; i++) {
-			loop_watch(session->loop, &session->client, lane->channels[i].fd, watched);
-			if (watched)
-				vec_push(&session->drain.sources,
-					 (struct drain_source){&lane->channels[i].ring, kinds[i],
-							       lane->cpu});
-		}
-	}
+	return rings->has_news;
 }
 
-void rings_unmap(struct session *session)
+void rings_account(struct rings *rings, struct counters *counters, uint64_t now)
 {
-	if (!session->mapped)
-		return;
-	rings_drain(session);
-	tracker_unsubscribe(&session->subscription);
-	rings_watch(session, false);
-	gate_unmap(session->gate);
+	rings->has_news = false;
+	counters_add(counters, &rings->drain.counters);
+	counters->value[COUNTER_TRACKING_LOST] += rings->subscription.lost;
+
+	const char *advice = losses_explain(&rings->losses, counters, loop_health(rings->spec.loop),
+					    worker_thread(rings->worker), now);
+
+	if (advice)
+		notify(rings->spec.notifier, "%s", advice);
 }
 
-void rings_map(struct session *session)
+bool rings_are_mapped(const struct rings *rings)
+{
+	return rings->is_mapped;
+}
+
+bool rings_are_stale(const struct rings *rings)
+{
+	return rings->is_mapped &&
+	       rings->spec.tracker.cpu_changes != loop_cpu_changes(rings->spec.loop);
+}
+
+void rings_renew(struct rings *rings)
 {
 	struct error error;
 
-	if (gate_map(session->gate, &error) || rings_subscribe(session, &error)) {
-		gate_unmap(session->gate);
-		notify(session->notifier, "not sampling until this is mended: %s", error.text);
+	if (rings_are_stale(rings))
+		rings_unmap(rings);
+	if (rings->is_mapped)
+		return;
+	rings->spec.tracker.cpu_changes = loop_cpu_changes(rings->spec.loop);
+	if (gate_map(rings->spec.gate, &error) || subscribe(rings, &error)) {
+		gate_unmap(rings->spec.gate);
+		notify(rings->spec.notifier, "not sampling until this is mended: %s", error.text);
 		return;
 	}
-	rings_watch(session, true);
-	take_tracking(&session->subscription.subscriber,
+	watch(rings, true);
+	take_tracking(&rings->subscription.subscriber,
 		      &(struct tracking){.kind = TRACKING_LOST, .time = now_ns()});
-	rings_drain(session);
+	rings_drain(rings);
 }
 
-void rings_explain_losses(struct session *session, uint64_t now)
+void rings_unmap(struct rings *rings)
 {
-	const uint64_t *counter = session->totals.counters.value;
-	const pid_t draining = loop_thread(session->loop);
-	const pid_t capturing = worker_thread(session->worker);
-	const struct loss_watch before = session->losses;
-
-	session->losses = (struct loss_watch){
-		.since = now,
-		.lost = counter[COUNTER_SAMPLES_LOST] + counter[COUNTER_WAITS_LOST] +
-			counter[COUNTER_WINDOWS_LOST],
-		.missed_ticks = loop_missed_ticks(session->loop),
-		.draining = thread_times_of(draining),
-		.capturing = thread_times_of(capturing),
-	};
-	/* A full table or a CPU that has just come online is no reason for any advice. */
-	if (session->losses.lost == before.lost ||
-	    (!before.saw_full_ring && !before.saw_full_queue))
+	if (!rings->is_mapped)
 		return;
-
-	const bool in_queue = before.saw_full_queue;
-	const struct thread_times from = in_queue ? before.capturing : before.draining;
-	const struct thread_times to =
-		in_queue ? session->losses.capturing : session->losses.draining;
-	const struct loss loss = {
-		.in_queue = in_queue,
-		.elapsed_ns = now - before.since,
-		.spent = {to.running_ns - from.running_ns, to.runnable_ns - from.runnable_ns},
-		.is_runnable = in_queue && process_status_of(capturing).is_runnable,
-		.missed_ticks = session->losses.missed_ticks != before.missed_ticks,
-		.has_real_time = loop_has_real_time(session->loop),
-	};
-
-	notify(session->notifier, "%s", advice_for(&loss));
+	rings_drain(rings);
+	tracker_unsubscribe(&rings->subscription);
+	watch(rings, false);
+	gate_unmap(rings->spec.gate);
 }

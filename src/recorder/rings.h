@@ -1,19 +1,44 @@
-/* A running rule's rings: mapping them, and passing what they hold to the worker. */
+/*
+ * Reads a rule's rings and its share of the tracker's, and queues the records for its worker. All
+ * of it is used with the loop locked.
+ */
 #pragma once
 
-#include "recorder/session.h"
+#include "recorder/tracker.h"
+#include "recorder/worker.h"
 
-/* Has the tracker tell the session of its target. The gate's rings must be mapped. */
-int rings_subscribe(struct session *session, struct error *error);
-/* Has the loop wake for the gate's rings, or no longer. */
-void rings_watch(struct session *session, bool watched);
+struct rings;
+
+/* What it points to outlives the rings. */
+struct rings_spec {
+	struct loop *loop;
+	const struct loop_client *client; /* whom the loop calls when one fills */
+	struct gate *gate;		  /* mapped */
+	const struct target *target;
+	struct notifier *notifier;
+	size_t queue_limit;
+	struct tracker_spec tracker;
+	size_t tracker_divisor; /* a new tracker's rings are this part of the gate's */
+};
+
+/* Starts to track the target's processes. On failure, too, the caller closes *OUT. */
+int rings_open(const struct rings_spec *spec, struct rings **out, struct error *error);
+/* Starts to read them, once the client is in the loop. */
+void rings_start(struct rings *rings, struct worker *worker);
+/* NULL is allowed. */
+void rings_close(struct rings *rings);
+
 /* What does not fit in the worker's queue is dropped and counted. */
-void rings_drain(struct session *session);
+void rings_drain(struct rings *rings);
+/* Whether anything has come since rings_account(). */
+bool rings_have_news(const struct rings *rings);
+/* Adds its counts to the gate's COUNTERS. If they then show new losses, it tells the user why. */
+void rings_account(struct rings *rings, struct counters *counters, uint64_t now);
 
-/* Tells the user if it fails, and leaves `mapped` false. */
-void rings_map(struct session *session);
+bool rings_are_mapped(const struct rings *rings);
+/* Whether a CPU has come or gone since they were mapped. */
+bool rings_are_stale(const struct rings *rings);
+/* Maps them, unless they are mapped and not stale. It tells the user of a failure. */
+void rings_renew(struct rings *rings);
 /* Drains them first. */
-void rings_unmap(struct session *session);
-
-/* Call it before each commit. If the totals show new losses, it tells the user why. */
-void rings_explain_losses(struct session *session, uint64_t now);
+void rings_unmap(struct rings *rings);

@@ -1,39 +1,25 @@
 #include "recorder/tracker.h"
 
 #include <errno.h>
-#include <sys/stat.h>
 #include <sys/timerfd.h>
 
+#include "os/cpus.h"
 #include "os/limits.h"
 #include "stream/drain.h"
 
 /* After a fork or an exec in a target, the rings are read at pauses that double from this. */
 #define FIRST_PAUSE_NS NS_PER_MS
 
-/* Rules share a tracker if they agree on these. */
-struct tracker_spec {
-	/* Only a target's forks and execs wake the loop: a rule's BPF program rings for them. */
-	bool has_bells;
-	bool data_mappings;
-	uint64_t cpu_changes;
-};
-
-struct tracked_cpu {
-	int cpu;
-	struct channel records;
-	struct channel bell; /* with bells */
-};
-
 struct tracker {
 	struct tracker_spec spec;
 	struct loop *loop;
 	struct loop_client client;
-	VEC(struct tracked_cpu) cpus;
+	VEC(struct channel) channels; /* for each CPU: its records, and perhaps its wake-ups */
 	struct drain drain;
 	struct membership membership;
 	uint64_t lost;
 
-	int timer_fd; /* with bells */
+	int timer_fd; /* with wake-ups */
 	uint64_t pause_ns;
 };
 
@@ -42,14 +28,20 @@ static struct subscription *subscription_of(struct subscriber *subscriber)
 	return container_of(subscriber, struct subscription, subscriber);
 }
 
+static struct tracker *tracker_of(struct loop_client *client)
+{
+	return container_of(client, struct tracker, client);
+}
+
 /* Returns whether there are more than before. */
 static bool count_losses(struct tracker *tracker)
 {
 	const uint64_t before = tracker->lost;
 
 	tracker->lost = 0;
-	vec_for_each(cpu, &tracker->cpus)
-		tracker->lost += channel_lost(&cpu->records);
+	vec_for_each(channel, &tracker->channels)
+		if (channel->kind == CHANNEL_TRACKING)
+			tracker->lost += channel_lost(channel);
 	vec_for_each(subscriber, &tracker->membership.subscribers)
 		subscription_of(*subscriber)->lost += tracker->lost - before;
 	return tracker->lost != before;
@@ -77,11 +69,6 @@ uint64_t tracker_drain(struct tracker *tracker)
 	return now;
 }
 
-static struct tracker *tracker_of(struct loop_client *client)
-{
-	return container_of(client, struct tracker, client);
-}
-
 static void drain_and_flush(struct loop_client *client)
 {
 	struct tracker *tracker = tracker_of(client);
@@ -95,23 +82,24 @@ static void drain_and_flush(struct loop_client *client)
 		subscription_of(*subscriber)->flush(subscription_of(*subscriber));
 }
 
-static bool bell_has_rung(struct tracker *tracker)
+static bool was_woken_by_a_rule(struct tracker *tracker)
 {
-	bool rung = false;
+	bool woken = false;
 
-	vec_for_each(cpu, &tracker->cpus) {
-		const uint64_t before = cpu->bell.ring.head;
+	vec_for_each(channel, &tracker->channels) {
+		const uint64_t before = channel->ring.head;
 
-		ring_refresh(&cpu->bell.ring);
-		rung |= cpu->bell.ring.head != before;
+		if (channel->kind == CHANNEL_SIGNAL)
+			ring_refresh(&channel->ring);
+		woken |= channel->ring.head != before;
 	}
-	return rung;
+	return woken;
 }
 
-/* A new program maps its libraries next, and no bell rings for those. */
+/* A new program maps its libraries next, and no wake-up comes for those. */
 static void look_again_soon(struct tracker *tracker)
 {
-	if (bell_has_rung(tracker))
+	if (was_woken_by_a_rule(tracker))
 		tracker->pause_ns = FIRST_PAUSE_NS;
 	else
 		tracker->pause_ns =
@@ -122,7 +110,7 @@ static void look_again_soon(struct tracker *tracker)
 
 static void ready(struct loop_client *client)
 {
-	if (tracker_of(client)->spec.has_bells)
+	if (tracker_of(client)->spec.has_wakeups)
 		look_again_soon(tracker_of(client));
 	drain_and_flush(client);
 }
@@ -130,58 +118,66 @@ static void ready(struct loop_client *client)
 /* A descriptor that a BPF map still holds would stay in the loop's set. */
 static void watch(struct tracker *tracker, bool watched)
 {
-	vec_for_each(cpu, &tracker->cpus) {
-		loop_watch(tracker->loop, &tracker->client, cpu->records.fd, watched);
-		if (cpu->bell.fd >= 0)
-			loop_watch(tracker->loop, &tracker->client, cpu->bell.fd, watched);
-	}
+	vec_for_each(channel, &tracker->channels)
+		loop_watch(tracker->loop, &tracker->client, channel->fd, watched);
 	if (tracker->timer_fd >= 0)
 		loop_watch(tracker->loop, &tracker->client, tracker->timer_fd, watched);
 }
 
-static void close_cpu(struct tracked_cpu *cpu)
-{
-	channel_close(&cpu->records);
-	channel_close(&cpu->bell);
-}
-
 static void tracker_free(struct tracker *tracker)
 {
-	vec_for_each(cpu, &tracker->cpus)
-		close_cpu(cpu);
-	vec_free(&tracker->cpus);
+	vec_for_each(channel, &tracker->channels)
+		channel_close(channel);
+	vec_free(&tracker->channels);
 	cleanup_fd(&tracker->timer_fd);
 	drain_free(&tracker->drain);
 	membership_free(&tracker->membership);
 	free(tracker);
 }
 
-static int add_cpu(struct tracker *tracker, int number, size_t size, struct error *error)
+static int add_channel(struct tracker *tracker, const struct channel_spec *spec, int cpu,
+		       struct error *error)
 {
-	const struct channel_spec records = {
-		.kind = CHANNEL_TRACKING,
-		.size = size,
-		.data_mappings = tracker->spec.data_mappings,
-	};
-	const struct channel_spec bell = {.kind = CHANNEL_SIGNAL, .size = getpagesize()};
-	struct tracked_cpu cpu = {.cpu = number, .records.fd = -1, .bell.fd = -1};
-	int status = channel_open(&records, number, &cpu.records, error);
+	struct channel channel;
+	const int status = channel_open(spec, cpu, &channel, error);
 
-	if (!status && tracker->spec.has_bells)
-		status = channel_open(&bell, number, &cpu.bell, error);
 	if (status)
-		close_cpu(&cpu);
+		channel_close(&channel);
 	else
-		vec_push(&tracker->cpus, cpu);
-	/* It has just gone offline, and the loop is about to notice. */
+		vec_push(&tracker->channels, channel);
+	/* The CPU has just gone offline, and the loop is about to notice. */
 	return status == -ENODEV ? 0 : status;
 }
 
-static int tracker_open(struct loop *loop, struct tracker_spec spec, const struct lanes *lanes,
-			size_t size, struct tracker **out, struct error *error)
+static int open_descriptors(struct tracker *tracker, size_t ring_size, struct error *error)
+{
+	const struct channel_spec records = {
+		.kind = CHANNEL_TRACKING,
+		.size = ring_size,
+		.data_mappings = tracker->spec.data_mappings,
+	};
+	const struct channel_spec wakeups = {.kind = CHANNEL_SIGNAL, .size = getpagesize()};
+	const bool has_wakeups = tracker->spec.has_wakeups;
+	auto_with(cpu_list_free) struct cpu_list online = {0};
+	int status = cpus_online(&online, error);
+
+	if (status)
+		return status;
+	if (has_wakeups && (tracker->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC)) < 0)
+		return error_with_remedy(error, -errno, "cannot make a timer");
+	vec_for_each(cpu, &online.cpus) {
+		if (!status)
+			status = add_channel(tracker, &records, *cpu, error);
+		if (!status && has_wakeups)
+			status = add_channel(tracker, &wakeups, *cpu, error);
+	}
+	return status;
+}
+
+static int tracker_open(struct loop *loop, struct tracker_spec spec, size_t ring_size,
+			struct tracker **out, struct error *error)
 {
 	struct tracker *tracker = xmalloc(sizeof(*tracker));
-	int status = 0;
 
 	*tracker = (struct tracker){
 		.spec = spec,
@@ -189,91 +185,58 @@ static int tracker_open(struct loop *loop, struct tracker_spec spec, const struc
 		.client = {.ready = ready, .tick = drain_and_flush},
 		.timer_fd = -1,
 	};
-	if (spec.has_bells &&
-	    (tracker->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC)) < 0)
-		status = error_with_remedy(error, -errno, "cannot make a timer");
-	vec_for_each(lane, &lanes->all)
-		status = status ?: add_cpu(tracker, lane->cpu, size, error);
+
+	const int status = open_descriptors(tracker, ring_size, error);
+
 	if (status) {
 		tracker_free(tracker);
 		return status;
 	}
-	vec_for_each(cpu, &tracker->cpus)
-		vec_push(&tracker->drain.sources,
-			 (struct drain_source){&cpu->records.ring, CHANNEL_TRACKING, cpu->cpu});
+	vec_for_each(channel, &tracker->channels)
+		if (channel->kind == CHANNEL_TRACKING)
+			vec_push(
+				&tracker->drain.sources,
+				(struct drain_source){&channel->ring, channel->kind, channel->cpu});
 	loop_add(loop, &tracker->client);
 	watch(tracker, true);
 	*out = tracker;
 	return 0;
 }
 
-static int find_or_open(struct loop *loop, const struct gate *gate, uint64_t cpu_changes,
+static int find_or_open(struct loop *loop, struct tracker_spec spec, size_t ring_size,
 			struct tracker **out, struct error *error)
 {
-	const struct lanes_spec *lanes = &gate->lanes_spec;
-	const struct tracker_spec spec = {lanes->lean || lanes->prompt_tracking,
-					  gate->settings.rule->data, cpu_changes};
+	int status;
 
 	for (struct loop_client *client = loop_clients(loop); client; client = client->next) {
 		if (client->ready != ready)
 			continue;
 		*out = tracker_of(client);
-		if ((*out)->spec.has_bells == spec.has_bells &&
+		if ((*out)->spec.has_wakeups == spec.has_wakeups &&
 		    (*out)->spec.data_mappings == spec.data_mappings &&
 		    (*out)->spec.cpu_changes == spec.cpu_changes)
 			return 0;
 	}
-
-	/* The daemon's rings of samples are a quarter the size, but this one serves every rule. */
-	size_t size = gate->lanes.ring_size / (lanes->lean ? 4 : 16);
-	int status;
-
-	while ((status = tracker_open(loop, spec, &gate->lanes, size, out, error)) == -ENOBUFS &&
-	       size > (size_t)getpagesize())
-		size /= 2;
+	while ((status = tracker_open(loop, spec, ring_size, out, error)) == -ENOBUFS &&
+	       ring_size > (size_t)getpagesize())
+		ring_size /= 2;
 	return status;
 }
 
-/* Has the rule's programs announce arrivals. */
-static int connect_programs(const struct subscription *subscription, const struct gate *gate,
-			    struct error *error)
-{
-	const struct object *object = subscription->object;
-	const struct bpf_map *map = object->bpf->maps.pg_tracker;
-	const bool has_bells = subscription->tracker->spec.has_bells;
-	struct stat cgroup = {0};
-	int status = 0;
-
-	if (gate->target.kind == TARGET_CGROUP && fstat(gate->target.cgroup_fd, &cgroup))
-		return error_errno(error, "cannot identify the cgroup");
-	object->bpf->bss->tracking = (struct pg_tracking){
-		.rule = subscription->subscriber.id,
-		.wakes_tracker = has_bells && gate->lanes_spec.prompt_tracking,
-		.cgroup_id = cgroup.st_ino,
-	};
-	vec_for_each(cpu, &subscription->tracker->cpus) {
-		status = status ?: event_array_store(map, cpu->cpu, cpu->records.fd, error);
-		if (!status && has_bells)
-			status = event_array_store(map, object->cpu_count + cpu->cpu, cpu->bell.fd,
-						   error);
-	}
-	return status;
-}
-
-int tracker_subscribe(struct loop *loop, const struct gate *gate, uint64_t cpu_changes,
-		      struct subscription *subscription, struct error *error)
+int tracker_subscribe(struct loop *loop, struct tracker_spec spec, size_t ring_size,
+		      struct gate *gate, struct subscription *subscription, struct error *error)
 {
 	struct tracker *tracker;
-	int status = find_or_open(loop, gate, cpu_changes, &tracker, error);
+	int status = find_or_open(loop, spec, ring_size, &tracker, error);
 
 	if (status)
 		return status;
 	/* What was written or lost until now is not this rule's concern. */
 	tracker_drain(tracker);
 	subscription->tracker = tracker;
-	subscription->object = &gate->object;
 	membership_add(&tracker->membership, &subscription->subscriber);
-	status = connect_programs(subscription, gate, error);
+	status = gate_announce_arrivals(gate, subscription->subscriber.id, tracker->channels.items,
+					tracker->channels.count, error);
 	if (status)
 		tracker_unsubscribe(subscription);
 	else
@@ -284,12 +247,9 @@ int tracker_subscribe(struct loop *loop, const struct gate *gate, uint64_t cpu_c
 void tracker_unsubscribe(struct subscription *subscription)
 {
 	struct tracker *tracker = take(subscription->tracker);
-	const struct object *object = subscription->object;
 
 	if (!tracker)
 		return;
-	vec_for_each(cpu, &tracker->cpus)
-		event_array_remove(object->bpf->maps.pg_tracker, object, cpu->cpu);
 	membership_remove(&tracker->membership, &subscription->subscriber);
 	if (tracker->membership.subscribers.count)
 		return;

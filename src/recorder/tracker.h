@@ -5,10 +5,18 @@
 #pragma once
 
 #include "gate/gate.h"
-#include "target/membership.h"
 #include "recorder/loop.h"
+#include "target/membership.h"
 
 struct tracker;
+
+/* Rules share a tracker if they agree on these. */
+struct tracker_spec {
+	/* A rule's BPF program can wake the loop, for a fork or an exec in its target. */
+	bool has_wakeups;
+	bool data_mappings;
+	uint64_t cpu_changes; /* loop_cpu_changes(), from before the gate was mapped */
+};
 
 /* Embed it, and set the first two members. All of it is used with the loop locked. */
 struct subscription {
@@ -17,13 +25,12 @@ struct subscription {
 	void (*flush)(struct subscription *subscription);
 
 	struct tracker *tracker; /* or NULL */
-	const struct object *object;
-	uint64_t lost; /* records of anyone's, through all its subscriptions */
+	uint64_t lost;		 /* records of anyone's, through all its subscriptions */
 };
 
-/* GATE's rings must be mapped, when loop_cpu_changes() was CPU_CHANGES. */
-int tracker_subscribe(struct loop *loop, const struct gate *gate, uint64_t cpu_changes,
-		      struct subscription *subscription, struct error *error);
+/* Has GATE announce arrivals to a tracker. If that is new, its rings take up to RING_SIZE each. */
+int tracker_subscribe(struct loop *loop, struct tracker_spec spec, size_t ring_size,
+		      struct gate *gate, struct subscription *subscription, struct error *error);
 /* It need not be subscribed. */
 void tracker_unsubscribe(struct subscription *subscription);
 

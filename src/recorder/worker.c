@@ -1,13 +1,14 @@
 #include "recorder/worker.h"
 
 #include <pthread.h>
-#include <string.h>
 
+#include "base/atomic.h"
+#include "gate/costs.h"
 #include "os/clock.h"
 #include "os/limits.h"
 #include "stream/pipeline.h"
 
-struct snapshot {
+struct totals_at {
 	uint64_t time;
 	struct gate_totals totals;
 };
@@ -25,7 +26,7 @@ struct worker {
 
 	/* The thread's own. */
 	struct pipeline pipeline;
-	struct snapshot latest;
+	struct totals_at latest;
 	struct gate_totals at_capture_start;
 	struct counters earlier_captures;
 	size_t notices_written;
@@ -37,8 +38,7 @@ struct worker {
 	pthread_cond_t progress;
 	struct record_list queue;
 	size_t queued_bytes; /* also those in hand; atomic */
-	VEC(char *) notices;
-	struct snapshot asked;
+	struct totals_at asked;
 	uint64_t tickets_asked;
 	uint64_t tickets_done;
 	struct rotation *rotation;
@@ -79,10 +79,13 @@ static void commit_and_tell(struct worker *worker)
 {
 	const bool was_failing = worker->commit_status != 0;
 
+	for (const char *text; (text = notices_at(worker->spec.notices, worker->notices_written));
+	     worker->notices_written++)
+		capture_add_notice(worker->pipeline.writer, text);
 	pipeline_tidy(&worker->pipeline, worker->latest.time);
 	worker->commit_status = commit(worker, &worker->commit_error);
 	if (worker->commit_status && !was_failing)
-		notify(worker->spec.notifier, "%s", worker->commit_error.text);
+		notify(&worker->spec.notices->notifier, "%s", worker->commit_error.text);
 }
 
 static struct counters own_counts(const struct worker *worker)
@@ -118,21 +121,21 @@ static int rotate(struct worker *worker, const struct rotation *rotation)
 	worker->latest.totals.histogram.max_ns = 0;
 	worker->notices_written = 0;
 	if (capture_finish(worker->pipeline.writer, &unfinished))
-		notify(worker->spec.notifier, "%s", unfinished.text);
+		notify(&worker->spec.notices->notifier, "%s", unfinished.text);
 	worker->pipeline.writer = writer;
 	assembler_restart(&worker->pipeline.assembler, worker->latest.time);
 	return 0;
 }
 
-/* A snapshot's maximum covers only the time since the one before. */
-static void supersede(struct snapshot *snapshot, const struct gate_totals *totals, uint64_t time)
+/* A reading's maximum covers only the time since the one before. */
+static void supersede(struct totals_at *older, const struct gate_totals *totals, uint64_t time)
 {
-	const uint64_t max_ns = snapshot->totals.histogram.max_ns;
+	const uint64_t max_ns = older->totals.histogram.max_ns;
 
-	snapshot->time = time;
-	snapshot->totals = *totals;
+	older->time = time;
+	older->totals = *totals;
 	if (max_ns > totals->histogram.max_ns)
-		snapshot->totals.histogram.max_ns = max_ns;
+		older->totals.histogram.max_ns = max_ns;
 }
 
 /* Does all that has been asked so far. The lock is held on entry and on return. */
@@ -147,9 +150,6 @@ static void work(struct worker *worker)
 	if (commits) {
 		supersede(&worker->latest, &worker->asked.totals, worker->asked.time);
 		worker->asked.totals.histogram.max_ns = 0;
-		while (worker->notices_written < worker->notices.count)
-			capture_add_notice(worker->pipeline.writer,
-					   worker->notices.items[worker->notices_written++]);
 	}
 	pthread_mutex_unlock(&worker->lock);
 
@@ -206,9 +206,6 @@ static int worker_free(struct worker *worker, struct error *error)
 	const int status = capture_finish(worker->pipeline.writer, error);
 
 	pipeline_free(&worker->pipeline);
-	vec_for_each(notice, &worker->notices)
-		free(*notice);
-	vec_free(&worker->notices);
 	free(worker);
 	return status;
 }
@@ -229,7 +226,8 @@ int worker_start(const struct worker_spec *spec, const char *capture, struct wor
 	pthread_mutex_init(&worker->lock, NULL);
 	pthread_cond_init(&worker->work, NULL);
 	pthread_cond_init(&worker->progress, NULL);
-	pipeline_init(&worker->pipeline, &spec->settings, spec->byte_limit);
+	pipeline_init(&worker->pipeline, spec->rule->stack_bytes, spec->rule->data,
+		      spec->byte_limit);
 	worker->pipeline.writer = writer;
 	/* Before it runs: it could be gone by the time that the thread looks. */
 	if (spec->target->kind == TARGET_COMMAND)
@@ -285,13 +283,6 @@ pid_t worker_thread(struct worker *worker)
 size_t worker_queued_bytes(struct worker *worker)
 {
 	return READ_ONCE(worker->queued_bytes);
-}
-
-void worker_notice(struct worker *worker, const char *text)
-{
-	pthread_mutex_lock(&worker->lock);
-	vec_push(&worker->notices, xstrdup(text));
-	pthread_mutex_unlock(&worker->lock);
 }
 
 uint64_t worker_commit(struct worker *worker, const struct gate_totals *totals, uint64_t time)

@@ -4,6 +4,7 @@
 #include "model/record.h"
 #include "capture/writer.h"
 #include "gate/gate.h"
+#include "recorder/notices.h"
 
 struct worker;
 
@@ -11,7 +12,7 @@ struct worker_spec {
 	const struct rule *rule;
 	const struct target *target;
 	struct capture_settings settings; /* its text must outlive the worker */
-	struct notifier *notifier;
+	struct notices *notices;	  /* they go into each capture */
 	uid_t owner;
 	gid_t group;
 	size_t byte_limit; /* of the queue, and again of the open windows' records */
@@ -27,7 +28,6 @@ int worker_finish(struct worker *worker, struct counters *counters, struct error
 void worker_submit(struct worker *worker, struct record_list *records);
 pid_t worker_thread(struct worker *worker); /* 0 until it has started */
 size_t worker_queued_bytes(struct worker *worker);
-void worker_notice(struct worker *worker, const char *text);
 /* Asks for a commit of all records submitted, which reach up to TIME. Returns its ticket. */
 uint64_t worker_commit(struct worker *worker, const struct gate_totals *totals, uint64_t time);
 /* Adds what only the worker knows, as of its last commit. */

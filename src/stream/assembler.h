@@ -22,15 +22,15 @@ struct assembler_ops {
 /* Embed it, and set the first two members. */
 struct assembler {
 	const struct assembler_ops *ops;
-	/* Past half of it records are named early, to shrink them; past all of it the oldest are
-	 * lost. */
+	/* Past half of it records are named early, to shrink them; past all, the oldest are lost.
+	 */
 	size_t byte_limit;
 
 	struct map windows;
 	size_t bytes;
 	uint64_t now;
-	uint64_t
-		forgotten_until; /* a window from before may have lost records, and its entry too */
+	/* A window from before then may have lost records, and its entry too. */
+	uint64_t forgotten_until;
 	struct counters lost;
 };
 

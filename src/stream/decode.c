@@ -328,3 +328,23 @@ struct record *decode_tracking(const struct tracking *tracking)
 		record->tracking.name = memcpy(record->space, tracking->name, size);
 	return record;
 }
+
+struct record *decode_arrival(const struct perf_sample *sample)
+{
+	struct pg_arrival arrival;
+
+	if (sample->payload_size < sizeof(arrival))
+		return NULL;
+	memcpy(&arrival, sample->payload, sizeof(arrival));
+
+	struct record *record = decode_tracking(&(struct tracking){
+		.kind = arrival.parent ? TRACKING_FORK : TRACKING_MOVED_IN,
+		.time = sample->time,
+		.pid = arrival.pid,
+		.tid = arrival.pid,
+		.parent_pid = arrival.parent,
+	});
+
+	record->token = arrival.rule;
+	return record;
+}

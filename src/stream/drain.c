@@ -1,38 +1,17 @@
 #include "stream/drain.h"
 
-#include <string.h>
 #include <sys/param.h>
 
-#include "records.h"
 #include "stream/decode.h"
-
-static struct record *decode_arrival(const struct perf_event_header *header)
-{
-	struct perf_sample sample;
-	struct pg_arrival arrival;
-
-	if (!parse_sample(header, CHANNEL_NOTES, &sample) || sample.payload_size < sizeof(arrival))
-		return NULL;
-	memcpy(&arrival, sample.payload, sizeof(arrival));
-
-	struct record *record = decode_tracking(&(struct tracking){
-		.kind = arrival.parent ? TRACKING_FORK : TRACKING_MOVED_IN,
-		.time = sample.time,
-		.pid = arrival.pid,
-		.tid = arrival.pid,
-		.parent_pid = arrival.parent,
-	});
-
-	record->token = arrival.rule;
-	return record;
-}
 
 static struct record *read_tracking(struct drain *drain, const struct perf_event_header *header)
 {
+	struct perf_sample sample;
 	struct tracking tracking;
 
 	if (header->type == PERF_RECORD_SAMPLE)
-		return decode_arrival(header);
+		return parse_sample(header, CHANNEL_NOTES, &sample) ? decode_arrival(&sample)
+								    : NULL;
 	if (!parse_tracking(header, &tracking))
 		return NULL;
 	drain->saw_tracking_loss |= tracking.kind == TRACKING_LOST;

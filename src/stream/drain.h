@@ -37,8 +37,7 @@ struct drain_room {
 
 /*
  * Takes the records up to HORIZON, a time read before the call: whatever caused one of them is then
- * in the rings too. What OUT has no ROOM for is counted. A tracking record that announces an
- * arrival has the rule's id as its token.
+ * in the rings too. What OUT has no ROOM for is counted.
  */
 void drain_until(struct drain *drain, uint64_t horizon, struct drain_room room,
 		 struct record_list *out);

@@ -66,17 +66,16 @@ static void add_record(struct assembler *assembler, int64_t id, const struct rec
 		capture_add_wait(pipeline_of(assembler)->writer, id, &record->wait);
 }
 
-void pipeline_init(struct pipeline *pipeline, const struct capture_settings *settings,
-		   size_t byte_limit)
+void pipeline_init(struct pipeline *pipeline, uint32_t stack_bytes, bool data, size_t byte_limit)
 {
 	static const struct assembler_ops ops = {name, add_window, update_window, add_record};
 
 	*pipeline = (struct pipeline){
 		.assembler = {.ops = &ops, .byte_limit = byte_limit},
 		/* Only the target's records come here, though perhaps not all of them. */
-		.symbolizer = symbolizer_new(settings->data),
-		.stack_bytes = settings->stack_bytes ? settings->stack_bytes : HUNG_STACK_BYTES,
-		.data = settings->data,
+		.symbolizer = symbolizer_new(data),
+		.stack_bytes = stack_bytes ? stack_bytes : HUNG_STACK_BYTES,
+		.data = data,
 	};
 }
 

@@ -13,8 +13,7 @@ struct pipeline {
 	bool data;
 };
 
-void pipeline_init(struct pipeline *pipeline, const struct capture_settings *settings,
-		   size_t byte_limit);
+void pipeline_init(struct pipeline *pipeline, uint32_t stack_bytes, bool data, size_t byte_limit);
 void pipeline_free(struct pipeline *pipeline);
 
 /* Takes RECORD. */

@@ -17,14 +17,15 @@ static void ignore_notice(struct notifier *notifier, const char *text)
 }
 
 /* The pacer for a rule with one more option, or a negative errno. */
-static int pacer_for(const char *option, const char *value, struct machine machine, bool hazard)
+static int pacer_for(const char *option, const char *value, struct surroundings machine,
+		     bool hazard)
 {
 	struct place place = {
 		.kind = PLACE_TRACEPOINT, .tracepoint_id = 1, .on_pacer_path = hazard};
 	const struct plan plan = {.places = {&place, 1, 1}};
 	struct notifier notifier = {ignore_notice};
 	struct rule *rule = rule_new();
-	struct settings settings;
+	struct gate_settings settings;
 	struct error error;
 
 	assert_int_equal(rule_set(rule, "all", NULL, &error), 0);
@@ -32,7 +33,7 @@ static int pacer_for(const char *option, const char *value, struct machine machi
 	assert_int_equal(rule_set(rule, option, value, &error), 0);
 	assert_int_equal(rule_finish(rule, &error), 0);
 
-	const int status = settings_derive(rule, &plan, machine, &notifier, &settings, &error);
+	const int status = settings_derive(rule, &plan, &machine, &notifier, &settings, &error);
 
 	rule_free(rule);
 	if (status)
@@ -46,7 +47,7 @@ static void the_pacer_is_the_cheapest_that_is_right(void **state)
 {
 	static const struct {
 		const char *option, *value;
-		struct machine machine;
+		struct surroundings machine;
 		bool hazard;
 		int expected;
 	} cases[] = {

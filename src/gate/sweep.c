@@ -1,0 +1,55 @@
+#include "gate/sweep.h"
+
+#include <sys/param.h>
+
+#include "os/clock.h"
+
+#define MOST_ATTEMPTS 100
+#define BYTES_PER_WINDOW (sizeof(struct pg_stuck) + sizeof(struct pg_labelled_window))
+
+/* Returns the earliest deadline of the windows left. */
+static uint64_t sweep(const struct sweeper *sweeper, struct pg_sweep request)
+{
+	struct pg_sweep answer;
+
+	request.allowance = 1 + sweeper->ring_size / 2 / BYTES_PER_WINDOW;
+	do {
+		sweeper->drain(sweeper->context);
+		answer = object_sweep(sweeper->object, request);
+	} while (!answer.allowance);
+	return answer.next_deadline;
+}
+
+/* A trigger that was already running may open a window behind the sweep, so it repeats. */
+void sweep_all(const struct sweeper *sweeper, enum pg_end end)
+{
+	for (int attempt = 0; attempt < MOST_ATTEMPTS; attempt++) {
+		sweep(sweeper, (struct pg_sweep){.time = now_ns(), .end_all = true, .end = end});
+
+		const struct pg_counts counts = object_counts(sweeper->object);
+
+		if (counts.opened == counts.ended)
+			return;
+	}
+}
+
+void sweep_open_manual(const struct sweeper *sweeper)
+{
+	sweep(sweeper, (struct pg_sweep){.time = now_ns(), .open_manual = true});
+}
+
+void sweep_close_manual(const struct sweeper *sweeper)
+{
+	sweep(sweeper,
+	      (struct pg_sweep){.time = now_ns(), .end = PG_END_CLOSE, .end_manual = true});
+}
+
+void sweep_overdue(struct sweeper *sweeper, bool any_open, uint64_t now)
+{
+	if (!sweeper->lifetime_ns || now < sweeper->due)
+		return;
+
+	const uint64_t next = any_open ? sweep(sweeper, (struct pg_sweep){.time = now}) : PG_NEVER;
+
+	sweeper->due = MIN(next, now + sweeper->lifetime_ns);
+}
