@@ -83,8 +83,11 @@ class Steering(Named):
 class Bpftool(Named):
     def test_programs_and_maps_read_by_name(self):
         recording = self.record(*self.naming, "--during", "func:request")
-        for number in bpf_ids(recording.pid)["prog"]:
-            self.assertRegex(bpftool(self, "-j", "prog", "show", "id", number)["name"], "^pg_")
+        # The trial programs of start-up may go at any moment.
+        held = bpf_ids(recording.pid)["prog"]
+        listed = json.loads(self.execute("bpftool", "-j", "prog", "show", status=None).stdout)
+        prefixes = {program["name"][:3] for program in listed if program.get("id") in held}
+        self.assertEqual(prefixes, {"pg_"})
         for pin in "enabler", "windows", "stats", "events":
             shown = bpftool(self, "-j", "map", "show", "pinned", self.pins / pin)
             self.assertRegex(shown["name"], "^pg_")
