@@ -25,7 +25,7 @@ struct gate {
 	bool wakes_tracker;
 	struct pins *pins; /* or NULL */
 	struct gate_settings settings;
-	struct object object;
+	struct gate_object object;
 	struct sweeper sweeper;
 	struct user_commands *commands; /* of the user's object */
 	struct percpu_events events;
@@ -233,6 +233,7 @@ int gate_map(struct gate *gate, struct error *error)
 
 void gate_unmap(struct gate *gate)
 {
+	/* With no pacer it is not mapped, and the object may not be loaded. */
 	for (unsigned int cpu = 0; gate->pacer && cpu < gate->object.cpu_count; cpu++)
 		object_forget_events(&gate->object, gate->object.bpf->maps.pg_tracker, (int)cpu);
 	pacer_stop(take(gate->pacer));
@@ -249,7 +250,7 @@ const struct gate_rings *gate_rings(const struct gate *gate)
 int gate_announce_arrivals(struct gate *gate, uint32_t id, const struct channel *channels,
 			   size_t count, struct error *error)
 {
-	const struct object *object = &gate->object;
+	const struct gate_object *object = &gate->object;
 	const struct target *target = gate->spec.target;
 	struct stat cgroup = {0};
 	int status = 0;

@@ -27,7 +27,7 @@ static struct bpf_program *raw_program(const struct pg_bpf *bpf, int index)
 	return programs[index];
 }
 
-static struct bpf_program *trigger_program(const struct object *object,
+static struct bpf_program *trigger_program(const struct gate_object *object,
 					   const struct gate_settings *settings,
 					   enum place_kind kind)
 {
@@ -47,7 +47,7 @@ static struct bpf_program *trigger_program(const struct object *object,
 	}
 }
 
-void object_attach_context(const struct object *object, const struct gate_settings *settings,
+void object_attach_context(const struct gate_object *object, const struct gate_settings *settings,
 			   struct attach_context *context)
 {
 	const struct pg_bpf *bpf = object->bpf;
@@ -68,7 +68,7 @@ void object_attach_context(const struct object *object, const struct gate_settin
 	context->cpu_count = object->cpu_count;
 }
 
-static int select_programs(struct object *object, const struct gate_settings *settings,
+static int select_programs(struct gate_object *object, const struct gate_settings *settings,
 			   const struct plan *plan)
 {
 	const struct pg_config *config = &settings->config;
@@ -137,7 +137,7 @@ static void size_maps(struct pg_bpf *bpf, const struct pg_config *config)
 		bpf_map__set_max_entries(bpf->maps.pg_targets, 2 * config->thread_capacity);
 }
 
-static int load(struct object *object, const struct gate_settings *settings,
+static int load(struct gate_object *object, const struct gate_settings *settings,
 		const struct plan *plan)
 {
 	pg_bpf__destroy(object->bpf);
@@ -184,7 +184,7 @@ static void unmap_values(const struct bpf_map *map, void *values)
 		munmap(values, mapped_size(map));
 }
 
-static int map_state(struct object *object, struct error *error)
+static int map_state(struct gate_object *object, struct error *error)
 {
 	struct pg_bpf *bpf = object->bpf;
 
@@ -206,7 +206,7 @@ static int map_state(struct object *object, struct error *error)
 	return 0;
 }
 
-static int prepare(struct object *object, int cgroup_fd, struct error *error)
+static int prepare(struct gate_object *object, int cgroup_fd, struct error *error)
 {
 	LIBBPF_OPTS(bpf_test_run_opts, run);
 	const uint32_t key = 0;
@@ -221,7 +221,7 @@ static int prepare(struct object *object, int cgroup_fd, struct error *error)
 	return status ? error_with_remedy(error, status, "cannot give the cgroup to BPF") : 0;
 }
 
-static int attach_hooks(struct object *object, struct error *error)
+static int attach_hooks(struct gate_object *object, struct error *error)
 {
 	struct bpf_program *program;
 
@@ -245,7 +245,7 @@ static int attach_hooks(struct object *object, struct error *error)
 	return 0;
 }
 
-int object_open(struct object *object, const struct gate_settings *settings,
+int object_open(struct gate_object *object, const struct gate_settings *settings,
 		const struct plan *plan, int cgroup_fd, struct error *error)
 {
 	object->cpu_count = settings->config.cpu_count;
@@ -272,7 +272,7 @@ int object_open(struct object *object, const struct gate_settings *settings,
 	return status ? status : attach_hooks(object, error);
 }
 
-void object_close(struct object *object)
+void object_close(struct gate_object *object)
 {
 	struct pg_bpf *bpf = object->bpf;
 
@@ -288,7 +288,7 @@ void object_close(struct object *object)
 	pg_bpf__destroy(bpf);
 }
 
-int object_give_event(const struct object *object, const struct bpf_map *map, unsigned int row,
+int object_give_event(const struct gate_object *object, const struct bpf_map *map, unsigned int row,
 		      int cpu, int fd, struct error *error)
 {
 	const uint32_t key = row * object->cpu_count + cpu;
@@ -297,7 +297,7 @@ int object_give_event(const struct object *object, const struct bpf_map *map, un
 	return status ? error_with_remedy(error, status, "cannot give an event to BPF") : 0;
 }
 
-void object_forget_events(const struct object *object, const struct bpf_map *map, int cpu)
+void object_forget_events(const struct gate_object *object, const struct bpf_map *map, int cpu)
 {
 	for (uint32_t key = cpu; key < bpf_map__max_entries(map); key += object->cpu_count)
 		bpf_map_delete_elem(bpf_map__fd(map), &key);
@@ -311,7 +311,7 @@ static void run_on_cpu(const struct bpf_program *program, unsigned int cpu)
 	bpf_prog_test_run_opts(bpf_program__fd(program), &run);
 }
 
-struct pg_sweep object_sweep(const struct object *object, struct pg_sweep sweep)
+struct pg_sweep object_sweep(const struct gate_object *object, struct pg_sweep sweep)
 {
 	auto_close int pass = bpf_iter_create(bpf_link__fd(object->sweep));
 	char nothing;
@@ -328,7 +328,7 @@ struct pg_sweep object_sweep(const struct object *object, struct pg_sweep sweep)
 	return object->shared->sweep;
 }
 
-void object_start_timer(const struct object *object, int cpu)
+void object_start_timer(const struct gate_object *object, int cpu)
 {
 	run_on_cpu(object->bpf->progs.pg_start_timer, cpu);
 }
@@ -339,7 +339,7 @@ static void add_words(uint64_t *sums, __u64 *words, size_t count)
 		sums[i] += READ_ONCE(words[i]);
 }
 
-struct pg_counts object_counts(const struct object *object)
+struct pg_counts object_counts(const struct gate_object *object)
 {
 	uint64_t sums[sizeof(struct pg_counts) / sizeof(uint64_t)] = {0};
 	struct pg_counts counts;
@@ -350,7 +350,7 @@ struct pg_counts object_counts(const struct object *object)
 	return counts;
 }
 
-void object_count_triggers(const struct object *object, uint64_t *hits, uint64_t *matches)
+void object_count_triggers(const struct gate_object *object, uint64_t *hits, uint64_t *matches)
 {
 	for (struct pg_cpu *cpu = object->cpus; cpu < object->cpus + object->cpu_count; cpu++) {
 		add_words(hits, cpu->rejects, PG_MAX_TRIGGERS);
@@ -359,7 +359,7 @@ void object_count_triggers(const struct object *object, uint64_t *hits, uint64_t
 	}
 }
 
-void object_read_histogram(const struct object *object, struct histogram *sum)
+void object_read_histogram(const struct gate_object *object, struct histogram *sum)
 {
 	for (unsigned int cpu = 0; cpu < object->cpu_count; cpu++) {
 		struct pg_histogram *own = &object->histograms[cpu];
@@ -371,7 +371,7 @@ void object_read_histogram(const struct object *object, struct histogram *sum)
 	}
 }
 
-uint64_t object_missed(const struct object *object)
+uint64_t object_missed(const struct gate_object *object)
 {
 	struct bpf_program *program;
 	uint64_t missed = 0;

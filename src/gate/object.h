@@ -12,7 +12,7 @@
 
 #include "pg.skel.h"
 
-struct object {
+struct gate_object {
 	struct pg_bpf *bpf;
 	struct links hooks;
 	struct bpf_link *sweep;
@@ -28,27 +28,27 @@ struct object {
 };
 
 /* Loads it, and attaches all but the triggers. On failure, too, the caller closes it. */
-int object_open(struct object *object, const struct gate_settings *settings,
+int object_open(struct gate_object *object, const struct gate_settings *settings,
 		const struct plan *plan, int cgroup_fd, struct error *error);
-void object_close(struct object *object);
+void object_close(struct gate_object *object);
 
 /* Fills in the programs and maps that the triggers' probes need. */
-void object_attach_context(const struct object *object, const struct gate_settings *settings,
+void object_attach_context(const struct gate_object *object, const struct gate_settings *settings,
 			   struct attach_context *context);
 
 /* A map of perf events has one or more rows, each with an event for every CPU. */
-int object_give_event(const struct object *object, const struct bpf_map *map, unsigned int row,
+int object_give_event(const struct gate_object *object, const struct bpf_map *map, unsigned int row,
 		      int cpu, int fd, struct error *error);
-void object_forget_events(const struct object *object, const struct bpf_map *map, int cpu);
+void object_forget_events(const struct gate_object *object, const struct bpf_map *map, int cpu);
 
 /* Ends the windows that SWEEP asks for. Returns it with the answers filled in. */
-struct pg_sweep object_sweep(const struct object *object, struct pg_sweep sweep);
+struct pg_sweep object_sweep(const struct gate_object *object, struct pg_sweep sweep);
 /* Has CPU start its timer, if it needs one. */
-void object_start_timer(const struct object *object, int cpu);
+void object_start_timer(const struct gate_object *object, int cpu);
 
 /* Sums over all CPUs. The last two add to what they are given, and the maximum starts anew. */
-struct pg_counts object_counts(const struct object *object);
-void object_count_triggers(const struct object *object, uint64_t *hits, uint64_t *matches);
-void object_read_histogram(const struct object *object, struct histogram *sum);
+struct pg_counts object_counts(const struct gate_object *object);
+void object_count_triggers(const struct gate_object *object, uint64_t *hits, uint64_t *matches);
+void object_read_histogram(const struct gate_object *object, struct histogram *sum);
 /* Hits that the kernel skipped because the program was already running. */
-uint64_t object_missed(const struct object *object);
+uint64_t object_missed(const struct gate_object *object);

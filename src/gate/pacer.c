@@ -18,7 +18,7 @@ struct paced_cpu {
 };
 
 struct pacer_thread {
-	const struct object *object;
+	const struct gate_object *object;
 	const struct pg_config *config;
 	VEC(struct paced_cpu) cpus;
 	uint64_t *slot_from; /* by CPU number */
@@ -203,7 +203,7 @@ static int start_thread(struct pacer_thread *pacer, struct notifier *notifier)
 	return 0;
 }
 
-int pacer_start(const struct object *object, const struct pg_config *config,
+int pacer_start(const struct gate_object *object, const struct pg_config *config,
 		const struct percpu_events *events, struct notifier *notifier,
 		struct pacer_thread **out, struct error *error)
 {

@@ -9,7 +9,7 @@
 struct pacer_thread;
 
 /* With the `always` pacer it just starts every set. EVENTS must not change until it is stopped. */
-int pacer_start(const struct object *object, const struct pg_config *config,
+int pacer_start(const struct gate_object *object, const struct pg_config *config,
 		const struct percpu_events *events, struct notifier *notifier,
 		struct pacer_thread **out, struct error *error);
 /* NULL is allowed. */

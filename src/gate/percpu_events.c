@@ -11,7 +11,7 @@
 #define ALL_RINGS_SIZE (256UL << 20)
 #define SMALLEST_RING_SIZE (128UL << 10)
 
-static const struct bpf_map *map_of(const struct object *object, enum rule_output output)
+static const struct bpf_map *map_of(const struct gate_object *object, enum rule_output output)
 {
 	const struct bpf_map *const maps[OUTPUT_COUNT] = {
 		[OUTPUT_STACKS] = object->bpf->maps.pg_events,
@@ -26,7 +26,7 @@ static const struct bpf_map *map_of(const struct object *object, enum rule_outpu
 static int open_outputs(struct cpu_events *events, const struct percpu_spec *spec, size_t size,
 			struct error *error)
 {
-	const struct object *object = spec->object;
+	const struct gate_object *object = spec->object;
 	const struct channel_spec outputs[OUTPUT_COUNT] = {
 		[OUTPUT_STACKS] = {.kind = CHANNEL_STACKS,
 				   .size = spec->stack_bytes ? size : size / 4,
@@ -88,7 +88,7 @@ static int open_sampled(struct cpu_events *events, const struct percpu_spec *spe
 /* The map keeps them alive. */
 static int open_counted(int cpu, const struct percpu_spec *spec, struct error *error)
 {
-	const struct object *object = spec->object;
+	const struct gate_object *object = spec->object;
 	int status = 0;
 
 	for (size_t i = 0; i < spec->counted_count && !status; i++) {
@@ -102,7 +102,7 @@ static int open_counted(int cpu, const struct percpu_spec *spec, struct error *e
 	return status;
 }
 
-static void close_cpu(struct cpu_events *events, const struct object *object)
+static void close_cpu(struct cpu_events *events, const struct gate_object *object)
 {
 	/* Without its filter, a running event would be ungated. */
 	event_set_switch(&events->set, false);
@@ -179,7 +179,7 @@ int percpu_events_open(struct percpu_events *all, const struct percpu_spec *spec
 	return status;
 }
 
-void percpu_events_close(struct percpu_events *all, const struct object *object)
+void percpu_events_close(struct percpu_events *all, const struct gate_object *object)
 {
 	vec_for_each(events, &all->cpus)
 		close_cpu(events, object);

@@ -28,7 +28,7 @@ struct percpu_events {
 };
 
 struct percpu_spec {
-	const struct object *object;
+	const struct gate_object *object;
 	struct notifier *notifier;
 	size_t ring_size; /* at most */
 	uint32_t stack_bytes;
@@ -41,4 +41,4 @@ struct percpu_spec {
 /* For each online CPU, with its event set stopped. */
 int percpu_events_open(struct percpu_events *all, const struct percpu_spec *spec,
 		       struct error *error);
-void percpu_events_close(struct percpu_events *all, const struct object *object);
+void percpu_events_close(struct percpu_events *all, const struct gate_object *object);

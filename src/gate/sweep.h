@@ -4,7 +4,7 @@
 #include "gate/object.h"
 
 struct sweeper {
-	const struct object *object;
+	const struct gate_object *object;
 	uint64_t lifetime_ns; /* of a window, or 0 */
 	/* Windows end in batches that a ring of this size can hold, with a drain before each. */
 	size_t ring_size;

@@ -19,7 +19,7 @@ struct wakeup_ring {
 };
 
 struct user_commands {
-	const struct object *object;
+	const struct gate_object *object;
 	struct perfgate_queue *queues; /* by CPU */
 	struct perfgate_switch *switches;
 	VEC(struct wakeup_ring) rings;
@@ -85,17 +85,17 @@ static int create_wakeups(struct user_commands *commands)
 		       ?: take_fd(&wakeups);
 }
 
-static size_t queues_size(const struct object *object)
+static size_t queues_size(const struct gate_object *object)
 {
 	return object->cpu_count * sizeof(struct perfgate_queue);
 }
 
-static size_t switches_size(const struct object *object)
+static size_t switches_size(const struct gate_object *object)
 {
 	return (object->cpu_count + 1) * sizeof(struct perfgate_switch);
 }
 
-int user_commands_open(const struct object *object, struct user_object *user,
+int user_commands_open(const struct gate_object *object, struct user_object *user,
 		       struct user_commands **out, struct error *error)
 {
 	const int queues = bpf_map__fd(object->bpf->maps.pg_mailbox_v1);
@@ -148,7 +148,7 @@ void user_commands_listen(struct user_commands *commands, bool listening)
 
 void user_commands_tend(struct user_commands *commands)
 {
-	const struct object *object = commands->object;
+	const struct gate_object *object = commands->object;
 	uint64_t switches = 0;
 	uint64_t closes = 0;
 

@@ -8,7 +8,7 @@
 struct user_commands;
 
 /* Makes the maps, and loads USER against them. On failure, too, the caller closes *OUT. */
-int user_commands_open(const struct object *object, struct user_object *user,
+int user_commands_open(const struct gate_object *object, struct user_object *user,
 		       struct user_commands **out, struct error *error);
 /* NULL is allowed. */
 void user_commands_close(struct user_commands *commands);

@@ -5,21 +5,21 @@
 #include <sys/mman.h>
 #include <sys/sysmacros.h>
 
-struct cursor {
+struct record_cursor {
 	const uint8_t *at;
 	size_t left;
 	bool failed;
 };
 
-static struct cursor body_of(const struct perf_event_header *record)
+static struct record_cursor body_of(const struct perf_event_header *record)
 {
 	const bool failed = record->size < sizeof(*record);
 
-	return (struct cursor){(const uint8_t *)(record + 1),
-			       failed ? 0 : record->size - sizeof(*record), failed};
+	return (struct record_cursor){(const uint8_t *)(record + 1),
+				      failed ? 0 : record->size - sizeof(*record), failed};
 }
 
-static const void *take_items(struct cursor *cursor, uint64_t count, size_t size)
+static const void *take_items(struct record_cursor *cursor, uint64_t count, size_t size)
 {
 	const uint8_t *items = cursor->at;
 
@@ -32,21 +32,21 @@ static const void *take_items(struct cursor *cursor, uint64_t count, size_t size
 	return items;
 }
 
-static uint64_t take_u64(struct cursor *cursor)
+static uint64_t take_u64(struct record_cursor *cursor)
 {
 	const uint64_t *word = take_items(cursor, 1, sizeof(*word));
 
 	return word ? *word : 0;
 }
 
-static uint32_t take_u32(struct cursor *cursor)
+static uint32_t take_u32(struct record_cursor *cursor)
 {
 	const uint32_t *word = take_items(cursor, 1, sizeof(*word));
 
 	return word ? *word : 0;
 }
 
-static const char *take_name(struct cursor *cursor)
+static const char *take_name(struct record_cursor *cursor)
 {
 	cursor->failed |= !memchr(cursor->at, 0, cursor->left);
 	return (const char *)cursor->at;
@@ -61,7 +61,7 @@ uint64_t ring_time(const struct ring *ring, enum channel_kind kind)
 	return header->type == PERF_RECORD_SAMPLE ? ring_word(ring, sizeof(*header)) : 0;
 }
 
-static void take_chain(struct cursor *cursor, struct perf_sample *sample)
+static void take_chain(struct record_cursor *cursor, struct perf_sample *sample)
 {
 	const uint64_t count = take_u64(cursor);
 	const uint64_t *chain = take_items(cursor, count, sizeof(*chain));
@@ -79,7 +79,7 @@ static void take_chain(struct cursor *cursor, struct perf_sample *sample)
 	}
 }
 
-static void take_user_state(struct cursor *cursor, struct perf_sample *sample)
+static void take_user_state(struct record_cursor *cursor, struct perf_sample *sample)
 {
 	const uint64_t abi = take_u64(cursor);
 	const uint64_t *registers =
@@ -98,7 +98,7 @@ static void take_user_state(struct cursor *cursor, struct perf_sample *sample)
 bool parse_sample(const struct perf_event_header *record, enum channel_kind kind,
 		  struct perf_sample *sample)
 {
-	struct cursor cursor = body_of(record);
+	struct record_cursor cursor = body_of(record);
 
 	*sample = (struct perf_sample){.time = take_u64(&cursor)};
 	if (record->type != PERF_RECORD_SAMPLE)
@@ -113,7 +113,7 @@ bool parse_sample(const struct perf_event_header *record, enum channel_kind kind
 	return !cursor.failed;
 }
 
-static void take_mapping(struct cursor *cursor, struct tracking *tracking)
+static void take_mapping(struct record_cursor *cursor, struct tracking *tracking)
 {
 	tracking->kind = TRACKING_MMAP;
 	tracking->pid = take_u32(cursor);
@@ -132,7 +132,7 @@ static void take_mapping(struct cursor *cursor, struct tracking *tracking)
 	tracking->name = take_name(cursor);
 }
 
-static bool take_kernel_code(struct cursor *cursor, struct tracking *tracking)
+static bool take_kernel_code(struct record_cursor *cursor, struct tracking *tracking)
 {
 	tracking->kind = TRACKING_KERNEL_CODE;
 	tracking->start = take_u64(cursor);
@@ -146,7 +146,7 @@ static bool take_kernel_code(struct cursor *cursor, struct tracking *tracking)
 
 bool parse_tracking(const struct perf_event_header *record, struct tracking *tracking)
 {
-	struct cursor cursor = body_of(record);
+	struct record_cursor cursor = body_of(record);
 
 	if (cursor.left < sizeof(uint64_t) || cursor.left % sizeof(uint64_t))
 		return false;

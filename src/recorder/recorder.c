@@ -13,7 +13,6 @@
 #define TICKS_PER_IDLE_ROUND (4 * TICKS_PER_ROUND)
 /* With nothing new, a commit only extends the capture's length. */
 #define IDLE_COMMIT_NS (30 * NS_PER_S)
-/* By so long after a commit was asked for, the worker's own counts have come in. */
 #define SETTLING_NS NS_PER_S
 /* Three for the capture and two for hotplug; sweeps, naming and attaching borrow the rest. */
 #define RUNNING_DESCRIPTORS 9
@@ -172,12 +171,37 @@ static uint64_t commit(struct recorder *recorder)
 	return ticket;
 }
 
-static void publish(struct recorder *recorder)
+/* Whether the worker's own counts have come in since the last commit. */
+static bool is_settled(const struct recorder *recorder, uint64_t now)
 {
-	struct counters counters = recorder->totals.counters;
+	return now > recorder->committed_at + SETTLING_NS;
+}
 
-	worker_count(recorder->worker, &counters);
-	gate_publish(recorder->gate, &counters, recorder->totals.open_windows);
+/* To those who read its pins. */
+static void publish(struct recorder *recorder, bool is_round, uint64_t now)
+{
+	if (recorder->options.rule->name && (is_round || !is_settled(recorder, now))) {
+		struct counters counters = recorder->totals.counters;
+
+		worker_count(recorder->worker, &counters);
+		gate_publish(recorder->gate, &counters, recorder->totals.open_windows);
+	}
+	if (recorder->state != STATE_ATTACHING && recorder->state != STATE_UNMAPPED)
+		gate_acknowledge(recorder->gate);
+}
+
+/* Returns whether it is within its budget. */
+static bool obey_enabler_and_budget(struct recorder *recorder, struct gate_news news, uint64_t now)
+{
+	recorder->has_news |= news.steered;
+	if (news.steered && !news.paused)
+		gate_obey_mode(recorder->gate);
+
+	const enum gate_spending spending = gate_review_budget(recorder->gate, now);
+
+	enter(recorder, next_state(recorder, news.paused, spending));
+	count_blind_time(recorder);
+	return spending == GATE_WITHIN_BUDGET;
 }
 
 /* The main flow. */
@@ -189,35 +213,24 @@ static void tick(struct loop_client *client)
 	const bool is_urgent = news.steered || rings_are_stale(recorder->rings);
 	const bool is_round = ++recorder->ticks % TICKS_PER_ROUND == 0 || is_urgent;
 
-	recorder->has_news |= news.steered;
 	if (recorder->state == STATE_IDLE && recorder->ticks % TICKS_PER_IDLE_ROUND && !is_urgent &&
 	    !news.busy && !has_news(recorder))
 		return;
 	if (is_round && !news.paused)
 		rings_renew(recorder->rings);
-	if (news.steered && !news.paused)
-		gate_obey_mode(recorder->gate);
 
-	const enum gate_spending spending = gate_review_budget(recorder->gate, now);
+	const bool is_within_budget = obey_enabler_and_budget(recorder, news, now);
 
-	enter(recorder, next_state(recorder, news.paused, spending));
-	count_blind_time(recorder);
 	gate_tend(recorder->gate, now);
 	rings_drain(recorder->rings);
 	look_for_outcome(recorder, is_round);
 	if (is_round &&
 	    (news.busy || has_news(recorder) || now > recorder->committed_at + IDLE_COMMIT_NS))
 		commit(recorder);
-
-	const bool is_settled = now > recorder->committed_at + SETTLING_NS;
-
-	if (recorder->options.rule->name && (is_round || !is_settled))
-		publish(recorder);
-	if (recorder->state != STATE_ATTACHING && recorder->state != STATE_UNMAPPED)
-		gate_acknowledge(recorder->gate);
+	publish(recorder, is_round, now);
 	/* A daemon has many rules that see nothing for hours. */
-	if (recorder->options.lean && recorder->state == STATE_RUNNING && is_settled &&
-	    spending == GATE_WITHIN_BUDGET)
+	if (recorder->options.lean && recorder->state == STATE_RUNNING && is_within_budget &&
+	    is_settled(recorder, now))
 		enter(recorder, STATE_IDLE);
 }
 

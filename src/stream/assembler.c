@@ -13,7 +13,7 @@
 /* Room is made for this part of the limit at a time. */
 #define EVICTION_DIVISOR 8
 
-struct pending {
+struct pending_window {
 	struct record_list records;
 	struct record *wake;
 	uint64_t deadline;
@@ -26,9 +26,10 @@ struct pending {
 	struct window open;
 };
 
-static struct pending *pending_of(struct assembler *assembler, uint64_t token, uint64_t deadline)
+static struct pending_window *pending_of(struct assembler *assembler, uint64_t token,
+					 uint64_t deadline)
 {
-	struct pending *pending = map_get(&assembler->windows, token);
+	struct pending_window *pending = map_get(&assembler->windows, token);
 
 	if (!pending) {
 		pending = xcalloc(1, sizeof(*pending));
@@ -49,13 +50,13 @@ static size_t size_of(const struct record *record)
 	return record ? record->size + size_of(record->wake) : 0;
 }
 
-static struct record *take_wake(struct assembler *assembler, struct pending *pending)
+static struct record *take_wake(struct assembler *assembler, struct pending_window *pending)
 {
 	assembler->bytes -= size_of(pending->wake);
 	return take(pending->wake);
 }
 
-static struct record *release(struct assembler *assembler, struct pending *pending)
+static struct record *release(struct assembler *assembler, struct pending_window *pending)
 {
 	struct record *record = record_list_take(&pending->records);
 
@@ -63,7 +64,7 @@ static struct record *release(struct assembler *assembler, struct pending *pendi
 	return record;
 }
 
-static void pending_free(struct assembler *assembler, struct pending *pending)
+static void pending_free(struct assembler *assembler, struct pending_window *pending)
 {
 	for (struct record *record; (record = release(assembler, pending));)
 		record_free(record);
@@ -106,7 +107,7 @@ static void pass_on(struct assembler *assembler, int64_t id, struct record *reco
 	record_free(record);
 }
 
-static void hold(struct assembler *assembler, struct pending *pending, struct record *record)
+static void hold(struct assembler *assembler, struct pending_window *pending, struct record *record)
 {
 	if (pending->id) {
 		pass_on(assembler, pending->id, record);
@@ -127,7 +128,7 @@ static uint64_t evict_before(struct assembler *assembler, uint64_t time)
 	uint64_t oldest = PG_NEVER;
 
 	map_for_each(entry, &assembler->windows) {
-		struct pending *pending = entry->value;
+		struct pending_window *pending = entry->value;
 		const struct record *first;
 
 		if (pending->id)
@@ -189,7 +190,7 @@ static bool is_inside(const struct record *record, const struct window *window)
 	return time >= window->start && time - window->start <= window->duration_ns;
 }
 
-static void keep(struct assembler *assembler, struct pending *pending, struct window *window)
+static void keep(struct assembler *assembler, struct pending_window *pending, struct window *window)
 {
 	const uint64_t forgotten_until =
 		pending ? pending->forgotten_until : assembler->forgotten_until;
@@ -217,10 +218,11 @@ static void keep(struct assembler *assembler, struct pending *pending, struct wi
 	}
 }
 
-static void hand_on(struct assembler *assembler, struct pending *pending,
+static void hand_on(struct assembler *assembler, struct pending_window *pending,
 		    const struct window_verdict *ending)
 {
-	struct pending *successor = pending_of(assembler, ending->successor, pending->deadline);
+	struct pending_window *successor =
+		pending_of(assembler, ending->successor, pending->deadline);
 
 	successor->lost_samples |= pending->lost_samples;
 	for (struct record *record; (record = release(assembler, pending));) {
@@ -236,7 +238,7 @@ static void hand_on(struct assembler *assembler, struct pending *pending,
 
 static void begin_early(struct assembler *assembler, struct record *record)
 {
-	struct pending *pending = pending_of(assembler, record->token, PG_NEVER);
+	struct pending_window *pending = pending_of(assembler, record->token, PG_NEVER);
 
 	pending->open = record->ending.window;
 	pending->open.label = NULL;
@@ -247,7 +249,7 @@ static void begin_early(struct assembler *assembler, struct record *record)
 
 static void end_window(struct assembler *assembler, struct record *record)
 {
-	struct pending *pending = map_remove(&assembler->windows, record->token);
+	struct pending_window *pending = map_remove(&assembler->windows, record->token);
 
 	if (record->ending.verdict == VERDICT_KEEP)
 		keep(assembler, pending, &record->ending.window);
@@ -271,7 +273,7 @@ void assembler_add(struct assembler *assembler, struct record *record)
 		return;
 	}
 
-	struct pending *pending = pending_of(assembler, record->token, record->deadline);
+	struct pending_window *pending = pending_of(assembler, record->token, record->deadline);
 
 	if (record->kind == RECORD_LOSS) {
 		pending->lost_samples = true;
@@ -288,7 +290,7 @@ void assembler_add(struct assembler *assembler, struct record *record)
 	}
 }
 
-static void name_all(struct assembler *assembler, struct pending *pending)
+static void name_all(struct assembler *assembler, struct pending_window *pending)
 {
 	struct record_list named = {0};
 
@@ -305,7 +307,7 @@ uint64_t assembler_tidy(struct assembler *assembler, uint64_t now)
 	uint64_t oldest = now;
 
 	map_for_each(entry, &assembler->windows) {
-		struct pending *pending = entry->value;
+		struct pending_window *pending = entry->value;
 
 		if (pending->id && now > pending->open.start) {
 			pending->open.duration_ns = now - pending->open.start;
@@ -330,7 +332,7 @@ uint64_t assembler_tidy(struct assembler *assembler, uint64_t now)
 void assembler_restart(struct assembler *assembler, uint64_t now)
 {
 	map_for_each(entry, &assembler->windows) {
-		struct pending *pending = entry->value;
+		struct pending_window *pending = entry->value;
 
 		if (!pending->id)
 			continue;
