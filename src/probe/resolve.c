@@ -11,7 +11,7 @@
 #define MAX_PROCESSES_ASKED 64
 
 /* A probe is either in the kernel, or in each of the target's files that holds it. */
-static const struct probe_family {
+static const struct family_planner {
 	int (*plan_in_kernel)(struct planner *planner);
 	int (*plan_in_file)(struct planner *planner, struct binary *binary);
 } families[] = {
@@ -47,7 +47,7 @@ static void ask_about_forks(struct planner *planner, const struct binary *librar
 
 static int plan_trigger(struct planner *planner)
 {
-	const struct probe_family *family = &families[planner->trigger->probe->kind];
+	const struct family_planner *family = &families[planner->trigger->probe->kind];
 	auto_with(binaries_free) struct binaries holders = {};
 
 	if (family->plan_in_kernel)
