@@ -265,7 +265,7 @@ static void gather_usdt(struct user_lines *found, const struct binary *binary, c
 static void gather_functions(struct user_lines *found, struct binary *binary, const char *path)
 {
 	const struct listing *listing = found->listing;
-	bool is_go = binary_is_go(binary);
+	bool is_go = elf_file_is_go(binary->elf);
 	const char *kind = *listing->kind ? listing->kind : is_go ? "uprobe" : "func";
 	bool needs_return = strcmp(kind, "uprobe") != 0;
 

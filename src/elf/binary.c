@@ -88,13 +88,6 @@ const char *binary_dynamic_string(const struct binary *binary, int64_t tag, size
 	return NULL;
 }
 
-bool binary_is_go(const struct binary *binary)
-{
-	return binary_has_section(binary, ".go.buildinfo") ||
-	       binary_has_section(binary, ".gopclntab") ||
-	       binary_has_section(binary, ".note.go.buildid");
-}
-
 /* The loaded segment whose part of the file holds ADDRESS, or NULL. */
 static const GElf_Phdr *segment_at(const struct binary *binary, uint64_t address)
 {
@@ -319,7 +312,7 @@ bool binary_may_fork(const struct binary *binary)
 	};
 	// clang-format on
 
-	return binary_is_go(binary) || binary_imports(binary, starters);
+	return elf_file_is_go(binary->elf) || binary_imports(binary, starters);
 }
 
 struct relocations binary_relocations(const struct binary *binary)

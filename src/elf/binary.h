@@ -61,7 +61,6 @@ bool binary_has_section(const struct binary *binary, const char *name);
 Elf_Data *binary_data(const struct binary *binary, const char *name);
 /* The INDEXth string of the dynamic section with this TAG, or NULL. */
 const char *binary_dynamic_string(const struct binary *binary, int64_t tag, size_t index);
-bool binary_is_go(const struct binary *binary);
 
 /* The file offset of ADDRESS, or 0 when it is not in a segment with all of FLAGS (PF_X...). */
 uint64_t binary_offset(const struct binary *binary, uint64_t address, unsigned int flags);

@@ -57,6 +57,13 @@ bool elf_file_is_native(Elf *elf)
 	       header.e_ident[EI_CLASS] == ELFCLASS64;
 }
 
+bool elf_file_is_go(Elf *elf)
+{
+	return elf_file_section(elf, ".go.buildinfo", NULL) ||
+	       elf_file_section(elf, ".gopclntab", NULL) ||
+	       elf_file_section(elf, ".note.go.buildid", NULL);
+}
+
 bool elf_file_has_dwarf(Elf *elf)
 {
 	return elf_file_section(elf, ".debug_info", NULL) ||

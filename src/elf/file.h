@@ -30,6 +30,7 @@ static inline void cleanup_elf(Elf **elf)
 
 /* Whether its code is for this machine. */
 bool elf_file_is_native(Elf *elf);
+bool elf_file_is_go(Elf *elf);
 bool elf_file_has_dwarf(Elf *elf);
 
 /* Both return NULL if there is no such section, and else fill HEADER, which may be NULL. */

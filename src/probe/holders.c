@@ -64,7 +64,7 @@ static bool describe_absence(struct binary *binary, void *context)
 		return false;
 	absence->first_path = xstrdup(binary->path);
 	absence->has_sections = binary->header.e_shnum;
-	absence->is_go = binary_is_go(binary);
+	absence->is_go = elf_file_is_go(binary->elf);
 	absence->is_stripped = !binary->debug_file && !binary_has_section(binary, ".symtab");
 	absence->has_unread_symbols = binary_has_unread_symbols(binary->debug_file ?: binary);
 	absence->is_imported = binary_imports(binary, (const char *[]){absence->probe->name, NULL});

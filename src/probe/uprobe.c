@@ -370,7 +370,7 @@ int plan_uprobe(struct planner *planner, struct binary *binary)
 		.on_return = is_span ? trigger + 1 : trigger,
 	};
 
-	if (probed.needs.returns && binary_is_go(binary))
+	if (probed.needs.returns && elf_file_is_go(binary->elf))
 		return refuse_go(planner, binary->path);
 	if (is_span && is_return)
 		return 0;

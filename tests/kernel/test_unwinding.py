@@ -91,8 +91,14 @@ class Shapes(StackCase):
 class Runtimes(StackCase):
     @needs("program:gofmt")
     def test_a_stripped_go_program(self):
+        self.check_gofmt()
+
+    def test_a_go_program_without_a_build_id(self):
+        self.check_gofmt("--remove-section=.note.go.buildid")
+
+    def check_gofmt(self, *strip_options):
         program = self.scratch / "gofmt"
-        self.execute("strip", "-o", program, shutil.which("gofmt"))
+        self.execute("strip", *strip_options, "-o", program, shutil.which("gofmt"))
         source = self.scratch / "long.go"
         source.write_text("package long\n" + "func f() { g(1, 2) }\n" * 20000)
         capture = self.record("--on", "tp:syscalls:sys_enter_openat", "--for", "10s", "--scope",
@@ -100,6 +106,9 @@ class Runtimes(StackCase):
         self.assertMostlyUnder(capture, "runtime.goexit", "main.processFile", share=30)
         # Those of the garbage collector end where it changes stacks.
         self.assertLess(cut_share(capture), 70)
+        [(blamed_on_code,)] = query(capture, """
+            SELECT avg(cut_by IS 'code') FROM samples JOIN stacks ON stacks.id = stack""")
+        self.assertLess(blamed_on_code, 0.02)
 
     @needs("program:node")
     def test_node_is_named_and_reaches_its_start(self):

@@ -117,7 +117,7 @@ static struct entry_site unmoved_entry(struct binary *binary, const struct funct
 		.site = {.address = probing == PROBING_UNSAFE ? 0 : function->code.start,
 			 .point = PG_AT_ENTRY,
 			 .single_stepped = probing == PROBING_STEPPED},
-		.is_go = binary_is_go(binary) && strchr(function->symbol, '.'),
+		.is_go = elf_file_is_go(binary->elf) && strchr(function->symbol, '.'),
 	};
 }
 

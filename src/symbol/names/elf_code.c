@@ -40,7 +40,7 @@ static void read_layout(struct elf_code *code, Elf *elf)
 						  segment.p_vaddr});
 	code->entry_point = gelf_getehdr(elf, &header) ? header.e_entry : 0;
 	code->native = elf_file_is_native(elf);
-	code->is_go = elf_file_section(elf, ".note.go.buildid", NULL);
+	code->is_go = elf_file_is_go(elf);
 }
 
 static void add_embedded_symbols(struct elf_code *code, Elf *elf)
