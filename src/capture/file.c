@@ -7,7 +7,6 @@
 #include <sys/stat.h>
 
 #include "base/memory.h"
-#include "capture/schema.h"
 
 /* Two bytes of SQLite's header say whether the file has a write-ahead log. */
 #define HEADER_JOURNAL_OFFSET 18
@@ -22,11 +21,12 @@ static const struct flock writer_lock = {.l_type = F_WRLCK, .l_whence = SEEK_SET
 int capture_file_error(const struct capture_file *file, sqlite3 *db, struct error *error)
 {
 	const int status = sqlite3_errcode(db) & 0xff;
-	const int cause = status == SQLITE_FULL ? ENOSPC
-			  : status == SQLITE_IOERR || status == SQLITE_CANTOPEN
-				  ? sqlite3_system_errno(db)
-				  : 0;
+	int cause = 0;
 
+	if (status == SQLITE_FULL)
+		cause = ENOSPC;
+	else if (status == SQLITE_IOERR || status == SQLITE_CANTOPEN)
+		cause = sqlite3_system_errno(db);
 	return error_set(error, cause ? -cause : -EIO, "cannot write %s: %s%s", file->path,
 			 cause ? strerror(cause) : sqlite3_errmsg(db),
 			 cause == ENOSPC ? "; free some space" : "");

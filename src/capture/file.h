@@ -5,8 +5,9 @@
 #pragma once
 
 #include <sqlite3.h>
+#include <sys/types.h>
 
-#include "capture/writer.h"
+#include "capture/schema.h"
 
 struct capture_file {
 	char *path; /* absolute */
@@ -21,6 +22,11 @@ int capture_file_create(struct capture_file *file, const char *path,
 /* Leaves a single file. Every statement must be finalized. */
 int capture_file_seal(struct capture_file *file, struct error *error);
 void capture_file_close(struct capture_file *file);
+
+/* Moves the capture at PATH, if any, to PATH.old, whole even if its writer was killed. */
+int capture_set_aside(const char *path, struct error *error);
+/* Undoes that, unless there is a file at PATH again. */
+void capture_put_back(const char *path);
 
 /* Describes the last failure of DB, and returns it as a negative errno. */
 int capture_file_error(const struct capture_file *file, sqlite3 *db, struct error *error);

@@ -178,11 +178,12 @@ static void check_header(struct capture_reader *reader, off_t size, bool has_log
 	else if (is_database && size < (off_t)sizeof(header))
 		fail(reader, -EBADMSG, "%s is cut short, at %ld bytes; copy it again", reader->path,
 		     size);
+	else if (!memcmp(header.magic, "PERFILE2", 8))
+		fail(reader, -EBADMSG,
+		     "%s is not a perfgate capture: it is perf's; use 'perf report'", reader->path);
 	else if (!reader->is_capture || !version)
 		fail(reader, -EBADMSG, "%s is not a perfgate capture%s", reader->path,
-		     is_database			    ? ": it is another program's database"
-		     : !memcmp(header.magic, "PERFILE2", 8) ? ": it is perf's; use 'perf report'"
-							    : "");
+		     is_database ? ": it is another program's database" : "");
 	else if (version > CAPTURE_VERSION)
 		fail(reader, -ENOTSUP,
 		     "%s is from a newer perfgate (capture version %u, and this one reads up to "

@@ -1,10 +1,13 @@
-/* The writer's statements and its transaction. After a failure, all is skipped until the commit. */
+/*
+ * The writer's statements and its transaction, with each thread, stack and name stored once. After
+ * a failure, all is skipped until the commit.
+ */
 #pragma once
 
 #include "base/map.h"
 #include "capture/file.h"
 
-enum statement {
+enum sql_statement {
 	SQL_BEGIN,
 	SQL_COMMIT,
 	SQL_PROGRESS,
@@ -35,7 +38,7 @@ enum statement {
 /* A statement costs more than a row, so SQL_SAMPLE_BATCH inserts this many. */
 #define SAMPLE_BATCH 64
 
-struct value {
+struct sql_value {
 	enum {
 		VALUE_NULL,
 		VALUE_NUMBER,
@@ -47,28 +50,28 @@ struct value {
 	};
 };
 
-static inline struct value number_value(uint64_t number)
+static inline struct sql_value number_value(uint64_t number)
 {
-	return (struct value){VALUE_NUMBER, {.number = (int64_t)number}};
+	return (struct sql_value){VALUE_NUMBER, {.number = (int64_t)number}};
 }
 
-static inline struct value number_if(bool known, uint64_t number)
+static inline struct sql_value number_if(bool known, uint64_t number)
 {
-	return known ? number_value(number) : (struct value){0};
+	return known ? number_value(number) : (struct sql_value){0};
 }
 
 /* An id of 0 is NULL. */
-static inline struct value id_value(uint64_t id)
+static inline struct sql_value id_value(uint64_t id)
 {
 	return number_if(id != 0, id);
 }
 
-static inline struct value text_value(const char *text)
+static inline struct sql_value text_value(const char *text)
 {
-	return (struct value){text ? VALUE_TEXT : VALUE_NULL, {.text = text}};
+	return (struct sql_value){text ? VALUE_TEXT : VALUE_NULL, {.text = text}};
 }
 
-struct store {
+struct capture_store {
 	struct capture_file file;
 	sqlite3_stmt *statements[STATEMENT_COUNT];
 	struct map interned; /* a hash of what a row holds, to its id */
@@ -78,24 +81,24 @@ struct store {
 };
 
 /* Begins a transaction if none is open. Returns whether the statement gave a row. */
-bool store_run_values(struct store *store, enum statement statement, const struct value *values,
-		      size_t count);
+bool store_run_values(struct capture_store *store, enum sql_statement statement,
+		      const struct sql_value *values, size_t count);
 
 #define store_run(store, statement, ...)                                                           \
 	({                                                                                         \
-		const struct value values_[] = {__VA_ARGS__};                                      \
+		const struct sql_value values_[] = {__VA_ARGS__};                                  \
 		store_run_values(store, statement, values_, sizeof(values_) / sizeof(values_[0])); \
 	})
 
 /* Commits, or after any failure rolls back, and is ready for the next transaction. */
-int store_commit(struct store *store, struct error *error);
+int store_commit(struct capture_store *store, struct error *error);
 /* Rolls back, and forgets any failure. */
-void store_abandon(struct store *store);
-void store_finalize(struct store *store);
+void store_abandon(struct capture_store *store);
+void store_finalize(struct capture_store *store);
 
 /* Each gives the id of an equal row, which it writes if it remembers none; 0 for NULL. */
-uint64_t intern_thread(struct store *store, const struct thread *thread);
-uint64_t intern_stack(struct store *store, const struct stack *stack);
+uint64_t intern_thread(struct capture_store *store, const struct thread *thread);
+uint64_t intern_stack(struct capture_store *store, const struct stack *stack);
 /* The quota that throttled WAIT; 0 if none did. */
-uint64_t intern_quota(struct store *store, const struct wait *wait);
-uint64_t intern_name(struct store *store, enum statement table, const char *name);
+uint64_t intern_quota(struct capture_store *store, const struct wait *wait);
+uint64_t intern_name(struct capture_store *store, enum sql_statement table, const char *name);

@@ -4,7 +4,6 @@
 
 #include "base/map.h"
 #include "base/vec.h"
-#include "capture/names.h"
 #include "capture/store.h"
 
 #define MAX_NOTICES 1000
@@ -12,40 +11,40 @@
 #define MAX_PENDING 16384
 #define SAMPLE_COLUMNS 9
 
-struct tally {
+struct row_counts {
 	uint64_t windows;
 	uint64_t samples;
 	uint64_t waits;
 };
 
-struct revision {
+struct window_revision {
 	int64_t id;
 	struct window window;
 	char *label;
 };
 
 struct capture_writer {
-	struct store store;
+	struct capture_store store;
 	uint64_t started;
 	struct event counts[PG_MAX_COUNTS];
 	size_t count_count;
 
-	struct value batch[SAMPLE_BATCH * SAMPLE_COLUMNS];
+	struct sql_value batch[SAMPLE_BATCH * SAMPLE_COLUMNS];
 	size_t batched;
 
 	int64_t last_window;
 	int64_t last_settled;  /* windows up to here were committed or rolled back */
 	int64_t last_doubtful; /* windows up to here may have been rolled back */
 	int64_t last_parent;   /* known to exist in this transaction */
-	struct map fed;	       /* settled windows that got rows in this transaction */
-	struct map starved;    /* windows yet to be marked as having lost samples */
+	struct map extended;   /* settled windows that got rows in this transaction */
+	struct map to_mark;    /* windows yet to be marked as having lost samples */
 	struct map revisions;  /* by window id */
 
 	VEC(char *) notices;
 	size_t notices_written;
 
 	bool behind; /* the last commit failed */
-	struct tally pending;
+	struct row_counts pending;
 	struct counters own;
 	/* As last committed, so that an idle commit writes a single page. */
 	struct counters stored_counters;
@@ -73,7 +72,7 @@ int capture_create(const char *path, const struct capture_settings *settings, ui
 
 static void write_window(struct capture_writer *writer, int64_t id, const struct window *window)
 {
-	struct store *store = &writer->store;
+	struct capture_store *store = &writer->store;
 	const bool timed = window->scope == PG_SCOPE_THREAD;
 	const uint64_t thread = intern_thread(store, &window->thread);
 
@@ -97,7 +96,7 @@ int64_t capture_add_window(struct capture_writer *writer, const struct window *w
 	return writer->last_window;
 }
 
-static void revision_free(struct revision *revision)
+static void revision_free(struct window_revision *revision)
 {
 	if (revision)
 		free(revision->label);
@@ -114,9 +113,10 @@ void capture_update_window(struct capture_writer *writer, int64_t id, const stru
 		return;
 	}
 
-	struct revision *revision = xmalloc(sizeof(*revision));
+	struct window_revision *revision = xmalloc(sizeof(*revision));
 
-	*revision = (struct revision){id, *window, window->label ? xstrdup(window->label) : NULL};
+	*revision = (struct window_revision){id, *window,
+					     window->label ? xstrdup(window->label) : NULL};
 	revision->window.label = revision->label;
 	map_put(&writer->revisions, id, revision);
 }
@@ -124,12 +124,12 @@ void capture_update_window(struct capture_writer *writer, int64_t id, const stru
 /* Returns how many kept windows, lost to an earlier rollback, it brought back. */
 static uint64_t write_revisions(struct capture_writer *writer)
 {
-	struct store *store = &writer->store;
+	struct capture_store *store = &writer->store;
 	uint64_t restored = 0;
 
 	map_for_each(entry, &writer->revisions) {
-		struct revision *revision = entry->value;
-		const struct value id = number_value(revision->id);
+		struct window_revision *revision = entry->value;
+		const struct sql_value id = number_value(revision->id);
 		const bool exists = store_run(store, SQL_FIND_WINDOW, id, number_value(0));
 
 		restored += !exists && !revision->window.baseline;
@@ -152,8 +152,8 @@ static bool has_parent(struct capture_writer *writer, int64_t window)
 {
 	if (window > writer->last_settled || window == writer->last_parent)
 		return true;
-	if (writer->fed.count < MAX_PENDING)
-		numbers_put(&writer->fed, window, 0);
+	if (writer->extended.count < MAX_PENDING)
+		numbers_put(&writer->extended, window, 0);
 	if (window <= writer->last_doubtful &&
 	    !store_run(&writer->store, SQL_FIND_WINDOW, number_value(window), number_value(0)))
 		return false;
@@ -163,7 +163,7 @@ static bool has_parent(struct capture_writer *writer, int64_t window)
 
 void capture_add_sample(struct capture_writer *writer, int64_t window, const struct sample *sample)
 {
-	struct store *store = &writer->store;
+	struct capture_store *store = &writer->store;
 
 	if (!has_parent(writer, window)) {
 		writer->own.value[COUNTER_SAMPLES_LOST]++;
@@ -173,7 +173,7 @@ void capture_add_sample(struct capture_writer *writer, int64_t window, const str
 	if (store->failure)
 		return;
 
-	const struct value row[SAMPLE_COLUMNS] = {
+	const struct sql_value row[SAMPLE_COLUMNS] = {
 		number_value(window),
 		number_value(sample->time - writer->started),
 		number_value(intern_thread(store, &sample->thread)),
@@ -192,14 +192,14 @@ void capture_add_sample(struct capture_writer *writer, int64_t window, const str
 	writer->batched = 0;
 }
 
-static struct value thread_if_known(struct store *store, const struct thread *thread)
+static struct sql_value thread_if_known(struct capture_store *store, const struct thread *thread)
 {
 	return id_value(thread->comm[0] ? intern_thread(store, thread) : 0);
 }
 
 void capture_add_wait(struct capture_writer *writer, int64_t window, const struct wait *wait)
 {
-	struct store *store = &writer->store;
+	struct capture_store *store = &writer->store;
 
 	if (!has_parent(writer, window)) {
 		writer->own.value[COUNTER_WAITS_LOST]++;
@@ -236,13 +236,13 @@ void capture_count(const struct capture_writer *writer, struct counters *counter
 
 static void write_pending(struct capture_writer *writer)
 {
-	struct store *store = &writer->store;
+	struct capture_store *store = &writer->store;
 
 	for (size_t i = 0; i < writer->batched; i++)
 		store_run_values(store, SQL_SAMPLE, &writer->batch[i * SAMPLE_COLUMNS],
 				 SAMPLE_COLUMNS);
 	writer->batched = 0;
-	map_for_each(entry, &writer->starved)
+	map_for_each(entry, &writer->to_mark)
 		store_run(store, SQL_MARK_WINDOW, number_value(entry->key));
 	for (size_t i = writer->notices_written; i < writer->notices.count; i++)
 		store_run(store, SQL_NOTICE, text_value(writer->notices.items[i]));
@@ -261,7 +261,7 @@ static uint64_t hash_triggers(const struct capture_totals *totals)
 static void write_totals(struct capture_writer *writer, const struct capture_totals *totals,
 			 const struct counters *counters)
 {
-	struct store *store = &writer->store;
+	struct capture_store *store = &writer->store;
 	const struct histogram *histogram = &totals->histogram;
 
 	store_run(store, SQL_PROGRESS,
@@ -294,9 +294,9 @@ static void count_rollback(struct capture_writer *writer)
 	writer->own.value[COUNTER_SAMPLES_LOST] += writer->pending.samples;
 	writer->own.value[COUNTER_WAITS_LOST] += writer->pending.waits;
 	writer->last_doubtful = writer->last_window;
-	map_for_each(entry, &writer->fed)
-		if (writer->starved.count < MAX_PENDING)
-			numbers_put(&writer->starved, entry->key, 0);
+	map_for_each(entry, &writer->extended)
+		if (writer->to_mark.count < MAX_PENDING)
+			numbers_put(&writer->to_mark, entry->key, 0);
 }
 
 int capture_commit(struct capture_writer *writer, const struct capture_totals *totals,
@@ -324,11 +324,11 @@ int capture_commit(struct capture_writer *writer, const struct capture_totals *t
 		writer->stored_histogram = totals->histogram;
 		writer->stored_triggers = hash_triggers(totals);
 		writer->notices_written = writer->notices.count;
-		map_free(&writer->starved);
+		map_free(&writer->to_mark);
 		forget_revisions(writer);
 	}
-	map_free(&writer->fed);
-	writer->pending = (struct tally){0};
+	map_free(&writer->extended);
+	writer->pending = (struct row_counts){0};
 	writer->last_settled = writer->last_window;
 	writer->last_parent = 0;
 	writer->behind = status != 0;
@@ -339,8 +339,8 @@ static void writer_free(struct capture_writer *writer)
 {
 	capture_file_close(&writer->store.file);
 	forget_revisions(writer);
-	map_free(&writer->fed);
-	map_free(&writer->starved);
+	map_free(&writer->extended);
+	map_free(&writer->to_mark);
 	vec_for_each(notice, &writer->notices)
 		free(*notice);
 	vec_free(&writer->notices);
@@ -349,7 +349,7 @@ static void writer_free(struct capture_writer *writer)
 
 int capture_finish(struct capture_writer *writer, struct error *error)
 {
-	struct store *store = &writer->store;
+	struct capture_store *store = &writer->store;
 	struct error second;
 
 	store_abandon(store);

@@ -5,33 +5,11 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#include "capture/schema.h"
 #include "model/counters.h"
-#include "base/error.h"
-#include "model/event.h"
 #include "model/histogram.h"
-#include "model/window.h"
 
 struct capture_writer;
-
-/* The writer adds the machine's description and perfgate's version. */
-struct capture_settings {
-	const char *rule;   /* as a command line */
-	const char *name;   /* or NULL */
-	const char *target; /* in words: "pid 4211 (redis-server)" */
-	const char *pacer;
-	enum pg_scope scope;
-	uint64_t slower_than_ns;
-	uint64_t after_ns;
-	uint64_t timeout_ns;
-	uint32_t baseline;
-	uint32_t stack_bytes; /* 0 with --stacks fp */
-	bool data;
-	const struct event *events;
-	size_t event_count;
-	const struct event *counts;
-	size_t count_count;
-	uint64_t started; /* CLOCK_MONOTONIC; a window may have opened before it */
-};
 
 struct capture_trigger {
 	const char *text;
@@ -52,11 +30,6 @@ struct capture_totals {
 /* PATH must not exist. The file has mode 0600 and belongs to OWNER and GROUP; -1 leaves those. */
 int capture_create(const char *path, const struct capture_settings *settings, uid_t owner,
 		   gid_t group, struct capture_writer **writer, struct error *error);
-
-/* Moves the capture at PATH, if any, to PATH.old, whole even if its writer was killed. */
-int capture_set_aside(const char *path, struct error *error);
-/* Undoes that, unless there is a file at PATH again. */
-void capture_put_back(const char *path);
 
 /*
  * Adding never fails: an error waits for the next commit. Returns the window's id, from 1 up.

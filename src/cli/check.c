@@ -11,6 +11,7 @@
 #include "attach/features.h"
 #include "attach/libbpf_log.h"
 #include "base/memory.h"
+#include "base/format.h"
 #include "cli/check_trial.h"
 #include "cli/commands.h"
 #include "cli/options.h"

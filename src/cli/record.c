@@ -6,7 +6,7 @@
 #include <sys/signalfd.h>
 
 #include "os/limits.h"
-#include "capture/writer.h"
+#include "capture/file.h"
 #include "cli/commands.h"
 #include "cli/options.h"
 #include "cli/record_child.h"

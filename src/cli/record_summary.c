@@ -10,7 +10,7 @@
 #include "cli/commands.h"
 #include "cli/user.h"
 #include "model/counters.h"
-#include "report/report.h"
+#include "report/text/top_cause.h"
 
 #define ERASE_LINE "\r\033[K"
 

@@ -168,7 +168,7 @@ static int write_file(const struct report_request *request, const char *path, st
 
 	if (!out)
 		return -EIO;
-	status = report_render(&report, request, out, error);
+	status = report_render(&report, out, error);
 	if (fclose(out) && !status)
 		status = error_errno(error, "cannot write the report");
 	return status ? error_prefix(error, status, "%s", path) : 0;

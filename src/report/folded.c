@@ -1,9 +1,31 @@
 /* One line for each stack: "comm;root;...;leaf WEIGHT". */
 #include "base/text.h"
+#include "report/common/shares.h"
 #include "report/format.h"
-#include "report/common/baseline.h"
 
-/* The model's text is safe but for the separator. */
+/* All the weight of one thread name, path, state and reason. */
+struct folded_line {
+	uint32_t comm;
+	uint32_t path; /* NO_INDEX: [unattributed], or [unsampled] in that state */
+	enum thread_state state;
+	enum reason reason;
+	uint64_t weight;
+};
+
+static uint64_t key_of(const struct folded_line *line)
+{
+	return ((uint64_t)line->comm * STATE_COUNT + line->state) << 32 | line->path;
+}
+
+static int compare_lines(const void *left, const void *right)
+{
+	const struct folded_line *a = left;
+	const struct folded_line *b = right;
+
+	return order(b->weight, a->weight) ?: order(key_of(a), key_of(b)) ?: order(a->reason, b->reason);
+}
+
+/* The selection's text is safe but for the separator. */
 static void put_name(const char *name, FILE *out)
 {
 	auto_free char *safe = text_escape(name, ";");
@@ -11,37 +33,64 @@ static void put_name(const char *name, FILE *out)
 	fputs(safe, out);
 }
 
-static void put_slice(const struct model *model, const struct slice *slice, FILE *out)
+static void put_line(const struct selection *selection, const struct folded_line *line, FILE *out)
 {
-	put_name(model->comms.items[slice->comm].text, out);
-	if (slice->path != MODEL_NONE) {
-		span_for_each(index, &model->path_functions,
-			      model->paths.items[slice->path].functions) {
-			const struct model_function *function = &model->functions.items[*index];
+	put_name(selection->comms.items[line->comm].text, out);
+	if (line->path != NO_INDEX) {
+		span_for_each(index, &selection->path_functions,
+			      selection->paths.items[line->path].functions) {
+			const struct report_function *function =
+				&selection->functions.items[*index];
 
 			fputc(';', out);
 			put_name(function->name, out);
 			if (function->kernel)
 				fputs("_[k]", out);
 		}
-	} else if (slice->state != STATE_UNSAMPLED) {
+	} else if (line->state != STATE_UNSAMPLED) {
 		fputs(";[unattributed]", out);
 	}
-	if (slice->reason != REASON_STACK)
-		fprintf(out, ";%s", reason_frame(slice->reason));
-	if (slice->state != STATE_RUNNING)
-		fprintf(out, ";[%s]", state_name(slice->state));
-	fprintf(out, " %lu\n", slice->weight);
+	if (line->reason != REASON_STACK)
+		fprintf(out, ";%s", reason_frame(line->reason));
+	if (line->state != STATE_RUNNING)
+		fprintf(out, ";[%s]", state_name(line->state));
+	fprintf(out, " %lu\n", line->weight);
 }
 
-int folded_write(const struct model *model, const struct report_request *request, FILE *out,
-		 struct error *error)
+static int folded_write(const struct report *report, FILE *out, struct error *error)
 {
-	auto_with(profile_free) struct profile profile = profile_merged(model);
+	const struct selection *selection = report->selections;
+	VEC(struct folded_line) lines = {0};
+	struct map indexes = {0};
 
-	(void)request;
 	(void)error;
-	for (size_t i = 0; i < profile.slices.count && !ferror(out); i++)
-		put_slice(model, &profile.slices.items[i], out);
+	for (struct share_walk walk = {.selection = selection}; shares_next(&walk);) {
+		const struct share *share = &walk.share;
+		const struct folded_line line = {share->thread.comm,
+						 stack_path(selection, share->stack), share->state,
+						 share->reason, 0};
+		const uint64_t key = hash_mix(hash_mix(0, key_of(&line)), line.reason);
+		uint64_t index;
+
+		if (!numbers_get(&indexes, key, &index)) {
+			index = lines.count;
+			numbers_put(&indexes, key, index);
+			vec_push(&lines, line);
+		}
+		lines.items[index].weight += share->weight;
+	}
+	map_free(&indexes);
+	vec_sort(&lines, compare_lines);
+	for (size_t i = 0; i < lines.count && !ferror(out); i++)
+		put_line(selection, &lines.items[i], out);
+	vec_free(&lines);
 	return 0;
 }
+
+const struct report_format folded_format = {
+	.name = "folded",
+	.extensions = ".folded .collapsed ",
+	.help = "one line for each stack, for flame graph tools",
+	.only_stacks = true,
+	.write = folded_write,
+};

@@ -1,16 +1,24 @@
-/* The formats' entry points, as struct report_format describes them. */
+/* What a format is given, and what it provides. */
 #pragma once
 
 #include "report/common/selection.h"
 
-typedef int format_writer(const struct model *model, const struct report_request *request,
-			  FILE *out, struct error *error);
-typedef int apart_writer(const struct model *models, size_t count,
-			 const struct report_request *request, FILE *out, struct error *error);
+/* Captures that have proved readable. A zeroed one is empty. */
+struct report {
+	const struct report_request *request;
+	struct selection *selections; /* one, unless the format shows rules apart */
+	size_t count;
+	struct allowance allowance;
+};
 
-apart_writer text_write;
-format_writer json_write;
-format_writer folded_write;
-format_writer pprof_write;
-format_writer perf_data_write;
-apart_writer html_write;
+struct report_format {
+	const char *name;
+	const char *extensions; /* each with its dot, and followed by a space */
+	const char *help;
+	bool binary;
+	bool only_stacks; /* it has no place to say what is missing */
+	bool needs_rows;  /* it reads the selection's windows, samples and waits */
+	bool rules_apart; /* it wants a selection for each rule */
+	/* The caller checks OUT for write errors. */
+	int (*write)(const struct report *report, FILE *out, struct error *error);
+};

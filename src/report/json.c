@@ -2,12 +2,13 @@
 #include <jansson.h>
 
 #include "base/text.h"
-#include "capture/names.h"
-#include "report/format.h"
+#include "capture/schema.h"
 #include "report/common/notes.h"
 #include "report/common/shares.h"
 #include "report/common/tally.h"
 #include "report/common/words.h"
+#include "report/format.h"
+#include "report/load/rows.h"
 
 #define JSON_VERSION 1
 
@@ -41,11 +42,11 @@ static json_t *times_json(const struct pg_times *times)
 			 number(times->unsampled));
 }
 
-static json_t *captures_json(const struct model *model)
+static json_t *captures_json(const struct selection *selection)
 {
 	json_t *captures = json_array();
 
-	vec_for_each(capture, &model->captures)
+	vec_for_each(capture, &selection->captures)
 		json_array_append_new(
 			captures,
 			json_pack("{ss ss so sb ss ss ss}", "path", capture->raw_path, "started",
@@ -86,13 +87,13 @@ static json_t *ratio(uint64_t part, uint64_t whole)
 	return json_real(whole ? (double)part / (double)whole : 0);
 }
 
-static json_t *rule_json(const struct model *model, uint32_t index)
+static json_t *rule_json(const struct selection *selection, uint32_t index)
 {
-	const struct model_rule *rule = &model->rules.items[index];
+	const struct report_rule *rule = &selection->rules.items[index];
 	json_t *captures = json_array();
 
-	for (size_t i = 0; i < model->captures.count; i++)
-		if (model->captures.items[i].rule == index)
+	for (size_t i = 0; i < selection->captures.count; i++)
+		if (selection->captures.items[i].rule == index)
 			json_array_append_new(captures, number(i));
 	return json_pack("{ss? ss so so so so so so so}", "name", rule->name, "triggers",
 			 rule->triggers, "captures", captures, "windows",
@@ -104,7 +105,7 @@ static json_t *rule_json(const struct model *model, uint32_t index)
 			 ratio(blind_time(rule), rule->duration_ns));
 }
 
-static void put_rules(const struct model *model, FILE *out)
+static void put_rules(const struct selection *selection, FILE *out)
 {
 	json_t *rules = json_array();
 	uint64_t abandoned = 0;
@@ -112,15 +113,16 @@ static void put_rules(const struct model *model, FILE *out)
 	uint64_t blind_ns = 0;
 	uint64_t duration_ns = 0;
 
-	vec_for_each(rule, &model->rules) {
-		json_array_append_new(rules, rule_json(model, rule - model->rules.items));
+	vec_for_each(rule, &selection->rules) {
+		json_array_append_new(rules, rule_json(selection, rule - selection->rules.items));
 		abandoned += rule->abandoned;
 		still_open += rule->still_open;
 		blind_ns += blind_time(rule);
 		duration_ns += rule->duration_ns;
 	}
 	put_member("duration_ns",
-		   only_rule(model) ? durations_json(&only_rule(model)->histogram) : json_null(),
+		   only_rule(selection) ? durations_json(&only_rule(selection)->histogram)
+					: json_null(),
 		   out);
 	put_member("left_out", excluded_json(abandoned, still_open), out);
 	put_member("blind_ns", number(blind_ns), out);
@@ -128,13 +130,13 @@ static void put_rules(const struct model *model, FILE *out)
 	put_member("rules", rules, out);
 }
 
-static json_t *total_times_json(const struct model *model)
+static json_t *total_times_json(const struct selection *selection)
 {
-	bool timed = model->totals.any_timed;
+	bool timed = selection->totals.any_timed;
 
-	vec_for_each(capture, &model->captures)
-		timed |= !model->totals.kept && capture->scope == PG_SCOPE_THREAD;
-	return timed ? times_json(&model->totals.kept_times) : json_null();
+	vec_for_each(capture, &selection->captures)
+		timed |= !selection->totals.kept && capture->scope == PG_SCOPE_THREAD;
+	return timed ? times_json(&selection->totals.kept_times) : json_null();
 }
 
 static json_t *number_or_null(bool known, uint64_t value)
@@ -142,17 +144,17 @@ static json_t *number_or_null(bool known, uint64_t value)
 	return known ? number(value) : json_null();
 }
 
-static json_t *throttled_json(const struct model *model)
+static json_t *throttled_json(const struct selection *selection)
 {
 	auto_tally struct tally quotas = {0};
 	json_t *list = json_array();
 
-	vec_for_each(sum, &model->sums)
+	vec_for_each(sum, &selection->sums)
 		if (!sum->share.baseline && sum->share.reason == REASON_THROTTLED)
 			tally_add(&quotas, sum->share.quota, sum->wall_ns);
 	tally_sort(&quotas);
 	vec_for_each(entry, &quotas.entries) {
-		const struct model_quota *quota = &model->quotas.items[entry->key];
+		const struct report_quota *quota = &selection->quotas.items[entry->key];
 
 		json_array_append_new(
 			list,
@@ -164,14 +166,14 @@ static json_t *throttled_json(const struct model *model)
 	return list;
 }
 
-static json_t *events_json(const struct model *model)
+static json_t *events_json(const struct selection *selection)
 {
 	json_t *events = json_array();
 
-	for (size_t i = 0; i < model->events.count; i++) {
-		const struct model_event *event = &model->events.items[i];
+	for (size_t i = 0; i < selection->events.count; i++) {
+		const struct report_event *event = &selection->events.items[i];
 
-		if (!model->one_event || model->event == i)
+		if (!selection->one_event || selection->event == i)
 			json_array_append_new(
 				events,
 				json_pack("{ss ss so so}", "name", event->name, "unit",
@@ -181,13 +183,13 @@ static json_t *events_json(const struct model *model)
 	return events;
 }
 
-static json_t *cautions_json(const struct model *model)
+static json_t *cautions_json(const struct selection *selection)
 {
-	auto_with(notes_free) struct notes notes = notes_of(model);
+	auto_with(notes_free) struct notes notes = notes_of(selection);
 	json_t *cautions = json_array();
 
 	vec_for_each(note, &notes.list)
-		if (note->gravity == NOTE_CAUTION)
+		if (note->severity == NOTE_CAUTION)
 			json_array_append_new(cautions, json_string(note->text));
 	return cautions;
 }
@@ -201,16 +203,16 @@ static json_t *counters_json(const struct counters *counters)
 	return all;
 }
 
-static json_t *notices_json(const struct model *model)
+static json_t *notices_json(const struct selection *selection)
 {
 	json_t *notices = json_array();
 
-	vec_for_each(notice, &model->notices)
+	vec_for_each(notice, &selection->notices)
 		json_array_append_new(notices, json_string(*notice));
 	return notices;
 }
 
-static json_t *window_json(const struct model *model, const struct model_window *window,
+static json_t *window_json(const struct selection *selection, const struct report_window *window,
 			   uint64_t throttled_ns)
 {
 	const bool ended = window->end != PG_END_ABANDONED;
@@ -220,9 +222,9 @@ static json_t *window_json(const struct model *model, const struct model_window 
 	const char *unknown = NULL;
 
 	for (uint32_t i = 0; i < window->count_count; i++) {
-		const struct model_count *count = &window->counts[i];
+		const struct report_count *count = &window->counts[i];
 
-		json_object_set_new(counts, model->count_names.items[count->name],
+		json_object_set_new(counts, selection->count_names.items[count->name],
 				    number_or_null(count->value != PG_COUNT_UNKNOWN, count->value));
 		if (count->value == PG_COUNT_UNKNOWN)
 			unknown = UNKNOWN_COUNT_REASON;
@@ -231,7 +233,7 @@ static json_t *window_json(const struct model *model, const struct model_window 
 		"{so sI so so ss ss? sI so so ss sb sb so so so ss*}", "capture",
 		number(window->capture), "id", (json_int_t)window->id, "pid",
 		number(window->thread.pid), "tid", number(window->thread.tid), "comm",
-		model->comms.items[window->thread.comm].raw, "label", label, "start_ns",
+		selection->comms.items[window->thread.comm].raw, "label", label, "start_ns",
 		(json_int_t)window->start, "duration_ns",
 		number_or_null(ended, window->duration_ns), "open_ns", number(window->duration_ns),
 		"end", capture_end_name(window->end), "still_open",
@@ -242,14 +244,14 @@ static json_t *window_json(const struct model *model, const struct model_window 
 
 struct lister {
 	struct row_visitor visitor;
-	const struct model *model;
+	const struct selection *selection;
 	FILE *out;
 	uint64_t listed;
 	uint64_t throttled_ns; /* of the window being read */
 };
 
-static void add_throttled(struct row_visitor *visitor, const struct model_window *window,
-			  const struct model_wait *wait)
+static void add_throttled(struct row_visitor *visitor, const struct report_window *window,
+			  const struct report_wait *wait)
 {
 	struct lister *lister = container_of(visitor, struct lister, visitor);
 
@@ -258,52 +260,58 @@ static void add_throttled(struct row_visitor *visitor, const struct model_window
 		lister->throttled_ns = window->times.runnable;
 }
 
-static void list_window(struct row_visitor *visitor, const struct model_window *window)
+static void list_window(struct row_visitor *visitor, const struct report_window *window)
 {
 	struct lister *lister = container_of(visitor, struct lister, visitor);
 
 	if (!window->baseline && !ferror(lister->out)) {
 		fputs(lister->listed++ ? ",\n  " : "\n  ", lister->out);
-		put(window_json(lister->model, window, lister->throttled_ns), lister->out);
+		put(window_json(lister->selection, window, lister->throttled_ns), lister->out);
 	}
 	lister->throttled_ns = 0;
 }
 
 /* Window by window, since a tree of a million of them would take gigabytes. */
-int json_write(const struct model *model, const struct report_request *request, FILE *out,
-	       struct error *error)
+static int json_write(const struct report *report, FILE *out, struct error *error)
 {
-	const uint64_t *counter = model->counters.value;
-	struct lister lister = {.visitor = {.wait = model->quotas.count ? add_throttled : NULL,
+	const struct selection *selection = report->selections;
+	const uint64_t *counter = selection->counters.value;
+	struct lister lister = {.visitor = {.wait = selection->quotas.count ? add_throttled : NULL,
 					    .window_end = list_window},
-				.model = model,
+				.selection = selection,
 				.out = out};
 
-	(void)request;
 	fputc('{', out);
 	put_member("version", number(JSON_VERSION), out);
-	put_member("captures", captures_json(model), out);
-	put_member("windows", windows_json(&model->counters), out);
+	put_member("captures", captures_json(selection), out);
+	put_member("windows", windows_json(&selection->counters), out);
 	put_member("stray_closes", number(counter[COUNTER_STRAY_CLOSES]), out);
-	put_rules(model, out);
-	put_member("cautions", cautions_json(model), out);
-	put_member("time_ns", total_times_json(model), out);
-	put_member("probe_ns", number(time_for_reason(model, REASON_PROBE)), out);
-	put_member("throttled", throttled_json(model), out);
-	put_member("samples", number(model->totals.samples), out);
-	put_member("events", events_json(model), out);
+	put_rules(selection, out);
+	put_member("cautions", cautions_json(selection), out);
+	put_member("time_ns", total_times_json(selection), out);
+	put_member("probe_ns", number(time_for_reason(selection, REASON_PROBE)), out);
+	put_member("throttled", throttled_json(selection), out);
+	put_member("samples", number(selection->totals.samples), out);
+	put_member("events", events_json(selection), out);
 	put_member("lost",
 		   json_pack("{so so so}", "samples", number(counter[COUNTER_SAMPLES_LOST]),
 			     "tracking", number(counter[COUNTER_TRACKING_LOST]), "waits",
 			     number(counter[COUNTER_WAITS_LOST])),
 		   out);
-	put_member("counters", counters_json(&model->counters), out);
-	put_member("notices", notices_json(model), out);
+	put_member("counters", counters_json(&selection->counters), out);
+	put_member("notices", notices_json(selection), out);
 	fputs("\"kept\": [", out);
 
-	const int status = model_scan(model, &lister.visitor, error);
+	const int status = selection_scan(selection, &lister.visitor, error);
 
 	if (!status)
 		fputs("]}\n", out);
 	return status;
 }
+
+const struct report_format json_format = {
+	.name = "json",
+	.extensions = ".json ",
+	.help = "the summary and every kept window, for scripts",
+	.write = json_write,
+};

@@ -6,7 +6,6 @@
 
 #include "os/clock.h"
 #include "base/vec.h"
-#include "capture/names.h"
 #include "capture/writer.h"
 #include "synthetic.h"
 

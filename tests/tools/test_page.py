@@ -158,7 +158,7 @@ class PageTest(TestCase):
                          ["lock_row", "schedule", "try_to_wake_up"])
         page.click("#tracks", 0.97, 10)
         self.assertEqual(page.texts("#stacks li"), ["write", "update", "serve", "main"])
-        page.drag(page.point("#tracks", 0.915, 10), page.point("#lanes", 0.945, 10))
+        page.drag(page.point("#tracks", 0.915, 10), page.point("#tracks", 0.945, 10))
         page.hover(page.point("#tracks", 0.5, 10))
         self.assertIn("CPU held by backup", page.text("#tooltip"))
         page.click("#unpick")

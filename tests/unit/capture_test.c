@@ -14,8 +14,11 @@
 
 #include "../support/synthetic.h"
 #include "os/clock.h"
+#include "capture/file.h"
 #include "capture/writer.h"
-#include "report/common/baseline.h"
+#include "report/common/shares.h"
+#include "report/load/load.h"
+#include "report/text/top_cause.h"
 
 #define STARTED NS_PER_S
 
@@ -95,14 +98,14 @@ static void add_window(uint64_t start, uint64_t duration_ns, const char *stack, 
 	histogram_add(&test.totals.histogram, duration_ns);
 }
 
-static int load(struct model *model, struct report_range range)
+static int load(struct selection *selection, struct report_range range)
 {
 	static _Thread_local struct allowance allowance;
 	const char *path = test.path;
 	struct error error;
-	const int status = model_load(
-		&(struct report_request){.paths = &path, .path_count = 1, .range = range},
-		&allowance, model, &error);
+	const int status = selection_load(
+		&(struct report_request){.paths = &path, .path_count = 1, .range = range}, false,
+		&allowance, selection, &error);
 
 	if (status)
 		fprintf(stderr, "%s\n", error.text);
@@ -111,15 +114,14 @@ static int load(struct model *model, struct report_range range)
 
 static uint64_t total_within(struct report_range range)
 {
-	auto_with(model_free) struct model model;
+	auto_with(selection_free) struct selection selection;
 
-	assert_int_equal(load(&model, range), 0);
+	assert_int_equal(load(&selection, range), 0);
 
-	auto_with(profile_free) struct profile profile = profile_merged(&model);
 	uint64_t total = 0;
 
-	vec_for_each(slice, &profile.slices)
-		total += slice->weight;
+	for (struct share_walk walk = {.selection = &selection}; shares_next(&walk);)
+		total += walk.share.weight;
 	return total;
 }
 
@@ -173,11 +175,12 @@ static void remove_empty_log(void)
 static void *read_until_done(void *faults)
 {
 	do {
-		auto_with(model_free) struct model model;
+		auto_with(selection_free) struct selection selection;
 
-		*(int *)faults += load(&model, (struct report_range){0}) ||
-				  model.totals.samples != model.totals.kept * 100 ||
-				  model.totals.kept != model.counters.value[COUNTER_WINDOWS_KEPT];
+		*(int *)faults +=
+			load(&selection, (struct report_range){0}) ||
+			selection.totals.samples != selection.totals.kept * 100 ||
+			selection.totals.kept != selection.counters.value[COUNTER_WINDOWS_KEPT];
 	} while (atomic_load(&writing));
 	return NULL;
 }
@@ -209,9 +212,10 @@ static void test_threads_read_whole_commits_of_a_live_capture(void **state)
 static void *read_all_until_done(void *faults)
 {
 	do {
-		auto_with(model_free) struct model model;
+		auto_with(selection_free) struct selection selection;
 
-		*(int *)faults += load(&model, (struct report_range){0}) || model.totals.kept != 1;
+		*(int *)faults +=
+			load(&selection, (struct report_range){0}) || selection.totals.kept != 1;
 	} while (atomic_load(&writing));
 	return NULL;
 }

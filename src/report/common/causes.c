@@ -1,58 +1,78 @@
 #include "report/common/causes.h"
 
-#include "base/vec.h"
-#include "report/common/cause_words.h"
+#include "base/text.h"
 
 #define LEAST_SHARE 0.01
 #define SHARE_STEP 1.4
 
-struct branch {
+struct call_branch {
 	const uint32_t *functions; /* outermost first */
 	uint32_t depth;
 	uint32_t path;
-	enum state state;
+	enum thread_state state;
 	uint64_t weight;
-	uint32_t cause; /* or MODEL_NONE */
+	uint32_t cause; /* or NO_INDEX */
 };
 
 /* Sorted, so that branches under the same call lie side by side. */
-struct search {
-	VEC(struct branch) branches;
+struct cause_search {
+	VEC(struct call_branch) branches;
 	VEC(struct cause) apart; /* those that are not explained by a stack */
 	struct causes causes;
 	uint64_t threshold; /* the least weight of a cause */
 };
 
-/* A wait ends in the scheduler, which says nothing of why. */
-static uint32_t telling_depth(const struct model *model, uint32_t path, enum state state)
+static const char *const kernel_boilerplate[] = {
+	"schedule*",	       "__schedule*",	      "io_schedule*",
+	"preempt_schedule*",   "__cond_resched*",     "context_switch*",
+	"finish_task_switch*", "__traceiter_*",	      "__bpf_trace_*",
+	"bpf_trace_run*",      "entry_SYSCALL*",      "do_syscall_64",
+	"x64_sys_call",	       "ret_from_fork*",      "asm_*",
+	"irqentry_exit*",      "*exit_to_user_mode*", NULL,
+};
+
+static const char *const user_boilerplate[] = {
+	"_start", "__libc_start_*", "start_thread",	"clone",
+	"clone3", "__clone*",	    "*syscall_cancel*", NULL,
+};
+
+bool is_boilerplate(const struct report_function *function)
 {
-	if (path == MODEL_NONE)
+	return matches_any(function->kernel ? kernel_boilerplate : user_boilerplate,
+			   function->name);
+}
+
+/* A wait ends in the scheduler, which says nothing of why. */
+static uint32_t telling_depth(const struct selection *selection, uint32_t path,
+			      enum thread_state state)
+{
+	if (path == NO_INDEX)
 		return 0;
 
-	const struct probe_frames *probe = &model->paths.items[path].probe;
+	const struct probe_frames *probe = &selection->paths.items[path].probe;
 	/* A thread that is preempted on its way out of a probe would have been in the program. */
-	uint32_t depth = state == STATE_RUNNABLE && probe->trapped
-				 ? probe->first
-				 : model->paths.items[path].functions.count;
+	uint32_t depth = state == STATE_RUNNABLE && probe->trapped ? probe->first
+								   : path_depth(selection, path);
 
 	while (state != STATE_RUNNING && depth &&
-	       is_boilerplate(&model->functions.items[path_function(model, path, depth - 1)]))
+	       is_boilerplate(function_at(selection, path, depth - 1)))
 		depth--;
 	return depth;
 }
 
-struct cause cause_of_stack(const struct model *model, uint32_t stack, enum state state)
+struct cause cause_of_stack(const struct selection *selection, uint32_t stack,
+			    enum thread_state state)
 {
-	const uint32_t path = stack == MODEL_NONE ? MODEL_NONE : model->stacks.items[stack].path;
+	const uint32_t path = stack_path(selection, stack);
 
 	return (struct cause){
-		.state = state, .path = path, .depth = telling_depth(model, path, state)};
+		.state = state, .path = path, .depth = telling_depth(selection, path, state)};
 }
 
 static int compare_branches(const void *left, const void *right)
 {
-	const struct branch *a = left;
-	const struct branch *b = right;
+	const struct call_branch *a = left;
+	const struct call_branch *b = right;
 
 	if (a->state != b->state)
 		return order(a->state, b->state);
@@ -62,26 +82,26 @@ static int compare_branches(const void *left, const void *right)
 	return order(a->depth, b->depth) ?: order(a->path, b->path);
 }
 
-static uint64_t unclaimed(const struct branch *first, const struct branch *end)
+static uint64_t unclaimed(const struct call_branch *first, const struct call_branch *end)
 {
 	uint64_t weight = 0;
 
 	for (; first < end; first++)
-		weight += first->cause == MODEL_NONE ? first->weight : 0;
+		weight += first->cause == NO_INDEX ? first->weight : 0;
 	return weight;
 }
 
 /* Makes a cause of the unclaimed branches, which share their first DEPTH functions. */
-static struct cause *claim(struct search *search, struct branch *first, struct branch *end,
-			   uint32_t depth)
+static struct cause *claim(struct cause_search *search, struct call_branch *first,
+			   struct call_branch *end, uint32_t depth)
 {
 	struct cause cause = {.state = first->state, .depth = depth};
 	uint64_t heaviest = 0;
 	uint64_t deeper = 0;
 	double depths = 0;
 
-	for (struct branch *branch = first; branch < end; branch++) {
-		if (branch->cause != MODEL_NONE)
+	for (struct call_branch *branch = first; branch < end; branch++) {
+		if (branch->cause != NO_INDEX)
 			continue;
 		branch->cause = search->causes.list.count;
 		cause.weight += branch->weight;
@@ -98,10 +118,10 @@ static struct cause *claim(struct search *search, struct branch *first, struct b
 	return &search->causes.list.items[search->causes.list.count - 1];
 }
 
-static void search_calls(struct search *search, struct branch *first, struct branch *end,
-			 uint32_t depth)
+static void search_calls(struct cause_search *search, struct call_branch *first,
+			 struct call_branch *end, uint32_t depth)
 {
-	struct branch *next = first;
+	struct call_branch *next = first;
 
 	if (unclaimed(first, end) < search->threshold)
 		return;
@@ -110,7 +130,7 @@ static void search_calls(struct search *search, struct branch *first, struct bra
 	/* With no stack at all. */
 	if (!depth && unclaimed(first, next) >= search->threshold)
 		claim(search, first, next, 0);
-	for (struct branch *call = next; call < end; call = next) {
+	for (struct call_branch *call = next; call < end; call = next) {
 		while (next < end && next->functions[depth] == call->functions[depth])
 			next++;
 		search_calls(search, call, next, depth + 1);
@@ -120,7 +140,8 @@ static void search_calls(struct search *search, struct branch *first, struct bra
 }
 
 /* A thread is preempted anywhere, and what matters is who held the CPU: it is all one cause. */
-static void claim_runnable(struct search *search, struct branch *first, struct branch *end)
+static void claim_runnable(struct cause_search *search, struct call_branch *first,
+			   struct call_branch *end)
 {
 	if (unclaimed(first, end) < search->threshold)
 		return;
@@ -135,15 +156,15 @@ static void claim_runnable(struct search *search, struct branch *first, struct b
 }
 
 /* Waits are few and distinct, so they are always told apart as finely as is worth showing. */
-static void search_states(struct search *search, double running_share)
+static void search_states(struct cause_search *search, double running_share)
 {
-	struct branch *end =
+	struct call_branch *end =
 		search->branches.count ? search->branches.items + search->branches.count : NULL;
 
 	search->causes.list.count = 0;
 	vec_for_each(branch, &search->branches)
-		branch->cause = MODEL_NONE;
-	for (struct branch *first = search->branches.items, *next = first; first != end;
+		branch->cause = NO_INDEX;
+	for (struct call_branch *first = search->branches.items, *next = first; first != end;
 	     first = next) {
 		const double share = first->state == STATE_RUNNING ? running_share : LEAST_SHARE;
 
@@ -189,7 +210,7 @@ static void keep_heaviest(struct causes *causes, size_t wanted)
 }
 
 /* Fine causes are precise but leave much out, and coarse ones the reverse. */
-static double most_telling_share(struct search *search, size_t wanted)
+static double most_telling_share(struct cause_search *search, size_t wanted)
 {
 	double best_share = LEAST_SHARE;
 	double best_score = 0;
@@ -216,29 +237,29 @@ static double most_telling_share(struct search *search, size_t wanted)
 	return best_share;
 }
 
-static void run_search(struct search *search, const struct model *model, const struct tally *paths,
-		       size_t wanted)
+static void run_search(struct cause_search *search, const struct selection *selection,
+		       const struct tally *paths, size_t wanted)
 {
 	search->causes.total = paths->total;
 	vec_for_each(entry, &paths->entries) {
 		const enum reason reason = entry->key >> 40;
-		struct branch branch = {.path = (uint32_t)entry->key,
-					.state = (uint8_t)(entry->key >> 32),
-					.weight = entry->weight};
+		struct call_branch branch = {.path = (uint32_t)entry->key,
+					     .state = (uint8_t)(entry->key >> 32),
+					     .weight = entry->weight};
 
 		if (reason != REASON_STACK) {
 			vec_push(&search->apart, (struct cause){.state = branch.state,
 								.reason = reason,
 								.quota = (uint32_t)entry->key,
 								.weight = entry->weight,
-								.path = MODEL_NONE,
+								.path = NO_INDEX,
 								.precision = 1});
 			continue;
 		}
-		branch.depth = telling_depth(model, branch.path, branch.state);
+		branch.depth = telling_depth(selection, branch.path, branch.state);
 		if (branch.depth)
-			branch.functions = model->path_functions.items +
-					   model->paths.items[branch.path].functions.first;
+			branch.functions = selection->path_functions.items +
+					   selection->paths.items[branch.path].functions.first;
 		vec_push(&search->branches, branch);
 	}
 	if (!paths->total)
@@ -247,7 +268,7 @@ static void run_search(struct search *search, const struct model *model, const s
 	search_states(search, most_telling_share(search, wanted));
 }
 
-static struct causes finish(struct search *search, size_t wanted)
+static struct causes finish(struct cause_search *search, size_t wanted)
 {
 	vec_free(&search->branches);
 	vec_free(&search->apart);
@@ -255,58 +276,43 @@ static struct causes finish(struct search *search, size_t wanted)
 	return search->causes;
 }
 
-struct causes causes_of_paths(const struct model *model, const struct tally *paths, size_t wanted)
+struct causes causes_of_paths(const struct selection *selection, const struct tally *paths,
+			      size_t wanted)
 {
-	struct search search = {0};
+	struct cause_search search = {0};
 
-	run_search(&search, model, paths, wanted);
+	run_search(&search, selection, paths, wanted);
 	return finish(&search, wanted);
 }
 
-struct collector {
-	struct share_visitor visitor;
-	const struct model *model;
-	struct tally paths;
-	struct map owners; /* a cause_key() to its cause */
-};
-
-static void collect_path(struct share_visitor *visitor, const struct share *share)
+static void add_details(const struct selection *selection, struct cause *cause,
+			const struct share *share)
 {
-	struct collector *collector = container_of(visitor, struct collector, visitor);
-
-	tally_add(&collector->paths, share_cause_key(collector->model, share), share->weight);
-}
-
-static void collect_details(struct share_visitor *visitor, const struct share *share)
-{
-	struct collector *collector = container_of(visitor, struct collector, visitor);
-	const uint32_t path = share_path(collector->model, share);
-	struct cause *cause = map_get(&collector->owners, share_cause_key(collector->model, share));
-
-	if (!cause)
-		return;
-	if (path == cause->path && path != MODEL_NONE)
+	if (share->stack != NO_INDEX && stack_path(selection, share->stack) == cause->path)
 		tally_add(&cause->stacks, share->stack, share->weight);
-	if (share->other.comm != MODEL_NONE)
+	if (share->other.comm != NO_INDEX)
 		tally_add(&cause->others, thread_key(share->other), share->weight);
 }
 
-struct causes causes_of_model(const struct model *model, size_t wanted)
+struct causes causes_of_selection(const struct selection *selection, size_t wanted)
 {
-	struct collector collector = {.visitor.visit = collect_path, .model = model};
-	struct search search = {0};
+	auto_tally struct tally paths = {0};
+	auto_with(map_free) struct map owners = {0}; /* a cause_key() to its cause */
+	struct cause_search search = {0};
 
-	shares_walk(model, POPULATION_MERGED, &collector.visitor);
-	run_search(&search, model, &collector.paths, wanted);
+	for (struct share_walk walk = {.selection = selection}; shares_next(&walk);)
+		tally_add(&paths, share_cause_key(selection, &walk.share), walk.share.weight);
+	run_search(&search, selection, &paths, wanted);
 	vec_for_each(branch, &search.branches)
-		if (branch->cause != MODEL_NONE)
-			map_put(&collector.owners,
-				cause_key(branch->path, branch->state, REASON_STACK, 0),
+		if (branch->cause != NO_INDEX)
+			map_put(&owners, cause_key(branch->path, branch->state, REASON_STACK, 0),
 				&search.causes.list.items[branch->cause]);
-	collector.visitor.visit = collect_details;
-	shares_walk(model, POPULATION_MERGED, &collector.visitor);
-	map_free(&collector.owners);
-	tally_free(&collector.paths);
+	for (struct share_walk walk = {.selection = selection}; shares_next(&walk);) {
+		struct cause *cause = map_get(&owners, share_cause_key(selection, &walk.share));
+
+		if (cause)
+			add_details(selection, cause, &walk.share);
+	}
 	return finish(&search, wanted);
 }
 

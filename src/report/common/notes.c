@@ -3,14 +3,22 @@
 #include <stdarg.h>
 #include <string.h>
 
+#include "report/common/shares.h"
 #include "report/common/words.h"
 
 #define CUT_PERCENT_TO_WARN 1
 #define NEARLY_LARGEST_COPY 60000
+#define PROBE_PERCENT_TO_TELL 5
+/* Fewer could be chance. */
+#define LEAST_PROBE_SAMPLES 5
 
-static char *why_none_seen(const struct model *model)
+#define PAIRING_ADVICE                                                                             \
+	"Try two probes that one thread passes in turn, --during func:NAME on the function that "  \
+	"does the work, or --on with --for."
+
+static char *why_none_seen(const struct selection *selection)
 {
-	const struct trigger_side opening = side_of(model, MODEL_NONE, true);
+	const struct trigger_side opening = side_of(selection, NO_INDEX, true);
 	const char *others = opening.several ? " and the other opening triggers" : "";
 
 	if (!opening.text)
@@ -31,9 +39,9 @@ static char *why_none_seen(const struct model *model)
 			 plural(opening.matches));
 }
 
-static char *why_none_kept(const struct model *model)
+static char *why_none_kept(const struct selection *selection)
 {
-	const uint64_t *counter = model->counters.value;
+	const uint64_t *counter = selection->counters.value;
 
 	if (counter[COUNTER_WINDOWS_KEPT])
 		return xstrdup("The kept windows were deleted, or not asked for.");
@@ -44,44 +52,45 @@ static char *why_none_kept(const struct model *model)
 			       "Raise it, or choose a rarer trigger.");
 	if (counter[COUNTER_WINDOWS_OVER_LIMIT])
 		return xstrdup("Every slow window came past --limit or --max-windows.");
-	if (!only_rule(model))
+	if (!only_rule(selection))
 		return xstrdup("Every window was faster than its rule's --slower-than.");
 
-	const struct histogram *histogram = &only_rule(model)->histogram;
+	const struct histogram *histogram = &only_rule(selection)->histogram;
 
 	if (!histogram_count(histogram))
 		return xstrdup("Every window was abandoned before it was as old as --slower-than.");
 	return xasprintf("Every window was faster than --slower-than %s: the slowest took %s. "
 			 "Record for longer, or lower it; 1 window in 100 took %s or more.",
-			 format_duration(model->captures.items[0].slower_than_ns).text,
+			 format_duration(selection->captures.items[0].slower_than_ns).text,
 			 format_duration(histogram->max_ns).text,
 			 format_duration(histogram_percentile(histogram, 0.99)).text);
 }
 
-bool is_unwritten(const struct model *model)
+bool is_unwritten(const struct selection *selection)
 {
-	vec_for_each(capture, &model->captures)
+	vec_for_each(capture, &selection->captures)
 		if (!capture->is_unwritten)
 			return false;
-	return model->captures.count && !model->totals.kept;
+	return selection->captures.count && !selection->totals.kept;
 }
 
-char *why_empty(const struct model *model)
+char *why_empty(const struct selection *selection)
 {
-	if (model->totals.kept || is_unwritten(model))
+	if (selection->totals.kept || is_unwritten(selection))
 		return NULL;
-	return counters_windows_seen(&model->counters) ? why_none_kept(model)
-						       : why_none_seen(model);
+	return counters_windows_seen(&selection->counters) ? why_none_kept(selection)
+							   : why_none_seen(selection);
 }
 
-char *why_no_samples(const struct model *model)
+char *why_no_samples(const struct selection *selection)
 {
-	const struct model_totals *totals = &model->totals;
+	const struct report_totals *totals = &selection->totals;
 	const uint64_t excluded = totals->samples - totals->merged_samples;
 	const uint64_t elsewhere = excluded + totals->baseline_samples;
-	const char *event = model->one_event ? model->events.items[model->event].name : NULL;
+	const char *event =
+		selection->one_event ? selection->events.items[selection->event].name : NULL;
 
-	if (model->one_window)
+	if (selection->one_window)
 		return xasprintf("no sample%s%s fell inside this window.", event ? " of " : "",
 				 event ?: "");
 	if (!totals->merged)
@@ -92,28 +101,157 @@ char *why_no_samples(const struct model *model)
 		return xasprintf("no sample%s%s fell inside a kept window. "
 				 "Record more of them, or sample faster with -F or -c.",
 				 event ? " of " : "", event ?: "");
+
+	const char *which = "abandoned or still open";
+
+	if (!excluded)
+		which = "those of --baseline";
+	else if (totals->baseline_samples)
+		which = "abandoned, still open, or of --baseline";
 	return xasprintf("the %s sample%s fell only in windows that the profile leaves out: %s.",
-			 grouped(elsewhere).text, plural(elsewhere),
-			 !excluded		    ? "those of --baseline"
-			 : totals->baseline_samples ? "abandoned, still open, or of --baseline"
-						    : "abandoned or still open");
+			 grouped(elsewhere).text, plural(elsewhere), which);
 }
 
-void note(struct notes *notes, enum gravity gravity, const char *format, ...)
+__attribute__((format(printf, 3, 4))) static void
+note(struct notes *notes, enum note_severity severity, const char *format, ...)
 {
 	va_list args;
 
 	va_start(args, format);
-	vec_push(&notes->list, (struct note){.text = xvasprintf(format, args), .gravity = gravity});
+	vec_push(&notes->list,
+		 (struct note){.text = xvasprintf(format, args), .severity = severity});
 	va_end(args);
 }
 
-static void note_incomplete(struct notes *notes, const struct model *model)
+static void note_strays(struct notes *notes, const struct selection *selection, uint32_t index,
+			const char *lead)
 {
-	const struct model_capture *first = NULL;
+	const struct report_rule *rule = &selection->rules.items[index];
+	const struct trigger_side opening = side_of(selection, index, true);
+	const uint64_t strays = rule->counters.value[COUNTER_STRAY_CLOSES];
+	const uint64_t seen = counters_windows_seen(&rule->counters);
+	const char *why = "A close only ends a window that its own thread opened.";
+
+	if (opening.text && !opening.hits)
+		why = "Its opening trigger never fired.";
+	else if (rule->closed > seen / 2)
+		why = "The closing trigger also fires for other work, and may end windows early.";
+	note(notes, NOTE_CAUTION,
+	     "%sthe rule does not pair: %s of its %s closes found no open window. "
+	     "%s " PAIRING_ADVICE,
+	     lead, grouped(strays).text, grouped(strays + rule->closed).text, why);
+}
+
+static const char *advice_on_abandoned(const struct report_rule *rule)
+{
+	if (blind_time(rule))
+		return "Each time that --budget takes the probes off, it abandons the open "
+		       "windows.";
+	if (strstr(rule->triggers, "--off "))
+		return "If opens nest, add --nest; if a close is skipped on some paths, give an "
+		       "--off for each.";
+	return "Those calls left by a jump or an exception, or returned where there was no probe: "
+	       "try a rule on their caller.";
+}
+
+static void note_unclosed(struct notes *notes, const struct selection *selection, uint32_t index,
+			  const char *lead)
+{
+	const struct report_rule *rule = &selection->rules.items[index];
+	const struct trigger_side closing = side_of(selection, index, false);
+	const uint64_t seen = counters_windows_seen(&rule->counters);
+	const struct trigger_side opening = side_of(selection, index, true);
+	const bool never_closed = closing.text && !closing.matches && opening.matches;
+
+	if (never_closed && !strcmp(closing.text, opening.text))
+		note(notes, NOTE_CAUTION, "%s%s opened windows, but closed none.", lead,
+		     closing.text);
+	else if (never_closed)
+		note(notes, NOTE_CAUTION, "%sthe closing trigger %s never %s, so no window closed.",
+		     lead, closing.text, closing.hits ? "met its condition" : "fired");
+	else if (rule->abandoned > 1 && rule->abandoned > seen / 2)
+		note(notes, NOTE_CAUTION,
+		     "%s%s of %s windows were abandoned, with no close seen, so the figures cover "
+		     "only the rest. %s",
+		     lead, grouped(rule->abandoned).text, grouped(seen).text,
+		     advice_on_abandoned(rule));
+	if (never_closed)
+		notes->list.items[notes->list.count - 1].record_says_it = true;
+}
+
+static void note_pairing(struct notes *notes, const struct selection *selection, uint32_t index)
+{
+	auto_free char *lead =
+		selection->rules.count == 1
+			? xstrdup("")
+			: xasprintf("%s: ", rule_title(&selection->rules.items[index]));
+
+	if (selection->rules.items[index].unpaired)
+		note_strays(notes, selection, index, lead);
+	else
+		note_unclosed(notes, selection, index, lead);
+}
+
+static void note_hangs(struct notes *notes, const struct selection *selection)
+{
+	const struct report_totals *totals = &selection->totals;
+	const struct report_rule *rule = only_rule(selection);
+	const char *comparison = "";
+
+	if (rule)
+		comparison = rule->closed ? ", far longer than any that closed"
+					  : ". No window closed at all";
+	if (totals->hangs)
+		note(notes, NOTE_CAUTION,
+		     "window %ld%s may be a hang: it never closed, and was mostly blocked for "
+		     "%s%s.",
+		     totals->longest_hang, totals->hangs > 1 ? ", among others," : "",
+		     format_duration(totals->longest_hang_ns).text, comparison);
+}
+
+static void note_probe_cost(struct notes *notes, const struct selection *selection)
+{
+	uint64_t samples = 0;
+	uint64_t whole = 0;
+
+	vec_for_each(sum, &selection->sums) {
+		if (sum->share.baseline || !sum->wall_ns)
+			continue;
+		whole += sum->wall_ns;
+		samples += sum->share.reason == REASON_PROBE ? sum->share.count : 0;
+	}
+
+	const uint64_t probe_ns = time_for_reason(selection, REASON_PROBE);
+
+	if (samples >= LEAST_PROBE_SAMPLES && probe_ns >= whole / 100 * PROBE_PERCENT_TO_TELL)
+		note(notes, NOTE_CAUTION,
+		     "perfgate's own probes took %s of the time in kept windows, about %s of each, "
+		     "and the durations include that. A rule on something longer, such as a "
+		     "caller, pays less.",
+		     percentage(probe_ns, whole).text,
+		     format_duration(probe_ns / (selection->totals.merged ?: 1)).text);
+}
+
+/* What says that a rule may not be measuring what its user thinks. */
+static void note_cautions(struct notes *notes, const struct selection *selection)
+{
+	vec_for_each(notice, &selection->notices)
+		if (is_caution(*notice))
+			vec_push(&notes->list,
+				 (struct note){xstrdup(*notice + strlen(NOTICE_CAUTION)),
+					       NOTE_CAUTION, true});
+	for (uint32_t rule = 0; rule < selection->rules.count; rule++)
+		note_pairing(notes, selection, rule);
+	note_hangs(notes, selection);
+	note_probe_cost(notes, selection);
+}
+
+static void note_incomplete(struct notes *notes, const struct selection *selection)
+{
+	const struct report_capture *first = NULL;
 	size_t count = 0;
 
-	vec_for_each(capture, &model->captures) {
+	vec_for_each(capture, &selection->captures) {
 		first = first || capture->complete ? first : capture;
 		count += !capture->complete;
 	}
@@ -135,10 +273,10 @@ static void note_incomplete(struct notes *notes, const struct model *model)
 		     first->path, format_duration(first->duration_ns).text);
 }
 
-static void note_losses(struct notes *notes, const struct model *model)
+static void note_losses(struct notes *notes, const struct selection *selection)
 {
-	const uint64_t *counter = model->counters.value;
-	const uint64_t marked = model->totals.kept_with_losses;
+	const uint64_t *counter = selection->counters.value;
+	const uint64_t marked = selection->totals.kept_with_losses;
 
 	for (int i = 0; i < COUNTER_COUNT; i++)
 		if (counter_info[i].is_loss && counter[i])
@@ -186,9 +324,9 @@ static const char *advice_on_cut(enum cut_cause cause, uint32_t stack_bytes)
 	}
 }
 
-static void note_cut_stacks(struct notes *notes, const struct model *model)
+static void note_cut_stacks(struct notes *notes, const struct selection *selection)
 {
-	const struct model_totals *totals = &model->totals;
+	const struct report_totals *totals = &selection->totals;
 	enum cut_cause commonest = CUT_NONE;
 	uint64_t cut = 0;
 
@@ -202,34 +340,34 @@ static void note_cut_stacks(struct notes *notes, const struct model *model)
 		     "%s of the stacks are cut short of their outermost frame. %s",
 		     percentage(cut, totals->stacks).text,
 		     advice_on_cut(commonest,
-				   model->captures.items[totals->cut_capture].stack_bytes));
+				   selection->captures.items[totals->cut_capture].stack_bytes));
 }
 
-static void note_no_samples(struct notes *notes, const struct model *model)
+static void note_no_samples(struct notes *notes, const struct selection *selection)
 {
-	const struct model_totals *totals = &model->totals;
+	const struct report_totals *totals = &selection->totals;
 	const bool sampled_elsewhere = totals->samples || totals->baseline_samples;
 
 	if (!totals->kept || totals->merged_samples)
 		return;
 	if (!totals->merged || sampled_elsewhere ||
 	    (totals->merged_running_ns && !totals->merged_waits)) {
-		auto_free char *reason = why_no_samples(model);
+		auto_free char *reason = why_no_samples(selection);
 
 		note(notes, totals->merged ? NOTE_REMARK : NOTE_WARNING, "%s", reason);
 	}
 }
 
-struct notes notes_of(const struct model *model)
+struct notes notes_of(const struct selection *selection)
 {
 	struct notes notes = {0};
 
-	if (!is_unwritten(model))
-		note_cautions(&notes, model);
-	note_incomplete(&notes, model);
-	note_losses(&notes, model);
-	note_cut_stacks(&notes, model);
-	note_no_samples(&notes, model);
+	if (!is_unwritten(selection))
+		note_cautions(&notes, selection);
+	note_incomplete(&notes, selection);
+	note_losses(&notes, selection);
+	note_cut_stacks(&notes, selection);
+	note_no_samples(&notes, selection);
 	return notes;
 }
 

@@ -4,7 +4,7 @@
 #include "model/notice.h"
 #include "report/common/selection.h"
 
-enum gravity {
+enum note_severity {
 	NOTE_CAUTION, /* the rule may not measure what the user thinks: it goes in the headline */
 	NOTE_WARNING, /* something is missing */
 	NOTE_REMARK,
@@ -12,7 +12,7 @@ enum gravity {
 
 struct note {
 	char *text;
-	enum gravity gravity;
+	enum note_severity severity;
 	bool record_says_it; /* by itself, so its summary must not again */
 };
 
@@ -21,23 +21,20 @@ struct notes {
 };
 
 /* With those of the recorder's notices that are cautions. */
-struct notes notes_of(const struct model *model);
+struct notes notes_of(const struct selection *selection);
 void notes_free(struct notes *notes);
-void note(struct notes *notes, enum gravity gravity, const char *format, ...)
-	__attribute__((format(printf, 3, 4)));
-/* cautions.c */
-void note_cautions(struct notes *notes, const struct model *model);
 
 /* NULL if a window was kept, or if the captures are too incomplete to tell. */
-char *why_empty(const struct model *model);
-/* For a model whose merged windows have no sample. */
-char *why_no_samples(const struct model *model);
+char *why_empty(const struct selection *selection);
+/* For a selection whose merged windows have no sample. */
+char *why_no_samples(const struct selection *selection);
 /* Whether nothing can be said of the captures but that they are incomplete. */
-bool is_unwritten(const struct model *model);
+bool is_unwritten(const struct selection *selection);
 
-static inline const char *note_lead(enum gravity gravity)
+static inline const char *note_lead(enum note_severity severity)
 {
-	return gravity == NOTE_CAUTION	 ? "Caution:"
-	       : gravity == NOTE_WARNING ? "Warning:"
-					 : "Note:";
+	static const char *const leads[] = {
+		[NOTE_CAUTION] = "Caution:", [NOTE_WARNING] = "Warning:", [NOTE_REMARK] = "Note:"};
+
+	return leads[severity];
 }

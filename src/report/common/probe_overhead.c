@@ -3,8 +3,6 @@
 #include <fnmatch.h>
 #include <string.h>
 
-#include "report/common/selection.h"
-
 /* The kernel names a program by a hash of 16 digits, and then by its own name. */
 #define PROGRAM "bpf_prog_[0-9a-f][0-9a-f][0-9a-f][0-9a-f]????????????"
 
@@ -56,35 +54,29 @@ enum probe_role probe_role_of(const char *function, bool kernel)
 	return ROLE_NONE;
 }
 
-static const struct model_function *function_at(const struct model *model, uint32_t path,
-						uint32_t index)
+struct probe_frames probe_frames_of(const struct selection *selection, uint32_t path)
 {
-	return &model->functions.items[path_function(model, path, index)];
-}
-
-struct probe_frames probe_frames_of(const struct model *model, uint32_t path)
-{
-	const uint32_t depth = model->paths.items[path].functions.count;
-	struct probe_frames probe = {.first = MODEL_NONE};
+	const uint32_t depth = path_depth(selection, path);
+	struct probe_frames probe = {.first = NO_INDEX};
 	uint32_t index = depth;
 	bool in_program = false;
 
 	/* From the innermost user frame: further out, a trampoline is only a return address. */
-	while (index && function_at(model, path, --index)->kernel)
+	while (index && function_at(selection, path, --index)->kernel)
 		;
 	for (; index < depth; index++) {
-		const enum probe_role role = function_at(model, path, index)->role;
+		const enum probe_role role = function_at(selection, path, index)->role;
 
 		if (role == ROLE_PENDING_WORK) {
-			probe = (struct probe_frames){.first = MODEL_NONE};
+			probe = (struct probe_frames){.first = NO_INDEX};
 			continue;
 		}
-		if (probe.first == MODEL_NONE && role != ROLE_NONE && role != ROLE_OTHER_PROGRAM) {
+		if (probe.first == NO_INDEX && role != ROLE_NONE && role != ROLE_OTHER_PROGRAM) {
 			probe.first = index;
 			probe.trapped = role == ROLE_TRAP || role == ROLE_TRAMPOLINE;
 		}
 		/* What a program calls has names of any kind. */
-		if (probe.first != MODEL_NONE && !in_program) {
+		if (probe.first != NO_INDEX && !in_program) {
 			probe.other_program = role == ROLE_OTHER_PROGRAM;
 			in_program = role == ROLE_OWN_PROGRAM || role == ROLE_OTHER_PROGRAM;
 		}
@@ -102,25 +94,25 @@ bool may_trap(const char *triggers)
 	return false;
 }
 
-static const struct probe_frames *probe_of(const struct model *model, uint32_t stack)
+static const struct probe_frames *probe_of(const struct selection *selection, uint32_t stack)
 {
-	return &model->paths.items[model->stacks.items[stack].path].probe;
+	return &selection->paths.items[selection->stacks.items[stack].path].probe;
 }
 
-bool runs_in_probe(const struct model *model, uint32_t capture, uint32_t stack)
+bool runs_in_probe(const struct selection *selection, uint32_t capture, uint32_t stack)
 {
-	if (stack == MODEL_NONE || probe_of(model, stack)->first == MODEL_NONE)
+	if (stack == NO_INDEX || probe_of(selection, stack)->first == NO_INDEX)
 		return false;
 
-	const struct probe_frames *probe = probe_of(model, stack);
-	const struct model_capture *from = &model->captures.items[capture];
+	const struct probe_frames *probe = probe_of(selection, stack);
+	const struct report_capture *from = &selection->captures.items[capture];
 
 	return (!probe->trapped || from->sets_breakpoints) &&
 	       (!probe->other_program || from->has_user_programs);
 }
 
 /* Only a trap can sleep. Other tracing frames in a wait's stack are those that took the stack. */
-bool sleeps_in_probe(const struct model *model, uint32_t capture, uint32_t stack)
+bool sleeps_in_probe(const struct selection *selection, uint32_t capture, uint32_t stack)
 {
-	return runs_in_probe(model, capture, stack) && probe_of(model, stack)->trapped;
+	return runs_in_probe(selection, capture, stack) && probe_of(selection, stack)->trapped;
 }

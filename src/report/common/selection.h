@@ -1,8 +1,8 @@
 /*
- * Captures, merged: their names and stacks, and the sums of their rows. The rows themselves stay on
- * disk, for model_scan(), unless the format or --window needs them all at once.
+ * What a request chose of its captures, merged: their names and stacks, and the sums of their rows.
+ * The rows stay on disk, for load/rows.h, unless the format or --window needs them all at once.
  *
- * Objects refer to each other by their index in the model's arrays, and every index is valid.
+ * Objects refer to each other by their index in the selection's arrays, and every index is valid.
  * Every string has been through text_escape(), unless its name says raw; markup and separators are
  * each format's own job. Times count from the `started` of their capture, and may be negative.
  */
@@ -11,23 +11,21 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "model/counters.h"
-#include "base/error.h"
-#include "model/histogram.h"
 #include "base/map.h"
-#include "model/stack.h"
 #include "base/vec.h"
+#include "model/counters.h"
+#include "model/histogram.h"
+#include "model/stack.h"
 #include "report/common/allowance.h"
-#include "report/common/probe_overhead.h"
-#include "report/report.h"
+#include "report/common/request.h"
 
-#define MODEL_NONE UINT32_MAX
-#define MODEL_MAX_EVENTS 256 /* sampled, and counted, in all the captures together */
+#define NO_INDEX UINT32_MAX
+#define MAX_REPORT_EVENTS 256 /* sampled, and counted, in all the captures together */
 
-#define MODEL_SLOWEST 5
+#define RANKED_WINDOWS 5
 
-/* A run of elements in one of the model's arrays. */
-struct model_span {
+/* A run of elements in one of the selection's arrays. */
+struct index_span {
 	uint32_t first;
 	uint32_t count;
 };
@@ -38,14 +36,14 @@ struct model_span {
 	     (span).count ? (vec)->items + (span).first : NULL;                                    \
 	     (item) && (item) < (vec)->items + (span).first + (span).count; (item)++)
 
-struct model_trigger {
+struct report_trigger {
 	const char *text;
 	bool opens;
 	uint64_t hits;
 	uint64_t matches;
 };
 
-struct model_capture {
+struct report_capture {
 	const char *path;
 	const char *raw_path;
 	const char *command; /* its rule, as a command line */
@@ -71,12 +69,12 @@ struct model_capture {
 	uint64_t started_realtime;  /* nanoseconds since 1970 */
 	uint64_t started_monotonic; /* the same moment */
 	uint64_t duration_ns;	    /* up to its last commit */
-	uint32_t clock;		    /* the event that divides running time, or MODEL_NONE */
-	VEC(struct model_trigger) triggers;
+	uint32_t clock;		    /* the event that divides running time, or NO_INDEX */
+	VEC(struct report_trigger) triggers;
 };
 
 /* The captures whose name and triggers match. */
-struct model_rule {
+struct report_rule {
 	const char *name;     /* or NULL */
 	const char *triggers; /* "--on A --off B" */
 	uint64_t duration_ns;
@@ -90,7 +88,7 @@ struct model_rule {
 };
 
 /* Events of the same name in several captures are one. */
-struct model_event {
+struct report_event {
 	const char *name;
 	uint32_t type; /* as in perf_event_attr */
 	uint64_t config;
@@ -101,28 +99,28 @@ struct model_event {
 	uint64_t weight;
 };
 
-struct model_thread {
+struct report_thread {
 	uint32_t pid;
 	uint32_t tid;
-	uint32_t comm; /* in comms; MODEL_NONE if there is no such thread */
+	uint32_t comm; /* in comms; NO_INDEX if there is no such thread */
 };
 
-#define NO_THREAD ((struct model_thread){.comm = MODEL_NONE})
+#define NO_THREAD ((struct report_thread){.comm = NO_INDEX})
 
 /* A cgroup's CPU quota. What is unknown is NULL or 0. */
-struct model_quota {
+struct report_quota {
 	const char *cgroup;
 	uint64_t quota_ns;
 	uint64_t period_ns;
 };
 
 /* A thread name or a path. Equal texts are one. */
-struct model_text {
+struct report_text {
 	const char *text;
 	const char *raw;
 };
 
-struct model_module {
+struct report_module {
 	enum module_kind kind;
 	const char *path;
 	const char *raw_path;
@@ -131,53 +129,71 @@ struct model_module {
 	bool is_libc;
 };
 
+/* A function's part in tracing. */
+enum probe_role {
+	ROLE_NONE,
+	ROLE_TRAP,	 /* a breakpoint or a single step, and the uprobe code that serves it */
+	ROLE_TRAMPOLINE, /* the kernel's pages in a probed process */
+	ROLE_DISPATCH,	 /* leads from a tracepoint or a kernel probe to its programs */
+	ROLE_OWN_PROGRAM,
+	ROLE_OTHER_PROGRAM,
+	ROLE_PENDING_WORK, /* what the program had due, done on any way back to user mode */
+};
+
 /* One box of a flame graph: equal names are one function, kernel and user apart. */
-struct model_function {
+struct report_function {
 	const char *name;
 	bool kernel;
 	bool in_libc; /* where it was first seen */
 	enum probe_role role;
 };
 
-struct model_frame {
+struct report_frame {
 	uint32_t function;
 	uint32_t line;
 	const char *file; /* or NULL */
 };
 
-struct model_location {
+struct report_location {
 	uint32_t module;
 	uint64_t address;	  /* as in struct location */
-	struct model_span frames; /* innermost first; at least one */
+	struct index_span frames; /* innermost first; at least one */
 };
 
-struct model_stack {
-	struct model_span locations; /* in stack_locations, innermost first */
+struct report_stack {
+	struct index_span locations; /* in stack_locations, innermost first */
 	uint32_t path;
 	bool cut;
 	enum cut_cause cut_cause; /* CUT_NONE if the capture does not say */
 };
 
+/* The frames of a path that are a probe's. */
+struct probe_frames {
+	uint32_t first; /* the index in the path of the outermost, or NO_INDEX */
+	bool trapped;
+	bool other_program;
+};
+
 /* A stack by function alone, inlined ones included: what profiles merge by. */
-struct model_path {
-	struct model_span functions; /* in path_functions, outermost first; may be empty */
+struct report_path {
+	struct index_span functions; /* in path_functions, outermost first; may be empty */
 	struct probe_frames probe;
 };
 
-struct model_sample {
+struct report_sample {
 	int64_t time;
 	uint64_t weight; /* the period, in its event's unit */
 	uint64_t data_address;
-	uint32_t window; /* only in the model's own rows */
-	struct model_thread thread;
+	uint32_t window; /* only in the selection's own rows */
+	struct report_thread thread;
 	uint32_t stack;
-	uint32_t data_mapping; /* in data_mappings, or MODEL_NONE */
+	uint32_t data_mapping; /* in data_mappings, or NO_INDEX */
 	uint32_t cpu;
 	uint32_t event;
 };
 
 /* Blocked first, then runnable. A COUNT above 1 sums that many brief waits. */
-struct model_wait {
+struct report_wait {
 	int64_t start;
 	uint64_t blocked_ns;
 	uint64_t runnable_ns;
@@ -186,18 +202,18 @@ struct model_wait {
 	/* Each of these may be none. */
 	uint32_t quota; /* in quotas, if it was throttled */
 	uint32_t stack;
-	struct model_thread waker; /* an interrupt has pid 0 and a comm such as "[timer]" */
+	struct report_thread waker; /* an interrupt has pid 0 and a comm such as "[timer]" */
 	uint32_t waker_stack;
-	struct model_thread holder; /* had the CPU */
+	struct report_thread holder; /* had the CPU */
 };
 
 /* Whether so little of WAIT's runnable time was not throttled that its holder is no cause. */
-static inline bool only_throttled(const struct model_wait *wait)
+static inline bool only_throttled(const struct report_wait *wait)
 {
 	return wait->throttled_ns > wait->runnable_ns - wait->runnable_ns / 10;
 }
 
-struct model_count {
+struct report_count {
 	uint32_t name;	/* in count_names */
 	uint64_t value; /* or PG_COUNT_UNKNOWN */
 };
@@ -210,10 +226,10 @@ enum exclusion {
 	EXCLUSION_COUNT,
 };
 
-struct model_window {
+struct report_window {
 	int64_t id; /* unique within its capture */
 	uint32_t capture;
-	struct model_thread thread;
+	struct report_thread thread;
 	const char *raw_label; /* any bytes, or NULL */
 	uint32_t cpu;
 	enum pg_scope scope;
@@ -225,31 +241,31 @@ struct model_window {
 	uint64_t duration_ns;  /* of an abandoned window, only how long it stayed open */
 	uint64_t after_ns;     /* the age at which sampling began */
 	struct pg_times times; /* adds up to duration_ns with PG_SCOPE_THREAD; else zero */
-	struct model_count counts[PG_MAX_COUNTS];
+	struct report_count counts[PG_MAX_COUNTS];
 	uint32_t count_count;
 	/*
-	 * Only in the model's own rows, in time order. Of overlapping wide windows, only the oldest
-	 * holds a shared sample.
+	 * Only in the selection's own rows, in time order. Of overlapping wide windows, only the
+	 * oldest holds a shared sample.
 	 */
-	struct model_span samples;
-	struct model_span waits;
+	struct index_span samples;
+	struct index_span waits;
 };
 
-struct model_ranking {
-	struct model_window longest[MODEL_SLOWEST]; /* they own their labels */
+struct report_ranking {
+	struct report_window longest[RANKED_WINDOWS]; /* they own their labels */
 	size_t count;
 	uint64_t candidates;
 };
 
-/* Of the windows that the request chose. "Merged" is as in model_merges(). */
-struct model_totals {
+/* Of the windows that the request chose. "Merged" is as in is_merged(). */
+struct report_totals {
 	uint64_t kept;
 	uint64_t kept_with_losses;
 	struct pg_times kept_times;
 	bool any_timed;	  /* a kept window has states */
 	uint64_t samples; /* in the kept windows */
 	uint64_t baseline_samples;
-	struct model_ranking rankings[EXCLUSION_COUNT];
+	struct report_ranking rankings[EXCLUSION_COUNT];
 
 	uint64_t merged;
 	uint64_t merged_timed;
@@ -273,11 +289,11 @@ struct model_totals {
 struct loader;
 struct sum;
 
-struct model {
-	VEC(struct model_capture) captures;
-	VEC(struct model_rule) rules;
-	VEC(struct model_event) events;
-	/* MODEL_NONE for wall time; else that of --event, or the first if no time was measured. */
+struct selection {
+	VEC(struct report_capture) captures;
+	VEC(struct report_rule) rules;
+	VEC(struct report_event) events;
+	/* NO_INDEX for wall time; else that of --event, or the first if no time was measured. */
 	uint32_t event;
 	bool one_event;	 /* --event left out the samples of the others */
 	bool one_window; /* --window chose windows.items[0] */
@@ -286,54 +302,33 @@ struct model {
 	struct counters counters;
 	VEC(const char *) notices;
 
-	struct model_totals totals;
+	struct report_totals totals;
 	VEC(struct sum) sums; /* see shares.h */
 	struct map sum_indexes;
 
 	/* The kept windows by capture and id, with --window or for a format that needs_rows. */
-	VEC(struct model_window) windows;
-	VEC(struct model_sample) samples;
-	VEC(struct model_wait) waits;
+	VEC(struct report_window) windows;
+	VEC(struct report_sample) samples;
+	VEC(struct report_wait) waits;
 
-	VEC(struct model_text) comms;
-	VEC(struct model_quota) quotas;
+	VEC(struct report_text) comms;
+	VEC(struct report_quota) quotas;
 	VEC(const char *) count_names;
 	VEC(const char *) data_mappings;
 
-	VEC(struct model_stack) stacks;
+	VEC(struct report_stack) stacks;
 	VEC(uint32_t) stack_locations;
-	VEC(struct model_location) locations;
-	VEC(struct model_frame) frames;
-	VEC(struct model_module) modules;
-	VEC(struct model_path) paths;
+	VEC(struct report_location) locations;
+	VEC(struct report_frame) frames;
+	VEC(struct report_module) modules;
+	VEC(struct report_path) paths;
 	VEC(uint32_t) path_functions;
-	VEC(struct model_function) functions;
+	VEC(struct report_function) functions;
 
 	VEC(char *) strings; /* owns the text of all the above */
 	struct allowance *allowance;
 	struct loader *loader;
 };
-
-/* MODEL must stay where it is, and be freed even after a failure. */
-int model_load(const struct report_request *request, struct allowance *allowance,
-	       struct model *model, struct error *error);
-void model_free(struct model *model);
-
-/* Any member may be NULL, which saves reading those rows. What they are given lasts for the call.
- */
-struct row_visitor {
-	void (*window)(struct row_visitor *visitor, const struct model_window *window);
-	/* These two follow each window at once. */
-	void (*wait)(struct row_visitor *visitor, const struct model_window *window,
-		     const struct model_wait *wait);
-	void (*window_end)(struct row_visitor *visitor, const struct model_window *window);
-	/* Samples follow all the windows of their capture. */
-	void (*sample)(struct row_visitor *visitor, const struct model_window *window,
-		       const struct model_sample *sample);
-};
-
-/* Reads the chosen windows again, baseline ones too: the same that the model has summed. */
-int model_scan(const struct model *model, struct row_visitor *visitor, struct error *error);
 
 /* The hits of the triggers on one side, and one of them to name. */
 struct trigger_side {
@@ -343,35 +338,37 @@ struct trigger_side {
 	bool several;
 };
 
-/* RULE may be MODEL_NONE, for all. */
-struct trigger_side side_of(const struct model *model, uint32_t rule, bool opens);
+/* RULE may be NO_INDEX, for all. */
+struct trigger_side side_of(const struct selection *selection, uint32_t rule, bool opens);
+/* The first to start, of at least one. */
+const struct report_capture *earliest_capture(const struct selection *selection);
 
 /* Whether WINDOW counts in merged profiles: kept, and not excluded unless --window chose it. */
-static inline bool model_merges(const struct model *model, const struct model_window *window)
+static inline bool is_merged(const struct selection *selection, const struct report_window *window)
 {
-	return !window->baseline && (!window->exclusion || model->one_window);
+	return !window->baseline && (!window->exclusion || selection->one_window);
 }
 
 /* NULL if the captures are of several rules, whose durations must not be merged. */
-static inline const struct model_rule *only_rule(const struct model *model)
+static inline const struct report_rule *only_rule(const struct selection *selection)
 {
-	return model->rules.count == 1 ? model->rules.items : NULL;
+	return selection->rules.count == 1 ? selection->rules.items : NULL;
 }
 
 /* The time in which --budget kept RULE's triggers from seeing. */
-static inline uint64_t blind_time(const struct model_rule *rule)
+static inline uint64_t blind_time(const struct report_rule *rule)
 {
 	const uint64_t detached_ns = rule->counters.value[COUNTER_DETACHED_NS];
 
 	return detached_ns < rule->duration_ns ? detached_ns : rule->duration_ns;
 }
 
-static inline const char *rule_title(const struct model_rule *rule)
+static inline const char *rule_title(const struct report_rule *rule)
 {
 	return rule->name ?: rule->triggers;
 }
 
-static inline void model_add_times(struct pg_times *sum, const struct model_window *window)
+static inline void add_times(struct pg_times *sum, const struct report_window *window)
 {
 	sum->running += window->times.running;
 	sum->runnable += window->times.runnable;
@@ -385,21 +382,40 @@ static inline uint64_t times_total(const struct pg_times *times)
 }
 
 /* The function at INDEX of PATH, from the outermost. */
-static inline uint32_t path_function(const struct model *model, uint32_t path, uint32_t index)
+static inline uint32_t path_function(const struct selection *selection, uint32_t path,
+				     uint32_t index)
 {
-	return model->path_functions.items[model->paths.items[path].functions.first + index];
+	return selection->path_functions
+		.items[selection->paths.items[path].functions.first + index];
 }
 
-/* The innermost function of STACK, or MODEL_NONE if it is empty. */
-static inline uint32_t leaf_function(const struct model *model, uint32_t stack)
+static inline const struct report_function *function_at(const struct selection *selection,
+							uint32_t path, uint32_t index)
 {
-	const uint32_t path = model->stacks.items[stack].path;
-	const uint32_t depth = model->paths.items[path].functions.count;
-
-	return depth ? path_function(model, path, depth - 1) : MODEL_NONE;
+	return &selection->functions.items[path_function(selection, path, index)];
 }
 
-static inline const char *model_comm(const struct model *model, struct model_thread thread)
+static inline uint32_t path_depth(const struct selection *selection, uint32_t path)
 {
-	return model->comms.items[thread.comm].text;
+	return selection->paths.items[path].functions.count;
+}
+
+/* STACK may be NO_INDEX, and then so is its path. */
+static inline uint32_t stack_path(const struct selection *selection, uint32_t stack)
+{
+	return stack == NO_INDEX ? NO_INDEX : selection->stacks.items[stack].path;
+}
+
+/* The innermost function of STACK, or NO_INDEX if it is empty. */
+static inline uint32_t leaf_function(const struct selection *selection, uint32_t stack)
+{
+	const uint32_t path = selection->stacks.items[stack].path;
+	const uint32_t depth = path_depth(selection, path);
+
+	return depth ? path_function(selection, path, depth - 1) : NO_INDEX;
+}
+
+static inline const char *comm_of(const struct selection *selection, struct report_thread thread)
+{
+	return selection->comms.items[thread.comm].text;
 }

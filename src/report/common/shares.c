@@ -1,31 +1,47 @@
 #include "report/common/shares.h"
 
-#include "base/map.h"
+#include "report/common/probe_overhead.h"
 
 /* Past this many sums, new wakers and holders are told apart by name only. */
 #define SUMS_WITH_THREAD_IDS 65536
 
-static struct share share_of(const struct model *model, const struct model_window *window,
-			     enum state state, uint32_t stack)
+const char *state_name(enum thread_state state)
 {
-	const bool known = stack != MODEL_NONE && model->stacks.items[stack].locations.count;
+	static const char *const names[STATE_COUNT] = {"running", "runnable", "blocked",
+						       "unsampled"};
+
+	return names[state];
+}
+
+const char *reason_frame(enum reason reason)
+{
+	static const char *const frames[REASON_COUNT] = {
+		[REASON_PROBE] = "[probe overhead]", [REASON_THROTTLED] = "[throttled]"};
+
+	return frames[reason];
+}
+
+static struct share share_of(const struct selection *selection, const struct report_window *window,
+			     enum thread_state state, uint32_t stack)
+{
+	const bool known = stack != NO_INDEX && selection->stacks.items[stack].locations.count;
 
 	return (struct share){
-		.event = MODEL_NONE,
+		.event = NO_INDEX,
 		.baseline = window->baseline,
 		.thread = window->thread,
-		.stack = known ? stack : MODEL_NONE,
+		.stack = known ? stack : NO_INDEX,
 		.state = state,
-		.quota = MODEL_NONE,
+		.quota = NO_INDEX,
 		.other = NO_THREAD,
-		.data_mapping = MODEL_NONE,
+		.data_mapping = NO_INDEX,
 	};
 }
 
 /* When the window was as old as its rule's --after. */
-static int64_t late_from(const struct model *model, const struct model_window *window)
+static int64_t late_from(const struct selection *selection, const struct report_window *window)
 {
-	return window->start + (int64_t)model->captures.items[window->capture].after_ns;
+	return window->start + (int64_t)selection->captures.items[window->capture].after_ns;
 }
 
 /* The part of LENGTH nanoseconds from START that lies at or past FROM. */
@@ -33,93 +49,91 @@ static double part_past(int64_t start, uint64_t length, int64_t from)
 {
 	const int64_t end = start + (int64_t)length;
 
-	return start >= from ? 1 : end <= from ? 0 : (double)(end - from) / (double)length;
+	if (start >= from)
+		return 1;
+	return end <= from ? 0 : (double)(end - from) / (double)length;
 }
 
-struct share share_of_sample(const struct model *model, const struct model_window *window,
-			     const struct model_sample *sample)
+struct share share_of_sample(const struct selection *selection, const struct report_window *window,
+			     const struct report_sample *sample)
 {
-	struct share share = share_of(model, window, STATE_RUNNING, sample->stack);
+	struct share share = share_of(selection, window, STATE_RUNNING, sample->stack);
 
-	if (sample->event != model->captures.items[window->capture].clock)
+	if (sample->event != selection->captures.items[window->capture].clock)
 		share.measure = MEASURE_EVENT;
 	else if (window->scope == PG_SCOPE_THREAD)
 		share.measure = MEASURE_CLOCK;
 	else
-		share.measure = model->events.items[sample->event].is_time ? MEASURE_CPU_TIME
-									   : MEASURE_EVENT;
-	if (runs_in_probe(model, window->capture, share.stack))
+		share.measure = selection->events.items[sample->event].is_time ? MEASURE_CPU_TIME
+									       : MEASURE_EVENT;
+	if (runs_in_probe(selection, window->capture, share.stack))
 		share.reason = REASON_PROBE;
 	share.event = sample->event;
 	share.thread = sample->thread;
 	share.data_mapping = sample->data_mapping;
 	share.weight = sample->weight;
 	share.count = 1;
-	share.late = sample->time >= late_from(model, window);
+	share.late = sample->time >= late_from(selection, window);
 	return share;
 }
 
-void divide_window(struct divider *divider, const struct model_window *window)
-{
-	divider->window = window;
-	divider->left = window->times;
-}
-
 /* Waits explain no more than the window's own time in their state, of which LEFT remains. */
-static void emit(const struct divider *divider, struct share share, uint64_t length, __u64 *left)
+static void emit(struct division *parts, struct share share, uint64_t length, __u64 *left)
 {
 	share.weight = length < *left ? length : *left;
 	*left -= share.weight;
 	if (share.weight)
-		divider->visitor->visit(divider->visitor, &share);
+		parts->items[parts->count++] = share;
 }
 
-void divide_wait(struct divider *divider, const struct model_wait *wait)
+struct division divide_wait(const struct selection *selection, const struct report_window *window,
+			    const struct report_wait *wait, struct pg_times *left)
 {
-	const struct model *model = divider->model;
-	const struct model_window *window = divider->window;
-	const int64_t from = late_from(model, window);
-	struct share share = share_of(model, window, STATE_BLOCKED, wait->stack);
+	struct division parts = {0};
+	const int64_t from = late_from(selection, window);
+	struct share share = share_of(selection, window, STATE_BLOCKED, wait->stack);
 
 	share.count = wait->count;
 	share.other = wait->waker;
 	share.late = part_past(wait->start, wait->blocked_ns, from);
-	if (sleeps_in_probe(model, window->capture, share.stack))
+	if (sleeps_in_probe(selection, window->capture, share.stack))
 		share.reason = REASON_PROBE;
-	emit(divider, share, wait->blocked_ns, &divider->left.blocked);
+	emit(&parts, share, wait->blocked_ns, &left->blocked);
 
 	share.state = STATE_RUNNABLE;
 	share.late = part_past(wait->start + (int64_t)wait->blocked_ns, wait->runnable_ns, from);
 	share.reason = REASON_THROTTLED;
 	share.quota = wait->quota;
 	share.other = NO_THREAD;
-	emit(divider, share, wait->throttled_ns, &divider->left.runnable);
+	emit(&parts, share, wait->throttled_ns, &left->runnable);
 
 	share.reason = REASON_STACK;
-	share.quota = MODEL_NONE;
+	share.quota = NO_INDEX;
 	share.other = wait->holder;
-	emit(divider, share, wait->runnable_ns - wait->throttled_ns, &divider->left.runnable);
+	emit(&parts, share, wait->runnable_ns - wait->throttled_ns, &left->runnable);
+	return parts;
 }
 
-void divide_rest(struct divider *divider)
+struct division divide_rest(const struct selection *selection, const struct report_window *window,
+			    struct pg_times left)
 {
-	const struct model *model = divider->model;
-	const struct model_window *window = divider->window;
-	__u64 *const left[STATE_COUNT] = {&divider->left.running, &divider->left.runnable,
-					  &divider->left.blocked, &divider->left.unsampled};
+	struct division parts = {0};
 
-	for (enum state state = 0; state < STATE_COUNT; state++) {
-		struct share share = share_of(model, window, state, MODEL_NONE);
+	for (enum thread_state state = 0; state < STATE_COUNT; state++) {
+		struct share share = share_of(selection, window, state, NO_INDEX);
 
 		if (state == STATE_RUNNING) {
 			share.measure = MEASURE_RUNNING;
-			share.event = model->captures.items[window->capture].clock;
+			share.event = selection->captures.items[window->capture].clock;
 		}
 		share.late = window->after_ns ? 1
 					      : part_past(window->start, window->duration_ns,
-							  late_from(model, window));
-		emit(divider, share, *left[state], left[state]);
+							  late_from(selection, window));
+		share.weight = time_in_state(&left, state);
+		if (share.weight)
+			parts.items[parts.count++] = share;
 	}
+	return parts;
 }
 
 static uint64_t pair_of(uint32_t high, uint32_t low)
@@ -138,12 +152,12 @@ static uint64_t key_of(const struct share *share)
 	return hash_mix(key, pair_of(share->other.comm, share->other.tid));
 }
 
-bool sums_add(struct model *model, const struct share *share)
+bool sums_add(struct selection *selection, const struct share *share)
 {
 	uint64_t index;
 
-	if (numbers_get(&model->sum_indexes, key_of(share), &index)) {
-		struct share *sum = &model->sums.items[index].share;
+	if (numbers_get(&selection->sum_indexes, key_of(share), &index)) {
+		struct share *sum = &selection->sums.items[index].share;
 
 		sum->weight += share->weight;
 		sum->count += share->count;
@@ -153,15 +167,15 @@ bool sums_add(struct model *model, const struct share *share)
 
 	struct share first = *share;
 
-	if (share->other.tid && model->sums.count >= SUMS_WITH_THREAD_IDS) {
-		first.other = (struct model_thread){.comm = share->other.comm};
-		return sums_add(model, &first);
+	if (share->other.tid && selection->sums.count >= SUMS_WITH_THREAD_IDS) {
+		first.other = (struct report_thread){.comm = share->other.comm};
+		return sums_add(selection, &first);
 	}
-	first.thread = (struct model_thread){.comm = share->thread.comm};
+	first.thread = (struct report_thread){.comm = share->thread.comm};
 	/* A weight, until sums_settle(). */
 	first.late *= (double)share->weight;
-	numbers_put(&model->sum_indexes, key_of(share), model->sums.count);
-	vec_push(&model->sums, (struct sum){.share = first});
+	numbers_put(&selection->sum_indexes, key_of(share), selection->sums.count);
+	vec_push(&selection->sums, (struct sum){.share = first});
 	return true;
 }
 
@@ -177,13 +191,13 @@ static uint64_t scaled(uint64_t weight, uint64_t whole, uint64_t time, uint64_t 
 }
 
 /* The running time that one clock's samples divide. */
-struct pool {
+struct clock_pool {
 	uint64_t running;
 	uint64_t weight;
 	uint64_t remainder;
 };
 
-static uint64_t wall_time_of(const struct share *share, struct pool *pool)
+static uint64_t wall_time_of(const struct share *share, struct clock_pool *pool)
 {
 	switch (share->measure) {
 	case MEASURE_RUNNING:
@@ -198,16 +212,17 @@ static uint64_t wall_time_of(const struct share *share, struct pool *pool)
 }
 
 /* Each population has one for each event, and one for running time that has no clock. */
-static struct pool *pool_of(struct pool *pools, const struct share *share)
+static struct clock_pool *pool_of(struct clock_pool *pools, const struct share *share)
 {
-	return &pools[2 * (share->event == MODEL_NONE ? 0 : share->event + 1) + share->baseline];
+	return &pools[2 * (share->event == NO_INDEX ? 0 : share->event + 1) + share->baseline];
 }
 
-void sums_settle(struct model *model)
+void sums_settle(struct selection *selection)
 {
-	auto_free struct pool *pools = xcalloc(2 * (model->events.count + 1), sizeof(*pools));
+	auto_free struct clock_pool *pools =
+		xcalloc(2 * (selection->events.count + 1), sizeof(*pools));
 
-	vec_for_each(sum, &model->sums) {
+	vec_for_each(sum, &selection->sums) {
 		struct share *share = &sum->share;
 
 		share->late = share->weight ? share->late / (double)share->weight : 0;
@@ -216,132 +231,54 @@ void sums_settle(struct model *model)
 		else if (share->measure == MEASURE_CLOCK)
 			pool_of(pools, share)->weight += share->weight;
 	}
-	vec_for_each(sum, &model->sums)
+	vec_for_each(sum, &selection->sums)
 		sum->wall_ns = wall_time_of(&sum->share, pool_of(pools, &sum->share));
 }
 
-static uint64_t event_weight(const struct model *model, const struct share *share)
+static uint64_t event_weight(const struct selection *selection, const struct share *share)
 {
-	return is_sample(share) && share->event == model->event ? share->weight : 0;
+	return is_sample(share) && share->event == selection->event ? share->weight : 0;
 }
 
-/* REMAINDERS has an element for each sum. */
-static uint64_t weigh(const struct model *model, const struct share *share, uint64_t *remainders)
+uint64_t share_weigh(const struct selection *selection, const struct share *share,
+		     uint64_t *remainders)
 {
 	uint64_t index;
 
-	if (model->event != MODEL_NONE)
-		return event_weight(model, share);
+	if (selection->event != NO_INDEX)
+		return event_weight(selection, share);
 	if (share->measure == MEASURE_TIME)
 		return share->weight;
-	if (!numbers_get(&model->sum_indexes, key_of(share), &index))
+	if (!numbers_get(&selection->sum_indexes, key_of(share), &index))
 		return 0;
 
-	const struct sum *sum = &model->sums.items[index];
+	const struct sum *sum = &selection->sums.items[index];
 
 	return scaled(share->weight, sum->share.weight, sum->wall_ns, &remainders[index]);
 }
 
-struct rereader {
-	struct row_visitor rows;
-	struct share_visitor shares;
-	struct divider divider;
-	struct share_reader *reader;
-	const struct model_wait *wait; /* being divided, or NULL */
-	uint64_t *remainders;
-};
-
-static void pass_on(struct rereader *rereader, const struct model_window *window,
-		    struct share share, int64_t start)
+bool shares_next(struct share_walk *walk)
 {
-	share.weight = weigh(rereader->divider.model, &share, rereader->remainders);
-	if (share.weight)
-		rereader->reader->visit(rereader->reader, window, &share, start);
-}
+	const struct selection *selection = walk->selection;
 
-static void reread_share(struct share_visitor *visitor, const struct share *share)
-{
-	struct rereader *rereader = container_of(visitor, struct rereader, shares);
-	const struct model_window *window = rereader->divider.window;
-	const struct model_wait *wait = rereader->wait;
-	int64_t start = wait ? wait->start : window->start;
+	while (walk->next < selection->sums.count) {
+		const struct sum *sum = &selection->sums.items[walk->next++];
 
-	if (wait && share->state == STATE_RUNNABLE)
-		start += (int64_t)wait->blocked_ns;
-	if (wait && share->state == STATE_RUNNABLE && share->reason != REASON_THROTTLED)
-		start += (int64_t)wait->throttled_ns;
-	if (model_merges(rereader->divider.model, window))
-		pass_on(rereader, window, *share, start);
-}
-
-static void reread_window(struct row_visitor *visitor, const struct model_window *window)
-{
-	divide_window(&container_of(visitor, struct rereader, rows)->divider, window);
-}
-
-static void reread_wait(struct row_visitor *visitor, const struct model_window *window,
-			const struct model_wait *wait)
-{
-	struct rereader *rereader = container_of(visitor, struct rereader, rows);
-
-	(void)window;
-	rereader->wait = wait;
-	divide_wait(&rereader->divider, wait);
-	rereader->wait = NULL;
-}
-
-static void reread_rest(struct row_visitor *visitor, const struct model_window *window)
-{
-	(void)window;
-	divide_rest(&container_of(visitor, struct rereader, rows)->divider);
-}
-
-static void reread_sample(struct row_visitor *visitor, const struct model_window *window,
-			  const struct model_sample *sample)
-{
-	struct rereader *rereader = container_of(visitor, struct rereader, rows);
-	const struct model *model = rereader->divider.model;
-
-	if (!model_merges(model, window))
-		return;
-	if (rereader->reader->sample)
-		rereader->reader->sample(rereader->reader, window, sample);
-	else
-		pass_on(rereader, window, share_of_sample(model, window, sample), sample->time);
-}
-
-int shares_read(const struct model *model, struct share_reader *reader, struct error *error)
-{
-	auto_free uint64_t *remainders = xcalloc(model->sums.count, sizeof(*remainders));
-	struct rereader rereader = {
-		.rows = {reread_window, reread_wait, reread_rest, reread_sample},
-		.shares = {reread_share},
-		.divider = {.model = model, .visitor = &rereader.shares},
-		.reader = reader,
-		.remainders = remainders,
-	};
-
-	return model_scan(model, &rereader.rows, error);
-}
-
-void shares_walk(const struct model *model, enum population population,
-		 struct share_visitor *visitor)
-{
-	vec_for_each(sum, &model->sums) {
-		struct share share = sum->share;
-
-		share.weight =
-			model->event == MODEL_NONE ? sum->wall_ns : event_weight(model, &share);
-		if (share.weight && share.baseline == (population == POPULATION_BASELINE))
-			visitor->visit(visitor, &share);
+		walk->share = sum->share;
+		walk->share.weight = selection->event == NO_INDEX
+					     ? sum->wall_ns
+					     : event_weight(selection, &sum->share);
+		if (walk->share.weight && walk->share.baseline == walk->baseline)
+			return true;
 	}
+	return false;
 }
 
-uint64_t time_for_reason(const struct model *model, enum reason reason)
+uint64_t time_for_reason(const struct selection *selection, enum reason reason)
 {
 	uint64_t time = 0;
 
-	vec_for_each(sum, &model->sums)
+	vec_for_each(sum, &selection->sums)
 		if (!sum->share.baseline && sum->share.reason == reason)
 			time += sum->wall_ns;
 	return time;

@@ -1,7 +1,37 @@
 /* What each sample and wait stands for: the one place where a window's time is divided. */
 #pragma once
 
-#include "report/common/baseline.h"
+#include "report/common/selection.h"
+
+enum thread_state {
+	STATE_RUNNING,
+	STATE_RUNNABLE,
+	STATE_BLOCKED,
+	STATE_UNSAMPLED,
+	STATE_COUNT,
+};
+
+/* What explains a part of a state's time. */
+enum reason {
+	REASON_STACK,
+	REASON_PROBE,	  /* it is perfgate's own */
+	REASON_THROTTLED, /* runnable, but out of CPU quota */
+	REASON_COUNT,
+};
+
+/* The frame that a format of only stacks adds under the innermost; NULL for REASON_STACK. */
+const char *reason_frame(enum reason reason);
+
+/* "running", "runnable", "blocked" or "unsampled". */
+const char *state_name(enum thread_state state);
+
+static inline uint64_t time_in_state(const struct pg_times *times, enum thread_state state)
+{
+	const uint64_t by_state[STATE_COUNT] = {times->running, times->runnable, times->blocked,
+						times->unsampled};
+
+	return by_state[state];
+}
 
 /* What a share's weight is, before it is weighed. */
 enum measure {
@@ -14,16 +44,16 @@ enum measure {
 
 struct share {
 	enum measure measure;
-	uint32_t event; /* of a sample, or the clock that divides running time; else MODEL_NONE */
+	uint32_t event; /* of a sample, or the clock that divides running time; else NO_INDEX */
 	bool baseline;
-	struct model_thread thread; /* in a sum, only its comm */
-	uint32_t stack; /* never empty; MODEL_NONE: [unattributed], or [unsampled] in that state */
-	enum state state;
+	struct report_thread thread; /* in a sum, only its comm */
+	uint32_t stack; /* never empty; NO_INDEX: [unattributed], or [unsampled] in that state */
+	enum thread_state state;
 	enum reason reason;
-	uint32_t quota;		   /* with REASON_THROTTLED */
-	struct model_thread other; /* who woke the thread, or held its CPU; or NO_THREAD */
+	uint32_t quota;		    /* with REASON_THROTTLED */
+	struct report_thread other; /* who woke the thread, or held its CPU; or NO_THREAD */
 	uint32_t data_mapping;
-	uint64_t weight; /* once weighed: nanoseconds, or with model->event that event's unit */
+	uint64_t weight; /* once weighed: nanoseconds, or with selection->event that event's unit */
 	uint64_t count;	 /* of samples or waits */
 	double late;	 /* the part of it, from 0 to 1, at or past the age of --after */
 };
@@ -34,60 +64,44 @@ struct sum {
 	uint64_t wall_ns; /* its weight in wall time */
 };
 
-struct share_visitor {
-	void (*visit)(struct share_visitor *visitor, const struct share *share);
+/* Shares that are not yet weighed, as an array for vec_for_each(). None has a weight of 0. */
+struct division {
+	size_t count;
+	struct share items[STATE_COUNT];
 };
 
-enum population {
-	POPULATION_MERGED, /* the windows that model_merges() */
-	POPULATION_BASELINE,
-};
-
-/* The sums, weighed. Clock samples are scaled to the population's running time, exactly. */
-void shares_walk(const struct model *model, enum population population,
-		 struct share_visitor *visitor);
-
-/* Turns rows into shares that are not yet weighed. */
-struct divider {
-	const struct model *model;
-	struct share_visitor *visitor;
-	const struct model_window *window;
-	struct pg_times left;
-};
-
-/* Each wait follows its window, and divide_rest() follows the last. */
-void divide_window(struct divider *divider, const struct model_window *window);
-void divide_wait(struct divider *divider, const struct model_wait *wait);
-void divide_rest(struct divider *divider);
-struct share share_of_sample(const struct model *model, const struct model_window *window,
-			     const struct model_sample *sample);
-
-/* The merged windows' shares, one by one, read from the captures again. Weights are not 0. */
-struct share_reader {
-	/* SHARE is weighed; a sum's shares add up to it exactly. START is when it began. */
-	void (*visit)(struct share_reader *reader, const struct model_window *window,
-		      const struct share *share, int64_t start);
-	/* Gets the samples as they are, instead of their shares; or NULL. */
-	void (*sample)(struct share_reader *reader, const struct model_window *window,
-		       const struct model_sample *sample);
-};
-
-int shares_read(const struct model *model, struct share_reader *reader, struct error *error);
+/* LEFT starts as WINDOW's times. Each of its waits takes a part, and then the rest is divided. */
+struct division divide_wait(const struct selection *selection, const struct report_window *window,
+			    const struct report_wait *wait, struct pg_times *left);
+struct division divide_rest(const struct selection *selection, const struct report_window *window,
+			    struct pg_times left);
+struct share share_of_sample(const struct selection *selection, const struct report_window *window,
+			     const struct report_sample *sample);
 
 /* Returns whether SHARE started a new sum. */
-bool sums_add(struct model *model, const struct share *share);
+bool sums_add(struct selection *selection, const struct share *share);
 /* After the last share: gives each sum its wall time. */
-void sums_settle(struct model *model);
+void sums_settle(struct selection *selection);
+
+/* One share's part of its sum's weight. REMAINDERS, one for each sum, make the parts add up. */
+uint64_t share_weigh(const struct selection *selection, const struct share *share,
+		     uint64_t *remainders);
+
+/* The sums, weighed. Clock samples are scaled to their windows' running time, exactly. */
+struct share_walk {
+	const struct selection *selection;
+	bool baseline; /* of the baseline windows, instead of the merged ones */
+	size_t next;
+	struct share share;
+};
+
+/* Steps WALK's share to the next sum that has a weight. */
+bool shares_next(struct share_walk *walk);
 
 /* The merged windows' wall time that REASON explains. */
-uint64_t time_for_reason(const struct model *model, enum reason reason);
+uint64_t time_for_reason(const struct selection *selection, enum reason reason);
 
 static inline bool is_sample(const struct share *share)
 {
 	return share->measure >= MEASURE_CLOCK;
-}
-
-static inline uint32_t share_path(const struct model *model, const struct share *share)
-{
-	return share->stack == MODEL_NONE ? MODEL_NONE : model->stacks.items[share->stack].path;
 }

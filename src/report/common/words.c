@@ -40,7 +40,7 @@ static struct formatted setting_duration(uint64_t ns)
 	return out;
 }
 
-char *exclusions_in_words(const struct model_rule *rule)
+char *exclusions_in_words(const struct report_rule *rule)
 {
 	if (rule->abandoned && rule->still_open)
 		return xasprintf("%s abandoned and %s still open", grouped(rule->abandoned).text,
@@ -50,14 +50,14 @@ char *exclusions_in_words(const struct model_rule *rule)
 	return rule->still_open ? xasprintf("%s still open", grouped(rule->still_open).text) : NULL;
 }
 
-struct formatted weight_in_words(const struct model *model, uint64_t weight)
+struct formatted weight_in_words(const struct selection *selection, uint64_t weight)
 {
-	return model->event == MODEL_NONE || model->events.items[model->event].is_time
+	return selection->event == NO_INDEX || selection->events.items[selection->event].is_time
 		       ? format_duration(weight)
 		       : grouped(weight);
 }
 
-char *quota_in_words(const struct model_quota *quota)
+char *quota_in_words(const struct report_quota *quota)
 {
 	const char *path = quota->cgroup ?: "its cgroup";
 	const char *slash = strrchr(path, '/');

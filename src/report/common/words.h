@@ -9,13 +9,13 @@ struct formatted grouped(uint64_t number);
 /* "12.5%". */
 struct formatted percentage(uint64_t part, uint64_t whole);
 /* A duration, or a count of the chosen event. */
-struct formatted weight_in_words(const struct model *model, uint64_t weight);
+struct formatted weight_in_words(const struct selection *selection, uint64_t weight);
 
 /* "2 abandoned and 1 still open": what RULE's percentiles leave out; NULL if nothing. */
-char *exclusions_in_words(const struct model_rule *rule);
+char *exclusions_in_words(const struct report_rule *rule);
 
 /* "shop.service used its CPU quota of 50 ms per 100 ms". */
-char *quota_in_words(const struct model_quota *quota);
+char *quota_in_words(const struct report_quota *quota);
 
 #define UNKNOWN_COUNT_REASON "the clock ended the window, so it could not be read exactly"
 

@@ -2,14 +2,14 @@
 
 #include <inttypes.h>
 
-#include "base/map.h"
 #include "base/text.h"
-#include "capture/names.h"
-#include "report/html/summary.h"
-#include "report/common/shares.h"
+#include "capture/schema.h"
+#include "report/common/baseline.h"
+#include "report/common/probe_overhead.h"
 #include "report/common/tally.h"
+#include "report/html/summary.h"
 
-/* The page's frames are the model's functions, then its thread names, then these. */
+/* The page's frames are the selection's functions, then its thread names, then these. */
 enum made_frame {
 	FRAME_UNATTRIBUTED,
 	FRAME_UNSAMPLED,
@@ -20,17 +20,17 @@ enum made_frame {
 
 /* A thread's name and a call path. Everything on the page that has a stack refers to one. */
 struct page_trace {
-	uint32_t comm; /* MODEL_NONE: any thread */
-	uint32_t path; /* MODEL_NONE: [unattributed] */
+	uint32_t comm; /* NO_INDEX: any thread */
+	uint32_t path; /* NO_INDEX: [unattributed] */
 	bool unsampled;
 	bool in_probe; /* one frame stands for those of the probe */
 };
 
-struct page {
-	const struct model *model;
+struct page_data {
+	const struct selection *selection;
 	FILE *out;
 	VEC(struct page_trace) traces;
-	VEC(struct model_thread) threads;
+	VEC(struct report_thread) threads;
 	VEC(const char *) labels;
 	/* From a hash of each, to its place in those. */
 	struct map trace_numbers;
@@ -56,7 +56,7 @@ static bool find_number(struct map *numbers, uint64_t key, int64_t *number)
 	return found;
 }
 
-static int64_t trace_number(struct page *page, struct page_trace trace)
+static int64_t trace_number(struct page_data *page, struct page_trace trace)
 {
 	const uint64_t place = hash_mix(0, (uint64_t)trace.comm << 32 | trace.path);
 	int64_t number;
@@ -67,17 +67,17 @@ static int64_t trace_number(struct page *page, struct page_trace trace)
 	return number;
 }
 
-static int64_t thread_number(struct page *page, struct model_thread thread)
+static int64_t thread_number(struct page_data *page, struct report_thread thread)
 {
 	int64_t number = -1;
 
-	if (thread.comm != MODEL_NONE &&
+	if (thread.comm != NO_INDEX &&
 	    !find_number(&page->thread_numbers, hash_bytes(0, &thread, sizeof(thread)), &number))
 		vec_push(&page->threads, thread);
 	return number;
 }
 
-static int64_t label_number(struct page *page, const char *raw)
+static int64_t label_number(struct page_data *page, const char *raw)
 {
 	int64_t number = -1;
 
@@ -86,79 +86,72 @@ static int64_t label_number(struct page *page, const char *raw)
 	return number;
 }
 
-/* STACK may be MODEL_NONE. */
-static int64_t trace_of_stack(struct page *page, struct model_thread thread, uint32_t stack,
+/* STACK may be NO_INDEX. */
+static int64_t trace_of_stack(struct page_data *page, struct report_thread thread, uint32_t stack,
 			      bool in_probe)
 {
-	const struct model *model = page->model;
-	const bool is_known = stack != MODEL_NONE && model->stacks.items[stack].locations.count;
+	const struct selection *selection = page->selection;
+	const bool is_known = stack != NO_INDEX && selection->stacks.items[stack].locations.count;
 
 	return trace_number(
 		page, (struct page_trace){thread.comm,
-					  is_known ? model->stacks.items[stack].path : MODEL_NONE,
+					  is_known ? selection->stacks.items[stack].path : NO_INDEX,
 					  .in_probe = in_probe});
 }
 
-static int64_t trace_of_wait(struct page *page, const struct model_window *window, uint32_t stack)
+static int64_t trace_of_wait(struct page_data *page, const struct report_window *window,
+			     uint32_t stack)
 {
 	return trace_of_stack(page, window->thread, stack,
-			      sleeps_in_probe(page->model, window->capture, stack));
-}
-
-struct slicer {
-	struct share_visitor visitor;
-	struct page *page;
-	const struct model_window *window;
-	struct tally slices; /* by trace and state */
-};
-
-static void add_slice(struct share_visitor *visitor, const struct share *share)
-{
-	struct slicer *slicer = container_of(visitor, struct slicer, visitor);
-
-	if (share->state == STATE_RUNNING)
-		return;
-
-	const int64_t trace =
-		share->state == STATE_UNSAMPLED
-			? trace_number(slicer->page,
-				       (struct page_trace){share->thread.comm, MODEL_NONE,
-							   .unsampled = true})
-			: trace_of_wait(slicer->page, slicer->window, share->stack);
-
-	tally_add(&slicer->slices, trace * STATE_COUNT + share->state, share->weight);
+			      sleeps_in_probe(page->selection, window->capture, stack));
 }
 
 /* The page divides running time itself, since the shares depend on which windows are chosen. */
-static void put_slices(struct page *page, const struct model_window *window)
+static void add_slices(struct page_data *page, const struct report_window *window,
+		       const struct division parts, struct tally *slices)
 {
-	struct slicer slicer = {.visitor.visit = add_slice, .page = page, .window = window};
-	struct divider divider = {.model = page->model, .visitor = &slicer.visitor};
+	const struct page_trace unsampled = {window->thread.comm, NO_INDEX, .unsampled = true};
+
+	vec_for_each(share, &parts) {
+		if (share->state == STATE_RUNNING)
+			continue;
+
+		const int64_t trace = share->state == STATE_UNSAMPLED
+					      ? trace_number(page, unsampled)
+					      : trace_of_wait(page, window, share->stack);
+
+		tally_add(slices, trace * STATE_COUNT + share->state, share->weight);
+	}
+}
+
+static void put_slices(struct page_data *page, const struct report_window *window)
+{
+	auto_tally struct tally slices = {0}; /* by trace and state */
+	struct pg_times left = window->times;
 	size_t written = 0;
 
-	divide_window(&divider, window);
-	span_for_each(wait, &page->model->waits, window->waits)
-		divide_wait(&divider, wait);
-	divide_rest(&divider);
+	span_for_each(wait, &page->selection->waits, window->waits)
+		add_slices(page, window, divide_wait(page->selection, window, wait, &left),
+			   &slices);
+	add_slices(page, window, divide_rest(page->selection, window, left), &slices);
 	fputs(",\"slices\":[", page->out);
-	vec_for_each(slice, &slicer.slices.entries) {
+	vec_for_each(slice, &slices.entries) {
 		separate(page->out, written++);
 		fprintf(page->out, "[%" PRIu64 ",%" PRIu64 ",%" PRIu64 "]",
 			slice->key / STATE_COUNT, slice->key % STATE_COUNT, slice->weight);
 	}
 	fputs("]", page->out);
-	tally_free(&slicer.slices);
 }
 
-static void put_waits(struct page *page, const struct model_window *window)
+static void put_waits(struct page_data *page, const struct report_window *window)
 {
 	size_t written = 0;
 
 	fputs(",\"waits\":[", page->out);
-	span_for_each(wait, &page->model->waits, window->waits) {
+	span_for_each(wait, &page->selection->waits, window->waits) {
 		const int64_t trace = trace_of_wait(page, window, wait->stack);
 		const int64_t waker_trace =
-			wait->waker_stack == MODEL_NONE
+			wait->waker_stack == NO_INDEX
 				? -1
 				: trace_of_stack(page, wait->waker, wait->waker_stack, false);
 		const int64_t waker = thread_number(page, wait->waker);
@@ -177,14 +170,15 @@ static void put_waits(struct page *page, const struct model_window *window)
 	fputs("]", page->out);
 }
 
-static void put_samples(struct page *page, const struct model_window *window)
+static void put_samples(struct page_data *page, const struct report_window *window)
 {
 	int64_t time = window->start;
 	size_t written = 0;
 
 	fputs(",\"samples\":[", page->out);
-	span_for_each(sample, &page->model->samples, window->samples) {
-		const bool in_probe = runs_in_probe(page->model, window->capture, sample->stack);
+	span_for_each(sample, &page->selection->samples, window->samples) {
+		const bool in_probe =
+			runs_in_probe(page->selection, window->capture, sample->stack);
 
 		separate(page->out, written++);
 		fprintf(page->out, "%" PRId64 ",%" PRId64 ",%" PRIu64 ",%u,%" PRId64 ",%u",
@@ -197,7 +191,7 @@ static void put_samples(struct page *page, const struct model_window *window)
 	fputs("]", page->out);
 }
 
-static void put_window(struct page *page, const struct model_window *window)
+static void put_window(struct page_data *page, const struct report_window *window)
 {
 	const struct pg_times *times = &window->times;
 	FILE *out = page->out;
@@ -215,9 +209,9 @@ static void put_window(struct page *page, const struct model_window *window)
 		window->start, window->duration_ns, window->after_ns);
 	fprintf(out, ",\"times\":[%llu,%llu,%llu,%llu],\"unattributed\":%" PRId64 ",\"counts\":[",
 		times->running, times->runnable, times->blocked, times->unsampled,
-		trace_of_stack(page, window->thread, MODEL_NONE, false));
+		trace_of_stack(page, window->thread, NO_INDEX, false));
 	for (uint32_t i = 0; i < window->count_count; i++) {
-		const struct model_count *count = &window->counts[i];
+		const struct report_count *count = &window->counts[i];
 
 		separate(out, i);
 		if (count->value == PG_COUNT_UNKNOWN)
@@ -232,10 +226,10 @@ static void put_window(struct page *page, const struct model_window *window)
 	fputs("}", out);
 }
 
-/* EVENT is MODEL_NONE for wall time. */
-static void put_baseline(struct page *page, uint32_t event)
+/* EVENT is NO_INDEX for wall time. */
+static void put_baseline(struct page_data *page, uint32_t event)
 {
-	struct model of_event = *page->model;
+	struct selection of_event = *page->selection;
 	size_t written = 0;
 
 	of_event.event = event;
@@ -245,7 +239,7 @@ static void put_baseline(struct page *page, uint32_t event)
 	fprintf(page->out, "{\"windows\":%zu,\"meanDuration\":%" PRIu64 ",\"contrasts\":[",
 		difference.typical_windows, difference.typical_ns);
 	vec_for_each(contrast, &difference.contrasts) {
-		const struct page_trace trace = {MODEL_NONE, contrast->path,
+		const struct page_trace trace = {NO_INDEX, contrast->path,
 						 .in_probe = contrast->reason == REASON_PROBE};
 
 		if (contrast->state == STATE_UNSAMPLED || contrast->typical + contrast->early <= 0)
@@ -258,23 +252,22 @@ static void put_baseline(struct page *page, uint32_t event)
 	difference_free(&difference);
 }
 
-static void put_trace(FILE *out, const struct model *model, const struct page_trace *trace)
+static void put_trace(FILE *out, const struct selection *selection, const struct page_trace *trace)
 {
-	const size_t first_comm = model->functions.count;
-	const size_t first_made = first_comm + model->comms.count;
+	const size_t first_comm = selection->functions.count;
+	const size_t first_made = first_comm + selection->comms.count;
 
 	fprintf(out, "[%zu",
-		trace->comm == MODEL_NONE ? first_made + FRAME_ANY_THREAD
-					  : first_comm + trace->comm);
-	if (trace->path == MODEL_NONE) {
+		trace->comm == NO_INDEX ? first_made + FRAME_ANY_THREAD : first_comm + trace->comm);
+	if (trace->path == NO_INDEX) {
 		fprintf(out, ",%zu",
 			first_made + (trace->unsampled ? FRAME_UNSAMPLED : FRAME_UNATTRIBUTED));
 	} else {
-		const struct model_path *path = &model->paths.items[trace->path];
+		const struct report_path *path = &selection->paths.items[trace->path];
 
 		for (uint32_t i = 0;
 		     i < (trace->in_probe ? path->probe.first : path->functions.count); i++)
-			fprintf(out, ",%u", path_function(model, trace->path, i));
+			fprintf(out, ",%u", path_function(selection, trace->path, i));
 		if (trace->in_probe)
 			fprintf(out, ",%zu", first_made + FRAME_PROBE);
 	}
@@ -294,7 +287,7 @@ static json_t *frame_json(const char *name, const char *kind)
 	return json_pack("{ss ss}", "name", name, "kind", kind);
 }
 
-static void put_frames(const struct model *model, FILE *out)
+static void put_frames(const struct selection *selection, FILE *out)
 {
 	static const char *const made[MADE_FRAME_COUNT] = {
 		[FRAME_UNATTRIBUTED] = "[unattributed]",
@@ -304,10 +297,10 @@ static void put_frames(const struct model *model, FILE *out)
 	};
 	size_t written = 0;
 
-	vec_for_each(function, &model->functions)
+	vec_for_each(function, &selection->functions)
 		put_element(out, written++,
 			    frame_json(function->name, function->kernel ? "kernel" : "user"));
-	vec_for_each(comm, &model->comms)
+	vec_for_each(comm, &selection->comms)
 		put_element(out, written++, frame_json(comm->text, "thread"));
 	for (size_t i = 0; i < MADE_FRAME_COUNT; i++)
 		put_element(out, written++,
@@ -315,22 +308,22 @@ static void put_frames(const struct model *model, FILE *out)
 }
 
 /* Last, since windows and baselines add to these. */
-static void put_tables(const struct page *page)
+static void put_tables(const struct page_data *page)
 {
-	const struct model *model = page->model;
+	const struct selection *selection = page->selection;
 	FILE *out = page->out;
 
 	fputs(",\"traces\":[", out);
 	for (size_t i = 0; i < page->traces.count && !ferror(out); i++) {
 		separate(out, i);
-		put_trace(out, model, &page->traces.items[i]);
+		put_trace(out, selection, &page->traces.items[i]);
 	}
 	fputs("],\"threads\":[", out);
 	for (size_t i = 0; i < page->threads.count && !ferror(out); i++) {
-		const struct model_thread thread = page->threads.items[i];
+		const struct report_thread thread = page->threads.items[i];
 
 		put_element(out, i,
-			    json_pack("{ss sI sI}", "comm", model_comm(model, thread), "pid",
+			    json_pack("{ss sI sI}", "comm", comm_of(selection, thread), "pid",
 				      (json_int_t)thread.pid, "tid", (json_int_t)thread.tid));
 	}
 	fputs("],\"labels\":[", out);
@@ -340,26 +333,26 @@ static void put_tables(const struct page *page)
 		put_element(out, i, json_string(text));
 	}
 	fputs("],\"frames\":[", out);
-	put_frames(model, out);
+	put_frames(selection, out);
 	fputs("]", out);
 }
 
-void html_data_write(const struct model *model, FILE *out)
+void html_data_write(const struct selection *selection, FILE *out)
 {
-	struct page page = {.model = model, .out = out};
-	json_auto_t *summary = html_summary(model);
+	struct page_data page = {.selection = selection, .out = out};
+	json_auto_t *summary = html_summary(selection);
 
 	fputs("{", out);
 	json_dumpf(summary, out, JSON_COMPACT | JSON_EMBED);
 	/* The rest is millions of numbers, too many to build as objects first. */
 	fputs(",\"windows\":[", out);
-	for (size_t i = 0; i < model->windows.count && !ferror(out); i++) {
+	for (size_t i = 0; i < selection->windows.count && !ferror(out); i++) {
 		separate(out, i);
-		put_window(&page, &model->windows.items[i]);
+		put_window(&page, &selection->windows.items[i]);
 	}
 	fputs("],\"baselines\":[", out);
-	put_baseline(&page, MODEL_NONE);
-	for (uint32_t event = 0; event < model->events.count; event++) {
+	put_baseline(&page, NO_INDEX);
+	for (uint32_t event = 0; event < selection->events.count; event++) {
 		fputs(",", out);
 		put_baseline(&page, event);
 	}

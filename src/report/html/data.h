@@ -1,9 +1,9 @@
-/* The model as the HTML page reads it: one JSON object, described in page/types.d.ts. */
+/* The selection as the HTML page reads it: one JSON object, described in page/types.d.ts. */
 #pragma once
 
 #include <stdio.h>
 
 #include "report/common/selection.h"
 
-/* MODEL is of one rule. It stops early once OUT has an error. */
-void html_data_write(const struct model *model, FILE *out);
+/* SELECTION is of one rule. It stops early once OUT has an error. */
+void html_data_write(const struct selection *selection, FILE *out);

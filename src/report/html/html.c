@@ -55,29 +55,28 @@ static ssize_t pack_written(void *cookie, const char *bytes, size_t size)
 		       : 0;
 }
 
-static bool pack_models(struct packer *packer, const struct model *models, size_t count)
+static bool pack_selections(struct packer *packer, const struct report *report)
 {
 	auto_fclose FILE *data =
 		fopencookie(packer, "w", (cookie_io_functions_t){.write = pack_written});
 
 	if (!data)
 		return false;
-	for (size_t i = 0; i < count; i++) {
+	for (size_t i = 0; i < report->count; i++) {
 		fputs(i ? "," : "[", data);
-		html_data_write(&models[i], data);
+		html_data_write(&report->selections[i], data);
 	}
 	fputs("]", data);
 	return !fflush(data) && !ferror(data) && pack(packer, NULL, 0, Z_FINISH);
 }
 
-static int make_data(const struct model *models, size_t count, char **packed, size_t *size,
-		     struct error *error)
+static int make_data(const struct report *report, char **packed, size_t *size, struct error *error)
 {
-	const uint64_t allowed = allowance_limit(models->allowance);
+	const uint64_t allowed = allowance_limit(&report->allowance);
 	struct packer packer = {.limit = allowed < MAX_DATA_BYTES ? allowed : MAX_DATA_BYTES,
 				.packed = open_memstream(packed, size)};
 	const bool made = packer.packed && deflateInit(&packer.zlib, Z_BEST_SPEED) == Z_OK &&
-			  pack_models(&packer, models, count);
+			  pack_selections(&packer, report);
 
 	deflateEnd(&packer.zlib);
 	if (packer.packed && !fclose(packer.packed) && made)
@@ -89,7 +88,7 @@ static int make_data(const struct model *models, size_t count, char **packed, si
 			"report fewer captures, choose a --window, or use --format pprof",
 			format_bytes(MAX_DATA_BYTES).text);
 	if (packer.size > packer.limit)
-		return allowance_refuse(models->allowance, "the page", error);
+		return allowance_refuse(&report->allowance, "the page", error);
 	return error_set(error, -ENOMEM, "out of memory for the page's data");
 }
 
@@ -105,15 +104,13 @@ static void write_base64(const char *bytes, size_t size, FILE *out)
 	}
 }
 
-int html_write(const struct model *models, size_t count, const struct report_request *request,
-	       FILE *out, struct error *error)
+static int html_write(const struct report *report, FILE *out, struct error *error)
 {
 	const char *mark = strstr(html_page, DATA_MARK);
 	auto_free char *packed = NULL;
 	size_t size = 0;
-	const int status = make_data(models, count, &packed, &size, error);
+	const int status = make_data(report, &packed, &size, error);
 
-	(void)request;
 	if (status)
 		return status;
 	fwrite(html_page, 1, (size_t)(mark - html_page), out);
@@ -121,3 +118,12 @@ int html_write(const struct model *models, size_t count, const struct report_req
 	fputs(mark + strlen(DATA_MARK), out);
 	return 0;
 }
+
+const struct report_format html_format = {
+	.name = "html",
+	.extensions = ".html .htm ",
+	.help = "one offline page, with a flame graph",
+	.needs_rows = true,
+	.rules_apart = true,
+	.write = html_write,
+};

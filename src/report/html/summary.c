@@ -4,10 +4,9 @@
 #include "report/common/notes.h"
 #include "report/common/words.h"
 
-#define CAUSES 5
 #define CHAIN_COLUMNS 72
 
-static json_t *capture_json(const struct model_capture *capture)
+static json_t *capture_json(const struct report_capture *capture)
 {
 	json_t *triggers = json_array();
 
@@ -31,20 +30,20 @@ static json_t *add_list(json_t *object, const char *key)
 	return json_object_get(object, key);
 }
 
-static void add_totals(json_t *summary, const struct model *model)
+static void add_totals(json_t *summary, const struct selection *selection)
 {
-	const struct model_rule *rule = model->rules.items;
+	const struct report_rule *rule = selection->rules.items;
 	const struct histogram *histogram = &rule->histogram;
 	auto_free char *excluded = exclusions_in_words(rule);
 	json_t *list = add_list(summary, "captures");
 
-	vec_for_each(capture, &model->captures)
+	vec_for_each(capture, &selection->captures)
 		json_array_append_new(list, capture_json(capture));
 	list = add_list(summary, "counters");
 	for (size_t i = 0; i < COUNTER_COUNT; i++)
 		json_array_append_new(list,
 				      json_pack("[ssI]", counter_info[i].name, counter_info[i].help,
-						model->counters.value[i]));
+						selection->counters.value[i]));
 	list = add_list(summary, "histogram");
 	for (unsigned int i = 0; i < PG_BUCKETS; i++)
 		if (histogram->buckets[i])
@@ -61,66 +60,68 @@ static void add_totals(json_t *summary, const struct model *model)
 	json_object_set_new(summary, "blind", json_integer((json_int_t)blind_time(rule)));
 }
 
-static void add_note(json_t *list, enum gravity gravity, const char *text)
+static void add_note(json_t *list, enum note_severity severity, const char *text)
 {
-	json_array_append_new(list, json_pack("{sb ss++}", "isWarning", gravity != NOTE_REMARK,
-					      "text", note_lead(gravity), " ", text));
+	json_array_append_new(list, json_pack("{sb ss++}", "isWarning", severity != NOTE_REMARK,
+					      "text", note_lead(severity), " ", text));
 }
 
-static void add_notes(json_t *summary, const struct model *model)
+static void add_notes(json_t *summary, const struct selection *selection)
 {
-	auto_with(notes_free) struct notes notes = notes_of(model);
-	auto_free char *reason = why_empty(model);
+	auto_with(notes_free) struct notes notes = notes_of(selection);
+	auto_free char *reason = why_empty(selection);
 	json_t *list = add_list(summary, "notes");
 
 	vec_for_each(note, &notes.list)
-		add_note(list, note->gravity, note->text);
-	vec_for_each(notice, &model->notices)
+		add_note(list, note->severity, note->text);
+	vec_for_each(notice, &selection->notices)
 		if (!is_caution(*notice))
 			add_note(list, NOTE_REMARK, *notice);
 	json_object_set_new(summary, "whyEmpty", json_string(reason ?: ""));
 }
 
-static json_t *cause_json(const struct model *model, const struct causes *causes,
+static json_t *cause_json(const struct selection *selection, const struct causes *causes,
 			  const struct cause *cause)
 {
-	auto_free char *title = cause_title(model, cause, cause_kind(model, cause));
-	auto_free char *others = threads_in_words(model, &cause->others, cause->weight);
+	auto_free char *title = cause_title(selection, cause, cause_kind(selection, cause));
+	auto_free char *others = threads_in_words(selection, &cause->others, cause->weight);
 	auto_free char *chain =
-		cause_chain(model, cause, causes, CHAIN_USER, CHAIN_COLUMNS)
-			?: cause_chain(model, cause, causes, CHAIN_KERNEL, CHAIN_COLUMNS);
+		cause_chain(selection, cause, causes, CHAIN_USER, CHAIN_COLUMNS)
+			?: cause_chain(selection, cause, causes, CHAIN_KERNEL, CHAIN_COLUMNS);
 	json_t *frames = json_array();
 
 	for (uint32_t i = 0; i < cause->depth; i++)
-		json_array_append_new(frames, json_integer(path_function(model, cause->path, i)));
+		json_array_append_new(frames,
+				      json_integer(path_function(selection, cause->path, i)));
 	return json_pack("{si sb ss sf ss ss ss so}", "state", cause->state, "isProbe",
-			 cause->reason == REASON_PROBE, "cgroup", cause_cgroup(model, cause) ?: "",
-			 "share", (double)cause->weight / (double)causes->total, "title", title,
-			 "others", others ?: "", "callers", chain ?: "", "frames", frames);
+			 cause->reason == REASON_PROBE, "cgroup",
+			 cause_cgroup(selection, cause) ?: "", "share",
+			 (double)cause->weight / (double)causes->total, "title", title, "others",
+			 others ?: "", "callers", chain ?: "", "frames", frames);
 }
 
-static void add_causes(json_t *summary, const struct model *model)
+static void add_causes(json_t *summary, const struct selection *selection)
 {
-	auto_with(causes_free) struct causes causes = causes_of_model(model, CAUSES);
+	auto_with(causes_free) struct causes causes = causes_of_selection(selection, CAUSES_SHOWN);
 	json_t *list = add_list(summary, "causes");
 
 	vec_for_each(cause, &causes.list)
 		if (cause->weight && cause->state != STATE_UNSAMPLED)
-			json_array_append_new(list, cause_json(model, &causes, cause));
+			json_array_append_new(list, cause_json(selection, &causes, cause));
 }
 
-static void add_names(json_t *summary, const struct model *model)
+static void add_names(json_t *summary, const struct selection *selection)
 {
 	json_t *list = add_list(summary, "countNames");
 
-	vec_for_each(name, &model->count_names)
+	vec_for_each(name, &selection->count_names)
 		json_array_append_new(list, json_string(*name));
 	list = add_list(summary, "events");
-	vec_for_each(event, &model->events)
+	vec_for_each(event, &selection->events)
 		json_array_append_new(
 			list, json_pack("{ss sb}", "name", event->name, "isTime", event->is_time));
 	list = add_list(summary, "quotas");
-	vec_for_each(quota, &model->quotas) {
+	vec_for_each(quota, &selection->quotas) {
 		auto_free char *words = quota_in_words(quota);
 
 		json_array_append_new(list, json_string(words));
@@ -128,16 +129,16 @@ static void add_names(json_t *summary, const struct model *model)
 	json_object_set_new(summary, "whyNoCount", json_string(UNKNOWN_COUNT_REASON));
 }
 
-json_t *html_summary(const struct model *model)
+json_t *html_summary(const struct selection *selection)
 {
-	json_t *summary = json_pack("{sb sI sI sb sb}", "isUnwritten", is_unwritten(model), "seen",
-				    counters_windows_seen(&model->counters), "event",
-				    index_or_none(model->event), "oneEvent", model->one_event,
-				    "oneWindow", model->one_window);
+	json_t *summary = json_pack("{sb sI sI sb sb}", "isUnwritten", is_unwritten(selection),
+				    "seen", counters_windows_seen(&selection->counters), "event",
+				    index_or_none(selection->event), "oneEvent",
+				    selection->one_event, "oneWindow", selection->one_window);
 
-	add_totals(summary, model);
-	add_notes(summary, model);
-	add_causes(summary, model);
-	add_names(summary, model);
+	add_totals(summary, selection);
+	add_notes(summary, selection);
+	add_causes(summary, selection);
+	add_names(summary, selection);
 	return summary;
 }

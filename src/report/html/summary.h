@@ -7,8 +7,8 @@
 
 static inline int64_t index_or_none(uint32_t index)
 {
-	return index == MODEL_NONE ? -1 : (int64_t)index;
+	return index == NO_INDEX ? -1 : (int64_t)index;
 }
 
-/* An object, for a model of one rule. */
-json_t *html_summary(const struct model *model);
+/* An object, for a selection of one rule. */
+json_t *html_summary(const struct selection *selection);

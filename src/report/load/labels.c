@@ -2,14 +2,13 @@
 
 #include <string.h>
 
-#include "base/map.h"
-#include "base/vec.h"
+#include "report/load/rows.h"
 
 #define SURVIVORS (MAX_LABEL_SUMS / 4)
 
 struct label_counter {
 	struct row_visitor visitor;
-	const struct model *model;
+	const struct selection *selection;
 	struct labels *labels;
 	struct map indexes; /* by a hash of the text */
 	bool takes_new;
@@ -59,14 +58,14 @@ static void make_room(struct label_counter *counter)
 	labels->is_part = true;
 }
 
-static void count_window(struct row_visitor *visitor, const struct model_window *window)
+static void count_window(struct row_visitor *visitor, const struct report_window *window)
 {
 	struct label_counter *counter = container_of(visitor, struct label_counter, visitor);
 	struct labels *labels = counter->labels;
 	const uint64_t key = hash_text(0, window->raw_label);
 	uint64_t index;
 
-	if (!window->raw_label || !model_merges(counter->model, window))
+	if (!window->raw_label || !is_merged(counter->selection, window))
 		return;
 	if (!numbers_get(&counter->indexes, key, &index)) {
 		if (!counter->takes_new)
@@ -85,23 +84,23 @@ static void count_window(struct row_visitor *visitor, const struct model_window 
 	sum->credit += window->duration_ns;
 	if (window->duration_ns > sum->max_ns)
 		sum->max_ns = window->duration_ns;
-	model_add_times(&sum->times, window);
+	add_times(&sum->times, window);
 }
 
-int labels_of(const struct model *model, struct labels *labels, struct error *error)
+int labels_of(const struct selection *selection, struct labels *labels, struct error *error)
 {
 	struct label_counter counter = {.visitor.window = count_window,
-					.model = model,
+					.selection = selection,
 					.labels = labels,
 					.takes_new = true};
-	int status = model_scan(model, &counter.visitor, error);
+	int status = selection_scan(selection, &counter.visitor, error);
 
 	/* A survivor may have gone and come back, so each is counted again. */
 	if (!status && labels->is_part) {
 		vec_for_each(sum, &labels->list)
 			*sum = (struct label_sum){.raw = sum->raw};
 		counter.takes_new = false;
-		status = model_scan(model, &counter.visitor, error);
+		status = selection_scan(selection, &counter.visitor, error);
 	}
 	map_free(&counter.indexes);
 	vec_sort(&labels->list, by_total);

@@ -21,5 +21,5 @@ struct labels {
 };
 
 /* LABELS starts zeroed, and must be freed even after a failure. */
-int labels_of(const struct model *model, struct labels *labels, struct error *error);
+int labels_of(const struct selection *selection, struct labels *labels, struct error *error);
 void labels_free(struct labels *labels);

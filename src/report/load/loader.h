@@ -1,11 +1,11 @@
-/* What the parts of model_load() share. Only what the chosen windows refer to is read. */
+/* What the steps of loading share: the open capture, and each string and object stored once. */
 #pragma once
 
 #include "base/map.h"
 #include "capture/reader.h"
 #include "report/common/selection.h"
 
-enum lookup {
+enum row_lookup {
 	LOOKUP_THREAD,
 	LOOKUP_STACK,
 	LOOKUP_LOCATION,
@@ -19,7 +19,7 @@ enum lookup {
 };
 
 /* What is merged across captures. */
-enum shared {
+enum shared_kind {
 	SHARED_STRING,
 	SHARED_NOTICE,
 	SHARED_EVENT,
@@ -38,9 +38,11 @@ enum shared {
 };
 
 #define THREAD_CACHE 1024
+/* About what an entry takes in a map that is about to grow. */
+#define ENTRY_BYTES 48
 
 /* The rows that a capture had when it was first read. It may grow, but a report does not follow. */
-struct extent {
+struct row_extent {
 	int64_t first_window;
 	int64_t last_window;
 	int64_t first_sample;
@@ -52,9 +54,9 @@ struct extent {
 	bool shares_samples; /* a wide window that is not merged may hold another's samples */
 };
 
-struct source_file {
+struct loaded_file {
 	char *path;
-	struct extent extent;
+	struct row_extent extent;
 	struct map events; /* from a row id to an index */
 };
 
@@ -67,52 +69,38 @@ struct endings {
 
 struct loader {
 	struct report_request request;
-	struct model *model;
+	struct selection *selection;
 	struct map shared[SHARED_COUNT]; /* a hash of an object's content, to its index */
-	VEC(struct source_file) files;	 /* by capture */
+	VEC(struct loaded_file) files;	 /* by capture */
 	VEC(struct endings) endings;	 /* by rule */
 	bool is_loaded;			 /* the rows have been read once */
 	uint64_t total;			 /* of all amounts, so that no sum can overflow */
 	size_t uneven_windows;
 
 	/* The rest is for the capture that is open. Its maps go from a row id to an index. */
-	uint32_t capture; /* or MODEL_NONE */
+	uint32_t capture; /* or NO_INDEX */
 	struct capture_reader reader;
 	sqlite3_stmt *lookups[LOOKUP_COUNT];
 	struct map known[LOOKUP_COUNT];
 	size_t known_bytes; /* what they took from the allowance */
 	struct cached_thread {
 		int64_t id;
-		struct model_thread thread;
+		struct report_thread thread;
 	} threads[THREAD_CACHE];
 };
 
-/* Of the open capture: settings, events, triggers, notices, counters and the histogram. */
-void load_summary(struct loader *loader);
-/* Likewise: which of its rows are wanted, and how its windows ended. */
-void load_survey(struct loader *loader);
-/* After every survey: decides what a hang is, and takes idle windows out of the histograms. */
-void settle_endings(struct loader *loader);
-/* Whether a window did little but wait until the recording, or its thread, ended. */
-bool ended_idle(enum pg_end end, const struct pg_times *times);
-/* Gives VISITOR the open capture's chosen windows, with their waits and samples. */
-void load_rows(struct loader *loader, struct row_visitor *visitor);
-/* Sums the rows of every capture into the model, and keeps them if they are needed. */
-int load_sums(struct loader *loader, struct error *error);
+/* Closes any other: one is open at a time, since there may be thousands. */
+void loader_open(struct loader *loader, uint32_t capture);
+/* The first failure to read the open capture, which is then closed; or 0. */
+int loader_status(struct loader *loader, struct error *error);
+void loader_free(struct loader *loader);
 
 /* Takes BYTES from the allowance, or fails. */
 void load_charge(struct loader *loader, size_t bytes);
 
-/* NO_THREAD for id 0. */
-struct model_thread load_thread(struct loader *loader, int64_t id);
-/* Each gives the index for a row id. NULL in a row reads as id 0, which gives MODEL_NONE. */
-uint32_t load_stack(struct loader *loader, int64_t id);
-uint32_t load_data_mapping(struct loader *loader, int64_t id);
-/* For id 0, a quota of which nothing is known. */
-uint32_t load_quota(struct loader *loader, int64_t id);
-uint32_t load_empty_stack(struct loader *loader);
-
-/* Escaped, and owned by the model; NULL for NULL. */
+/* The index in the selection's strings of RAW, escaped. */
+uint32_t load_string_index(struct loader *loader, const char *raw);
+/* Escaped, and owned by the selection; NULL for NULL. */
 const char *load_string(struct loader *loader, const char *raw);
 /* The same, but not escaped. */
 const char *load_label(struct loader *loader, const char *raw);
@@ -121,5 +109,5 @@ void load_notice(struct loader *loader, const char *raw);
 uint64_t load_amount(struct loader *loader, sqlite3_stmt *query, int column);
 
 /* True if no object of KIND had HASH, which now stands for NEXT. Sets *INDEX either way. */
-bool load_is_new(struct loader *loader, enum shared kind, uint64_t hash, size_t next,
+bool load_is_new(struct loader *loader, enum shared_kind kind, uint64_t hash, size_t next,
 		 uint32_t *index);

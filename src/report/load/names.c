@@ -1,16 +1,13 @@
-/* Reads threads, stacks and names as they are first needed, and merges equal ones. */
+#include "report/load/names.h"
+
 #include <string.h>
 
-#include "base/map.h"
 #include "base/text.h"
-#include "capture/names.h"
-#include "report/load/loader.h"
+#include "capture/schema.h"
+#include "report/common/probe_overhead.h"
 
 /* Inlined frames included. A longer stack loses its outer frames, and counts as cut. */
 #define MAX_STACK_FRAMES 4096
-/* About what an entry takes in a map that is about to grow, and an object in its array. */
-#define ENTRY_BYTES 48
-#define OBJECT_BYTES 48
 
 static const struct {
 	const char *noun;
@@ -31,7 +28,7 @@ static const struct {
 };
 
 /* The row, or NULL after a failure. */
-static sqlite3_stmt *look_up(struct loader *loader, enum lookup what, int64_t id)
+static sqlite3_stmt *look_up(struct loader *loader, enum row_lookup what, int64_t id)
 {
 	if (!loader->lookups[what])
 		loader->lookups[what] = capture_query(&loader->reader, lookups[what].sql);
@@ -41,8 +38,8 @@ static sqlite3_stmt *look_up(struct loader *loader, enum lookup what, int64_t id
 	return NULL;
 }
 
-/* After a failure the index is 0 and means nothing, and the model is not used. */
-static uint32_t resolve(struct loader *loader, enum lookup what, int64_t id,
+/* After a failure the index is 0 and means nothing, and the selection is not used. */
+static uint32_t resolve(struct loader *loader, enum row_lookup what, int64_t id,
 			uint32_t (*read)(struct loader *loader, sqlite3_stmt *row))
 {
 	uint64_t index;
@@ -66,81 +63,18 @@ static const char *text_of(sqlite3_stmt *row, int column)
 	return capture_text(row, column) ?: "";
 }
 
-bool load_is_new(struct loader *loader, enum shared kind, uint64_t hash, size_t next,
-		 uint32_t *index)
-{
-	uint64_t known;
-	const bool found = numbers_get(&loader->shared[kind], hash, &known);
-
-	if (!found) {
-		numbers_put(&loader->shared[kind], hash, next);
-		load_charge(loader, ENTRY_BYTES + OBJECT_BYTES);
-	}
-	*index = found ? known : next;
-	return !found;
-}
-
-static const char *own(struct loader *loader, char *text)
-{
-	load_charge(loader, strlen(text));
-	vec_push(&loader->model->strings, text);
-	return text;
-}
-
-static uint32_t string_index(struct loader *loader, const char *raw)
-{
-	struct model *model = loader->model;
-	uint32_t index;
-
-	if (load_is_new(loader, SHARED_STRING, hash_text(0, raw), model->strings.count, &index))
-		own(loader, text_escape(raw, NULL));
-	return index;
-}
-
-const char *load_string(struct loader *loader, const char *raw)
-{
-	if (!raw)
-		return NULL;
-
-	const uint32_t index = string_index(loader, raw);
-
-	return loader->model->strings.items[index];
-}
-
-const char *load_label(struct loader *loader, const char *raw)
-{
-	struct model *model = loader->model;
-	uint32_t index;
-
-	if (!raw)
-		return NULL;
-	if (load_is_new(loader, SHARED_LABEL, hash_text(0, raw), model->strings.count, &index))
-		own(loader, xstrdup(raw));
-	return model->strings.items[index];
-}
-
-static struct model_text both_texts(struct loader *loader, const char *raw)
+static struct report_text both_texts(struct loader *loader, const char *raw)
 {
 	auto_free char *valid = text_utf8(raw);
 
-	return (struct model_text){load_string(loader, raw), load_label(loader, valid)};
-}
-
-void load_notice(struct loader *loader, const char *raw)
-{
-	struct model *model = loader->model;
-	uint32_t index;
-
-	if (raw &&
-	    load_is_new(loader, SHARED_NOTICE, hash_text(0, raw), model->notices.count, &index))
-		vec_push(&model->notices, load_string(loader, raw));
+	return (struct report_text){load_string(loader, raw), load_label(loader, valid)};
 }
 
 /* A server that forks for each request has millions, so only their names are kept. */
-struct model_thread load_thread(struct loader *loader, int64_t id)
+struct report_thread load_thread(struct loader *loader, int64_t id)
 {
 	struct cached_thread *cached = &loader->threads[(uint64_t)id % THREAD_CACHE];
-	struct model *model = loader->model;
+	struct selection *selection = loader->selection;
 
 	if (id && cached->id == id)
 		return cached->thread;
@@ -150,63 +84,64 @@ struct model_thread load_thread(struct loader *loader, int64_t id)
 	if (!row)
 		return NO_THREAD;
 
-	struct model_thread thread = {sqlite3_column_int(row, 0), sqlite3_column_int(row, 1), 0};
+	struct report_thread thread = {sqlite3_column_int(row, 0), sqlite3_column_int(row, 1), 0};
 	const char *comm = *text_of(row, 2) ? text_of(row, 2) : "[unknown]";
 
-	if (load_is_new(loader, SHARED_COMM, hash_text(0, comm), model->comms.count, &thread.comm))
-		vec_push(&model->comms, both_texts(loader, comm));
+	if (load_is_new(loader, SHARED_COMM, hash_text(0, comm), selection->comms.count,
+			&thread.comm))
+		vec_push(&selection->comms, both_texts(loader, comm));
 	*cached = (struct cached_thread){id, thread};
 	return thread;
 }
 
-static uint32_t add_quota(struct loader *loader, struct model_quota quota)
+static uint32_t add_quota(struct loader *loader, struct report_quota quota)
 {
-	struct model *model = loader->model;
+	struct selection *selection = loader->selection;
 	const uint64_t hash = hash_mix(hash_mix(0, quota.quota_ns), quota.period_ns);
 	uint32_t index;
 
-	if (load_is_new(loader, SHARED_QUOTA, hash_text(hash, quota.cgroup), model->quotas.count,
-			&index))
-		vec_push(&model->quotas, quota);
+	if (load_is_new(loader, SHARED_QUOTA, hash_text(hash, quota.cgroup),
+			selection->quotas.count, &index))
+		vec_push(&selection->quotas, quota);
 	return index;
 }
 
 static uint32_t read_quota(struct loader *loader, sqlite3_stmt *row)
 {
-	return add_quota(loader, (struct model_quota){load_string(loader, capture_text(row, 0)),
-						      capture_amount(&loader->reader, row, 1),
-						      capture_amount(&loader->reader, row, 2)});
+	return add_quota(loader, (struct report_quota){load_string(loader, capture_text(row, 0)),
+						       capture_amount(&loader->reader, row, 1),
+						       capture_amount(&loader->reader, row, 2)});
 }
 
 uint32_t load_quota(struct loader *loader, int64_t id)
 {
 	return id ? resolve(loader, LOOKUP_QUOTA, id, read_quota)
-		  : add_quota(loader, (struct model_quota){0});
+		  : add_quota(loader, (struct report_quota){0});
 }
 
 static uint32_t read_data_mapping(struct loader *loader, sqlite3_stmt *row)
 {
-	struct model *model = loader->model;
+	struct selection *selection = loader->selection;
 	const char *name = load_string(loader, text_of(row, 0));
 	uint32_t index;
 
-	if (load_is_new(loader, SHARED_DATA_MAPPING, hash_text(0, name), model->data_mappings.count,
-			&index))
-		vec_push(&model->data_mappings, name);
+	if (load_is_new(loader, SHARED_DATA_MAPPING, hash_text(0, name),
+			selection->data_mappings.count, &index))
+		vec_push(&selection->data_mappings, name);
 	return index;
 }
 
 uint32_t load_data_mapping(struct loader *loader, int64_t id)
 {
-	return id ? resolve(loader, LOOKUP_DATA_MAPPING, id, read_data_mapping) : MODEL_NONE;
+	return id ? resolve(loader, LOOKUP_DATA_MAPPING, id, read_data_mapping) : NO_INDEX;
 }
 
 static uint32_t read_mapping(struct loader *loader, sqlite3_stmt *row)
 {
-	struct model *model = loader->model;
+	struct selection *selection = loader->selection;
 	const int kind = capture_module_kind_named(capture_text(row, 0));
-	const struct model_text path = both_texts(loader, text_of(row, 1));
-	const struct model_module module = {
+	const struct report_text path = both_texts(loader, text_of(row, 1));
+	const struct report_module module = {
 		.kind = kind < 0 ? MODULE_UNKNOWN : kind,
 		.path = path.text,
 		.raw_path = path.raw,
@@ -218,21 +153,21 @@ static uint32_t read_mapping(struct loader *loader, sqlite3_stmt *row)
 	uint32_t index;
 
 	hash = hash_text(hash_text(hash, module.path), module.build_id);
-	if (load_is_new(loader, SHARED_MODULE, hash, model->modules.count, &index))
-		vec_push(&model->modules, module);
+	if (load_is_new(loader, SHARED_MODULE, hash, selection->modules.count, &index))
+		vec_push(&selection->modules, module);
 	return index;
 }
 
 static uint32_t read_name(struct loader *loader, sqlite3_stmt *row)
 {
-	return string_index(loader, *text_of(row, 0) ? text_of(row, 0) : "[unknown]");
+	return load_string_index(loader, *text_of(row, 0) ? text_of(row, 0) : "[unknown]");
 }
 
-static bool read_frame(struct loader *loader, sqlite3_stmt *row, const struct model_module *module,
-		       struct model_frame *frame)
+static bool read_frame(struct loader *loader, sqlite3_stmt *row, const struct report_module *module,
+		       struct report_frame *frame)
 {
 	const bool kernel = module->kind == MODULE_KERNEL;
-	struct model *model = loader->model;
+	struct selection *selection = loader->selection;
 	const int64_t source_id = sqlite3_column_int64(row, 1);
 	const uint32_t name =
 		resolve(loader, LOOKUP_SYMBOL, sqlite3_column_int64(row, 0), read_name);
@@ -241,92 +176,95 @@ static bool read_frame(struct loader *loader, sqlite3_stmt *row, const struct mo
 
 	if (loader->reader.failure)
 		return false;
-	frame->file = source_id ? model->strings.items[source] : NULL;
+	frame->file = source_id ? selection->strings.items[source] : NULL;
 	frame->line = sqlite3_column_int(row, 2);
 	if (load_is_new(loader, SHARED_FUNCTION, (uint64_t)name << 1 | kernel,
-			model->functions.count, &frame->function))
-		vec_push(
-			&model->functions,
-			(struct model_function){model->strings.items[name], kernel, module->is_libc,
-						probe_role_of(model->strings.items[name], kernel)});
+			selection->functions.count, &frame->function))
+		vec_push(&selection->functions,
+			 (struct report_function){
+				 selection->strings.items[name], kernel, module->is_libc,
+				 probe_role_of(selection->strings.items[name], kernel)});
 	return true;
 }
 
 static uint32_t read_location(struct loader *loader, sqlite3_stmt *row)
 {
-	struct model *model = loader->model;
-	struct model_location location = {
+	struct selection *selection = loader->selection;
+	struct report_location location = {
 		.module =
 			resolve(loader, LOOKUP_MAPPING, sqlite3_column_int64(row, 0), read_mapping),
 		.address = sqlite3_column_int64(row, 1),
-		.frames.first = model->frames.count,
+		.frames.first = selection->frames.count,
 	};
 	sqlite3_stmt *frames = look_up(loader, LOOKUP_FRAMES, sqlite3_column_int64(row, 2));
 	uint64_t hash = hash_mix(hash_mix(0, location.module), location.address);
-	struct model_frame frame;
+	struct report_frame frame;
 	uint32_t index;
 
 	if (!frames)
 		return 0;
 	do {
-		if (!read_frame(loader, frames, &model->modules.items[location.module], &frame))
+		if (!read_frame(loader, frames, &selection->modules.items[location.module], &frame))
 			return 0;
-		vec_push(&model->frames, frame);
+		vec_push(&selection->frames, frame);
 		hash = hash_mix(hash, frame.function);
 	} while (++location.frames.count < MAX_STACK_FRAMES &&
 		 capture_next(&loader->reader, frames));
-	if (load_is_new(loader, SHARED_LOCATION, hash, model->locations.count, &index)) {
+	if (load_is_new(loader, SHARED_LOCATION, hash, selection->locations.count, &index)) {
 		load_charge(loader, location.frames.count * sizeof(frame));
-		vec_push(&model->locations, location);
+		vec_push(&selection->locations, location);
 	} else {
-		model->frames.count = location.frames.first;
+		selection->frames.count = location.frames.first;
 	}
 	return index;
 }
 
-static uint32_t path_of(struct loader *loader, struct model_span locations)
+static uint32_t path_of(struct loader *loader, struct index_span locations)
 {
-	struct model *model = loader->model;
-	struct model_path path = {.functions.first = model->path_functions.count};
+	struct selection *selection = loader->selection;
+	struct report_path path = {.functions.first = selection->path_functions.count};
 	uint64_t hash = 0;
 	uint32_t index;
 
 	for (uint32_t i = locations.count; i-- > 0;) {
-		const uint32_t location = model->stack_locations.items[locations.first + i];
-		const struct model_span frames = model->locations.items[location].frames;
+		const uint32_t location = selection->stack_locations.items[locations.first + i];
+		const struct index_span frames = selection->locations.items[location].frames;
 
 		for (uint32_t j = frames.count; j-- > 0; path.functions.count++) {
-			const uint32_t function = model->frames.items[frames.first + j].function;
+			const uint32_t function =
+				selection->frames.items[frames.first + j].function;
 
-			vec_push(&model->path_functions, function);
+			vec_push(&selection->path_functions, function);
 			hash = hash_mix(hash, function);
 		}
 	}
-	if (load_is_new(loader, SHARED_PATH, hash, model->paths.count, &index)) {
-		load_charge(loader, path.functions.count * sizeof(*model->path_functions.items));
-		vec_push(&model->paths, path);
-		model->paths.items[index].probe = probe_frames_of(model, index);
+	if (load_is_new(loader, SHARED_PATH, hash, selection->paths.count, &index)) {
+		load_charge(loader,
+			    path.functions.count * sizeof(*selection->path_functions.items));
+		vec_push(&selection->paths, path);
+		selection->paths.items[index].probe = probe_frames_of(selection, index);
 	} else {
-		model->path_functions.count = path.functions.first;
+		selection->path_functions.count = path.functions.first;
 	}
 	return index;
 }
 
-/* STACK's locations are the last of the model's. */
-static uint32_t add_stack(struct loader *loader, struct model_stack stack)
+/* STACK's locations are the last of the selection's. */
+static uint32_t add_stack(struct loader *loader, struct report_stack stack)
 {
-	struct model *model = loader->model;
+	struct selection *selection = loader->selection;
 	uint64_t hash = hash_mix(0, stack.cut_cause << 1 | stack.cut);
 	uint32_t index;
 
-	span_for_each(location, &model->stack_locations, stack.locations)
+	span_for_each(location, &selection->stack_locations, stack.locations)
 		hash = hash_mix(hash, *location);
-	if (load_is_new(loader, SHARED_STACK, hash, model->stacks.count, &index)) {
-		load_charge(loader, stack.locations.count * sizeof(*model->stack_locations.items));
+	if (load_is_new(loader, SHARED_STACK, hash, selection->stacks.count, &index)) {
+		load_charge(loader,
+			    stack.locations.count * sizeof(*selection->stack_locations.items));
 		stack.path = path_of(loader, stack.locations);
-		vec_push(&model->stacks, stack);
+		vec_push(&selection->stacks, stack);
 	} else {
-		model->stack_locations.count = stack.locations.first;
+		selection->stack_locations.count = stack.locations.first;
 	}
 	return index;
 }
@@ -334,9 +272,9 @@ static uint32_t add_stack(struct loader *loader, struct model_stack stack)
 static uint32_t read_stack(struct loader *loader, sqlite3_stmt *row)
 {
 	static const char punctuation[] = "[, ]";
-	struct model *model = loader->model;
-	struct model_stack stack = {
-		.locations.first = model->stack_locations.count,
+	struct selection *selection = loader->selection;
+	struct report_stack stack = {
+		.locations.first = selection->stack_locations.count,
 		.cut = sqlite3_column_int(row, 1),
 		.cut_cause = capture_cut_named(capture_text(row, 2)),
 	};
@@ -356,13 +294,13 @@ static uint32_t read_stack(struct loader *loader, sqlite3_stmt *row)
 
 		if (loader->reader.failure)
 			return 0;
-		frames += model->locations.items[location].frames.count;
+		frames += selection->locations.items[location].frames.count;
 		if (frames > MAX_STACK_FRAMES) {
 			stack.cut = true;
 			stack.cut_cause = CUT_DEPTH;
 			break;
 		}
-		vec_push(&model->stack_locations, location);
+		vec_push(&selection->stack_locations, location);
 		stack.locations.count++;
 	}
 	return add_stack(loader, stack);
@@ -370,11 +308,12 @@ static uint32_t read_stack(struct loader *loader, sqlite3_stmt *row)
 
 uint32_t load_stack(struct loader *loader, int64_t id)
 {
-	return id ? resolve(loader, LOOKUP_STACK, id, read_stack) : MODEL_NONE;
+	return id ? resolve(loader, LOOKUP_STACK, id, read_stack) : NO_INDEX;
 }
 
 uint32_t load_empty_stack(struct loader *loader)
 {
-	return add_stack(loader, (struct model_stack){
-					 .locations.first = loader->model->stack_locations.count});
+	return add_stack(
+		loader,
+		(struct report_stack){.locations.first = loader->selection->stack_locations.count});
 }

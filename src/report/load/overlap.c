@@ -3,7 +3,7 @@
 #include "base/vec.h"
 
 /* Equal for a window of SCOPE and for each sample within that scope. */
-static uint64_t reach_of(enum pg_scope scope, struct model_thread thread, uint32_t cpu)
+static uint64_t reach_of(enum pg_scope scope, struct report_thread thread, uint32_t cpu)
 {
 	const uint32_t which[] = {
 		[PG_SCOPE_THREAD] = thread.tid,
@@ -15,14 +15,14 @@ static uint64_t reach_of(enum pg_scope scope, struct model_thread thread, uint32
 	return (uint64_t)scope << 32 | which[scope];
 }
 
-static struct opening opening_of(const struct model_window *window)
+static struct opening opening_of(const struct report_window *window)
 {
 	return (struct opening){reach_of(window->scope, window->thread, window->cpu),
 				window->start + (int64_t)window->after_ns,
 				window->start + (int64_t)window->duration_ns, window->id};
 }
 
-static struct opening moment_of(const struct model_sample *sample, enum pg_scope scope)
+static struct opening moment_of(const struct report_sample *sample, enum pg_scope scope)
 {
 	return (struct opening){.reach = reach_of(scope, sample->thread, sample->cpu),
 				.from = sample->time};
@@ -34,12 +34,12 @@ static bool covers(struct opening opening, struct opening moment)
 	       moment.from <= opening.to;
 }
 
-bool window_admits(const struct model_window *window, const struct model_sample *sample)
+bool window_admits(const struct report_window *window, const struct report_sample *sample)
 {
 	return covers(opening_of(window), moment_of(sample, window->scope));
 }
 
-void openings_add(struct openings *openings, const struct model_window *window)
+void openings_add(struct openings *openings, const struct report_window *window)
 {
 	vec_push(&openings->list, opening_of(window));
 }
@@ -65,7 +65,7 @@ void openings_sort(struct openings *openings)
 	}
 }
 
-int64_t openings_find(const struct openings *openings, const struct model_sample *sample)
+int64_t openings_find(const struct openings *openings, const struct report_sample *sample)
 {
 	static const enum pg_scope scopes[] = {PG_SCOPE_PROCESS, PG_SCOPE_CPU, PG_SCOPE_ALL};
 

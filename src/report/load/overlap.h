@@ -4,7 +4,7 @@
 #include "report/common/selection.h"
 
 /* Whether WINDOW's time and scope cover SAMPLE, whichever window of its capture holds it. */
-bool window_admits(const struct model_window *window, const struct model_sample *sample);
+bool window_admits(const struct report_window *window, const struct report_sample *sample);
 
 /* When a wide window was sampled. */
 struct opening {
@@ -22,8 +22,8 @@ struct openings {
 	VEC(struct opening) list;
 };
 
-void openings_add(struct openings *openings, const struct model_window *window);
+void openings_add(struct openings *openings, const struct report_window *window);
 /* Nothing may be added after it. */
 void openings_sort(struct openings *openings);
 /* The id of a window that admits SAMPLE, or -1. */
-int64_t openings_find(const struct openings *openings, const struct model_sample *sample);
+int64_t openings_find(const struct openings *openings, const struct report_sample *sample);

@@ -1,8 +1,11 @@
-/* Reads the windows that a request chose, and what they hold, a row at a time. */
-#include "base/map.h"
-#include "capture/names.h"
-#include "report/load/loader.h"
+#include "report/load/rows.h"
+
+#include <errno.h>
+
+#include "capture/schema.h"
+#include "report/load/names.h"
 #include "report/load/overlap.h"
+#include "report/load/survey.h"
 
 #define ROWS_PER_PROGRESS 16384
 
@@ -25,11 +28,11 @@ enum {
 	W_TIMES
 };
 
-struct scan {
+struct row_scan {
 	struct loader *loader;
 	struct capture_reader *reader;
-	const struct model_capture *capture;
-	const struct source_file *file;
+	const struct report_capture *capture;
+	const struct loaded_file *file;
 	struct row_visitor *visitor;
 
 	/* The ids of the chosen windows lie within these. */
@@ -40,11 +43,11 @@ struct scan {
 
 	/* The last that a sample asked for. Its label lies in the query's row. */
 	sqlite3_stmt *window_by_id;
-	struct model_window window;
+	struct report_window window;
 	bool has_window;
 };
 
-static sqlite3_stmt *query_between(struct scan *scan, const char *sql, const int64_t bounds[],
+static sqlite3_stmt *query_between(struct row_scan *scan, const char *sql, const int64_t bounds[],
 				   size_t count)
 {
 	sqlite3_stmt *query = capture_query(scan->reader, sql);
@@ -55,7 +58,7 @@ static sqlite3_stmt *query_between(struct scan *scan, const char *sql, const int
 }
 
 /* Windows are the first half of a capture's part of the bar, and samples the second. */
-static void show_progress(const struct scan *scan, size_t half, int64_t row, int64_t last_row)
+static void show_progress(const struct row_scan *scan, size_t half, int64_t row, int64_t last_row)
 {
 	const struct loader *loader = scan->loader;
 
@@ -67,14 +70,14 @@ static void show_progress(const struct scan *scan, size_t half, int64_t row, int
 }
 
 /* TIME, of the capture being read, on the clock of the request's range. */
-static uint64_t on_range_clock(const struct scan *scan, int64_t time)
+static uint64_t on_range_clock(const struct row_scan *scan, int64_t time)
 {
 	return (uint64_t)time + (scan->loader->request.range.clock == CLOCK_REALTIME
 					 ? scan->capture->started_realtime
 					 : scan->capture->started_monotonic);
 }
 
-static bool in_range(const struct scan *scan, int64_t time)
+static bool in_range(const struct row_scan *scan, int64_t time)
 {
 	const struct report_range *range = &scan->loader->request.range;
 	const uint64_t when = on_range_clock(scan, time);
@@ -83,12 +86,12 @@ static bool in_range(const struct scan *scan, int64_t time)
 }
 
 /* A manual window may stay open across many ranges, so each takes the samples of its own time. */
-static bool is_manual(const struct model_window *window)
+static bool is_manual(const struct report_window *window)
 {
 	return window->scope != PG_SCOPE_THREAD && !window->thread.pid;
 }
 
-static bool is_chosen(const struct scan *scan, const struct model_window *window)
+static bool is_chosen(const struct row_scan *scan, const struct report_window *window)
 {
 	const struct report_request *request = &scan->loader->request;
 	const int64_t end = window->start + (int64_t)window->duration_ns;
@@ -110,7 +113,7 @@ static uint64_t take_up_to(uint64_t *left, uint64_t wanted)
 }
 
 /* Every format relies on the times adding up, so they are made to. Returns whether they did. */
-static bool read_times(struct scan *scan, sqlite3_stmt *row, struct model_window *window)
+static bool read_times(struct row_scan *scan, sqlite3_stmt *row, struct report_window *window)
 {
 	const struct pg_times stored = {
 		capture_amount(scan->reader, row, W_TIMES),
@@ -127,23 +130,23 @@ static bool read_times(struct scan *scan, sqlite3_stmt *row, struct model_window
 	return times_total(&stored) == window->duration_ns;
 }
 
-static void read_counts(struct scan *scan, sqlite3_stmt *rows, struct model_window *window)
+static void read_counts(struct row_scan *scan, sqlite3_stmt *rows, struct report_window *window)
 {
 	struct loader *loader = scan->loader;
-	struct model *model = loader->model;
+	struct selection *selection = loader->selection;
 
 	for (bool more = capture_find(scan->reader, rows, window->id); more;
 	     more = capture_next(scan->reader, rows)) {
 		const char *name = load_string(loader, capture_text(rows, 0) ?: "");
-		struct model_count count = {
+		struct report_count count = {
 			.value = sqlite3_column_type(rows, 1) == SQLITE_NULL
 					 ? PG_COUNT_UNKNOWN
 					 : capture_amount(scan->reader, rows, 1)};
 
 		if (load_is_new(loader, SHARED_COUNT_NAME, hash_text(0, name),
-				model->count_names.count, &count.name))
-			vec_push(&model->count_names, name);
-		if (model->count_names.count > MODEL_MAX_EVENTS ||
+				selection->count_names.count, &count.name))
+			vec_push(&selection->count_names, name);
+		if (selection->count_names.count > MAX_REPORT_EVENTS ||
 		    window->count_count == PG_MAX_COUNTS)
 			capture_damaged(scan->reader, "it counts too many events");
 		else
@@ -151,19 +154,19 @@ static void read_counts(struct scan *scan, sqlite3_stmt *rows, struct model_wind
 	}
 }
 
-static struct model_thread required_thread(struct scan *scan, sqlite3_stmt *row, int column)
+static struct report_thread required_thread(struct row_scan *scan, sqlite3_stmt *row, int column)
 {
-	const struct model_thread thread =
+	const struct report_thread thread =
 		load_thread(scan->loader, sqlite3_column_int64(row, column));
 
-	if (thread.comm == MODEL_NONE)
+	if (thread.comm == NO_INDEX)
 		capture_damaged(scan->reader, "a window or a sample has no thread");
 	return thread;
 }
 
-static enum exclusion exclusion_of(const struct scan *scan, const struct model_window *window)
+static enum exclusion exclusion_of(const struct row_scan *scan, const struct report_window *window)
 {
-	const struct model_rule *rule = &scan->loader->model->rules.items[scan->capture->rule];
+	const struct report_rule *rule = &scan->loader->selection->rules.items[scan->capture->rule];
 
 	if (window->end == PG_END_ABANDONED)
 		return EXCLUDED_ABANDONED;
@@ -173,14 +176,14 @@ static enum exclusion exclusion_of(const struct scan *scan, const struct model_w
 }
 
 /* Returns whether WINDOW is sound, and chosen. Sets *UNEVEN if its times had to be adjusted. */
-static bool read_window(struct scan *scan, sqlite3_stmt *row, struct model_window *window,
+static bool read_window(struct row_scan *scan, sqlite3_stmt *row, struct report_window *window,
 			bool *uneven)
 {
 	struct capture_reader *reader = scan->reader;
 	const int scope = capture_scope_named(capture_text(row, W_SCOPE));
 	const int end = capture_end_named(capture_text(row, W_END));
 
-	*window = (struct model_window){
+	*window = (struct report_window){
 		.id = (int64_t)capture_amount(reader, row, W_ID),
 		.capture = scan->loader->capture,
 		.thread = required_thread(scan, row, W_THREAD),
@@ -219,9 +222,9 @@ enum {
 };
 
 /* A recorder writes each window's waits together, so SQLite sorts only for an edited capture. */
-static sqlite3_stmt *query_waits(struct scan *scan)
+static sqlite3_stmt *query_waits(struct row_scan *scan)
 {
-	const struct extent *extent = &scan->file->extent;
+	const struct row_extent *extent = &scan->file->extent;
 	const int64_t bounds[] = {extent->first_window, extent->last_window, extent->first_wait,
 				  extent->last_wait};
 	auto_free char *sql =
@@ -233,16 +236,16 @@ static sqlite3_stmt *query_waits(struct scan *scan)
 	return query_between(scan, sql, bounds, ARRAY_SIZE(bounds));
 }
 
-static void read_wait(struct scan *scan, sqlite3_stmt *row, const struct model_window *window)
+static void read_wait(struct row_scan *scan, sqlite3_stmt *row, const struct report_window *window)
 {
 	struct loader *loader = scan->loader;
-	struct model_wait wait = {
+	struct report_wait wait = {
 		.start = capture_time(scan->reader, row, T_START),
 		.blocked_ns = load_amount(loader, row, T_BLOCKED),
 		.runnable_ns = load_amount(loader, row, T_RUNNABLE),
 		.throttled_ns = capture_amount(scan->reader, row, T_THROTTLED),
 		.count = sqlite3_column_int(row, T_COUNT),
-		.quota = MODEL_NONE,
+		.quota = NO_INDEX,
 		.stack = load_stack(loader, sqlite3_column_int64(row, T_STACK)),
 		.waker = load_thread(loader, sqlite3_column_int64(row, T_WAKER)),
 		.waker_stack = load_stack(loader, sqlite3_column_int64(row, T_WAKER_STACK)),
@@ -257,21 +260,21 @@ static void read_wait(struct scan *scan, sqlite3_stmt *row, const struct model_w
 		scan->visitor->wait(scan->visitor, window, &wait);
 }
 
-static void note_chosen(struct scan *scan, const struct model_window *window)
+static void note_chosen(struct row_scan *scan, const struct report_window *window)
 {
 	if (!scan->chosen++)
 		scan->first_chosen = window->id;
 	scan->last_chosen = window->id;
 	if (scan->visitor->sample && scan->file->extent.shares_samples &&
-	    window->scope != PG_SCOPE_THREAD && model_merges(scan->loader->model, window)) {
+	    window->scope != PG_SCOPE_THREAD && is_merged(scan->loader->selection, window)) {
 		load_charge(scan->loader, OPENING_BYTES);
 		openings_add(&scan->openings, window);
 	}
 }
 
-static void read_windows(struct scan *scan)
+static void read_windows(struct row_scan *scan)
 {
-	const struct extent *extent = &scan->file->extent;
+	const struct row_extent *extent = &scan->file->extent;
 	const int64_t bounds[] = {extent->first_window, extent->last_window};
 	struct row_visitor *visitor = scan->visitor;
 	auto_finalize sqlite3_stmt *row =
@@ -281,7 +284,7 @@ static void read_windows(struct scan *scan)
 		capture_query(scan->reader, "SELECT event, value FROM counts WHERE window = ?");
 	auto_finalize sqlite3_stmt *waits = visitor->wait ? query_waits(scan) : NULL;
 	bool at_wait = visitor->wait && capture_next(scan->reader, waits);
-	struct model_window window;
+	struct report_window window;
 	bool uneven;
 
 	while (capture_next(scan->reader, row)) {
@@ -304,7 +307,7 @@ static void read_windows(struct scan *scan)
 }
 
 /* The chosen window of this id, without its counts, or NULL. It lasts until the next call. */
-static const struct model_window *find_window(struct scan *scan, int64_t id)
+static const struct report_window *find_window(struct row_scan *scan, int64_t id)
 {
 	bool uneven;
 
@@ -333,50 +336,52 @@ enum {
 };
 
 /* A window that is not merged passes its samples on to one that is, if that admits them. */
-static void deliver(struct scan *scan, const struct model_window *holder,
-		    const struct model_sample *sample)
+static void deliver(struct row_scan *scan, const struct report_window *holder,
+		    const struct report_sample *sample)
 {
 	struct row_visitor *visitor = scan->visitor;
 	const bool passes_on =
-		holder->scope != PG_SCOPE_THREAD && !model_merges(scan->loader->model, holder);
-	const int64_t heir_id = passes_on ? openings_find(&scan->openings, sample) : -1;
+		holder->scope != PG_SCOPE_THREAD && !is_merged(scan->loader->selection, holder);
+	const int64_t recipient_id = passes_on ? openings_find(&scan->openings, sample) : -1;
 
 	/* It still belongs in the picture of a typical window. */
-	if (heir_id < 0 || holder->baseline)
+	if (recipient_id < 0 || holder->baseline)
 		visitor->sample(visitor, holder, sample);
 
-	const struct model_window *heir = heir_id < 0 ? NULL : find_window(scan, heir_id);
+	const struct report_window *recipient =
+		recipient_id < 0 ? NULL : find_window(scan, recipient_id);
 
-	if (heir)
-		visitor->sample(visitor, heir, sample);
+	if (recipient)
+		visitor->sample(visitor, recipient, sample);
 }
 
-static void read_sample(struct scan *scan, sqlite3_stmt *row, const struct model_window *window)
+static void read_sample(struct row_scan *scan, sqlite3_stmt *row,
+			const struct report_window *window)
 {
 	struct loader *loader = scan->loader;
 	uint64_t event;
 
 	if (!numbers_get(&scan->file->events, sqlite3_column_int64(row, S_EVENT), &event))
 		capture_damaged(scan->reader, "a sample's event is missing");
-	if (loader->model->one_event && event != loader->model->event)
+	if (loader->selection->one_event && event != loader->selection->event)
 		return;
 
-	struct model_sample sample = {
+	struct report_sample sample = {
 		.time = capture_time(scan->reader, row, S_TIME),
 		.weight = load_amount(loader, row, S_WEIGHT),
 		.thread = required_thread(scan, row, S_THREAD),
 		.cpu = sqlite3_column_int(row, S_CPU),
 		.event = event,
-		.data_mapping = MODEL_NONE,
+		.data_mapping = NO_INDEX,
 	};
 
 	if (scan->reader->failure ||
-	    (loader->model->one_window && sqlite3_column_int64(row, S_WINDOW) != window->id &&
+	    (loader->selection->one_window && sqlite3_column_int64(row, S_WINDOW) != window->id &&
 	     !window_admits(window, &sample)) ||
 	    (is_manual(window) && !in_range(scan, sample.time)))
 		return;
 	sample.stack = load_stack(loader, sqlite3_column_int64(row, S_STACK));
-	if (sample.stack == MODEL_NONE)
+	if (sample.stack == NO_INDEX)
 		sample.stack = load_empty_stack(loader);
 	if (scan->capture->data) {
 		sample.data_mapping =
@@ -387,13 +392,13 @@ static void read_sample(struct scan *scan, sqlite3_stmt *row, const struct model
 		deliver(scan, window, &sample);
 }
 
-static void read_samples(struct scan *scan)
+static void read_samples(struct row_scan *scan)
 {
-	const struct extent *extent = &scan->file->extent;
-	const struct model_window *first = find_window(scan, scan->first_chosen);
+	const struct row_extent *extent = &scan->file->extent;
+	const struct report_window *first = find_window(scan, scan->first_chosen);
 	/* A wide window alone takes every sample that it admits, whichever window holds it. */
 	const bool sharing =
-		scan->loader->model->one_window && first && first->scope != PG_SCOPE_THREAD;
+		scan->loader->selection->one_window && first && first->scope != PG_SCOPE_THREAD;
 	const int64_t bounds[] = {sharing ? first->start : scan->first_chosen,
 				  sharing ? first->start + (int64_t)first->duration_ns
 					  : scan->last_chosen,
@@ -405,7 +410,7 @@ static void read_samples(struct scan *scan)
 	auto_finalize sqlite3_stmt *row = query_between(scan, sql, bounds, ARRAY_SIZE(bounds));
 
 	for (int64_t done = 0; capture_next(scan->reader, row); done++) {
-		const struct model_window *window =
+		const struct report_window *window =
 			sharing ? first : find_window(scan, sqlite3_column_int64(row, S_WINDOW));
 
 		if (window)
@@ -414,14 +419,14 @@ static void read_samples(struct scan *scan)
 	}
 }
 
-void load_rows(struct loader *loader, struct row_visitor *visitor)
+static void read_rows(struct loader *loader, struct row_visitor *visitor)
 {
 	auto_finalize sqlite3_stmt *window_by_id =
 		capture_query(&loader->reader, WINDOW_SELECT "WHERE id = ?");
-	struct scan scan = {
+	struct row_scan scan = {
 		.loader = loader,
 		.reader = &loader->reader,
-		.capture = &loader->model->captures.items[loader->capture],
+		.capture = &loader->selection->captures.items[loader->capture],
 		.file = &loader->files.items[loader->capture],
 		.visitor = visitor,
 		.window_by_id = window_by_id,
@@ -432,6 +437,39 @@ void load_rows(struct loader *loader, struct row_visitor *visitor)
 	openings_sort(&scan.openings);
 	if (scan.chosen && visitor->sample)
 		read_samples(&scan);
-	loader->model->allowance->used -= scan.openings.list.count * OPENING_BYTES;
+	loader->selection->allowance->used -= scan.openings.list.count * OPENING_BYTES;
 	vec_free(&scan.openings.list);
+}
+
+static void reopen_capture(struct loader *loader, uint32_t capture)
+{
+	struct capture_reader *reader = &loader->reader;
+
+	loader_open(loader, capture);
+
+	auto_finalize sqlite3_stmt *start = capture_query(
+		reader, "SELECT max(value, 0) FROM settings WHERE name = 'started_realtime_ns'");
+
+	if (capture_next(reader, start) &&
+	    (uint64_t)sqlite3_column_int64(start, 0) !=
+		    loader->selection->captures.items[capture].started_realtime)
+		reader->failure =
+			error_set(&reader->error, -ESTALE,
+				  "%s was replaced while it was read; try again", reader->path);
+}
+
+int selection_scan(const struct selection *selection, struct row_visitor *visitor,
+		   struct error *error)
+{
+	struct loader *loader = selection->loader;
+	int status = 0;
+
+	for (uint32_t capture = 0; !status && capture < selection->captures.count; capture++) {
+		if (loader->capture != capture)
+			reopen_capture(loader, capture);
+		read_rows(loader, visitor);
+		status = loader_status(loader, error);
+	}
+	report_progress(&loader->request, "reading", 1, 1);
+	return status;
 }

@@ -3,7 +3,7 @@
 
 #include "base/vec.h"
 #include "capture/reader.h"
-#include "report/report.h"
+#include "report/common/request.h"
 
 struct rule_identity {
 	char *name;	/* or NULL */

@@ -1,11 +1,10 @@
-/* Reads what a capture says of its whole recording. */
+#include "report/load/summary.h"
+
 #include <linux/perf_event.h>
 #include <string.h>
 
-#include "os/clock.h"
-#include "base/map.h"
-#include "capture/names.h"
-#include "report/load/loader.h"
+#include "capture/schema.h"
+#include "report/common/probe_overhead.h"
 #include "report/load/rules.h"
 
 /* Steps QUERY, which selects a value by name, to that value. */
@@ -35,24 +34,25 @@ static uint64_t amount_named(struct loader *loader, sqlite3_stmt *query, const c
 	return find_named(loader, query, name) ? capture_amount(&loader->reader, query, 0) : 0;
 }
 
-static void read_rule(struct loader *loader, struct model_capture *capture)
+static void read_rule(struct loader *loader, struct report_capture *capture)
 {
-	struct model *model = loader->model;
+	struct selection *selection = loader->selection;
 	auto_with(rule_identity_free) struct rule_identity identity =
 		rule_identity_read(&loader->reader);
 
-	if (load_is_new(loader, SHARED_RULE, identity.key, model->rules.count, &capture->rule)) {
-		load_charge(loader, sizeof(struct model_rule) + sizeof(struct endings));
-		vec_push(&model->rules,
-			 (struct model_rule){.name = load_string(loader, identity.name),
-					     .triggers = load_string(loader, identity.triggers)});
+	if (load_is_new(loader, SHARED_RULE, identity.key, selection->rules.count,
+			&capture->rule)) {
+		load_charge(loader, sizeof(struct report_rule) + sizeof(struct endings));
+		vec_push(&selection->rules,
+			 (struct report_rule){.name = load_string(loader, identity.name),
+					      .triggers = load_string(loader, identity.triggers)});
 		vec_push(&loader->endings, (struct endings){0});
 	}
 	capture->has_user_programs = identity.has_user_programs;
 	capture->sets_breakpoints = identity.has_user_programs || may_trap(identity.triggers);
 }
 
-static void read_settings(struct loader *loader, struct model_capture *capture)
+static void read_settings(struct loader *loader, struct report_capture *capture)
 {
 	auto_finalize sqlite3_stmt *settings =
 		capture_query(&loader->reader, "SELECT value FROM settings WHERE name = ?");
@@ -78,23 +78,23 @@ static void read_settings(struct loader *loader, struct model_capture *capture)
 	capture_format_time(capture->started_realtime, capture->started);
 }
 
-static bool counts_cycles(const struct model_event *event)
+static bool counts_cycles(const struct report_event *event)
 {
 	return event->type == PERF_TYPE_HARDWARE && (event->config == PERF_COUNT_HW_CPU_CYCLES ||
 						     event->config == PERF_COUNT_HW_REF_CPU_CYCLES);
 }
 
-static void read_events(struct loader *loader, struct model_capture *capture)
+static void read_events(struct loader *loader, struct report_capture *capture)
 {
-	struct model *model = loader->model;
+	struct selection *selection = loader->selection;
 	auto_finalize sqlite3_stmt *rows = capture_query(
 		&loader->reader, "SELECT id, name, unit = 'nanoseconds', type, config, period, "
 				 "frequency FROM events ORDER BY id");
-	uint32_t cycles = MODEL_NONE;
+	uint32_t cycles = NO_INDEX;
 
-	capture->clock = MODEL_NONE;
+	capture->clock = NO_INDEX;
 	while (capture_next(&loader->reader, rows)) {
-		const struct model_event event = {
+		const struct report_event event = {
 			.name = load_string(loader, capture_text(rows, 1) ?: ""),
 			.is_time = sqlite3_column_int(rows, 2),
 			.type = sqlite3_column_int64(rows, 3),
@@ -104,33 +104,33 @@ static void read_events(struct loader *loader, struct model_capture *capture)
 		};
 		uint32_t index;
 
-		if (load_is_new(loader, SHARED_EVENT, hash_text(0, event.name), model->events.count,
-				&index))
-			vec_push(&model->events, event);
-		if (model->events.count > MODEL_MAX_EVENTS)
+		if (load_is_new(loader, SHARED_EVENT, hash_text(0, event.name),
+				selection->events.count, &index))
+			vec_push(&selection->events, event);
+		if (selection->events.count > MAX_REPORT_EVENTS)
 			capture_damaged(&loader->reader, "it has too many events");
 		numbers_put(&loader->files.items[loader->capture].events,
 			    sqlite3_column_int64(rows, 0), index);
 		if (loader->request.event && !strcmp(loader->request.event, event.name))
-			model->event = index;
-		if (event.is_time && capture->clock == MODEL_NONE)
+			selection->event = index;
+		if (event.is_time && capture->clock == NO_INDEX)
 			capture->clock = index;
-		if (counts_cycles(&event) && cycles == MODEL_NONE)
+		if (counts_cycles(&event) && cycles == NO_INDEX)
 			cycles = index;
 	}
-	if (capture->clock == MODEL_NONE)
+	if (capture->clock == NO_INDEX)
 		capture->clock = cycles;
 }
 
-static void read_triggers(struct loader *loader, struct model_capture *capture)
+static void read_triggers(struct loader *loader, struct report_capture *capture)
 {
 	auto_finalize sqlite3_stmt *rows = capture_query(
 		&loader->reader, "SELECT probe, opens, hits, matches FROM triggers ORDER BY id");
 
 	while (capture_next(&loader->reader, rows)) {
-		load_charge(loader, sizeof(struct model_trigger));
+		load_charge(loader, sizeof(struct report_trigger));
 		vec_push(&capture->triggers,
-			 (struct model_trigger){
+			 (struct report_trigger){
 				 .text = load_string(loader, capture_text(rows, 0) ?: ""),
 				 .opens = sqlite3_column_int(rows, 1),
 				 .hits = load_amount(loader, rows, 2),
@@ -139,10 +139,10 @@ static void read_triggers(struct loader *loader, struct model_capture *capture)
 	}
 }
 
-static void read_totals(struct loader *loader, struct model_capture *capture)
+static void read_totals(struct loader *loader, struct report_capture *capture)
 {
 	struct capture_reader *reader = &loader->reader;
-	struct model_rule *rule = &loader->model->rules.items[capture->rule];
+	struct report_rule *rule = &loader->selection->rules.items[capture->rule];
 	struct histogram *histogram = &rule->histogram;
 	struct counters counters = {0};
 	auto_finalize sqlite3_stmt *progress = capture_query(
@@ -167,7 +167,7 @@ static void read_totals(struct loader *loader, struct model_capture *capture)
 		if (find_named(loader, counter, counter_info[i].name))
 			counters.value[i] = load_amount(loader, counter, 0);
 	counters_add(&rule->counters, &counters);
-	counters_add(&loader->model->counters, &counters);
+	counters_add(&loader->selection->counters, &counters);
 	rule->duration_ns += capture->duration_ns;
 	capture->is_unwritten = !capture->complete && (reader->lacks_log || !capture->duration_ns);
 	while (capture_next(reader, buckets))
@@ -179,7 +179,7 @@ static void read_totals(struct loader *loader, struct model_capture *capture)
 
 void load_summary(struct loader *loader)
 {
-	struct model_capture *capture = &loader->model->captures.items[loader->capture];
+	struct report_capture *capture = &loader->selection->captures.items[loader->capture];
 
 	read_settings(loader, capture);
 	read_rule(loader, capture);

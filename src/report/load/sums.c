@@ -1,54 +1,58 @@
-/* Sums the rows as they are read, so that a report's memory does not grow with their number. */
+#include "report/load/sums.h"
+
 #include <string.h>
 
-#include "base/vec.h"
 #include "report/common/shares.h"
-#include "report/load/loader.h"
+#include "report/load/rows.h"
+#include "report/load/survey.h"
 
 /* With its place in the map, and in what a format makes of it. */
 #define SUM_BYTES (2 * sizeof(struct sum))
 
-struct summer {
+struct summation {
 	struct row_visitor rows;
-	struct share_visitor shares;
-	struct divider divider;
 	struct loader *loader;
-	struct model *model;
-	struct model_totals *totals;
+	struct selection *selection;
+	struct report_totals *totals;
+	struct pg_times left; /* of the window being read */
 	bool keeps_rows;
 	bool has_wall_time;
 	uint64_t *longest; /* by rule: of the kept windows that its histogram counts */
 };
 
-static struct summer *summer_of(struct row_visitor *visitor)
+static struct summation *summation_of(struct row_visitor *visitor)
 {
-	return container_of(visitor, struct summer, rows);
+	return container_of(visitor, struct summation, rows);
 }
 
-static bool is_summed(const struct model *model, const struct model_window *window)
+static bool is_summed(const struct selection *selection, const struct report_window *window)
 {
-	return window->baseline ? !window->exclusion : model_merges(model, window);
+	return window->baseline ? !window->exclusion : is_merged(selection, window);
 }
 
-static void add_share(struct share_visitor *visitor, const struct share *share)
+static void add_share(struct summation *summation, const struct share *share)
 {
-	struct summer *summer = container_of(visitor, struct summer, shares);
-
-	if (sums_add(summer->model, share))
-		load_charge(summer->loader, SUM_BYTES);
+	if (sums_add(summation->selection, share))
+		load_charge(summation->loader, SUM_BYTES);
 }
 
-static void rank(struct model_ranking *ranking, const struct model_window *window)
+static void add_shares(struct summation *summation, const struct division parts)
 {
-	struct model_window *longest = ranking->longest;
+	vec_for_each(share, &parts)
+		add_share(summation, share);
+}
+
+static void rank(struct report_ranking *ranking, const struct report_window *window)
+{
+	struct report_window *longest = ranking->longest;
 	size_t place = ranking->count;
 
 	ranking->candidates++;
 	while (place && longest[place - 1].duration_ns < window->duration_ns)
 		place--;
-	if (place == MODEL_SLOWEST)
+	if (place == RANKED_WINDOWS)
 		return;
-	if (ranking->count == MODEL_SLOWEST)
+	if (ranking->count == RANKED_WINDOWS)
 		free((char *)longest[--ranking->count].raw_label);
 	memmove(&longest[place + 1], &longest[place],
 		(ranking->count++ - place) * sizeof(*longest));
@@ -56,15 +60,16 @@ static void rank(struct model_ranking *ranking, const struct model_window *windo
 	longest[place].raw_label = window->raw_label ? xstrdup(window->raw_label) : NULL;
 }
 
-static void count_kept(struct summer *summer, const struct model_window *window)
+static void count_kept(struct summation *summation, const struct report_window *window)
 {
-	struct model_totals *totals = summer->totals;
-	uint64_t *longest = &summer->longest[summer->model->captures.items[window->capture].rule];
+	struct report_totals *totals = summation->totals;
+	uint64_t *longest =
+		&summation->longest[summation->selection->captures.items[window->capture].rule];
 
 	totals->kept++;
 	totals->kept_with_losses += window->lost_samples;
 	totals->any_timed |= window->scope == PG_SCOPE_THREAD;
-	model_add_times(&totals->kept_times, window);
+	add_times(&totals->kept_times, window);
 	rank(&totals->rankings[window->exclusion], window);
 	if (window->exclusion)
 		return;
@@ -79,7 +84,7 @@ static void count_kept(struct summer *summer, const struct model_window *window)
 	}
 }
 
-static void count_merged(struct model_totals *totals, const struct model_window *window)
+static void count_merged(struct report_totals *totals, const struct report_window *window)
 {
 	const bool timed = window->scope == PG_SCOPE_THREAD;
 
@@ -87,197 +92,197 @@ static void count_merged(struct model_totals *totals, const struct model_window 
 	totals->merged_timed += timed;
 	totals->merged_labelled += window->raw_label != NULL;
 	totals->merged_running_ns += timed ? window->times.running : window->duration_ns;
-	model_add_times(&totals->merged_times, window);
+	add_times(&totals->merged_times, window);
 }
 
-static void add_window(struct row_visitor *visitor, const struct model_window *window)
+static void add_window(struct row_visitor *visitor, const struct report_window *window)
 {
-	struct summer *summer = summer_of(visitor);
-	struct model *model = summer->model;
-	const uint32_t clock = model->captures.items[window->capture].clock;
+	struct summation *summation = summation_of(visitor);
+	struct selection *selection = summation->selection;
+	const uint32_t clock = selection->captures.items[window->capture].clock;
 
-	summer->has_wall_time |= window->scope == PG_SCOPE_THREAD ||
-				 (clock != MODEL_NONE && model->events.items[clock].is_time);
-	divide_window(&summer->divider, window);
+	summation->has_wall_time |= window->scope == PG_SCOPE_THREAD ||
+				    (clock != NO_INDEX && selection->events.items[clock].is_time);
+	summation->left = window->times;
 	if (window->baseline) {
-		summer->totals->typical += is_summed(model, window);
-		summer->totals->typical_ns += is_summed(model, window) ? window->duration_ns : 0;
+		summation->totals->typical += is_summed(selection, window);
+		summation->totals->typical_ns +=
+			is_summed(selection, window) ? window->duration_ns : 0;
 		return;
 	}
-	count_kept(summer, window);
-	if (model_merges(model, window))
-		count_merged(summer->totals, window);
-	if (!summer->keeps_rows)
+	count_kept(summation, window);
+	if (is_merged(selection, window))
+		count_merged(summation->totals, window);
+	if (!summation->keeps_rows)
 		return;
 
-	struct model_window kept = *window;
+	struct report_window kept = *window;
 
-	kept.raw_label = load_label(summer->loader, window->raw_label);
-	kept.waits.first = model->waits.count;
-	load_charge(summer->loader, sizeof(kept));
-	vec_push(&model->windows, kept);
+	kept.raw_label = load_label(summation->loader, window->raw_label);
+	kept.waits.first = selection->waits.count;
+	load_charge(summation->loader, sizeof(kept));
+	vec_push(&selection->windows, kept);
 }
 
-static void end_window(struct row_visitor *visitor, const struct model_window *window)
+static void end_window(struct row_visitor *visitor, const struct report_window *window)
 {
-	struct summer *summer = summer_of(visitor);
+	struct summation *summation = summation_of(visitor);
 
-	if (is_summed(summer->model, window))
-		divide_rest(&summer->divider);
+	if (is_summed(summation->selection, window))
+		add_shares(summation, divide_rest(summation->selection, window, summation->left));
 }
 
-static void count_stack(struct summer *summer, const struct model_window *window, uint32_t index)
+static void count_stack(struct summation *summation, const struct report_window *window,
+			uint32_t index)
 {
-	if (index == MODEL_NONE)
+	if (index == NO_INDEX)
 		return;
 
-	const struct model_stack *stack = &summer->model->stacks.items[index];
+	const struct report_stack *stack = &summation->selection->stacks.items[index];
 
-	summer->totals->stacks++;
+	summation->totals->stacks++;
 	if (stack->cut) {
-		summer->totals->cut_stacks[stack->cut_cause]++;
-		summer->totals->cut_capture = window->capture;
+		summation->totals->cut_stacks[stack->cut_cause]++;
+		summation->totals->cut_capture = window->capture;
 	}
 }
 
-static void add_wait(struct row_visitor *visitor, const struct model_window *window,
-		     const struct model_wait *wait)
+static void add_wait(struct row_visitor *visitor, const struct report_window *window,
+		     const struct report_wait *wait)
 {
-	struct summer *summer = summer_of(visitor);
-	struct model *model = summer->model;
+	struct summation *summation = summation_of(visitor);
+	struct selection *selection = summation->selection;
 
-	if (is_summed(model, window))
-		divide_wait(&summer->divider, wait);
+	if (is_summed(selection, window))
+		add_shares(summation, divide_wait(selection, window, wait, &summation->left));
 	if (window->baseline)
 		return;
-	summer->totals->merged_waits += model_merges(model, window);
-	count_stack(summer, window, wait->stack);
-	if (summer->keeps_rows) {
-		load_charge(summer->loader, sizeof(*wait));
-		vec_push(&model->waits, *wait);
-		model->windows.items[model->windows.count - 1].waits.count++;
+	summation->totals->merged_waits += is_merged(selection, window);
+	count_stack(summation, window, wait->stack);
+	if (summation->keeps_rows) {
+		load_charge(summation->loader, sizeof(*wait));
+		vec_push(&selection->waits, *wait);
+		selection->windows.items[selection->windows.count - 1].waits.count++;
 	}
 }
 
 static int compare_windows(const void *left, const void *right)
 {
-	const struct model_window *a = left;
-	const struct model_window *b = right;
+	const struct report_window *a = left;
+	const struct report_window *b = right;
 
 	return order(a->capture, b->capture) ?: order(a->id, b->id);
 }
 
-static void keep_sample(struct summer *summer, const struct model_window *window,
-			struct model_sample sample)
+static void keep_sample(struct summation *summation, const struct report_window *window,
+			struct report_sample sample)
 {
-	struct model *model = summer->model;
-	const struct model_window *kept = bsearch(
-		window, model->windows.items, model->windows.count, sizeof(*kept), compare_windows);
+	struct selection *selection = summation->selection;
+	const struct report_window *kept =
+		bsearch(window, selection->windows.items, selection->windows.count, sizeof(*kept),
+			compare_windows);
 
 	if (!kept)
 		return;
-	sample.window = kept - model->windows.items;
-	load_charge(summer->loader, sizeof(sample));
-	vec_push(&model->samples, sample);
+	sample.window = kept - selection->windows.items;
+	load_charge(summation->loader, sizeof(sample));
+	vec_push(&selection->samples, sample);
 }
 
-static void add_sample(struct row_visitor *visitor, const struct model_window *window,
-		       const struct model_sample *sample)
+static void add_sample(struct row_visitor *visitor, const struct report_window *window,
+		       const struct report_sample *sample)
 {
-	struct summer *summer = summer_of(visitor);
-	struct model *model = summer->model;
+	struct summation *summation = summation_of(visitor);
+	struct selection *selection = summation->selection;
 
-	if (is_summed(model, window)) {
-		const struct share share = share_of_sample(model, window, sample);
+	if (is_summed(selection, window)) {
+		const struct share share = share_of_sample(selection, window, sample);
 
-		add_share(&summer->shares, &share);
+		add_share(summation, &share);
 	}
 	if (window->baseline) {
-		summer->totals->baseline_samples++;
+		summation->totals->baseline_samples++;
 		return;
 	}
-	summer->totals->samples++;
-	summer->totals->merged_samples += model_merges(model, window);
-	model->events.items[sample->event].samples++;
-	model->events.items[sample->event].weight += sample->weight;
-	count_stack(summer, window, sample->stack);
-	if (summer->keeps_rows)
-		keep_sample(summer, window, *sample);
+	summation->totals->samples++;
+	summation->totals->merged_samples += is_merged(selection, window);
+	selection->events.items[sample->event].samples++;
+	selection->events.items[sample->event].weight += sample->weight;
+	count_stack(summation, window, sample->stack);
+	if (summation->keeps_rows)
+		keep_sample(summation, window, *sample);
 }
 
 static int compare_samples(const void *left, const void *right)
 {
-	const struct model_sample *a = left;
-	const struct model_sample *b = right;
+	const struct report_sample *a = left;
+	const struct report_sample *b = right;
 
 	return order(a->window, b->window) ?: order(a->time, b->time);
 }
 
 static int compare_waits(const void *left, const void *right)
 {
-	return order(((const struct model_wait *)left)->start,
-		     ((const struct model_wait *)right)->start);
+	return order(((const struct report_wait *)left)->start,
+		     ((const struct report_wait *)right)->start);
 }
 
-static void sort_rows(struct model *model)
+static void sort_rows(struct selection *selection)
 {
 	bool sorted = true;
 
 	/* They mostly are, and there may be millions. */
-	for (size_t i = 1; sorted && i < model->samples.count; i++)
-		sorted = compare_samples(&model->samples.items[i - 1], &model->samples.items[i]) <=
-			 0;
+	for (size_t i = 1; sorted && i < selection->samples.count; i++)
+		sorted = compare_samples(&selection->samples.items[i - 1],
+					 &selection->samples.items[i]) <= 0;
 	if (!sorted)
-		vec_sort(&model->samples, compare_samples);
-	for (size_t i = 0; i < model->samples.count; i++) {
-		struct model_span *span =
-			&model->windows.items[model->samples.items[i].window].samples;
+		vec_sort(&selection->samples, compare_samples);
+	for (size_t i = 0; i < selection->samples.count; i++) {
+		struct index_span *span =
+			&selection->windows.items[selection->samples.items[i].window].samples;
 
 		if (!span->count++)
 			span->first = i;
 	}
-	vec_for_each(window, &model->windows)
+	vec_for_each(window, &selection->windows)
 		if (window->waits.count > 1)
-			qsort(model->waits.items + window->waits.first, window->waits.count,
-			      sizeof(*model->waits.items), compare_waits);
+			qsort(selection->waits.items + window->waits.first, window->waits.count,
+			      sizeof(*selection->waits.items), compare_waits);
 }
 
 /* Where an idle window was the longest, the next is known exactly if it was kept. */
-static void sharpen_maxima(const struct summer *summer)
+static void sharpen_maxima(const struct summation *summation)
 {
-	for (size_t i = 0; i < summer->model->rules.count; i++) {
-		struct histogram *histogram = &summer->model->rules.items[i].histogram;
+	for (size_t i = 0; i < summation->selection->rules.count; i++) {
+		struct histogram *histogram = &summation->selection->rules.items[i].histogram;
 
-		if (summer->loader->endings.items[i].max_is_rough &&
-		    pg_bucket_of(summer->longest[i]) == pg_bucket_of(histogram->max_ns))
-			histogram->max_ns = summer->longest[i];
+		if (summation->loader->endings.items[i].max_is_rough &&
+		    pg_bucket_of(summation->longest[i]) == pg_bucket_of(histogram->max_ns))
+			histogram->max_ns = summation->longest[i];
 	}
 }
 
-int load_sums(struct loader *loader, struct error *error)
+int load_sums(struct loader *loader, bool keeps_rows, struct error *error)
 {
-	struct model *model = loader->model;
-	const struct report_format *format = loader->request.format;
-	auto_free uint64_t *longest = xcalloc(model->rules.count, sizeof(*longest));
-	struct summer summer = {
+	struct selection *selection = loader->selection;
+	auto_free uint64_t *longest = xcalloc(selection->rules.count, sizeof(*longest));
+	struct summation summation = {
 		.rows = {add_window, add_wait, end_window, add_sample},
-		.shares = {add_share},
-		.divider = {.model = model, .visitor = &summer.shares},
 		.loader = loader,
-		.model = model,
-		.totals = &model->totals,
-		.keeps_rows = model->one_window || (format && format->needs_rows),
+		.selection = selection,
+		.totals = &selection->totals,
+		.keeps_rows = keeps_rows,
 		.longest = longest,
 	};
-	const int status = model_scan(model, &summer.rows, error);
+	const int status = selection_scan(selection, &summation.rows, error);
 
 	if (status)
 		return status;
-	if (!model->one_event && !summer.has_wall_time &&
-	    model->totals.samples + model->totals.baseline_samples)
-		model->event = 0;
-	sums_settle(model);
-	sort_rows(model);
-	sharpen_maxima(&summer);
+	if (!selection->one_event && !summation.has_wall_time &&
+	    selection->totals.samples + selection->totals.baseline_samples)
+		selection->event = 0;
+	sums_settle(selection);
+	sort_rows(selection);
+	sharpen_maxima(&summation);
 	return 0;
 }

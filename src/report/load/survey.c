@@ -1,6 +1,6 @@
-/* A first look at a capture's rows: which are wanted, and which windows never closed. */
-#include "capture/names.h"
-#include "report/load/loader.h"
+#include "report/load/survey.h"
+
+#include "capture/schema.h"
 
 /* An idle window is a hang from this many times the longest that closed. */
 #define HANG_FACTOR 10
@@ -24,7 +24,7 @@ static int64_t first_wanted(const struct loader *loader, int64_t last_row)
 	return latest && last_row > latest ? last_row - latest + 1 : 0;
 }
 
-static void find_extent(struct loader *loader, struct extent *extent)
+static void find_extent(struct loader *loader, struct row_extent *extent)
 {
 	static const char *const oldest_of_latest[] = {
 		"SELECT id FROM windows ORDER BY id DESC LIMIT 1 OFFSET ?",
@@ -70,7 +70,7 @@ bool ended_idle(enum pg_end end, const struct pg_times *times)
 	       times->blocked > times->running + times->runnable;
 }
 
-static void read_endings(struct loader *loader, struct extent *extent)
+static void read_endings(struct loader *loader, struct row_extent *extent)
 {
 	enum {
 		END,
@@ -82,7 +82,7 @@ static void read_endings(struct loader *loader, struct extent *extent)
 		BLOCKED
 	};
 	struct capture_reader *reader = &loader->reader;
-	const uint32_t rule = loader->model->captures.items[loader->capture].rule;
+	const uint32_t rule = loader->selection->captures.items[loader->capture].rule;
 	struct endings *endings = &loader->endings.items[rule];
 	auto_finalize sqlite3_stmt *row = capture_query(
 		reader, "SELECT ended_by, baseline, scope != 'thread', duration_ns, running_ns, "
@@ -106,7 +106,7 @@ static void read_endings(struct loader *loader, struct extent *extent)
 			continue;
 		/* The histogram never had an abandoned one. */
 		if (end == PG_END_ABANDONED)
-			loader->model->rules.items[rule].abandoned++;
+			loader->selection->rules.items[rule].abandoned++;
 		else
 			histogram_add(&endings->unclosed, duration_ns);
 		if (!wide && ended_idle(end, &times))
@@ -116,7 +116,7 @@ static void read_endings(struct loader *loader, struct extent *extent)
 
 void load_survey(struct loader *loader)
 {
-	struct extent *extent = &loader->files.items[loader->capture].extent;
+	struct row_extent *extent = &loader->files.items[loader->capture].extent;
 
 	find_extent(loader, extent);
 	extent->waits_in_order = waits_are_in_order(loader, extent->first_wait);
@@ -130,7 +130,7 @@ static uint64_t less(uint64_t amount, uint64_t part)
 	return amount > part ? amount - part : 0;
 }
 
-static void find_hang_length(struct model_rule *rule, const struct endings *endings)
+static void find_hang_length(struct report_rule *rule, const struct endings *endings)
 {
 	for (unsigned int bucket = 0; bucket < PG_BUCKETS; bucket++) {
 		const uint64_t closed =
@@ -144,7 +144,7 @@ static void find_hang_length(struct model_rule *rule, const struct endings *endi
 	}
 }
 
-static void check_pairing(struct model_rule *rule, struct trigger_side opening)
+static void check_pairing(struct report_rule *rule, struct trigger_side opening)
 {
 	/* Where a condition turned an open down, its close is meant to find nothing. */
 	const uint64_t strays = less(rule->counters.value[COUNTER_STRAY_CLOSES],
@@ -160,8 +160,8 @@ static void check_pairing(struct model_rule *rule, struct trigger_side opening)
  * Those that were not kept are only missing from the histogram. A running recorder reads that and
  * the counters a moment apart, so in a capture that is not a whole recording a few mean nothing.
  */
-static void count_unkept_abandoned(const struct model *model, uint32_t index,
-				   struct model_rule *rule)
+static void count_unkept_abandoned(const struct selection *selection, uint32_t index,
+				   struct report_rule *rule)
 {
 	const uint64_t *counter = rule->counters.value;
 	const uint64_t ended = counter[COUNTER_WINDOWS_KEPT] + counter[COUNTER_WINDOWS_TOO_FAST] +
@@ -169,13 +169,13 @@ static void count_unkept_abandoned(const struct model *model, uint32_t index,
 	const uint64_t missing = less(ended, histogram_count(&rule->histogram));
 	bool is_whole = !rule->name;
 
-	vec_for_each(capture, &model->captures)
+	vec_for_each(capture, &selection->captures)
 		is_whole &= capture->rule != index || capture->complete;
 	if (missing > rule->abandoned && (is_whole || missing > 10 + ended / 100))
 		rule->abandoned = missing;
 }
 
-static void take_out_idle(struct model_rule *rule, struct endings *endings)
+static void take_out_idle(struct report_rule *rule, struct endings *endings)
 {
 	struct histogram *histogram = &rule->histogram;
 	const unsigned int longest = pg_bucket_of(histogram->max_ns);
@@ -193,18 +193,17 @@ static void take_out_idle(struct model_rule *rule, struct endings *endings)
 
 void settle_endings(struct loader *loader)
 {
-	struct model *model = loader->model;
+	struct selection *selection = loader->selection;
 
-	for (uint32_t index = 0; index < model->rules.count; index++) {
-		struct model_rule *rule = &model->rules.items[index];
-		const struct trigger_side closing = side_of(model, index, false);
+	for (uint32_t index = 0; index < selection->rules.count; index++) {
+		struct report_rule *rule = &selection->rules.items[index];
+		const struct trigger_side closing = side_of(selection, index, false);
 
-		/* The histogram also has the windows that were too fast to keep, however they
-		 * ended. */
+		/* The histogram also has those too fast to keep, however they ended. */
 		if (!closing.text || closing.matches)
 			find_hang_length(rule, &loader->endings.items[index]);
-		check_pairing(rule, side_of(model, index, true));
-		count_unkept_abandoned(model, index, rule);
+		check_pairing(rule, side_of(selection, index, true));
+		count_unkept_abandoned(selection, index, rule);
 		take_out_idle(rule, &loader->endings.items[index]);
 	}
 }

@@ -2,9 +2,8 @@
 #include <errno.h>
 #include <string.h>
 
-#include "base/vec.h"
-#include "report/common/shares.h"
 #include "report/format.h"
+#include "report/load/reread.h"
 #include "report/perf/records.h"
 
 /* Old enough for any perf to read. */
@@ -13,34 +12,20 @@
 #define OFF_CPU_NAME "offcpu-time"
 #define MISC_BUILD_ID_SIZE (1 << 15)
 
-struct section {
+struct perf_section {
 	uint64_t offset;
 	uint64_t size;
 };
 
-struct file_header {
+struct perf_file_header {
 	char magic[8];
 	uint64_t size;
 	uint64_t attr_size;
-	struct section attrs;
-	struct section data;
-	struct section unused;
+	struct perf_section attrs;
+	struct perf_section data;
+	struct perf_section unused;
 	uint64_t features[4];
 };
-
-size_t padded_size(const char *text)
-{
-	return (strnlen(text, PERF_NAME_BYTES - 1) / 8 + 1) * 8;
-}
-
-void sink_text(struct sink *sink, const char *text)
-{
-	static const char zeros[8];
-	const size_t length = strnlen(text, PERF_NAME_BYTES - 1);
-
-	sink_put(sink, text, length);
-	sink_put(sink, zeros, padded_size(text) - length);
-}
 
 static void put_string(struct sink *sink, const char *text)
 {
@@ -48,15 +33,15 @@ static void put_string(struct sink *sink, const char *text)
 	sink_text(sink, text);
 }
 
-struct build_id {
+struct perf_build_id {
 	uint8_t bytes[20];
 	uint8_t size; /* 0 if the module has none */
 	uint8_t reserved[3];
 };
 
-static struct build_id build_id_of(const struct model_module *module)
+static struct perf_build_id build_id_of(const struct report_module *module)
 {
-	struct build_id id = {0};
+	struct perf_build_id id = {0};
 
 	for (const char *hex = module->build_id ?: "";
 	     id.size < sizeof(id.bytes) && hex[0] && hex[1]; hex += 2)
@@ -81,8 +66,8 @@ static void put_attr(const struct perf_export *export, uint32_t number, struct s
 		.clockid = CLOCK_MONOTONIC,
 	};
 
-	if (number < export->model->events.count) {
-		const struct model_event *event = &export->model->events.items[number];
+	if (number < export->selection->events.count) {
+		const struct report_event *event = &export->selection->events.items[number];
 
 		attr.type = event->type;
 		attr.config = event->config;
@@ -95,8 +80,8 @@ static void put_attr(const struct perf_export *export, uint32_t number, struct s
 
 static void put_build_ids(const struct perf_export *export, struct sink *sink)
 {
-	vec_for_each(module, &export->model->modules) {
-		const struct build_id id = build_id_of(module);
+	vec_for_each(module, &export->selection->modules) {
+		const struct perf_build_id id = build_id_of(module);
 		const bool kernel = is_main_kernel(module);
 		const char *name = kernel ? PERF_KERNEL_NAME : module->raw_path;
 		const struct perf_event_header header = {
@@ -116,24 +101,24 @@ static void put_build_ids(const struct perf_export *export, struct sink *sink)
 
 static void put_host(const struct perf_export *export, struct sink *sink)
 {
-	put_string(sink, export->model->captures.items[0].host);
+	put_string(sink, export->selection->captures.items[0].host);
 }
 
 static void put_release(const struct perf_export *export, struct sink *sink)
 {
-	put_string(sink, export->model->captures.items[0].kernel);
+	put_string(sink, export->selection->captures.items[0].kernel);
 }
 
 static void put_architecture(const struct perf_export *export, struct sink *sink)
 {
-	put_string(sink, export->model->captures.items[0].architecture);
+	put_string(sink, export->selection->captures.items[0].architecture);
 }
 
 static void put_cpus(const struct perf_export *export, struct sink *sink)
 {
 	uint32_t cpus = 1;
 
-	vec_for_each(capture, &export->model->captures)
+	vec_for_each(capture, &export->selection->captures)
 		cpus = capture->cpus > cpus ? capture->cpus : cpus;
 	sink_value(sink, (uint32_t[]){cpus, cpus});
 }
@@ -143,19 +128,20 @@ static void put_command(const struct perf_export *export, struct sink *sink)
 	sink_value(sink, (uint32_t){3});
 	put_string(sink, "perfgate");
 	put_string(sink, "record");
-	put_string(sink, export->model->captures.items[0].command);
+	put_string(sink, export->selection->captures.items[0].command);
 }
 
 static void put_event_names(const struct perf_export *export, struct sink *sink)
 {
-	const struct model *model = export->model;
+	const struct selection *selection = export->selection;
 
 	sink_value(sink, (uint32_t[]){export->events.count, ATTR_SIZE});
 	vec_for_each(number, &export->events) {
 		put_attr(export, *number, sink);
 		sink_value(sink, (uint32_t){1});
-		put_string(sink, *number < model->events.count ? model->events.items[*number].name
-							       : OFF_CPU_NAME);
+		put_string(sink, *number < selection->events.count
+					 ? selection->events.items[*number].name
+					 : OFF_CPU_NAME);
 		sink_value(sink, (uint64_t){*number + 1});
 	}
 }
@@ -181,16 +167,16 @@ static uint64_t size_of(const struct perf_export *export,
 static void put_file(const struct perf_export *export, struct sink *sink)
 {
 	const size_t events = export->events.count;
-	struct file_header header = {
+	struct perf_file_header header = {
 		.magic = {'P', 'E', 'R', 'F', 'I', 'L', 'E', '2'},
 		.size = sizeof(header),
-		.attr_size = ATTR_SIZE + sizeof(struct section),
+		.attr_size = ATTR_SIZE + sizeof(struct perf_section),
 		.attrs.offset = sizeof(header) + events * sizeof(uint64_t),
 	};
 
 	header.attrs.size = events * header.attr_size;
-	header.data = (struct section){header.attrs.offset + header.attrs.size,
-				       size_of(export, perf_put_records)};
+	header.data = (struct perf_section){header.attrs.offset + header.attrs.size,
+					    size_of(export, perf_put_records)};
 	for (size_t i = 0; i < ARRAY_SIZE(features); i++)
 		header.features[0] |= 1ULL << features[i].bit;
 	sink_value(sink, header);
@@ -198,16 +184,16 @@ static void put_file(const struct perf_export *export, struct sink *sink)
 		sink_value(sink, (uint64_t){*number + 1});
 	for (size_t i = 0; i < events; i++) {
 		put_attr(export, export->events.items[i], sink);
-		sink_value(sink, (struct section){sizeof(header) + i * sizeof(uint64_t),
-						  sizeof(uint64_t)});
+		sink_value(sink, (struct perf_section){sizeof(header) + i * sizeof(uint64_t),
+						       sizeof(uint64_t)});
 	}
 	perf_put_records(export, sink);
 
-	struct section section = {sink->size + ARRAY_SIZE(features) * sizeof(section), 0};
+	struct perf_section section = {sink->size + ARRAY_SIZE(features) * sizeof(section), 0};
 
 	for (size_t i = 0; i < ARRAY_SIZE(features); i++) {
-		section = (struct section){section.offset + section.size,
-					   size_of(export, features[i].put)};
+		section = (struct perf_section){section.offset + section.size,
+						size_of(export, features[i].put)};
 		sink_value(sink, section);
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(features); i++)
@@ -217,17 +203,17 @@ static void put_file(const struct perf_export *export, struct sink *sink)
 struct gatherer {
 	struct share_reader reader;
 	struct perf_export *export;
-	const struct model_capture *earliest;
+	const struct report_capture *earliest;
 	bool has_waits;
 	bool too_many;
 };
 
 /* On the earliest capture's CLOCK_MONOTONIC; the others may be from later boots. */
-static uint64_t file_time(const struct gatherer *gatherer, const struct model_window *window,
+static uint64_t file_time(const struct gatherer *gatherer, const struct report_window *window,
 			  int64_t time)
 {
-	const struct model_capture *capture =
-		&gatherer->export->model->captures.items[window->capture];
+	const struct report_capture *capture =
+		&gatherer->export->selection->captures.items[window->capture];
 
 	return gatherer->earliest->started_monotonic +
 	       (capture->started_realtime - gatherer->earliest->started_realtime) + (uint64_t)time;
@@ -237,13 +223,13 @@ static void add_entry(struct gatherer *gatherer, struct perf_entry entry)
 {
 	/* Sorting takes as much again. */
 	gatherer->too_many |=
-		!allowance_take(gatherer->export->model->allowance, 2 * sizeof(entry));
+		!allowance_take(gatherer->export->selection->allowance, 2 * sizeof(entry));
 	gatherer->export->has_reason[entry.reason] = true;
 	if (!gatherer->too_many)
 		vec_push(&gatherer->export->entries, entry);
 }
 
-static void gather_wait(struct share_reader *reader, const struct model_window *window,
+static void gather_wait(struct share_reader *reader, const struct report_window *window,
 			const struct share *share, int64_t start)
 {
 	struct gatherer *gatherer = container_of(reader, struct gatherer, reader);
@@ -254,14 +240,14 @@ static void gather_wait(struct share_reader *reader, const struct model_window *
 	add_entry(gatherer,
 		  (struct perf_entry){file_time(gatherer, window, start), share->weight, 0,
 				      share->thread, share->stack, window->cpu,
-				      gatherer->export->model->events.count, share->reason});
+				      gatherer->export->selection->events.count, share->reason});
 }
 
-static void gather_sample(struct share_reader *reader, const struct model_window *window,
-			  const struct model_sample *sample)
+static void gather_sample(struct share_reader *reader, const struct report_window *window,
+			  const struct report_sample *sample)
 {
 	struct gatherer *gatherer = container_of(reader, struct gatherer, reader);
-	const struct share share = share_of_sample(gatherer->export->model, window, sample);
+	const struct share share = share_of_sample(gatherer->export->selection, window, sample);
 
 	add_entry(gatherer,
 		  (struct perf_entry){file_time(gatherer, window, sample->time), sample->weight,
@@ -277,40 +263,37 @@ static int compare_entries(const void *left, const void *right)
 
 static int gather(struct perf_export *export, struct error *error)
 {
-	const struct model *model = export->model;
+	const struct selection *selection = export->selection;
 	struct gatherer gatherer = {.reader = {gather_wait, gather_sample},
 				    .export = export,
-				    .earliest = model->captures.items};
+				    .earliest = earliest_capture(selection)};
 
-	vec_for_each(capture, &model->captures) {
+	vec_for_each(capture, &selection->captures)
 		export->data |= capture->data;
-		if (capture->started_realtime < gatherer.earliest->started_realtime)
-			gatherer.earliest = capture;
-	}
 
-	const int status = shares_read(model, &gatherer.reader, error);
+	const int status = shares_read(selection, &gatherer.reader, error);
 
 	if (status)
 		return status;
 	if (gatherer.too_many)
-		return allowance_refuse(model->allowance, "the perf format", error);
+		return allowance_refuse(selection->allowance, "the perf format", error);
 	vec_sort(&export->entries, compare_entries);
 
 	/* Viewers take the first event for the main one. */
-	for (uint32_t number = 0; number < model->events.count; number++)
-		if (!model->one_event || number == model->event)
+	for (uint32_t number = 0; number < selection->events.count; number++)
+		if (!selection->one_event || number == selection->event)
 			vec_push(&export->events, number);
 	if (gatherer.has_waits)
-		vec_push(&export->events, model->events.count);
+		vec_push(&export->events, selection->events.count);
 	return 0;
 }
 
-int perf_data_write(const struct model *model, const struct report_request *request, FILE *out,
-		    struct error *error)
+static int perf_write(const struct report *report, FILE *out, struct error *error)
 {
-	struct perf_export export = {.model = model, .request = request};
+	const struct selection *selection = report->selections;
+	struct perf_export export = {.selection = selection, .request = report->request};
 
-	if (!model->events.count)
+	if (!selection->events.count)
 		return error_set(error, -EINVAL, "there is no event to export");
 
 	const int status = gather(&export, error);
@@ -321,3 +304,12 @@ int perf_data_write(const struct model *model, const struct report_request *requ
 	vec_free(&export.entries);
 	return status;
 }
+
+const struct report_format perf_format = {
+	.name = "perf",
+	.extensions = ".data .perf ",
+	.help = "perf.data, for perf report, annotate and script, and samply",
+	.binary = true,
+	.only_stacks = true,
+	.write = perf_write,
+};

@@ -1,35 +1,16 @@
-/* What the halves of the perf.data format share: perf_file.c frames perf_records.c's output. */
+/*
+ * The data section of perf.data. A capture knows files and offsets, not the addresses that they
+ * had, so each file gets a made-up place that is the same in every process.
+ */
 #pragma once
 
 #include <linux/perf_event.h>
 #include <string.h>
 
-#include "report/common/baseline.h"
+#include "report/common/shares.h"
+#include "report/perf/sink.h"
 
-/* Counts bytes, and writes them unless OUT is NULL. A first pass finds sizes, so a pipe works. */
-struct sink {
-	FILE *out;
-	uint64_t size;
-};
-
-static inline void sink_put(struct sink *sink, const void *bytes, size_t size)
-{
-	if (sink->out && size)
-		fwrite(bytes, 1, size, sink->out);
-	sink->size += size;
-}
-
-/* Takes an expression, so that a compound literal may stand in it. */
-#define sink_value(sink, ...) sink_put(sink, &(__VA_ARGS__), sizeof(__VA_ARGS__))
-
-/* perf refuses longer names. */
-#define PERF_NAME_BYTES 1024
-
-/* The size of TEXT with its terminator, cut to fit a record and padded to a multiple of 8. */
-size_t padded_size(const char *text);
-void sink_text(struct sink *sink, const char *text);
-
-static inline bool is_main_kernel(const struct model_module *module)
+static inline bool is_main_kernel(const struct report_module *module)
 {
 	return module->kind == MODULE_KERNEL && !strcmp(module->path, "[kernel]");
 }
@@ -44,15 +25,15 @@ struct perf_entry {
 	uint64_t time;
 	uint64_t weight;
 	uint64_t data_address;
-	struct model_thread thread;
-	uint32_t stack; /* or MODEL_NONE */
+	struct report_thread thread;
+	uint32_t stack; /* or NO_INDEX */
 	uint32_t cpu;
-	uint32_t event; /* the model's, or one past them for time off the CPU */
+	uint32_t event; /* the selection's, or one past them for time off the CPU */
 	enum reason reason;
 };
 
 struct perf_export {
-	const struct model *model;
+	const struct selection *selection;
 	const struct report_request *request;
 	VEC(uint32_t) events; /* in the file's order; an event's id there is its number + 1 */
 	VEC(struct perf_entry) entries; /* in time order */

@@ -9,14 +9,12 @@
 #include <string.h>
 #include <zlib.h>
 
-#include "os/clock.h"
-#include "base/map.h"
-#include "base/vec.h"
 #include "base/text.h"
+#include "os/clock.h"
 #include "pprof.pb-c.h"
-#include "report/format.h"
-#include "report/common/shares.h"
 #include "report/common/words.h"
+#include "report/format.h"
+#include "report/load/reread.h"
 
 #define CHUNK_BYTES 65536
 #define GZIP_WINDOW_BITS (MAX_WBITS + 16)
@@ -34,9 +32,9 @@
 #define MARK_OF_REASON(reason) (MARK_UNATTRIBUTED + (reason))
 #define FIRST_CODE_LOCATION MARK_OF_REASON(REASON_COUNT)
 
-struct exporter {
+struct pprof_exporter {
 	struct share_reader reader;
-	const struct model *model;
+	const struct selection *selection;
 	const struct report_request *request;
 	FILE *out;
 	z_stream gzip;
@@ -56,7 +54,7 @@ struct exporter {
 	struct map share_indexes;
 };
 
-static void compress_pending(struct exporter *exporter, int flush)
+static void compress_pending(struct pprof_exporter *exporter, int flush)
 {
 	z_stream *gzip = &exporter->gzip;
 	uint8_t chunk[CHUNK_BYTES / 4];
@@ -72,7 +70,7 @@ static void compress_pending(struct exporter *exporter, int flush)
 	exporter->pending_size = 0;
 }
 
-static void put(struct exporter *exporter, const Pprof__Profile *part)
+static void put(struct pprof_exporter *exporter, const Pprof__Profile *part)
 {
 	const size_t size = exporter->pending_size + pprof__profile__get_packed_size(part);
 
@@ -92,7 +90,7 @@ static void put(struct exporter *exporter, const Pprof__Profile *part)
 		put(exporter, &part_);                                                             \
 	} while (0)
 
-static int64_t index_in(struct exporter *exporter, struct map *known, const char *text)
+static int64_t index_in(struct pprof_exporter *exporter, struct map *known, const char *text)
 {
 	const uint64_t key = hash_text(0, text);
 	uint64_t index;
@@ -105,12 +103,12 @@ static int64_t index_in(struct exporter *exporter, struct map *known, const char
 	return (int64_t)index;
 }
 
-static int64_t string_index(struct exporter *exporter, const char *text)
+static int64_t string_index(struct pprof_exporter *exporter, const char *text)
 {
 	return index_in(exporter, &exporter->strings, text ?: "");
 }
 
-static int64_t label_index(struct exporter *exporter, const char *raw)
+static int64_t label_index(struct pprof_exporter *exporter, const char *raw)
 {
 	auto_free char *text = text_escape(raw, NULL);
 
@@ -119,7 +117,7 @@ static int64_t label_index(struct exporter *exporter, const char *raw)
 	return *text ? index_in(exporter, &exporter->labels, text) : 0;
 }
 
-static uint64_t function_id(struct exporter *exporter, const char *name, const char *file)
+static uint64_t function_id(struct pprof_exporter *exporter, const char *name, const char *file)
 {
 	Pprof__Function function = PPROF__FUNCTION__INIT;
 
@@ -136,7 +134,7 @@ static uint64_t function_id(struct exporter *exporter, const char *name, const c
 	return function.id;
 }
 
-static int rank_as_program(const struct model_module *module)
+static int rank_as_program(const struct report_module *module)
 {
 	const char *name = strrchr(module->path, '/') ?: module->path;
 
@@ -146,28 +144,28 @@ static int rank_as_program(const struct model_module *module)
 }
 
 /* Readers take the first mapping for the program: here, the executable under the most time. */
-static uint32_t find_program(const struct model *model)
+static uint32_t find_program(const struct selection *selection)
 {
-	auto_free double *weights = xcalloc(model->modules.count, sizeof(*weights));
-	const struct model_module *modules = model->modules.items;
+	auto_free double *weights = xcalloc(selection->modules.count, sizeof(*weights));
+	const struct report_module *modules = selection->modules.items;
 	uint32_t best = 0;
 
-	vec_for_each(sum, &model->sums) {
-		uint32_t outermost = MODEL_NONE;
+	vec_for_each(sum, &selection->sums) {
+		uint32_t outermost = NO_INDEX;
 
-		if (sum->share.stack == MODEL_NONE)
+		if (sum->share.stack == NO_INDEX)
 			continue;
-		span_for_each(location, &model->stack_locations,
-			      model->stacks.items[sum->share.stack].locations) {
-			const uint32_t module = model->locations.items[*location].module;
+		span_for_each(location, &selection->stack_locations,
+			      selection->stacks.items[sum->share.stack].locations) {
+			const uint32_t module = selection->locations.items[*location].module;
 
-			if (outermost == MODEL_NONE || rank_as_program(&modules[module]) >=
-							       rank_as_program(&modules[outermost]))
+			if (outermost == NO_INDEX || rank_as_program(&modules[module]) >=
+							     rank_as_program(&modules[outermost]))
 				outermost = module;
 		}
 		weights[outermost] += (double)(sum->wall_ns + sum->share.count);
 	}
-	for (uint32_t i = 1; i < model->modules.count; i++)
+	for (uint32_t i = 1; i < selection->modules.count; i++)
 		if ((order(rank_as_program(&modules[i]), rank_as_program(&modules[best]))
 			     ?: order(weights[i], weights[best])) > 0)
 			best = i;
@@ -175,17 +173,17 @@ static uint32_t find_program(const struct model *model)
 }
 
 /* The program and the first module change places. */
-static uint32_t swap_program(const struct exporter *exporter, uint32_t index)
+static uint32_t swap_program(const struct pprof_exporter *exporter, uint32_t index)
 {
 	return index == exporter->program ? 0 : index ?: exporter->program;
 }
 
 /* A file's addresses are offsets in it, so its mapping starts at 0. */
-static void put_mappings(struct exporter *exporter)
+static void put_mappings(struct pprof_exporter *exporter)
 {
-	for (uint32_t i = 0; i < exporter->model->modules.count; i++) {
-		const struct model_module *module =
-			&exporter->model->modules.items[swap_program(exporter, i)];
+	for (uint32_t i = 0; i < exporter->selection->modules.count; i++) {
+		const struct report_module *module =
+			&exporter->selection->modules.items[swap_program(exporter, i)];
 		Pprof__Mapping mapping = PPROF__MAPPING__INIT;
 
 		mapping.id = i + 1;
@@ -200,30 +198,30 @@ static void put_mappings(struct exporter *exporter)
 	}
 }
 
-static void put_location(struct exporter *exporter, const struct model_location *from)
+static void put_location(struct pprof_exporter *exporter, const struct report_location *from)
 {
-	const struct model *model = exporter->model;
+	const struct selection *selection = exporter->selection;
 	auto_free Pprof__Line *lines = xcalloc(from->frames.count, sizeof(*lines));
 	auto_free Pprof__Line **pointers = xcalloc(from->frames.count, sizeof(*pointers));
 	Pprof__Location location = PPROF__LOCATION__INIT;
 
-	location.id = from - model->locations.items + FIRST_CODE_LOCATION;
+	location.id = from - selection->locations.items + FIRST_CODE_LOCATION;
 	location.mapping_id = swap_program(exporter, from->module) + 1;
 	location.address = from->address;
 	location.line = pointers;
-	span_for_each(frame, &model->frames, from->frames) {
+	span_for_each(frame, &selection->frames, from->frames) {
 		Pprof__Line *line = &lines[location.n_line];
 
 		pprof__line__init(line);
 		line->function_id = function_id(
-			exporter, model->functions.items[frame->function].name, frame->file);
+			exporter, selection->functions.items[frame->function].name, frame->file);
 		line->line = frame->line;
 		pointers[location.n_line++] = line;
 	}
 	put_element(exporter, location, &location);
 }
 
-static void put_mark(struct exporter *exporter, uint64_t id, const char *name)
+static void put_mark(struct pprof_exporter *exporter, uint64_t id, const char *name)
 {
 	Pprof__Location location = PPROF__LOCATION__INIT;
 	Pprof__Line line = PPROF__LINE__INIT;
@@ -235,9 +233,9 @@ static void put_mark(struct exporter *exporter, uint64_t id, const char *name)
 	put_element(exporter, location, &location);
 }
 
-static void put_marks(struct exporter *exporter)
+static void put_marks(struct pprof_exporter *exporter)
 {
-	for (enum state state = STATE_RUNNABLE; state < STATE_COUNT; state++) {
+	for (enum thread_state state = STATE_RUNNABLE; state < STATE_COUNT; state++) {
 		auto_free char *name = xasprintf("[%s]", state_name(state));
 
 		put_mark(exporter, state, name);
@@ -254,8 +252,8 @@ struct sample_labels {
 };
 
 /* With TEXT, or if that is NULL with NUMBER. */
-static void add_label(struct exporter *exporter, struct sample_labels *labels, const char *key,
-		      const char *text, int64_t number)
+static void add_label(struct pprof_exporter *exporter, struct sample_labels *labels,
+		      const char *key, const char *text, int64_t number)
 {
 	Pprof__Label *label = &labels->items[labels->count];
 
@@ -266,12 +264,12 @@ static void add_label(struct exporter *exporter, struct sample_labels *labels, c
 	labels->pointers[labels->count++] = label;
 }
 
-static void put_sample(struct exporter *exporter, const struct share *share)
+static void put_sample(struct pprof_exporter *exporter, const struct share *share)
 {
-	const struct model *model = exporter->model;
-	const struct model_span locations = share->stack == MODEL_NONE
-						    ? (struct model_span){0}
-						    : model->stacks.items[share->stack].locations;
+	const struct selection *selection = exporter->selection;
+	const struct index_span locations =
+		share->stack == NO_INDEX ? (struct index_span){0}
+					 : selection->stacks.items[share->stack].locations;
 	auto_free uint64_t *ids = xcalloc(locations.count + 3, sizeof(*ids));
 	Pprof__Sample sample = PPROF__SAMPLE__INIT;
 	struct sample_labels labels = {0};
@@ -281,14 +279,14 @@ static void put_sample(struct exporter *exporter, const struct share *share)
 		ids[sample.n_location_id++] = share->state;
 	if (share->reason != REASON_STACK)
 		ids[sample.n_location_id++] = MARK_OF_REASON(share->reason);
-	if (share->stack == MODEL_NONE && share->state != STATE_UNSAMPLED)
+	if (share->stack == NO_INDEX && share->state != STATE_UNSAMPLED)
 		ids[sample.n_location_id++] = MARK_UNATTRIBUTED;
-	span_for_each(location, &model->stack_locations, locations)
+	span_for_each(location, &selection->stack_locations, locations)
 		ids[sample.n_location_id++] = *location + FIRST_CODE_LOCATION;
 
 	add_label(exporter, &labels, "window", NULL, exporter->window);
 	add_label(exporter, &labels, "state", state_name(share->state), 0);
-	add_label(exporter, &labels, "comm", model_comm(model, share->thread), 0);
+	add_label(exporter, &labels, "comm", comm_of(selection, share->thread), 0);
 	add_label(exporter, &labels, "pid", NULL, share->thread.pid);
 	add_label(exporter, &labels, "tid", NULL, share->thread.tid);
 	if (exporter->label >= 0) {
@@ -296,13 +294,13 @@ static void put_sample(struct exporter *exporter, const struct share *share)
 		labels.items[labels.count - 1].str = exporter->label;
 	}
 	if (share->reason == REASON_THROTTLED) {
-		auto_free char *quota = quota_in_words(&model->quotas.items[share->quota]);
+		auto_free char *quota = quota_in_words(&selection->quotas.items[share->quota]);
 
 		add_label(exporter, &labels, "quota", quota, 0);
 	}
-	if (model->captures.count > 1 && !exporter->request->range.to)
+	if (selection->captures.count > 1 && !exporter->request->range.to)
 		add_label(exporter, &labels, "capture",
-			  model->captures.items[exporter->capture].path, 0);
+			  selection->captures.items[exporter->capture].path, 0);
 
 	sample.location_id = ids;
 	sample.n_value = 1;
@@ -312,7 +310,7 @@ static void put_sample(struct exporter *exporter, const struct share *share)
 	put_element(exporter, sample, &sample);
 }
 
-static void put_shares(struct exporter *exporter)
+static void put_shares(struct pprof_exporter *exporter)
 {
 	vec_for_each(share, &exporter->shares)
 		put_sample(exporter, share);
@@ -320,10 +318,10 @@ static void put_shares(struct exporter *exporter)
 	map_free(&exporter->share_indexes);
 }
 
-static void add_share(struct share_reader *reader, const struct model_window *window,
+static void add_share(struct share_reader *reader, const struct report_window *window,
 		      const struct share *share, int64_t start)
 {
-	struct exporter *exporter = container_of(reader, struct exporter, reader);
+	struct pprof_exporter *exporter = container_of(reader, struct pprof_exporter, reader);
 	const uint64_t key = hash_mix(
 		hash_bytes(share->quota, &share->thread, sizeof(share->thread)),
 		(uint64_t)(share->reason * STATE_COUNT + share->state) << 32 | share->stack);
@@ -345,7 +343,7 @@ static void add_share(struct share_reader *reader, const struct model_window *wi
 	vec_push(&exporter->shares, *share);
 }
 
-static void set_times(const struct exporter *exporter, Pprof__Profile *header)
+static void set_times(const struct pprof_exporter *exporter, Pprof__Profile *header)
 {
 	const struct report_range *range = &exporter->request->range;
 
@@ -357,19 +355,19 @@ static void set_times(const struct exporter *exporter, Pprof__Profile *header)
 		header->duration_nanos = (int64_t)(range->to - range->from);
 		return;
 	}
-	vec_for_each(capture, &exporter->model->captures) {
+	vec_for_each(capture, &exporter->selection->captures) {
 		if (!header->time_nanos || (int64_t)capture->started_realtime < header->time_nanos)
 			header->time_nanos = (int64_t)capture->started_realtime;
 		header->duration_nanos += (int64_t)capture->duration_ns;
 	}
 }
 
-static void put_header(struct exporter *exporter)
+static void put_header(struct pprof_exporter *exporter)
 {
-	const struct model *model = exporter->model;
-	const struct model_event *event =
-		model->event == MODEL_NONE ? NULL : &model->events.items[model->event];
-	const struct model_event *pacing = event ?: model->events.items;
+	const struct selection *selection = exporter->selection;
+	const struct report_event *event =
+		selection->event == NO_INDEX ? NULL : &selection->events.items[selection->event];
+	const struct report_event *pacing = event ?: selection->events.items;
 	Pprof__Profile header = PPROF__PROFILE__INIT;
 	Pprof__ValueType type = PPROF__VALUE_TYPE__INIT;
 
@@ -386,34 +384,34 @@ static void put_header(struct exporter *exporter)
 	put(exporter, &header);
 	for (int i = 0; i < COUNTER_COUNT; i++) {
 		auto_free char *loss =
-			xasprintf("%s: %lu", counter_info[i].help, model->counters.value[i]);
+			xasprintf("%s: %lu", counter_info[i].help, selection->counters.value[i]);
 
-		if (counter_info[i].is_loss && model->counters.value[i])
+		if (counter_info[i].is_loss && selection->counters.value[i])
 			put_element(exporter, comment, string_index(exporter, loss));
 	}
 }
 
-int pprof_write(const struct model *model, const struct report_request *request, FILE *out,
-		struct error *error)
+static int pprof_write(const struct report *report, FILE *out, struct error *error)
 {
-	struct exporter exporter = {.reader.visit = add_share,
-				    .model = model,
-				    .request = request,
-				    .out = out,
-				    .capture = MODEL_NONE};
+	const struct selection *selection = report->selections;
+	struct pprof_exporter exporter = {.reader.visit = add_share,
+					  .selection = selection,
+					  .request = report->request,
+					  .out = out,
+					  .capture = NO_INDEX};
 
 	if (deflateInit2(&exporter.gzip, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW_BITS, MAX_MEM_LEVEL,
 			 Z_DEFAULT_STRATEGY))
 		return error_set(error, -ENOMEM, "cannot start to compress the profile");
 	put_header(&exporter);
 
-	const int status = shares_read(model, &exporter.reader, error);
+	const int status = shares_read(selection, &exporter.reader, error);
 
 	put_shares(&exporter);
-	exporter.program = find_program(model);
+	exporter.program = find_program(selection);
 	put_mappings(&exporter);
 	put_marks(&exporter);
-	vec_for_each(location, &model->locations)
+	vec_for_each(location, &selection->locations)
 		put_location(&exporter, location);
 	compress_pending(&exporter, Z_FINISH);
 	deflateEnd(&exporter.gzip);
@@ -424,3 +422,12 @@ int pprof_write(const struct model *model, const struct report_request *request,
 	vec_free(&exporter.shares);
 	return status;
 }
+
+const struct report_format pprof_format = {
+	.name = "pprof",
+	.extensions = ".pb.gz .pprof .pprof.gz .pb ",
+	.help = "for pprof, Parca and Pyroscope",
+	.binary = true,
+	.only_stacks = true,
+	.write = pprof_write,
+};

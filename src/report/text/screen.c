@@ -8,16 +8,16 @@
 /* Enough for the longest label, with every byte escaped. */
 #define MAX_WORD_COLUMNS 1024
 
-void screen_ink(const struct screen *screen, enum ink ink)
+void screen_style(const struct screen *screen, enum screen_style style)
 {
 	static const char *const codes[] = {
 		[STATE_RUNNING] = "32",	 [STATE_RUNNABLE] = "33", [STATE_BLOCKED] = "36",
-		[STATE_UNSAMPLED] = "2", [INK_STRONG] = "1",	  [INK_WARNING] = "1;31",
-		[INK_PLAIN] = "0",
+		[STATE_UNSAMPLED] = "2", [STYLE_STRONG] = "1",	  [STYLE_WARNING] = "1;31",
+		[STYLE_PLAIN] = "0",
 	};
 
 	if (screen->colour)
-		fprintf(screen->out, "\033[%sm", codes[ink]);
+		fprintf(screen->out, "\033[%sm", codes[style]);
 }
 
 /* The bytes of TEXT up to its next place to break. A "<" stays with the name after it. */
@@ -88,11 +88,11 @@ void screen_heading(const struct screen *screen, const char *format, ...)
 	va_list args;
 
 	fputc('\n', screen->out);
-	screen_ink(screen, INK_STRONG);
+	screen_style(screen, STYLE_STRONG);
 	va_start(args, format);
 	wrap(screen, 0, 2, format, args);
 	va_end(args);
-	screen_ink(screen, INK_PLAIN);
+	screen_style(screen, STYLE_PLAIN);
 	fputc('\n', screen->out);
 }
 

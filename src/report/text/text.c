@@ -2,41 +2,43 @@
 #include <errno.h>
 #include <string.h>
 
-#include "report/format.h"
 #include "report/common/notes.h"
-#include "report/text/screen.h"
+#include "report/common/words.h"
+#include "report/format.h"
+#include "report/text/causes.h"
+#include "report/text/timeline.h"
+#include "report/text/windows.h"
 
 #define NOTICES 12
 
 static void print_source(const struct screen *screen)
 {
-	const struct model *model = screen->model;
-	const struct model_capture *first = model->captures.items;
-	const struct model_capture *earliest = first;
+	const struct selection *selection = screen->selection;
+	const struct report_capture *first = selection->captures.items;
+	const struct report_capture *earliest = earliest_capture(selection);
+	const struct report_rule *rule = only_rule(selection);
 	bool one_command = true;
 	bool one_target = true;
 
-	vec_for_each(capture, &model->captures) {
+	vec_for_each(capture, &selection->captures) {
 		one_command &= !strcmp(capture->command, first->command);
 		one_target &= !strcmp(capture->target, first->target);
-		if (capture->started_realtime < earliest->started_realtime)
-			earliest = capture;
 	}
 
 	const char *slash = strrchr(first->path, '/');
-	auto_free char *name = model->captures.count == 1
+	auto_free char *name = selection->captures.count == 1
 				       ? xstrdup(slash ? slash + 1 : first->path)
-				       : xasprintf("%zu captures", model->captures.count);
+				       : xasprintf("%zu captures", selection->captures.count);
 	auto_free char *length =
-		is_unwritten(model)
+		is_unwritten(selection)
 			? xstrdup("")
-			: xasprintf("%s of ", format_duration(screen->rule->duration_ns).text);
+			: xasprintf("%s of ", format_duration(rule->duration_ns).text);
 
 	screen_wrap(screen, 0, 2, "%s: %s%s, from %.10s %.8s UTC", name, length,
 		    one_target ? first->target : "several targets", earliest->started,
 		    earliest->started + 11);
 	if (!one_command)
-		screen_wrap(screen, 0, 4, "  %s, with options that differ", screen->rule->triggers);
+		screen_wrap(screen, 0, 4, "  %s, with options that differ", rule->triggers);
 	else if (*first->command)
 		screen_wrap(screen, 0, 4, "  %s", first->command);
 }
@@ -52,7 +54,7 @@ static void print_outcomes(const struct screen *screen)
 		{COUNTER_WINDOWS_OVER_BUDGET, "over budget"},
 		{COUNTER_WINDOWS_LOST, "lost"},
 	};
-	const struct counters *counters = &screen->model->counters;
+	const struct counters *counters = &screen->selection->counters;
 	const uint64_t seen = counters_windows_seen(counters);
 	char others[256] = "";
 
@@ -67,7 +69,7 @@ static void print_outcomes(const struct screen *screen)
 
 static void print_percentiles(const struct screen *screen)
 {
-	const struct model_rule *rule = screen->rule;
+	const struct report_rule *rule = only_rule(screen->selection);
 	const struct histogram *histogram = &rule->histogram;
 	auto_free char *excluded = exclusions_in_words(rule);
 
@@ -90,18 +92,18 @@ static void print_percentiles(const struct screen *screen)
 
 static void print_states(const struct screen *screen)
 {
-	const struct model *model = screen->model;
-	const struct pg_times times = model->totals.merged_times;
+	const struct selection *selection = screen->selection;
+	const struct pg_times times = selection->totals.merged_times;
 	const uint64_t total = times_total(&times);
 
 	if (!total)
 		return;
-	fputs(model->one_window ? "" : "  kept: ", screen->out);
-	for (enum state state = 0; state < STATE_COUNT; state++) {
-		fputs(state || model->one_window ? "  " : " ", screen->out);
-		screen_ink(screen, state_ink(state));
+	fputs(selection->one_window ? "" : "  kept: ", screen->out);
+	for (enum thread_state state = 0; state < STATE_COUNT; state++) {
+		fputs(state || selection->one_window ? "  " : " ", screen->out);
+		screen_style(screen, state_style(state));
 		fputs(state_name(state), screen->out);
-		screen_ink(screen, INK_PLAIN);
+		screen_style(screen, STYLE_PLAIN);
 		fprintf(screen->out, " %s", percentage(time_in_state(&times, state), total).text);
 	}
 	fputc('\n', screen->out);
@@ -109,7 +111,7 @@ static void print_states(const struct screen *screen)
 
 static void print_why_empty(const struct screen *screen)
 {
-	auto_free char *reason = why_empty(screen->model);
+	auto_free char *reason = why_empty(screen->selection);
 
 	if (!reason)
 		return;
@@ -118,16 +120,16 @@ static void print_why_empty(const struct screen *screen)
 }
 
 /* The first of a group of notes follows a blank line. */
-static void print_note(const struct screen *screen, size_t *printed, enum gravity gravity,
+static void print_note(const struct screen *screen, size_t *printed, enum note_severity severity,
 		       const char *text)
 {
-	const char *lead = note_lead(gravity);
+	const char *lead = note_lead(severity);
 
 	if (!(*printed)++)
 		fputc('\n', screen->out);
-	screen_ink(screen, gravity == NOTE_REMARK ? INK_STRONG : INK_WARNING);
+	screen_style(screen, severity == NOTE_REMARK ? STYLE_STRONG : STYLE_WARNING);
 	fputs(lead, screen->out);
-	screen_ink(screen, INK_PLAIN);
+	screen_style(screen, STYLE_PLAIN);
 	screen_wrap(screen, strlen(lead), 2, " %s", text);
 }
 
@@ -136,8 +138,8 @@ static void print_cautions(const struct screen *screen, const struct notes *note
 	size_t printed = 0;
 
 	vec_for_each(note, &notes->list)
-		if (note->gravity == NOTE_CAUTION)
-			print_note(screen, &printed, note->gravity, note->text);
+		if (note->severity == NOTE_CAUTION)
+			print_note(screen, &printed, note->severity, note->text);
 }
 
 static void print_warnings(const struct screen *screen, const struct notes *notes)
@@ -146,9 +148,9 @@ static void print_warnings(const struct screen *screen, const struct notes *note
 	size_t notices = 0;
 
 	vec_for_each(note, &notes->list)
-		if (note->gravity != NOTE_CAUTION)
-			print_note(screen, &printed, note->gravity, note->text);
-	vec_for_each(notice, &screen->model->notices)
+		if (note->severity != NOTE_CAUTION)
+			print_note(screen, &printed, note->severity, note->text);
+	vec_for_each(notice, &screen->selection->notices)
 		if (!is_caution(*notice) && ++notices <= NOTICES)
 			print_note(screen, &printed, NOTE_REMARK, *notice);
 	if (notices > NOTICES) {
@@ -161,18 +163,18 @@ static void print_warnings(const struct screen *screen, const struct notes *note
 
 static int print_rule(const struct screen *screen, struct error *error)
 {
-	const struct model *model = screen->model;
-	auto_with(notes_free) struct notes notes = notes_of(model);
+	const struct selection *selection = screen->selection;
+	auto_with(notes_free) struct notes notes = notes_of(selection);
 	int status = 0;
 
 	print_source(screen);
-	if (model->one_window) {
+	if (selection->one_window) {
 		print_window_heading(screen);
 		print_states(screen);
 		print_cautions(screen, &notes);
 		print_timeline(screen);
 		print_causes(screen);
-	} else if (!is_unwritten(model)) {
+	} else if (!is_unwritten(selection)) {
 		print_outcomes(screen);
 		print_percentiles(screen);
 		print_states(screen);
@@ -187,26 +189,34 @@ static int print_rule(const struct screen *screen, struct error *error)
 	return status;
 }
 
-int text_write(const struct model *models, size_t count, const struct report_request *request,
-	       FILE *out, struct error *error)
+static int text_write(const struct report *report, FILE *out, struct error *error)
 {
+	const size_t count = report->count;
 	int status = 0;
 
 	if (count > 1)
 		fprintf(out, "The captures are of %zu rules, each shown apart; --rule picks one.\n",
 			count);
 	for (size_t i = 0; !status && i < count; i++) {
-		const struct screen screen = {&models[i], only_rule(&models[i]), out,
-					      request->colour};
+		const struct screen screen = {&report->selections[i], out, report->request->colour};
+		const struct report_rule *rule = only_rule(screen.selection);
 
-		if (!screen.rule)
+		if (!rule)
 			return error_set(
 				error, -ESTALE,
 				"there is no capture, or one was replaced while it was read");
 		if (count > 1)
 			screen_heading(&screen, "== Rule %zu of %zu: %s", i + 1, count,
-				       rule_title(screen.rule));
+				       rule_title(rule));
 		status = print_rule(&screen, error);
 	}
 	return status;
 }
+
+const struct report_format text_format = {
+	.name = "text",
+	.extensions = ".txt ",
+	.help = "how many windows, how slow, and where their time went",
+	.rules_apart = true,
+	.write = text_write,
+};

@@ -1,9 +1,11 @@
-/* One window from start to end. Times here are ages: they count from its start. */
+#include "report/text/timeline.h"
+
 #include <string.h>
 
-#include "base/vec.h"
 #include "report/common/cause_words.h"
-#include "report/text/screen.h"
+#include "report/common/probe_overhead.h"
+#include "report/common/words.h"
+#include "report/text/causes.h"
 
 #define STRIP_COLUMNS 76
 /* Running time is looked at in this many steps, and like neighbours are joined. */
@@ -12,41 +14,41 @@
 #define LEAST_PART 200
 #define ROW_INDENT 21
 /* Stands for the function of every sample in a probe. */
-#define IN_PROBE (MODEL_NONE - 1)
+#define IN_PROBE (NO_INDEX - 1)
 
-struct row {
-	enum state state;
+struct timeline_row {
+	enum thread_state state;
 	uint64_t from;
 	uint64_t to;
-	const struct model_wait *wait;
-	struct model_span samples;
+	const struct report_wait *wait;
+	struct index_span samples;
 	uint64_t function; /* the most sampled */
 };
 
 struct timeline {
-	const struct model *model;
-	const struct model_window *window;
+	const struct selection *selection;
+	const struct report_window *window;
 	uint32_t event;
-	VEC(struct row) rows;
+	VEC(struct timeline_row) rows;
 	uint32_t next_sample;
 	uint64_t brief_waits;
 	uint64_t brief_ns;
 };
 
-static uint64_t age_of(const struct model_window *window, int64_t time)
+static uint64_t age_of(const struct report_window *window, int64_t time)
 {
 	const uint64_t age = time < window->start ? 0 : (uint64_t)(time - window->start);
 
 	return age < window->duration_ns ? age : window->duration_ns;
 }
 
-static struct row row_of_wait(const struct model_window *window, const struct model_wait *wait,
-			      enum state state)
+static struct timeline_row row_of_wait(const struct report_window *window,
+				       const struct report_wait *wait, enum thread_state state)
 {
 	const int64_t woken = wait->start + (int64_t)wait->blocked_ns;
 	const bool blocked = state == STATE_BLOCKED;
 
-	return (struct row){
+	return (struct timeline_row){
 		.state = state,
 		.from = age_of(window, blocked ? wait->start : woken),
 		.to = age_of(window, blocked ? woken : woken + (int64_t)wait->runnable_ns),
@@ -55,18 +57,19 @@ static struct row row_of_wait(const struct model_window *window, const struct mo
 }
 
 /* The age at which the first thing is known. */
-static uint64_t first_known(const struct model *model, const struct model_window *window)
+static uint64_t first_known(const struct selection *selection, const struct report_window *window)
 {
 	uint64_t age =
 		window->scope == PG_SCOPE_THREAD ? window->times.unsampled : window->after_ns;
 
-	span_for_each(wait, &model->waits, window->waits)
+	span_for_each(wait, &selection->waits, window->waits)
 		if (wait->count <= 1 && age_of(window, wait->start) < age)
 			age = age_of(window, wait->start);
 	return age < window->duration_ns ? age : window->duration_ns;
 }
 
-static void cover(double cells[STRIP_COLUMNS][STATE_COUNT], struct row row, uint64_t duration_ns)
+static void cover(double cells[STRIP_COLUMNS][STATE_COUNT], struct timeline_row row,
+		  uint64_t duration_ns)
 {
 	const double from = (double)row.from * STRIP_COLUMNS / (double)duration_ns;
 	const double to = (double)row.to * STRIP_COLUMNS / (double)duration_ns;
@@ -79,29 +82,30 @@ static void cover(double cells[STRIP_COLUMNS][STATE_COUNT], struct row row, uint
 	}
 }
 
-static void print_strip(const struct screen *screen, const struct model_window *window)
+static void print_strip(const struct screen *screen, const struct report_window *window)
 {
 	static const char marks[STATE_COUNT] = {'#', '~', '_', '?'};
 	double cells[STRIP_COLUMNS][STATE_COUNT] = {0};
 
 	cover(cells,
-	      (struct row){.state = STATE_UNSAMPLED, .to = first_known(screen->model, window)},
+	      (struct timeline_row){.state = STATE_UNSAMPLED,
+				    .to = first_known(screen->selection, window)},
 	      window->duration_ns);
-	span_for_each(wait, &screen->model->waits, window->waits) {
+	span_for_each(wait, &screen->selection->waits, window->waits) {
 		cover(cells, row_of_wait(window, wait, STATE_BLOCKED), window->duration_ns);
 		cover(cells, row_of_wait(window, wait, STATE_RUNNABLE), window->duration_ns);
 	}
 	fputs("  ", screen->out);
 	for (int cell = 0; cell < STRIP_COLUMNS; cell++) {
-		enum state most = STATE_RUNNING;
+		enum thread_state most = STATE_RUNNING;
 
 		cells[cell][STATE_RUNNING] += 1;
-		for (enum state state = 0; state < STATE_COUNT; state++)
+		for (enum thread_state state = 0; state < STATE_COUNT; state++)
 			if (cells[cell][state] > cells[cell][most])
 				most = state;
-		screen_ink(screen, state_ink(most));
+		screen_style(screen, state_style(most));
 		fputc(marks[most], screen->out);
-		screen_ink(screen, INK_PLAIN);
+		screen_style(screen, STYLE_PLAIN);
 	}
 	fputs("\n  # running   ~ runnable   _ blocked   ? unsampled\n\n", screen->out);
 }
@@ -110,17 +114,17 @@ static void print_strip(const struct screen *screen, const struct model_window *
  * Takes the samples up to the end of ROW. Returns whether they show a new phase: one function has
  * most of them, and the one that led BEFORE has few.
  */
-static bool take_samples(struct timeline *timeline, struct row *row, uint64_t before)
+static bool take_samples(struct timeline *timeline, struct timeline_row *row, uint64_t before)
 {
-	const struct model *model = timeline->model;
-	const struct model_span all = timeline->window->samples;
+	const struct selection *selection = timeline->selection;
+	const struct index_span all = timeline->window->samples;
 	auto_tally struct tally functions = {0};
 	uint64_t as_before = 0;
 
 	row->samples.first = all.first + timeline->next_sample;
 	for (; timeline->next_sample < all.count; timeline->next_sample++, row->samples.count++) {
-		const struct model_sample *sample =
-			&model->samples.items[all.first + timeline->next_sample];
+		const struct report_sample *sample =
+			&selection->samples.items[all.first + timeline->next_sample];
 
 		if (age_of(timeline->window, sample->time) > row->to)
 			break;
@@ -128,9 +132,9 @@ static bool take_samples(struct timeline *timeline, struct row *row, uint64_t be
 			continue;
 
 		const uint64_t function =
-			runs_in_probe(model, timeline->window->capture, sample->stack)
+			runs_in_probe(selection, timeline->window->capture, sample->stack)
 				? IN_PROBE
-				: leaf_function(model, sample->stack);
+				: leaf_function(selection, sample->stack);
 
 		tally_add(&functions, function, 1);
 		as_before += function == before;
@@ -138,19 +142,19 @@ static bool take_samples(struct timeline *timeline, struct row *row, uint64_t be
 
 	const struct tally_entry top = tally_top(&functions);
 
-	row->function = top.count ? top.key : MODEL_NONE;
-	return before != MODEL_NONE && top.count * 2 > functions.total && as_before * 4 < top.count;
+	row->function = top.count ? top.key : NO_INDEX;
+	return before != NO_INDEX && top.count * 2 > functions.total && as_before * 4 < top.count;
 }
 
 static void add_running(struct timeline *timeline, uint64_t from, uint64_t to)
 {
 	const uint64_t step = timeline->window->duration_ns / STEPS + 1;
-	struct row open = {
-		.state = STATE_RUNNING, .from = from, .to = from, .function = MODEL_NONE};
+	struct timeline_row open = {
+		.state = STATE_RUNNING, .from = from, .to = from, .function = NO_INDEX};
 
 	open.samples.first = timeline->window->samples.first + timeline->next_sample;
 	while (open.to < to) {
-		struct row next = {.state = STATE_RUNNING, .from = open.to};
+		struct timeline_row next = {.state = STATE_RUNNING, .from = open.to};
 
 		next.to = to - next.from < step + step / 2 ? to : next.from + step;
 		if (take_samples(timeline, &next, open.function)) {
@@ -160,34 +164,35 @@ static void add_running(struct timeline *timeline, uint64_t from, uint64_t to)
 		}
 		open.to = next.to;
 		open.samples.count += next.samples.count;
-		if (open.function == MODEL_NONE)
+		if (open.function == NO_INDEX)
 			open.function = next.function;
 	}
 	/* Other threads' rows say nothing without samples. */
 	if (open.to - open.from > timeline->window->duration_ns / LEAST_PART &&
-	    (timeline->window->scope == PG_SCOPE_THREAD || open.function != MODEL_NONE))
+	    (timeline->window->scope == PG_SCOPE_THREAD || open.function != NO_INDEX))
 		vec_push(&timeline->rows, open);
 }
 
 static int compare_rows(const void *left, const void *right)
 {
-	const struct row *a = left;
-	const struct row *b = right;
+	const struct timeline_row *a = left;
+	const struct timeline_row *b = right;
 
 	return order(a->from, b->from) ?: order(b->state, a->state);
 }
 
 static void lay_out(struct timeline *timeline)
 {
-	const struct model_window *window = timeline->window;
+	const struct report_window *window = timeline->window;
 	const uint64_t least = window->duration_ns / LEAST_PART + 1;
-	uint64_t reached = first_known(timeline->model, window);
+	uint64_t reached = first_known(timeline->selection, window);
 
 	if (reached)
-		vec_push(&timeline->rows, (struct row){.state = STATE_UNSAMPLED, .to = reached});
-	span_for_each(wait, &timeline->model->waits, window->waits) {
-		const struct row parts[] = {row_of_wait(window, wait, STATE_BLOCKED),
-					    row_of_wait(window, wait, STATE_RUNNABLE)};
+		vec_push(&timeline->rows,
+			 (struct timeline_row){.state = STATE_UNSAMPLED, .to = reached});
+	span_for_each(wait, &timeline->selection->waits, window->waits) {
+		const struct timeline_row parts[] = {row_of_wait(window, wait, STATE_BLOCKED),
+						     row_of_wait(window, wait, STATE_RUNNABLE)};
 
 		if (wait->count > 1 || parts[1].to - parts[0].from < least) {
 			timeline->brief_waits += wait->count;
@@ -208,16 +213,15 @@ static void lay_out(struct timeline *timeline)
 }
 
 /* The first frame of a wake-up that is not the waking itself. */
-static const char *waking_function(const struct model *model, uint32_t stack)
+static const char *waking_function(const struct selection *selection, uint32_t stack)
 {
-	if (stack == MODEL_NONE)
+	if (stack == NO_INDEX)
 		return NULL;
 
-	const uint32_t path = model->stacks.items[stack].path;
+	const uint32_t path = selection->stacks.items[stack].path;
 
-	for (uint32_t i = model->paths.items[path].functions.count; i-- > 0;) {
-		const struct model_function *function =
-			&model->functions.items[path_function(model, path, i)];
+	for (uint32_t i = path_depth(selection, path); i-- > 0;) {
+		const struct report_function *function = function_at(selection, path, i);
 
 		/* "[timer]" has said it all. */
 		if (strstr(function->name, "hrtimer"))
@@ -230,73 +234,72 @@ static const char *waking_function(const struct model *model, uint32_t stack)
 }
 
 /* What follows a row's state. */
-static char *row_title(const struct model *model, const struct cause *cause)
+static char *row_title(const struct selection *selection, const struct cause *cause)
 {
 	return cause->reason == REASON_PROBE ? xstrdup("in perfgate's own probes")
-					     : cause_title(model, cause, "");
+					     : cause_title(selection, cause, "");
 }
 
-static char *throttling_in_words(const struct model *model, const struct model_wait *wait)
+static char *throttling_in_words(const struct selection *selection, const struct report_wait *wait)
 {
 	if (!wait->throttled_ns)
 		return xstrdup("");
 
-	auto_free char *quota = quota_in_words(&model->quotas.items[wait->quota]);
+	auto_free char *quota = quota_in_words(&selection->quotas.items[wait->quota]);
 
 	return xasprintf(", throttled for %s: %s", format_duration(wait->throttled_ns).text, quota);
 }
 
-static void print_wait(const struct screen *screen, const struct row *row, size_t column)
+static void print_wait(const struct screen *screen, const struct timeline_row *row, size_t column)
 {
-	const struct model *model = screen->model;
+	const struct selection *selection = screen->selection;
 	const bool blocked = row->state == STATE_BLOCKED;
-	const struct model_thread other = blocked ? row->wait->waker : row->wait->holder;
-	const uint32_t stack = blocked || !row->wait->blocked_ns ? row->wait->stack : MODEL_NONE;
-	const char *function = blocked ? waking_function(model, row->wait->waker_stack) : NULL;
+	const struct report_thread other = blocked ? row->wait->waker : row->wait->holder;
+	const uint32_t stack = blocked || !row->wait->blocked_ns ? row->wait->stack : NO_INDEX;
+	const char *function = blocked ? waking_function(selection, row->wait->waker_stack) : NULL;
 	auto_tally struct tally stacks = {0};
 	auto_tally struct tally others = {0};
-	struct cause cause = cause_of_stack(model, stack, row->state);
+	struct cause cause = cause_of_stack(selection, stack, row->state);
 
-	if (stack != MODEL_NONE)
+	if (stack != NO_INDEX)
 		tally_add(&stacks, stack, 1);
-	if (other.comm != MODEL_NONE && (blocked || !only_throttled(row->wait)))
+	if (other.comm != NO_INDEX && (blocked || !only_throttled(row->wait)))
 		tally_add(&others, thread_key(other), 1);
 	cause.stacks = stacks;
-	if (blocked && sleeps_in_probe(model, model->windows.items[0].capture, stack))
+	if (blocked && sleeps_in_probe(selection, selection->windows.items[0].capture, stack))
 		cause = (struct cause){.state = STATE_BLOCKED, .reason = REASON_PROBE};
 
-	auto_free char *title = row_title(model, &cause);
-	auto_free char *who = threads_in_words(model, &others, 1);
-	auto_free char *throttle = blocked ? xstrdup("") : throttling_in_words(model, row->wait);
+	auto_free char *title = row_title(selection, &cause);
+	auto_free char *who = threads_in_words(selection, &others, 1);
+	auto_free char *throttle =
+		blocked ? xstrdup("") : throttling_in_words(selection, row->wait);
+	const char *held_by = *throttle ? "; for the rest, CPU held by " : ", CPU held by ";
+	const char *by = blocked ? ", woken by " : held_by;
 
 	screen_wrap(screen, column, ROW_INDENT, "%s%s%s%s%s%s%s", *title ? " " : "", title,
-		    throttle,
-		    !who	? ""
-		    : blocked	? ", woken by "
-		    : *throttle ? "; for the rest, CPU held by "
-				: ", CPU held by ",
-		    who ?: "", who && function ? " in " : "", who && function ? function : "");
+		    throttle, who ? by : "", who ?: "", who && function ? " in " : "",
+		    who && function ? function : "");
 	print_chains(screen, &cause, NULL, ROW_INDENT, 1);
 }
 
 static void print_running(const struct screen *screen, const struct timeline *timeline,
-			  const struct row *row, size_t column)
+			  const struct timeline_row *row, size_t column)
 {
-	const struct model *model = screen->model;
+	const struct selection *selection = screen->selection;
 	auto_tally struct tally paths = {0};
 	auto_tally struct tally threads = {0};
 
-	span_for_each(sample, &model->samples, row->samples) {
+	span_for_each(sample, &selection->samples, row->samples) {
 		if (sample->event != timeline->event)
 			continue;
 
-		const struct share share = share_of_sample(model, timeline->window, sample);
+		const struct share share = share_of_sample(selection, timeline->window, sample);
 
-		tally_add(&paths, share_cause_key(model, &share), 1);
+		tally_add(&paths, share_cause_key(selection, &share), 1);
 		tally_add(&threads, thread_key(sample->thread), 1);
 	}
 
-	auto_with(causes_free) struct causes causes = causes_of_paths(model, &paths, 1);
+	auto_with(causes_free) struct causes causes = causes_of_paths(selection, &paths, 1);
 
 	if (!causes.list.count) {
 		fputc('\n', screen->out);
@@ -304,10 +307,10 @@ static void print_running(const struct screen *screen, const struct timeline *ti
 	}
 
 	const struct cause *cause = causes.list.items;
-	auto_free char *title = row_title(model, cause);
+	auto_free char *title = row_title(selection, cause);
 	auto_free char *who = timeline->window->scope == PG_SCOPE_THREAD
 				      ? NULL
-				      : threads_in_words(model, &threads, threads.total);
+				      : threads_in_words(selection, &threads, threads.total);
 
 	screen_wrap(screen, column, ROW_INDENT, " %s, %s of %s sample%s%s%s", title,
 		    grouped(cause->weight).text, grouped(paths.total).text, plural(paths.total),
@@ -317,16 +320,17 @@ static void print_running(const struct screen *screen, const struct timeline *ti
 
 void print_timeline(const struct screen *screen)
 {
-	const struct model *model = screen->model;
-	const struct model_window *window = model->windows.items;
-	struct timeline timeline = {.model = model, .window = window, .event = model->event};
+	const struct selection *selection = screen->selection;
+	const struct report_window *window = selection->windows.items;
+	struct timeline timeline = {
+		.selection = selection, .window = window, .event = selection->event};
 
 	if (!window->duration_ns)
 		return;
-	if (timeline.event == MODEL_NONE)
-		timeline.event = model->captures.items[window->capture].clock;
-	if (timeline.event == MODEL_NONE && window->samples.count)
-		timeline.event = model->samples.items[window->samples.first].event;
+	if (timeline.event == NO_INDEX)
+		timeline.event = selection->captures.items[window->capture].clock;
+	if (timeline.event == NO_INDEX && window->samples.count)
+		timeline.event = selection->samples.items[window->samples.first].event;
 	lay_out(&timeline);
 	screen_heading(screen, "Timeline");
 	if (window->scope == PG_SCOPE_THREAD)
@@ -337,9 +341,9 @@ void print_timeline(const struct screen *screen)
 
 		fprintf(screen->out, "%9s %9s  ", format_duration(row->from).text,
 			format_duration(row->to - row->from).text);
-		screen_ink(screen, state_ink(row->state));
+		screen_style(screen, state_style(row->state));
 		fputs(state, screen->out);
-		screen_ink(screen, INK_PLAIN);
+		screen_style(screen, STYLE_PLAIN);
 		if (row->wait)
 			print_wait(screen, row, ROW_INDENT + strlen(state));
 		else

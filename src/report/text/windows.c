@@ -1,10 +1,11 @@
-/* The slowest windows, and the kept ones by label. */
+#include "report/text/windows.h"
+
 #include <string.h>
 
 #include "base/text.h"
-#include "capture/names.h"
+#include "capture/schema.h"
+#include "report/common/words.h"
 #include "report/load/labels.h"
-#include "report/text/screen.h"
 
 #define EXCLUDED_SHOWN 3
 #define LABELS_SHOWN 5
@@ -14,9 +15,9 @@
 static void print_mostly(const struct screen *screen, const struct pg_times *times)
 {
 	const uint64_t total = times_total(times);
-	enum state most = STATE_RUNNING;
+	enum thread_state most = STATE_RUNNING;
 
-	for (enum state state = 0; state < STATE_COUNT; state++)
+	for (enum thread_state state = 0; state < STATE_COUNT; state++)
 		if (time_in_state(times, state) > time_in_state(times, most))
 			most = state;
 
@@ -25,18 +26,18 @@ static void print_mostly(const struct screen *screen, const struct pg_times *tim
 				  100.0 * (double)time_in_state(times, most) / (double)total)
 		      : xstrdup("-");
 
-	screen_ink(screen, state_ink(most));
+	screen_style(screen, state_style(most));
 	screen_cell(screen, words, MOSTLY_COLUMNS);
-	screen_ink(screen, INK_PLAIN);
+	screen_style(screen, STYLE_PLAIN);
 }
 
-static char *counts_in_words(const struct model *model, const struct model_window *window)
+static char *counts_in_words(const struct selection *selection, const struct report_window *window)
 {
 	char *words = xstrdup("");
 
 	for (uint32_t i = 0; i < window->count_count; i++) {
-		const struct model_count *count = &window->counts[i];
-		const char *name = model->count_names.items[count->name];
+		const struct report_count *count = &window->counts[i];
+		const char *name = selection->count_names.items[count->name];
 		auto_free char *before = words;
 		const char *comma = *before ? ", " : "";
 
@@ -65,10 +66,10 @@ static char *label_in_words(const char *raw)
 	return text_escape(used ? flat : "\"\"", NULL);
 }
 
-static char *thread_in_words(const struct model *model, const struct model_window *window)
+static char *thread_in_words(const struct selection *selection, const struct report_window *window)
 {
-	const struct model_thread *thread = &window->thread;
-	auto_free char *comm = text_fit(model_comm(model, window->thread), 15);
+	const struct report_thread *thread = &window->thread;
+	auto_free char *comm = text_fit(comm_of(selection, window->thread), 15);
 
 	return thread->pid || window->scope == PG_SCOPE_THREAD
 		       ? xasprintf("%s/%u", comm, thread->tid)
@@ -76,7 +77,7 @@ static char *thread_in_words(const struct model *model, const struct model_windo
 }
 
 /* What is unusual about WINDOW, and its counts. */
-static char *remarks_on(const struct model *model, const struct model_window *window)
+static char *remarks_on(const struct selection *selection, const struct report_window *window)
 {
 	static const char *const ends[] = {
 		[PG_END_CLOSE] = "",
@@ -85,26 +86,26 @@ static char *remarks_on(const struct model *model, const struct model_window *wi
 		[PG_END_STOP] = ", still open when recording stopped",
 		[PG_END_ABANDONED] = "",
 	};
-	auto_free char *counts = counts_in_words(model, window);
-	const bool merged = model->captures.count > 1;
+	auto_free char *counts = counts_in_words(selection, window);
+	const bool merged = selection->captures.count > 1;
 	auto_free char *all =
 		xasprintf("%s%s%s%s%s%s", *counts ? ", " : "", counts, ends[window->end],
 			  window->lost_samples ? ", lost samples" : "", merged ? ", in " : "",
-			  merged ? model->captures.items[window->capture].path : "");
+			  merged ? selection->captures.items[window->capture].path : "");
 
 	return xstrdup(*all ? all + 2 : "");
 }
 
-static void print_ranking(const struct screen *screen, const struct model_window *windows,
+static void print_ranking(const struct screen *screen, const struct report_window *windows,
 			  size_t count)
 {
-	const struct model *model = screen->model;
+	const struct selection *selection = screen->selection;
 	size_t thread_columns = strlen("THREAD");
 	int id_columns = 4;
 	bool labelled = false;
 
 	for (size_t i = 0; i < count; i++) {
-		auto_free char *thread = thread_in_words(model, &windows[i]);
+		auto_free char *thread = thread_in_words(selection, &windows[i]);
 		const int digits = snprintf(NULL, 0, "  %ld", windows[i].id);
 
 		thread_columns =
@@ -118,10 +119,10 @@ static void print_ranking(const struct screen *screen, const struct model_window
 	const size_t used = id_columns + 12 + MOSTLY_COLUMNS + 1 + thread_columns + 2;
 
 	for (size_t i = 0; i < count; i++) {
-		const struct model_window *window = &windows[i];
+		const struct report_window *window = &windows[i];
 		const bool abandoned = window->end == PG_END_ABANDONED;
-		auto_free char *thread = thread_in_words(model, window);
-		auto_free char *remarks = remarks_on(model, window);
+		auto_free char *thread = thread_in_words(selection, window);
+		auto_free char *remarks = remarks_on(selection, window);
 		auto_free char *label =
 			window->raw_label ? label_in_words(window->raw_label) : NULL;
 		const bool remarks_fit = !labelled && used + text_width(remarks) <= SCREEN_COLUMNS;
@@ -143,7 +144,7 @@ static void print_ranking(const struct screen *screen, const struct model_window
 static void print_excluded(const struct screen *screen, enum exclusion exclusion,
 			   const char *before, const char *after)
 {
-	const struct model_ranking *ranking = &screen->model->totals.rankings[exclusion];
+	const struct report_ranking *ranking = &screen->selection->totals.rankings[exclusion];
 
 	if (!ranking->count)
 		return;
@@ -156,7 +157,7 @@ static void print_excluded(const struct screen *screen, enum exclusion exclusion
 
 void print_windows(const struct screen *screen)
 {
-	const struct model_ranking *slowest = &screen->model->totals.rankings[EXCLUDED_NOT];
+	const struct report_ranking *slowest = &screen->selection->totals.rankings[EXCLUDED_NOT];
 
 	if (slowest->count) {
 		screen_heading(screen, "Slowest windows (--window ID shows one as a timeline)");
@@ -169,8 +170,8 @@ void print_windows(const struct screen *screen)
 int print_labels(const struct screen *screen, struct error *error)
 {
 	auto_with(labels_free) struct labels labels = {0};
-	const int status = screen->model->totals.merged_labelled
-				   ? labels_of(screen->model, &labels, error)
+	const int status = screen->selection->totals.merged_labelled
+				   ? labels_of(screen->selection, &labels, error)
 				   : 0;
 	const size_t count = labels.list.count;
 
@@ -201,10 +202,10 @@ int print_labels(const struct screen *screen, struct error *error)
 
 void print_window_heading(const struct screen *screen)
 {
-	const struct model *model = screen->model;
-	const struct model_window *window = model->windows.items;
-	auto_free char *thread = thread_in_words(model, window);
-	auto_free char *remarks = remarks_on(model, window);
+	const struct selection *selection = screen->selection;
+	const struct report_window *window = selection->windows.items;
+	auto_free char *thread = thread_in_words(selection, window);
+	auto_free char *remarks = remarks_on(selection, window);
 
 	screen_heading(screen, "Window %ld: %s in %s, opened %s %s recording began", window->id,
 		       window->end == PG_END_ABANDONED ? "abandoned"

@@ -1,0 +1,43 @@
+/* What a report is asked for: which captures, which of their windows, and in what format. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <time.h>
+
+/* Windows that ended after FROM and no later than TO, in nanoseconds of CLOCK. */
+struct report_range {
+	clockid_t clock; /* CLOCK_MONOTONIC or CLOCK_REALTIME */
+	uint64_t from;
+	uint64_t to; /* 0: every window */
+};
+
+struct report_progress {
+	/* FRACTION runs from 0 to 1 within each STEP, such as "reading". */
+	void (*update)(struct report_progress *progress, const char *step, double fraction);
+};
+
+struct report_request {
+	const char *const *paths; /* finished or still being written; there may be none */
+	size_t path_count;
+	const struct report_format *format;
+	const char *rule;  /* only the captures of this rule, by name or trigger; or NULL */
+	int64_t window;	   /* only the window of this id, or 0 */
+	const char *event; /* this event alone, or NULL for wall time */
+	struct report_range range;
+	int64_t latest_rows; /* only the last windows, with about this many rows a table; or 0 */
+	bool without_labels; /* as if the rule had no --label */
+	bool colour;
+	FILE *warnings;			  /* for what a format of only stacks is missing; or NULL */
+	struct report_progress *progress; /* or NULL */
+};
+
+/* Tells the request's observer, if it has one, that DONE of ALL are. */
+static inline void report_progress(const struct report_request *request, const char *step,
+				   size_t done, size_t all)
+{
+	if (request->progress)
+		request->progress->update(request->progress, step,
+					  done < all ? (double)done / (double)all : 1);
+}

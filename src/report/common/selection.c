@@ -1,0 +1,30 @@
+#include "report/common/selection.h"
+
+#include <string.h>
+
+struct trigger_side side_of(const struct selection *selection, uint32_t rule, bool opens)
+{
+	struct trigger_side side = {0};
+
+	vec_for_each(capture, &selection->captures) {
+		vec_for_each(trigger, &capture->triggers) {
+			if (trigger->opens != opens || (rule != NO_INDEX && capture->rule != rule))
+				continue;
+			side.hits += trigger->hits;
+			side.matches += trigger->matches;
+			side.several |= side.text && strcmp(side.text, trigger->text);
+			side.text = side.text ?: trigger->text;
+		}
+	}
+	return side;
+}
+
+const struct report_capture *earliest_capture(const struct selection *selection)
+{
+	const struct report_capture *earliest = selection->captures.items;
+
+	vec_for_each(capture, &selection->captures)
+		if (capture->started_realtime < earliest->started_realtime)
+			earliest = capture;
+	return earliest;
+}

@@ -1,0 +1,13 @@
+/* Reads threads, stacks and names as they are first needed, and merges equal ones. */
+#pragma once
+
+#include "report/load/loader.h"
+
+/* NO_THREAD for id 0. */
+struct report_thread load_thread(struct loader *loader, int64_t id);
+/* Each gives the index for a row id. NULL in a row reads as id 0, which gives NO_INDEX. */
+uint32_t load_stack(struct loader *loader, int64_t id);
+uint32_t load_data_mapping(struct loader *loader, int64_t id);
+/* For id 0, a quota of which nothing is known. */
+uint32_t load_quota(struct loader *loader, int64_t id);
+uint32_t load_empty_stack(struct loader *loader);

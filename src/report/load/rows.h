@@ -1,0 +1,20 @@
+/* Reads the windows that a request chose, and what they hold, a row at a time. */
+#pragma once
+
+#include "report/common/selection.h"
+
+/* A member that is NULL saves reading those rows. What each is given lasts for the call. */
+struct row_visitor {
+	void (*window)(struct row_visitor *visitor, const struct report_window *window);
+	/* These two follow each window at once. */
+	void (*wait)(struct row_visitor *visitor, const struct report_window *window,
+		     const struct report_wait *wait);
+	void (*window_end)(struct row_visitor *visitor, const struct report_window *window);
+	/* Samples follow all the windows of their capture. */
+	void (*sample)(struct row_visitor *visitor, const struct report_window *window,
+		       const struct report_sample *sample);
+};
+
+/* Baseline windows too. Each scan gives the same rows, even of a capture that has grown. */
+int selection_scan(const struct selection *selection, struct row_visitor *visitor,
+		   struct error *error);

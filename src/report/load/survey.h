@@ -1,0 +1,11 @@
+/* A first look at a capture's rows: which are wanted, and which windows never closed. */
+#pragma once
+
+#include "report/load/loader.h"
+
+/* Of the open capture. */
+void load_survey(struct loader *loader);
+/* After every survey: decides what a hang is, and takes idle windows out of the histograms. */
+void settle_endings(struct loader *loader);
+/* Whether a window did little but wait until the recording, or its thread, ended. */
+bool ended_idle(enum pg_end end, const struct pg_times *times);
