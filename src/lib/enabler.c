@@ -115,14 +115,16 @@ static void set_owner(const struct perfgate_enabler *enabler, enum perfgate_owne
 static int create_in_kernel(struct perfgate_enabler *enabler)
 {
 	const int cpu_count = enabler->cpu_count = libbpf_num_possible_cpus();
-	int status = cpu_count < 0 ? cpu_count : 0;
 
-	status = status
-			 ?: array_create(&enabler->switches, "pg_switches_v1",
-					 sizeof(struct perfgate_switch), cpu_count + 1);
-	status = status
-			 ?: array_create(&enabler->queues, "pg_mailbox_v1",
-					 sizeof(struct perfgate_queue), cpu_count);
+	if (cpu_count < 0)
+		return cpu_count;
+
+	int status = array_create(&enabler->switches, "pg_switches_v1",
+				  sizeof(struct perfgate_switch), cpu_count + 1);
+
+	if (!status)
+		status = array_create(&enabler->queues, "pg_mailbox_v1",
+				      sizeof(struct perfgate_queue), cpu_count);
 	if (status)
 		return status;
 	set_owner(enabler, PERFGATE_OWNER_SWITCHES);
