@@ -324,7 +324,7 @@ static int list_user_probes(struct listing *listing, struct error *error)
 	return err;
 }
 
-enum probe_family {
+enum list_family {
 	FAMILY_PRESETS = 1 << 0,
 	FAMILY_EVENTS = 1 << 1,
 	FAMILY_TRACEPOINTS = 1 << 2,
@@ -351,7 +351,7 @@ static unsigned int read_pattern(struct listing *listing, const char *pattern)
 {
 	static const struct {
 		const char *kind;
-		enum probe_family family;
+		enum list_family family;
 	} kinds[] = {
 		{"presets", FAMILY_PRESETS},	 {"events", FAMILY_EVENTS},
 		{"tp", FAMILY_TRACEPOINTS},	 {"tracepoint", FAMILY_TRACEPOINTS},
