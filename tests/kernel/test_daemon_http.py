@@ -3,6 +3,7 @@
 import contextlib
 import gzip
 import json
+import os
 import re
 import socket
 import urllib.parse
@@ -100,7 +101,9 @@ class Routes(TestCase):
     def test_no_route_gives_labels_unless_the_config_says_so(self):
         secret = "hunter2"
         path = self.scratch / secret
-        reader = self.start("sh", "-c", f"while :; do cat {path} 2>&-; sleep 0.02; done")
+        os.mkfifo(path)  # its open waits, whereas a quick one is seldom sampled
+        reader = self.start("sh", "-c",
+                            f"while :; do cat {path} & sleep 0.02; : >{path}; wait; done")
         daemon = Daemon(self, {"api": {"pid": reader.pid, "during": "syscall:openat",
                                        "label": "str(filename)", "budget": "none"}}).start()
 
