@@ -1,5 +1,6 @@
 #include "report/common/causes.h"
 
+#include "arch/machine.h"
 #include "base/text.h"
 
 #define LEAST_SHARE 0.01
@@ -26,8 +27,7 @@ static const char *const kernel_boilerplate[] = {
 	"schedule*",	       "__schedule*",	      "io_schedule*",
 	"preempt_schedule*",   "__cond_resched*",     "context_switch*",
 	"finish_task_switch*", "__traceiter_*",	      "__bpf_trace_*",
-	"bpf_trace_run*",      "entry_SYSCALL*",      "do_syscall_64",
-	"x64_sys_call",	       "ret_from_fork*",      "asm_*",
+	"bpf_trace_run*",      "ret_from_fork*",      KERNEL_ENTRY_PATTERNS,
 	"irqentry_exit*",      "*exit_to_user_mode*", NULL,
 };
 

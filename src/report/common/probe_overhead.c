@@ -3,6 +3,9 @@
 #include <fnmatch.h>
 #include <string.h>
 
+#include "arch/machine.h"
+#include "base/text.h"
+
 /* The kernel names a program by a hash of 16 digits, and then by its own name. */
 #define PROGRAM "bpf_prog_[0-9a-f][0-9a-f][0-9a-f][0-9a-f]????????????"
 
@@ -14,9 +17,6 @@ static const struct {
 	{PROGRAM "_pg_*", ROLE_OWN_PROGRAM},
 	{PROGRAM "*", ROLE_OTHER_PROGRAM},
 
-	{"*exc_int3", ROLE_TRAP},
-	{"*exc_debug", ROLE_TRAP},
-	{"exc_debug_user", ROLE_TRAP},
 	{"uprobe_notify_resume", ROLE_TRAP},
 	{"__*_sys_uprobe", ROLE_TRAP},
 	{"__*_sys_uretprobe", ROLE_TRAP},
@@ -44,6 +44,8 @@ static const struct {
 	{"blkcg_maybe_throttle_current", ROLE_PENDING_WORK},
 };
 
+static const char *const trap_handlers[] = {KERNEL_TRAP_PATTERNS, NULL};
+
 enum probe_role probe_role_of(const char *function, bool kernel)
 {
 	if (!kernel)
@@ -51,7 +53,7 @@ enum probe_role probe_role_of(const char *function, bool kernel)
 	for (size_t i = 0; i < ARRAY_SIZE(kernel_roles); i++)
 		if (!fnmatch(kernel_roles[i].pattern, function, 0))
 			return kernel_roles[i].role;
-	return ROLE_NONE;
+	return matches_any(trap_handlers, function) ? ROLE_TRAP : ROLE_NONE;
 }
 
 struct probe_frames probe_frames_of(const struct selection *selection, uint32_t path)

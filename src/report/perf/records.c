@@ -2,10 +2,11 @@
 
 #include <sys/mman.h>
 
+#include "arch/machine.h"
+
 #define FIRST_PLACE (1ULL << 44)
 #define MAX_FILE_OFFSET ((1ULL << 36) - 1)
 #define PLACE_ALIGNMENT (1ULL << 20)
-#define PAGE_BYTES 4096ULL
 #define RECORD_FINISHED_ROUND 68
 #define ENTRIES_PER_ROUND 4096
 /* Past this, what was announced is forgotten, and said again when it is next needed. */
