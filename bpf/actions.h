@@ -10,7 +10,6 @@
 #define PG_EXIT_CLAUSE 2
 #define PG_MAX_FRAME_OFFSET (1 << 22)
 #define PG_MAX_TAG 0xffff
-#define PG_CALL_SIZE 5 /* of a direct call instruction */
 
 /* Where in the life of a call a place lies. */
 enum pg_point {
@@ -32,7 +31,7 @@ enum pg_reach {
 	PG_REACH_AFTER_FORK,
 };
 
-/* A place on a conditional branch counts only when this, plus an x86 condition code, holds. */
+/* A place on a conditional branch counts only if this, plus the machine's condition code, holds. */
 #define PG_GUARDED 16
 
 /*
@@ -79,10 +78,9 @@ struct pg_call {
 	__u64 frame; /* where its return address is */
 	__u64 return_address;
 	__u64 caller; /* its key in pg_callers, or 0 if its exits are sure to be seen */
+	__u64 extent; /* how far below its frame its recursion has gone */
 	__u32 epoch;
-	__u32 in_doubt; /* it may have ended unseen */
-	__u32 is_over;	/* it has */
-	__u32 extent;	/* how far below its frame its recursion has gone */
+	__u32 is_over; /* it has ended unseen */
 };
 
 /* The loader's to set. */

@@ -5,7 +5,10 @@
  */
 #pragma once
 
-#include "threads.bpf.h"
+#include "table.bpf.h"
+
+/* Counter N of CPU C is at N * cpu_count + C. */
+DEFINE_MAP(pg_counters, PERF_EVENT_ARRAY, __u32, __u32, 1, 0);
 
 /* Through the older helper, because Debian's 6.12 refuses bpf_perf_event_read_value(). */
 static __always_inline __u64 read_counter(__u32 index)
@@ -17,38 +20,39 @@ static __always_inline __u64 read_counter(__u32 index)
 }
 
 /* The thread has been on this CPU since `since`. */
-static __always_inline void start_counting(struct pg_thread *thread)
+static __always_inline void start_counting(struct pg_thread *thread, const struct pg_window *window)
 {
 	if (!config.count_count)
 		return;
 	for (__u32 i = 0; i < PG_MAX_COUNTS && i < config.count_count; i++)
 		if (config.count_sources[i] == PG_FROM_COUNTER)
 			thread->count_bases[i] = read_counter(i);
-	thread->counted_until = thread->since;
+	thread->counted_until = window->since;
 	barrier();
 	thread->counting = 1;
 }
 
 /* Brings the counts up to END. Another CPU than the thread's cannot read its counters. */
-static __noinline int advance_counts(struct pg_thread *thread, __u64 end, bool on_its_cpu)
+static __noinline int advance_counts(struct pg_thread *thread, struct pg_window *window, __u64 end,
+				     bool on_its_cpu)
 {
-	const __u64 from = later(thread->counted_until, thread->window.start_ns);
+	const __u64 from = later(thread->counted_until, window->start_ns);
 
 	for (__u32 i = 0; i < PG_MAX_COUNTS && i < config.count_count; i++) {
-		if (thread->counts[i] == PG_COUNT_UNKNOWN)
+		if (window->counts[i] == PG_COUNT_UNKNOWN)
 			continue;
 		if (config.count_sources[i] == PG_FROM_CLOCK)
-			thread->counts[i] += later(earlier(end, thread->deadline), from) - from;
+			window->counts[i] += later(earlier(end, window->deadline), from) - from;
 		if (config.count_sources[i] != PG_FROM_COUNTER)
 			continue;
 
 		const __u64 base = thread->count_bases[i];
 		const __u64 value = on_its_cpu ? later(read_counter(i), base) : base;
 
-		if (!on_its_cpu || (end > thread->deadline && value != base))
-			thread->counts[i] = PG_COUNT_UNKNOWN;
+		if (!on_its_cpu || (end > window->deadline && value != base))
+			window->counts[i] = PG_COUNT_UNKNOWN;
 		else
-			thread->counts[i] += value - base;
+			window->counts[i] += value - base;
 		thread->count_bases[i] = value;
 	}
 	thread->counted_until = end;
@@ -56,47 +60,48 @@ static __noinline int advance_counts(struct pg_thread *thread, __u64 end, bool o
 }
 
 /* Returns whether it was counting. */
-static __always_inline bool stop_counting(struct pg_thread *thread)
+static __always_inline bool stop_counting(struct pg_thread *thread, struct pg_window *window)
 {
 	if (!config.count_count || !thread->counting)
 		return false;
 	thread->counting = 0;
 	barrier();
-	advance_counts(thread, bpf_ktime_get_ns(), true);
+	advance_counts(thread, window, bpf_ktime_get_ns(), true);
 	return true;
 }
 
 /* Takes a reading, on the thread's CPU and with preemption off. */
-static __always_inline void update_counts(struct pg_thread *thread)
+static __always_inline void update_counts(struct pg_thread *thread, struct pg_window *window)
 {
-	if (stop_counting(thread))
-		thread->counting = thread->counted_until < thread->deadline;
+	if (stop_counting(thread, window))
+		thread->counting = thread->counted_until < window->deadline;
 }
 
 /* The kernel counts a switch only after its tracepoint, when the thread's counting has stopped. */
-static __always_inline void count_switch(struct pg_thread *thread, __u64 now)
+static __always_inline void count_switch(struct pg_window *window, __u64 now)
 {
 	for (__u32 i = 0; i < PG_MAX_COUNTS && i < config.count_count; i++)
-		if (config.count_sources[i] == PG_FROM_SWITCHES && now < thread->deadline &&
-		    thread->counts[i] != PG_COUNT_UNKNOWN)
-			thread->counts[i]++;
+		if (config.count_sources[i] == PG_FROM_SWITCHES && now < window->deadline &&
+		    window->counts[i] != PG_COUNT_UNKNOWN)
+			window->counts[i]++;
 }
 
 /* The thread has run while nothing read its CPU's counters. */
-static __always_inline void forget_counts(struct pg_thread *thread)
+static __always_inline void forget_counts(struct pg_window *window)
 {
 	for (__u32 i = 0; i < PG_MAX_COUNTS && i < config.count_count; i++)
 		if (config.count_sources[i] != PG_FROM_SWITCHES)
-			thread->counts[i] = PG_COUNT_UNKNOWN;
+			window->counts[i] = PG_COUNT_UNKNOWN;
 }
 
 /* The sweep is ending the window at TIME. Returns the end that goes with its counts. */
-static __always_inline __u64 settle_counts(struct pg_thread *thread, __u64 time)
+static __always_inline __u64 settle_counts(struct pg_thread *thread, struct pg_window *window,
+					   __u64 time)
 {
 	if (!config.count_count)
 		return time;
 	if (thread->counting && thread->counted_until < time)
-		advance_counts(thread, time, false);
+		advance_counts(thread, window, time, false);
 	thread->counting = 0;
 	return later(time, thread->counted_until);
 }

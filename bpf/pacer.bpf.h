@@ -1,7 +1,7 @@
 /* Asking for interrupts: from this CPU's BPF timer, or from the loader's thread. */
 #pragma once
 
-#include "threads.bpf.h"
+#include "table.bpf.h"
 
 /* A timer this late has not been started, or its callback is starved. */
 #define TIMER_OVERDUE_NS 1000000
@@ -12,19 +12,29 @@
 /* Between windows this many periods apart, ticking on disturbs less than being started again. */
 #define LINGER_PERIODS 4
 
+struct pg_timer {
+	struct bpf_timer timer;
+};
+
+DEFINE_MAP(pg_timers, ARRAY, __u32, struct pg_timer, 1, 0);
+/* Writing to one raises an irq_work interrupt here, and takes no lock. Nobody reads them. */
+DEFINE_MAP(pg_irq_works, PERF_EVENT_ARRAY, __u32, __u32, 1, 0);
+/* The same, but the pacer's thread waits on them. */
+DEFINE_MAP(pg_wakeups, PERF_EVENT_ARRAY, __u32, __u32, 1, 0);
+
 /* Has pg_irq_work run on this CPU as soon as it takes interrupts. */
-static __always_inline void kick(void *ctx, struct pg_cpu *cpu)
+static __always_inline void raise_irq_work(void *ctx, struct pg_cpu *cpu)
 {
 	__u32 nothing = 0;
 
-	if (__sync_lock_test_and_set(&cpu->kicked, 1))
+	if (__sync_lock_test_and_set(&cpu->irq_work_pending, 1))
 		return;
 	if (bpf_perf_event_output(ctx, &pg_irq_works, BPF_F_CURRENT_CPU, &nothing, sizeof(nothing)))
-		cpu->kicked = 0;
+		cpu->irq_work_pending = 0;
 }
 
 /* Wakes the pacer's thread, unless it will look by itself before FROM. */
-static __always_inline void ring_bell(void *ctx, __u64 from)
+static __always_inline void wake_pacer(void *ctx, __u64 from)
 {
 	__u32 nothing = 0;
 
@@ -155,18 +165,34 @@ static int timer_expired(void *map, const __u32 *index, struct pg_timer *timer)
 	return 0;
 }
 
-/* THREAD, with an open window, is on this CPU. */
-static __always_inline void want_samples(struct pg_cpu *cpu, const struct pg_thread *thread)
+static long prepare_timer(__u32 cpu, void *unused)
 {
-	if (thread->scope != PG_SCOPE_THREAD)
+	struct pg_timer *timer = LOOKUP(pg_timers, cpu);
+
+	if (!timer || bpf_timer_init(&timer->timer, &pg_timers, CLOCK_MONOTONIC))
+		return 1;
+	return bpf_timer_set_callback(&timer->timer, timer_expired) != 0;
+}
+
+static __always_inline bool prepare_timers(void)
+{
+	/* A failure ends the loop early; the index past the last CPU ends it otherwise. */
+	return bpf_loop(config.cpu_count + 1, prepare_timer, NULL, 0) == config.cpu_count + 1;
+}
+
+/* The thread with THREAD_KEY is on this CPU, and works for WINDOW. */
+static __always_inline void want_samples(struct pg_cpu *cpu, __u32 thread_key,
+					 const struct pg_window *window)
+{
+	if (window->scope != PG_SCOPE_THREAD)
 		return;
-	cpu->want_key = thread->key;
-	cpu->want_until = thread->deadline;
+	cpu->want_key = thread_key;
+	cpu->want_until = window->deadline;
 	/* The pacer's thread must see this before we read whether it is awake. */
 	if (config.pacer == PG_PACER_IOCTL)
-		__sync_lock_test_and_set(&cpu->want_from, thread->sample_from);
+		__sync_lock_test_and_set(&cpu->want_from, window->sample_from);
 	else
-		cpu->want_from = thread->sample_from;
+		cpu->want_from = window->sample_from;
 }
 
 static __always_inline void want_no_samples(struct pg_cpu *cpu, __u64 now)
@@ -180,7 +206,7 @@ static __always_inline void want_no_samples(struct pg_cpu *cpu, __u64 now)
 static __noinline __u64 pace(void *ctx, struct pg_cpu *cpu, __u64 now)
 {
 	if (config.pacer == PG_PACER_IOCTL && !cpu->clock_since)
-		ring_bell(ctx, cpu->want_from);
+		wake_pacer(ctx, cpu->want_from);
 	if (config.pacer != PG_PACER_TIMER)
 		return PG_NEVER;
 
@@ -211,7 +237,7 @@ static __always_inline bool pace_later(void *ctx, struct pg_cpu *cpu, __u64 now)
 {
 	if (pace(ctx, cpu, now) == PG_NEVER)
 		return false;
-	kick(ctx, cpu);
+	raise_irq_work(ctx, cpu);
 	return true;
 }
 
@@ -241,5 +267,16 @@ static __always_inline void pace_wide(void *ctx, struct pg_cpu *cpu, const struc
 	    slot->scope == PG_SCOPE_CPU && !config.has_user_object)
 		cpu->wide_from = earlier(cpu->wide_from, slot->from);
 	else if (!shared.all_clocks_on)
-		ring_bell(ctx, slot->from);
+		wake_pacer(ctx, slot->from);
+}
+
+/* The loader runs it on a CPU whose timer must tick, whatever runs there. */
+SEC("raw_tp")
+int pg_start_timer(void *ctx)
+{
+	struct pg_cpu *cpu = this_cpu();
+
+	if (cpu)
+		raise_irq_work(ctx, cpu);
+	return 0;
 }

@@ -1,12 +1,20 @@
 /*
  * One rule's BPF object. The loader loads only the programs that the rule needs.
  *
- * trigger -> window -> pacer -> sample filter -> perf event array
+ * A source opens and ends a window; the thread that works for it is followed through the scheduler;
+ * the pacer makes its CPU tick; the sampler sends the ticks that some window admits.
  */
-#include "triggers.bpf.h"
-#include "samples.bpf.h"
-#include "waits.bpf.h"
-#include "lifecycle.bpf.h"
+#include "sampler.bpf.h"
+#include "scheduler.bpf.h"
+#include "source/sources.bpf.h"
 #include "sweep.bpf.h"
+
+/* The loader runs it once. Returns 0 on success. */
+SEC("syscall")
+int pg_prepare(void *ctx)
+{
+	adopt_pid_namespace(bpf_get_current_task_btf());
+	return config.has_timer && !prepare_timers();
+}
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";

@@ -16,7 +16,7 @@ struct pg_enabler {
 };
 
 /* `windows`: a hash by thread id, whose values start with this. What follows it is private. */
-struct pg_window {
+struct pg_pinned_window {
 	__u32 open; /* 1 while the window is open; other values mean that it is not */
 	__u32 pid;
 	__u32 tid;
@@ -33,7 +33,7 @@ struct pg_stats {
 	__u64 mapped_bytes;
 	__u64 open_windows;
 	__u64 windows_seen;
-	/* The counters of base/counters.h, under the same names. */
+	/* The counters of model/counters.h, under the same names. */
 	__u64 windows_kept;
 	__u64 windows_too_fast;
 	__u64 windows_over_limit;

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "maps.bpf.h"
+#include "table.bpf.h"
 
 static __always_inline bool has_quotas(void)
 {

@@ -3,6 +3,8 @@
 
 #include "maps.bpf.h"
 
+DEFINE_MAP(pg_slots, ARRAY, __u32, struct pg_slot, PG_MAX_SLOTS, BPF_F_MMAPABLE);
+
 struct slot_search {
 	__u64 token;
 	__u64 now;

@@ -54,7 +54,7 @@ struct pg_config {
 	enum pg_end deadline_end;
 	__u32 self_pid;
 	__u32 cpu_count;
-	__u32 thread_capacity;
+	__u32 thread_capacity; /* of pg_windows */
 	__u32 count_count;
 	enum pg_count_source count_sources[PG_MAX_COUNTS];
 	__u32 baseline;
@@ -113,7 +113,7 @@ struct pg_shared {
 	__u64 pacer_woken_at;
 	__u64 wide_wanted_until;
 	__u64 all_clocks_on;
-	__u64 thread_count;
+	__u64 entry_count;
 	__u64 kept;
 	__u64 limit_state; /* a period's number above, its count of windows below */
 };
@@ -175,18 +175,19 @@ struct pg_cpu {
 	__u64 timer_asked_at;
 	__u64 timer_lingers_until;
 	__u32 timer_fired;
-	__u32 kicked;
+	__u32 irq_work_pending;
 	__u32 changing_maps;
 	__u64 sequence;
 
-	/* A wait whose stack the next kick takes. */
-	__u32 waiter_key;
+	/* A wait whose stack the next irq_work takes. */
 	__u32 has_wait;
+	__u32 waiter_key;
+	__u32 waiter_works_for;
 	struct pg_wait wait;
 	/* The last task that had this CPU for long. */
-	struct pg_task hog;
-	__u64 hog_from;
-	__u64 hog_until;
+	struct pg_task holder;
+	__u64 held_from;
+	__u64 held_until;
 
 	struct pg_counts counts;
 	struct pg_call_counts calls;
@@ -210,64 +211,4 @@ struct pg_slot {
 	__u32 cpu;
 	__u8 has_records;
 	__u8 lost_samples;
-};
-
-enum pg_phase {
-	PG_IDLE,
-	PG_IN_WINDOW,
-	PG_CHANGING,
-};
-
-enum pg_place {
-	PG_ON_CPU,
-	PG_PREEMPTED,
-	PG_ASLEEP,
-};
-
-/* Follows a thread that is off the CPU, for the time that a cgroup's quota keeps it there. */
-struct pg_throttling {
-	__u64 group;	    /* the address of its group's sched_entity on its CPU, or 0 */
-	__u64 reading;	    /* of the time for which that has been throttled */
-	__u64 clock_offset; /* our clock less the scheduler's */
-	__u64 ns;
-	__u64 by; /* the address of the task_group that was out of quota */
-	_Bool from_the_start;
-};
-
-/* A thread that has had a window. */
-struct pg_thread {
-	struct pg_window window;
-	__u64 token; /* names the window in every record */
-	__u64 sample_from;
-	__u64 sampling_began; /* sample_from as it was at the open */
-	__u64 deadline;
-	struct pg_call call;
-	__u32 key; /* in pg_windows */
-	__u32 depth;
-	__u32 owed_closes; /* of a window that timed out */
-	__u32 slot;
-	enum pg_scope scope;
-	__u8 baseline;
-	__u8 shed;
-	__u8 manual;
-	__u8 has_records;
-	__u8 lost_samples;
-	__u8 counting;
-	__u8 wake_noted;
-
-	/* Time up to `since` is in `times`. */
-	enum pg_place place;
-	__u32 last_cpu;
-	__u32 waits_reported;
-	__u32 brief_count;
-	__u64 since;
-	__u64 woken_at;
-	__u64 brief_blocked_ns;
-	__u64 brief_runnable_ns;
-	struct pg_times times;
-	struct pg_throttling throttling;
-
-	__u64 counted_until; /* what came before is in `counts` */
-	__u64 count_bases[PG_MAX_COUNTS];
-	__u64 counts[PG_MAX_COUNTS];
 };

@@ -1,133 +1,111 @@
-/* The loader's pass over all threads, which ends the windows that no trigger will end. */
+/* The loader's pass over all threads and windows, which ends those that no source will end. */
 #pragma once
 
+#include "source/sources.bpf.h"
+#include "thread.bpf.h"
 #include "waits.bpf.h"
-#include "windows.bpf.h"
-/* After waits.bpf.h: programs on one tracepoint run in the order that they are defined. */
-#include "requests.bpf.h"
 
-static __always_inline bool is_due(const struct pg_thread *thread)
+static __always_inline bool claim_if_due(struct pg_window *window)
 {
-	return is_open(thread) && shared.sweep.allowance &&
-	       (shared.sweep.end_all || (shared.sweep.end_manual && thread->manual) ||
-		thread->deadline <= shared.sweep.time);
-}
-
-/* The loader adds the user stack's memory. */
-static __always_inline void send_stuck(void *ctx, struct pg_thread *thread,
-				       struct task_struct *task, const struct pg_wait *wait)
-{
-	struct pg_stuck *stuck = LOOKUP(pg_scratch, SCRATCH_SWEEP);
-	struct pg_cpu *cpu = this_cpu();
-
-	if (!stuck || !cpu)
-		return;
-
-	const long size = bpf_get_task_stack(task, stuck->kernel, sizeof(stuck->kernel), 0);
-
-	stuck->kind = PG_RECORD_STUCK;
-	stuck->kernel_count = size > 0 ? (__u64)size / sizeof(stuck->kernel[0]) : 0;
-	bpf_probe_read_kernel(stuck->registers, sizeof(stuck->registers),
-			      (void *)bpf_task_pt_regs(task));
-	fill_wait(&stuck->moment, thread, wait);
-	stuck->moment.in_own_interrupt = 0;
-	describe_moment(&stuck->moment, task);
-	if (bpf_perf_event_output(ctx, &pg_notes, BPF_F_CURRENT_CPU, stuck, sizeof(*stuck))) {
-		COUNT(cpu, waits_lost);
-		thread->lost_samples = 1;
-	}
+	return is_open(window) && shared.sweep.allowance &&
+	       (shared.sweep.end_all || source_wants_end(window) ||
+		window->deadline <= shared.sweep.time) &&
+	       claim(window, PG_OPENED);
 }
 
 /*
- * Accounts the wait, if any, that the window ends in at TIME, and reports it if there is a TASK.
- * Not inlined, because the verifier adds up the frames under window_end().
+ * Takes THREAD off WINDOW, and returns the time of that. The wait that it is in, if any, is
+ * reported if there is a TASK. Not inlined: the verifier adds up the frames under window_end().
  */
-static __noinline int settle(void *ctx, struct pg_thread *thread, struct task_struct *task,
-			     __u64 time)
+static __noinline __u64 detach_thread(void *ctx, struct pg_thread *thread, struct pg_window *window,
+				      struct task_struct *task)
 {
+	const __u64 time = settle_counts(thread, window, shared.sweep.time);
 	struct pg_wait wait = {};
 
+	thread->works_for = NO_WINDOW;
 	if (thread->place == PG_ON_CPU)
-		return 0;
-	if (account_waiting(thread, &thread->times, time, thread->place == PG_ASLEEP, &wait) &&
-	    task)
-		send_stuck(ctx, thread, task, &wait);
-	thread->since = time;
-	return 0;
+		return time;
+	if (account_waiting(thread, window, time, thread->place == PG_ASLEEP, &wait) && task)
+		send_stuck(ctx, window, task, &wait);
+	window->since = time;
+	return time;
 }
 
-static __always_inline void finish(void *ctx, struct pg_thread *thread, __u64 time)
+static __always_inline void sweep_window(void *ctx, struct pg_window *window, __u64 time)
 {
 	/* The close, when it comes, is no stray. */
-	if (time < thread->deadline)
-		thread->owed_closes += thread->depth;
+	if (time < window->deadline)
+		window->owed_closes += window->depth;
 	shared.sweep.allowance--;
-	window_end(ctx, thread, time, shared.sweep.end);
+	source_interrupt(window);
+	window_end(ctx, window, time, shared.sweep.end);
+}
+
+static __always_inline void sweep_task(void *ctx, struct task_struct *task)
+{
+	struct pg_entry *entry = entry_find(task->pid);
+	struct pg_window *window = window_of(entry);
+
+	if (!window || !claim_if_due(window))
+		return;
+	source_inspect(window, task, false);
+	sweep_window(ctx, window, detach_thread(ctx, &entry->thread, window, task));
 }
 
 /*
  * An idle thread keeps its entry for its next window, unless others may need the room. One whose
  * window timed out needs it to know its close, which matters less than another's window.
  */
-static __always_inline bool should_give_way(const struct pg_thread *thread)
+static __always_inline bool should_give_way(const struct pg_entry *entry)
 {
-	const bool awaits_close = thread->owed_closes && config.nesting != PG_NEST_IGNORE;
+	const bool awaits_close = entry->window.owed_closes && config.nesting != PG_NEST_IGNORE;
 
-	return shared.thread_count > config.thread_capacity / 4 * (awaits_close ? 3 : 2);
+	return entry->thread.works_for == NO_WINDOW &&
+	       shared.entry_count > config.thread_capacity / 4 * (awaits_close ? 3 : 2);
 }
 
-static __always_inline void evict(struct pg_thread *thread, __u32 key)
+static __always_inline void evict(struct pg_window *window, __u32 key)
 {
 	struct pg_cpu *cpu = this_cpu();
 
-	if (cpu && claim(thread, PG_IDLE) && !thread_delete(cpu, key))
-		publish(thread, PG_IDLE);
+	if (cpu && claim(window, PG_IDLE) && !entry_delete(cpu, key))
+		publish(window, PG_IDLE);
 }
 
 struct sweep_walk {
-	struct bpf_iter__task *ctx;
+	void *ctx;
 };
 
-/* What is still due here has no task: an idle CPU's window, or one that no thread owns. */
-static long sweep_entry(void *map, const __u32 *key, struct pg_thread *thread,
+/* What is still due here has no task: an idle CPU's window, or one that no thread works for. */
+static long sweep_entry(void *map, const __u32 *key, struct pg_entry *entry,
 			struct sweep_walk *walk)
 {
-	if (is_due(thread) && claim(thread, PG_IN_WINDOW)) {
-		const __u64 time = settle_counts(thread, shared.sweep.time);
+	struct pg_window *window = &entry->window;
 
-		settle(walk->ctx, thread, NULL, time);
-		release_switch(*key);
-		finish(walk->ctx, thread, time);
-		if (*key >= KEY_PARKED && *key < KEY_SWITCH)
-			evict(thread, *key);
-	} else if (thread->window.open != PG_IDLE) {
-		shared.sweep.next_deadline = earlier(shared.sweep.next_deadline, thread->deadline);
-	} else if (*key < KEY_IDLE && should_give_way(thread)) {
-		evict(thread, *key);
+	if (claim_if_due(window)) {
+		__u64 time = shared.sweep.time;
+
+		if (entry->thread.works_for == *key)
+			time = detach_thread(walk->ctx, &entry->thread, window, NULL);
+		sweep_window(walk->ctx, window, time);
+		if (!source_reuses_key(*key))
+			evict(window, *key);
+	} else if (window->open != PG_IDLE) {
+		shared.sweep.next_deadline = earlier(shared.sweep.next_deadline, window->deadline);
+	} else if (kind_of(*key) == KEY_THREAD && should_give_way(entry)) {
+		evict(window, *key);
 	}
 	return 0;
 }
 
-static __always_inline void open_manual(void *ctx)
+static __always_inline void sweep_table(void *ctx)
 {
-	struct pg_cpu *cpu = this_cpu();
-	struct pg_thread *thread = cpu ? window_open_ownerless(ctx, cpu, KEY_MANUAL, PG_SCOPE_ALL,
-							       0, shared.sweep.time)
-				       : NULL;
+	struct sweep_walk walk = {ctx};
 
-	if (thread)
-		window_send(ctx, thread, NULL, PG_STILL_OPEN, PG_END_STOP);
-}
-
-/* The loader runs it on each CPU before a sweep, which cannot read another CPU's counters. */
-SEC("raw_tp")
-int pg_read_counts(void *ctx)
-{
-	struct pg_thread *thread = thread_find(key_of(bpf_get_current_task_btf()));
-
-	if (thread && is_open(thread))
-		update_counts(thread);
-	return 0;
+	sources_before_sweep(ctx);
+	bpf_for_each_map_elem(&pg_windows, sweep_entry, &walk, 0);
+	sources_after_sweep(ctx);
 }
 
 /* Runs for each task, and then once without one. */
@@ -136,26 +114,21 @@ int pg_sweep(struct bpf_iter__task *ctx)
 {
 	struct task_struct *task = ctx->task;
 
-	if (!task) {
-		struct sweep_walk walk = {ctx};
+	if (task)
+		sweep_task(ctx, task);
+	else
+		sweep_table(ctx);
+	return 0;
+}
 
-		settle_switches(ctx);
-		bpf_for_each_map_elem(&pg_windows, sweep_entry, &walk, 0);
-		if (shared.sweep.open_manual)
-			open_manual(ctx);
-		return 0;
-	}
+/* The loader runs it on each CPU before a sweep, which cannot read another CPU's counters. */
+SEC("raw_tp")
+int pg_read_counts(void *ctx)
+{
+	struct pg_entry *entry = entry_find(key_of(bpf_get_current_task_btf()));
+	struct pg_window *window = window_of(entry);
 
-	const __u32 key = task->pid;
-	struct pg_thread *thread = thread_find(key);
-
-	if (!thread || !is_due(thread) || !claim(thread, PG_IN_WINDOW))
-		return 0;
-	check_frame(&thread->call, task, false);
-
-	const __u64 time = settle_counts(thread, shared.sweep.time);
-
-	settle(ctx, thread, task, time);
-	finish(ctx, thread, time);
+	if (window)
+		update_counts(&entry->thread, window);
 	return 0;
 }

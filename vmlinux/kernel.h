@@ -12,18 +12,6 @@
 #define CLOCK_MONOTONIC 1
 #define TIMER_ABSOLUTE_AND_PINNED 3 /* BPF_F_TIMER_ABS | BPF_F_TIMER_CPU_PIN, since 6.7 */
 
-/* x86-64. The layout is ABI, so it needs no relocation. */
-struct pt_regs {
-	__u64 r15, r14, r13, r12, bp, bx, r11, r10, r9, r8, ax, cx, dx, si, di;
-	__u64 orig_ax, ip, cs, flags, sp, ss;
-};
-
-struct bpf_perf_event_data {
-	struct pt_regs regs;
-	__u64 sample_period;
-	__u64 addr;
-};
-
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
 struct upid {
@@ -55,10 +43,6 @@ struct uprobes_state {
 struct vm_area_struct {
 	unsigned long vm_start;
 	unsigned long vm_end;
-};
-
-struct thread_struct {
-	unsigned long fsbase;
 };
 
 struct mm_struct {
@@ -150,7 +134,6 @@ struct task_struct {
 	struct pid *thread_pid;
 	struct signal_struct *signal;
 	struct uprobe_task *utask;
-	struct thread_struct thread;
 };
 
 struct bpf_iter__task {

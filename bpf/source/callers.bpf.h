@@ -5,8 +5,6 @@
 
 #define CALLER_CAPACITY 4096
 #define AWAITED_CAPACITY 8192
-/* Fibers' stacks are at least this far apart. */
-#define SMALLEST_STACK 8192
 
 struct pg_awaited_key {
 	__u64 frame;
@@ -35,14 +33,6 @@ struct pg_position {
 	__u32 pid;
 };
 
-static __always_inline __u64 read_user_word(__u64 address)
-{
-	__u64 word = 0;
-
-	bpf_probe_read_user(&word, sizeof(word), (void *)address);
-	return word;
-}
-
 /* Another tracer's return probe puts this in place of return addresses. */
 static __always_inline bool is_trampoline(struct task_struct *task, __u64 address)
 {
@@ -68,13 +58,19 @@ static __always_inline bool is_return(union pg_action action)
 	return action.point >= PG_AT_EXIT && action.point <= PG_AT_RETURN_SITE;
 }
 
+/* Where the return address lies. */
+static __always_inline __u64 frame_at(const struct pg_position *at, union pg_action action)
+{
+	return at->sp + action.frame_offset;
+}
+
 static __always_inline struct pg_call call_at(const struct pg_position *at, union pg_action entry)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
-	struct pg_call call = {.frame = at->sp + entry.frame_offset};
+	struct pg_call call = {.frame = frame_at(at, entry)};
 
 	call.return_address =
-		entry.point == PG_AT_CALL ? at->ip + PG_CALL_SIZE : read_user_word(call.frame);
+		entry.point == PG_AT_CALL ? at->ip + DIRECT_CALL_BYTES : read_user_word(call.frame);
 	if (is_trampoline(task, call.return_address))
 		call.return_address = BPF_CORE_READ(task, utask, return_instances, orig_ret_vaddr);
 	return call;
@@ -141,52 +137,11 @@ static __always_inline bool is_return_watched(const struct pg_call *call)
 	return epoch && *epoch <= call->epoch;
 }
 
-/*
- * A thread has left its call unseen, or is on another stack, if its stack pointer is above the
- * frame or the return address is gone. Only the current task's memory can be read.
- */
-static __always_inline void check_frame(struct pg_call *call, struct task_struct *task,
-					bool is_current)
-{
-	if (config.nesting != PG_NEST_USER_FRAME)
-		return;
-
-	const struct pt_regs *registers = (const struct pt_regs *)bpf_task_pt_regs(task);
-	__u64 sp = 0;
-
-	bpf_probe_read_kernel(&sp, sizeof(sp), &registers->sp);
-
-	const bool is_above = sp > call->frame + sizeof(sp);
-
-	call->is_over |= is_above && sp - call->frame < SMALLEST_STACK;
-	call->in_doubt |= is_above || (is_current && sp <= call->frame && task->mm &&
-				       !holds_return_address(call));
-}
-
-/* Whether a func: window that ends by anything but its return may have outlasted its call. */
-static __always_inline bool may_have_ended_unseen(const struct pg_thread *thread)
-{
-	return config.nesting == PG_NEST_USER_FRAME && thread->call.frame &&
-	       (thread->call.in_doubt || thread->window.start_ns < call_settings.detached_at ||
-		!is_return_watched(&thread->call));
-}
-
 /* CALL is over, and its return was not seen. */
 static __always_inline void count_if_missed(struct pg_cpu *cpu, const struct pg_call *call)
 {
 	if (!is_return_watched(call))
 		__sync_fetch_and_add(&cpu->calls.returns_missed, 1);
-}
-
-static __always_inline bool guard_holds(__u32 guard, __u64 flags)
-{
-	const __u32 carry = flags & 1, parity = flags >> 2 & 1, zero = flags >> 6 & 1;
-	const __u32 sign = flags >> 7 & 1, overflow = flags >> 11 & 1, less = sign ^ overflow;
-	/* In the order of the condition codes, of which each odd one negates the one before. */
-	const __u32 tests = overflow | carry << 1 | zero << 2 | (carry | zero) << 3 | sign << 4 |
-			    parity << 5 | less << 6 | (less | zero) << 7;
-
-	return !guard || ((tests >> (guard >> 1 & 7)) ^ guard) & 1;
 }
 
 /*
@@ -202,13 +157,13 @@ __noinline int pg_action_fires(const struct pg_position *at, __u64 cookie)
 		return false;
 	if (config.follows_calls && is_return(action))
 		count_return_hit(cpu, action);
-	if (!guard_holds(action.guard, at->flags))
+	if (action.guard && !condition_holds(action.guard, at->flags))
 		return false;
 	if (!config.follows_calls || config.nesting == PG_NEST_USER_FRAME ||
 	    action.point == PG_AT_PROBE)
 		return true;
 
-	const struct pg_awaited_key key = {at->sp + action.frame_offset, at->pid, action.trigger};
+	const struct pg_awaited_key key = {frame_at(at, action), at->pid, action.trigger};
 	const struct pg_call *awaited = bpf_map_lookup_elem(&pg_awaited, &key);
 	const bool fires = action.point == PG_AT_EXIT ||
 			   (awaited && is_return(action) && is_return_of(awaited, action));

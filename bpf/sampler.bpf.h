@@ -1,11 +1,7 @@
-/* The sample filter: which ticks leave through the perf event array. */
+/* The sample filter: which ticks leave through the perf event array, and under which window. */
 #pragma once
 
-#include "pacer.bpf.h"
-#include "slots.bpf.h"
-#include "times.bpf.h"
-
-#define SMALLEST_TASK_STACK 16384
+#include "thread.bpf.h"
 
 static __always_inline __u64 trampoline_of(struct task_struct *task)
 {
@@ -44,7 +40,7 @@ static __always_inline bool is_throttled_wait(const struct pg_moment *moment)
 /* Notes what an unwinder must undo of any uprobe, ours or not. Returns the moment's size. */
 static __noinline __u64 describe_moment(struct pg_moment *moment, struct task_struct *task)
 {
-	describe(&moment->task, task);
+	describe_task(&moment->task, task);
 	moment->uprobes = (struct pg_uprobe_state){};
 	if (bpf_core_field_exists(task->utask)) {
 		struct uprobe_task *state = task->utask;
@@ -70,15 +66,6 @@ static __noinline __u64 describe_moment(struct pg_moment *moment, struct task_st
 	return __builtin_offsetof(struct pg_moment, returns) + count * sizeof(struct pg_return);
 }
 
-/*
- * An interrupt of user code runs on the task's stack, where a tracepoint's context then lies, and
- * an interrupt of the kernel on a stack of its own.
- */
-static __always_inline bool interrupts_user_code(void *ctx, struct task_struct *task)
-{
-	return address_of(ctx) - (__u64)BPF_CORE_READ(task, stack) < SMALLEST_TASK_STACK;
-}
-
 /* Sends MOMENT with the current task's stacks. Unwinding only our own interrupt would be waste. */
 static __always_inline long send_moment(void *ctx, struct pg_moment *moment)
 {
@@ -86,7 +73,7 @@ static __always_inline long send_moment(void *ctx, struct pg_moment *moment)
 	const __u64 size = describe_moment(moment, task);
 	__u32 event = bpf_get_smp_processor_id();
 
-	if (moment->in_own_interrupt && interrupts_user_code(ctx, task))
+	if (moment->in_own_interrupt && interrupts_user_code(address_of(ctx), task))
 		event += config.cpu_count;
 	return bpf_perf_event_output(ctx, &pg_events, event, moment, size);
 }
@@ -101,21 +88,17 @@ static __always_inline bool send_sample(void *ctx, struct pg_cpu *cpu, struct pg
 	return true;
 }
 
-/* Returns whether THREAD has a window of its own that is to be sampled, now or later. */
-static __always_inline bool wants_samples(struct pg_thread *thread, __u64 now)
+/* Returns whether the current thread is to be sampled for WINDOW, now or later. */
+static __always_inline bool wants_samples(struct pg_thread *thread, struct pg_window *window,
+					  __u64 now)
 {
-	if (!thread || !is_open(thread))
+	if (window->deadline != PG_NEVER)
+		update_counts(thread, window);
+	if (now >= window->deadline)
 		return false;
-	if (thread->deadline != PG_NEVER)
-		update_counts(thread);
-	if (now >= thread->deadline)
-		return false;
-	if (shared.budget == PG_BUDGET_EXHAUSTED && thread->sample_from <= now) {
-		account_running(thread, &thread->times, now);
-		thread->since = now;
-		thread->sample_from = PG_NEVER;
-	}
-	return thread->scope == PG_SCOPE_THREAD && thread->sample_from != PG_NEVER;
+	if (shared.budget == PG_BUDGET_EXHAUSTED && window->sample_from <= now)
+		window_stop_sampling(window, now);
+	return window->scope == PG_SCOPE_THREAD && window->sample_from != PG_NEVER;
 }
 
 static __always_inline void sample_for_slot(void *ctx, struct pg_cpu *cpu, struct pg_moment *moment,
@@ -145,29 +128,30 @@ static __always_inline void sample(void *ctx, struct pg_cpu *cpu, struct pg_mome
 				   __u64 now)
 {
 	const __u32 key = key_of(bpf_get_current_task_btf());
-	struct pg_thread *thread = thread_find(key);
+	struct pg_entry *entry = entry_find(key);
+	struct pg_window *window = window_of(entry);
 	const struct pg_enabler *enabler = LOOKUP(pg_enabler, 0);
-	const bool has_own = wants_samples(thread, now);
+	const bool wanted = window && wants_samples(&entry->thread, window, now);
 
 	/*
 	 * The sweep ends windows from other CPUs, and leaves this to be noticed here. A context
 	 * switch is sampled as the task that leaves, when the CPU already speaks for the one that
 	 * comes.
 	 */
-	if (!has_own && key == cpu->want_key)
+	if (!wanted && key == cpu->want_key)
 		cpu->want_from = PG_NEVER;
 	if (!enabler || enabler->mode == PG_CLOSED)
 		return;
 	moment->kind = PG_RECORD_SAMPLE;
-	if (!thread || !has_own || now < thread->sample_from) {
+	if (!wanted || now < window->sample_from) {
 		sample_for_slot(ctx, cpu, moment, now);
 		return;
 	}
-	moment->token = thread->token;
-	moment->deadline = thread->deadline;
-	thread->has_records = 1;
+	moment->token = window->token;
+	moment->deadline = window->deadline;
+	window->has_records = 1;
 	if (!send_sample(ctx, cpu, moment))
-		thread->lost_samples = 1;
+		window->lost_samples = 1;
 }
 
 /* On every sampling event. It keeps none of the event's own samples, and writes ours instead. */

@@ -4,13 +4,16 @@
  */
 #pragma once
 
-#include "callers.bpf.h"
+#include "source/callers.bpf.h"
+#include "table.bpf.h"
 
-/* Stands in a request for a trigger that has no clause. */
+/* Stands for the clause of a trigger that has none. */
 #define NO_CLAUSE 0xffffffffU
 
-/* What the triggers at one place ask for. */
-struct pg_request {
+DEFINE_MAP(pg_clauses, HASH, __u32, struct pg_clause, PG_MAX_CLAUSES, BPF_F_NO_PREALLOC);
+
+/* The triggers that fire at one hit. */
+struct pg_firing {
 	struct pg_position at;
 	__u32 open_clause; /* or 0 */
 	__u32 close_clause;
@@ -20,18 +23,18 @@ struct pg_request {
 	union pg_action after_frames;
 };
 
-static __always_inline void request_action(struct pg_request *request, struct pg_cpu *cpu,
-					   union pg_action action, __u32 clause)
+static __always_inline void firing_add(struct pg_firing *firing, struct pg_cpu *cpu,
+				       union pg_action action, __u32 clause)
 {
 	__sync_fetch_and_add(&cpu->matches[action.trigger], 1);
 	if (action.opens) {
-		request->open_clause = clause;
-		request->open = action;
+		firing->open_clause = clause;
+		firing->open = action;
 	} else if (config.nesting == PG_NEST_USER_FRAME && action.point >= PG_AT_RETURN_SITE) {
-		request->after_frames = action;
+		firing->after_frames = action;
 	} else {
-		request->close_clause = clause;
-		request->close = action;
+		firing->close_clause = clause;
+		firing->close = action;
 	}
 }
 
@@ -187,18 +190,18 @@ static long evaluate_term(__u32 step, struct evaluation *evaluation)
 	return 0;
 }
 
-/* Adds what one clause asks for to REQUEST, and returns the key of the next. */
-__noinline __u32 pg_evaluate(__u64 context, __u32 key, struct pg_request *request)
+/* Adds the trigger of one clause to FIRING if it fires, and returns the key of the next. */
+__noinline __u32 pg_evaluate(__u64 context, __u32 key, struct pg_firing *firing)
 {
 	struct pg_clause *clause = LOOKUP(pg_clauses, key);
 	struct pg_cpu *cpu = this_cpu();
 
-	if (!clause || !cpu || !request)
+	if (!clause || !cpu || !firing)
 		return 0;
 
 	const union pg_action action = clause->action;
 
-	if (config.probes_user_code && !pg_action_fires(&request->at, action.cookie))
+	if (config.probes_user_code && !pg_action_fires(&firing->at, action.cookie))
 		return clause->next;
 	if (config.has_conditions && clause->term_count) {
 		/* Zero, but the verifier must not know it: it may check the callback only once. */
@@ -207,19 +210,19 @@ __noinline __u32 pg_evaluate(__u64 context, __u32 key, struct pg_request *reques
 		bpf_loop(PG_MAX_TERMS, evaluate_term, &evaluation, 0);
 		if (evaluation.at != PG_ACCEPT) {
 			__sync_fetch_and_add(&cpu->rejects[action.trigger], 1);
-			if (config.nesting == PG_NEST_USER_FRAME && !request->open_clause)
-				request->open = action;
+			if (config.nesting == PG_NEST_USER_FRAME && !firing->open_clause)
+				firing->open = action;
 			return clause->next;
 		}
 	}
-	request_action(request, cpu, action, key);
+	firing_add(firing, cpu, action, key);
 	return clause->next;
 }
 
 /* Returns a negative errno when the label cannot be read. */
-__noinline int pg_take_label(__u64 context, __u32 clause_key, __u32 thread_key)
+__noinline int pg_take_label(__u64 context, __u32 clause_key, __u32 window_key)
 {
-	struct pg_labelled_window *label = config.has_label ? LOOKUP(pg_labels, thread_key) : NULL;
+	struct pg_labelled_window *label = config.has_label ? LOOKUP(pg_labels, window_key) : NULL;
 	struct pg_clause *clause = LOOKUP(pg_clauses, clause_key);
 
 	if (!label)

@@ -1,0 +1,156 @@
+/*
+ * Who is in the target, and under which ids. The tracker is told of each process that comes in,
+ * since the kernel's own records do not say.
+ */
+#pragma once
+
+#include "maps.bpf.h"
+
+struct pg_tracking tracking;
+
+DEFINE_MAP(pg_targets, HASH, __u32, __u32, 1, 0);
+DEFINE_MAP(pg_cgroup, CGROUP_ARRAY, __u32, __u32, 1, 0);
+/* The tracker's ring of CPU C is at C, and the event that wakes it at cpu_count + C. */
+DEFINE_MAP(pg_tracker, PERF_EVENT_ARRAY, __u32, __u32, 1, 0);
+
+static __always_inline struct upid *upid_at(struct pid *pid, __u32 level)
+{
+	return (struct upid *)((char *)pid + bpf_core_field_offset(pid->numbers) +
+			       (__u64)level * bpf_core_type_size(struct upid));
+}
+
+static __always_inline void adopt_pid_namespace(struct task_struct *loader)
+{
+	struct pid *pid = BPF_CORE_READ(loader, thread_pid);
+	const __u32 level = BPF_CORE_READ(pid, level);
+	struct upid *number = upid_at(pid, level);
+
+	shared.namespace_level = level;
+	shared.pid_namespace = (__u64)BPF_CORE_READ(number, ns);
+}
+
+/* The id in the loader's pid namespace, or 0 outside it. */
+__noinline __u32 pg_visible_id(__u64 address)
+{
+	struct pid *pid = (struct pid *)address;
+	const __u32 level = shared.namespace_level;
+	struct upid *number = upid_at(pid, level);
+
+	if (BPF_CORE_READ(pid, level) < level ||
+	    (__u64)BPF_CORE_READ(number, ns) != shared.pid_namespace)
+		return 0;
+	return BPF_CORE_READ(number, nr);
+}
+
+static __always_inline __u32 pid_of(struct task_struct *task)
+{
+	if (!config.in_pid_namespace)
+		return task->tgid;
+	return pg_visible_id((__u64)BPF_CORE_READ(task, group_leader, thread_pid));
+}
+
+static __always_inline __u32 tid_of(struct task_struct *task)
+{
+	if (!config.in_pid_namespace)
+		return task->pid;
+	return pg_visible_id((__u64)BPF_CORE_READ(task, thread_pid));
+}
+
+static __always_inline void describe_task(struct pg_task *out, struct task_struct *task)
+{
+	out->pid = pid_of(task);
+	out->tid = tid_of(task);
+	__builtin_memcpy(out->comm, task->comm, sizeof(out->comm));
+}
+
+static __always_inline bool current_in_target(__u32 pid)
+{
+	if (pid == config.self_pid || (config.in_pid_namespace && !pid))
+		return false;
+	if (config.target == PG_TARGET_PIDS)
+		return LOOKUP(pg_targets, pid);
+	if (config.target == PG_TARGET_CGROUP)
+		return bpf_current_task_under_cgroup(&pg_cgroup, 0) == 1;
+	return true;
+}
+
+static __always_inline bool is_in_target_cgroup(struct task_struct *task)
+{
+	struct cgroup_subsys_state *state = BPF_CORE_READ(task, cgroups, dfl_cgrp, self.parent);
+
+	if (BPF_CORE_READ(task, cgroups, dfl_cgrp, kn, id) == tracking.cgroup_id)
+		return true;
+	for (int depth = 0; state && depth < MAX_CGROUP_DEPTH; depth++) {
+		if (BPF_CORE_READ(state, cgroup, kn, id) == tracking.cgroup_id)
+			return true;
+		state = BPF_CORE_READ(state, parent);
+	}
+	return false;
+}
+
+static __always_inline void wake_tracker(void *ctx)
+{
+	__u32 nothing = 0;
+
+	if (tracking.wakes_tracker)
+		bpf_perf_event_output(ctx, &pg_tracker,
+				      config.cpu_count + bpf_get_smp_processor_id(), &nothing,
+				      sizeof(nothing));
+}
+
+/* If it does not fit, the kernel says so in the ring. */
+static __always_inline void send_arrival(void *ctx, __u32 pid, __u32 parent)
+{
+	struct pg_arrival arrival = {tracking.rule, pid, parent};
+
+	bpf_perf_event_output(ctx, &pg_tracker, BPF_F_CURRENT_CPU, &arrival, sizeof(arrival));
+	wake_tracker(ctx);
+}
+
+static __always_inline void target_exec(void *ctx, struct task_struct *task)
+{
+	if (tracking.wakes_tracker && current_in_target(pid_of(task)))
+		wake_tracker(ctx);
+}
+
+static __always_inline void target_exit(struct task_struct *task)
+{
+	if (config.target != PG_TARGET_PIDS || task->signal->live.counter)
+		return;
+
+	const __u32 pid = pid_of(task);
+
+	bpf_map_delete_elem(&pg_targets, &pid);
+}
+
+/* In the parent, before the child runs. A child can be born into another cgroup. */
+SEC("tp_btf/sched_process_fork")
+int pg_fork(__u64 *ctx)
+{
+	struct task_struct *task = (struct task_struct *)ctx[1];
+	const __u32 parent = pid_of((struct task_struct *)ctx[0]);
+	const __u32 child = pid_of(task);
+	struct pg_cpu *cpu = this_cpu();
+
+	if (child == parent)
+		return 0;
+	if (config.target == PG_TARGET_PIDS && LOOKUP(pg_targets, parent) &&
+	    bpf_map_update_elem(&pg_targets, &child, &parent, BPF_ANY) && cpu)
+		COUNT(cpu, processes_lost);
+
+	const bool from_member = current_in_target(parent);
+
+	if (config.target == PG_TARGET_CGROUP ? is_in_target_cgroup(task) : from_member)
+		send_arrival(ctx, child, from_member ? parent : 0);
+	return 0;
+}
+
+SEC("tp_btf/cgroup_attach_task")
+int pg_moved(__u64 *ctx)
+{
+	struct task_struct *task = (struct task_struct *)ctx[2];
+
+	if (is_in_target_cgroup(task))
+		send_arrival(ctx, pid_of(task), 0);
+	return 0;
+}

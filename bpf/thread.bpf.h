@@ -1,0 +1,145 @@
+/*
+ * A thread works for one window at a time, or for none. Meanwhile its place in the scheduler
+ * divides that window's time, and its CPU's counters add to that window's counts.
+ */
+#pragma once
+
+#include "counts.bpf.h"
+#include "quota.bpf.h"
+#include "window.bpf.h"
+
+/* A trigger inside the scheduler fires this soon after the switch that takes its thread away. */
+#define SWITCH_NS 50000
+
+/* The open window that the thread of ENTRY works for, or NULL. */
+static __always_inline struct pg_window *window_of(struct pg_entry *entry)
+{
+	const __u32 key = entry ? entry->thread.works_for : NO_WINDOW;
+
+	if (key == NO_WINDOW)
+		return NULL;
+	if (key != entry->window.key)
+		entry = entry_find(key);
+	return entry && is_open(&entry->window) ? &entry->window : NULL;
+}
+
+/*
+ * The thread was off the CPU from `since` until END. Returns whether that is a wait to report,
+ * which WAIT then describes. Without a wake-up it never slept, unless it is STILL_ASLEEP.
+ */
+static __noinline bool account_waiting(struct pg_thread *thread, struct pg_window *window,
+				       __u64 end, bool still_asleep, struct pg_wait *wait)
+{
+	const __u64 start = window->since;
+	__u64 woken = thread->woken_at;
+
+	end = earlier(end, window->deadline);
+	if (end <= start)
+		return false;
+	if (end <= window->sample_from) {
+		window->times.unsampled += end - start;
+		return false;
+	}
+	if (woken < start)
+		woken = still_asleep ? end : start;
+	woken = earlier(woken, end);
+	wait->start = start;
+	wait->blocked_ns = woken - start;
+	wait->runnable_ns = end - woken;
+	wait->count = 1;
+	account_throttling(&thread->throttling, wait, end);
+	window->times.blocked += wait->blocked_ns;
+	window->times.runnable += wait->runnable_ns;
+	return true;
+}
+
+/*
+ * The thread is running. Now and then the kernel does not report the switch that brought it back,
+ * and nothing then tells its wait from its work.
+ */
+static __always_inline void account_missed_switch(struct pg_thread *thread,
+						  struct pg_window *window, __u64 now)
+{
+	const __u64 end = earlier(now, window->deadline);
+
+	if (thread->place == PG_ON_CPU || end < window->since + SWITCH_NS)
+		return;
+	window->times.unsampled += end - window->since;
+	window->since = end;
+	thread->place = PG_ON_CPU;
+	forget_counts(window);
+}
+
+static __always_inline void thread_switch_out(struct pg_thread *thread, struct pg_window *window,
+					      struct task_struct *task, bool asleep, __u64 now)
+{
+	stop_counting(thread, window);
+	count_switch(window, now);
+	account_missed_switch(thread, window, now);
+	account_running(window, now);
+	throttling_begin(&thread->throttling, task, now);
+	window->since = now;
+	thread->place = asleep ? PG_ASLEEP : PG_PREEMPTED;
+}
+
+static __always_inline void thread_wake(struct pg_thread *thread, __u64 now)
+{
+	thread->woken_at = now;
+	if (thread->place == PG_ASLEEP)
+		throttling_restart(&thread->throttling, now);
+}
+
+/* Its wait has been accounted. */
+static __always_inline void thread_switch_in(struct pg_cpu *cpu, struct pg_entry *entry,
+					     struct pg_window *window, __u64 now)
+{
+	window->since = now;
+	window->last_cpu = bpf_get_smp_processor_id();
+	entry->thread.place = PG_ON_CPU;
+	entry->thread.wake_noted = 0;
+	if (now < window->deadline) {
+		start_counting(&entry->thread, window);
+		want_samples(cpu, entry->window.key, window);
+	}
+}
+
+/* Opens WINDOW, as window_open() does, with the current thread working for it. ENTRY is its own. */
+static __always_inline bool thread_open_window(void *ctx, struct pg_cpu *cpu,
+					       struct pg_entry *entry, struct pg_window *window,
+					       __u64 now)
+{
+	struct pg_thread *thread = &entry->thread;
+
+	thread->works_for = window->key;
+	thread->place = PG_ON_CPU;
+	thread->wake_noted = 0;
+	if (!window_open(ctx, cpu, window, now)) {
+		thread->works_for = NO_WINDOW;
+		return false;
+	}
+	start_counting(thread, window);
+	want_samples(cpu, entry->window.key, window);
+	return true;
+}
+
+/* The current thread stops working for WINDOW, and claims it. Returns false if it was not open. */
+static __always_inline bool thread_leave_window(struct pg_thread *thread, struct pg_window *window)
+{
+	stop_counting(thread, window);
+	if (!claim(window, PG_OPENED))
+		return false;
+	thread->works_for = NO_WINDOW;
+	return true;
+}
+
+/* The current thread ends the window that it works for, if that is still open. */
+static __always_inline void thread_end_window(void *ctx, struct pg_cpu *cpu,
+					      struct pg_thread *thread, struct pg_window *window,
+					      __u64 now, enum pg_end end)
+{
+	if (!thread_leave_window(thread, window))
+		return;
+	account_missed_switch(thread, window, now);
+	window_end(ctx, window, now, end);
+	want_no_samples(cpu, now);
+}
