@@ -66,14 +66,18 @@ $(BUILD)/%.o: %.c | $(GENERATED)
 	$(call say,CC,$<)
 	$(Q)mkdir -p $(@D) && $(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -MD -MP -c -o $@ $<
 
-$(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c | $(BUILD)/packages.ok
+$(BUILD)/%.bpf.o: %.bpf.c | $(BUILD)/packages.ok
 	$(call say,BPF,$<)
 	$(Q)mkdir -p $(@D) && $(CLANG) $(BPF_FLAGS) -MMD -MP -MT $@ -MF $(@:.o=.d) -c -o $@.full $<
 	$(Q)$(BPFTOOL) gen object $@ $@.full
 
+define make_skeleton
+$(call say,SKEL,$@)
+$(Q)mkdir -p $(@D) && $(BPFTOOL) gen skeleton $< name $*_bpf >$@
+endef
+
 $(BUILD)/gen/%.skel.h: $(BUILD)/bpf/%.bpf.o
-	$(call say,SKEL,$@)
-	$(Q)mkdir -p $(@D) && $(BPFTOOL) gen skeleton $< name $*_bpf >$@
+	$(make_skeleton)
 
 $(BUILD)/tests/unit/%: $(BUILD)/tests/unit/%.o $(ENGINE)
 	$(call say,LINK,$@)

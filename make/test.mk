@@ -5,6 +5,11 @@ UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*_test.c))
 unit-tests: $(UNIT_TESTS)
 test-programs: all workloads unit-tests
 
+$(BUILD)/gen/%.skel.h: $(BUILD)/tests/unit/%.bpf.o
+	$(make_skeleton)
+
+$(BUILD)/tests/unit/window_test.o $(LINT)/tests/unit/window_test.c.ok: $(BUILD)/gen/window_test.skel.h
+
 # No packages, lint, sanitizers or guests.
 check: test-programs
 	$(Q)$(return_build_on_exit); BUILD=$(BUILD) tests/run --host $(FILTER)

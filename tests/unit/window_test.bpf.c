@@ -1,0 +1,126 @@
+/*
+ * The product's BPF code with a clock that window_test.c sets, and with its records kept here
+ * instead of in rings. Each program does what one of the kernel's hooks would, on the test's
+ * thread.
+ */
+#include "machine.bpf.h"
+#include "records.h"
+
+#define MAX_WINDOWS 8
+
+__u64 clock_ns;
+__u32 record_counts[PG_RECORD_WINDOW + 1];
+struct pg_window_record windows[MAX_WINDOWS];
+
+static __always_inline long keep_record(const void *record)
+{
+	const __u64 kind = *(const __u32 *)record;
+
+	if (kind > PG_RECORD_WINDOW)
+		return -EINVAL;
+
+	const __u64 count = record_counts[kind]++;
+
+	if (kind == PG_RECORD_WINDOW)
+		bpf_probe_read_kernel(&windows[count % MAX_WINDOWS], sizeof(windows[0]), record);
+	return 0;
+}
+
+#define bpf_ktime_get_ns() clock_ns
+#define bpf_perf_event_output(ctx, map, index, record, size)                                       \
+	((void)(index), (void)(size), keep_record(record))
+
+#include "pg.bpf.c" /* NOLINT(bugprone-suspicious-include) */
+
+SEC("raw_tp")
+int run_probe(__u64 *ctx)
+{
+	trigger(ctx, &(struct probe_hit){.firing.at.sp = ctx[1]},
+		(union pg_action){.cookie = ctx[0]});
+	return 0;
+}
+
+SEC("raw_tp")
+int run_command(__u64 *ctx)
+{
+	const struct perfgate_request command = {
+		.operation = ctx[0], .time = clock_ns, .turn = ctx[1]};
+	struct perfgate_queue *queue = LOOKUP(pg_mailbox_v1, 0);
+	struct pg_cpu *cpu = this_cpu();
+
+	if (cpu && queue)
+		serve_switch(ctx, cpu, queue, &command);
+	return 0;
+}
+
+/* As a source would whose windows are not keyed by the thread that works for them. */
+SEC("raw_tp")
+int run_keyed_open(__u64 *ctx)
+{
+	const __u32 key = make_key(KEY_PARKED_CALL, 1);
+	struct pg_cpu *cpu = this_cpu();
+
+	if (!cpu)
+		return 0;
+
+	struct pg_entry *own = entry_create(cpu, key_of(bpf_get_current_task_btf()));
+	struct pg_entry *keyed = entry_create(cpu, key);
+
+	if (own && claim_idle(keyed, key))
+		thread_open_window(ctx, cpu, own, &keyed->window, clock_ns);
+	return 0;
+}
+
+SEC("raw_tp")
+int run_switch_out(__u64 *ctx)
+{
+	struct pg_cpu *cpu = this_cpu();
+
+	if (cpu)
+		switch_out(cpu, bpf_get_current_task_btf(), ctx[0], clock_ns);
+	return 0;
+}
+
+SEC("raw_tp")
+int run_wake(void *ctx)
+{
+	wake(ctx, key_of(bpf_get_current_task_btf()));
+	return 0;
+}
+
+SEC("raw_tp")
+int run_switch_in(void *ctx)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct pg_cpu *cpu = this_cpu();
+
+	if (cpu)
+		switch_in(ctx, cpu, key_of(task), task, clock_ns);
+	return 0;
+}
+
+SEC("raw_tp")
+int run_tick(void *ctx)
+{
+	struct pg_stuck *scratch = LOOKUP(pg_scratch, SCRATCH_FILTER);
+	struct pg_cpu *cpu = this_cpu();
+
+	if (cpu && scratch)
+		sample(ctx, cpu, &scratch->moment, clock_ns);
+	return 0;
+}
+
+SEC("raw_tp")
+int run_exit(void *ctx)
+{
+	forget_thread(ctx, key_of(bpf_get_current_task_btf()), NULL);
+	return 0;
+}
+
+SEC("raw_tp")
+int run_sweep(void *ctx)
+{
+	sweep_task(ctx, bpf_get_current_task_btf());
+	sweep_table(ctx);
+	return 0;
+}
