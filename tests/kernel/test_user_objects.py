@@ -189,6 +189,8 @@ class Control(ScriptCase):
                 # LeakSanitizer calls getppid(), which would open windows.
                 workload = self.workload("steered", f"storm:{pairs}",
                                          env={"ASAN_OPTIONS": "detect_leaks=0"})
+                # Each CPU has a ring, and two could hold it all.
+                os.sched_setaffinity(workload.pid, {min(os.sched_getaffinity(0))})
                 recording = self.record("-p", workload.pid, *steered(variant),
                                         "--slower-than", "50s")
                 recording.signal(signal.SIGSTOP)
