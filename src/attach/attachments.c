@@ -111,8 +111,10 @@ static void remove_file(struct attachments *attachments, size_t index)
 
 	attachments->files.items[index] = attachments->files.items[--attachments->files.count];
 	attachments->dropped_sets++;
-	vec_for_each(set, &file->sets)
+	vec_for_each(set, &file->sets) {
+		attachments->learned_sites -= set->epoch != 0;
 		probe_set_free(&attachments->builder, set);
+	}
 	vec_free(&file->sets);
 	if (!is_in_user_code(file))
 		return;
@@ -187,11 +189,13 @@ static int add_set(struct attachments *attachments, struct probed_file *file,
 {
 	const int status = probe_set_build(&attachments->builder, plan, &file->place, &set, error);
 
-	if (status || !set.attachments.count)
+	if (status || !set.attachments.count) {
 		probe_set_free(&attachments->builder, &set);
-	else
-		vec_push(&file->sets, set);
-	return status;
+		return status;
+	}
+	attachments->learned_sites += set.epoch != 0;
+	vec_push(&file->sets, set);
+	return 0;
 }
 
 static void count_late(struct attachments *attachments, const struct probed_file *file,
@@ -294,16 +298,6 @@ static const struct probe_set *find_return_site(const struct attachments *attach
 	return NULL;
 }
 
-static size_t count_learned_sites(const struct attachments *attachments)
-{
-	size_t learned = 0;
-
-	vec_for_each(file, &attachments->files)
-		vec_for_each(set, &(*file)->sets)
-			learned += set->epoch != 0;
-	return learned;
-}
-
 int attachments_add_return_site(struct attachments *attachments, const struct plan *plan,
 				uint32_t *epoch, struct error *error)
 {
@@ -315,7 +309,7 @@ int attachments_add_return_site(struct attachments *attachments, const struct pl
 		*epoch = known->epoch;
 		return 0;
 	}
-	if (count_learned_sites(attachments) == MAX_LEARNED_SITES)
+	if (attachments->learned_sites == MAX_LEARNED_SITES)
 		return error_set(error, -E2BIG, "it has over %d callers", MAX_LEARNED_SITES);
 	if (attachments->epoch == PG_MAX_TAG)
 		return error_set(error, -E2BIG,

@@ -17,6 +17,7 @@ struct attachments {
 	bool unused[USE_COUNT];
 	bool per_process; /* libraries are probed in the target's processes alone */
 	uint32_t epoch;
+	uint32_t learned_sites;	  /* in the files that are still probed */
 	uint64_t dropped_sets;	  /* each makes what was learned of callers out of date */
 	struct counters counters; /* written atomically */
 };

@@ -12,7 +12,6 @@
 #include "cli/commands.h"
 #include "cli/options.h"
 #include "cli/user.h"
-#include "model/counters.h"
 #include "gate/control.h"
 
 enum shown_state {

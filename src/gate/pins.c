@@ -234,7 +234,7 @@ static bool read_by_id(uint32_t id, void *value, size_t size)
 bool pins_read_announcement(uint32_t map_id, char name[PINS_NAME_SIZE], struct pins_view *view)
 {
 	auto_close int map = bpf_map_get_fd_by_id(map_id);
-	struct unpinned_announcement found;
+	struct unpinned_announcement found = {};
 
 	if (strcmp(info_of(map).name, ANNOUNCEMENT_MAP) != 0 ||
 	    read_value(map, &found, sizeof(found)) || found.pid_namespace != own_pid_namespace())
