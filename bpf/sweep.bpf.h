@@ -34,12 +34,14 @@ static __noinline __u64 detach_thread(void *ctx, struct pg_thread *thread, struc
 
 static __always_inline void sweep_window(void *ctx, struct pg_window *window, __u64 time)
 {
+	const bool is_overdue = time >= window->deadline;
+
 	/* The close, when it comes, is no stray. */
-	if (time < window->deadline)
+	if (!is_overdue)
 		window->owed_closes += window->depth;
 	shared.sweep.allowance--;
 	source_interrupt(window);
-	window_end(ctx, window, time, shared.sweep.end);
+	window_end(ctx, window, time, is_overdue ? PG_END_TIMEOUT : shared.sweep.end);
 }
 
 static __always_inline void sweep_task(void *ctx, struct task_struct *task)

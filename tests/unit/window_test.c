@@ -1,4 +1,5 @@
 /* A window's life in BPF. Each row is a rule, what happens when, and what must come of it. */
+#include <alloca.h>
 #include <bpf/bpf.h>
 #include <perfgate/gate_abi.h>
 #include <sched.h>
@@ -55,6 +56,11 @@ static const struct life lives[] = {
 	 "keep abandoned 1-4 running=3 |"},
 	{"user_call_is_parked", {CALLS}, "call@1 call-fiber@3 return-fiber@4 tick@5 return@9",
 	 "keep close 3-4 running=1; keep close 1-9 running=2 unsampled=6 | timed=2"},
+	{"parked_call_is_abandoned_at_its_timeout", {CALLS, TIMEOUT(5)},
+	 "call@1 call-fiber@3 return-fiber@4 sweep@8",
+	 "keep close 3-4 running=1; keep abandoned 1-6 running=2 unsampled=3 | timed=1"},
+	{"unwatched_call_is_abandoned_at_its_timeout", {CALLS, TIMEOUT(5)},
+	 "call@1 detach@2 sweep@8", "keep abandoned 1-6 running=5 |"},
 	{"user_call_outlasts_its_probes", {CALLS}, "call@1 detach@2 stop@3",
 	 "keep abandoned 1-3 running=2 |"},
 
@@ -121,21 +127,23 @@ static const struct life lives[] = {
 };
 /* clang-format on */
 
-/* Stand-ins for a thread's stack and a fiber's, from which BPF reads return addresses. */
-static uint64_t stacks[2][4096];
+/* Where the return addresses of a row's calls lie. */
+enum frame_name {
+	NO_FRAME,
+	OUTER,
+	INNER,
+	FIBER,
+	FRAME_NAMES
+};
 
 struct happening {
 	const char *name;
 	const char *program;
 	union pg_action action; /* or whatever the program takes first */
-	const void *frame;
+	enum frame_name frame;
 	uint64_t turn;
 	struct pg_sweep sweep;
 };
-
-#define OUTER (&stacks[0][100])
-#define INNER (&stacks[0][50])
-#define FIBER (&stacks[1][100])
 
 static const struct happening events[] = {
 	{"open", "run_probe", .action = {{.opens = 1}}, OUTER},
@@ -197,9 +205,10 @@ static void act_as_loader(struct window_test_bpf *bpf, const char *name)
 		fail_msg("no event is called %s", name);
 }
 
-static void run_event(struct window_test_bpf *bpf, const struct happening *event)
+static void run_event(struct window_test_bpf *bpf, const struct happening *event,
+		      const uint64_t *frame)
 {
-	const uint64_t arguments[] = {event->action.cookie, event->turn ?: (uintptr_t)event->frame};
+	const uint64_t arguments[] = {event->action.cookie, event->turn ?: (uintptr_t)frame};
 	LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = arguments, .ctx_size_in = sizeof(arguments));
 	struct bpf_program *program = bpf_object__find_program_by_name(bpf->obj, event->program);
 
@@ -310,11 +319,17 @@ static void live(void **state)
 	const struct life *life = *state;
 	const unsigned int cpu = stay_on_this_cpu();
 	struct window_test_bpf *bpf = window_test_bpf__open();
+	/* Above the thread's stack pointer, as a call that goes on is, under a sanitizer too. */
+	uint64_t *stack = alloca(2 * sizeof(*stack));
+	static uint64_t fiber_stack;
+	const uint64_t *frames[FRAME_NAMES] = {
+		[OUTER] = &stack[1], [INNER] = &stack[0], [FIBER] = &fiber_stack};
 	char outcome[1024], name[16];
 
 	assert_non_null(bpf);
 	assert_int_equal(load(bpf, life, cpu + 1), 0);
-	memset(stacks, 1, sizeof(stacks));
+	memset(stack, 1, 2 * sizeof(*stack));
+	fiber_stack = 1;
 	bpf->bss->shared.armed = 1;
 	bpf->bss->shared.armed_at = EPOCH;
 	for (const char *text = life->events; *text;) {
@@ -323,7 +338,7 @@ static void live(void **state)
 
 		bpf->bss->clock_ns = time;
 		if (event)
-			run_event(bpf, event);
+			run_event(bpf, event, frames[event->frame]);
 		else
 			act_as_loader(bpf, name);
 	}
