@@ -87,8 +87,10 @@ static __always_inline void check_frame(struct pg_entry *entry, struct task_stru
 	bpf_probe_read_kernel(&sp, sizeof(sp), &STACK_POINTER(registers));
 
 	const bool is_above = sp > call->frame + sizeof(sp);
+	const __u64 top = own_stack_top(task);
+	const bool on_own_stack = sp <= top && top - call->frame < OWN_STACK_SPAN;
 
-	call->is_over |= is_above && sp - call->frame < SMALLEST_STACK;
+	call->is_over |= is_above && (on_own_stack || sp - call->frame < SMALLEST_STACK);
 	entry->window.in_doubt |= is_above || (is_current && sp <= call->frame && task->mm &&
 					       !holds_return_address(call));
 }

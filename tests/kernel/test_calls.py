@@ -62,8 +62,10 @@ class Stacks(CallCase):
                                      "--label", "arg0"), ["abandoned"])
 
     def test_a_call_that_left_unseen_encloses_no_later_one(self):
-        self.assertEnds(self.profile("calls", "vanish-deeper", "--during", "func:vanishes"),
-                        ["abandoned", "close", "close", "close"])
+        for mode in "vanish-deeper", "vanish-far":
+            with self.subTest(mode):
+                self.assertEnds(self.profile("calls", mode, "--during", "func:vanishes"),
+                                ["abandoned", "close", "close", "close"])
 
     def test_a_fiber_that_changes_threads_never_closes_the_window_of_an_earlier_call(self):
         windows = self.profile("calls", "migration", "--during", "func:migrates").kept()

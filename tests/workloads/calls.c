@@ -203,13 +203,23 @@ static void vanish_then_call_again(void)
 	vanish_below(1024, 0);
 }
 
-static void vanish_then_go_deeper(void)
+static void vanish_then_call_below(size_t depth)
 {
 	if (!__builtin_setjmp(hidden_escape))
-		vanish_below(1024, 1);
+		vanish_below(depth, 1);
 	sleep_ns(MS);
 	for (int i = 0; i < 3; i++)
-		vanish_below(4096, 0);
+		vanish_below(depth + 3072, 0);
+}
+
+static void vanish_then_go_deeper(void)
+{
+	vanish_then_call_below(1024);
+}
+
+static void vanish_far_down_then_go_deeper(void)
+{
+	vanish_then_call_below(65536);
 }
 
 PROBED static void recurses(int depth) // NOLINT(misc-no-recursion)
@@ -309,6 +319,7 @@ int main(int argc, char **argv)
 		{"longjmp", jump_then_go_deeper},
 		{"vanish", vanish_then_call_again},
 		{"vanish-deeper", vanish_then_go_deeper},
+		{"vanish-far", vanish_far_down_then_go_deeper},
 		{"fiber-recursion", recurse_in_fiber},
 		{"migration", migrate_fiber},
 		{"pointer", call_through_pointer},
