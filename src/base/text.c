@@ -29,14 +29,9 @@ static bool is_control(ucs4_t code)
 
 static char *escape_byte(char *out, unsigned char byte)
 {
-	static const char digits[] = "0123456789abcdef";
-
 	if (byte == '\n' || byte == '\t' || byte == '\r')
 		return stpcpy(out, byte == '\n' ? "\\n" : byte == '\t' ? "\\t" : "\\r");
-	out = stpcpy(out, "\\x");
-	*out++ = digits[byte >> 4];
-	*out++ = digits[byte & 15];
-	return out;
+	return out + sprintf(out, "\\x%02x", byte);
 }
 
 static char *escape(const char *text, bool controls, const char *also)

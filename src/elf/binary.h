@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 
 #include "elf/dwarf_file.h"
-#include "elf/symbol_table.h"
+#include "elf/file.h"
 #include "elf/eh_frame.h"
 #include "base/vec.h"
 

@@ -7,7 +7,7 @@
 #include "elf/demangle.h"
 #include "elf/dwarf_file.h"
 #include "base/map.h"
-#include "base/vec.h"
+#include "base/text.h"
 #include "elf/split_dwarf.h"
 
 #define MAX_NESTING 128
@@ -194,7 +194,7 @@ static char *function_name(Dwarf_Die *die)
 	const char *plain = text_of(die, DW_AT_name);
 
 	/* In C, a linkage name is an alias such as __GI_memcpy. */
-	if (linked && (!plain || !strncmp(linked, "_Z", 2) || !strncmp(linked, "_R", 2)))
+	if (linked && (!plain || starts_with(linked, "_Z", "_R")))
 		return demangle(linked);
 	return plain ? xstrndup(plain, MAX_NAME_BYTES) : NULL;
 }

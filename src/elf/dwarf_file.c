@@ -5,6 +5,7 @@
 #include <string.h>
 #include <zstd.h>
 
+#include "base/text.h"
 #include "elf/debug_file.h"
 #include "elf/file.h"
 
@@ -35,15 +36,8 @@ static bool is_debug_section(Elf *elf, Elf_Scn *section, GElf_Shdr *header)
 
 static bool is_unused(const char *name)
 {
-	static const char *const prefixes[] = {
-		".debug_loc",	  ".debug_mac",	  ".debug_pub",	    ".debug_types",
-		".debug_aranges", ".debug_names", ".debug_gnu_pub",
-	};
-
-	for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++)
-		if (!strncmp(name, prefixes[i], strlen(prefixes[i])))
-			return true;
-	return false;
+	return starts_with(name, ".debug_loc", ".debug_mac", ".debug_pub", ".debug_types",
+			   ".debug_aranges", ".debug_names", ".debug_gnu_pub");
 }
 
 /*

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "elf/demangle.h"
-#include "elf/symbol_table.h"
+#include "elf/file.h"
 #include "base/map.h"
 #include "elf/go_table.h"
 #include "arch/elf.h"
@@ -17,7 +17,7 @@ static const char *keep_strings(struct function_index *index, const char *string
 
 	memcpy(copy, strings, size);
 	copy[size] = '\0';
-	vec_push(&index->string_tables, copy);
+	vec_push(&index->string_tables.all, copy);
 	return copy;
 }
 
@@ -188,9 +188,7 @@ void function_index_sort(struct function_index *index)
 
 void function_index_free(struct function_index *index)
 {
-	vec_for_each(strings, &index->string_tables)
-		free(*strings);
-	vec_free(&index->string_tables);
+	string_list_free(&index->string_tables);
 	vec_free(&index->symbols);
 }
 

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "base/vec.h"
+#include "base/text.h"
 
 struct indexed_function {
 	uint64_t start;
@@ -19,7 +19,7 @@ struct indexed_function {
 /* A zeroed one is empty. */
 struct function_index {
 	VEC(struct indexed_function) symbols;
-	VEC(char *) string_tables;
+	struct string_list string_tables;
 };
 
 /* Copies what it needs from ELF. Call function_index_sort() after the last file. */

@@ -148,12 +148,7 @@ bool file_is_mapped(int fd, const struct tracking *mapping, bool scanned)
 		return true;
 
 	/* A write goes to a copy with the same number, while older mappings keep the original. */
-	const struct proc_mapping range = {
-		.start = mapping->start,
-		.length = mapping->length,
-		.file_offset = mapping->file_offset,
-	};
-	const enum likeness likeness = loaded_code_compare(mapping->pid, &range, fd);
+	const enum likeness likeness = loaded_code_compare(mapping, fd);
 
 	if (likeness != LIKENESS_UNKNOWN)
 		return likeness == LIKENESS_SAME;

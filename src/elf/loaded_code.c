@@ -5,9 +5,11 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "base/text.h"
 #include "elf/file.h"
 #include "os/files.h"
 #include "arch/machine.h"
+#include "os/proc_maps.h"
 
 #define PIECES_COMPARED 8
 /* Tracers patch a few bytes. */
@@ -38,16 +40,15 @@ static enum likeness compare_bytes(int memory, uint64_t address, int fd, uint64_
 	return differing * BYTES_PER_PATCHED_BYTE < compared ? LIKENESS_SAME : LIKENESS_DIFFERENT;
 }
 
-/* What SEGMENT's addresses are moved by, if MAPPING is of it. */
-static bool find_bias(const GElf_Phdr *segment, const struct proc_mapping *mapping, uint64_t *bias)
+/* What SEGMENT's addresses are moved by, if the mapping of OFFSET at START is of it. */
+static bool find_bias(const GElf_Phdr *segment, uint64_t start, uint64_t offset, uint64_t *bias)
 {
-	*bias = mapping->start - mapping->file_offset + segment->p_offset - segment->p_vaddr;
-	return segment->p_type == PT_LOAD &&
-	       mapping->file_offset >= (segment->p_offset & -PAGE_BYTES) &&
-	       mapping->file_offset < segment->p_offset + segment->p_filesz;
+	*bias = start - offset + segment->p_offset - segment->p_vaddr;
+	return segment->p_type == PT_LOAD && offset >= (segment->p_offset & -PAGE_BYTES) &&
+	       offset < segment->p_offset + segment->p_filesz;
 }
 
-static enum likeness compare_build_ids(int memory, Elf *elf, const struct proc_mapping *mapping)
+static enum likeness compare_build_ids(int memory, Elf *elf, const struct tracking *mapping)
 {
 	const struct build_id stored = elf_file_build_id(elf);
 	bool placed = false;
@@ -59,7 +60,8 @@ static enum likeness compare_build_ids(int memory, Elf *elf, const struct proc_m
 	if (!stored.size || !elf_file_section(elf, ".note.gnu.build-id", &header))
 		return LIKENESS_UNKNOWN;
 	for (int i = 0; !placed && gelf_getphdr(elf, i, &segment); i++)
-		placed = segment.p_flags & PF_X && find_bias(&segment, mapping, &bias);
+		placed = segment.p_flags & PF_X &&
+			 find_bias(&segment, mapping->start, mapping->file_offset, &bias);
 
 	const ssize_t size = placed ? pread(memory, note, MIN(header.sh_size, sizeof(note)),
 					    (off_t)(bias + header.sh_addr))
@@ -75,9 +77,9 @@ static enum likeness compare_build_ids(int memory, Elf *elf, const struct proc_m
 	return build_id_equal(&loaded, &stored) ? LIKENESS_SAME : LIKENESS_DIFFERENT;
 }
 
-enum likeness loaded_code_compare(uint32_t pid, const struct proc_mapping *mapping, int fd)
+enum likeness loaded_code_compare(const struct tracking *mapping, int fd)
 {
-	auto_close int memory = proc_entry_open(proc_live_thread(pid), "mem");
+	auto_close int memory = proc_entry_open(proc_live_thread(mapping->pid), "mem");
 	auto_elf Elf *elf = elf_file_open(fd);
 
 	if (memory < 0 || !elf)
@@ -98,7 +100,7 @@ static bool is_scratch(const struct proc_mapping *mapping)
 {
 	const char *name = mapping->name;
 
-	return !*name || !strncmp(name, "[anon", strlen("[anon")) || name[mapped_path_length(name)];
+	return !*name || starts_with(name, "[anon") || name[mapped_path_length(name)];
 }
 
 /* Adds what COPY holds of the code of the file at FD, if that was loaded with BIAS. */
@@ -137,7 +139,7 @@ static bool try_neighbour(struct moved_texts *texts, const struct process_memory
 
 	/* Several segments may share the page of the file where the neighbour starts. */
 	for (int i = 0; gelf_getphdr(elf, i, &segment); i++)
-		if (find_bias(&segment, neighbour, &bias) &&
+		if (find_bias(&segment, neighbour->start, neighbour->file_offset, &bias) &&
 		    add_if_copied(texts, space, copy, fd, neighbour->name, bias))
 			return true;
 	return false;

@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-#include "os/proc_maps.h"
+#include "model/tracking.h"
 #include "base/vec.h"
 
 enum likeness {
@@ -12,8 +12,8 @@ enum likeness {
 	LIKENESS_DIFFERENT,
 };
 
-/* Whether the code that PID has in the range of MAPPING was loaded from the build at FD. */
-enum likeness loaded_code_compare(uint32_t pid, const struct proc_mapping *mapping, int fd);
+/* Whether the code that is now in the range of MAPPING was loaded from the build at FD. */
+enum likeness loaded_code_compare(const struct tracking *mapping, int fd);
 
 /* Code that a program has copied from its file to other memory in its place, as for huge pages. */
 struct moved_text {

@@ -1,6 +1,7 @@
 #include "model/histogram.h"
 
 #include <math.h>
+#include <sys/param.h>
 
 uint64_t histogram_low(unsigned int bucket)
 {
@@ -14,8 +15,7 @@ void histogram_add(struct histogram *histogram, uint64_t duration_ns)
 {
 	histogram->buckets[pg_bucket_of(duration_ns)]++;
 	histogram->sum_ns += duration_ns;
-	if (duration_ns > histogram->max_ns)
-		histogram->max_ns = duration_ns;
+	histogram->max_ns = MAX(histogram->max_ns, duration_ns);
 }
 
 void histogram_merge(struct histogram *sum, const struct histogram *histogram)
@@ -23,8 +23,7 @@ void histogram_merge(struct histogram *sum, const struct histogram *histogram)
 	for (unsigned int bucket = 0; bucket < PG_BUCKETS; bucket++)
 		sum->buckets[bucket] += histogram->buckets[bucket];
 	sum->sum_ns += histogram->sum_ns;
-	if (histogram->max_ns > sum->max_ns)
-		sum->max_ns = histogram->max_ns;
+	sum->max_ns = MAX(sum->max_ns, histogram->max_ns);
 }
 
 uint64_t histogram_count(const struct histogram *histogram)
@@ -46,7 +45,7 @@ uint64_t histogram_percentile(const struct histogram *histogram, double fraction
 		if ((double)below >= rank) {
 			uint64_t middle = (histogram_low(bucket) + histogram_low(bucket + 1)) / 2;
 
-			return middle < histogram->max_ns ? middle : histogram->max_ns;
+			return MIN(middle, histogram->max_ns);
 		}
 	}
 	return 0;

@@ -66,7 +66,7 @@ uint64_t kernel_modules_hash(void)
 		const char *address = strstr(line, " 0x") ?: "";
 
 		hash = hash_bytes(hash, line, strcspn(line, " "));
-		hash = hash_bytes(hash, address, strlen(address));
+		hash = hash_text(hash, address);
 	}
 	return hash;
 }

@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <glob.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -137,15 +138,10 @@ uint64_t own_resident_bytes(void)
 
 uint64_t own_descriptor_count(void)
 {
-	DIR *folder = opendir("/proc/self/fd");
-	uint64_t count = 0;
+	auto_with(globfree) glob_t found = {0};
 
-	if (!folder)
-		return 0;
-	for (const struct dirent *entry; (entry = readdir(folder));)
-		count += entry->d_name[0] != '.';
-	closedir(folder);
-	return count - 1; /* the one that lists them */
+	/* One of them is the descriptor that lists them. */
+	return glob("/proc/self/fd/*", GLOB_NOSORT, NULL, &found) ? 0 : found.gl_pathc - 1;
 }
 
 uint64_t own_pid_namespace(void)

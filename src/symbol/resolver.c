@@ -39,7 +39,7 @@ void resolver_forget_before(struct resolver *resolver, uint64_t time, uint64_t n
 
 const struct resolved_site *resolver_page(struct resolver *resolver, const char *name)
 {
-	const uint64_t key = hash_bytes(0, name, strlen(name));
+	const uint64_t key = hash_text(0, name);
 	struct resolved_site *site = map_get(&resolver->pages, key);
 
 	if (site)

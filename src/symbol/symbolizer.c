@@ -5,9 +5,19 @@
 #include "os/clock.h"
 #include "base/memory.h"
 #include "symbol/resolver.h"
-#include "symbol/stack_table.h"
 #include "symbol/unwind/startup.h"
 #include "symbol/unwind/unwind.h"
+
+/* A stack goes when it has not been seen between two turns. */
+#define TURN_NS (60 * NS_PER_S)
+#define STACKS_PER_TURN 32768
+
+/* Makes equal stacks one object, and lets go of those that are no longer seen. */
+struct stack_table {
+	struct map recent; /* by hash */
+	struct map older;  /* not seen since the last turn */
+	uint64_t turned_at;
+};
 
 struct symbolizer {
 	struct resolver resolver;
@@ -15,6 +25,88 @@ struct symbolizer {
 	struct startups startups;
 	struct unwound_stack trace;
 };
+
+static uint64_t hash_of(const struct unwound_stack *trace)
+{
+	uint64_t hash = trace->cut;
+
+	for (size_t i = 0; i < trace->count; i++)
+		hash = ((hash << 27 | hash >> 37) + trace->sites[i]->location->uid) *
+		       0x9e3779b97f4a7c15ULL;
+	return hash;
+}
+
+static bool is_equal(const struct stack *stack, const struct unwound_stack *trace)
+{
+	if (stack->count != trace->count || stack->cut_cause != trace->cut)
+		return false;
+	for (size_t i = 0; i < trace->count; i++)
+		if (stack->locations[i] != trace->sites[i]->location)
+			return false;
+	return true;
+}
+
+static struct stack *stack_of(const struct unwound_stack *trace)
+{
+	struct stack *stack = xmalloc(sizeof(*stack) + trace->count * sizeof(struct location *));
+
+	*stack = (struct stack){
+		.references = 1,
+		.uid = next_uid(),
+		.cut = trace->cut != CUT_NONE,
+		.cut_cause = trace->cut,
+		.count = trace->count,
+	};
+	for (size_t i = 0; i < trace->count; i++) {
+		stack->locations[i] = trace->sites[i]->location;
+		stack->locations[i]->references++;
+	}
+	return stack;
+}
+
+/* Returns a new reference. */
+static struct stack *stack_table_intern(struct stack_table *table,
+					const struct unwound_stack *trace)
+{
+	/* Stacks whose hashes collide take the keys that follow. */
+	for (uint64_t key = hash_of(trace);; key++) {
+		struct stack *stack = map_get(&table->recent, key);
+
+		if (!stack) {
+			stack = map_remove(&table->older, key) ?: stack_of(trace);
+			map_put(&table->recent, key, stack);
+		}
+		if (is_equal(stack, trace)) {
+			stack->references++;
+			return stack;
+		}
+	}
+}
+
+/* A stack that is held elsewhere always stays. */
+static void stack_table_trim(struct stack_table *table, uint64_t now)
+{
+	table->turned_at = table->turned_at ?: now;
+	if (now < table->turned_at + TURN_NS && table->recent.count < STACKS_PER_TURN)
+		return;
+	map_for_each(entry, &table->older) {
+		struct stack *stack = entry->value;
+
+		if (stack->references > 1)
+			map_put(&table->recent, entry->key, stack);
+		else
+			stack_release(stack);
+	}
+	map_free(&table->older);
+	*table = (struct stack_table){.older = table->recent, .turned_at = now};
+}
+
+static void release_all(struct map *stacks)
+{
+	map_for_each(entry, stacks)
+		stack_release(entry->value);
+	map_free(stacks);
+}
 
 struct symbolizer *symbolizer_new(bool data_mappings)
 {
@@ -28,7 +120,8 @@ void symbolizer_free(struct symbolizer *symbolizer)
 {
 	if (!symbolizer)
 		return;
-	stack_table_free(&symbolizer->stacks);
+	release_all(&symbolizer->stacks.recent);
+	release_all(&symbolizer->stacks.older);
 	startups_free(&symbolizer->startups);
 	resolver_free(&symbolizer->resolver);
 	free(symbolizer);

@@ -101,7 +101,7 @@ static char *read_build_id(const char *module)
 
 static struct module *module_named(struct kernel_code *kernel, const char *name)
 {
-	const uint64_t key = name ? hash_bytes(0, name, strlen(name)) : 0;
+	const uint64_t key = hash_text(0, name);
 	struct module *module = map_get(&kernel->modules, key);
 
 	if (!module) {
@@ -165,7 +165,7 @@ struct resolved_site *kernel_site(struct kernel_code *kernel, uint64_t address, 
 
 	struct module *module = module_named(kernel, symbol.module);
 	const char *name = symbol.name ?: "";
-	const uint64_t key = hash_bytes(hash_mix(module->uid << 48, address), name, strlen(name));
+	const uint64_t key = hash_text(hash_mix(module->uid << 48, address), name);
 	struct resolved_site *site = map_get(&kernel->sites, key);
 
 	if (site)

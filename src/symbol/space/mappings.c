@@ -16,8 +16,7 @@ static void update_reach(struct space_mappings *mappings, size_t first)
 	struct space_mapping *list = mappings->list.items;
 
 	for (size_t i = first; i < mappings->list.count; i++)
-		list[i].reach =
-			i && list[i - 1].reach > list[i].end ? list[i - 1].reach : list[i].end;
+		list[i].reach = MAX(i ? list[i - 1].reach : 0, list[i].end);
 }
 
 static void insert(struct space_mappings *mappings, const struct space_mapping *mapping)
@@ -56,9 +55,9 @@ static bool is_repeat(const struct space_mappings *mappings, const struct space_
 		if (old->end <= mapping->start || old->time > mapping->time)
 			continue;
 		if (!same_content(old, mapping))
-			differed_at = old->time > differed_at ? old->time : differed_at;
+			differed_at = MAX(differed_at, old->time);
 		else if (old->start <= mapping->start && old->end >= mapping->end)
-			covered_at = old->time > covered_at ? old->time : covered_at;
+			covered_at = MAX(covered_at, old->time);
 	}
 	return covered_at > differed_at;
 }
