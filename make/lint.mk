@@ -46,7 +46,7 @@ $(LINT)/include/%.bpf.h.ok: include/%.bpf.h
 	$(Q)mkdir -p $(@D) && touch $@
 
 .PHONY: lint lint-format lint-layout lint-shell lint-python
-lint: lint-format lint-shell lint-python \
+lint: lint-format lint-layout lint-shell lint-python \
 	$(patsubst %,$(LINT)/%.ok,$(filter %.c %.cpp include/%.h,$(LINTED_FILES)))
 
 lint-format:
