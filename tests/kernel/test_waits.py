@@ -32,16 +32,16 @@ class Waits(ScriptCase):
 
     @also_in_guests
     def test_a_runnable_wait_names_who_held_the_cpu(self):
-        hog = self.workload("script", "name:cpu-hog cpu:0 go work:60000")
+        spinner = self.workload("script", "name:spinner cpu:0 go work:60000")
         self.begin("cpu:0 open work:100 close", *PAIR, "-F", 500)
         # So that nothing else on the machine gets a like share of that CPU.
-        for process in hog, self.script:
+        for process in spinner, self.script:
             os.setpriority(os.PRIO_PROCESS, process.pid, -15)
             if (group := Path(f"/proc/{process.pid}/autogroup")).exists():
                 group.write_text("-15")
-        hog.go()
+        spinner.go()
         self.script.finish()
-        hog.kill()
+        spinner.kill()
         capture = self.recording.stop()
         [window] = self.assertEnds(capture, "close")
         [work] = self.script.log("work")
@@ -49,10 +49,10 @@ class Waits(ScriptCase):
         waited = wall(work) - work["cpu_ns"]
         self.assertGreater(waited, 30 * MS)
         self.assertNear(capture.folded().weight("work", "[runnable]"), waited, 30, 10 * MS)
-        # The hog may also take its turn just before or after the work.
+        # The spinner may also take its turn just before or after the work.
         self.assertBetween(window["time_ns"]["runnable"], 0.85 * waited - 10 * MS,
                            closing["after"] - opening["before"] - 0.85 * work["cpu_ns"], window)
-        self.assertIn("cpu-hog", capture.report("--window", window["id"]))
+        self.assertIn("spinner", capture.report("--window", window["id"]))
 
     def test_a_wait_that_began_before_after_is_reported_whole(self):
         for pacer in PACERS:

@@ -85,7 +85,7 @@ export class Flame {
 		if (tree.leavesFirst !== this.tree.leavesFirst || tree.first !== this.tree.first)
 			this.wanted = tree.root;
 		if (tree !== this.tree) {
-			const frames = this.wanted.lineage.slice(1).map(call => call.frame);
+			const frames = this.wanted.ancestry.slice(1).map(call => call.frame);
 			const same = tree.descend(tree.root, frames);
 
 			this.zoomed = this.cursor = same.depth === this.wanted.depth ? same : tree.root;
@@ -214,7 +214,7 @@ export class Flame {
 
 	/** @param {number} fullWidth */
 	layOut(fullWidth) {
-		const rows = this.zoomed.lineage.map(call => [{call, x: 0, width: fullWidth}]);
+		const rows = this.zoomed.ancestry.map(call => [{call, x: 0, width: fullWidth}]);
 
 		for (;;) {
 			/** @type {Box[]} */

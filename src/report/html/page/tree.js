@@ -46,7 +46,7 @@ export class Call extends Tally {
 	}
 
 	/** From the root down to this call. */
-	get lineage() {
+	get ancestry() {
 		/** @type {Call[]} */
 		const calls = [this];
 
