@@ -30,6 +30,7 @@ class Browser:
         self.errors: list[str] = []  # console messages, exceptions and policy violations
         self.requests: list[str] = []
         self._last_id = 0
+        self._loads = 0
         self._session: Json = {}
         self._pending = b""
         their_input, self._commands = os.pipe()
@@ -77,6 +78,8 @@ class Browser:
             self.errors.append(json.dumps(message["params"]))
         elif method == "Network.requestWillBeSent":
             self.requests.append(message["params"]["request"]["url"])
+        elif method == "Page.loadEventFired":
+            self._loads += 1
         return message
 
     def call(self, method: str, **params: object) -> Json:
@@ -103,6 +106,9 @@ class Browser:
         self.errors.clear()
         self.requests.clear()
         self.call("Page.navigate", url=path.as_uri())
+        self._wait_until_shown()
+
+    def _wait_until_shown(self) -> None:
         wait_until(lambda: self.errors or self.evaluate(
             "document.getElementById('loading')?.hidden"), "the page to load")
         self.settle()
@@ -151,6 +157,16 @@ class Browser:
     def click(self, selector: str, x: float = 0.5, y: float = 0.5, text: str = "") -> None:
         at = self.point(selector, x, y, text)
         self.drag(at, at)
+
+    def follow(self, selector: str, text: str = "") -> None:
+        """Clicks a link that loads the page again. Nothing may be evaluated while it does."""
+        at = self.point(selector, text=text)
+        loads = self._loads
+        for kind in ("mousePressed", "mouseReleased"):
+            self._mouse(kind, at, button="left", clickCount=1)
+        while self._loads == loads:
+            self._receive()
+        self._wait_until_shown()
 
     def press(self, *keys: str, shift: bool = False) -> None:
         for key in keys:

@@ -4,7 +4,7 @@ import re
 import shutil
 import unittest
 
-from support import MS, SECOND, US, Fixtures, TestCase, needs, time_limit, wait_until
+from support import MS, SECOND, US, Fixtures, TestCase, needs, time_limit
 from support.browser import Browser
 from support.made import Made, Step, generated, ordinary, probed, throttled, two_rules
 
@@ -280,9 +280,8 @@ class PageTest(TestCase):
         self.assertRegex(first, "api.*max 1.00 ms")
         self.assertRegex(second, "func:flush.*max 1.00 s")
         self.assertEqual(self.column("#windows", "Duration"), ["1.00 ms"])
-        page.click("#rules a", text="func:flush")
-        wait_until(lambda: page.texts("#rule") == ["--during func:flush"], "the other rule")
-        page.settle()
+        page.follow("#rules a", text="func:flush")
+        self.assertEqual(page.texts("#rule"), ["--during func:flush"])
         self.assertEqual(self.column("#windows", "Duration"), ["1.00 s"])
         self.assertEqual({url.split("#")[0] for url in page.requests}, {self.path.as_uri()})
         del page.requests[1:]
