@@ -127,10 +127,16 @@ static uint64_t remember(struct capture_store *store, uint64_t key, uint64_t id)
 	return id;
 }
 
-static uint64_t remember_row(struct capture_store *store, uint64_t key)
-{
-	return remember(store, key, (uint64_t)sqlite3_last_insert_rowid(store->file.db));
-}
+/* The id remembered for KEY. Only if there is none is WRITE evaluated, to give it. */
+#define intern(store, key, write)                                                                  \
+	({                                                                                         \
+		const uint64_t key_ = (key);                                                       \
+		uint64_t id_;                                                                      \
+		numbers_get(&(store)->interned, key_, &id_) ? id_ : remember(store, key_, write);  \
+	})
+
+#define insert(store, ...)                                                                         \
+	(store_run(store, __VA_ARGS__), (uint64_t)sqlite3_last_insert_rowid((store)->file.db))
 
 uint64_t intern_name(struct capture_store *store, enum sql_statement table, const char *name)
 {
@@ -138,25 +144,18 @@ uint64_t intern_name(struct capture_store *store, enum sql_statement table, cons
 		return 0;
 
 	const uint64_t key = hash_text(key_of(table, 0), name);
-	uint64_t id;
 
-	if (numbers_get(&store->interned, key, &id))
-		return id;
-	store_run(store, table, text_value(name));
-	return remember_row(store, key);
+	return intern(store, key, insert(store, table, text_value(name)));
 }
 
 uint64_t intern_thread(struct capture_store *store, const struct thread *thread)
 {
 	const uint64_t key = hash_text(
 		key_of(SQL_THREAD, (uint64_t)thread->pid << 32 | thread->tid), thread->comm);
-	uint64_t id;
 
-	if (numbers_get(&store->interned, key, &id))
-		return id;
-	store_run(store, SQL_THREAD, number_value(thread->pid), number_value(thread->tid),
-		  text_value(thread->comm));
-	return remember_row(store, key);
+	return intern(store, key,
+		      insert(store, SQL_THREAD, number_value(thread->pid),
+			     number_value(thread->tid), text_value(thread->comm)));
 }
 
 uint64_t intern_quota(struct capture_store *store, const struct wait *wait)
@@ -167,27 +166,22 @@ uint64_t intern_quota(struct capture_store *store, const struct wait *wait)
 	const uint64_t key =
 		hash_text(hash_mix(key_of(SQL_QUOTA, wait->quota_ns), wait->quota_period_ns),
 			  wait->throttled_cgroup);
-	uint64_t id;
 
-	if (numbers_get(&store->interned, key, &id))
-		return id;
-	store_run(store, SQL_QUOTA, text_value(wait->throttled_cgroup),
-		  number_if(wait->quota_ns, wait->quota_ns),
-		  number_if(wait->quota_period_ns, wait->quota_period_ns));
-	return remember_row(store, key);
+	return intern(store, key,
+		      insert(store, SQL_QUOTA, text_value(wait->throttled_cgroup),
+			     number_if(wait->quota_ns, wait->quota_ns),
+			     number_if(wait->quota_period_ns, wait->quota_period_ns)));
 }
 
 static uint64_t intern_module(struct capture_store *store, const struct module *module)
 {
 	uint64_t key = hash_mix(key_of(SQL_MAPPING, module->kind), module->base);
-	uint64_t id;
 
 	key = hash_text(hash_text(key, module->path), module->build_id);
-	if (numbers_get(&store->interned, key, &id))
-		return id;
-	store_run(store, SQL_MAPPING, text_value(capture_module_kind_name(module->kind)),
-		  text_value(module->path), text_value(module->build_id), id_value(module->base));
-	return remember_row(store, key);
+	return intern(store, key,
+		      insert(store, SQL_MAPPING, text_value(capture_module_kind_name(module->kind)),
+			     text_value(module->path), text_value(module->build_id),
+			     id_value(module->base)));
 }
 
 static uint64_t write_location(struct capture_store *store, const struct location *location)
@@ -201,8 +195,9 @@ static uint64_t write_location(struct capture_store *store, const struct locatio
 		key = hash_text(key, location->frames[i].function);
 	if (numbers_get(&store->interned, key, &id))
 		return id;
-	store_run(store, SQL_LOCATION, number_value(mapping), number_value(location->address));
-	id = remember_row(store, key);
+	id = remember(store, key,
+		      insert(store, SQL_LOCATION, number_value(mapping),
+			     number_value(location->address)));
 	for (size_t i = 0; i < location->frame_count; i++) {
 		const struct frame *frame = &location->frames[i];
 		const uint64_t symbol = intern_name(store, SQL_SYMBOL, frame->function);
@@ -216,12 +211,8 @@ static uint64_t write_location(struct capture_store *store, const struct locatio
 
 static uint64_t intern_location(struct capture_store *store, const struct location *location)
 {
-	const uint64_t key = key_of(KEY_LOCATION_UID, location->uid);
-	uint64_t id;
-
-	return numbers_get(&store->interned, key, &id)
-		       ? id
-		       : remember(store, key, write_location(store, location));
+	return intern(store, key_of(KEY_LOCATION_UID, location->uid),
+		      write_location(store, location));
 }
 
 static uint64_t write_stack(struct capture_store *store, const struct stack *stack)
@@ -229,7 +220,6 @@ static uint64_t write_stack(struct capture_store *store, const struct stack *sta
 	const size_t size = (stack->count + 1) * sizeof("18446744073709551615,");
 	auto_free char *list = xmalloc(size);
 	size_t used = 1;
-	uint64_t id;
 
 	list[0] = '[';
 	for (size_t i = 0; i < stack->count; i++)
@@ -240,22 +230,14 @@ static uint64_t write_stack(struct capture_store *store, const struct stack *sta
 	const uint64_t key =
 		hash_bytes(key_of(SQL_STACK, stack->cut_cause << 1 | stack->cut), list, used);
 
-	if (numbers_get(&store->interned, key, &id))
-		return id;
-	store_run(store, SQL_STACK, text_value(list), number_value(stack->cut),
-		  text_value(capture_cut_name(stack->cut_cause)));
-	return remember_row(store, key);
+	return intern(store, key,
+		      insert(store, SQL_STACK, text_value(list), number_value(stack->cut),
+			     text_value(capture_cut_name(stack->cut_cause))));
 }
 
 uint64_t intern_stack(struct capture_store *store, const struct stack *stack)
 {
 	if (!stack)
 		return 0;
-
-	const uint64_t key = key_of(KEY_STACK_UID, stack->uid);
-	uint64_t id;
-
-	return numbers_get(&store->interned, key, &id)
-		       ? id
-		       : remember(store, key, write_stack(store, stack));
+	return intern(store, key_of(KEY_STACK_UID, stack->uid), write_stack(store, stack));
 }

@@ -72,7 +72,7 @@ static int folded_write(const struct report *report, FILE *out, struct error *er
 		const uint64_t key = hash_mix(hash_mix(0, key_of(&line)), line.reason);
 		uint64_t index;
 
-		if (!numbers_get(&indexes, key, &index)) {
+		if (!lines.count || !numbers_get(&indexes, key, &index)) {
 			index = lines.count;
 			numbers_put(&indexes, key, index);
 			vec_push(&lines, line);

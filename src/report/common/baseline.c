@@ -14,7 +14,7 @@ static void add_share(struct difference *difference, struct map *indexes, uint32
 
 	if (share->state == STATE_UNSAMPLED)
 		return;
-	if (!numbers_get(indexes, key, &index)) {
+	if (!difference->contrasts.count || !numbers_get(indexes, key, &index)) {
 		index = difference->contrasts.count;
 		numbers_put(indexes, key, index);
 		vec_push(&difference->contrasts, (struct contrast){.path = path,

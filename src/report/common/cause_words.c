@@ -128,7 +128,6 @@ char *cause_title(const struct selection *selection, const struct cause *cause, 
 }
 
 struct chain_link {
-	uint32_t index; /* in the path */
 	char *words;
 	bool telling;
 	bool shown;
@@ -225,8 +224,8 @@ static struct caller_chain chain_of(const struct selection *selection, const str
 			    path_function(selection, cause->path, index + 1))
 			continue;
 		vec_push(&chain.links,
-			 (struct chain_link){index, frame_in_words(selection, cause, index, source),
-					     owed, false});
+			 (struct chain_link){frame_in_words(selection, cause, index, source), owed,
+					     false});
 		owed = false;
 	}
 	return chain;

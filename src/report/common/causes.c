@@ -27,7 +27,7 @@ static const char *const kernel_boilerplate[] = {
 	"schedule*",	       "__schedule*",	      "io_schedule*",
 	"preempt_schedule*",   "__cond_resched*",     "context_switch*",
 	"finish_task_switch*", "__traceiter_*",	      "__bpf_trace_*",
-	"bpf_trace_run*",      "ret_from_fork*",      KERNEL_ENTRY_PATTERNS,
+	"bpf_trace_run*",      KERNEL_ENTRY_PATTERNS, "ret_from_fork*",
 	"irqentry_exit*",      "*exit_to_user_mode*", NULL,
 };
 

@@ -1,6 +1,5 @@
 #include "report/common/probe_overhead.h"
 
-#include <fnmatch.h>
 #include <string.h>
 
 #include "arch/machine.h"
@@ -9,51 +8,35 @@
 /* The kernel names a program by a hash of 16 digits, and then by its own name. */
 #define PROGRAM "bpf_prog_[0-9a-f][0-9a-f][0-9a-f][0-9a-f]????????????"
 
+#define PATTERNS(...) ((const char *const[]){__VA_ARGS__, NULL})
+
 /* The first match counts. */
 static const struct {
-	const char *pattern;
 	enum probe_role role;
+	const char *const *patterns;
 } kernel_roles[] = {
-	{PROGRAM "_pg_*", ROLE_OWN_PROGRAM},
-	{PROGRAM "*", ROLE_OTHER_PROGRAM},
-
-	{"uprobe_notify_resume", ROLE_TRAP},
-	{"__*_sys_uprobe", ROLE_TRAP},
-	{"__*_sys_uretprobe", ROLE_TRAP},
-
-	{"__bpf_trace_*", ROLE_DISPATCH},
-	{"bpf_trace_run*", ROLE_DISPATCH},
-	{"trace_call_bpf", ROLE_DISPATCH},
-	{"__traceiter_*", ROLE_DISPATCH},
-	{"perf_trace_*", ROLE_DISPATCH},
-	{"perf_syscall_e*", ROLE_DISPATCH},
-	{"bpf_trampoline_[0-9]*", ROLE_DISPATCH},
-	{"__bpf_prog_e*", ROLE_DISPATCH},
-	{"ftrace_trampoline", ROLE_DISPATCH},
-	{"kprobe_ftrace_handler", ROLE_DISPATCH},
-	{"k*probe_dispatcher", ROLE_DISPATCH},
-	{"k*probe_perf_func", ROLE_DISPATCH},
-	{"optimized_callback", ROLE_DISPATCH},
-	{"arch_rethook_trampoline*", ROLE_DISPATCH},
-
-	{"arch_do_signal*", ROLE_PENDING_WORK},
-	{"force_sig*", ROLE_PENDING_WORK},
-	{"send_sigtrap", ROLE_PENDING_WORK},
-	{"task_work_run", ROLE_PENDING_WORK},
-	{"*mem_cgroup_handle_over_high", ROLE_PENDING_WORK},
-	{"blkcg_maybe_throttle_current", ROLE_PENDING_WORK},
+	{ROLE_OWN_PROGRAM, PATTERNS(PROGRAM "_pg_*")},
+	{ROLE_OTHER_PROGRAM, PATTERNS(PROGRAM "*")},
+	{ROLE_TRAP, PATTERNS(KERNEL_TRAP_PATTERNS, "uprobe_notify_resume", "__*_sys_uprobe",
+			     "__*_sys_uretprobe")},
+	{ROLE_DISPATCH,
+	 PATTERNS("__bpf_trace_*", "bpf_trace_run*", "trace_call_bpf", "__traceiter_*",
+		  "perf_trace_*", "perf_syscall_e*", "bpf_trampoline_[0-9]*", "__bpf_prog_e*",
+		  "ftrace_trampoline", "kprobe_ftrace_handler", "k*probe_dispatcher",
+		  "k*probe_perf_func", "optimized_callback", "arch_rethook_trampoline*")},
+	{ROLE_PENDING_WORK,
+	 PATTERNS("arch_do_signal*", "force_sig*", "send_sigtrap", "task_work_run",
+		  "*mem_cgroup_handle_over_high", "blkcg_maybe_throttle_current")},
 };
-
-static const char *const trap_handlers[] = {KERNEL_TRAP_PATTERNS, NULL};
 
 enum probe_role probe_role_of(const char *function, bool kernel)
 {
 	if (!kernel)
-		return fnmatch("\\[uprobes*", function, 0) ? ROLE_NONE : ROLE_TRAMPOLINE;
+		return starts_with(function, "[uprobes") ? ROLE_TRAMPOLINE : ROLE_NONE;
 	for (size_t i = 0; i < ARRAY_SIZE(kernel_roles); i++)
-		if (!fnmatch(kernel_roles[i].pattern, function, 0))
+		if (matches_any(kernel_roles[i].patterns, function))
 			return kernel_roles[i].role;
-	return matches_any(trap_handlers, function) ? ROLE_TRAP : ROLE_NONE;
+	return ROLE_NONE;
 }
 
 struct probe_frames probe_frames_of(const struct selection *selection, uint32_t path)

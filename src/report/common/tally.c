@@ -17,8 +17,6 @@ void tally_add(struct tally *tally, uint64_t key, uint64_t weight)
 
 	entry->weight += weight;
 	entry->count++;
-	if (weight > entry->max)
-		entry->max = weight;
 	tally->total += weight;
 }
 

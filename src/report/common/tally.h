@@ -10,7 +10,6 @@ struct tally_entry {
 	uint64_t key;
 	uint64_t weight;
 	uint64_t count;
-	uint64_t max;
 };
 
 struct tally {

@@ -242,7 +242,7 @@ static void put_baseline(struct page_data *page, uint32_t event)
 		const struct page_trace trace = {NO_INDEX, contrast->path,
 						 .in_probe = contrast->reason == REASON_PROBE};
 
-		if (contrast->state == STATE_UNSAMPLED || contrast->typical + contrast->early <= 0)
+		if (contrast->typical + contrast->early <= 0)
 			continue;
 		separate(page->out, written++);
 		fprintf(page->out, "[%" PRId64 ",%.9g,%.9g]", trace_number(page, trace),
