@@ -10,13 +10,10 @@ static __thread char warnings[1024];
 
 static int collect_warning(enum libbpf_print_level level, const char *format, va_list args)
 {
-	auto_free char *text = NULL;
-
-	if (level != LIBBPF_WARN || vasprintf(&text, format, args) < 0) {
-		text = NULL;
+	if (level != LIBBPF_WARN)
 		return 0;
-	}
 
+	auto_free char *text = xvasprintf(format, args);
 	/* The verifier's verdict is at the end of its log. */
 	const size_t length = strlen(text);
 	const size_t used = strlen(warnings);

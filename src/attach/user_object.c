@@ -181,11 +181,11 @@ static int attach_in_user_code(struct user_program *entry, struct error *error)
 		return status;
 	status = lease_take(&entry->lease, site.binary->fd, &site.binary->status);
 	entry->waits_for_writer = status == -EAGAIN;
+	if (entry->waits_for_writer)
+		return 0;
 	if (status)
-		return status == -EAGAIN
-			       ? 0
-			       : error_with_remedy(error, status, "cannot watch %s for writes",
-						   site.binary->path);
+		return error_with_remedy(error, status, "cannot watch %s for writes",
+					 site.binary->path);
 	entry->link = attach_at(entry, &site);
 	if (entry->link)
 		return 0;

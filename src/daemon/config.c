@@ -1,13 +1,16 @@
 #include "daemon/config.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <string.h>
+#include <unistr.h>
 
+#include "base/error.h"
+#include "base/format.h"
+#include "base/memory.h"
+#include "base/nearest.h"
 #include "os/bpffs.h"
 #include "os/clock.h"
-#include "base/format.h"
-#include "base/nearest.h"
-#include "daemon/ini_file.h"
 #include "rule/quantity.h"
 #include "rule/value.h"
 
@@ -27,7 +30,7 @@ enum config_section {
 #define SETTING_COUNT 6
 
 struct config_reader {
-	struct ini_visitor visitor;
+	int line; /* that is being read */
 	struct config *config;
 	enum config_section section;
 	int setting_lines[SETTING_COUNT]; /* 0: not set */
@@ -124,7 +127,7 @@ static int read_setting(struct config_reader *reader, const char *key, const cha
 		return refuse_setting(key, error);
 	if (reader->setting_lines[setting - settings])
 		return refuse_repeat(key, error);
-	reader->setting_lines[setting - settings] = reader->visitor.line;
+	reader->setting_lines[setting - settings] = reader->line;
 
 	auto_free char *meant = NULL;
 	int result = value_read(value ?: "", &meant, error);
@@ -154,11 +157,10 @@ static int read_rule_key(struct config_reader *reader, const char *key, const ch
 	return rule_set(rule, key, value, error);
 }
 
-static int on_entry(struct ini_visitor *visitor, const char *key, const char *value,
+/* KEY is in lower case, with dashes. VALUE is as typed, less its comment; or NULL. */
+static int read_key(struct config_reader *reader, const char *key, const char *value,
 		    struct error *error)
 {
-	struct config_reader *reader = container_of(visitor, struct config_reader, visitor);
-
 	if (reader->section == SECTION_DAEMON)
 		return read_setting(reader, key, value, error);
 	if (reader->section == SECTION_RULE)
@@ -190,9 +192,8 @@ static int begin_rule(struct config *config, const char *text, int line, struct 
 	return rule_set(rule, "name", name, error);
 }
 
-static int on_section(struct ini_visitor *visitor, const char *title, struct error *error)
+static int begin_section(struct config_reader *reader, const char *title, struct error *error)
 {
-	struct config_reader *reader = container_of(visitor, struct config_reader, visitor);
 	size_t word = strcspn(title, " \t");
 
 	if (!strcasecmp(title, "daemon")) {
@@ -204,8 +205,104 @@ static int on_section(struct ini_visitor *visitor, const char *title, struct err
 				 "unknown section [%s]; there are [daemon] and [rule NAME]", title);
 	reader->section = SECTION_RULE;
 	reader->rule_keys.count = 0;
-	return begin_rule(reader->config, title + word + strspn(title + word, " \t"), visitor->line,
+	return begin_rule(reader->config, title + word + strspn(title + word, " \t"), reader->line,
 			  error);
+}
+
+/* Outside quotes, ';' or '#' starts a comment at the start, or after a space or a section. */
+static size_t length_before_comment(const char *line)
+{
+	const size_t length = strlen(line);
+
+	for (const char *at = line; at && *at; at = skip_character_or_quotation(line, at))
+		if (strchr(";#", *at) &&
+		    (at == line || at[-1] == ']' || isspace((unsigned char)at[-1])))
+			return at - line;
+	return length;
+}
+
+static int read_section(const char *header, struct config_reader *reader, struct error *error)
+{
+	const char *end = strchr(header, ']');
+
+	if (!end || end[1])
+		return error_set(error, -EINVAL,
+				 "a section stands alone on its line, as [daemon] or [rule NAME]");
+
+	auto_free char *title = copy_trimmed(header + 1, end - header - 1);
+
+	return begin_section(reader, title, error);
+}
+
+static int read_entry(const char *entry, struct config_reader *reader, struct error *error)
+{
+	const char *separator = entry + strcspn(entry, "=:");
+	auto_free char *key = copy_trimmed(entry, separator - entry);
+
+	if (!*key || strpbrk(key, " \t"))
+		return error_set(error, -EINVAL,
+				 "'%.60s' is not a key; write KEY = VALUE on one line", key);
+	for (char *at = key; *at; at++)
+		*at = (char)(*at == '_' ? '-' : tolower((unsigned char)*at));
+	return read_key(reader, key, *separator ? separator + 1 : NULL, error);
+}
+
+static int read_line(const char *typed, struct config_reader *reader, struct error *error)
+{
+	if (strlen(typed) > CONFIG_MAX_LINE)
+		return error_set(error, -EINVAL, "the line is longer than %d bytes",
+				 CONFIG_MAX_LINE);
+
+	/* This drops a byte order mark, too. */
+	auto_free char *plain = copy_with_plain_spaces(typed);
+	auto_free char *line = copy_trimmed(plain, length_before_comment(plain));
+
+	if (!*line)
+		return 0;
+	if (u8_check((const uint8_t *)line, strlen(line)))
+		return error_set(error, -EINVAL, "this line is not UTF-8; save the file as UTF-8");
+	return *line == '[' ? read_section(line, reader, error) : read_entry(line, reader, error);
+}
+
+/* TEXT has room for one byte more than the limit. */
+static int read_text(const char *path, char *text, struct error *error)
+{
+	auto_fclose FILE *file = fopen(path, "re");
+
+	if (!file)
+		return error_errno(error, "cannot open the config file %s", path);
+
+	const size_t size = fread(text, 1, CONFIG_MAX_BYTES + 1, file);
+
+	if (ferror(file))
+		return error_errno(error, "%s: cannot read the file", path);
+	if (size > CONFIG_MAX_BYTES)
+		return error_set(error, -EFBIG, "%s: the file is larger than 1 MiB", path);
+	if (memchr(text, '\0', size))
+		return error_set(error, -EINVAL,
+				 "%s: this is not UTF-8 text; if it is UTF-16, save it as UTF-8",
+				 path);
+	text[size] = '\0';
+	return 0;
+}
+
+static int read_file(const char *path, struct config_reader *reader, struct error *error)
+{
+	auto_free char *text = xmalloc(CONFIG_MAX_BYTES + 1);
+	int result = read_text(path, text, error);
+
+	for (const char *rest = text; !result && *rest;) {
+		auto_free char *line = xstrndup(rest, strcspn(rest, "\r\n"));
+
+		rest += strlen(line);
+		rest += *rest == '\r';
+		rest += *rest == '\n';
+		reader->line++;
+		result = read_line(line, reader, error);
+		if (result)
+			error_prefix(error, result, "%s:%d", path, reader->line);
+	}
+	return result;
 }
 
 static int finish_rule(const struct config *config, struct rule *rule, struct error *error)
@@ -222,8 +319,7 @@ static int finish_rule(const struct config *config, struct rule *rule, struct er
 
 int config_load(const char *path, struct config *config, struct error *error)
 {
-	struct config_reader reader = {.visitor = {.section = on_section, .entry = on_entry},
-				       .config = config};
+	struct config_reader reader = {.config = config};
 
 	*config = (struct config){
 		.output = xstrdup(DEFAULT_OUTPUT),
@@ -232,7 +328,7 @@ int config_load(const char *path, struct config *config, struct error *error)
 		.disk_limit = DEFAULT_DISK_LIMIT,
 	};
 
-	int result = ini_file_read(path, &reader.visitor, error);
+	int result = read_file(path, &reader, error);
 
 	vec_free(&reader.rule_keys);
 	if (result)

@@ -10,6 +10,8 @@
 
 #define CONFIG_DEFAULT_PATH "/etc/perfgate/perfgate.conf"
 #define CONFIG_MAX_RULES 256
+#define CONFIG_MAX_LINE 16384
+#define CONFIG_MAX_BYTES (1 << 20)
 
 struct config_rule {
 	struct rule *rule; /* named and finished; whoever runs it may take it */

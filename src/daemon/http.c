@@ -35,10 +35,6 @@ struct http {
 	VEC(struct http_client) clients; /* oldest first, without those that were hung up on */
 };
 
-struct http_request {
-	struct MHD_Connection *connection;
-};
-
 static int fd_of(struct MHD_Connection *connection)
 {
 	return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
@@ -139,7 +135,6 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
 				  void **state)
 {
 	struct http *http = context;
-	struct http_request request = {connection};
 	char *body = NULL;
 	size_t size = 0;
 	struct http_reply reply = {MHD_HTTP_OK, "text/plain; charset=utf-8",
@@ -150,7 +145,7 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
 		return MHD_NO;
 	if (!strcmp(method, MHD_HTTP_METHOD_GET) || !strcmp(method, MHD_HTTP_METHOD_HEAD)) {
 		set_deadline(http, connection, PG_NEVER);
-		http->handler->serve(http->handler, &request, path, &reply);
+		http->handler->serve(http->handler, connection, path, &reply);
 		set_deadline(http, connection, now_ns() + REPLY_PATIENCE_NS);
 	} else {
 		reply.status = MHD_HTTP_METHOD_NOT_ALLOWED;
@@ -270,14 +265,9 @@ void http_expire(struct http *http)
 	pthread_mutex_unlock(&http->lock);
 }
 
-const char *http_argument(const struct http_request *request, const char *name)
+bool http_wait(struct MHD_Connection *connection, uint64_t deadline)
 {
-	return MHD_lookup_connection_value(request->connection, MHD_GET_ARGUMENT_KIND, name);
-}
-
-bool http_wait(const struct http_request *request, uint64_t deadline)
-{
-	struct pollfd client = {.fd = fd_of(request->connection), .events = POLLRDHUP};
+	struct pollfd client = {.fd = fd_of(connection), .events = POLLRDHUP};
 	uint64_t now = now_ns();
 
 	do {

@@ -14,7 +14,7 @@
 #define HTTP_MAX_CONNECTIONS 64
 
 struct http;
-struct http_request;
+struct MHD_Connection;
 
 struct http_reply {
 	unsigned int status;	  /* 200 unless the handler changes it */
@@ -24,8 +24,8 @@ struct http_reply {
 
 /* Answers GET and HEAD, on the connection's thread. */
 struct http_handler {
-	void (*serve)(struct http_handler *handler, struct http_request *request, const char *path,
-		      struct http_reply *reply);
+	void (*serve)(struct http_handler *handler, struct MHD_Connection *connection,
+		      const char *path, struct http_reply *reply);
 };
 
 /* These are for the main thread. There is no socket and no thread before http_listen(). */
@@ -39,7 +39,5 @@ void http_accept(struct http *http);
 /* Hangs up on clients that have run out of time. Call it about once a second. */
 void http_expire(struct http *http);
 
-/* For handlers: a value from the query, or NULL. */
-const char *http_argument(const struct http_request *request, const char *name);
-/* Sleeps until DEADLINE. False if the client has left or the server is stopping. */
-bool http_wait(const struct http_request *request, uint64_t deadline);
+/* For handlers: sleeps until DEADLINE. False if the client has left or the server is stopping. */
+bool http_wait(struct MHD_Connection *connection, uint64_t deadline);

@@ -80,16 +80,16 @@ static void render(const struct routes *routes, const struct string_list *captur
 
 /* The rule records anyway. A profile is the windows that end while the client waits. */
 static void profile(struct routes *routes, struct runner *runner, uint64_t seconds,
-		    const struct http_request *request, struct http_reply *reply)
+		    struct MHD_Connection *connection, struct http_reply *reply)
 {
 	uint64_t now = now_ns();
 	const struct report_range range = {CLOCK_MONOTONIC, now, now + seconds * NS_PER_S};
 	struct string_list captures = {};
 
-	if (http_wait(request, range.to))
+	if (http_wait(connection, range.to))
 		series_captures_since(runner_series(runner), range.from, &captures);
 	pthread_mutex_lock(&routes->rendering);
-	if (http_wait(request, 0))
+	if (http_wait(connection, 0))
 		render(routes, &captures, range, reply);
 	else
 		refuse(reply, MHD_HTTP_SERVICE_UNAVAILABLE, "the profile was cut short");
@@ -109,11 +109,12 @@ static uint64_t parse_seconds(const char *text)
 	return seconds <= MAX_SECONDS ? seconds : 0;
 }
 
-static void serve_profile(struct routes *routes, const struct http_request *request,
+static void serve_profile(struct routes *routes, struct MHD_Connection *connection,
 			  struct http_reply *reply)
 {
-	const char *name = http_argument(request, "rule");
-	uint64_t seconds = parse_seconds(http_argument(request, "seconds"));
+	const char *name = MHD_lookup_connection_value(connection, MHD_GET_ARGUMENT_KIND, "rule");
+	uint64_t seconds = parse_seconds(
+		MHD_lookup_connection_value(connection, MHD_GET_ARGUMENT_KIND, "seconds"));
 
 	if (!name || !seconds) {
 		reply->status = MHD_HTTP_BAD_REQUEST;
@@ -129,14 +130,14 @@ static void serve_profile(struct routes *routes, const struct http_request *requ
 		return;
 	}
 	if (++routes->profiles <= MAX_PROFILES)
-		profile(routes, runner, seconds, request, reply);
+		profile(routes, runner, seconds, connection, reply);
 	else
 		refuse(reply, MHD_HTTP_TOO_MANY_REQUESTS, "too many profiles are in progress");
 	routes->profiles--;
 	runner_drop(runner);
 }
 
-static void serve(struct http_handler *handler, struct http_request *request, const char *path,
+static void serve(struct http_handler *handler, struct MHD_Connection *connection, const char *path,
 		  struct http_reply *reply)
 {
 	struct routes *routes = container_of(handler, struct routes, handler);
@@ -146,7 +147,7 @@ static void serve(struct http_handler *handler, struct http_request *request, co
 	else if (!strcmp(path, "/healthz"))
 		serve_health(routes, reply);
 	else if (!strcmp(path, "/debug/pprof/profile"))
-		serve_profile(routes, request, reply);
+		serve_profile(routes, connection, reply);
 	else
 		refuse(reply, MHD_HTTP_NOT_FOUND,
 		       "the routes are /metrics, /healthz and "

@@ -15,17 +15,12 @@
 struct probed_function {
 	struct planner *planner;
 	struct binary *binary;
-	struct functions family;
+	struct functions *family;
 	struct call_needs needs;
 	const struct trigger *on_return; /* or NULL */
 	bool leaves;
 	bool may_unwind;
 };
-
-static void probed_function_free(struct probed_function *probed)
-{
-	functions_free(&probed->family);
-}
 
 bool wants_return(const struct planner *planner)
 {
@@ -144,7 +139,7 @@ static int add_function(struct probed_function *probed, const struct function *f
 	if (function->copy >= COPY_ALTERED)
 		needs.arguments = 0;
 
-	const char *problem = call_places_find(binary, function, &probed->family, needs, &places);
+	const char *problem = call_places_find(binary, function, probed->family, needs, &places);
 
 	if (problem)
 		return error_set(planner->error, -EINVAL, "%s", problem);
@@ -177,7 +172,7 @@ static int add_function(struct probed_function *probed, const struct function *f
 static int add_surroundings(const struct probed_function *probed, struct binary *binary)
 {
 	const uint64_t slot =
-		probed->leaves ? binary_import_slot(binary, probed->family.all.items->symbol) : 0;
+		probed->leaves ? binary_import_slot(binary, probed->family->all.items->symbol) : 0;
 	auto_with(callers_free) struct callers callers = {};
 	auto_with(code_sites_free) struct code_sites returns = {};
 	auto_with(code_sites_free) struct code_sites unwinding = {};
@@ -200,7 +195,7 @@ static bool is_calling_program(struct binary *binary, void *context)
 	const struct probed_function *probed = context;
 
 	return !binary_is_library(binary) &&
-	       binary_import_slot(binary, probed->family.all.items->symbol);
+	       binary_import_slot(binary, probed->family->all.items->symbol);
 }
 
 static int add_all_surroundings(struct probed_function *probed)
@@ -222,12 +217,12 @@ static int add_all_surroundings(struct probed_function *probed)
 static int add_implementations(struct probed_function *probed, const struct function *resolver)
 {
 	struct planner *planner = probed->planner;
-	const size_t before = probed->family.all.count;
+	const size_t before = probed->family->all.count;
 	const bool is_chosen =
-		ifunc_resolve(&planner->search, probed->binary, resolver, &probed->family);
-	const size_t added = probed->family.all.count - before;
+		ifunc_resolve(&planner->search, probed->binary, resolver, probed->family);
+	const size_t added = probed->family->all.count - before;
 
-	if (!probed->family.all.count)
+	if (!probed->family->all.count)
 		return error_set(
 			planner->error, -EINVAL,
 			"this is an indirect function (IFUNC), and no process has chosen its "
@@ -349,7 +344,7 @@ static int find_family(struct probed_function *probed)
 			err = add_implementations(probed, function);
 	vec_for_each(function, &found.all)
 		if (!function->is_ifunc)
-			vec_push(&probed->family.all, *function);
+			vec_push(&probed->family->all, *function);
 	return err;
 }
 
@@ -358,9 +353,11 @@ int plan_uprobe(struct planner *planner, struct binary *binary)
 	const struct trigger *trigger = planner->trigger;
 	const bool is_span = planner->rule->shape == SHAPE_FUNCTION;
 	const bool is_return = trigger->probe->kind == PROBE_URETPROBE;
-	auto_with(probed_function_free) struct probed_function probed = {
+	auto_with(functions_free) struct functions family = {};
+	struct probed_function probed = {
 		.planner = planner,
 		.binary = binary,
+		.family = &family,
 		.needs = {.arguments = is_return ? 0 : arguments_in_use(planner),
 			  .entry = !is_return,
 			  .returns = wants_return(planner),
@@ -377,8 +374,10 @@ int plan_uprobe(struct planner *planner, struct binary *binary)
 
 	int err = find_family(&probed);
 
-	vec_for_each(function, &probed.family.all)
+	vec_for_each(function, &family.all)
 		if (!err)
 			err = add_function(&probed, function);
-	return err || !probed.needs.returns ? err : add_all_surroundings(&probed);
+	if (!err && probed.needs.returns)
+		err = add_all_surroundings(&probed);
+	return err;
 }

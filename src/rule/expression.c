@@ -145,9 +145,9 @@ static int parse_text(struct expression_parser *parser, struct comparison *compa
 	parser->at += quote_size(parser->at);
 	comparison->is_text = true;
 	_Static_assert(PG_TEXT_SIZE == 64, "the message names the limit");
-	return length < PG_TEXT_SIZE
-		       ? 0
-		       : parser_fail_from(parser, start, "text is limited to 63 bytes");
+	if (length >= PG_TEXT_SIZE)
+		return parser_fail_from(parser, start, "text is limited to 63 bytes");
+	return 0;
 }
 
 static int parse_number(struct expression_parser *parser, struct comparison *comparison)
@@ -444,7 +444,7 @@ int expression_parse(const char *text, struct expression *expression, struct err
 
 	int err = parse_value(&parser, expression);
 
-	return err || !parser_peek(&parser)
-		       ? err
-		       : parser_fail(&parser, "a label is one value, as in str(arg0)");
+	if (!err && parser_peek(&parser))
+		return parser_fail(&parser, "a label is one value, as in str(arg0)");
+	return err;
 }

@@ -177,11 +177,15 @@ static int read_parts(const struct trigger_form *form, const char *head, const c
 	if (!fits)
 		return error_set(error, -EINVAL, "'%s' is not of the form %s", head, form->syntax);
 
-	const int err = unquote_part(&probe->binary, error)
-				?: unquote_part(&probe->group, error)
-				?: unquote_part(&probe->name, error);
+	int err = unquote_part(&probe->binary, error);
 
-	return err || !probe->binary ? err : value_check_path(probe->binary, error);
+	if (!err)
+		err = unquote_part(&probe->group, error);
+	if (!err)
+		err = unquote_part(&probe->name, error);
+	if (!err && probe->binary)
+		err = value_check_path(probe->binary, error);
+	return err;
 }
 
 /* HEAD is the whole probe without its condition, and PARTS what follows its prefix. */

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "arch/machine.h"
+#include "base/text.h"
 #include "elf/binary.h"
 #include "elf/identity.h"
 #include "os/files.h"
@@ -73,9 +74,13 @@ static char *find_in_list(pid_t pid, const char *directories, const char *origin
 	char *rest = list;
 
 	for (const char *directory; (directory = strtok_r(rest, ":", &rest));) {
-		size_t skip = !strncmp(directory, "$ORIGIN", 7)	    ? 7
-			      : !strncmp(directory, "${ORIGIN}", 9) ? 9
-								    : 0;
+		size_t skip = 0;
+
+		if (starts_with(directory, "$ORIGIN"))
+			skip = strlen("$ORIGIN");
+		else if (starts_with(directory, "${ORIGIN}"))
+			skip = strlen("${ORIGIN}");
+
 		auto_free char *path =
 			xasprintf("%s%s/%s", skip ? origin : "", directory + skip, name);
 

@@ -7,7 +7,6 @@
 #include <cmocka.h>
 
 #include "daemon/config.h"
-#include "daemon/ini_file.h"
 
 #define RULE "[rule a]\nall = yes\nduring = reclaim\n"
 #define CONDITION "tp:sched:sched_waking if comm == \"a ; b # c\""
@@ -140,10 +139,10 @@ static void test_unusual_names_are_kept(void **state)
 
 static void test_long_lines_and_names(void **state)
 {
-	auto_free char *comment = xasprintf("#%0*d\n%s", INI_FILE_MAX_LINE - 1, 0, clean);
+	auto_free char *comment = xasprintf("#%0*d\n%s", CONFIG_MAX_LINE - 1, 0, clean);
 	auto_free char *path = xasprintf("/%0*d/end", 3000, 0);
 	auto_free char *value = xasprintf("[daemon]\noutput = %s\n", path);
-	auto_free char *too_long = xasprintf("[daemon]\n#%0*d\n", INI_FILE_MAX_LINE, 0);
+	auto_free char *too_long = xasprintf("[daemon]\n#%0*d\n", CONFIG_MAX_LINE, 0);
 	auto_free char *twins =
 		xasprintf("[rule %060d]\nall\nmanual\n[rule %060d]\nall\nmanual\n", 1, 2);
 
@@ -225,12 +224,12 @@ static void test_the_limit_on_rules(void **state)
 
 static void test_the_limit_on_size(void **state)
 {
-	auto_free char *text = xmalloc(INI_FILE_MAX_BYTES + 2);
+	auto_free char *text = xmalloc(CONFIG_MAX_BYTES + 2);
 
 	(void)state;
-	memset(text, '\n', INI_FILE_MAX_BYTES + 1);
-	text[INI_FILE_MAX_BYTES + 1] = '\0';
-	memcpy(text + INI_FILE_MAX_BYTES + 1 - strlen(clean), clean, sizeof(clean));
+	memset(text, '\n', CONFIG_MAX_BYTES + 1);
+	text[CONFIG_MAX_BYTES + 1] = '\0';
+	memcpy(text + CONFIG_MAX_BYTES + 1 - strlen(clean), clean, sizeof(clean));
 	expect_same_as_clean(text + 1);
 	expect(text, "the file is larger than 1 MiB");
 }
