@@ -208,7 +208,6 @@ static bool obey_enabler_and_budget(struct recorder *recorder, struct gate_news 
 static void tick(struct loop_client *client)
 {
 	struct recorder *recorder = container_of(client, struct recorder, client);
-	const uint64_t now = now_ns();
 	const struct gate_news news = gate_poll(recorder->gate);
 	const bool is_urgent = news.steered || rings_are_stale(recorder->rings);
 	const bool is_round = ++recorder->ticks % TICKS_PER_ROUND == 0 || is_urgent;
@@ -216,6 +215,9 @@ static void tick(struct loop_client *client)
 	if (recorder->state == STATE_IDLE && recorder->ticks % TICKS_PER_IDLE_ROUND && !is_urgent &&
 	    !news.busy && !has_news(recorder))
 		return;
+
+	const uint64_t now = now_ns();
+
 	if (is_round && !news.paused)
 		rings_renew(recorder->rings);
 

@@ -33,6 +33,12 @@ static struct tracker *tracker_of(struct loop_client *client)
 	return container_of(client, struct tracker, client);
 }
 
+static bool concerns_a_rule(const struct drain *drain, const struct tracking *tracking)
+{
+	return membership_concerns(&container_of(drain, struct tracker, drain)->membership,
+				   tracking);
+}
+
 /* Returns whether there are more than before. */
 static bool count_losses(struct tracker *tracker)
 {
@@ -183,6 +189,7 @@ static int tracker_open(struct loop *loop, struct tracker_spec spec, size_t ring
 		.spec = spec,
 		.loop = loop,
 		.client = {.ready = ready, .tick = drain_and_flush},
+		.drain.wants = concerns_a_rule,
 		.timer_fd = -1,
 	};
 

@@ -4,7 +4,8 @@
 
 #include "stream/decode.h"
 
-static struct record *read_tracking(struct drain *drain, const struct perf_event_header *header)
+static struct record *read_tracking(struct drain *drain, const struct perf_event_header *header,
+				    const struct record_list *out)
 {
 	struct perf_sample sample;
 	struct tracking tracking;
@@ -15,6 +16,9 @@ static struct record *read_tracking(struct drain *drain, const struct perf_event
 	if (!parse_tracking(header, &tracking))
 		return NULL;
 	drain->saw_tracking_loss |= tracking.kind == TRACKING_LOST;
+	/* A record that waits in OUT may change what is wanted. */
+	if (drain->wants && !out->first && !drain->wants(drain, &tracking))
+		return NULL;
 	return decode_tracking(&tracking);
 }
 
@@ -38,7 +42,7 @@ static struct record *read_record(struct drain *drain, const struct drain_source
 	struct perf_sample sample;
 
 	if (source->kind == CHANNEL_TRACKING)
-		return read_tracking(drain, header);
+		return read_tracking(drain, header, out);
 	drain->counters.value[COUNTER_THROTTLES] += header->type == PERF_RECORD_THROTTLE;
 	/* BPF has already counted what a LOST record here would tell. */
 	if (header->type != PERF_RECORD_SAMPLE)

@@ -16,6 +16,9 @@ struct drain_source {
 struct drain {
 	VEC(struct drain_source) sources;
 	struct record_list tracked; /* from another drain, to go between the sources' records */
+	/* If set, tracking records that it does not want may be left out, which saves their copy.
+	 */
+	bool (*wants)(const struct drain *drain, const struct tracking *tracking);
 	struct counters counters;
 	bool saw_tracking_loss;
 	double fullest; /* the highest share of a ring that was found in use */

@@ -116,10 +116,20 @@ static void recover(struct membership *membership)
 			leave(membership, NULL, *pid, now);
 }
 
+static bool concerns_all(const struct tracking *tracking)
+{
+	return tracking->kind == TRACKING_LOST || tracking->kind == TRACKING_KERNEL_CODE;
+}
+
+bool membership_concerns(const struct membership *membership, const struct tracking *tracking)
+{
+	return concerns_all(tracking) || membership->watch_everyone ||
+	       map_get(&membership->members, tracking->pid);
+}
+
 void membership_track(struct membership *membership, const struct tracking *tracking)
 {
-	const bool is_for_all =
-		tracking->kind == TRACKING_LOST || tracking->kind == TRACKING_KERNEL_CODE;
+	const bool is_for_all = concerns_all(tracking);
 
 	if (tracking->kind == TRACKING_LOST)
 		recover(membership);

@@ -32,6 +32,8 @@ void membership_remove(struct membership *membership, const struct subscriber *s
 /* After its subscribers are removed. */
 void membership_free(struct membership *membership);
 
+/* False if membership_track() would do nothing with this record. */
+bool membership_concerns(const struct membership *membership, const struct tracking *tracking);
 /* Between them, these take every record, in time order: the kernel's, and those of rule ID. */
 void membership_track(struct membership *membership, const struct tracking *tracking);
 void membership_arrive(struct membership *membership, uint32_t id, const struct tracking *tracking);

@@ -192,6 +192,30 @@ static void a_drain_gives_each_record_once_in_order_up_to_its_horizon(void **sta
 	}
 }
 
+static bool wants_nothing(const struct drain *drain, const struct tracking *tracking)
+{
+	(void)drain;
+	(void)tracking;
+	return false;
+}
+
+static void unwanted_tracking_is_left_out_until_a_record_waits(void **state)
+{
+	struct machine_rings all = {.drain.wants = wants_nothing};
+	struct record_list out = {0};
+
+	(void)state;
+	add_rings(&all, 3);
+	write_typical(&all.drain.sources.items[2], 1);
+	write_typical(&all.drain.sources.items[1], 2);
+	write_typical(&all.drain.sources.items[2], 3);
+	drain_until(&all.drain, 3, DRAIN_ALL, &out);
+	assert_int_equal(out.first->time, 2);
+	assert_int_equal(out.last->time, 3);
+	record_list_free(&out);
+	free_rings(&all);
+}
+
 static void without_room_samples_are_counted_and_windows_get_through(void **state)
 {
 	static const struct {
@@ -277,6 +301,7 @@ int main(void)
 		cmocka_unit_test(records_come_out_whole_wherever_they_wrap),
 		cmocka_unit_test(the_merge_always_offers_the_oldest),
 		cmocka_unit_test(a_drain_gives_each_record_once_in_order_up_to_its_horizon),
+		cmocka_unit_test(unwanted_tracking_is_left_out_until_a_record_waits),
 		cmocka_unit_test(without_room_samples_are_counted_and_windows_get_through),
 		cmocka_unit_test(without_any_room_windows_are_counted_too),
 		cmocka_unit_test(throttles_losses_and_malformed_records_are_noticed),
