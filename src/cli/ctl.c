@@ -8,7 +8,7 @@
 #include "cli/commands.h"
 #include "cli/options.h"
 #include "cli/user.h"
-#include "gate/control.h"
+#include "gate/pins.h"
 
 #define PATIENCE_NS (10 * NS_PER_S)
 #define LOOK_EVERY_US 5000
@@ -67,7 +67,7 @@ static int wait_until_obeyed(const char *bpffs, const char *name, const struct c
 	struct pins_view view;
 
 	for (;; usleep(LOOK_EVERY_US)) {
-		int result = control_read(bpffs, name, &view, error);
+		int result = pins_read(bpffs, name, &view, error);
 
 		/* With --max-windows, a close may be what ends the rule. */
 		if (result == -ENOENT || result == -EAGAIN)
@@ -94,9 +94,8 @@ static int wait_until_obeyed(const char *bpffs, const char *name, const struct c
 static int steer(const char *bpffs, const char *name, const struct ctl_action *action,
 		 struct error *error)
 {
-	int result = action->sets_mode
-			     ? control_set_mode(bpffs, name, action->value.mode, error)
-			     : control_set_paused(bpffs, name, action->value.paused, error);
+	int result = action->sets_mode ? pins_set_mode(bpffs, name, action->value.mode, error)
+				       : pins_set_paused(bpffs, name, action->value.paused, error);
 
 	if (result == -ENOENT && bpffs_default_is_unusable(bpffs))
 		return error_prefix(error, result,

@@ -12,7 +12,7 @@
 #include "cli/commands.h"
 #include "cli/options.h"
 #include "cli/user.h"
-#include "gate/control.h"
+#include "gate/pins.h"
 
 enum shown_state {
 	STATE_RUNNING,
@@ -157,7 +157,7 @@ static void print_counters(const struct named_rule *rule)
 static int show(const char *bpffs, const char *name, bool json, struct error *error)
 {
 	auto_with(named_rules_free) struct named_rules rules = {};
-	const int result = control_list(bpffs, name, &rules, error);
+	const int result = pins_list(bpffs, name, &rules, error);
 
 	if (result)
 		return result;

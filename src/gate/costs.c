@@ -27,8 +27,7 @@ __asm__(".pushsection .text\n"
 
 static int compare(const void *a, const void *b)
 {
-	return (*(const uint64_t *)a > *(const uint64_t *)b) -
-	       (*(const uint64_t *)a < *(const uint64_t *)b);
+	return order(*(const uint64_t *)a, *(const uint64_t *)b);
 }
 
 static uint64_t median(uint64_t *values, size_t count)

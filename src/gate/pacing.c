@@ -1,5 +1,7 @@
 #include "gate/pacing.h"
 
+#include <sys/param.h>
+
 #include "abi.h"
 #include "os/clock.h"
 
@@ -20,8 +22,7 @@ uint64_t pacing_decide(struct pacing *pacing, struct demand demand, uint64_t now
 	if (!pacing->on)
 		pacing->linger_ns = SHORT_LINGER_NS;
 	else if (steady_for / 4 > pacing->linger_ns)
-		pacing->linger_ns =
-			steady_for / 4 < LONG_LINGER_NS ? steady_for / 4 : LONG_LINGER_NS;
+		pacing->linger_ns = MIN(steady_for / 4, LONG_LINGER_NS);
 
 	const bool on = demand.from <= now || demand.wanted_until + pacing->linger_ns > now;
 
@@ -37,9 +38,5 @@ uint64_t pacing_hold(uint64_t held_until, uint64_t due, uint64_t now)
 {
 	if (now <= due || now - due < STARVED_NS)
 		return held_until;
-
-	const uint64_t hold = HOLD_FACTOR * (now - due);
-	const uint64_t until = now + (hold < LONGEST_HOLD_NS ? hold : LONGEST_HOLD_NS);
-
-	return until > held_until ? until : held_until;
+	return MAX(held_until, now + MIN(HOLD_FACTOR * (now - due), LONGEST_HOLD_NS));
 }

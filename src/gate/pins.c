@@ -5,17 +5,19 @@
 #include "gate/pins.h"
 
 #include <bpf/bpf.h>
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/mman.h>
 #include <sys/param.h>
 #include <sys/stat.h>
 
+#include "base/nearest.h"
 #include "os/bpffs.h"
 #include "os/clock.h"
 #include "os/limits.h"
-#include "base/memory.h"
 #include "os/process.h"
 
 /* An owner that was just killed keeps its locks until the kernel has detached its probes. */
@@ -23,9 +25,10 @@
 #define CLAIM_RETRY_US 10000
 
 #define ANNOUNCEMENT_MAP "pg_unpinned"
+#define ANNOUNCED_NAME_SIZE 72
 
 struct unpinned_announcement {
-	char name[PINS_NAME_SIZE];
+	char name[ANNOUNCED_NAME_SIZE];
 	uint64_t pid_namespace;
 	uint32_t stats_id;
 	uint32_t enabler_id;
@@ -44,7 +47,8 @@ struct pins {
 /* Readers go by `stats`, so it is pinned last and removed first. */
 static const char *const pin_names[] = {"enabler", "windows", "events", "stats"};
 
-int pins_error(const char *action, const char *path, struct error *error)
+/* "cannot ACTION PATH", for errno. It is never -ENOENT. */
+static int pins_error(const char *action, const char *path, struct error *error)
 {
 	if (errno == EACCES || errno == EPERM)
 		return error_set(error, -errno, "cannot %s %s: permission denied; run as root",
@@ -55,7 +59,8 @@ int pins_error(const char *action, const char *path, struct error *error)
 	return code == -ENOENT ? -ENODEV : code;
 }
 
-int pins_find_root(const char *bpffs, const char *name, char **root, struct error *error)
+/* BPFFS/perfgate, once BPFFS is known to be one, and NAME, unless it is NULL, to be valid. */
+static int find_root(const char *bpffs, const char *name, char **root, struct error *error)
 {
 	if (name && (!*name || strpbrk(name, "./")))
 		return error_set(error, -EINVAL,
@@ -65,15 +70,25 @@ int pins_find_root(const char *bpffs, const char *name, char **root, struct erro
 	return bpffs_check(bpffs, error);
 }
 
+/* Zeroed if there is none. */
+static struct bpf_map_info info_of(int map)
+{
+	struct bpf_map_info info = {};
+	__u32 size = sizeof(info);
+
+	bpf_obj_get_info_by_fd(map, &info, &size);
+	return info;
+}
+
 /* The first value of an array. Another version's may be longer or shorter than SIZE. */
 static int read_value(int map, void *value, size_t size)
 {
-	struct bpf_map_info info = {};
-	__u32 info_size = sizeof(info);
-	__u32 key = 0;
-
-	if (map < 0 || bpf_obj_get_info_by_fd(map, &info, &info_size))
+	if (map < 0)
 		return -errno;
+
+	const struct bpf_map_info info = info_of(map);
+	const __u32 key = 0;
+
 	if (info.type != BPF_MAP_TYPE_ARRAY)
 		return -(errno = EPROTO);
 
@@ -85,7 +100,7 @@ static int read_value(int map, void *value, size_t size)
 	return 0;
 }
 
-int pins_read_value(const char *folder, const char *pin, void *value, size_t size)
+static int read_pin(const char *folder, const char *pin, void *value, size_t size)
 {
 	auto_free char *path = xasprintf("%s/%s", folder, pin);
 	auto_close int map = bpf_obj_get(path);
@@ -133,7 +148,7 @@ static int refuse_second_owner(const struct pins *pins, const char *name, struct
 	struct pg_stats stats = {};
 	char owner[32] = "";
 
-	if (!pins_read_value(pins->path, "stats", &stats, sizeof(stats)) && stats.owner_pid)
+	if (!read_pin(pins->path, "stats", &stats, sizeof(stats)) && stats.owner_pid)
 		snprintf(owner, sizeof(owner), " (pid %u)", stats.owner_pid);
 	return error_set(
 		error, -EBUSY,
@@ -175,7 +190,7 @@ int pins_claim(const char *bpffs, const char *name, struct pins **pins, struct e
 	}
 
 	auto_free char *root = NULL;
-	int result = pins_find_root(bpffs, name, &root, error);
+	int result = find_root(bpffs, name, &root, error);
 
 	if (result)
 		return result;
@@ -192,16 +207,6 @@ int pins_claim(const char *bpffs, const char *name, struct pins **pins, struct e
 	else
 		*pins = claimed;
 	return result;
-}
-
-/* Zeroed if there is none. */
-static struct bpf_map_info info_of(int map)
-{
-	struct bpf_map_info info = {};
-	__u32 size = sizeof(info);
-
-	bpf_obj_get_info_by_fd(map, &info, &size);
-	return info;
 }
 
 /* Returns a descriptor, to keep open for as long as the rule runs. */
@@ -221,28 +226,6 @@ static int announce(const char *name, const struct pinned_maps *maps, struct err
 		return error_with_remedy(error, -errno,
 					 "cannot create the map that names the rule");
 	return take_fd(&map);
-}
-
-static bool read_by_id(uint32_t id, void *value, size_t size)
-{
-	auto_close int map = bpf_map_get_fd_by_id(id);
-
-	return !read_value(map, value, size);
-}
-
-/* Any of the maps may go at any moment, and then so has the rule. */
-bool pins_read_announcement(uint32_t map_id, char name[PINS_NAME_SIZE], struct pins_view *view)
-{
-	auto_close int map = bpf_map_get_fd_by_id(map_id);
-	struct unpinned_announcement found = {};
-
-	if (strcmp(info_of(map).name, ANNOUNCEMENT_MAP) != 0 ||
-	    read_value(map, &found, sizeof(found)) || found.pid_namespace != own_pid_namespace())
-		return false;
-	snprintf(name, PINS_NAME_SIZE, "%.*s", PINS_NAME_SIZE - 1, found.name);
-	view->live = true;
-	return read_by_id(found.stats_id, &view->stats, sizeof(view->stats)) &&
-	       read_by_id(found.enabler_id, &view->enabler, sizeof(view->enabler));
 }
 
 int pins_publish(struct pins *pins, const struct pinned_maps *maps, struct error *error)
@@ -277,4 +260,233 @@ void pins_release(struct pins *pins)
 	free(pins->root);
 	free(pins->path);
 	free(pins);
+}
+
+/* The rest runs in another process than the owner. */
+
+static void add_rule(struct named_rules *rules, struct named_rule rule)
+{
+	rule.view.stats.pacer[sizeof(rule.view.stats.pacer) - 1] = '\0';
+	vec_push(&rules->list, rule);
+}
+
+static int is_rule_folder(const struct dirent *entry)
+{
+	return entry->d_type == DT_DIR && entry->d_name[0] != '.';
+}
+
+static int list_folders(const char *bpffs, struct named_rules *names, struct error *error)
+{
+	auto_free struct dirent **entries = NULL;
+	auto_free char *root = NULL;
+	int result = find_root(bpffs, NULL, &root, error);
+
+	if (result)
+		return result;
+
+	int count = scandir(root, &entries, is_rule_folder, alphasort);
+
+	if (count < 0 && errno != ENOENT)
+		return pins_error("read", root, error);
+	for (int i = 0; i < count; i++) {
+		struct named_rule rule = {};
+
+		memcpy(rule.name, entries[i]->d_name, strlen(entries[i]->d_name));
+		vec_push(&names->list, rule);
+		free(entries[i]);
+	}
+	return 0;
+}
+
+static int refuse_unknown(const char *bpffs, const char *name, const char *root,
+			  struct error *error)
+{
+	auto_with(named_rules_free) struct named_rules names = {};
+	struct nearest nearest = {.wanted = name};
+
+	list_folders(bpffs, &names, error);
+	vec_for_each(other, &names.list)
+		nearest_offer(&nearest, other->name);
+	return error_set(error, -ENOENT, "no rule named '%s' is pinned in %s%s", name, root,
+			 *nearest_hint(&nearest) ? nearest.hint : "; 'perfgate status' lists them");
+}
+
+/* Returns 1 if the rule's owner lives, and 0 if not. */
+static int find_rule(const char *bpffs, const char *name, char **path, struct error *error)
+{
+	struct flock lock = {.l_type = F_WRLCK};
+	auto_free char *root = NULL;
+	int result = find_root(bpffs, name, &root, error);
+
+	if (result)
+		return result;
+	*path = xasprintf("%s/%s", root, name);
+
+	auto_close int folder = open(*path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+	if (folder < 0 && errno == ENOENT)
+		return refuse_unknown(bpffs, name, root, error);
+	if (folder < 0 || fcntl(folder, F_OFD_GETLK, &lock))
+		return pins_error("open", *path, error);
+	return lock.l_type != F_UNLCK;
+}
+
+static int refuse_while_starting(const char *name, struct error *error)
+{
+	return error_set(error, -EAGAIN, "rule '%s' is starting or stopping; try again", name);
+}
+
+int pins_read(const char *bpffs, const char *name, struct pins_view *view, struct error *error)
+{
+	auto_free char *path = NULL;
+	int live = find_rule(bpffs, name, &path, error);
+
+	if (live < 0)
+		return live;
+	*view = (struct pins_view){.live = live};
+
+	int result = read_pin(path, "stats", &view->stats, sizeof(view->stats));
+
+	if (!result)
+		result = read_pin(path, "enabler", &view->enabler, sizeof(view->enabler));
+	if (result == -ENOENT)
+		return live ? refuse_while_starting(name, error) : 0;
+	errno = -result;
+	return result ? pins_error("read the pins in", path, error) : 0;
+}
+
+/* Through a mapping, because a map update would also rewrite the fields that others steer. */
+static int write_enabler(const char *bpffs, const char *name, size_t offset, __u32 value,
+			 struct error *error)
+{
+	auto_free char *folder = NULL;
+	int live = find_rule(bpffs, name, &folder, error);
+
+	if (live < 0)
+		return live;
+	if (!live)
+		return error_set(error, -ESRCH,
+				 "rule '%s' is stale: the perfgate that ran it has died. Start it "
+				 "again, or remove %s",
+				 name, folder);
+
+	auto_free char *path = xasprintf("%s/enabler", folder);
+	auto_close int map = bpf_obj_get(path);
+
+	if (map < 0)
+		return errno == ENOENT ? refuse_while_starting(name, error)
+				       : pins_error("open", path, error);
+
+	__u32 *fields =
+		mmap(NULL, sizeof(struct pg_enabler), PROT_READ | PROT_WRITE, MAP_SHARED, map, 0);
+
+	if (fields == MAP_FAILED)
+		return pins_error("map", path, error);
+	__atomic_store_n(&fields[offset / sizeof(*fields)], value, __ATOMIC_SEQ_CST);
+	munmap(fields, sizeof(struct pg_enabler));
+	return 0;
+}
+
+int pins_set_mode(const char *bpffs, const char *name, enum pg_mode mode, struct error *error)
+{
+	return write_enabler(bpffs, name, offsetof(struct pg_enabler, mode), mode, error);
+}
+
+int pins_set_paused(const char *bpffs, const char *name, bool paused, struct error *error)
+{
+	return write_enabler(bpffs, name, offsetof(struct pg_enabler, paused), paused, error);
+}
+
+static int by_name(const void *a, const void *b)
+{
+	return strcmp(((const struct named_rule *)a)->name, ((const struct named_rule *)b)->name);
+}
+
+static bool read_by_id(uint32_t id, void *value, size_t size)
+{
+	auto_close int map = bpf_map_get_fd_by_id(id);
+
+	return !read_value(map, value, size);
+}
+
+/*
+ * Whether this map announces a rule of this process's pid namespace. Any of the maps may go at any
+ * moment, and then so has the rule.
+ */
+static bool read_announcement(uint32_t map_id, struct named_rule *rule)
+{
+	auto_close int map = bpf_map_get_fd_by_id(map_id);
+	struct unpinned_announcement found = {};
+
+	if (strcmp(info_of(map).name, ANNOUNCEMENT_MAP) != 0 ||
+	    read_value(map, &found, sizeof(found)) || found.pid_namespace != own_pid_namespace())
+		return false;
+	snprintf(rule->name, sizeof(rule->name), "%.*s", ANNOUNCED_NAME_SIZE - 1, found.name);
+	rule->view.live = true;
+	return read_by_id(found.stats_id, &rule->view.stats, sizeof(rule->view.stats)) &&
+	       read_by_id(found.enabler_id, &rule->view.enabler, sizeof(rule->view.enabler));
+}
+
+static int add_unpinned(const char *name, struct named_rules *rules, struct error *error)
+{
+	int status;
+
+	for (__u32 id = 0; !(status = bpf_map_get_next_id(id, &id));) {
+		struct named_rule rule = {};
+
+		if (read_announcement(id, &rule) && (!name || !strcmp(name, rule.name)))
+			add_rule(rules, rule);
+	}
+	vec_sort(&rules->list, by_name);
+	return status == -ENOENT
+		       ? 0
+		       : error_with_remedy(error, status, "cannot look for running rules");
+}
+
+static int add_pinned(const char *bpffs, const char *name, struct named_rules *rules,
+		      struct error *error)
+{
+	struct named_rule rule = {.is_pinned = true};
+	const int result = pins_read(bpffs, name, &rule.view, error);
+
+	if (result == -EAGAIN)
+		rule = (struct named_rule){.is_pinned = true, .is_starting = true};
+	else if (result)
+		return result;
+	if (!rule.view.live) /* they went with the owner */
+		rule.view.stats.mapped_bytes = rule.view.stats.open_windows = 0;
+	snprintf(rule.name, sizeof(rule.name), "%s", name);
+	add_rule(rules, rule);
+	return 0;
+}
+
+static int add_all_pinned(const char *bpffs, struct named_rules *rules, struct error *error)
+{
+	auto_with(named_rules_free) struct named_rules folders = {};
+	int result = list_folders(bpffs, &folders, error);
+
+	vec_for_each(folder, &folders.list) {
+		result = add_pinned(bpffs, folder->name, rules, error);
+		if (result && result != -ENOENT) /* -ENOENT: it has just ended */
+			return result;
+	}
+	return folders.list.count ? 0 : result;
+}
+
+int pins_list(const char *bpffs, const char *name, struct named_rules *rules, struct error *error)
+{
+	if (bpffs_default_is_unusable(bpffs)) {
+		const int result = add_unpinned(name, rules, error);
+
+		if (result || (name && rules->list.count))
+			return result;
+		/* One that is read-only here may still hold the pins of others. */
+		if (bpffs_check(bpffs, error))
+			return name ? error_set(error, -ENOENT,
+						"no rule named '%s' is running; 'perfgate status' "
+						"lists them",
+						name)
+				    : 0;
+	}
+	return name ? add_pinned(bpffs, name, rules, error) : add_all_pinned(bpffs, rules, error);
 }

@@ -1,12 +1,12 @@
-/* A named rule's pins, BPFFS/perfgate/NAME/, and who owns them. */
+/* A named rule's pins, BPFFS/perfgate/NAME/, for their owner and for those who read and steer. */
 #pragma once
 
+#include <limits.h>
 #include <pins.h> /* that of bpf/ */
 #include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
 
 #include "base/error.h"
+#include "base/vec.h"
 
 struct pins;
 
@@ -27,9 +27,7 @@ int pins_publish(struct pins *pins, const struct pinned_maps *maps, struct error
 /* Removes the pins and their folder. NULL is allowed. */
 void pins_release(struct pins *pins);
 
-/* The rest is for control.c. */
-
-#define PINS_NAME_SIZE 72
+/* For any other process. */
 
 struct pins_view {
 	bool live; /* false: its owner died, and the values are the last that it wrote */
@@ -37,10 +35,28 @@ struct pins_view {
 	struct pg_stats stats;
 };
 
-/* BPFFS/perfgate, once BPFFS is known to be one, and NAME, unless it is NULL, to be valid. */
-int pins_find_root(const char *bpffs, const char *name, char **root, struct error *error);
-int pins_read_value(const char *folder, const char *pin, void *value, size_t size);
-/* Whether this map announces a rule of this process's pid namespace. */
-bool pins_read_announcement(uint32_t map_id, char name[PINS_NAME_SIZE], struct pins_view *view);
-/* "cannot ACTION PATH", for errno. It is never -ENOENT. */
-int pins_error(const char *action, const char *path, struct error *error);
+struct named_rule {
+	char name[NAME_MAX + 1];
+	bool is_pinned;
+	bool is_starting; /* or stopping; its view is zeroed */
+	struct pins_view view;
+};
+
+struct named_rules {
+	VEC(struct named_rule) list;
+};
+
+/* The rule NAME, or with NULL all of them. Where the default bpffs is unusable, unpinned ones too.
+ */
+int pins_list(const char *bpffs, const char *name, struct named_rules *rules, struct error *error);
+
+static inline void named_rules_free(struct named_rules *rules)
+{
+	vec_free(&rules->list);
+}
+
+/* -ENOENT: no pinned rule has the name. -EAGAIN: its owner is still starting. */
+int pins_read(const char *bpffs, const char *name, struct pins_view *view, struct error *error);
+/* Each writes one field of the enabler and leaves the others. */
+int pins_set_mode(const char *bpffs, const char *name, enum pg_mode mode, struct error *error);
+int pins_set_paused(const char *bpffs, const char *name, bool paused, struct error *error);

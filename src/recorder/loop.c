@@ -21,8 +21,7 @@ struct loop {
 	int epoll_fd;
 	int stop_fd;
 
-	/* From the watching to the draining thread: the ids of ready clients, and a post for each.
-	 */
+	/* From the watching to the draining thread: ready clients' ids, and a post for each. */
 	sem_t wake;
 	_Atomic uint64_t written;
 	_Atomic uint64_t taken;

@@ -73,20 +73,14 @@ static void set_threads(const struct priority *priority, int tasks_fd, bool rais
 	}
 }
 
-uint64_t priority_rest_ns(uint64_t turn_ns, uint64_t used_ns, int cpus)
+/* The rest after a turn that keeps the process to half of its CPUS, and to 4/5 of any one. */
+static uint64_t rest_ns(uint64_t turn_ns, uint64_t used_ns, int cpus)
 {
 	const uint64_t at_half = 2 * used_ns / cpus;
 	/* A thread of the target may be bound to the one CPU that was taken. */
 	const uint64_t least = used_ns > turn_ns * 4 / 5 ? turn_ns / 4 : 0;
 
 	return MIN(MAX(at_half, turn_ns + least) - turn_ns, LONGEST_REST_NS);
-}
-
-static void sleep_for(uint64_t ns)
-{
-	const struct timespec time = timespec_of(ns);
-
-	nanosleep(&time, NULL);
 }
 
 static void take_turns(struct priority *priority)
@@ -106,19 +100,18 @@ static void take_turns(struct priority *priority)
 			set_threads(priority, tasks_fd, true);
 			raised_at = now;
 		}
-		sleep_for(turn);
+		usleep(turn / NS_PER_US);
 		used = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
 		turn = used - used_before < turn / 50 ? IDLE_TURN_NS : TURN_NS;
 
-		const uint64_t rest =
-			priority_rest_ns(now_ns() - now, used - used_before, priority->cpus);
+		const uint64_t rest = rest_ns(now_ns() - now, used - used_before, priority->cpus);
 
 		if (is_crowded(priority, runnable_threads()))
 			priority->raised_until = now + LINGER_NS;
 		if (rest) {
 			set_threads(priority, tasks_fd, false);
 			raised_at = 0;
-			sleep_for(rest);
+			usleep(rest / NS_PER_US);
 		}
 	}
 	set_threads(priority, tasks_fd, false);

@@ -38,6 +38,3 @@ void priority_take_lead(struct priority *priority);
 void priority_take_watch(struct priority *priority);
 /* Looks for overload; a little is enough if the process IS_BEHIND. */
 void priority_review(struct priority *priority, bool is_behind);
-
-/* The rest after a turn that keeps the process to half of its CPUS, and to 4/5 of any one. */
-uint64_t priority_rest_ns(uint64_t turn_ns, uint64_t used_ns, int cpus);

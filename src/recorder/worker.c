@@ -1,6 +1,7 @@
 #include "recorder/worker.h"
 
 #include <pthread.h>
+#include <sys/param.h>
 
 #include "base/atomic.h"
 #include "gate/costs.h"
@@ -134,8 +135,7 @@ static void supersede(struct totals_at *older, const struct gate_totals *totals,
 
 	older->time = time;
 	older->totals = *totals;
-	if (max_ns > totals->histogram.max_ns)
-		older->totals.histogram.max_ns = max_ns;
+	older->totals.histogram.max_ns = MAX(max_ns, totals->histogram.max_ns);
 }
 
 /* Does all that has been asked so far. The lock is held on entry and on return. */

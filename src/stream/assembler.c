@@ -39,8 +39,7 @@ static struct pending_window *pending_of(struct assembler *assembler, uint64_t t
 		assembler->bytes += sizeof(*pending);
 	}
 	pending->last_heard = assembler->now;
-	if (deadline > pending->deadline)
-		pending->deadline = deadline;
+	pending->deadline = MAX(pending->deadline, deadline);
 	return pending;
 }
 
@@ -173,13 +172,11 @@ static void balance_times(struct window *window)
 	uint64_t left = window->duration_ns;
 
 	for (size_t i = 0; i < ARRAY_SIZE(parts); i++) {
-		if (*parts[i] > left)
-			*parts[i] = left;
+		*parts[i] = MIN(*parts[i], left);
 		left -= *parts[i];
 	}
 	window->times.unsampled = left;
-	if (window->after_ns > window->duration_ns)
-		window->after_ns = window->duration_ns;
+	window->after_ns = MIN(window->after_ns, window->duration_ns);
 }
 
 /* A tick can land between the reading of a window's end and the closing of its gate. */
@@ -200,7 +197,7 @@ static void keep(struct assembler *assembler, struct pending_window *pending, st
 	if (pending && pending->id) {
 		const uint64_t end = window->start + window->duration_ns;
 
-		window->start = pending->open.start < end ? pending->open.start : end;
+		window->start = MIN(pending->open.start, end);
 		window->duration_ns = end - window->start;
 		balance_times(window);
 		assembler->ops->update_window(assembler, pending->id, window);

@@ -112,9 +112,38 @@ static void add_tracked(struct drain *drain, uint64_t until, struct drain_room r
 		add(drain, record_list_take(&drain->tracked), room, out);
 }
 
-static uint64_t next_time(const struct drain_source *source)
+static struct drain_head head_of(const struct drain_source *source)
 {
-	return ring_peek(source->ring) ? ring_time(source->ring, source->kind) : UINT64_MAX;
+	const struct ring *ring = source->ring;
+
+	return (struct drain_head){ring_peek(ring) ? ring_time(ring, source->kind) : UINT64_MAX,
+				   source};
+}
+
+static void heap_push(struct drain *drain, struct drain_head head)
+{
+	size_t at = drain->heap.count;
+
+	vec_push(&drain->heap, head);
+	for (; at && drain->heap.items[(at - 1) / 2].time > head.time; at = (at - 1) / 2)
+		drain->heap.items[at] = drain->heap.items[(at - 1) / 2];
+	drain->heap.items[at] = head;
+}
+
+static void heap_replace_oldest(struct drain *drain, struct drain_head head)
+{
+	struct drain_head *heap = drain->heap.items;
+	const size_t count = drain->heap.count;
+	size_t at = 0;
+
+	for (size_t child = 1; child < count; at = child, child = 2 * at + 1) {
+		if (child + 1 < count)
+			child += heap[child + 1].time < heap[child].time;
+		if (head.time <= heap[child].time)
+			break;
+		heap[at] = heap[child];
+	}
+	heap[at] = head;
 }
 
 void drain_until(struct drain *drain, uint64_t horizon, struct drain_room room,
@@ -122,35 +151,35 @@ void drain_until(struct drain *drain, uint64_t horizon, struct drain_room room,
 {
 	if (!drain->scratch)
 		drain->scratch = xmalloc(sizeof(*drain->scratch));
-	for (size_t i = 0; i < drain->sources.count; i++) {
-		struct ring *ring = drain->sources.items[i].ring;
+	vec_for_each(source, &drain->sources) {
+		struct ring *ring = source->ring;
 
 		ring_refresh(ring);
 		drain->fullest =
 			MAX(drain->fullest, (double)(ring->head - ring->tail) / (double)ring->size);
 
-		const uint64_t time = next_time(&drain->sources.items[i]);
+		const struct drain_head head = head_of(source);
 
-		if (time <= horizon)
-			merge_add(&drain->merge, i, time);
+		if (head.time <= horizon)
+			heap_push(drain, head);
 	}
-	for (const struct merge_entry *oldest; (oldest = merge_oldest(&drain->merge));) {
-		const struct drain_source *source = &drain->sources.items[oldest->source];
+	while (drain->heap.count) {
+		const struct drain_head oldest = drain->heap.items[0];
 
-		add_tracked(drain, oldest->time, room, out);
+		add_tracked(drain, oldest.time, room, out);
 
-		struct record *record = read_record(drain, source, room, out);
+		struct record *record = read_record(drain, oldest.source, room, out);
 
 		if (record)
 			add(drain, record, room, out);
-		ring_advance(source->ring);
+		ring_advance(oldest.source->ring);
 
-		const uint64_t time = next_time(source);
+		struct drain_head next = head_of(oldest.source);
 
-		if (time <= horizon)
-			merge_advance(&drain->merge, time);
-		else
-			merge_remove(&drain->merge);
+		/* The source is done, and the heap's last takes its place. */
+		if (next.time > horizon)
+			next = drain->heap.items[--drain->heap.count];
+		heap_replace_oldest(drain, next);
 	}
 	add_tracked(drain, horizon, room, out);
 }
@@ -159,6 +188,6 @@ void drain_free(struct drain *drain)
 {
 	vec_free(&drain->sources);
 	record_list_free(&drain->tracked);
-	merge_free(&drain->merge);
+	vec_free(&drain->heap);
 	free(take(drain->scratch));
 }

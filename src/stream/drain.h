@@ -1,15 +1,21 @@
 /* Empties a set of rings into one list, in time order. */
 #pragma once
 
+#include "base/vec.h"
 #include "model/counters.h"
 #include "model/record.h"
 #include "perf/channel.h"
-#include "stream/merge.h"
 
 struct drain_source {
 	struct ring *ring;
 	enum channel_kind kind;
 	uint32_t cpu;
+};
+
+/* A source, and the time of its oldest record. */
+struct drain_head {
+	uint64_t time;
+	const struct drain_source *source;
 };
 
 /* Zero it, and add the sources. */
@@ -25,8 +31,8 @@ struct drain {
 
 	bool owes_loss_record;
 	uint64_t dropped_until;
-	uint64_t manual_token; /* of the window that was passed on while open */
-	struct merge merge;
+	uint64_t manual_token;	     /* of the window that was passed on while open */
+	VEC(struct drain_head) heap; /* a binary heap, the oldest first; empty between drains */
 	struct ring_scratch *scratch;
 };
 

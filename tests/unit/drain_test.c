@@ -1,4 +1,4 @@
-/* Rings, the merge and the drain, on plain memory. */
+/* Rings and the drain, on plain memory. */
 #include <string.h>
 
 #include "../support/memory_ring.h"
@@ -59,38 +59,6 @@ static void records_come_out_whole_wherever_they_wrap(void **state)
 		memory_ring_free(&ring);
 	}
 	assert_true(wrapped > 1000);
-}
-
-static void the_merge_always_offers_the_oldest(void **state)
-{
-	(void)state;
-	for (int seed = 0; seed < SEEDS; seed++) {
-		uint64_t next[256];
-		struct merge merge = {0};
-
-		random_seed(seed);
-
-		const size_t count = 1 + random_below(ARRAY_SIZE(next));
-
-		for (size_t i = 0; i < count; i++)
-			merge_add(&merge, i, next[i] = random_below(50));
-		for (size_t left = count; left;) {
-			const struct merge_entry oldest = *merge_oldest(&merge);
-
-			assert_int_equal(oldest.time, next[oldest.source]);
-			for (size_t i = 0; i < count; i++)
-				assert_true(next[i] >= oldest.time);
-			if (random_below(8)) {
-				merge_advance(&merge, next[oldest.source] += random_below(20));
-				continue;
-			}
-			merge_remove(&merge);
-			next[oldest.source] = UINT64_MAX;
-			left--;
-		}
-		assert_null(merge_oldest(&merge));
-		merge_free(&merge);
-	}
 }
 
 /* A record of a BPF output event, with an empty call chain if it is in the ring of stacks. */
@@ -299,7 +267,6 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(records_come_out_whole_wherever_they_wrap),
-		cmocka_unit_test(the_merge_always_offers_the_oldest),
 		cmocka_unit_test(a_drain_gives_each_record_once_in_order_up_to_its_horizon),
 		cmocka_unit_test(unwanted_tracking_is_left_out_until_a_record_waits),
 		cmocka_unit_test(without_room_samples_are_counted_and_windows_get_through),
