@@ -25,6 +25,8 @@
 struct open_capture {
 	char *path;
 	uint64_t bytes;
+	uint64_t log_version;
+	bool is_at_rest; /* the last look found no change */
 	bool wants_rotation;
 	bool elsewhere; /* in an earlier output folder */
 };
@@ -180,6 +182,22 @@ bool output_wants_rotation(struct output_folder *output, const char *path)
 	return wanted;
 }
 
+/* Every write starts in the log, so one file tells that a capture is still at rest. */
+static uint64_t measure(struct open_capture *capture)
+{
+	const uint64_t version = stored_capture_log_version(capture->path);
+	const bool has_same_log = version && version == capture->log_version;
+
+	if (has_same_log && capture->is_at_rest)
+		return capture->bytes;
+
+	const uint64_t bytes = stored_capture_bytes(capture->path);
+
+	capture->log_version = version;
+	capture->is_at_rest = has_same_log && bytes == capture->bytes;
+	return bytes;
+}
+
 static void measure_open(struct output_folder *output)
 {
 	uint64_t share = output->limit / OPEN_SHARE / MAX(output->open.count, 1);
@@ -190,7 +208,7 @@ static void measure_open(struct output_folder *output)
 		if (capture->elsewhere)
 			continue;
 
-		uint64_t bytes = stored_capture_bytes(capture->path);
+		uint64_t bytes = measure(capture);
 
 		if (bytes > capture->bytes) {
 			growth += bytes - capture->bytes;

@@ -8,7 +8,7 @@
 #include <zlib.h>
 
 #include "os/clock.h"
-#include "base/vec.h"
+#include "base/map.h"
 
 #define STAMP_LENGTH (sizeof("20260131T120000.000Z") - 1)
 
@@ -39,9 +39,10 @@ char *stored_capture_path(const char *output, const char *rule, uint64_t unix_ms
 
 static bool stat_part(const char *path, const char *suffix, struct stat *info)
 {
-	auto_free char *part = xasprintf("%s%s", path, suffix);
+	char part[PATH_MAX];
 
-	return !lstat(part, info) && S_ISREG(info->st_mode);
+	return snprintf(part, sizeof(part), "%s%s", path, suffix) < PATH_MAX &&
+	       !lstat(part, info) && S_ISREG(info->st_mode);
 }
 
 /* The larger of what `ls` and `du` would say. */
@@ -59,6 +60,15 @@ uint64_t stored_capture_bytes(const char *path)
 		if (stat_part(path, suffixes[i], &info))
 			bytes += bytes_of(&info);
 	return bytes;
+}
+
+uint64_t stored_capture_log_version(const char *path)
+{
+	struct stat log;
+
+	if (!stat_part(path, "-wal", &log))
+		return 0;
+	return hash_mix(hash_mix(log.st_mtim.tv_sec, log.st_mtim.tv_nsec), log.st_size);
 }
 
 int stored_capture_delete(const char *path)

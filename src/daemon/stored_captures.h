@@ -22,6 +22,8 @@ struct stored_captures {
 
 char *stored_capture_path(const char *output, const char *rule, uint64_t unix_ms);
 uint64_t stored_capture_bytes(const char *path);
+/* Changes with each write to an open capture's log. 0 if it has none. */
+uint64_t stored_capture_log_version(const char *path);
 /* With its side files. Returns a negative errno if any of them remains. */
 int stored_capture_delete(const char *path);
 

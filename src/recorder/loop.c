@@ -92,8 +92,11 @@ static void tick_if_due(struct loop *loop)
 	loop->next_tick += (missed + 1) * LOOP_TICK_NS;
 	if (++loop->ticks % TICKS_PER_LOOK_AROUND == 0 && hotplug_happened(&loop->hotplug))
 		loop->cpu_changes++;
-	for (struct loop_client *client = loop->first; client; client = client->next)
+	for (struct loop_client *client = loop->first; client; client = client->next) {
+		/* An idle client's tick is little but cache misses. */
+		__builtin_prefetch(client->next);
 		client->tick(client);
+	}
 }
 
 static void *run(void *argument)

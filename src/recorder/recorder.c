@@ -208,8 +208,9 @@ static bool obey_enabler_and_budget(struct recorder *recorder, struct gate_news 
 static void tick(struct loop_client *client)
 {
 	struct recorder *recorder = container_of(client, struct recorder, client);
+	const bool is_stale = rings_are_stale(recorder->rings);
 	const struct gate_news news = gate_poll(recorder->gate);
-	const bool is_urgent = news.steered || rings_are_stale(recorder->rings);
+	const bool is_urgent = news.steered || is_stale;
 	const bool is_round = ++recorder->ticks % TICKS_PER_ROUND == 0 || is_urgent;
 
 	if (recorder->state == STATE_IDLE && recorder->ticks % TICKS_PER_IDLE_ROUND && !is_urgent &&
