@@ -2,6 +2,7 @@
 
 #include <bpf/bpf.h>
 #include <errno.h>
+#include <string.h>
 
 #include "base/format.h"
 #include "os/cpus.h"
@@ -10,6 +11,7 @@
 /* Of the rings of stacks. */
 #define ALL_RINGS_SIZE (256UL << 20)
 #define SMALLEST_RING_SIZE (128UL << 10)
+#define RESERVE_DRIFT_TICKS 73
 
 static const struct bpf_map *map_of(const struct gate_object *object, enum rule_output output)
 {
@@ -56,13 +58,25 @@ static int open_outputs(struct cpu_events *events, const struct percpu_spec *spe
 	return object_give_event(object, map_of(object, OUTPUT_STACKS), 1, events->cpu, fd, error);
 }
 
+/* The reserve clock ticks evenly, so it gets a period that drifts through any round one. */
+static int open_set(struct cpu_events *events, const struct percpu_spec *spec, struct error *error)
+{
+	struct event_set_spec sampled = spec->sampled;
+	struct event adjusted[PG_MAX_EVENTS];
+
+	sampled.events = memcpy(adjusted, sampled.events, sampled.count * sizeof(*adjusted));
+	if (spec->reserve >= 0)
+		adjusted[spec->reserve].period +=
+			adjusted[spec->reserve].period / RESERVE_DRIFT_TICKS;
+	return event_set_open(&sampled, &events->channels[OUTPUT_STACKS], &events->set, error);
+}
+
 static int open_sampled(struct cpu_events *events, const struct percpu_spec *spec,
 			struct error *error)
 {
 	const int filter = bpf_program__fd(spec->object->bpf->progs.pg_filter);
 	struct event_set *set = &events->set;
-	const int status =
-		event_set_open(&spec->sampled, &events->channels[OUTPUT_STACKS], set, error);
+	const int status = open_set(events, spec, error);
 	bool has_hardware = false;
 
 	if (status)
