@@ -11,7 +11,7 @@ from support.made import Made, Step, generated, ordinary, probed, throttled, two
 SERVE = "main|serve|"
 LOCK = SERVE + "update|lock_row|futex_wait_[k]|schedule_[k]"
 HOLDER = (100, 102, "holder")
-HOLDER = (7, 7, "backup")
+BACKUP = (7, 7, "backup")
 FLAME_ROW = 18
 UNITS = {"ns": 1, "µs": US, "ms": MS, "s": SECOND}
 
@@ -33,7 +33,7 @@ def made_server(fixtures):
     for at, blocked in ((7, 80), (9, 180)):
         made.steps(at * SECOND, [unsampled, Step("running", 2 * MS, SERVE + "parse"),
                                  Step("blocked", blocked * MS, LOCK, HOLDER),
-                                 Step("runnable", 6 * MS, LOCK, HOLDER),
+                                 Step("runnable", 6 * MS, LOCK, BACKUP),
                                  Step("running", 10 * MS, SERVE + "update|write", faults=10)],
                    "UPDATE", thread=(100, 103, "worker"))
     made.steps(10 * SECOND, [Step("blocked", 50 * MS, SERVE + "give_up")], end="abandoned")
