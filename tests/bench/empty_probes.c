@@ -12,7 +12,15 @@
 #include "probe/plan.h"
 #include "probe/resolve.h"
 
-/* With the return uprobes if the plan has them all, as a rule that has settled would. */
+static bool has_return_sites(const struct plan *plan)
+{
+	vec_for_each(place, &plan->places)
+		if (place->use == USE_AS_RETURN_SITE || place->use == USE_AS_JOIN)
+			return true;
+	return false;
+}
+
+/* With return sites in place of the exits, as a busy rule has once it has settled. */
 static int attach(const struct plan *plan, struct links *links, struct error *error)
 {
 	auto_close int program =
@@ -24,8 +32,7 @@ static int attach(const struct plan *plan, struct links *links, struct error *er
 		const struct uprobe_batch batch = {.file_fd = place->file_fd,
 						   .uprobes = {&uprobe, 1, 0}};
 
-		if (!status &&
-		    (place->use == USE_ALWAYS || (place->use == USE_AS_EXIT) == plan->needs_exits))
+		if (!status && (place->use != USE_AS_EXIT || !has_return_sites(plan)))
 			status = link_uprobes(links, program, &batch, error);
 	}
 	return status;

@@ -7,7 +7,7 @@ import threading
 import unittest
 from collections.abc import Sequence
 
-from support import BUILD, ROOT, has
+from support import BUILD, ROOT, TestCase, has
 from support.machine import enter_private_mounts
 
 from . import background, guest_tests, programs, python_tests
@@ -55,10 +55,17 @@ def prepare_process() -> None:
         enter_private_mounts()
 
 
+def share_out(tests: Sequence[unittest.TestCase], guests: int, index: int) -> list[str]:
+    """The names of the tests for one of so many guests."""
+    marked = [test for test in tests if isinstance(test, TestCase) and test.runs_in("guest")]
+    own = [test for test in marked if not test.needs_every_guest()][index::guests]
+    return [python_tests.name_of(test) for test in marked if test.needs_every_guest() or test in own]
+
+
 def run_guests(versions: Sequence[str], tests: Sequence[unittest.TestCase], tally: Tally) -> None:
-    names = [python_tests.name_of(test) for test in tests if python_tests.runs_in(test, "guest")]
-    threads = [threading.Thread(target=guest_tests.run, args=(version, names, tally), daemon=True)
-               for version in versions]
+    threads = [threading.Thread(target=guest_tests.run, daemon=True,
+                                args=(version, share_out(tests, len(versions), index), tally))
+               for index, version in enumerate(versions)]
     for thread in threads:
         thread.start()
     for thread in threads:

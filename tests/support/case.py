@@ -29,6 +29,11 @@ def only_in_guests(test: Marked) -> Marked:
     return _marker("marked_places", {"guest"})(test)
 
 
+def any_one_guest(test: Marked) -> Marked:
+    """For a slow test that the kernels do not differ in. The guests share these out."""
+    return _marker("marked_any_one_guest", True)(test)
+
+
 def needs(*features: str) -> Callable[[Marked], Marked]:
     """Skips, naming the feature, where one is missing. See features.has()."""
     def mark(test: Marked) -> Marked:
@@ -45,6 +50,7 @@ class TestCase(Fixtures, unittest.TestCase):
     """Adds a time limit, and a check of the kernel log. Tests in tests/kernel need root."""
 
     marked_places = {"host"}
+    marked_any_one_guest = False
     marked_needs: tuple[str, ...] = ()
     marked_seconds = 60
     last_words = ""  # what the test's processes wrote to stderr
@@ -55,6 +61,9 @@ class TestCase(Fixtures, unittest.TestCase):
 
     def runs_in(self, place: str) -> bool:
         return place in self._mark("marked_places")
+
+    def needs_every_guest(self) -> bool:
+        return not self._mark("marked_any_one_guest")
 
     def seconds_allowed(self) -> int:
         return int(self._mark("marked_seconds")) * PATIENCE
