@@ -19,10 +19,12 @@ class PeriodicWork(TestCase):
         parts = "first", "second", "third"
         sampled = sum(profile.weight(part) for part in parts)
         self.assertGreater(sampled, 0.6 * truth["ran_ns"], profile)
+        # Emulation's stalls scatter a share by about 5 points. Falling into step moves it by 30.
+        margin = 15 if IN_GUEST else 2 if rhythm == "calls" else 3
         for part in parts:
             self.assertNear(100 * profile.weight(part) / sampled,
                             100 * truth[part] / sum(truth[name] for name in parts),
-                            plus=8 if IN_GUEST else 2 if rhythm == "calls" else 3, detail=f"{part} in\n{profile}")
+                            plus=margin, detail=f"{part} in\n{profile}")
 
     def test_a_tight_loop_of_system_calls(self):
         self.check_shares("calls", 2500)
@@ -32,7 +34,8 @@ class PeriodicWork(TestCase):
 
     @also_in_guests
     def test_the_same_with_a_wide_scope_and_two_events(self):
-        self.check_shares("clock", 1500, "--scope", "process", "-e", "page-faults,cpu-clock")
+        self.check_shares("clock", 3000 if IN_GUEST else 1500,
+                          "--scope", "process", "-e", "page-faults,cpu-clock")
 
 
 class RealTimeTarget(TestCase):
