@@ -11,13 +11,6 @@
 #define FIBERS 3
 #define FIBER_STACK_WORDS 8192
 
-#define TIMED(call)                                                                                \
-	do {                                                                                       \
-		long before = now_ns();                                                            \
-		call;                                                                              \
-		log_event("call", "'duration_ns': %ld", now_ns() - before);                        \
-	} while (0)
-
 static volatile long sink;
 
 static void *scheduler;
@@ -34,7 +27,7 @@ PROBED static void yielding(void)
 static void fiber_main(void)
 {
 	for (;;) {
-		TIMED(yielding());
+		TIMED_CALL(yielding());
 		switch_stack(&fibers[running], scheduler);
 	}
 }
@@ -116,8 +109,8 @@ PROBED static long ends_elsewhere(long ns)
 static void make_tail_calls(void)
 {
 	for (int i = 0; i < 3; i++) {
-		TIMED(ends_through_pointer(20 * MS));
-		TIMED(ends_elsewhere(20 * MS));
+		TIMED_CALL(ends_through_pointer(20 * MS));
+		TIMED_CALL(ends_elsewhere(20 * MS));
 		/* Neither of these is a part of any call above. */
 		work_here(MS);
 		work_elsewhere(MS);
@@ -134,7 +127,7 @@ static void make_tail_calls_through_pointer(void)
 	long (*volatile const function)(long) = only_known_by_pointer;
 
 	for (volatile int i = 0; i < 5; i++) {
-		TIMED(function(5 * MS));
+		TIMED_CALL(function(5 * MS));
 		wait_for_go();
 	}
 }
@@ -255,7 +248,7 @@ PROBED static void migrates(void)
 static void migrating_fiber(void)
 {
 	for (;;) {
-		TIMED(migrates());
+		TIMED_CALL(migrates());
 		sleep_ns(20 * MS);
 	}
 }

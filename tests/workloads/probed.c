@@ -17,13 +17,6 @@
 
 #define PAUSE (2 * MS)
 
-#define TIMED(call)                                                                                \
-	do {                                                                                       \
-		long before = now_ns();                                                            \
-		call;                                                                              \
-		log_event("call", "'duration_ns': %ld", now_ns() - before);                        \
-	} while (0)
-
 __attribute__((section(".probes"))) volatile unsigned short shop_order_semaphore;
 __attribute__((section(".probes"))) volatile unsigned short shop_paid_semaphore;
 
@@ -118,9 +111,9 @@ INLINED void order(int id, const char *item)
 
 static void place_orders(void)
 {
-	TIMED(order(sink + 1, "tea"));
-	TIMED(order(sink + 2, "jam"));
-	TIMED(order(sink + 3, "pie"));
+	TIMED_CALL(order(sink + 1, "tea"));
+	TIMED_CALL(order(sink + 2, "jam"));
+	TIMED_CALL(order(sink + 3, "pie"));
 }
 
 static void call_handle(void)
@@ -128,7 +121,7 @@ static void call_handle(void)
 	static const char *const names[] = {"zero", "one", "two", "three", "four"};
 
 	for (long id = 0; id < 5; id++)
-		TIMED(handle(id - 1, names[id], 0, 0, 0, 1L << id, 100 + id));
+		TIMED_CALL(handle(id - 1, names[id], 0, 0, 0, 1L << id, 100 + id));
 }
 
 static void jump_and_return(void)
@@ -170,17 +163,17 @@ static void run(const char *mode)
 	if (!strcmp(mode, "handle") || !strcmp(mode, "seccomp")) {
 		call_handle();
 	} else if (!strcmp(mode, "recurse")) {
-		TIMED(recurse(4));
+		TIMED_CALL(recurse(4));
 	} else if (!strcmp(mode, "tail")) {
 		tail_callee(0);
-		TIMED(tail_caller(1));
+		TIMED_CALL(tail_caller(1));
 		tail_callee(0);
 	} else if (!strcmp(mode, "cold")) {
-		TIMED(with_cold_part(-1));
+		TIMED_CALL(with_cold_part(-1));
 	} else if (!strcmp(mode, "longjmp")) {
 		jump_and_return();
 	} else if (!strcmp(mode, "ifunc")) {
-		TIMED(sink = chosen(1));
+		TIMED_CALL(sink = chosen(1));
 	} else if (!strcmp(mode, "usdt")) {
 		place_orders();
 	} else if (!strcmp(mode, "syscalls")) {

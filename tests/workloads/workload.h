@@ -102,6 +102,14 @@ __attribute__((format(printf, 2, 3))) static inline void log_event(const char *e
 		getpid(), gettid(), text);
 }
 
+/* Logs a "call" with the time around it. */
+#define TIMED_CALL(call)                                                                           \
+	do {                                                                                       \
+		long before = now_ns();                                                            \
+		call;                                                                              \
+		log_event("call", "'duration_ns': %ld", now_ns() - before);                        \
+	} while (0)
+
 /* Logs "ready", and waits for a line or the end of stdin: Workload.go() or finish(). */
 static inline void wait_for_go(void)
 {
