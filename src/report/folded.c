@@ -3,12 +3,12 @@
 #include "report/common/shares.h"
 #include "report/format.h"
 
-/* All the weight of one thread name, path, state and reason. */
+/* All the weight of one thread name, path, state and tag. */
 struct folded_line {
 	uint32_t comm;
 	uint32_t path; /* NO_INDEX: [unattributed], or [unsampled] in that state */
 	enum thread_state state;
-	enum reason reason;
+	enum share_tag tag;
 	uint64_t weight;
 };
 
@@ -22,7 +22,7 @@ static int compare_lines(const void *left, const void *right)
 	const struct folded_line *a = left;
 	const struct folded_line *b = right;
 
-	return order(b->weight, a->weight) ?: order(key_of(a), key_of(b)) ?: order(a->reason, b->reason);
+	return order(b->weight, a->weight) ?: order(key_of(a), key_of(b)) ?: order(a->tag, b->tag);
 }
 
 /* The selection's text is safe but for the separator. */
@@ -50,8 +50,8 @@ static void put_line(const struct selection *selection, const struct folded_line
 	} else if (line->state != STATE_UNSAMPLED) {
 		fputs(";[unattributed]", out);
 	}
-	if (line->reason != REASON_STACK)
-		fprintf(out, ";%s", reason_frame(line->reason));
+	if (line->tag != TAG_NONE)
+		fprintf(out, ";%s", tag_frame(line->tag));
 	if (line->state != STATE_RUNNING)
 		fprintf(out, ";[%s]", state_name(line->state));
 	fprintf(out, " %lu\n", line->weight);
@@ -68,8 +68,8 @@ static int folded_write(const struct report *report, FILE *out, struct error *er
 		const struct share *share = &walk.share;
 		const struct folded_line line = {share->thread.comm,
 						 stack_path(selection, share->stack), share->state,
-						 share->reason, 0};
-		const uint64_t key = hash_mix(hash_mix(0, key_of(&line)), line.reason);
+						 share->tag, 0};
+		const uint64_t key = hash_mix(hash_mix(0, key_of(&line)), line.tag);
 		uint64_t index;
 
 		if (!lines.count || !numbers_get(&indexes, key, &index)) {

@@ -150,7 +150,7 @@ static json_t *throttled_json(const struct selection *selection)
 	json_t *list = json_array();
 
 	vec_for_each(sum, &selection->sums)
-		if (!sum->share.baseline && sum->share.reason == REASON_THROTTLED)
+		if (!sum->share.baseline && sum->share.tag == TAG_THROTTLED)
 			tally_add(&quotas, sum->share.quota, sum->wall_ns);
 	tally_sort(&quotas);
 	vec_for_each(entry, &quotas.entries) {
@@ -289,7 +289,7 @@ static int json_write(const struct report *report, FILE *out, struct error *erro
 	put_rules(selection, out);
 	put_member("cautions", cautions_json(selection), out);
 	put_member("time_ns", total_times_json(selection), out);
-	put_member("probe_ns", number(time_for_reason(selection, REASON_PROBE)), out);
+	put_member("probe_ns", number(time_with_tag(selection, TAG_PROBE)), out);
 	put_member("throttled", throttled_json(selection), out);
 	put_member("samples", number(selection->totals.samples), out);
 	put_member("events", events_json(selection), out);

@@ -9,7 +9,7 @@ static void add_share(struct difference *difference, struct map *indexes, uint32
 		      const struct share *share)
 {
 	const uint64_t key = hash_mix(hash_mix(0, key_of(path, share->state)),
-				      (uint64_t)share->reason << 32 | share->quota);
+				      (uint64_t)share->tag << 32 | share->quota);
 	uint64_t index;
 
 	if (share->state == STATE_UNSAMPLED)
@@ -19,7 +19,7 @@ static void add_share(struct difference *difference, struct map *indexes, uint32
 		numbers_put(indexes, key, index);
 		vec_push(&difference->contrasts, (struct contrast){.path = path,
 								   .state = share->state,
-								   .reason = share->reason,
+								   .tag = share->tag,
 								   .quota = share->quota});
 	}
 

@@ -7,8 +7,8 @@
 struct contrast {
 	uint32_t path; /* or NO_INDEX */
 	enum thread_state state;
-	enum reason reason;
-	uint32_t quota; /* with REASON_THROTTLED */
+	enum share_tag tag;
+	uint32_t quota; /* with TAG_THROTTLED */
 	double slow;	/* kept windows, from the age of --after on */
 	double typical; /* baseline windows, over the same ages */
 	double early;	/* baseline windows, before that age: a hint at the unsampled part */

@@ -85,17 +85,16 @@ static char *frame_in_words(const struct selection *selection, const struct caus
 
 const char *cause_cgroup(const struct selection *selection, const struct cause *cause)
 {
-	const char *path = cause->reason == REASON_THROTTLED
-				   ? selection->quotas.items[cause->quota].cgroup
-				   : NULL;
+	const char *path =
+		cause->tag == TAG_THROTTLED ? selection->quotas.items[cause->quota].cgroup : NULL;
 
 	return path && strchr(path, '/') != strrchr(path, '/') ? path : NULL;
 }
 
 const char *cause_kind(const struct selection *selection, const struct cause *cause)
 {
-	if (cause->reason != REASON_STACK)
-		return cause->reason == REASON_PROBE ? "probe overhead" : "throttled";
+	if (cause->tag != TAG_NONE)
+		return cause->tag == TAG_PROBE ? "probe overhead" : "throttled";
 	return selection->event == NO_INDEX ? state_name(cause->state) : "";
 }
 
@@ -103,9 +102,9 @@ char *cause_title(const struct selection *selection, const struct cause *cause, 
 {
 	const char *space = *state ? " " : "";
 
-	if (cause->reason != REASON_STACK) {
+	if (cause->tag != TAG_NONE) {
 		auto_free char *words =
-			cause->reason == REASON_PROBE
+			cause->tag == TAG_PROBE
 				? xstrdup("perfgate's own, not the program's")
 				: quota_in_words(&selection->quotas.items[cause->quota]);
 

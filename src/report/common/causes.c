@@ -187,8 +187,8 @@ static int compare_causes(const void *left, const void *right)
 	const struct cause *b = right;
 
 	return order(b->weight, a->weight)
-		       ?: order(cause_key(a->path, a->state, a->reason, a->quota),
-				cause_key(b->path, b->state, b->reason, b->quota));
+		       ?: order(cause_key(a->path, a->state, a->tag, a->quota),
+				cause_key(b->path, b->state, b->tag, b->quota));
 }
 
 /* Keeps the WANTED heaviest, not counting unsampled time, which explains nothing. */
@@ -242,14 +242,14 @@ static void run_search(struct cause_search *search, const struct selection *sele
 {
 	search->causes.total = paths->total;
 	vec_for_each(entry, &paths->entries) {
-		const enum reason reason = entry->key >> 40;
+		const enum share_tag tag = entry->key >> 40;
 		struct call_branch branch = {.path = (uint32_t)entry->key,
 					     .state = (uint8_t)(entry->key >> 32),
 					     .weight = entry->weight};
 
-		if (reason != REASON_STACK) {
+		if (tag != TAG_NONE) {
 			vec_push(&search->apart, (struct cause){.state = branch.state,
-								.reason = reason,
+								.tag = tag,
 								.quota = (uint32_t)entry->key,
 								.weight = entry->weight,
 								.path = NO_INDEX,
@@ -305,7 +305,7 @@ struct causes causes_of_selection(const struct selection *selection, size_t want
 	run_search(&search, selection, &paths, wanted);
 	vec_for_each(branch, &search.branches)
 		if (branch->cause != NO_INDEX)
-			map_put(&owners, cause_key(branch->path, branch->state, REASON_STACK, 0),
+			map_put(&owners, cause_key(branch->path, branch->state, TAG_NONE, 0),
 				&search.causes.list.items[branch->cause]);
 	for (struct share_walk walk = {.selection = selection}; shares_next(&walk);) {
 		struct cause *cause = map_get(&owners, share_cause_key(selection, &walk.share));

@@ -13,8 +13,8 @@
 
 struct cause {
 	enum thread_state state;
-	enum reason reason; /* any but REASON_STACK is one cause, whatever its stacks */
-	uint32_t quota;	    /* with REASON_THROTTLED */
+	enum share_tag tag; /* any but TAG_NONE is one cause, whatever its stacks */
+	uint32_t quota;	    /* with TAG_THROTTLED */
 	uint64_t weight;
 	uint32_t path;	  /* its heaviest, or NO_INDEX */
 	uint32_t depth;	  /* how many of that path's functions, from the outermost, it stands for */
@@ -32,18 +32,18 @@ struct causes {
 };
 
 /* The key by which a tally of paths feeds causes_of_paths(). */
-static inline uint64_t cause_key(uint32_t path, enum thread_state state, enum reason reason,
+static inline uint64_t cause_key(uint32_t path, enum thread_state state, enum share_tag tag,
 				 uint32_t quota)
 {
-	if (reason == REASON_STACK)
+	if (tag == TAG_NONE)
 		return (uint64_t)state << 32 | path;
-	return (uint64_t)reason << 40 |
-	       (reason == REASON_PROBE ? 0 : (uint64_t)STATE_RUNNABLE << 32 | quota);
+	return (uint64_t)tag << 40 |
+	       (tag == TAG_PROBE ? 0 : (uint64_t)STATE_RUNNABLE << 32 | quota);
 }
 
 static inline uint64_t share_cause_key(const struct selection *selection, const struct share *share)
 {
-	return cause_key(stack_path(selection, share->stack), share->state, share->reason,
+	return cause_key(stack_path(selection, share->stack), share->state, share->tag,
 			 share->quota);
 }
 

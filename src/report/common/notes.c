@@ -218,10 +218,10 @@ static void note_probe_cost(struct notes *notes, const struct selection *selecti
 		if (sum->share.baseline || !sum->wall_ns)
 			continue;
 		whole += sum->wall_ns;
-		samples += sum->share.reason == REASON_PROBE ? sum->share.count : 0;
+		samples += sum->share.tag == TAG_PROBE ? sum->share.count : 0;
 	}
 
-	const uint64_t probe_ns = time_for_reason(selection, REASON_PROBE);
+	const uint64_t probe_ns = time_with_tag(selection, TAG_PROBE);
 
 	if (samples >= LEAST_PROBE_SAMPLES && probe_ns >= whole / 100 * PROBE_PERCENT_TO_TELL)
 		note(notes, NOTE_CAUTION,

@@ -13,12 +13,12 @@ const char *state_name(enum thread_state state)
 	return names[state];
 }
 
-const char *reason_frame(enum reason reason)
+const char *tag_frame(enum share_tag tag)
 {
-	static const char *const frames[REASON_COUNT] = {
-		[REASON_PROBE] = "[probe overhead]", [REASON_THROTTLED] = "[throttled]"};
+	static const char *const frames[TAG_COUNT] = {
+		[TAG_PROBE] = "[probe overhead]", [TAG_THROTTLED] = "[throttled]"};
 
-	return frames[reason];
+	return frames[tag];
 }
 
 static struct share share_of(const struct selection *selection, const struct report_window *window,
@@ -67,7 +67,7 @@ struct share share_of_sample(const struct selection *selection, const struct rep
 		share.measure = selection->events.items[sample->event].is_time ? MEASURE_CPU_TIME
 									       : MEASURE_EVENT;
 	if (runs_in_probe(selection, window->capture, share.stack))
-		share.reason = REASON_PROBE;
+		share.tag = TAG_PROBE;
 	share.event = sample->event;
 	share.thread = sample->thread;
 	share.data_mapping = sample->data_mapping;
@@ -97,17 +97,17 @@ struct division divide_wait(const struct selection *selection, const struct repo
 	share.other = wait->waker;
 	share.late = part_past(wait->start, wait->blocked_ns, from);
 	if (sleeps_in_probe(selection, window->capture, share.stack))
-		share.reason = REASON_PROBE;
+		share.tag = TAG_PROBE;
 	emit(&parts, share, wait->blocked_ns, &left->blocked);
 
 	share.state = STATE_RUNNABLE;
 	share.late = part_past(wait->start + (int64_t)wait->blocked_ns, wait->runnable_ns, from);
-	share.reason = REASON_THROTTLED;
+	share.tag = TAG_THROTTLED;
 	share.quota = wait->quota;
 	share.other = NO_THREAD;
 	emit(&parts, share, wait->throttled_ns, &left->runnable);
 
-	share.reason = REASON_STACK;
+	share.tag = TAG_NONE;
 	share.quota = NO_INDEX;
 	share.other = wait->holder;
 	emit(&parts, share, wait->runnable_ns - wait->throttled_ns, &left->runnable);
@@ -144,7 +144,7 @@ static uint64_t pair_of(uint32_t high, uint32_t low)
 static uint64_t key_of(const struct share *share)
 {
 	const uint32_t kind =
-		share->measure << 12 | share->state << 8 | share->reason << 4 | share->baseline;
+		share->measure << 12 | share->state << 8 | share->tag << 4 | share->baseline;
 	uint64_t key = hash_mix(0, pair_of(kind, share->event));
 
 	key = hash_mix(key, pair_of(share->thread.comm, share->stack));
@@ -274,12 +274,12 @@ bool shares_next(struct share_walk *walk)
 	return false;
 }
 
-uint64_t time_for_reason(const struct selection *selection, enum reason reason)
+uint64_t time_with_tag(const struct selection *selection, enum share_tag tag)
 {
 	uint64_t time = 0;
 
 	vec_for_each(sum, &selection->sums)
-		if (!sum->share.baseline && sum->share.reason == reason)
+		if (!sum->share.baseline && sum->share.tag == tag)
 			time += sum->wall_ns;
 	return time;
 }

@@ -12,15 +12,15 @@ enum thread_state {
 };
 
 /* What explains a part of a state's time. */
-enum reason {
-	REASON_STACK,
-	REASON_PROBE,	  /* it is perfgate's own */
-	REASON_THROTTLED, /* runnable, but out of CPU quota */
-	REASON_COUNT,
+enum share_tag {
+	TAG_NONE,
+	TAG_PROBE,     /* it is perfgate's own */
+	TAG_THROTTLED, /* runnable, but out of CPU quota */
+	TAG_COUNT,
 };
 
-/* The frame that a format of only stacks adds under the innermost; NULL for REASON_STACK. */
-const char *reason_frame(enum reason reason);
+/* The frame that a format of only stacks adds under the innermost; NULL for TAG_NONE. */
+const char *tag_frame(enum share_tag tag);
 
 /* "running", "runnable", "blocked" or "unsampled". */
 const char *state_name(enum thread_state state);
@@ -49,8 +49,8 @@ struct share {
 	struct report_thread thread; /* in a sum, only its comm */
 	uint32_t stack; /* never empty; NO_INDEX: [unattributed], or [unsampled] in that state */
 	enum thread_state state;
-	enum reason reason;
-	uint32_t quota;		    /* with REASON_THROTTLED */
+	enum share_tag tag;
+	uint32_t quota;		    /* with TAG_THROTTLED */
 	struct report_thread other; /* who woke the thread, or held its CPU; or NO_THREAD */
 	uint32_t data_mapping;
 	uint64_t weight; /* once weighed: nanoseconds, or with selection->event that event's unit */
@@ -99,7 +99,7 @@ struct share_walk {
 bool shares_next(struct share_walk *walk);
 
 /* The merged windows' wall time that REASON explains. */
-uint64_t time_for_reason(const struct selection *selection, enum reason reason);
+uint64_t time_with_tag(const struct selection *selection, enum share_tag tag);
 
 static inline bool is_sample(const struct share *share)
 {

@@ -240,7 +240,7 @@ static void put_baseline(struct page_data *page, uint32_t event)
 		difference.typical_windows, difference.typical_ns);
 	vec_for_each(contrast, &difference.contrasts) {
 		const struct page_trace trace = {NO_INDEX, contrast->path,
-						 .in_probe = contrast->reason == REASON_PROBE};
+						 .in_probe = contrast->tag == TAG_PROBE};
 
 		if (contrast->typical + contrast->early <= 0)
 			continue;

@@ -94,10 +94,9 @@ static json_t *cause_json(const struct selection *selection, const struct causes
 		json_array_append_new(frames,
 				      json_integer(path_function(selection, cause->path, i)));
 	return json_pack("{si sb ss sf ss ss ss so}", "state", cause->state, "isProbe",
-			 cause->reason == REASON_PROBE, "cgroup",
-			 cause_cgroup(selection, cause) ?: "", "share",
-			 (double)cause->weight / (double)causes->total, "title", title, "others",
-			 others ?: "", "callers", chain ?: "", "frames", frames);
+			 cause->tag == TAG_PROBE, "cgroup", cause_cgroup(selection, cause) ?: "",
+			 "share", (double)cause->weight / (double)causes->total, "title", title,
+			 "others", others ?: "", "callers", chain ?: "", "frames", frames);
 }
 
 static void add_causes(json_t *summary, const struct selection *selection)

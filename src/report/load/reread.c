@@ -37,7 +37,7 @@ static void reread_wait(struct row_visitor *visitor, const struct report_window 
 
 		if (share->state == STATE_RUNNABLE)
 			start += (int64_t)wait->blocked_ns;
-		if (share->state == STATE_RUNNABLE && share->reason != REASON_THROTTLED)
+		if (share->state == STATE_RUNNABLE && share->tag != TAG_THROTTLED)
 			start += (int64_t)wait->throttled_ns;
 		pass_on(rereader, window, *share, start);
 	}

@@ -224,7 +224,7 @@ static void add_entry(struct gatherer *gatherer, struct perf_entry entry)
 	/* Sorting takes as much again. */
 	gatherer->too_many |=
 		!allowance_take(gatherer->export->selection->allowance, 2 * sizeof(entry));
-	gatherer->export->has_reason[entry.reason] = true;
+	gatherer->export->has_tag[entry.tag] = true;
 	if (!gatherer->too_many)
 		vec_push(&gatherer->export->entries, entry);
 }
@@ -240,7 +240,7 @@ static void gather_wait(struct share_reader *reader, const struct report_window 
 	add_entry(gatherer,
 		  (struct perf_entry){file_time(gatherer, window, start), share->weight, 0,
 				      share->thread, share->stack, window->cpu,
-				      gatherer->export->selection->events.count, share->reason});
+				      gatherer->export->selection->events.count, share->tag});
 }
 
 static void gather_sample(struct share_reader *reader, const struct report_window *window,
@@ -252,7 +252,7 @@ static void gather_sample(struct share_reader *reader, const struct report_windo
 	add_entry(gatherer,
 		  (struct perf_entry){file_time(gatherer, window, sample->time), sample->weight,
 				      sample->data_address, sample->thread, sample->stack,
-				      sample->cpu, sample->event, share.reason});
+				      sample->cpu, sample->event, share.tag});
 }
 
 static int compare_entries(const void *left, const void *right)

@@ -13,7 +13,7 @@
 #define MAX_ANNOUNCED 390000
 #define ANY_PROCESS UINT32_MAX
 /* Above any kernel's code. A file can carry names only for the kernel's addresses. */
-#define REASON_ADDRESS(reason) (0xffffffffff100000ULL + (reason)*PAGE_BYTES)
+#define TAG_ADDRESS(tag) (0xffffffffff100000ULL + (tag)*PAGE_BYTES)
 
 /* The part of a module that the capture refers to, and what to add to make an address of it. */
 struct module_place {
@@ -144,9 +144,9 @@ static void put_kernel(struct record_writer *writer)
 			put_kernel_symbol(writer, location->address,
 					  selection->functions.items[outer->function].name);
 	}
-	for (enum reason reason = REASON_STACK + 1; reason < REASON_COUNT; reason++)
-		if (writer->export->has_reason[reason])
-			put_kernel_symbol(writer, REASON_ADDRESS(reason), reason_frame(reason));
+	for (enum share_tag tag = TAG_NONE + 1; tag < TAG_COUNT; tag++)
+		if (writer->export->has_tag[tag])
+			put_kernel_symbol(writer, TAG_ADDRESS(tag), tag_frame(tag));
 }
 
 enum announcement {
@@ -214,16 +214,16 @@ static void announce_thread(struct record_writer *writer, const struct report_th
 		   writer->selection->comms.items[thread->comm].text);
 }
 
-static void build_chain(struct record_writer *writer, uint32_t stack, enum reason reason)
+static void build_chain(struct record_writer *writer, uint32_t stack, enum share_tag tag)
 {
 	const struct selection *selection = writer->selection;
 	uint64_t context = 0;
 
 	writer->chain.count = 0;
-	if (reason != REASON_STACK) {
+	if (tag != TAG_NONE) {
 		context = PERF_CONTEXT_KERNEL;
 		vec_push(&writer->chain, context);
-		vec_push(&writer->chain, REASON_ADDRESS(reason));
+		vec_push(&writer->chain, TAG_ADDRESS(tag));
 	}
 	if (stack == NO_INDEX)
 		return;
@@ -259,7 +259,7 @@ static void put_entry(struct record_writer *writer, const struct perf_entry *ent
 	writer->trailer.time = entry->time;
 	writer->trailer.cpu = entry->cpu;
 	announce_thread(writer, thread);
-	build_chain(writer, entry->stack, entry->reason);
+	build_chain(writer, entry->stack, entry->tag);
 
 	const uint64_t *chain = writer->chain.items;
 	const size_t chain_size = writer->chain.count * sizeof(*chain);

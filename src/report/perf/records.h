@@ -29,7 +29,7 @@ struct perf_entry {
 	uint32_t stack; /* or NO_INDEX */
 	uint32_t cpu;
 	uint32_t event; /* the selection's, or one past them for time off the CPU */
-	enum reason reason;
+	enum share_tag tag;
 };
 
 struct perf_export {
@@ -37,7 +37,7 @@ struct perf_export {
 	const struct report_request *request;
 	VEC(uint32_t) events; /* in the file's order; an event's id there is its number + 1 */
 	VEC(struct perf_entry) entries; /* in time order */
-	bool has_reason[REASON_COUNT];
+	bool has_tag[TAG_COUNT];
 	bool data; /* samples have addresses */
 };
 

@@ -29,8 +29,8 @@
  * stand for no code: one for each state but running, whose number is its id, then these.
  */
 #define MARK_UNATTRIBUTED STATE_COUNT
-#define MARK_OF_REASON(reason) (MARK_UNATTRIBUTED + (reason))
-#define FIRST_CODE_LOCATION MARK_OF_REASON(REASON_COUNT)
+#define MARK_OF_TAG(tag) (MARK_UNATTRIBUTED + (tag))
+#define FIRST_CODE_LOCATION MARK_OF_TAG(TAG_COUNT)
 
 struct pprof_exporter {
 	struct share_reader reader;
@@ -241,8 +241,8 @@ static void put_marks(struct pprof_exporter *exporter)
 		put_mark(exporter, state, name);
 	}
 	put_mark(exporter, MARK_UNATTRIBUTED, "[unattributed]");
-	for (enum reason reason = REASON_STACK + 1; reason < REASON_COUNT; reason++)
-		put_mark(exporter, MARK_OF_REASON(reason), reason_frame(reason));
+	for (enum share_tag tag = TAG_NONE + 1; tag < TAG_COUNT; tag++)
+		put_mark(exporter, MARK_OF_TAG(tag), tag_frame(tag));
 }
 
 struct sample_labels {
@@ -277,8 +277,8 @@ static void put_sample(struct pprof_exporter *exporter, const struct share *shar
 
 	if (share->state != STATE_RUNNING)
 		ids[sample.n_location_id++] = share->state;
-	if (share->reason != REASON_STACK)
-		ids[sample.n_location_id++] = MARK_OF_REASON(share->reason);
+	if (share->tag != TAG_NONE)
+		ids[sample.n_location_id++] = MARK_OF_TAG(share->tag);
 	if (share->stack == NO_INDEX && share->state != STATE_UNSAMPLED)
 		ids[sample.n_location_id++] = MARK_UNATTRIBUTED;
 	span_for_each(location, &selection->stack_locations, locations)
@@ -293,7 +293,7 @@ static void put_sample(struct pprof_exporter *exporter, const struct share *shar
 		add_label(exporter, &labels, "label", NULL, 0);
 		labels.items[labels.count - 1].str = exporter->label;
 	}
-	if (share->reason == REASON_THROTTLED) {
+	if (share->tag == TAG_THROTTLED) {
 		auto_free char *quota = quota_in_words(&selection->quotas.items[share->quota]);
 
 		add_label(exporter, &labels, "quota", quota, 0);
@@ -322,9 +322,9 @@ static void add_share(struct share_reader *reader, const struct report_window *w
 		      const struct share *share, int64_t start)
 {
 	struct pprof_exporter *exporter = container_of(reader, struct pprof_exporter, reader);
-	const uint64_t key = hash_mix(
-		hash_bytes(share->quota, &share->thread, sizeof(share->thread)),
-		(uint64_t)(share->reason * STATE_COUNT + share->state) << 32 | share->stack);
+	const uint64_t key =
+		hash_mix(hash_bytes(share->quota, &share->thread, sizeof(share->thread)),
+			 (uint64_t)(share->tag * STATE_COUNT + share->state) << 32 | share->stack);
 	uint64_t index;
 
 	(void)start;

@@ -107,7 +107,7 @@ static void view_share(const struct selection *selection, struct sample_views *v
 	if (!is_sample(share))
 		return;
 	views->samples += share->count;
-	if (share->reason == REASON_PROBE)
+	if (share->tag == TAG_PROBE)
 		return;
 	tally_add(&views->comms, share->thread.comm, share->weight);
 	if (share->data_mapping != NO_INDEX)
@@ -241,8 +241,8 @@ void print_baseline(const struct screen *screen)
 	auto_tally struct tally early = {0};
 
 	vec_for_each(contrast, &difference.contrasts) {
-		const uint64_t key = cause_key(contrast->path, contrast->state, contrast->reason,
-					       contrast->quota);
+		const uint64_t key =
+			cause_key(contrast->path, contrast->state, contrast->tag, contrast->quota);
 
 		if (contrast->slow - contrast->typical >= 0.5)
 			tally_add(&extra, key,

@@ -236,8 +236,8 @@ static const char *waking_function(const struct selection *selection, uint32_t s
 /* What follows a row's state. */
 static char *row_title(const struct selection *selection, const struct cause *cause)
 {
-	return cause->reason == REASON_PROBE ? xstrdup("in perfgate's own probes")
-					     : cause_title(selection, cause, "");
+	return cause->tag == TAG_PROBE ? xstrdup("in perfgate's own probes")
+				       : cause_title(selection, cause, "");
 }
 
 static char *throttling_in_words(const struct selection *selection, const struct report_wait *wait)
@@ -267,7 +267,7 @@ static void print_wait(const struct screen *screen, const struct timeline_row *r
 		tally_add(&others, thread_key(other), 1);
 	cause.stacks = stacks;
 	if (blocked && sleeps_in_probe(selection, selection->windows.items[0].capture, stack))
-		cause = (struct cause){.state = STATE_BLOCKED, .reason = REASON_PROBE};
+		cause = (struct cause){.state = STATE_BLOCKED, .tag = TAG_PROBE};
 
 	auto_free char *title = row_title(selection, &cause);
 	auto_free char *who = threads_in_words(selection, &others, 1);
