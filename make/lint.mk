@@ -9,6 +9,9 @@ PYTHON_SCRIPTS = $(filter-out %.py,$(call starting_with,python3))
 # Tests need no annotations, so they get pyflakes only.
 TYPED_PYTHON = $(filter-out tests/kernel/% tests/tools/%,$(filter %.py,$(LINTED_FILES)))
 
+# How far clang's analyzer follows each function's paths. Its own default, 225000, takes five times as long.
+ANALYZER_NODES ?= 25000
+
 # $(call lint_source,COMPILER,FLAGS) is a recipe. gcc finds some faults only when it optimizes.
 # Tests run make while lint runs, so the list of headers takes its name only once it is whole.
 define lint_source
@@ -16,7 +19,8 @@ $(call say,LINT,$<)
 $(Q)mkdir -p $(@D) && $(1) $(2) -Werror -MD -MP -MT $@ -MF $@.new -S -o /dev/null $<
 $(Q)mv $@.new $@.d
 $(Q)clang-tidy --quiet $< -- $(2) -fno-caret-diagnostics -Qunused-arguments \
-	-Wno-unknown-warning-option -Wno-ignored-optimization-argument
+	-Wno-unknown-warning-option -Wno-ignored-optimization-argument \
+	-Xclang -analyzer-config -Xclang max-nodes=$(ANALYZER_NODES)
 $(Q)touch $@
 endef
 
