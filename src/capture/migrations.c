@@ -6,7 +6,14 @@
 static const char *const migrations[] = {
 	[1] = "CREATE TEMP VIEW waits AS SELECT *, 0 AS throttled_ns, NULL AS quota FROM "
 	      "main.waits;"
-	      "CREATE TEMP VIEW stacks AS SELECT *, NULL AS cut_by FROM main.stacks;",
+	      "CREATE TEMP VIEW stacks AS SELECT *, NULL AS cut_by FROM main.stacks;"
+	      "CREATE TEMP VIEW quotas (id, cgroup, quota_ns, period_ns) AS SELECT 0,0,0,0 WHERE 0;"
+	      "CREATE TEMP VIEW parts (id, window, start_ns, duration_ns, state, link) AS "
+	      "SELECT 0,0,0,0,0,0 WHERE 0;"
+	      "CREATE TEMP VIEW links (id, thread, reason, resource, stack, cgroup, quota, next) "
+	      "AS "
+	      "SELECT 0,0,0,0,0,0,0,0 WHERE 0;"
+	      "CREATE TEMP VIEW resources (id, name) AS SELECT 0,0 WHERE 0;",
 	[2] = "",
 };
 

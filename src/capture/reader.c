@@ -28,16 +28,20 @@ struct database_header {
 	uint32_t application_id;
 };
 
-/* KEY is the column by which rows are looked up or ordered. */
+/* KEY is the column by which rows are looked up or ordered. SINCE is the first version with it. */
 static const struct {
 	const char *name;
 	const char *key;
+	uint32_t since;
 } tables[] = {
-	{"settings", "name"},	 {"machine", "name"}, {"progress", NULL},   {"counters", "name"},
-	{"histogram", "low_ns"}, {"triggers", "id"},  {"notices", "id"},    {"events", "id"},
-	{"threads", "id"},	 {"windows", "id"},   {"counts", "window"}, {"samples", "id"},
-	{"waits", "id"},	 {"stacks", "id"},    {"locations", "id"},  {"frames", "location"},
-	{"symbols", "id"},	 {"sources", "id"},   {"mappings", "id"},   {"data_mappings", "id"},
+	{"settings", "name", 1},   {"machine", "name", 1},     {"progress", NULL, 1},
+	{"counters", "name", 1},   {"histogram", "low_ns", 1}, {"triggers", "id", 1},
+	{"notices", "id", 1},	   {"events", "id", 1},	       {"threads", "id", 1},
+	{"windows", "id", 1},	   {"counts", "window", 1},    {"samples", "id", 1},
+	{"waits", "id", 1},	   {"stacks", "id", 1},	       {"locations", "id", 1},
+	{"frames", "location", 1}, {"symbols", "id", 1},       {"sources", "id", 1},
+	{"mappings", "id", 1},	   {"data_mappings", "id", 1}, {"quotas", "id", 2},
+	{"parts", "id", 2},	   {"links", "id", 2},	       {"resources", "id", 2},
 };
 
 #define fail(reader, code, ...) ((reader)->failure = error_set(&(reader)->error, code, __VA_ARGS__))
@@ -280,9 +284,8 @@ static void open_file(struct capture_reader *reader, const char *real, off_t siz
 	run(reader, "BEGIN");
 	run(reader, "SELECT 1 FROM sqlite_schema");
 	for (size_t i = 0; i < ARRAY_SIZE(tables); i++)
-		check_table(reader, tables[i].name, tables[i].key);
-	if (reader->version >= 2)
-		check_table(reader, "quotas", "id");
+		if (reader->version >= tables[i].since)
+			check_table(reader, tables[i].name, tables[i].key);
 	if (!reader->failure &&
 	    sqlite3_exec(reader->db, capture_migration(reader->version), NULL, NULL, NULL))
 		fail_as_sqlite_did(reader);

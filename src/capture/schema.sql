@@ -65,6 +65,25 @@ CREATE TABLE waits (
   quota INTEGER REFERENCES quotas
 );
 CREATE TABLE quotas (id INTEGER PRIMARY KEY, cgroup TEXT, quota_ns INTEGER, period_ns INTEGER);
+CREATE TABLE parts (     -- of a window's critical path; they add up to its duration
+  id INTEGER PRIMARY KEY,
+  window INTEGER REFERENCES windows,
+  start_ns INTEGER,
+  duration_ns INTEGER,
+  state TEXT,
+  link INTEGER REFERENCES links
+);
+CREATE TABLE links (
+  id INTEGER PRIMARY KEY,
+  thread INTEGER REFERENCES threads,
+  reason TEXT,
+  resource INTEGER REFERENCES resources,
+  stack INTEGER REFERENCES stacks,
+  cgroup INTEGER REFERENCES resources,
+  quota INTEGER REFERENCES quotas,
+  next INTEGER REFERENCES links -- whom the thread waited for: a lower id, or NULL at the root
+);
+CREATE TABLE resources (id INTEGER PRIMARY KEY, name TEXT);
 CREATE TABLE stacks (
   id INTEGER PRIMARY KEY,
   locations TEXT,        -- a JSON array of ids, innermost first

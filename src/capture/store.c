@@ -29,6 +29,9 @@ static const char *const statement_sql[STATEMENT_COUNT] = {
 	[SQL_SAMPLE_BATCH] = ("INSERT OR FAIL INTO samples VALUES " FOUR(FOUR(FOUR(SAMPLE_ROW)))),
 	[SQL_WAIT] = "INSERT INTO waits VALUES (NULL,?,?,?,?,?,?,?,?,?,?,?)",
 	[SQL_QUOTA] = "INSERT INTO quotas VALUES (NULL,?,?,?)",
+	[SQL_PART] = "INSERT INTO parts VALUES (NULL,?,?,?,?,?)",
+	[SQL_LINK] = "INSERT INTO links VALUES (NULL,?,?,?,?,?,?,?)",
+	[SQL_RESOURCE] = "INSERT INTO resources VALUES (NULL,?)",
 	[SQL_STACK] = "INSERT INTO stacks VALUES (NULL,?,?,?)",
 	[SQL_LOCATION] = "INSERT INTO locations VALUES (NULL,?,?)",
 	[SQL_FRAME] = "INSERT INTO frames VALUES (?,?,?,?,?)",
@@ -158,19 +161,14 @@ uint64_t intern_thread(struct capture_store *store, const struct thread *thread)
 			     number_value(thread->tid), text_value(thread->comm)));
 }
 
-uint64_t intern_quota(struct capture_store *store, const struct wait *wait)
+uint64_t intern_quota(struct capture_store *store, const char *cgroup, uint64_t quota_ns,
+		      uint64_t period_ns)
 {
-	if (!wait->throttled_ns)
-		return 0;
-
-	const uint64_t key =
-		hash_text(hash_mix(key_of(SQL_QUOTA, wait->quota_ns), wait->quota_period_ns),
-			  wait->throttled_cgroup);
+	const uint64_t key = hash_text(hash_mix(key_of(SQL_QUOTA, quota_ns), period_ns), cgroup);
 
 	return intern(store, key,
-		      insert(store, SQL_QUOTA, text_value(wait->throttled_cgroup),
-			     number_if(wait->quota_ns, wait->quota_ns),
-			     number_if(wait->quota_period_ns, wait->quota_period_ns)));
+		      insert(store, SQL_QUOTA, text_value(cgroup), number_if(quota_ns, quota_ns),
+			     number_if(period_ns, period_ns)));
 }
 
 static uint64_t intern_module(struct capture_store *store, const struct module *module)
@@ -240,4 +238,32 @@ uint64_t intern_stack(struct capture_store *store, const struct stack *stack)
 	if (!stack)
 		return 0;
 	return intern(store, key_of(KEY_STACK_UID, stack->uid), write_stack(store, stack));
+}
+
+static uint64_t intern_link(struct capture_store *store, const struct path_link *link,
+			    uint64_t next)
+{
+	const uint64_t thread = intern_thread(store, &link->thread);
+	const uint64_t resource = intern_name(store, SQL_RESOURCE, link->resource);
+	const uint64_t stack = intern_stack(store, link->stack);
+	const uint64_t cgroup = intern_name(store, SQL_RESOURCE, link->cgroup);
+	const uint64_t quota =
+		link->reason == REASON_THROTTLED
+			? intern_quota(store, link->resource, link->quota_ns, link->quota_period_ns)
+			: 0;
+	const uint64_t ids[] = {thread, resource, stack, cgroup, quota, next};
+
+	return intern(store, hash_bytes(key_of(SQL_LINK, link->reason), ids, sizeof(ids)),
+		      insert(store, SQL_LINK, number_value(thread),
+			     text_value(reason_name(link->reason)), id_value(resource),
+			     id_value(stack), id_value(cgroup), id_value(quota), id_value(next)));
+}
+
+uint64_t intern_chain(struct capture_store *store, const struct path_part *part)
+{
+	uint64_t next = 0;
+
+	for (size_t i = part->link_count; i-- > 0;)
+		next = intern_link(store, &part->links[i], next);
+	return next;
 }

@@ -6,6 +6,7 @@
 
 #include "base/map.h"
 #include "capture/file.h"
+#include "model/path.h"
 
 enum sql_statement {
 	SQL_BEGIN,
@@ -25,6 +26,9 @@ enum sql_statement {
 	SQL_SAMPLE_BATCH,
 	SQL_WAIT,
 	SQL_QUOTA,
+	SQL_PART,
+	SQL_LINK,
+	SQL_RESOURCE,
 	SQL_STACK,
 	SQL_LOCATION,
 	SQL_FRAME,
@@ -99,6 +103,8 @@ void store_finalize(struct capture_store *store);
 /* Each gives the id of an equal row, which it writes if it remembers none; 0 for NULL. */
 uint64_t intern_thread(struct capture_store *store, const struct thread *thread);
 uint64_t intern_stack(struct capture_store *store, const struct stack *stack);
-/* The quota that throttled WAIT; 0 if none did. */
-uint64_t intern_quota(struct capture_store *store, const struct wait *wait);
+uint64_t intern_quota(struct capture_store *store, const char *cgroup, uint64_t quota_ns,
+		      uint64_t period_ns);
+/* The first of PART's links, which leads to the others. */
+uint64_t intern_chain(struct capture_store *store, const struct path_part *part);
 uint64_t intern_name(struct capture_store *store, enum sql_statement table, const char *name);

@@ -214,7 +214,20 @@ void capture_add_wait(struct capture_writer *writer, int64_t window, const struc
 		  id_value(intern_stack(store, wait->stack)), thread_if_known(store, &wait->waker),
 		  id_value(intern_stack(store, wait->waker_stack)),
 		  thread_if_known(store, &wait->holder), number_value(wait->throttled_ns),
-		  id_value(intern_quota(store, wait)));
+		  id_value(wait->throttled_ns ? intern_quota(store, wait->throttled_cgroup,
+							     wait->quota_ns, wait->quota_period_ns)
+					      : 0));
+}
+
+void capture_add_part(struct capture_writer *writer, int64_t window, const struct path_part *part)
+{
+	struct capture_store *store = &writer->store;
+
+	if (!has_parent(writer, window) || store->failure)
+		return;
+	store_run(store, SQL_PART, number_value(window),
+		  number_value(part->start - writer->started), number_value(part->duration_ns),
+		  text_value(state_name(part->state)), number_value(intern_chain(store, part)));
 }
 
 void capture_add_notice(struct capture_writer *writer, const char *text)

@@ -8,6 +8,7 @@
 #include "capture/schema.h"
 #include "model/counters.h"
 #include "model/histogram.h"
+#include "model/path.h"
 
 struct capture_writer;
 
@@ -41,6 +42,8 @@ void capture_update_window(struct capture_writer *writer, int64_t id, const stru
 /* With a wide scope a sample is stored once, under the oldest window that admits it. */
 void capture_add_sample(struct capture_writer *writer, int64_t window, const struct sample *sample);
 void capture_add_wait(struct capture_writer *writer, int64_t window, const struct wait *wait);
+/* A window has all of its parts, in time order and in the window's own commit, or none. */
+void capture_add_part(struct capture_writer *writer, int64_t window, const struct path_part *part);
 /* Something that a reader of the report should know. Repeats are stored once. */
 void capture_add_notice(struct capture_writer *writer, const char *text);
 

@@ -18,14 +18,15 @@
 #define RUNNING_DESCRIPTORS 9
 
 enum recorder_state {
-	STATE_STARTING,	 /* opened, with the gate shut and no capture */
-	STATE_RUNNING,	 /* armed */
-	STATE_IDLE,	 /* armed, and nothing has happened for a while: most ticks are skipped */
-	STATE_DETACHED,	 /* by the budget: no probes */
-	STATE_UNMAPPED,	 /* the rings could not be mapped again: no probes, and each round tries */
-	STATE_PAUSED,	 /* by the enabler: no probes and no rings */
-	STATE_ATTACHING, /* on the way back from those three */
-	STATE_STOPPED,
+	RECORDER_STARTING, /* opened, with the gate shut and no capture */
+	RECORDER_RUNNING,  /* armed */
+	RECORDER_IDLE,	   /* armed, and nothing has happened for a while: most ticks are skipped */
+	RECORDER_DETACHED, /* by the budget: no probes */
+	RECORDER_UNMAPPED, /* the rings could not be mapped again: no probes, and each round tries
+			    */
+	RECORDER_PAUSED,   /* by the enabler: no probes and no rings */
+	RECORDER_ATTACHING, /* on the way back from those three */
+	RECORDER_STOPPED,
 };
 
 struct recorder_sizes {
@@ -66,21 +67,21 @@ struct recorder {
 
 static bool is_armed(enum recorder_state state)
 {
-	return state == STATE_RUNNING || state == STATE_IDLE;
+	return state == RECORDER_RUNNING || state == RECORDER_IDLE;
 }
 
 static enum recorder_state next_state(const struct recorder *recorder, bool paused,
 				      enum gate_spending spending)
 {
 	if (paused)
-		return STATE_PAUSED;
+		return RECORDER_PAUSED;
 	if (spending == GATE_MUST_DETACH)
-		return STATE_DETACHED;
+		return RECORDER_DETACHED;
 	if (!rings_are_mapped(recorder->rings))
-		return STATE_UNMAPPED;
+		return RECORDER_UNMAPPED;
 	if (is_armed(recorder->state) || gate_is_attached(recorder->gate))
-		return STATE_RUNNING;
-	return STATE_ATTACHING;
+		return RECORDER_RUNNING;
+	return RECORDER_ATTACHING;
 }
 
 static void enter(struct recorder *recorder, enum recorder_state state)
@@ -91,27 +92,27 @@ static void enter(struct recorder *recorder, enum recorder_state state)
 	if (state == before || (is_armed(state) && is_armed(before)))
 		return;
 	switch (state) {
-	case STATE_STARTING:
+	case RECORDER_STARTING:
 		break;
-	case STATE_ATTACHING:
+	case RECORDER_ATTACHING:
 		gate_attach(recorder->gate);
 		break;
-	case STATE_RUNNING:
-	case STATE_IDLE:
+	case RECORDER_RUNNING:
+	case RECORDER_IDLE:
 		gate_arm(recorder->gate);
 		break;
-	case STATE_DETACHED:
+	case RECORDER_DETACHED:
 		if (!recorder->blind_since)
 			recorder->blind_since = now_ns();
 		gate_detach(recorder->gate);
 		/* Their closes will not be seen. */
 		gate_abandon_windows(recorder->gate);
 		break;
-	case STATE_UNMAPPED:
+	case RECORDER_UNMAPPED:
 		gate_detach(recorder->gate);
 		break;
-	case STATE_PAUSED:
-	case STATE_STOPPED:
+	case RECORDER_PAUSED:
+	case RECORDER_STOPPED:
 		gate_detach(recorder->gate);
 		gate_end_windows(recorder->gate);
 		rings_unmap(recorder->rings);
@@ -129,7 +130,7 @@ static void count_blind_time(struct recorder *recorder)
 
 	recorder->blind_ns += now - recorder->blind_since;
 	recorder->blind_since =
-		is_armed(recorder->state) || recorder->state == STATE_PAUSED ? 0 : now;
+		is_armed(recorder->state) || recorder->state == RECORDER_PAUSED ? 0 : now;
 	recorder->has_news = true;
 }
 
@@ -186,7 +187,7 @@ static void publish(struct recorder *recorder, bool is_round, uint64_t now)
 		worker_count(recorder->worker, &counters);
 		gate_publish(recorder->gate, &counters, recorder->totals.open_windows);
 	}
-	if (recorder->state != STATE_ATTACHING && recorder->state != STATE_UNMAPPED)
+	if (recorder->state != RECORDER_ATTACHING && recorder->state != RECORDER_UNMAPPED)
 		gate_acknowledge(recorder->gate);
 }
 
@@ -213,8 +214,8 @@ static void tick(struct loop_client *client)
 	const bool is_urgent = news.steered || is_stale;
 	const bool is_round = ++recorder->ticks % TICKS_PER_ROUND == 0 || is_urgent;
 
-	if (recorder->state == STATE_IDLE && recorder->ticks % TICKS_PER_IDLE_ROUND && !is_urgent &&
-	    !news.busy && !has_news(recorder))
+	if (recorder->state == RECORDER_IDLE && recorder->ticks % TICKS_PER_IDLE_ROUND &&
+	    !is_urgent && !news.busy && !has_news(recorder))
 		return;
 
 	const uint64_t now = now_ns();
@@ -232,9 +233,9 @@ static void tick(struct loop_client *client)
 		commit(recorder);
 	publish(recorder, is_round, now);
 	/* A daemon has many rules that see nothing for hours. */
-	if (recorder->options.lean && recorder->state == STATE_RUNNING && is_within_budget &&
+	if (recorder->options.lean && recorder->state == RECORDER_RUNNING && is_within_budget &&
 	    is_settled(recorder, now))
-		enter(recorder, STATE_IDLE);
+		enter(recorder, RECORDER_IDLE);
 }
 
 static void ready(struct loop_client *client)
@@ -306,7 +307,7 @@ int recorder_open(const struct recorder_options *options, struct recorder **out,
 		.sizes = options->lean ? &lean_sizes : &usual_sizes,
 		.description = rule_describe(options->rule),
 		.client = {.ready = ready, .tick = tick},
-		.state = STATE_STARTING,
+		.state = RECORDER_STARTING,
 	};
 	notices_init(&recorder->notices, options->notice, options->rule);
 
@@ -369,7 +370,7 @@ int recorder_start(struct recorder *recorder, const char *capture, struct error 
 	gate_start(recorder->gate);
 	loop_add(options->loop, &recorder->client);
 	rings_start(recorder->rings, worker);
-	enter(recorder, STATE_RUNNING);
+	enter(recorder, RECORDER_RUNNING);
 	commit(recorder);
 	/* The target may have ended before its exit could be tracked. */
 	recorder->has_news = true;
@@ -410,7 +411,7 @@ int recorder_stop(struct recorder *recorder, struct error *error)
 	/* The final estimate needs them, however short the recording. */
 	costs_measure();
 	loop_lock(loop);
-	enter(recorder, STATE_STOPPED);
+	enter(recorder, RECORDER_STOPPED);
 	count_blind_time(recorder);
 	commit(recorder);
 	loop_remove(loop, &recorder->client);
@@ -453,7 +454,7 @@ void recorder_status(struct recorder *recorder, struct recorder_status *status)
 	*status = (struct recorder_status){
 		.outcome = recorder->outcome,
 		.pacer = recorder->choices.pacer,
-		.paused = recorder->state == STATE_PAUSED,
+		.paused = recorder->state == RECORDER_PAUSED,
 		.open_windows = totals->open_windows,
 		.mapped_bytes = gate_rings(recorder->gate)->mapped_bytes,
 		.loop_ticks = recorder->ticks,

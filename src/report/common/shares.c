@@ -5,14 +5,6 @@
 /* Past this many sums, new wakers and holders are told apart by name only. */
 #define SUMS_WITH_THREAD_IDS 65536
 
-const char *state_name(enum thread_state state)
-{
-	static const char *const names[STATE_COUNT] = {"running", "runnable", "blocked",
-						       "unsampled"};
-
-	return names[state];
-}
-
 const char *tag_frame(enum share_tag tag)
 {
 	static const char *const frames[TAG_COUNT] = {

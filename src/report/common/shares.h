@@ -1,15 +1,8 @@
 /* What each sample and wait stands for: the one place where a window's time is divided. */
 #pragma once
 
+#include "model/reason.h"
 #include "report/common/selection.h"
-
-enum thread_state {
-	STATE_RUNNING,
-	STATE_RUNNABLE,
-	STATE_BLOCKED,
-	STATE_UNSAMPLED,
-	STATE_COUNT,
-};
 
 /* What explains a part of a state's time. */
 enum share_tag {
@@ -21,9 +14,6 @@ enum share_tag {
 
 /* The frame that a format of only stacks adds under the innermost; NULL for TAG_NONE. */
 const char *tag_frame(enum share_tag tag);
-
-/* "running", "runnable", "blocked" or "unsampled". */
-const char *state_name(enum thread_state state);
 
 static inline uint64_t time_in_state(const struct pg_times *times, enum thread_state state)
 {
