@@ -32,6 +32,32 @@ enum pg_end {
 	PG_END_ABANDONED,
 };
 
+/* What a thread waited on, by the kernel's own state. In brackets: its name. */
+enum pg_resource_kind {
+	PG_ON_UNKNOWN,
+	PG_ON_FUTEX,
+	PG_ON_FILE_LOCK, /* [the file] */
+	PG_ON_LATCH,	 /* a signal, signalfd, eventfd or semaphore */
+	PG_ON_PEER,	 /* a socket that it connected [the peer's address or path] */
+	PG_ON_CLIENT,	 /* a socket that it accepted [the listening address] */
+	PG_ON_LISTENER,	 /* a new connection [the listening address] */
+	PG_ON_DISK,	 /* [the file, or else the device] */
+	PG_ON_MEMORY,	 /* [the cgroup, if its limit was the cause] */
+	PG_ON_TIMER,	 /* a sleep or a timerfd */
+	PG_ON_POLL,	 /* poll, select or epoll, which no file ended */
+	PG_ON_PIPE,	 /* or a socket pair */
+	PG_ON_CHILD,
+	PG_ON_STOP,   /* a signal's, a tracer's or the freezer's */
+	PG_ON_KERNEL, /* any other sleep that signals do not end, as on a lock [the file, if any] */
+};
+
+enum pg_mark_kind {
+	PG_MARK_REQUEST_READ,
+	PG_MARK_REQUEST_SENT,
+	PG_MARK_PEER_SENT,
+	PG_MARK_PEER_READ,
+};
+
 struct pg_times {
 	__u64 running;
 	__u64 runnable;

@@ -14,9 +14,9 @@ void record_free(struct record *record)
 {
 	if (!record)
 		return;
-	if (record->kind == RECORD_SAMPLE)
+	if (record->kind == RECORD_SAMPLE || record->kind == RECORD_THREAD_SAMPLE)
 		stack_release(record->sample.stack);
-	if (record->kind == RECORD_WAIT) {
+	if (record->kind == RECORD_WAIT || record->kind == RECORD_THREAD_WAIT) {
 		stack_release(record->wait.stack);
 		stack_release(record->wait.waker_stack);
 	}

@@ -5,6 +5,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "model/following.h"
 #include "model/stack.h"
 #include "model/tracking.h"
 #include "model/window.h"
@@ -16,6 +17,13 @@ enum record_kind {
 	RECORD_LOSS, /* the window's samples did not fit in the queue */
 	RECORD_WINDOW,
 	RECORD_TRACKING,
+	/* The rest come of following. They have no window, and but for marks no token. */
+	RECORD_THREAD_SAMPLE, /* `sample`; with a weight of 0, taken as the thread woke another */
+	RECORD_THREAD_WAIT,
+	RECORD_THREAD_WAKE, /* `wakeup`, with the kernel stack; precedes the wait that it ends */
+	RECORD_MARK,	    /* its token is the request's, or names the peer's socket */
+	RECORD_FOLLOWING,   /* `period` */
+	RECORD_GAP,	    /* `period`: some of these were lost. It may come ahead of its time. */
 };
 
 enum verdict {
@@ -30,6 +38,12 @@ struct window_verdict {
 	uint64_t successor;
 	uint64_t successor_from;
 	struct window window;
+};
+
+struct wakeup {
+	struct thread waker; /* first, so that a record's `waker` is this too */
+	uint32_t tid;	     /* of the thread that it woke */
+	const char *cgroup;  /* of a waker outside the target, or NULL */
 };
 
 struct record {
@@ -49,6 +63,10 @@ struct record {
 		struct thread waker;
 		struct window_verdict ending;
 		struct tracking tracking;
+		struct thread_wait thread_wait;
+		struct wakeup wakeup;
+		struct mark mark;
+		struct period period;
 	};
 	uint64_t space[]; /* what the pointers above point to */
 };
@@ -58,6 +76,11 @@ struct record_list {
 	struct record *last;
 	size_t bytes;
 };
+
+static inline bool record_is_of_following(const struct record *record)
+{
+	return record->kind >= RECORD_THREAD_SAMPLE;
+}
 
 struct record *record_new(enum record_kind kind, uint64_t time, size_t space);
 /* Releases its stacks too. NULL is allowed. */

@@ -30,6 +30,14 @@ struct window {
 	const char *label;		/* any bytes, or NULL */
 };
 
+struct resource {
+	enum pg_resource_kind kind;
+	bool timed_out;	  /* its own timer ended the wait */
+	bool signalled;	  /* a signal did */
+	uint64_t futex;	  /* its address in the thread's process */
+	const char *name; /* any bytes, or NULL */
+};
+
 struct sample {
 	struct thread thread;
 	uint32_t cpu;
@@ -39,6 +47,7 @@ struct sample {
 	struct stack *stack;
 	uint64_t data_address;	  /* with --data */
 	const char *data_mapping; /* with --data: "[heap]", a path...; else NULL */
+	struct resource resource; /* PG_ON_MEMORY if the thread was in reclaim */
 };
 
 /* Time off the CPU: blocked first, then runnable. Either part may be 0. */
@@ -49,6 +58,7 @@ struct wait {
 	/* Above 1, the times sum that many brief waits, and the rest describes the last of them. */
 	uint32_t count;
 	struct stack *stack; /* or NULL */
+	struct resource resource;
 	/* An empty comm means unknown. An interrupt has pid 0 and a comm such as "[timer]". */
 	struct thread waker;
 	struct stack *waker_stack; /* kernel frames only, or NULL */

@@ -107,6 +107,10 @@ void pipeline_add(struct pipeline *pipeline, struct record *record)
 		record_free(record);
 		return;
 	}
+	if (record_is_of_following(record)) {
+		record_free(record);
+		return;
+	}
 	if (record->sleeper)
 		name_sleeper(pipeline, record);
 	assembler_add(&pipeline->assembler, record);
