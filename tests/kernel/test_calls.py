@@ -1,6 +1,6 @@
 """Each call of a function is one window, however it begins and ends, and the target never knows."""
 
-from support import MS, ROOT, US, TestCase, also_in_guests, any_one_guest, needs, workload_path
+from support import MS, ROOT, US, TestCase, also_in_guests, needs, on_every_kernel, workload_path
 
 CXX = {"LD_PRELOAD": "libstdc++.so.6"}
 
@@ -40,7 +40,6 @@ class Stacks(CallCase):
                                  (untraced["frames"], untraced["caller"]))
 
     @also_in_guests
-    @any_one_guest
     def test_a_plugin_throws_through_the_function_as_soon_as_it_is_loaded(self):
         capture = self.profile("plugin_host", str(workload_path("libcatching.so")),
                                "--during", "func:dispatch")
@@ -58,7 +57,6 @@ class Stacks(CallCase):
                         ["abandoned", "close", "close", "close"] * 2)
 
     @also_in_guests
-    @any_one_guest
     def test_a_call_that_the_condition_rejects_does_not_close_one_that_left_unseen(self):
         self.assertEnds(self.profile("calls", "vanish", "--during", "func:vanishes if arg0 & 1",
                                      "--label", "arg0"), ["abandoned"])
@@ -131,7 +129,6 @@ class Pointers(CallCase):
 
 class Processes(CallCase):
     @also_in_guests
-    @any_one_guest
     def test_a_child_calls_at_once(self):
         windows = self.profile("calls", "fork", "--during", "func:brief").kept()
         self.assertEqual(len({window["pid"] for window in windows}), 200)
@@ -185,6 +182,7 @@ class Copies(CallCase):
 @needs("avx2")
 class Instructions(CallCase):
     @also_in_guests
+    @on_every_kernel
     def test_none_that_the_kernel_would_skip_gets_a_probe(self):
         functions = ("stores", "ors", "compares", "exchanges")
         capture = self.profile("vector_code", "", "--for", "1ns", "--label", "arg1",

@@ -4,7 +4,7 @@ import errno
 import re
 from pathlib import Path
 
-from support import BUILD, TestCase, also_in_guests, needs, workload_path
+from support import BUILD, TestCase, also_in_guests, needs, on_every_kernel, workload_path
 
 # What a spin shows: whether there were samples, and whether the event ran.
 SAMPLED, FILTERED, STOPPED = (True, True), (False, True), (False, False)
@@ -27,11 +27,13 @@ class LibraryCase(TestCase):
 
 @also_in_guests
 class Gating(LibraryCase):
+    @on_every_kernel
     def test_depth_counts_and_a_closed_enabler_stops_the_event(self):
         self.assertSpins("new event enable bind spin close open open close spin close spin race "
                          "depth spin", STOPPED, SAMPLED, STOPPED, STOPPED)
         self.assertEqual({entry["status"] for entry in self.steps}, {0})
 
+    @on_every_kernel
     def test_keep_running_only_drops_samples(self):
         self.assertSpins("new:keep event bind spin open spin", FILTERED, SAMPLED)
 

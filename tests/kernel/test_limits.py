@@ -5,7 +5,7 @@ import re
 import signal
 from pathlib import Path
 
-from support import (MS, PERFGATE, Capture, also_in_guests, any_one_guest, needs, only_in_guests,
+from support import (MS, PERFGATE, Capture, also_in_guests, needs, only_in_guests,
                      time_limit, wait_until)
 from support.daemon import Daemon
 
@@ -201,7 +201,6 @@ class FullRings(CrowdCase):
 
     @also_in_guests
     @time_limit(90)
-    @any_one_guest
     def test_a_storm_adds_up(self):
         self.assertGreater(self.storm(*SYSCALL_PAIR, "-F", 1000)["lost"]["samples"], 0)
 

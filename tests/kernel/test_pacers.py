@@ -2,12 +2,14 @@
 
 import os
 
-from support import IN_GUEST, TestCase, also_in_guests
+from support import IN_GUEST, TestCase, also_in_guests, on_every_kernel
 
 
 class PeriodicWork(TestCase):
     def check_shares(self, rhythm, milliseconds, *options):
-        rate = 500 if IN_GUEST else 5000
+        # A busy host delivers a guest's interrupts at its own scheduler's ticks, so the period must
+        # not keep step with whole milliseconds.
+        rate = 320 if IN_GUEST else 5000
         workload = self.workload("rhythm", rhythm, milliseconds, 1_000_000 // rate)
         recording = self.record("-p", workload.pid, "--during", "func:request", "-F", rate,
                                 "--budget", "none", *options)
@@ -19,8 +21,8 @@ class PeriodicWork(TestCase):
         parts = "first", "second", "third"
         sampled = sum(profile.weight(part) for part in parts)
         self.assertGreater(sampled, 0.6 * truth["ran_ns"], profile)
-        # Emulation's stalls scatter a share by about 5 points. Falling into step moves it by 30.
-        margin = 15 if IN_GUEST else 2 if rhythm == "calls" else 3
+        # A guest's 960 samples scatter a share by 1.6 points. Falling into step moves it by 30.
+        margin = 8 if IN_GUEST else 2 if rhythm == "calls" else 3
         for part in parts:
             self.assertNear(100 * profile.weight(part) / sampled,
                             100 * truth[part] / sum(truth[name] for name in parts),
@@ -33,6 +35,7 @@ class PeriodicWork(TestCase):
         self.check_shares("clock", 1500)
 
     @also_in_guests
+    @on_every_kernel
     def test_the_same_with_a_wide_scope_and_two_events(self):
         self.check_shares("clock", 3000 if IN_GUEST else 1500,
                           "--scope", "process", "-e", "page-faults,cpu-clock")
@@ -57,6 +60,7 @@ class RealTimeTarget(TestCase):
         self.assertGreater(self.sampled_share(50, "-e", "cpu-clock,context-switches"), 85)
 
     @also_in_guests
+    @on_every_kernel
     def test_a_target_that_starves_ksoftirqd_is_still_sampled(self):
         workload = self.workload("real_time", 1, 1, 700, 1)
         recording = self.record("-p", workload.pid, "--during", "func:request", "--budget", "none",

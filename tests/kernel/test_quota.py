@@ -6,7 +6,7 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
-from support import IN_GUEST, MS, also_in_guests, needs
+from support import IN_GUEST, MS, also_in_guests, needs, on_every_kernel
 
 from .scripted import PAIR, ScriptCase
 
@@ -94,6 +94,7 @@ class Quota(ScriptCase):
         self.check_one_request(limited, member, 2)
 
     @also_in_guests
+    @on_every_kernel
     def test_threads_that_wake_and_move_while_their_siblings_use_the_quota(self):
         limit(self.group, 20_000, 100_000)
         capture = self.profile_in(

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from support import PERFGATE, TestCase, only_in_guests, time_limit
+from support import PERFGATE, TestCase, on_every_kernel, only_in_guests, time_limit
 
 from .scripted import SCRIPT
 
@@ -50,6 +50,7 @@ class RiskyTriggers(TestCase):
     def test_auto_pacer(self):
         self.check("auto")
 
+    @on_every_kernel
     def test_timer_pacer(self):
         self.check("timer")
 

@@ -1,6 +1,7 @@
 """Samples come from inside windows only, and divide their time as the workload did."""
 
-from support import IN_GUEST, MS, TestCase, also_in_guests, needs, time_limit, workload_path
+from support import (IN_GUEST, MS, TestCase, also_in_guests, needs, on_every_kernel, time_limit,
+                     workload_path)
 
 from .scripted import PAIR, SCRIPT, SYSCALL_PAIR, ScriptCase
 
@@ -32,6 +33,7 @@ class Shares(TestCase):
         self.assertIn(pacer, recording.stderr)
 
     @also_in_guests
+    @on_every_kernel
     def test_timer_pacer(self):
         self.check_pacer("timer")
 

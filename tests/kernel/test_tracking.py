@@ -7,7 +7,7 @@ import time
 from datetime import datetime
 from pathlib import Path
 
-from support import PERFGATE, SECOND, Capture, also_in_guests, any_one_guest, needs, only_in_guests
+from support import PERFGATE, SECOND, Capture, also_in_guests, needs, only_in_guests
 from support.daemon import Daemon
 
 from .scripted import SCRIPT, SMALL_RINGS, SYSCALL_PAIR, ScriptCase
@@ -140,7 +140,6 @@ class Outsiders(ScriptCase):
 
 class TimeNamespace(ScriptCase):
     @only_in_guests
-    @any_one_guest
     def test_windows_and_times_of_day_are_true(self):
         for offset in (-5, 100_000):
             with self.subTest(offset):

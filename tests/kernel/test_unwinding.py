@@ -4,7 +4,7 @@ import re
 import shutil
 from pathlib import Path
 
-from support import IN_GUEST, also_in_guests, any_one_guest, needs, workload_path
+from support import IN_GUEST, also_in_guests, needs, workload_path
 
 from .stacks import SOURCES, StackCase, cut_share, query
 
@@ -25,14 +25,12 @@ class Shapes(StackCase):
         self.assertLess(cut_share(capture), 5)
 
     @also_in_guests
-    @any_one_guest
     def test_libc_without_frame_pointers(self):
         capture = self.profile("libc")
         self.assertWhole(capture, "_start", "through_libc")
         self.assertMostlyUnder(capture, "main", "compare", share=0)
 
     @also_in_guests
-    @any_one_guest
     def test_signal_frames(self):
         capture = self.profile("signal")
         self.assertWhole(capture, "through_signal")

@@ -4,7 +4,7 @@ import os
 import re
 import signal
 
-from support import (BUILD, IN_GUEST, MS, PERFGATE, also_in_guests, any_one_guest, needs,
+from support import (BUILD, IN_GUEST, MS, PERFGATE, also_in_guests, needs,
                      only_in_guests, time_limit, wait_until, workload_path)
 
 from .scripted import PACERS, SCRIPT, ScriptCase, wall
@@ -41,7 +41,6 @@ class ThreadWindows(ScriptCase):
         return window
 
     @also_in_guests
-    @any_one_guest
     def test_it_is_explained_like_any_other(self):
         for pacer in ("auto",) if IN_GUEST else PACERS:
             with self.subTest(pacer):
@@ -93,7 +92,6 @@ class Switches(ScriptCase):
     TWO_CPUS = ("cpu:0 outside:10 getppid getppid getsid "
                 "thread { cpu:1 other:60 } work:60 join getsid getsid outside:20")
 
-    @any_one_guest
     def test_one_cpu_or_all(self):
         for variant, pacer, expected in (("all", "auto", {"work", "other_work"}),
                                          ("cpu0", "ioctl", {"work"}), ("cpu0", "timer", {"work"})):
@@ -105,7 +103,6 @@ class Switches(ScriptCase):
                 self.assertEqual(sampled(capture), expected)
                 self.assertEqual("--pacer always" in self.recording.stderr, pacer == "auto")
 
-    @any_one_guest
     def test_a_missed_off_does_not_wedge_the_switch(self):
         self.begin("getppid getppid go getppid getsid", *steered("all"), *RATE, "--timeout", "3s")
         self.script.go()
@@ -122,7 +119,6 @@ class Switches(ScriptCase):
         self.assertEqual(counts["kept"], 0)
 
     @time_limit(120)
-    @any_one_guest
     def test_the_demonstration_samples_every_cpu_only_inside_write(self):
         workload = self.workload("writer", 20, 1 << 20)
         # Two faster clocks would leave an emulated CPU on a busy host no time for anything else.

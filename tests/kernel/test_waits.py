@@ -3,13 +3,14 @@
 import os
 from pathlib import Path
 
-from support import IN_GUEST, MS, also_in_guests, needs
+from support import IN_GUEST, MS, also_in_guests, needs, on_every_kernel
 
 from .scripted import PACERS, PAIR, SYSCALL_PAIR, ScriptCase, wall
 
 
 class Waits(ScriptCase):
     @also_in_guests
+    @on_every_kernel
     def test_spin_sleep_futex_and_pipe_match_the_log(self):
         workload = self.workload("four_waits", 4, 30)
         recording = self.record("-p", workload.pid, "--during", "func:request",

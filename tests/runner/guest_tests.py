@@ -1,7 +1,6 @@
-"""Runs tests in a guest. Both ends are here: the guest runs this module, and writes JSON lines."""
+"""Runs tests in a guest. Both ends are here: the guest runs this module."""
 
 import dataclasses
-import json
 import os
 import shlex
 import signal
@@ -9,29 +8,20 @@ import subprocess
 import sys
 from collections.abc import Sequence
 
-from . import python_tests
+from . import python_tests, relay
 from .guest import STALE_CODE, Guest
 from .outcome import Listener, Outcome
 
 # Beyond a test's own limit, which only works while the kernel does.
 GRACE_SECONDS = 60
-MARK = "@@"
 REBOOTS_FOR_EMULATOR = 6
-
-
-class _SerialPort:
-    def started(self, name: str, seconds_allowed: float) -> None:
-        print(f"\n{MARK}" + json.dumps({"started": name, "seconds": seconds_allowed}), flush=True)
-
-    def ended(self, outcome: Outcome) -> None:
-        print(f"\n{MARK}" + json.dumps(dataclasses.asdict(outcome)), flush=True)
 
 
 def _run_inside(names: Sequence[str]) -> None:
     signal.signal(signal.SIGINT, signal.default_int_handler)
     modules = dict.fromkeys(name.split(".")[0].replace("/", ".") for name in names)
-    tests = python_tests.find(list(modules), names, _SerialPort())
-    python_tests.run([test for test in tests if python_tests.name_of(test) in names], _SerialPort())
+    tests = python_tests.find(list(modules), names, relay.Sender())
+    python_tests.run([test for test in tests if python_tests.name_of(test) in names], relay.Sender())
 
 
 def _boot_and_run(version: str, names: Sequence[str], listener: Listener,
@@ -46,15 +36,17 @@ def _boot_and_run(version: str, names: Sequence[str], listener: Listener,
                           "runner.guest_tests", *names])
     with Guest(version, command) as guest:
         for line in guest.lines():
-            if not line.startswith(MARK):
+            message = relay.parse(line)
+            if isinstance(message, relay.Start):
+                running = message.started
+                guest.allow(message.seconds_allowed + GRACE_SECONDS)
+            elif message:
+                running = None
+                guest.allow(2 * GRACE_SECONDS)
+                left = [name for name in left if name != message.name]
+                listener.ended(dataclasses.replace(message, name=prefix + message.name))
+            else:
                 output.append(line)
-                continue
-            message = json.loads(line.removeprefix(MARK))
-            running = message.get("started")
-            guest.allow(message["seconds"] + GRACE_SECONDS if running else 2 * GRACE_SECONDS)
-            if not running:
-                left = [name for name in left if name != message["name"]]
-                listener.ended(Outcome(**message | {"name": prefix + message["name"]}))
         problem = guest.trouble() or (f"the runner gave {guest.status}" if guest.status else "")
     if problem == STALE_CODE and not left:
         listener.ended(Outcome(prefix + "clean-shutdown", "skipped", 0, STALE_CODE))

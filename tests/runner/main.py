@@ -1,18 +1,20 @@
 """The command line of tests/run."""
 
 import argparse
+import contextlib
 import os
 import signal
+import sys
 import threading
 import unittest
 from collections.abc import Sequence
 
 from support import BUILD, ROOT, TestCase, has
-from support.machine import enter_private_mounts
+from support.machine import IN_BACKGROUND, enter_private_mounts
 
-from . import background, guest_tests, programs, python_tests
+from . import background, guest_tests, programs, python_tests, relay
 from .guest_image import KERNELS
-from .outcome import Tally
+from .outcome import Listener, Tally
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -32,7 +34,11 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--fuzz", type=int, metavar="SECONDS",
                         help="each fuzz target in $BUILD/fuzz, for this long")
     parser.add_argument("--make", action="append", default=[], metavar="GOAL",
-                        help="make this while the host's tests run, on the CPU time that they leave")
+                        help="make this too. It then runs on the CPU time that the host's other "
+                        "tests leave, as does each test that records nothing.")
+    parser.add_argument("--share", action="store_true",
+                        help="share the tests out between the guests, but for those that are "
+                        "marked for every kernel")
     arguments = parser.parse_args()
     if not (arguments.host or arguments.guests or arguments.asan or arguments.fuzz):
         arguments.host, arguments.guests = True, list(KERNELS)
@@ -55,21 +61,43 @@ def prepare_process() -> None:
         enter_private_mounts()
 
 
-def share_out(tests: Sequence[unittest.TestCase], guests: int, index: int) -> list[str]:
-    """The names of the tests for one of so many guests."""
+def guests_tests(tests: Sequence[unittest.TestCase], sharers: int, index: int) -> list[str]:
+    """The names of the tests for one of so many guests that share them."""
     marked = [test for test in tests if isinstance(test, TestCase) and test.runs_in("guest")]
-    own = [test for test in marked if not test.needs_every_guest()][index::guests]
-    return [python_tests.name_of(test) for test in marked if test.needs_every_guest() or test in own]
+    own = [test for test in marked if not test.needs_every_kernel()][index % sharers::sharers]
+    return [python_tests.name_of(test) for test in marked if test.needs_every_kernel() or test in own]
 
 
-def run_guests(versions: Sequence[str], tests: Sequence[unittest.TestCase], tally: Tally) -> None:
+def run_guests(arguments: argparse.Namespace, tests: Sequence[unittest.TestCase],
+               tally: Tally) -> None:
+    sharers = len(arguments.guests) if arguments.share else 1
     threads = [threading.Thread(target=guest_tests.run, daemon=True,
-                                args=(version, share_out(tests, len(versions), index), tally))
-               for index, version in enumerate(versions)]
+                                args=(version, guests_tests(tests, sharers, index), tally))
+               for index, version in enumerate(arguments.guests)]
     for thread in threads:
         thread.start()
     for thread in threads:
         thread.join()
+
+
+def on_host(arguments: argparse.Namespace, tests: Sequence[unittest.TestCase],
+            recording: bool) -> list[unittest.TestCase]:
+    return [test for test in tests if arguments.host and python_tests.runs_in(test, "host")
+            and python_tests.records(test) == recording]
+
+
+def run_untimed(arguments: argparse.Namespace, tests: Sequence[unittest.TestCase],
+                listener: Listener) -> None:
+    """All that records nothing, and so does not mind when it gets a CPU."""
+    if arguments.host:
+        programs.run_unit_tests(BUILD, "", arguments.filters, listener)
+    python_tests.run(on_host(arguments, tests, recording=False), listener)
+    if arguments.make:
+        programs.run_make(arguments.make, listener)
+    if arguments.asan:
+        programs.run_unit_tests(BUILD / "asan", "asan/", arguments.filters, listener)
+    if arguments.fuzz:
+        programs.run_fuzzers(BUILD / "fuzz", arguments.fuzz, arguments.filters, listener)
 
 
 def main() -> int:
@@ -78,13 +106,14 @@ def main() -> int:
     tally = Tally()
     modules = python_tests.all_modules() if arguments.host or arguments.guests else []
     tests = python_tests.find(modules, arguments.filters, tally)
-    with background.making(arguments.make, tally):
-        if arguments.host:
-            programs.run_unit_tests(BUILD, "", arguments.filters, tally)
-            python_tests.run([test for test in tests if python_tests.runs_in(test, "host")], tally)
-    if arguments.asan:
-        programs.run_unit_tests(BUILD / "asan", "asan/", arguments.filters, tally)
-    if arguments.fuzz:
-        programs.run_fuzzers(BUILD / "fuzz", arguments.fuzz, arguments.filters, tally)
-    run_guests(arguments.guests, tests, tally)
+    if IN_BACKGROUND:
+        run_untimed(arguments, tests, relay.Sender())
+        return 0
+    with contextlib.ExitStack() as meanwhile:
+        if arguments.make:
+            meanwhile.enter_context(background.running(sys.argv[1:], tally))
+        else:
+            run_untimed(arguments, tests, tally)
+        python_tests.run(on_host(arguments, tests, recording=True), tally)
+    run_guests(arguments, tests, tally)
     return 0 if tally.summarize() else 1

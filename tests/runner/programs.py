@@ -1,5 +1,6 @@
-"""Runs the test programs written in C: cmocka's, and the fuzz targets."""
+"""Runs the tests that are other programs: make's goals, cmocka's tests and the fuzz targets."""
 
+import os
 import re
 import subprocess
 import time
@@ -7,10 +8,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from support import ROOT
+from support.machine import PATIENCE
 
 from .outcome import Listener, Outcome, Status, selected
 
-UNIT_SECONDS = 180
+MAKE_SECONDS = 1800
+UNIT_SECONDS = 180 * PATIENCE
 CMOCKA_CASE = re.compile(r"^\[ RUN      \] ([^\n]+)\n(.*?)\[ +(OK|FAILED|SKIPPED) +\] \1$",
                          re.MULTILINE | re.DOTALL)
 CMOCKA_STATUS: dict[str, Status] = {"OK": "passed", "FAILED": "failed", "SKIPPED": "skipped"}
@@ -28,6 +31,12 @@ def _run(name: str, argv: Sequence[str | Path], seconds: float) -> Outcome:
         return Outcome(name, "failed", seconds, f"{output}\ntook over {seconds} s")
     return Outcome(name, "failed" if done.returncode else "passed", time.monotonic() - start,
                    f"{done.stdout.decode(errors='replace')}\nstatus {done.returncode}")
+
+
+def run_make(goals: Sequence[str], listener: Listener) -> None:
+    """The goals have one outcome."""
+    argv = ["make", "--silent", "--keep-going", f"-j{os.cpu_count()}", "say=", *goals]
+    listener.ended(_run(f"make {' '.join(goals)}", argv, MAKE_SECONDS))
 
 
 def run_unit_tests(build: Path, prefix: str, filters: Sequence[str], listener: Listener) -> None:
@@ -56,6 +65,7 @@ def run_fuzzers(build: Path, seconds: int, filters: Sequence[str], listener: Lis
         corpus.mkdir(parents=True, exist_ok=True)
         seeds = source.with_name(source.stem.removesuffix("_fuzz"))
         argv: list[str | Path] = [
-            build / "tests" / "fuzz" / source.stem, f"-max_total_time={seconds}", "-timeout=20",
-            "-verbosity=0", f"-artifact_prefix={corpus}-", corpus]
-        listener.ended(_run(name, argv + ([seeds] if seeds.is_dir() else []), seconds + 120))
+            build / "tests" / "fuzz" / source.stem, f"-max_total_time={seconds}",
+            f"-timeout={20 * PATIENCE}", "-verbosity=0", f"-artifact_prefix={corpus}-", corpus]
+        listener.ended(_run(name, argv + ([seeds] if seeds.is_dir() else []),
+                            seconds + 120 * PATIENCE))

@@ -46,6 +46,10 @@ def runs_in(test: unittest.TestCase, place: str) -> bool:
     return test.runs_in(place) if isinstance(test, TestCase) else place == "host"
 
 
+def records(test: unittest.TestCase) -> bool:
+    return isinstance(test, TestCase) and "btf" in test.features()
+
+
 class _Result(unittest.TestResult):
     """Gives the listener one outcome for each test, however many parts of it failed."""
 

@@ -29,9 +29,9 @@ def only_in_guests(test: Marked) -> Marked:
     return _marker("marked_places", {"guest"})(test)
 
 
-def any_one_guest(test: Marked) -> Marked:
-    """For a slow test that the kernels do not differ in. The guests share these out."""
-    return _marker("marked_any_one_guest", True)(test)
+def on_every_kernel(test: Marked) -> Marked:
+    """For what the guests' kernels differ in. `make test` runs each other test in one guest."""
+    return _marker("marked_every_kernel", True)(test)
 
 
 def needs(*features: str) -> Callable[[Marked], Marked]:
@@ -50,7 +50,7 @@ class TestCase(Fixtures, unittest.TestCase):
     """Adds a time limit, and a check of the kernel log. Tests in tests/kernel need root."""
 
     marked_places = {"host"}
-    marked_any_one_guest = False
+    marked_every_kernel = False
     marked_needs: tuple[str, ...] = ()
     marked_seconds = 60
     last_words = ""  # what the test's processes wrote to stderr
@@ -62,8 +62,12 @@ class TestCase(Fixtures, unittest.TestCase):
     def runs_in(self, place: str) -> bool:
         return place in self._mark("marked_places")
 
-    def needs_every_guest(self) -> bool:
-        return not self._mark("marked_any_one_guest")
+    def needs_every_kernel(self) -> bool:
+        return bool(self._mark("marked_every_kernel"))
+
+    def features(self) -> tuple[str, ...]:
+        implied = ("root", "btf") if type(self).__module__.startswith("kernel.") else ()
+        return (*implied, *self.marked_needs, *self._mark("marked_needs"))
 
     def seconds_allowed(self) -> int:
         return int(self._mark("marked_seconds")) * PATIENCE
@@ -78,8 +82,7 @@ class TestCase(Fixtures, unittest.TestCase):
             self.skipTest("runs only in a guest")
         if has("root"):
             enter_private_mounts()
-        implied = ("root", "btf") if type(self).__module__.startswith("kernel.") else ()
-        for feature in (*implied, *self.marked_needs, *self._mark("marked_needs")):
+        for feature in self.features():
             if not has(feature):
                 self.skipTest(f"needs {feature}")
 

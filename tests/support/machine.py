@@ -12,8 +12,9 @@ BUILD = ROOT / os.environ.get("BUILD", "build")
 PERFGATE = BUILD / "perfgate"
 IN_GUEST = "PERFGATE_GUEST" in os.environ
 SANITIZED = "PERFGATE_SANITIZED" in os.environ
-# Stretches every deadline, for emulated CPUs.
-PATIENCE = 3 if IN_GUEST else 1
+IN_BACKGROUND = "PERFGATE_IN_BACKGROUND" in os.environ
+# Stretches every deadline, for CPUs that are emulated or that others may take for a while.
+PATIENCE = 5 if IN_BACKGROUND else 3 if IN_GUEST else 1
 
 US = 1_000
 MS = 1_000_000
