@@ -58,6 +58,16 @@ enum pg_mark_kind {
 	PG_MARK_PEER_READ,
 };
 
+#define PG_ADDRESS_SIZE 112 /* a listening address as text, with its terminator */
+#define PG_CLIENT_WAITS 4
+
+/* Time in which a request waited for its client. Several waits may share one, with gaps. */
+struct pg_client_wait {
+	__u64 from;
+	__u64 until;
+	__u64 ns; /* until - from, less the gaps */
+};
+
 struct pg_times {
 	__u64 running;
 	__u64 runnable;

@@ -13,6 +13,24 @@ struct thread {
 	char comm[PG_COMM_SIZE]; /* terminated, but any bytes */
 };
 
+/* What is known of a request. Its window starts at its arrival, and is listed under the replier. */
+struct request_facts {
+	uint64_t read_at;     /* its first read, or 0 if nobody read it */
+	struct thread reader; /* tid 0 if the read was not seen */
+	uint64_t replied_at;  /* the last send of its reply, or 0; the rest is as of then */
+	uint64_t ran_from;    /* the replier's last switch-in, or 0 if unknown */
+	uint64_t left_at;     /* the switch-out before that */
+	uint64_t woken_at;    /* its last wake-up */
+	struct thread waker;  /* who did that, or whom an interrupt did it on */
+	bool by_interrupt;
+	uint64_t client_ns; /* the sum of client_waits, of which the unused are zero */
+	struct pg_client_wait client_waits[PG_CLIENT_WAITS];
+	uint16_t status; /* HTTP's, or 0 */
+	bool gave_up;
+	bool inferred;		       /* its end comes from alternation, not from framing */
+	char address[PG_ADDRESS_SIZE]; /* where it was served: ":8080" or a path; any bytes */
+};
+
 /* Times are CLOCK_MONOTONIC. */
 struct window {
 	struct thread thread; /* that opened it; pid 0 for a manual window */
@@ -26,8 +44,9 @@ struct window {
 	uint64_t after_ns; /* the age at which sampling began */
 	/* They add up to duration_ns with PG_SCOPE_THREAD, and mean nothing otherwise. */
 	struct pg_times times;
-	uint64_t counts[PG_MAX_COUNTS]; /* each may be PG_COUNT_UNKNOWN */
-	const char *label;		/* any bytes, or NULL */
+	uint64_t counts[PG_MAX_COUNTS];	     /* each may be PG_COUNT_UNKNOWN */
+	const char *label;		     /* any bytes, or NULL */
+	const struct request_facts *request; /* or NULL */
 };
 
 struct resource {
