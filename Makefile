@@ -86,5 +86,5 @@ $(BUILD)/tests/unit/%: $(BUILD)/tests/unit/%.o $(ENGINE)
 clean:
 	rm -rf $(BUILD)
 
--include $(shell find $(BUILD) \( $(foreach inner,asan tsan fuzz,-path $(BUILD)/$(inner) -o) -false \) \
+-include $(shell find $(BUILD) \( $(foreach inner,asan tsan fuzz runtimes,-path $(BUILD)/$(inner) -o) -false \) \
 	-prune -o -type f -name '*.d' -print 2>/dev/null)

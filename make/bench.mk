@@ -8,5 +8,6 @@ bench-programs: all workloads $(patsubst %.c,$(BUILD)/%,$(wildcard tests/bench/*
 
 bench:
 	$(Q)scripts/packages install build test bench
+	$(Q)scripts/runtimes $(BUILD)/runtimes
 	$(Q)$(MAKE) $(SUBMAKE_FLAGS) bench-programs
 	$(Q)$(return_build_on_exit); BUILD=$(BUILD) tests/bench/run $(FILTER)

@@ -50,6 +50,7 @@ fuzz: fuzz-programs
 test:
 	$(Q)[ "$$(id -u)" = 0 ] || { echo "The tests load BPF programs: run sudo make test" >&2; exit 1; }
 	$(Q)scripts/packages install build test
+	$(Q)scripts/runtimes $(BUILD)/runtimes
 	$(Q)$(MAKE) $(SUBMAKE_FLAGS) --keep-going test-programs
 	$(Q)$(return_build_on_exit); BUILD=$(BUILD) tests/run --host --asan --fuzz 3 --guests --share \
 		--make lint --make asan-programs --make fuzz-programs $(FILTER)

@@ -38,6 +38,13 @@ static const char *const cuts[] = {
 	[CUT_FILE] = "file", [CUT_CODE] = "code",     [CUT_DEPTH] = "depth", NULL,
 };
 
+static const char *const roles[] = {
+	[FRAME_USER] = "user",
+	[FRAME_RUNTIME] = "runtime",
+	[FRAME_LIBRARY] = "library",
+	NULL,
+};
+
 static int index_of(const char *const *names, const char *name)
 {
 	for (int i = 0; name && names[i]; i++)
@@ -84,6 +91,16 @@ int capture_module_kind_named(const char *name)
 enum cut_cause capture_cut_named(const char *name)
 {
 	return index_of(cuts + 1, name) + 1;
+}
+
+const char *capture_role_name(enum frame_role role)
+{
+	return roles[role];
+}
+
+enum frame_role capture_role_named(const char *name)
+{
+	return index_of(roles + 1, name) + 1;
 }
 
 void capture_format_time(uint64_t realtime, char text[static 32])

@@ -99,6 +99,7 @@ CREATE TABLE frames (
   symbol INTEGER REFERENCES symbols,
   source INTEGER REFERENCES sources,
   line INTEGER,
+  role TEXT,
   PRIMARY KEY (location, depth)
 ) WITHOUT ROWID;
 CREATE TABLE symbols (id INTEGER PRIMARY KEY, name TEXT);
@@ -113,7 +114,7 @@ CREATE VIEW kept AS
   FROM windows w JOIN threads t ON t.id = w.thread WHERE NOT baseline;
 CREATE VIEW stack_frames AS
   SELECT s.id AS stack, e.key AS depth, f.depth AS inline_depth, y.name AS function,
-         o.name AS source, f.line, m.path AS mapping, m.kind, l.address
+         o.name AS source, f.line, m.path AS mapping, m.kind, l.address, f.role
   FROM stacks s, json_each(s.locations) e
   JOIN locations l ON l.id = e.value JOIN frames f ON f.location = l.id
   JOIN symbols y ON y.id = f.symbol JOIN mappings m ON m.id = l.mapping

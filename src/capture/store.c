@@ -34,7 +34,7 @@ static const char *const statement_sql[STATEMENT_COUNT] = {
 	[SQL_RESOURCE] = "INSERT INTO resources VALUES (NULL,?)",
 	[SQL_STACK] = "INSERT INTO stacks VALUES (NULL,?,?,?)",
 	[SQL_LOCATION] = "INSERT INTO locations VALUES (NULL,?,?)",
-	[SQL_FRAME] = "INSERT INTO frames VALUES (?,?,?,?,?)",
+	[SQL_FRAME] = "INSERT INTO frames VALUES (?,?,?,?,?,?)",
 	[SQL_SYMBOL] = "INSERT INTO symbols VALUES (NULL,?)",
 	[SQL_SOURCE] = "INSERT INTO sources VALUES (NULL,?)",
 	[SQL_MAPPING] = "INSERT INTO mappings VALUES (NULL,?,?,?,?)",
@@ -189,8 +189,12 @@ static uint64_t write_location(struct capture_store *store, const struct locatio
 	uint64_t id;
 
 	/* JIT code reuses addresses, so the names count too. */
-	for (size_t i = 0; i < location->frame_count; i++)
-		key = hash_text(key, location->frames[i].function);
+	for (size_t i = 0; i < location->frame_count; i++) {
+		const struct frame *frame = &location->frames[i];
+
+		key = hash_mix(hash_text(hash_text(key, frame->function), frame->file),
+			       frame->line);
+	}
 	if (numbers_get(&store->interned, key, &id))
 		return id;
 	id = remember(store, key,
@@ -202,7 +206,8 @@ static uint64_t write_location(struct capture_store *store, const struct locatio
 		const uint64_t source = intern_name(store, SQL_SOURCE, frame->file);
 
 		store_run(store, SQL_FRAME, number_value(id), number_value(i), id_value(symbol),
-			  id_value(source), id_value(frame->line));
+			  id_value(source), id_value(frame->line),
+			  text_value(capture_role_name(frame->role)));
 	}
 	return id;
 }

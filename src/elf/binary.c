@@ -143,6 +143,18 @@ static struct symbol_table open_table(const struct binary *binary, GElf_Word typ
 	return symbol_table_open(binary->elf, type, MAX_TABLE_BYTES);
 }
 
+struct range binary_export(const struct binary *binary, const char *name)
+{
+	const struct symbol_table table = open_table(binary, SHT_DYNSYM);
+	const char *found;
+	GElf_Sym entry;
+
+	for (size_t i = 1; (found = symbol_table_entry(&table, i, &entry)); i++)
+		if (entry.st_shndx != SHN_UNDEF && !strcmp(found, name))
+			return (struct range){entry.st_value, entry.st_value + entry.st_size};
+	return (struct range){0};
+}
+
 static bool add_symbols(struct binary *binary, const struct binary *from, GElf_Word type)
 {
 	const struct symbol_table table = open_table(from, type);

@@ -66,6 +66,9 @@ const char *binary_dynamic_string(const struct binary *binary, int64_t tag, size
 uint64_t binary_offset(const struct binary *binary, uint64_t address, unsigned int flags);
 bool binary_read(const struct binary *binary, uint64_t address, void *bytes, size_t size);
 
+/* Where the dynamic table defines NAME; empty, at 0, if it does not. No other table is read. */
+struct range binary_export(const struct binary *binary, const char *name);
+
 /* Fills in the symbols, with those of its debug file if it is stripped. */
 void binary_load_symbols(struct binary *binary);
 /* Whether it has a symbol table that is damaged or larger than MAX_TABLE_BYTES. */

@@ -56,10 +56,19 @@ struct module {
 	uint64_t base;	/* the address of _text for "[kernel]", else 0 */
 };
 
+/* Whose code a frame is, in a program with a language runtime. */
+enum frame_role {
+	FRAME_NATIVE,  /* none of the others */
+	FRAME_USER,    /* the user's, in the runtime's language */
+	FRAME_RUNTIME, /* the interpreter, compiler or collector itself */
+	FRAME_LIBRARY, /* in the language, but of its standard library or an installed package */
+};
+
 struct frame {
 	char *function; /* demangled, or "file+0xSTART"; never NULL, but any bytes */
 	char *file;	/* source file, or NULL */
 	unsigned int line;
+	enum frame_role role;
 };
 
 /* One instruction address: its function, after any functions inlined there. */

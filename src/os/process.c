@@ -5,6 +5,7 @@
 #include <glob.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/uio.h>
 #include <sys/stat.h>
 
 #include "base/map.h"
@@ -106,6 +107,15 @@ void process_read_identity(pid_t pid, struct process_identity *identity)
 		*identity =
 			(struct process_identity){process.own_pid, process.nested, process.user, 0};
 	identity->started = age < now ? now - age : 0;
+}
+
+size_t process_read(pid_t pid, uint64_t address, void *out, size_t size)
+{
+	const struct iovec here = {out, size};
+	const struct iovec there = {(void *)address, size}; /* NOLINT(performance-no-int-to-ptr) */
+	const ssize_t count = process_vm_readv(pid, &here, 1, &there, 1, 0);
+
+	return count > 0 ? count : 0;
 }
 
 uint64_t process_children_time(pid_t pid)

@@ -43,6 +43,8 @@ struct process_status process_status_of(pid_t id);
 bool process_is_alive(pid_t pid);
 /* Leaves IDENTITY alone if the process has gone. */
 void process_read_identity(pid_t pid, struct process_identity *identity);
+/* Copies up to SIZE bytes of its memory, or that of its thread PID. Returns how many. */
+size_t process_read(pid_t pid, uint64_t address, void *out, size_t size);
 /* The CPU time of the children that it has waited for; 0 if it has gone. */
 uint64_t process_children_time(pid_t pid);
 /* THREAD is one of perfgate's. Zeros if the kernel does not keep them. */

@@ -229,6 +229,7 @@ int worker_start(const struct worker_spec *spec, const char *capture, struct wor
 	pipeline_init(&worker->pipeline, spec->rule->stack_bytes, spec->rule->data,
 		      spec->byte_limit);
 	worker->pipeline.writer = writer;
+	symbolizer_connect(worker->pipeline.symbolizer, &spec->notices->notifier);
 	/* Before it runs: it could be gone by the time that the thread looks. */
 	if (spec->target->kind == TARGET_COMMAND)
 		scan_target(worker);

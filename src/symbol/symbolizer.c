@@ -127,6 +127,11 @@ void symbolizer_free(struct symbolizer *symbolizer)
 	free(symbolizer);
 }
 
+void symbolizer_connect(struct symbolizer *symbolizer, struct notifier *notifier)
+{
+	symbolizer->resolver.processes.context.notifier = notifier;
+}
+
 void symbolizer_scan(struct symbolizer *symbolizer, uint32_t pid)
 {
 	processes_scan(&symbolizer->resolver.processes, pid);
@@ -137,12 +142,39 @@ void symbolizer_track(struct symbolizer *symbolizer, const struct tracking *trac
 	resolver_track(&symbolizer->resolver, tracking);
 }
 
+static struct runtime *runtime_at(struct symbolizer *symbolizer, uint32_t pid, uint64_t time)
+{
+	return space_runtime(processes_space(&symbolizer->resolver.processes, pid, time));
+}
+
+static void add_runtime_frames(struct symbolizer *symbolizer, const struct raw_stack *raw)
+{
+	struct unwound_stack *trace = &symbolizer->trace;
+	struct runtime *runtime = trace->count > trace->kernel_count
+					  ? runtime_at(symbolizer, raw->pid, raw->time)
+					  : NULL;
+
+	if (runtime && runtime->build->ops->add_frames)
+		runtime->build->ops->add_frames(runtime, raw, trace);
+}
+
 struct stack *symbolizer_stack(struct symbolizer *symbolizer, const struct raw_stack *raw)
 {
 	unwind_kernel(&symbolizer->resolver, raw, &symbolizer->trace);
 	unwind_user(&symbolizer->resolver, raw, &symbolizer->trace);
 	startups_apply(&symbolizer->startups, &symbolizer->trace);
+	add_runtime_frames(symbolizer, raw);
 	return stack_table_intern(&symbolizer->stacks, &symbolizer->trace);
+}
+
+enum reason symbolizer_wait_reason(struct symbolizer *symbolizer, uint32_t pid, uint64_t time,
+				   uint64_t futex, const struct stack *stack)
+{
+	struct runtime *runtime = runtime_at(symbolizer, pid, time);
+
+	return runtime && runtime->build->ops->wait_reason
+		       ? runtime->build->ops->wait_reason(runtime, futex, stack)
+		       : REASON_OTHER;
 }
 
 struct stack *symbolizer_waker(struct symbolizer *symbolizer, const uint64_t *kernel, size_t count,

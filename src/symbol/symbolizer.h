@@ -3,12 +3,15 @@
  *
  * unwind/ walks a stack, and asks the resolver about each address. space/ knows what was mapped
  * there at the time, and names/ gives the function: of an ELF file, a JIT map or the kernel.
+ * runtime/ adds the frames of languages such as Python.
  */
 #pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "model/notice.h"
+#include "model/reason.h"
 #include "model/stack.h"
 #include "model/tracking.h"
 
@@ -17,6 +20,8 @@ struct symbolizer;
 /* DATA_MAPPINGS is for symbolizer_data_mapping(). Nothing is read until it is needed. */
 struct symbolizer *symbolizer_new(bool data_mappings);
 void symbolizer_free(struct symbolizer *symbolizer);
+/* NOTIFIER hears of runtimes that cannot be read. */
+void symbolizer_connect(struct symbolizer *symbolizer, struct notifier *notifier);
 
 /* Learns a running process's mappings from /proc, and keeps hold of its files. */
 void symbolizer_scan(struct symbolizer *symbolizer, uint32_t pid);
@@ -28,6 +33,13 @@ void symbolizer_track(struct symbolizer *symbolizer, const struct tracking *trac
  * the same object. The caller releases the result, which is never NULL.
  */
 struct stack *symbolizer_stack(struct symbolizer *symbolizer, const struct raw_stack *raw);
+
+/*
+ * The reason for a wait that belongs to the runtime of PID, a process in the target, such as
+ * REASON_GIL; else REASON_OTHER. FUTEX is the address waited on, or 0. STACK may be NULL.
+ */
+enum reason symbolizer_wait_reason(struct symbolizer *symbolizer, uint32_t pid, uint64_t time,
+				   uint64_t futex, const struct stack *stack);
 
 /*
  * The kernel stack of a wake-up, from a tracepoint, with the tracing frames cut. If it ran in a

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from .cgroup import controller_parent
-from .machine import mount_points
+from .machine import mount_points, runtime_path
 
 PMUS = Path("/sys/bus/event_source/devices")
 
@@ -27,10 +27,12 @@ FEATURES: dict[str, Callable[[], bool]] = {
 
 
 def has(feature: str) -> bool:
-    """FEATURE is a key of FEATURES, "program:NAME" or "tp:CATEGORY:NAME"."""
+    """FEATURE is a key of FEATURES, "program:NAME", "runtime:NAME" or "tp:CATEGORY:NAME"."""
     kind, _, name = feature.partition(":")
     if kind == "program":
         return shutil.which(name) is not None
+    if kind == "runtime":
+        return (runtime_path(name) / "bin").is_dir()
     if kind == "tp":
         return Path("/sys/kernel/tracing/events", *name.split(":")).is_dir()
     return FEATURES[feature]()

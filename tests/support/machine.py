@@ -32,6 +32,11 @@ def workload_path(name: str) -> Path:
     return BUILD / "tests" / "workloads" / name
 
 
+def runtime_path(name: str) -> Path:
+    """Where a line of scripts/runtimes.txt is installed. The sanitized builds share these."""
+    return (BUILD.parent if SANITIZED else BUILD) / "runtimes" / name
+
+
 def mount_points(kind: str, option: str | None = None) -> list[Path]:
     rows = (line.split() for line in Path("/proc/self/mounts").read_text().splitlines())
     return [Path(row[1]) for row in rows

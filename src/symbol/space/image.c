@@ -6,11 +6,13 @@
 #include <sys/auxv.h>
 #include <sys/mman.h>
 
+#include "arch/machine.h"
 #include "os/clock.h"
 #include "elf/file.h"
 #include "os/proc_maps.h"
 #include "symbol/names/elf_code.h"
 #include "elf/identity.h"
+#include "symbol/runtime/runtimes.h"
 
 /* Names outlast the last process for a while, for programs that are run again and again. */
 #define KEPT_UNMAPPED_NS (30 * NS_PER_S)
@@ -35,6 +37,9 @@ struct image {
 	struct file_stamp stamp;
 	uint64_t settled_at;
 	int fd;
+
+	struct runtime_build *runtime; /* or NULL */
+	VEC(GElf_Phdr) segments;       /* if there is a runtime */
 
 	struct elf_code *code;
 	struct map sites;
@@ -133,6 +138,22 @@ static void forget_inode(struct images *images, const struct image *image)
 		map_remove(&images->by_inode, image->inode_key);
 }
 
+static void seek_runtime(struct image *image, int fd)
+{
+	const char *path = image->module->path;
+
+	if (!runtime_may_be_in(path))
+		return;
+
+	auto_with(cleanup_binary) struct binary *binary =
+		binary_new(fcntl(fd, F_DUPFD_CLOEXEC, 0), path, 0);
+
+	image->runtime = runtime_recognise(binary);
+	if (image->runtime)
+		vec_for_each(segment, &binary->segments)
+			vec_push(&image->segments, *segment);
+}
+
 /* Takes FD. Copies of one build share an image. */
 static struct image *image_of_file(struct images *images, const char *path, uint64_t inode_key,
 				   int fd)
@@ -144,8 +165,10 @@ static struct image *image_of_file(struct images *images, const char *path, uint
 	struct image *image = map_get(&images->by_identity, key);
 
 	if (!image || !image->found || image->unreadable ||
-	    (!id.size && !stamp_holds(&image->stamp, fd)))
+	    (!id.size && !stamp_holds(&image->stamp, fd))) {
 		image = add_image(images, key, &id, MODULE_FILE, path);
+		seek_runtime(image, fd);
+	}
 	forget_inode(images, image);
 	map_put(&images->by_inode, inode_key, image);
 	image->inode_key = inode_key;
@@ -266,6 +289,20 @@ bool image_was_found(const struct image *image)
 	return image->found;
 }
 
+struct runtime_build *image_runtime(const struct image *image, uint64_t offset, uint64_t *address)
+{
+	vec_for_each(segment, &image->segments) {
+		const uint64_t first_page = segment->p_offset / PAGE_BYTES * PAGE_BYTES;
+
+		if (segment->p_flags & PF_X && offset >= first_page &&
+		    offset < segment->p_offset + segment->p_filesz) {
+			*address = offset - segment->p_offset + segment->p_vaddr;
+			return image->runtime;
+		}
+	}
+	return NULL;
+}
+
 static bool is_in_file(const struct image *image, int fd)
 {
 	const struct build_id id = build_id_of(fd);
@@ -337,6 +374,7 @@ struct resolved_site *image_site(struct image *image, struct code_place place,
 		return site;
 	image->read_at = now_ns();
 	site = read_site(image, place, at);
+	runtime_mark_frames(image->runtime, site->location);
 	map_put(&image->sites, key, site);
 	return site;
 }
@@ -348,6 +386,8 @@ static void free_image(struct images *images, struct image *image)
 	forget_inode(images, image);
 	sites_free(&image->sites);
 	elf_code_free(image->code);
+	runtime_build_release(image->runtime);
+	vec_free(&image->segments);
 	descriptor_close(&image->fd);
 	module_release(image->module);
 	free(image);

@@ -9,6 +9,7 @@
 #include "model/tracking.h"
 #include "os/root.h"
 #include "symbol/names/elf_code.h"
+#include "symbol/runtime/runtime.h"
 #include "symbol/site.h"
 
 struct image;
@@ -54,5 +55,7 @@ void content_release(const struct mapped_content *content);
 
 /* False if it never could be opened, or was not ELF. */
 bool image_was_found(const struct image *image);
+/* The runtime that it holds, or NULL. Sets *ADDRESS to where it links the code at OFFSET. */
+struct runtime_build *image_runtime(const struct image *image, uint64_t offset, uint64_t *address);
 struct resolved_site *image_site(struct image *image, struct code_place place,
 				 const struct mapped_at *at);

@@ -1,6 +1,7 @@
 #include "symbol/space/processes.h"
 
 #include "os/clock.h"
+#include "symbol/runtime/runtimes.h"
 
 #define RECOVERY_PAUSE_NS NS_PER_S
 /* Exits can go unreported, so each process is looked at this often anyway. */
@@ -32,6 +33,7 @@ static void free_spaces(struct address_space *space)
 		mappings_free(&space->code);
 		mappings_free(&space->data);
 		jit_free(space->jit);
+		runtime_close(space->runtime);
 		root_release(space->root);
 		free(space);
 	}
@@ -214,6 +216,12 @@ static void drop_history(struct address_space *space, uint64_t time)
 	free_spaces(take(space->earlier));
 }
 
+static bool trim_runtime(struct runtime *runtime, uint64_t time)
+{
+	return runtime && runtime->build->ops->forget_before &&
+	       runtime->build->ops->forget_before(runtime, time);
+}
+
 bool processes_forget_before(struct process_history *processes, uint64_t time, uint64_t now)
 {
 	VEC(uint32_t) gone = {0};
@@ -226,6 +234,8 @@ bool processes_forget_before(struct process_history *processes, uint64_t time, u
 		if (space->until < time)
 			vec_push(&gone, space->pid);
 		if (space->jit && jit_trim(space->jit))
+			space->version = next_uid();
+		if (trim_runtime(space->runtime, time))
 			space->version = next_uid();
 		drop_history(space, time);
 	}

@@ -6,6 +6,7 @@
 #include "os/proc_maps.h"
 #include "arch/machine.h"
 #include "base/text.h"
+#include "symbol/runtime/runtimes.h"
 
 #define FIRST_SEARCH_PAUSE_NS (10 * NS_PER_MS)
 #define LAST_SEARCH_PAUSE_NS (30 * NS_PER_S)
@@ -210,6 +211,48 @@ void space_scan(struct address_space *space)
 		proc_maps_close(&maps);
 		space->superseded_at = space->scanned_at;
 	}
+}
+
+/* The latest that was mapped, and where; or NULL. */
+static struct runtime_build *find_runtime(const struct address_space *space, uint64_t *bias)
+{
+	struct runtime_build *found = NULL;
+	uint64_t found_at = 0;
+
+	vec_for_each(mapping, &space->code.list) {
+		const struct image *image = mapping->content.image;
+		uint64_t address = 0;
+		struct runtime_build *build =
+			image ? image_runtime(image, mapping->offset, &address) : NULL;
+
+		if (build && (!found || mapping->time > found_at)) {
+			found = build;
+			found_at = mapping->time;
+			*bias = mapping->start - address;
+		}
+	}
+	return found;
+}
+
+struct runtime *space_runtime(struct address_space *space)
+{
+	if (space->runtime_version == space->version)
+		return space->runtime;
+
+	uint64_t bias = 0;
+	struct runtime_build *build = find_runtime(space, &bias);
+
+	if (space->runtime && (space->runtime->build != build || space->runtime->bias != bias)) {
+		runtime_close(take(space->runtime));
+		space->version = next_uid();
+	}
+	space->runtime_version = space->version;
+	if (build && !build->refusal && !space->runtime)
+		space->runtime = runtime_open(build, space->pid, bias);
+	if (build && build->refusal && space->context->notifier)
+		notify(space->context->notifier, "%s gets only native frames: %s", build->name,
+		       build->refusal);
+	return space->runtime;
 }
 
 /* Scans for an address that no record explains. Most are debris from a broken chain. */

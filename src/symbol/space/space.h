@@ -4,13 +4,15 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "model/notice.h"
 #include "model/tracking.h"
 #include "symbol/names/jit.h"
 #include "symbol/space/mappings.h"
 
-/* What all spaces share. Zeroed but for the setting, it is empty. */
+/* What all spaces share. Zeroed but for the settings, it is empty. */
 struct space_context {
 	bool data_mappings;
+	struct notifier *notifier; /* or NULL */
 	struct images images;
 	struct process_roots roots;
 	uint64_t lost_at; /* records up to this time may be missing */
@@ -28,7 +30,9 @@ struct address_space {
 	struct space_mappings data; /* all mappings by name, with --data */
 	struct process_root *root;
 	struct process_identity identity;
-	struct jit *jit; /* or NULL */
+	struct jit *jit;	  /* or NULL */
+	struct runtime *runtime;  /* or NULL */
+	uint64_t runtime_version; /* the version for which that was last sought */
 
 	bool wanted;	  /* it was sampled or asked for, and is not just a bystander */
 	bool complete;	  /* it was scanned, or has been followed from its start */
@@ -58,6 +62,9 @@ void space_add_mapping(struct address_space *space, const struct tracking *recor
 /* Reads the mappings from /proc, if it is still running. */
 void space_scan(struct address_space *space);
 void space_hold_jit_map(struct address_space *space);
+
+/* NULL if it has mapped no runtime that perfgate can read. A repeat costs a comparison. */
+struct runtime *space_runtime(struct address_space *space);
 
 /* NULL if no code was at ADDRESS. *NAME is then set, if the kernel has a page of its own there. */
 struct resolved_site *space_site(struct address_space *space, uint64_t address, bool is_call,

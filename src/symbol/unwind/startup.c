@@ -65,8 +65,10 @@ static void complete(const struct startups *startups, struct unwound_stack *trac
 
 	for (size_t back = 1; !callers && back <= FRAMES_SEARCHED && back <= trace->count; back++)
 		callers = map_get(&startups->callers, key_of(end[-1], *(end - back)));
-	for (size_t i = 0; callers && i < callers->count && trace->count < MAX_STACK_DEPTH; i++)
+	for (size_t i = 0; callers && i < callers->count && trace->count < MAX_STACK_DEPTH; i++) {
+		trace->stack_pointers[trace->count] = 0;
 		trace->sites[trace->count++] = &callers->sites[i];
+	}
 }
 
 void startups_apply(struct startups *startups, struct unwound_stack *trace)

@@ -14,6 +14,7 @@ static bool add_site(struct unwound_stack *trace, const struct resolved_site *si
 {
 	if (trace->count == MAX_STACK_DEPTH)
 		return false;
+	trace->stack_pointers[trace->count] = 0;
 	trace->sites[trace->count++] = site;
 	return true;
 }
@@ -384,6 +385,7 @@ static enum cut_cause walk_memory(const struct stack_walk *walk, uint64_t ip)
 		uint64_t slot = 0;
 		enum step step;
 
+		walk->trace->stack_pointers[walk->trace->count - 1] = sp;
 		if (has_table_rule(site))
 			step = unwind_rule_apply(site->rule, &walk->memory, registers, &slot);
 		else if (site == trampoline)
@@ -453,6 +455,7 @@ static enum cut_cause walk_from_registers(const struct stack_walk *walk)
 void unwind_user(struct resolver *resolver, const struct raw_stack *raw,
 		 struct unwound_stack *trace)
 {
+	trace->kernel_count = trace->count;
 	if (!raw->registers && !raw->user_count)
 		return;
 

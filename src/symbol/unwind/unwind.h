@@ -6,16 +6,7 @@
 
 #include "model/stack.h"
 #include "symbol/resolver.h"
-
-/* Kernel and user frames together; inlined ones do not count. */
-#define MAX_STACK_DEPTH 1024
-
-struct unwound_stack {
-	size_t count;
-	enum cut_cause cut;
-	bool ends_in_chain; /* its outermost frames are from the kernel's walk, or are missing */
-	const struct resolved_site *sites[MAX_STACK_DEPTH]; /* innermost first */
-};
+#include "symbol/unwound_stack.h"
 
 /* Fills TRACE with RAW's kernel frames. */
 void unwind_kernel(struct resolver *resolver, const struct raw_stack *raw,

@@ -1,0 +1,94 @@
+#include "symbol/runtime/runtimes.h"
+
+#include "base/text.h"
+#include "os/process.h"
+#include "symbol/runtime/python/python.h"
+
+static const struct runtime_ops *const RUNTIMES[] = {
+	&python_runtime,
+};
+
+static bool may_be_in(const struct runtime_ops *ops, const char *path)
+{
+	const char *name = basename(path);
+
+	return !strstr(name, ".so") || (ops->library && starts_with(name, ops->library));
+}
+
+bool runtime_may_be_in(const char *path)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(RUNTIMES); i++)
+		if (may_be_in(RUNTIMES[i], path))
+			return true;
+	return false;
+}
+
+struct runtime_build *runtime_recognise(struct binary *binary)
+{
+	for (size_t i = 0; binary && i < ARRAY_SIZE(RUNTIMES); i++) {
+		const struct runtime_ops *ops = RUNTIMES[i];
+		struct runtime_build *build =
+			may_be_in(ops, binary->path) ? ops->recognise(binary) : NULL;
+
+		if (build) {
+			build->ops = ops;
+			build->references = 1;
+			return build;
+		}
+	}
+	return NULL;
+}
+
+void runtime_build_release(struct runtime_build *build)
+{
+	if (!build || --build->references)
+		return;
+	if (build->ops->free_build)
+		build->ops->free_build(build);
+	free(build->name);
+	free(build->refusal);
+	free(build);
+}
+
+static bool is_own_file(const char *path)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(RUNTIMES); i++)
+		if (RUNTIMES[i]->own_files && matches_any(RUNTIMES[i]->own_files, path))
+			return true;
+	return false;
+}
+
+void runtime_mark_frames(const struct runtime_build *build, struct location *location)
+{
+	const char *path = location->module->path;
+
+	/* Where native frames are all that there is, none is folded away. */
+	if (build ? build->refusal != NULL : !is_own_file(path))
+		return;
+	for (struct frame *frame = location->frames;
+	     frame < location->frames + location->frame_count; frame++)
+		frame->role = build && build->ops->role_of ? build->ops->role_of(path, frame)
+							   : FRAME_RUNTIME;
+}
+
+static bool read_process(const struct target_memory *memory, uint64_t address, void *out,
+			 size_t size)
+{
+	return process_read((pid_t)memory->pid, address, out, size) == size;
+}
+
+struct runtime *runtime_open(struct runtime_build *build, uint32_t pid, uint64_t bias)
+{
+	build->references++;
+	return build->ops->open(&(struct runtime){build, bias, {read_process, pid}});
+}
+
+void runtime_close(struct runtime *runtime)
+{
+	if (!runtime)
+		return;
+	if (runtime->build->ops->close)
+		runtime->build->ops->close(runtime);
+	runtime_build_release(runtime->build);
+	free(runtime);
+}
