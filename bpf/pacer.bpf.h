@@ -1,7 +1,7 @@
 /* Asking for interrupts: from this CPU's BPF timer, or from the loader's thread. */
 #pragma once
 
-#include "table.bpf.h"
+#include "threshold.bpf.h"
 
 /* A timer this late has not been started, or its callback is starved. */
 #define TIMER_OVERDUE_NS 1000000
@@ -159,7 +159,7 @@ static int timer_expired(void *map, const __u32 *index, struct pg_timer *timer)
 	__u64 goal = timer_goal(cpu, now);
 
 	if (goal == PG_NEVER && now < cpu->timer_lingers_until)
-		goal = tick_after(now + config.after_ns);
+		goal = tick_after(now + rule_after());
 	if (goal != PG_NEVER)
 		timer_start(cpu, timer, goal, now);
 	return 0;
@@ -248,8 +248,8 @@ static __always_inline bool pace_later(void *ctx, struct pg_cpu *cpu, __u64 now)
  */
 static __always_inline void postpone_timer(struct pg_cpu *cpu, __u64 now, __u64 gap)
 {
-	if (!config.after_ns || cpu->timer_due <= now ||
-	    cpu->timer_due - now > earlier(gap + gap / 2, config.after_ns / 2))
+	if (!rule_after() || cpu->timer_due <= now ||
+	    cpu->timer_due - now > earlier(gap + gap / 2, rule_after() / 2))
 		return;
 
 	const __u64 goal = timer_goal(cpu, now);

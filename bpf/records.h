@@ -101,11 +101,19 @@ enum pg_label_kind {
 
 struct pg_labelled_window {
 	struct pg_window_record record;
+	/* These three are filled in only for pg_rare_labels. */
+	__u64 hash;
+	__u64 duration_ns;
+	__u64 judged_ns;
 	enum pg_label_kind label_kind;
 	__u32 text_size; /* with its terminator; only this much is sent */
 	__u64 number;
 	char text[PG_LABEL_SIZE + 8];
 };
+
+#define PG_RARE_LABEL_HEADER                                                                       \
+	(__builtin_offsetof(struct pg_labelled_window, text) -                                     \
+	 __builtin_offsetof(struct pg_labelled_window, hash))
 
 /* A process has come into a rule's target. It goes to the tracker's rings, and has no kind. */
 struct pg_arrival {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "actions.h"
+#include "labels.h"
 #include "pins.h"
 
 #define PG_MAX_SLOTS 4096 /* open windows with a scope wider than a thread */
@@ -64,6 +65,8 @@ struct pg_config {
 	__u8 in_pid_namespace;
 	__u8 may_wake; /* false when a trigger lies on the path of a wake-up or a timer */
 	__u8 has_label;
+	__u8 auto_threshold; /* slower_than_ns and after_ns are only the start: see threshold.bpf.h
+			      */
 	__u8 has_conditions;
 	__u8 counts_strays;
 	__u8 user_probes; /* their windows cannot outlive an exec */
@@ -107,6 +110,8 @@ struct pg_shared {
 	__u64 armed_at;
 	__u64 seed;
 	struct pg_sweep sweep;
+	struct pg_threshold threshold;
+	__u64 fastest_ns;
 
 	/* Written while windows come and go, so kept off the cache line that every probe reads. */
 	__u64 pacer_wakes_at __attribute__((aligned(64)));

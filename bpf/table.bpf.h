@@ -56,6 +56,11 @@ struct pg_window {
 	__u8 shed;
 	__u8 has_records;
 	__u8 lost_samples;
+	__u8 picked;	  /* as a typical one, of a kind that is always slow */
+	__u8 holds_label; /* in pg_labels */
+	__u32 label;	  /* its slot, or 0 */
+	__u64 label_hash;
+	__u64 excused_ns; /* spent waiting for its client, which does not make it slow */
 
 	__u32 last_cpu; /* where it was last worked for */
 	__u64 since;	/* time up to this is in `times` */
@@ -107,14 +112,13 @@ struct pg_entry {
 };
 
 DEFINE_MAP(pg_windows, HASH, __u32, struct pg_entry, 1, 0);
-/* Under the same keys. They are large, and few rules have any. */
+/* The text of labels, under the same keys. It is large, so only windows that need it have it. */
 DEFINE_MAP(pg_labels, HASH, __u32, struct pg_labelled_window, 1, 0);
 
 /* The entries, counted by the low bits of their keys, so that bystanders skip the hash lookup. */
 __u32 watched[WATCH_SIZE];
 
 static const struct pg_entry blank_entry;
-static const struct pg_labelled_window blank_label;
 
 static __always_inline __u32 make_key(enum key_kind kind, __u32 id)
 {
@@ -196,8 +200,6 @@ static __noinline struct pg_entry *entry_create(struct pg_cpu *cpu, __u32 key)
 	if (!bpf_map_update_elem(&pg_windows, &key, &blank_entry, BPF_NOEXIST)) {
 		__sync_fetch_and_add(&watched[key % WATCH_SIZE], 1);
 		__sync_fetch_and_add(&shared.entry_count, 1);
-		if (config.has_label)
-			bpf_map_update_elem(&pg_labels, &key, &blank_label, BPF_NOEXIST);
 	}
 	end_map_change(cpu);
 
@@ -213,7 +215,7 @@ static __noinline bool entry_delete(struct pg_cpu *cpu, __u32 key)
 {
 	if (!begin_map_change(cpu))
 		return false;
-	if (config.has_label)
+	if (config.has_label && bpf_map_lookup_elem(&pg_labels, &key))
 		bpf_map_delete_elem(&pg_labels, &key);
 	if (!bpf_map_delete_elem(&pg_windows, &key)) {
 		__sync_fetch_and_add(&watched[key % WATCH_SIZE], -1);

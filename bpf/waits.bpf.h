@@ -15,7 +15,7 @@ static __always_inline bool deserves_stack(const struct pg_window *window, __u64
 	return window->waits.brief_blocked_ns + window->waits.brief_runnable_ns + waited >=
 		       config.brief_wait_ns ||
 	       (window->waits.reported < FIRST_WAITS &&
-		(window->baseline || now - window->start_ns >= config.slower_than_ns));
+		(window->baseline || now - window->start_ns >= rule_slower_than()));
 }
 
 static __always_inline void fill_wait(struct pg_moment *moment, struct pg_window *window,

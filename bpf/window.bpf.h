@@ -9,6 +9,7 @@
 #include "slots.bpf.h"
 #include "table.bpf.h"
 #include "target.bpf.h"
+#include "threshold.bpf.h"
 
 DEFINE_MAP(pg_histograms, ARRAY, __u32, struct pg_histogram, 1, BPF_F_MMAPABLE);
 
@@ -28,7 +29,7 @@ static __always_inline __u64 limit_period(__u64 now)
 
 static __always_inline __u64 first_sample_time(const struct pg_window *window, __u64 now)
 {
-	__u64 from = window->baseline || window->exempt ? now : now + config.after_ns;
+	__u64 from = window->baseline || window->exempt ? now : now + window_after(window);
 
 	if (window->shed)
 		return PG_NEVER;
@@ -66,6 +67,23 @@ static __always_inline void window_name_task(struct pg_window *window, struct ta
 	__builtin_memcpy(window->comm, task->comm, sizeof(window->comm));
 }
 
+/*
+ * Labels a window that its caller has to itself, before or after window_open(). TEXT is read only
+ * if HASH is not known. The label may have an --after of its own, so this can move `sample_from`.
+ */
+static __always_inline void window_set_label(struct pg_window *window, __u64 hash, const void *text,
+					     __u32 length)
+{
+	if (!label_find(window, hash) || window->holds_label)
+		pg_hold_label_text(window, address_of(text), length);
+	if (!config.auto_threshold || !window->label || !is_open(window) ||
+	    window->sample_from == PG_NEVER)
+		return;
+	consider_pick(window);
+	window->sample_from = first_sample_time(window, window->start_ns);
+	window->sampling_began = window->sample_from;
+}
+
 /* Its source has filled in its task, CPU, scope and `exempt`. Returns whether it is open. */
 static __noinline bool window_open(void *ctx, struct pg_cpu *cpu, struct pg_window *window,
 				   __u64 now)
@@ -78,6 +96,9 @@ static __noinline bool window_open(void *ctx, struct pg_cpu *cpu, struct pg_wind
 		config.lifetime_ns && !window->exempt ? now + config.lifetime_ns : PG_NEVER;
 	window->shed = shared.budget != PG_BUDGET_OK && !window->exempt;
 	window->baseline = config.baseline && bpf_get_prandom_u32() % config.baseline == 0;
+	window->picked = 0;
+	window->excused_ns = 0;
+	consider_pick(window);
 	window->sample_from = first_sample_time(window, now);
 	window->sampling_began = window->sample_from;
 	window->depth = 1;
@@ -92,6 +113,7 @@ static __noinline bool window_open(void *ctx, struct pg_cpu *cpu, struct pg_wind
 		window->counts[i] = 0;
 	if (window->scope != PG_SCOPE_THREAD && !occupy_slot(ctx, cpu, window)) {
 		COUNT(cpu, windows_lost);
+		label_release(cpu, window);
 		publish(window, PG_IDLE);
 		return false;
 	}
@@ -133,12 +155,13 @@ static __always_inline void window_move(struct pg_window *from, struct pg_window
 {
 	const __u32 key = to->key;
 	const struct pg_labelled_window *label =
-		config.has_label ? LOOKUP(pg_labels, from->key) : NULL;
+		config.has_label && from->holds_label ? LOOKUP(pg_labels, from->key) : NULL;
 
 	bpf_probe_read_kernel(to, sizeof(*to), from);
 	to->key = key;
-	if (label)
-		bpf_map_update_elem(&pg_labels, &key, label, BPF_EXIST);
+	to->holds_label = label && !bpf_map_update_elem(&pg_labels, &key, label, BPF_ANY);
+	from->holds_label = 0;
+	from->label = 0;
 	publish(to, PG_OPENED);
 	publish(from, PG_IDLE);
 }
@@ -177,12 +200,16 @@ __noinline int pg_within_limits(void)
 	       (!config.max_windows || __sync_fetch_and_add(&shared.kept, 1) < config.max_windows);
 }
 
-static __always_inline enum pg_verdict judge(struct pg_cpu *cpu, const struct pg_window *window,
-					     __u64 duration, enum pg_end end)
+/* DURATION leaves out the time that it waited for a client. */
+__noinline enum pg_verdict pg_judge(const struct pg_window *window, __u64 duration, enum pg_end end)
 {
-	if (window->exempt)
+	struct pg_cpu *cpu = this_cpu();
+
+	if (!cpu || !window || window->exempt)
 		return PG_KEEP;
-	if (duration < config.slower_than_ns) {
+	if (end != PG_END_ABANDONED)
+		note_fastest(duration);
+	if (duration < window_slower_than(window)) {
 		COUNT(cpu, too_fast);
 		return window->baseline && !window->shed && end == PG_END_CLOSE
 			       ? PG_KEEP_AS_BASELINE
@@ -190,6 +217,10 @@ static __always_inline enum pg_verdict judge(struct pg_cpu *cpu, const struct pg
 	}
 	if (window->shed) {
 		COUNT(cpu, over_budget);
+		return PG_DISCARD;
+	}
+	if (!take_place(window, duration)) {
+		COUNT(cpu, too_fast);
 		return PG_DISCARD;
 	}
 	if (!pg_within_limits()) {
@@ -226,11 +257,11 @@ static __always_inline const struct pg_slot *find_successor(const struct pg_wind
 	return successor;
 }
 
-static __always_inline long send_window_record(void *ctx, const __u32 *key,
+static __always_inline long send_window_record(void *ctx, const struct pg_window *window,
 					       struct pg_window_record *record)
 {
 	struct pg_labelled_window *labelled =
-		config.has_label ? bpf_map_lookup_elem(&pg_labels, key) : NULL;
+		config.has_label && window->holds_label ? LOOKUP(pg_labels, window->key) : NULL;
 
 	if (!labelled)
 		return bpf_perf_event_output(ctx, &pg_notes, BPF_F_CURRENT_CPU, record,
@@ -271,7 +302,7 @@ static __noinline long window_send(void *ctx, const struct pg_window *window,
 		record.successor = successor->token;
 		record.successor_from = successor->from;
 	}
-	return send_window_record(ctx, &window->key, &record);
+	return send_window_record(ctx, window, &record);
 }
 
 /* Any wait that it ends in has been accounted. */
@@ -294,24 +325,30 @@ static __noinline int window_end(void *ctx, struct pg_window *window, __u64 time
 		end = PG_END_ABANDONED;
 
 	const __u64 duration = time - window->start_ns;
+	const __u64 judged = duration - earlier(window->excused_ns, duration);
 
 	if (end != PG_END_ABANDONED)
 		pg_add_to_histogram(duration);
+	if (config.has_label)
+		pg_count_label(window, end == PG_END_ABANDONED ? PG_NO_DURATION : duration, judged);
 	if (window->scope != PG_SCOPE_THREAD)
 		vacate_slot(window, time);
 
-	const enum pg_verdict verdict = judge(cpu, window, duration, end);
+	const enum pg_verdict verdict = pg_judge(window, judged, end);
 
 	if (verdict != PG_DISCARD || window->has_records) {
 		const bool hands_on = verdict == PG_DISCARD && window->scope != PG_SCOPE_THREAD;
 
 		account_running(window, time);
 		window->since = time;
+		if (config.has_label && verdict != PG_DISCARD)
+			pg_fetch_label_text(window);
 		if (window_send(ctx, window, hands_on ? find_successor(window) : NULL, verdict,
 				end) &&
 		    verdict == PG_KEEP)
 			COUNT(cpu, windows_lost);
 	}
+	label_release(cpu, window);
 	COUNT(cpu, ended);
 	publish(window, PG_IDLE);
 	return 0;

@@ -4,8 +4,8 @@
  */
 #pragma once
 
+#include "labels.bpf.h"
 #include "source/callers.bpf.h"
-#include "table.bpf.h"
 
 /* Stands for the clause of a trigger that has none. */
 #define NO_CLAUSE 0xffffffffU
@@ -219,29 +219,64 @@ __noinline __u32 pg_evaluate(__u64 context, __u32 key, struct pg_firing *firing)
 	return clause->next;
 }
 
-/* Returns a negative errno when the label cannot be read. */
-__noinline int pg_take_label(__u64 context, __u32 clause_key, __u32 window_key)
+static __always_inline __u64 hash_word(__u64 hash, __u64 word)
 {
-	struct pg_labelled_window *label = config.has_label ? LOOKUP(pg_labels, window_key) : NULL;
-	struct pg_clause *clause = LOOKUP(pg_clauses, clause_key);
+	hash = (hash ^ word) * 0x9e3779b97f4a7c15ULL;
+	return hash ^ hash >> 29;
+}
 
-	if (!label)
-		return -ENOENT;
-	label->label_kind = PG_LABEL_NONE;
-	label->text_size = 0;
-	if (!clause || clause->label.source == PG_SOURCE_NONE)
-		return 0;
-	if (is_text(&clause->label)) {
-		long size = read_text(context, &clause->label, label->text, PG_LABEL_SIZE + 1);
-
-		if (size < 0)
-			return (int)size;
-		label->text_size = size;
-		label->label_kind = PG_LABEL_TEXT;
+/* Reads a value into a label's fields, and hashes it. Returns a negative errno if it cannot. */
+__noinline int pg_read_value(__u64 context, const struct pg_operand *operand,
+			     struct pg_labelled_window *value)
+{
+	if (!operand || !value)
+		return -EINVAL;
+	if (!is_text(operand)) {
+		if (pg_read_number(context, operand, &value->number))
+			return -EFAULT;
+		value->label_kind = operand->is_signed ? PG_LABEL_SIGNED : PG_LABEL_UNSIGNED;
+		value->text_size = 0;
+		value->hash = hash_word(shared.seed, value->number);
 		return 0;
 	}
-	if (pg_read_number(context, &clause->label, &label->number))
+
+	const long size = read_text(context, operand, value->text, PG_LABEL_SIZE + 1);
+
+	if (size <= 0 || size > PG_LABEL_SIZE + 1)
 		return -EFAULT;
-	label->label_kind = clause->label.is_signed ? PG_LABEL_SIGNED : PG_LABEL_UNSIGNED;
+	value->label_kind = PG_LABEL_TEXT;
+	value->text_size = size;
+
+	__u64 hash = ~shared.seed;
+
+	for (__u32 at = 0; at < PG_LABEL_SIZE; at += 8) {
+		const __u64 word = *(const __u64 *)&value->text[at];
+		const __u32 left = value->text_size - 1 - at;
+
+		if (left < 8) {
+			hash = hash_word(hash, word & ((1ULL << 8 * left) - 1));
+			break;
+		}
+		hash = hash_word(hash, word);
+	}
+	value->hash = hash;
+	return 0;
+}
+
+/* For a window that is about to open. Returns a negative errno when the label cannot be read. */
+__noinline int pg_take_label(__u64 context, __u32 clause_key, struct pg_window *window)
+{
+	const struct pg_clause *clause = LOOKUP(pg_clauses, clause_key);
+
+	if (!config.has_label || !window || !clause || clause->label.source == PG_SOURCE_NONE)
+		return 0;
+
+	struct pg_labelled_window *held = label_text_create(window->key);
+	const int status = pg_read_value(context, &clause->label, held);
+
+	if (!held || status)
+		return -EFAULT;
+	window->holds_label = 1;
+	label_find(window, held->hash);
 	return 0;
 }

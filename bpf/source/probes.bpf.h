@@ -31,7 +31,7 @@ static __noinline bool open_at_probe(void *ctx, struct probe_hit *probe, struct 
 	} else {
 		entry->call.frame = frame_at(&firing->at, firing->open);
 	}
-	if (config.has_label && pg_take_label(probe->context, firing->open_clause, hit->key))
+	if (config.has_label && pg_take_label(probe->context, firing->open_clause, &entry->window))
 		COUNT(hit->cpu, reads_failed);
 	probe->gap = hit->now - entry->window.start_ns;
 	return thread_open_window(ctx, hit->cpu, entry, &entry->window, hit->now);

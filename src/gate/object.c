@@ -132,6 +132,9 @@ static void size_maps(struct pg_bpf *bpf, const struct pg_config *config)
 				config->follows_calls && config->nesting != PG_NEST_USER_FRAME);
 	bpf_map__set_autocreate(bpf->maps.pg_returns, config->nesting == PG_NEST_USER_FRAME);
 	bpf_map__set_autocreate(bpf->maps.pg_labels, config->has_label);
+	bpf_map__set_autocreate(bpf->maps.pg_label_index, config->has_label);
+	bpf_map__set_autocreate(bpf->maps.pg_label_slots, config->has_label);
+	bpf_map__set_autocreate(bpf->maps.pg_rare_labels, config->has_label);
 	bpf_map__set_max_entries(bpf->maps.pg_labels, config->thread_capacity);
 	if (config->target == PG_TARGET_PIDS)
 		bpf_map__set_max_entries(bpf->maps.pg_targets, 2 * config->thread_capacity);
