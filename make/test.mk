@@ -9,6 +9,8 @@ $(BUILD)/gen/%.skel.h: $(BUILD)/tests/unit/%.bpf.o
 	$(make_skeleton)
 
 $(BUILD)/tests/unit/window_test.o $(LINT)/tests/unit/window_test.c.ok: $(BUILD)/gen/window_test.skel.h
+$(BUILD)/tests/unit/protocol_test.o $(LINT)/tests/unit/protocol_test.c.ok: \
+	$(BUILD)/gen/protocol_test.skel.h
 
 # No packages, lint, sanitizers or guests.
 check: test-programs

@@ -1,38 +1,155 @@
-/* Takes a connection's bytes as they are read and sent. */
+/*
+ * Takes a connection's bytes as they are read and sent, and runs the right parser over them. Each
+ * step of a parser is small, so that the bytes may be cut anywhere.
+ */
 #pragma once
 
-#include "protocol.h"
+#include "http.h"
+#include "postgres.h"
 
-/* Returns a set of enum protocol_event. */
-__noinline __u32 pg_protocol_feed(struct protocol_state *state, struct protocol_scratch *scratch)
+/* After this many wrong guesses in a row, a connection's bytes are no longer looked at. */
+#define MAX_GUESSES 16
+#define MAX_STEPS (1 << 23) /* what bpf_loop() allows */
+
+/* Guesses the protocol at a request's first byte. Its parser then confirms it, or gives up. */
+VERIFIED_ONCE int pg_protocol_guess(struct protocol_state *state, struct protocol_scratch *scratch)
 {
-	if (!state || !scratch || state->phase == PROTOCOL_UNPAIRED)
+	if (!state || !scratch)
 		return 0;
 
-	const __u8 phase = state->phase;
+	const __u8 first = peek_byte(scratch);
+	const bool is_first_request = !state->guesses++;
 
-	state->inferred = true;
-	if (scratch->bytes.sent) {
-		if (phase == PROTOCOL_IDLE)
-			return 0;
-		state->phase = PROTOCOL_MAY_END;
-		return PROTOCOL_ANSWERED;
+	if (postgres_type_among(first, POSTGRES_ANSWERED | POSTGRES_EXTENDED | LETTER_BIT('X')) &&
+	    postgres_is_request(state, scratch)) {
+		set_protocol(state, PROTOCOL_POSTGRES);
+		confirm_kind(state);
+	} else if (!first && is_first_request) {
+		set_protocol(state, PROTOCOL_POSTGRES);
+		state->requests.step = POSTGRES_STARTUP;
+	} else if (first >= TLS_CHANGE_CIPHER_SPEC && first <= TLS_APPLICATION_DATA) {
+		set_protocol(state, PROTOCOL_TLS);
+	} else if (first == '*' || is_letter(first)) {
+		/* The last reply has ended, and the new parser must not take it for its own. */
+		become_unsure(state, scratch);
+		set_protocol(state, first == '*' ? PROTOCOL_REDIS : PROTOCOL_HTTP);
+	} else {
+		pg_alternate(state, scratch);
 	}
-	state->phase = PROTOCOL_SERVING;
-	if (phase == PROTOCOL_MAY_END)
-		return PROTOCOL_ENDED_EARLIER | PROTOCOL_BEGAN;
-	return phase == PROTOCOL_IDLE ? PROTOCOL_BEGAN : 0;
+	return 0;
+}
+
+/* Returns 1 when there is no more to do. */
+INLINE int protocol_step(struct protocol_state *state, struct protocol_stream *stream,
+			 struct protocol_scratch *scratch)
+{
+	if (state->phase == PROTOCOL_UNPAIRED)
+		return 1;
+	if (stream->skip < bytes_in_chunk(scratch)) {
+		scratch->at += stream->skip;
+		stream->skip = 0;
+	} else {
+		const int result = pg_reader_move(stream, scratch);
+
+		if (result == READER_BLIND)
+			pg_alternate(state, scratch);
+		if (result != READER_READY)
+			return result != READER_AGAIN;
+	}
+	stream->resumes = false;
+	switch (state->kind) {
+	case PROTOCOL_HTTP:
+		return http_step(state, stream, scratch);
+	case PROTOCOL_POSTGRES:
+		return scratch->bytes.sent ? pg_postgres_reply(state, scratch)
+					   : postgres_request(state, scratch);
+	case PROTOCOL_REDIS:
+		return redis_step(state, stream, scratch);
+	case PROTOCOL_TLS:
+		return pg_tls_step(state, stream, scratch);
+	default:
+		return pg_protocol_guess(state, scratch);
+	}
+}
+
+struct protocol_run {
+	struct protocol_state *state;
+	struct protocol_stream *stream;
+	struct protocol_scratch *scratch;
+};
+
+static long protocol_run_step(__u32 index, struct protocol_run *run)
+{
+	(void)index;
+	return protocol_step(run->state, run->stream, run->scratch) ? 1 : 0;
+}
+
+INLINE void protocol_parse(struct protocol_state *state, struct protocol_scratch *scratch)
+{
+	struct protocol_run run = {state, scratch->bytes.sent ? &state->replies : &state->requests,
+				   scratch};
+	/* More than any bytes need. It bounds the work if two threads race on the state. */
+	const __u32 steps = at_most(4ULL * scratch->left + scratch->bytes.vectors + 16, MAX_STEPS);
+
+#ifdef __bpf__
+	bpf_loop(steps, protocol_run_step, &run, 0);
+#else
+	for (__u32 i = 0; i < steps && !protocol_run_step(i, &run); i++)
+		;
+#endif
+	if (scratch->left || bytes_in_chunk(scratch))
+		pg_alternate(state, scratch);
+}
+
+INLINE void protocol_take_reply(struct protocol_state *state, struct protocol_scratch *scratch)
+{
+	const struct protocol_bytes bytes = scratch->bytes;
+
+	if (state->kind == PROTOCOL_UNKNOWN) {
+		pg_alternate(state, scratch);
+	} else {
+		if (protocol_in_window(state) &&
+		    (state->kind != PROTOCOL_TLS || state->replies.step == TLS_REPLY_END))
+			scratch->events |= PROTOCOL_ANSWERED;
+		protocol_parse(state, scratch);
+	}
+	if (state->kind == PROTOCOL_UNKNOWN && state->may_be_postgres &&
+	    state->guesses < MAX_GUESSES && postgres_ends_in_ready(&bytes)) {
+		set_protocol(state, PROTOCOL_POSTGRES);
+		confirm_kind(state);
+		end_window(state, scratch);
+	}
+}
+
+/* Returns a set of enum protocol_event. */
+VERIFIED_ONCE __u32 pg_protocol_feed(struct protocol_state *state, struct protocol_scratch *scratch)
+{
+	if (!state || !scratch || state->phase == PROTOCOL_UNPAIRED || !scratch->bytes.size)
+		return 0;
+	reader_start(scratch);
+	if (scratch->bytes.sent)
+		protocol_take_reply(state, scratch);
+	else if (state->kind == PROTOCOL_UNKNOWN &&
+		 (state->phase == PROTOCOL_SERVING || state->guesses >= MAX_GUESSES))
+		pg_alternate(state, scratch);
+	else
+		protocol_parse(state, scratch);
+	/* If the guess is wrong, the request may be whole. */
+	if (!state->is_confirmed && state->phase == PROTOCOL_RECEIVING)
+		state->phase = PROTOCOL_SERVING;
+	return scratch->events;
 }
 
 /* The caller has ended the window, because a quiet period followed PROTOCOL_MAY_END. */
-static __always_inline void protocol_fell_quiet(struct protocol_state *state)
+INLINE void protocol_fell_quiet(struct protocol_state *state)
 {
 	state->phase = PROTOCOL_IDLE;
+	state->was_quiet = true;
 }
 
-/* For what only the caller's clock can tell. Returns whether the connection is yet to be counted. */
-static __always_inline bool protocol_give_up(struct protocol_state *state,
-					     enum protocol_unpaired why)
+/* For what only the caller's clock can tell. Returns whether the connection is yet to be counted.
+ */
+INLINE bool protocol_give_up(struct protocol_state *state, enum protocol_unpaired why)
 {
 	const bool is_first = !state->unpaired;
 

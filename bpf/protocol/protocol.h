@@ -4,10 +4,8 @@
  */
 #pragma once
 
-#include <linux/types.h>
-#include <stdbool.h>
+#include "parsers.h"
 
-#define SHAPE_SIZE 256
 #define PROTOCOL_CHUNK_SIZE 512
 
 enum protocol_kind {
@@ -46,18 +44,11 @@ enum protocol_unpaired {
 enum protocol_event {
 	PROTOCOL_ENDED_EARLIER = 1 << 0, /* the open window ended with the last byte of reply */
 	PROTOCOL_BEGAN = 1 << 1,
-	PROTOCOL_SHAPED = 1 << 2,   /* the open window's shape is now known, or is withdrawn */
+	PROTOCOL_SHAPED = 1 << 2,   /* the scratch holds the open window's shape, or a better one */
 	PROTOCOL_ANSWERED = 1 << 3, /* some of these bytes were reply */
 	PROTOCOL_ENDED = 1 << 4,    /* and its last */
 	/* Once for a connection. A window that is still open was no request, and is dropped. */
 	PROTOCOL_CANNOT_PAIR = 1 << 5,
-};
-
-struct shape {
-	__u64 hash; /* 0 if there is no shape; the text then means nothing, and must not be read */
-	__u32 size;
-	__u32 unused;
-	char text[SHAPE_SIZE + 8]; /* terminated within SHAPE_SIZE; what follows must not be read */
 };
 
 /* All zero for a connection of which nothing has been seen, new or not. */
@@ -67,7 +58,23 @@ struct protocol_state {
 	__u8 unpaired; /* enum protocol_unpaired */
 	bool inferred; /* the window's end comes from alternation, not from framing */
 	__u16 status;  /* HTTP's, or 0 */
-	struct shape shape;
+
+	/* The rest is the parsers' own. */
+	bool is_confirmed; /* the kind is more than a guess from a first byte */
+	bool was_quiet;	   /* a quiet period ended the last window */
+	bool may_be_postgres;
+	__u8 guesses; /* since one was confirmed */
+	__u32 owed;   /* replies */
+	struct protocol_stream requests;
+	struct protocol_stream replies;
+	struct verb verb;
+	union {
+		struct http_parser http;
+		struct postgres_parser postgres;
+		struct redis_parser redis;
+		struct tls_parser tls;
+	};
+	struct shape draft; /* may hold a part of a secret until it is published */
 };
 
 /* The bytes of one read or send. */
@@ -82,6 +89,15 @@ struct protocol_bytes {
 /* Holds nothing between calls. Programs that can interrupt each other need one each. */
 struct protocol_scratch {
 	struct protocol_bytes bytes; /* the caller fills this in */
+	struct shape shape;	     /* after PROTOCOL_SHAPED */
+
+	/* The rest is the reader's own. */
+	__u64 next;	  /* the address of the first byte that is not yet copied or skipped */
+	__u32 contiguous; /* how many are there */
+	__u32 left;	  /* and in all */
+	__u32 events;
+	__u32 at; /* in the chunk */
+	__u32 end;
 	__u8 chunk[PROTOCOL_CHUNK_SIZE + 8];
 };
 
