@@ -10,9 +10,13 @@ size_t text_read_block(const struct text *text, uint64_t address, uint8_t *bytes
 
 	if (into >= text->segment.size)
 		return 0;
+	size = MIN(size, text->segment.size - into);
+	if (text->copy) {
+		memcpy(bytes, text->copy + text->segment.offset + into, size);
+		return size;
+	}
 
-	const ssize_t count = pread(text->fd, bytes, MIN(size, text->segment.size - into),
-				    (off_t)(text->segment.offset + into));
+	const ssize_t count = pread(text->fd, bytes, size, (off_t)(text->segment.offset + into));
 
 	return count > 0 ? count : 0;
 }

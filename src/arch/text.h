@@ -1,4 +1,4 @@
-/* The instructions of a file, read as they are needed. */
+/* The instructions of a file, read as they are needed, or of a copy of generated code. */
 #pragma once
 
 #include <stddef.h>
@@ -12,9 +12,10 @@ struct segment {
 	uint64_t address;
 };
 
-/* Set FD and SEGMENT, and zero the rest. */
+/* Set FD or COPY, and SEGMENT, and zero the rest. */
 struct text {
 	int fd;
+	const uint8_t *copy;
 	struct segment segment;
 	uint64_t window_address;
 	size_t window_size;

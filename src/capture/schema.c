@@ -34,8 +34,11 @@ static const char *const module_kinds[] = {
 };
 
 static const char *const cuts[] = {
-	[CUT_COPY] = "copy", [CUT_MEMORY] = "memory", [CUT_CHAIN] = "chain", [CUT_JIT] = "jit",
-	[CUT_FILE] = "file", [CUT_CODE] = "code",     [CUT_DEPTH] = "depth", NULL,
+	[CUT_COPY] = "copy",   [CUT_MEMORY] = "memory",
+	[CUT_CHAIN] = "chain", [CUT_JIT] = "jit",
+	[CUT_FILE] = "file",   [CUT_CODE] = "code",
+	[CUT_JAVA] = "java",   [CUT_RUNTIME] = "runtime",
+	[CUT_DEPTH] = "depth", NULL,
 };
 
 static const char *const roles[] = {

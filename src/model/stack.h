@@ -88,13 +88,15 @@ struct location {
 /* Why a stack does not reach its outermost frame. */
 enum cut_cause {
 	CUT_NONE,
-	CUT_COPY,   /* the copy of the stack was too small */
-	CUT_MEMORY, /* the rest is on another stack, or in a page that could not be read */
-	CUT_CHAIN,  /* only frame pointers were walked, and they ended */
-	CUT_JIT,    /* generated code keeps no frame pointer */
-	CUT_FILE,   /* the file of the last frame's code is unknown or could not be read */
-	CUT_CODE,   /* neither a table nor the instructions lead to the last frame's caller */
-	CUT_DEPTH,  /* it has more frames than a stack may have */
+	CUT_COPY,    /* the copy of the stack was too small */
+	CUT_MEMORY,  /* the rest is on another stack, or in a page that could not be read */
+	CUT_CHAIN,   /* only frame pointers were walked, and they ended */
+	CUT_JIT,     /* generated code keeps no frame pointer */
+	CUT_FILE,    /* the file of the last frame's code is unknown or could not be read */
+	CUT_CODE,    /* neither a table nor the instructions lead to the last frame's caller */
+	CUT_JAVA,    /* as CUT_COPY, in Java that keeps no frame pointers */
+	CUT_RUNTIME, /* a runtime's frame could not be verified: its code or process had gone */
+	CUT_DEPTH,   /* it has more frames than a stack may have */
 };
 
 struct stack {

@@ -112,7 +112,7 @@ static void hold(struct assembler *assembler, struct pending_window *pending, st
 		pass_on(assembler, pending->id, record);
 		return;
 	}
-	if (assembler->bytes > assembler->byte_limit / 2)
+	if (record->urgent || assembler->bytes > assembler->byte_limit / 2)
 		record = shrink(assembler, record);
 	if (!record->named && record->time < pending->oldest_unnamed)
 		pending->oldest_unnamed = record->time;

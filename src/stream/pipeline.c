@@ -107,6 +107,7 @@ void pipeline_add(struct pipeline *pipeline, struct record *record)
 		record_free(record);
 		return;
 	}
+	record->urgent = symbolizer_is_urgent(pipeline->symbolizer, &record->raw);
 	if (record_is_of_following(record)) {
 		record_free(record);
 		return;

@@ -167,6 +167,15 @@ struct stack *symbolizer_stack(struct symbolizer *symbolizer, const struct raw_s
 	return stack_table_intern(&symbolizer->stacks, &symbolizer->trace);
 }
 
+bool symbolizer_is_urgent(struct symbolizer *symbolizer, const struct raw_stack *raw)
+{
+	const struct runtime *runtime = raw->registers || raw->user_count
+						? runtime_at(symbolizer, raw->pid, raw->time)
+						: NULL;
+
+	return runtime && runtime->build->ops->unwind;
+}
+
 enum reason symbolizer_wait_reason(struct symbolizer *symbolizer, uint32_t pid, uint64_t time,
 				   uint64_t futex, const struct stack *stack)
 {

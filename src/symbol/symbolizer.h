@@ -34,6 +34,9 @@ void symbolizer_track(struct symbolizer *symbolizer, const struct tracking *trac
  */
 struct stack *symbolizer_stack(struct symbolizer *symbolizer, const struct raw_stack *raw);
 
+/* Whether RAW's names may not keep until its window ends, as in a runtime that moves its code. */
+bool symbolizer_is_urgent(struct symbolizer *symbolizer, const struct raw_stack *raw);
+
 /*
  * The reason for a wait that belongs to the runtime of PID, a process in the target, such as
  * REASON_GIL; else REASON_OTHER. FUTEX is the address waited on, or 0. STACK may be NULL.

@@ -40,6 +40,14 @@ enum {
 /* With the state of the widest vector and matrix registers. */
 #define MAX_SIGNAL_FRAME_BYTES 16384
 
+/* HotSpot's interpreter. The slots of its frames count in words from the frame pointer. */
+#define HOTSPOT_BCP_REGISTER 13
+#define HOTSPOT_METHOD_SLOT (-3)
+#define HOTSPOT_BCP_SLOT (-8)
+
+/* V8 keeps the address of its isolate's roots here. */
+#define V8_ROOTS_REGISTER 13
+
 /* The "[uprobes]" page is divided into slots. The first holds the return trampoline. */
 #define UPROBE_PAGE_BYTES 4096
 #define UPROBE_SLOT_BYTES 128

@@ -301,6 +301,15 @@ static const char *advice_on_cut(enum cut_cause cause, uint32_t stack_bytes)
 							   "more with --stacks auto,65000."
 							 : "They are larger than a copy can be: "
 							   "build with -fno-omit-frame-pointer.";
+	case CUT_JAVA:
+		return stack_bytes < NEARLY_LARGEST_COPY
+			       ? advice_on_cut(CUT_COPY, stack_bytes)
+			       : "They are larger than a copy can be: start Java with "
+				 "-XX:+PreserveFramePointer.";
+	case CUT_RUNTIME:
+		return "They end in generated code that was freed, or whose process had gone, "
+		       "before "
+		       "perfgate could read it.";
 	case CUT_MEMORY:
 		return "They go on in memory that was not copied, such as the stack that a signal "
 		       "interrupted: build with -fno-omit-frame-pointer.";

@@ -9,6 +9,7 @@
 
 #include "elf/binary.h"
 #include "model/reason.h"
+#include "symbol/runtime/frame.h"
 #include "symbol/unwound_stack.h"
 
 /* What is known of one file that holds a runtime. A runtime's own struct starts with it. */
@@ -64,6 +65,11 @@ struct runtime_ops {
 
 	/* As free_build(). */
 	void (*close)(struct runtime *runtime);
+	/*
+	 * Is offered each frame that has no unwind table. False if it is not of the runtime's code.
+	 * Such a runtime moves and frees what it names from, so its stacks are named as they come.
+	 */
+	bool (*unwind)(struct runtime *runtime, struct generated_frame *frame);
 	/* Puts the language's frames among the native ones in TRACE, and may mend its cut. */
 	void (*add_frames)(struct runtime *runtime, const struct raw_stack *raw,
 			   struct unwound_stack *trace);

@@ -2,10 +2,12 @@
 
 #include "base/text.h"
 #include "os/process.h"
+#include "symbol/runtime/jvm/jvm.h"
 #include "symbol/runtime/python/python.h"
 
 static const struct runtime_ops *const RUNTIMES[] = {
 	&python_runtime,
+	&jvm_runtime,
 };
 
 static bool may_be_in(const struct runtime_ops *ops, const char *path)

@@ -217,7 +217,7 @@ void space_scan(struct address_space *space)
 static struct runtime_build *find_runtime(const struct address_space *space, uint64_t *bias)
 {
 	struct runtime_build *found = NULL;
-	uint64_t found_at = 0;
+	const struct space_mapping *chosen = NULL;
 
 	vec_for_each(mapping, &space->code.list) {
 		const struct image *image = mapping->content.image;
@@ -225,9 +225,13 @@ static struct runtime_build *find_runtime(const struct address_space *space, uin
 		struct runtime_build *build =
 			image ? image_runtime(image, mapping->offset, &address) : NULL;
 
-		if (build && (!found || mapping->time > found_at)) {
+		/* V8 maps a part from the middle of its file a second time. */
+		if (!build || (build == found && mapping->offset > chosen->offset))
+			continue;
+		if (!found || mapping->time > chosen->time ||
+		    (build == found && mapping->offset < chosen->offset)) {
 			found = build;
-			found_at = mapping->time;
+			chosen = mapping;
 			*bias = mapping->start - address;
 		}
 	}

@@ -1,6 +1,7 @@
 #include "symbol/unwind/unwind.h"
 
 #include "arch/machine.h"
+#include "symbol/runtime/runtime.h"
 
 struct stack_walk {
 	struct resolver *resolver;
@@ -8,6 +9,7 @@ struct stack_walk {
 	const struct raw_stack *raw;
 	struct unwound_stack *trace;
 	struct stack_memory memory;
+	struct runtime *runtime; /* one that unwinds the code it generates, or NULL */
 };
 
 static bool add_site(struct unwound_stack *trace, const struct resolved_site *site)
@@ -70,6 +72,59 @@ static const struct resolved_site *add_caller(const struct stack_walk *walk, uin
 		resolve(walk->resolver, walk->space, address - !exact, !exact, walk->raw->time);
 
 	return !(site->flags & SITE_UNMAPPED) && add_site(walk->trace, site) ? site : NULL;
+}
+
+static bool has_table_rule(const struct resolved_site *site)
+{
+	return site->rule && !(site->flags & SITE_INFERRED);
+}
+
+static const struct resolved_site *call_before(const struct stack_walk *walk, uint64_t address)
+{
+	const struct resolved_site *site =
+		address ? resolve(walk->resolver, walk->space, address - 1, true, walk->raw->time)
+			: NULL;
+
+	return site && !(site->flags & (SITE_UNMAPPED | SITE_NO_CALL)) ? site : NULL;
+}
+
+static bool returns_to_file(const struct generated_frame *frame, uint64_t address)
+{
+	const struct resolved_site *site = call_before(frame->walk, address);
+
+	return site && site->location->module->kind == MODULE_FILE;
+}
+
+/* Offers the trace's last frame to the runtime, whose names then replace that of the address. */
+static bool ask_runtime(const struct stack_walk *walk, struct generated_frame *frame)
+{
+	struct unwound_stack *trace = walk->trace;
+	const struct resolved_site **last = &trace->sites[trace->count - 1];
+
+	frame->time = walk->raw->time;
+	frame->native = *last;
+	frame->returns_to_file = returns_to_file;
+	frame->walk = walk;
+	frame->step = STEP_FAILED;
+	if (!walk->runtime->build->ops->unwind(walk->runtime, frame))
+		return false;
+	if (frame->site)
+		*last = frame->site;
+	if (frame->served)
+		add_site(trace, frame->served);
+	return true;
+}
+
+/* Names the trace's last frame, which is from the kernel's chain. False if the chain is no good. */
+static bool name_in_chain(const struct stack_walk *walk, uint64_t ip, bool exact)
+{
+	if (!walk->runtime || has_table_rule(walk->trace->sites[walk->trace->count - 1]))
+		return true;
+
+	uint64_t registers[REGISTER_COUNT] = {[REGISTER_IP] = ip};
+	struct generated_frame frame = {.registers = registers, .exact = exact};
+
+	return !ask_runtime(walk, &frame) || !frame.breaks_chain;
 }
 
 static bool is_trampoline(const struct raw_stack *raw, uint64_t address)
@@ -193,7 +248,8 @@ static void add_chain(const struct stack_walk *walk, size_t first, size_t next)
 			address = raw->returns[next].address;
 			next = next_return(raw, next);
 		}
-		if (is_trampoline(raw, address) || !add_caller(walk, address, false))
+		if (is_trampoline(raw, address) || !add_caller(walk, address, false) ||
+		    !name_in_chain(walk, address, false))
 			return;
 	}
 }
@@ -208,6 +264,8 @@ static bool walk_chain(const struct stack_walk *walk)
 
 	add_site(trace, returning ? resolver_page(walk->resolver, "[uprobes]")
 				  : site_at(walk, true_ip(raw, raw->user[0])));
+	if (!name_in_chain(walk, raw->user[0], true))
+		return false;
 	if (returning && next)
 		add_caller(walk, raw->returns[0].address, false);
 
@@ -296,15 +354,6 @@ static uint64_t real_return(const struct raw_stack *raw, uint64_t address, uint6
 	return address;
 }
 
-static bool is_return_address(const struct stack_walk *walk, uint64_t address)
-{
-	const struct resolved_site *site =
-		address ? resolve(walk->resolver, walk->space, address - 1, true, walk->raw->time)
-			: NULL;
-
-	return site && !(site->flags & (SITE_UNMAPPED | SITE_NO_CALL));
-}
-
 /* A rule from the instructions is believed only if it leads to just after a call. */
 static enum step step_by_inference(const struct stack_walk *walk, const struct unwind_rule *rule,
 				   uint64_t *registers, uint64_t *slot)
@@ -317,15 +366,10 @@ static enum step step_by_inference(const struct stack_walk *walk, const struct u
 
 	if (step == STEP_FAILED ||
 	    (step == STEP_CALLER &&
-	     !is_return_address(walk, real_return(walk->raw, caller[REGISTER_IP], *slot))))
+	     !call_before(walk, real_return(walk->raw, caller[REGISTER_IP], *slot))))
 		return step_by_frame_pointer(walk, registers, slot);
 	memcpy(registers, caller, sizeof(caller));
 	return step;
-}
-
-static bool has_table_rule(const struct resolved_site *site)
-{
-	return site->rule && !(site->flags & SITE_INFERRED);
 }
 
 /* Why the step out of SITE led to no caller. */
@@ -364,6 +408,19 @@ static enum cut_cause finish_by_chain(const struct stack_walk *walk,
 	return cause_at(site);
 }
 
+/* The runtime has found no caller for FRAME. */
+static enum cut_cause finish_generated(const struct stack_walk *walk,
+				       const struct generated_frame *frame)
+{
+	const uint64_t fp = frame->registers[REGISTER_FP];
+
+	if (!frame->breaks_chain && fp >= frame->registers[REGISTER_SP] && splice_chain(walk, fp))
+		return CUT_NONE;
+	if (frame->step != STEP_PAST_COPY)
+		return CUT_RUNTIME;
+	return frame->breaks_chain ? CUT_JAVA : cause_past_copy(&walk->memory);
+}
+
 static enum cut_cause walk_memory(const struct stack_walk *walk, uint64_t ip)
 {
 	const struct raw_stack *raw = walk->raw;
@@ -379,14 +436,23 @@ static enum cut_cause walk_memory(const struct stack_walk *walk, uint64_t ip)
 	if (!add_site(walk->trace, site))
 		return CUT_DEPTH;
 
-	for (bool innermost = true;; innermost = false) {
+	for (bool innermost = true, exact = true, generated = false;; innermost = false) {
 		const uint64_t sp = registers[REGISTER_SP];
 		const struct resolved_site *callee = site;
+		struct generated_frame frame = {
+			.memory = &walk->memory,
+			.registers = registers,
+			.exact = exact,
+			.has_registers = !generated,
+		};
 		uint64_t slot = 0;
 		enum step step;
 
 		walk->trace->stack_pointers[walk->trace->count - 1] = sp;
-		if (has_table_rule(site))
+		generated = walk->runtime && !has_table_rule(site) && ask_runtime(walk, &frame);
+		if (generated)
+			step = frame.step;
+		else if (has_table_rule(site))
 			step = unwind_rule_apply(site->rule, &walk->memory, registers, &slot);
 		else if (site == trampoline)
 			step = step_out_of_trampoline(walk, registers, &slot);
@@ -401,8 +467,10 @@ static enum cut_cause walk_memory(const struct stack_walk *walk, uint64_t ip)
 		if (step == STEP_OUTERMOST)
 			return CUT_NONE;
 		if (step == STEP_FAILED || step == STEP_PAST_COPY)
-			return finish_by_chain(walk, site, step, registers);
+			return generated ? finish_generated(walk, &frame)
+					 : finish_by_chain(walk, site, step, registers);
 
+		exact = step == STEP_INTERRUPTED;
 		ip = registers[REGISTER_IP];
 		/* Only a signal's own stack leads downwards, and there the copy ends. */
 		if (registers[REGISTER_SP] < sp + !innermost) {
@@ -424,7 +492,7 @@ static enum cut_cause walk_memory(const struct stack_walk *walk, uint64_t ip)
 		registers[REGISTER_IP] = real_return(raw, ip, slot);
 		if (is_trampoline(raw, registers[REGISTER_IP]))
 			return CUT_MEMORY;
-		site = add_caller(walk, registers[REGISTER_IP], step == STEP_INTERRUPTED);
+		site = add_caller(walk, registers[REGISTER_IP], exact);
 		if (!site)
 			return has_table_rule(callee) ? CUT_FILE : cause_at(callee);
 		/* A signal's own stack may also lie above the one that it interrupted. */
@@ -465,9 +533,10 @@ void unwind_user(struct resolver *resolver, const struct raw_stack *raw,
 		.raw = raw,
 		.trace = trace,
 	};
-
+	struct runtime *runtime = space_runtime(walk.space);
 	const size_t first = trace->count;
 
+	walk.runtime = runtime && runtime->build->ops->unwind ? runtime : NULL;
 	if (!raw->registers ||
 	    (raw->user_count &&
 	     (!raw->memory_size || site_at(&walk, raw->user[0])->flags & SITE_FOREIGN))) {

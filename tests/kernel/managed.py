@@ -1,0 +1,57 @@
+"""A base for tests of the runtimes that generate code: stacks as the runtime's own tools give them."""
+
+import os
+from collections import Counter, defaultdict, namedtuple
+
+from .stacks import StackCase, query
+
+Frame = namedtuple("Frame", "function file line role inlined kind")
+
+
+def stacks_of(capture, table="samples", where="1"):
+    """Counts the stacks in TABLE, each as its cut and its frames, outermost first."""
+    frames = defaultdict(list)
+    for stack, function, source, line, role, inlined, kind in query(capture, """
+            SELECT stack, function, source, line, role,
+                   inline_depth < max(inline_depth) OVER (PARTITION BY stack, depth), kind
+            FROM stack_frames ORDER BY stack, depth DESC, inline_depth DESC"""):
+        frames[stack].append(Frame(function, os.path.basename(source or ""), line or 0, role,
+                                   inlined, kind))
+    return Counter((cut, tuple(frames[stack])) for stack, cut in query(capture, f"""
+        SELECT stack, cut_by FROM {table} JOIN stacks ON stacks.id = stack WHERE {where}"""))
+
+
+def share(stacks, condition):
+    """The percentage of STACKS whose frames meet CONDITION."""
+    return 100 * sum(n for (_, frames), n in stacks.items() if condition(frames)) / stacks.total()
+
+
+def having(function):
+    return lambda frames: any(frame.function == function for frame in frames)
+
+
+def shown(stacks):
+    return "\n".join(f"{count} {cut} " + ";".join(f"{frame.function}:{frame.line}" for frame in frames)
+                     for (cut, frames), count in stacks.most_common(12))
+
+
+class ManagedCase(StackCase):
+    def assertWhole(self, stacks, root):
+        """At least 98% reach the function ROOT and then the thread's start, with every frame named."""
+        bad = Counter({(cut, frames): count for (cut, frames), count in stacks.items()
+                       if cut or not having(root)(frames) or having("[jit]")(frames)})
+        self.assertLessEqual(bad.total(), 0.02 * stacks.total(), f"of {stacks.total()}:\n{shown(bad)}")
+        if os.environ.get('SHOW'): print(stacks.total(), bad.total(), shown(bad))
+
+    def assertAmong(self, stacks, logged, path_of):
+        """Each stack's path, a list of function, file and line, begins one that the program logged.
+
+        The last function may be at any line.
+        """
+        known = {(*path[:i], path[i][:2]) for path in logged for i in range(len(path))}
+        wrong = Counter()
+        for (cut, frames), count in stacks.items():
+            path = path_of(frames)
+            if path and not cut and (*path[:-1], path[-1][:2]) not in known:
+                wrong[cut, frames] = count
+        self.assertFalse(wrong.total(), f"of {stacks.total()}:\n{shown(wrong)}")
