@@ -1,4 +1,7 @@
-"""Debian's Redis and PostgreSQL, each from a private copy of its binary, on a unix socket."""
+"""Debian's Redis and PostgreSQL, each from a private copy of its binary, on a unix socket.
+
+With tcp=True they also listen on `port`, on loopback.
+"""
 
 import json
 import re
@@ -8,6 +11,7 @@ import subprocess
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from .ports import LOOPBACK, reserve_port
 from .process import Process
 
 if TYPE_CHECKING:
@@ -17,14 +21,15 @@ POSTGRES_BIN = Path("/usr/lib/postgresql/15/bin")
 
 
 class Redis:
-    def __init__(self, fixtures: "Fixtures", **options: Any) -> None:
+    def __init__(self, fixtures: "Fixtures", tcp: bool = False, **options: Any) -> None:
         self._fixtures = fixtures
+        self.port = reserve_port(fixtures.cleanups) if tcp else 0
         folder = fixtures.folder("redis")
         self.binary = Path(shutil.copy("/usr/bin/redis-server", folder))
         self.socket = folder / "socket"
         self.server = fixtures.start(
-            self.binary, "--port", 0, "--unixsocket", self.socket, "--dir", folder, "--save", "",
-            "--enable-debug-command", "yes", **options)
+            self.binary, "--bind", LOOPBACK, "--port", self.port, "--unixsocket", self.socket,
+            "--dir", folder, "--save", "", "--enable-debug-command", "yes", **options)
         self.pid = self.server.pid
         self.server.wait_for_output("ready to accept connections")
 
@@ -47,21 +52,23 @@ class Redis:
 class Postgres:
     """It logs the duration of every statement."""
 
-    def __init__(self, fixtures: "Fixtures", **options: Any) -> None:
+    def __init__(self, fixtures: "Fixtures", tcp: bool = False, **options: Any) -> None:
         self._fixtures = fixtures
+        self.port = reserve_port(fixtures.cleanups) if tcp else 0
         self.folder = fixtures.folder("postgres")
         shutil.chown(self.folder, "nobody")
         self.binary = Path(shutil.copy(POSTGRES_BIN / "postgres", self.folder))
         data = self.folder / "data"
         fixtures.execute(POSTGRES_BIN / "initdb", "--no-sync", "--no-locale", "--auth=trust",
                          "--username=postgres", data, user="nobody")
-        settings = ["listen_addresses=", "fsync=off", "autovacuum=off", "jit=off",
-                    "log_min_duration_statement=0", "log_line_prefix=%p "]
-        self.server = fixtures.start(self.binary, "-D", data, "-k", self.folder,
+        settings = [f"listen_addresses={LOOPBACK if tcp else ''}", "fsync=off", "autovacuum=off",
+                    "jit=off", "log_min_duration_statement=0", "log_line_prefix=%p "]
+        port = ["-p", str(self.port)] if tcp else []
+        self.server = fixtures.start(self.binary, "-D", data, "-k", self.folder, *port,
                                      *(f"--{setting}" for setting in settings),
                                      user="nobody", **options)
         self.pid = self.server.pid
-        self.connection = ["-h", str(self.folder), "-U", "postgres"]
+        self.connection = ["-h", str(self.folder), "-U", "postgres", *port]
         fixtures.cleanups.callback(self._shut_down)
         self.server.wait_for_output("ready to accept connections")
 
