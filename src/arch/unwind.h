@@ -76,6 +76,8 @@ bool arch_follows_first_call(struct text *text, uint64_t address);
 struct frame_rule arch_signal_return_rule(struct text *text, uint64_t address);
 /* For code that has pushed nothing since it was called. */
 struct frame_rule arch_frameless_rule(void);
+/* For Go code whose stack pointer is SIZE bytes below where it was at the entry. */
+struct frame_rule arch_go_frame_rule(int32_t size);
 /*
  * At OFFSET in the kernel's return trampoline: how far above SP the true return address is, or -1
  * if the kernel has not put it there yet.

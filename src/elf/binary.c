@@ -43,6 +43,7 @@ void binary_free(struct binary *binary)
 		return;
 	dwarf_file_free(&binary->dwarf);
 	binary_free(binary->debug_file);
+	go_table_free(binary->go_table);
 	eh_frame_free(binary->eh_frame);
 	elf_end(binary->elf);
 	close(binary->fd);
@@ -213,17 +214,43 @@ static struct binary *open_debug_file(const struct binary *binary)
 	return binary_new(fd < 0 ? debug_file_open_embedded(binary->elf) : fd, path, binary->pid);
 }
 
+/* Those of assembly have other names in the symbol table, and a stripped file has only these. */
+static void add_go_functions(struct binary *binary)
+{
+	struct go_function function;
+
+	for (size_t i = 0; go_table_function(binary_go_table(binary), i, &function); i++)
+		vec_push(&binary->symbols, (struct symbol){.name = function.name,
+							   .address = function.start,
+							   .size = function.size,
+							   .type = STT_FUNC,
+							   .is_defined = true});
+}
+
 void binary_load_symbols(struct binary *binary)
 {
 	if (binary->has_symbols)
 		return;
 	binary->has_symbols = true;
 	add_symbols(binary, binary, SHT_DYNSYM);
-	if (add_symbols(binary, binary, SHT_SYMTAB))
-		return;
-	binary->debug_file = open_debug_file(binary);
+	if (!add_symbols(binary, binary, SHT_SYMTAB))
+		binary->debug_file = open_debug_file(binary);
 	if (binary->debug_file)
 		add_symbols(binary, binary->debug_file, SHT_SYMTAB);
+	add_go_functions(binary);
+}
+
+const struct go_table *binary_go_table(struct binary *binary)
+{
+	if (!binary->has_go_table)
+		binary->go_table = go_table_read(binary->elf);
+	binary->has_go_table = true;
+	return binary->go_table;
+}
+
+bool binary_is_go_code(struct binary *binary, uint64_t address)
+{
+	return go_table_find(binary_go_table(binary), address, &(struct go_function){});
 }
 
 bool binary_has_unread_symbols(const struct binary *binary)

@@ -7,6 +7,7 @@
 #include "elf/dwarf_file.h"
 #include "elf/file.h"
 #include "elf/eh_frame.h"
+#include "elf/go_table.h"
 #include "base/vec.h"
 
 #define MAX_TABLE_BYTES (1ULL << 30)
@@ -44,6 +45,8 @@ struct binary {
 	struct dwarf_file dwarf;
 	bool has_eh_frame;
 	struct eh_frame *eh_frame;
+	bool has_go_table;
+	struct go_table *go_table;
 	uint8_t *far_targets; /* a bit for each byte of code: whether a long jump may land there */
 };
 
@@ -78,8 +81,10 @@ bool symbol_is_function(const struct symbol *symbol);
 /* Its DWARF or its debug file's, without location lists; or NULL. It lasts as long as BINARY. */
 Dwarf *binary_dwarf(struct binary *binary);
 
-/* It lasts as long as BINARY, and may be NULL. */
+/* These last as long as BINARY, and may be NULL. */
 struct eh_frame *binary_eh_frame(struct binary *binary);
+const struct go_table *binary_go_table(struct binary *binary);
+bool binary_is_go_code(struct binary *binary, uint64_t address);
 /* The function, or the part of one, around ADDRESS; empty if unknown. */
 struct range binary_function_at(struct binary *binary, uint64_t address);
 bool binary_is_in_plt(const struct binary *binary, uint64_t address);

@@ -5,7 +5,6 @@
 #include "elf/demangle.h"
 #include "elf/file.h"
 #include "base/map.h"
-#include "elf/go_table.h"
 #include "arch/elf.h"
 
 /* How far back to look for a function that has other symbols inside it. */
@@ -130,34 +129,12 @@ static void add_plt(struct function_index *index, Elf *elf, const struct symbol_
 	map_free(&slots);
 }
 
-static void add_go_functions(struct function_index *index, Elf *elf)
-{
-	struct go_function function;
-	struct go_table table;
-
-	if (!go_table_open(&table, elf))
-		return;
-
-	const char *names = keep_strings(index, table.names, table.names_size);
-
-	for (size_t i = 0; go_table_function(&table, i, &function); i++)
-		vec_push(&index->symbols, (struct indexed_function){
-						  .start = function.start,
-						  .name = names + function.name_offset,
-						  .size = function.size,
-						  .sized = true,
-					  });
-}
-
 void function_index_add(struct function_index *index, Elf *elf)
 {
 	const struct symbol_table complete = read_table(index, elf, SHT_SYMTAB);
 	const struct symbol_table dynamic = read_table(index, elf, SHT_DYNSYM);
 
-	if (complete.entries)
-		add_functions(index, elf, &complete, true);
-	else
-		add_go_functions(index, elf);
+	add_functions(index, elf, &complete, true);
 	add_functions(index, elf, &dynamic, false);
 	if (dynamic.entries && elf_file_is_native(elf))
 		add_plt(index, elf, &dynamic);

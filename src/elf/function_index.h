@@ -1,4 +1,4 @@
-/* A file's functions by address, from its symbol tables, its PLT and Go's table. */
+/* A file's functions by address, from its symbol tables and its PLT. */
 #pragma once
 
 #include <gelf.h>

@@ -10,12 +10,16 @@
 
 #define TEXT_IN_HEADER 24
 
+/* Where its first function starts. */
 static uint64_t text_of(int fd)
 {
 	auto_elf Elf *elf = elf_file_open(fd);
-	struct go_table table;
+	struct go_table *table = go_table_read(elf);
+	struct go_function first;
+	const uint64_t start = go_table_function(table, 0, &first) ? first.start : 0;
 
-	return go_table_open(&table, elf) ? table.text : 0;
+	go_table_free(table);
+	return start;
 }
 
 static void clear(int fd, const char *section, uint64_t offset, size_t size)

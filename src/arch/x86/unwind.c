@@ -419,6 +419,17 @@ struct frame_rule arch_frameless_rule(void)
 				   .caller[REGISTER_IP] = {TERM_LOADED, REGISTER_SP, 0}};
 }
 
+/* Any frame has the caller's frame pointer at its top. */
+struct frame_rule arch_go_frame_rule(int32_t size)
+{
+	struct frame_rule rule = {sum(REGISTER_SP, size + WORD),
+				  .caller[REGISTER_IP] = {TERM_LOADED, REGISTER_SP, size}};
+
+	if (size >= WORD)
+		rule.caller[REGISTER_FP] = (struct term){TERM_LOADED, REGISTER_SP, size - WORD};
+	return rule;
+}
+
 /* After its system call, it pops two registers and returns to the address above them. */
 int arch_trampoline_return_offset(uint64_t offset)
 {

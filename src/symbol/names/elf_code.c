@@ -8,6 +8,7 @@
 #include "arch/machine.h"
 #include "elf/debug_info.h"
 #include "elf/eh_frame.h"
+#include "symbol/names/go_code.h"
 #include "symbol/unwind/inference.h"
 #include "base/text.h"
 #include "elf/function_index.h"
@@ -20,7 +21,7 @@ struct elf_code {
 	VEC(struct segment) segments;
 	uint64_t entry_point;
 	bool native;
-	bool is_go;
+	struct go_table *go_table; /* or NULL */
 	struct function_index functions;
 	struct eh_frame *eh_frame;
 	struct debug_info *debug_info;
@@ -40,7 +41,6 @@ static void read_layout(struct elf_code *code, Elf *elf)
 						  segment.p_vaddr});
 	code->entry_point = gelf_getehdr(elf, &header) ? header.e_entry : 0;
 	code->native = elf_file_is_native(elf);
-	code->is_go = elf_file_is_go(elf);
 }
 
 static void add_embedded_symbols(struct elf_code *code, Elf *elf)
@@ -72,6 +72,7 @@ struct elf_code *elf_code_read(const struct code_source *source, const char *pat
 	else
 		add_embedded_symbols(code, elf);
 	function_index_sort(&code->functions);
+	code->go_table = code->native ? go_table_read(elf) : NULL;
 	code->eh_frame = eh_frame_read(fd);
 	code->debug_info = debug_info_read(debug ? debug_fd : fd, path, root);
 	return code;
@@ -84,6 +85,7 @@ void elf_code_free(struct elf_code *code)
 	vec_free(&code->segments);
 	vec_free(&code->starts.all);
 	function_index_free(&code->functions);
+	go_table_free(code->go_table);
 	eh_frame_free(code->eh_frame);
 	debug_info_free(code->debug_info);
 	free(code);
@@ -134,8 +136,7 @@ static struct unwind_rule *rule_at(const struct elf_code *code, uint64_t address
 	/* lld writes no rules for its PLT. */
 	if (symbol && symbol->is_plt)
 		return unwind_rule_new(arch_frameless_rule());
-	/* Go keeps frame pointers, which unlike its table lead across its changes of stack. */
-	return code->is_go ? NULL : decode_rule(debug_info_rule(code->debug_info, address));
+	return decode_rule(debug_info_rule(code->debug_info, address));
 }
 
 static struct inference infer(struct elf_code *code, struct text *text, uint64_t address,
@@ -164,8 +165,7 @@ static bool is_near_root(const char *function)
 	return !strcmp(function, "main") || !strcmp(function, "_start") ||
 	       !strcmp(function, "start_thread") || !strcmp(function, "clone") ||
 	       starts_with(function, "__libc_start_", "libc_start_main", "__clone", "clone3",
-			   "_dl_start", "runtime.goexit", "runtime.mstart", "runtime.mcall",
-			   "runtime.rt0_go");
+			   "_dl_start");
 }
 
 struct resolved_site *elf_code_site(struct elf_code *code, struct module *module,
@@ -184,11 +184,17 @@ struct resolved_site *elf_code_site(struct elf_code *code, struct module *module
 	}
 
 	const uint64_t address = offset - segment->offset + segment->address;
+	struct resolved_site *in_go =
+		go_code_site(code->go_table, module, offset, address, place.is_call);
+
+	if (in_go)
+		return in_go;
+
 	const struct indexed_function *symbol = symbol_at(code, address);
 	struct unwind_rule *rule = rule_at(code, address, symbol);
 	struct text text = {.fd = source->fd, .segment = *segment};
-	const bool decodable = code->native && !code->is_go && source->fd >= 0;
-	unsigned int flags = (code->native ? 0 : SITE_FOREIGN) | (code->is_go ? SITE_GO : 0);
+	const bool decodable = code->native && source->fd >= 0;
+	unsigned int flags = code->native ? 0 : SITE_FOREIGN;
 	struct inference inferred = {0};
 
 	if (!rule && code->entry_point && address - code->entry_point < ENTRY_POINT_BYTES) {

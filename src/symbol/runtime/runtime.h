@@ -41,6 +41,14 @@ struct pause_probe {
 	const char *closes; /* NULL with "func" */
 };
 
+/* A stack that is not running, as a goroutine's while it is parked or its thread is on another. */
+struct saved_stack {
+	uint64_t ip;
+	uint64_t top;		 /* the word at its stack pointer */
+	const uint64_t *callers; /* by its frame pointers, innermost first */
+	size_t count;
+};
+
 /* Those after `open` are called only for a build without a refusal, and may be NULL. */
 struct runtime_ops {
 	/* Programs are offered to recognise(), and libraries whose names start with this. */
@@ -73,6 +81,9 @@ struct runtime_ops {
 	/* Puts the language's frames among the native ones in TRACE, and may mend its cut. */
 	void (*add_frames)(struct runtime *runtime, const struct raw_stack *raw,
 			   struct unwound_stack *trace);
+	/* Whether RAW has one, which then continues the stack that is running. */
+	bool (*saved_stack)(struct runtime *runtime, const struct raw_stack *raw,
+			    struct saved_stack *saved);
 	/*
 	 * The reason for a wait of the runtime's own, or else REASON_OTHER. FUTEX is the address
 	 * waited on, or 0. STACK may be NULL.

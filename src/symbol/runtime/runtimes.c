@@ -3,9 +3,11 @@
 #include "base/text.h"
 #include "os/process.h"
 #include "symbol/runtime/jvm/jvm.h"
+#include "symbol/runtime/go/go.h"
 #include "symbol/runtime/python/python.h"
 
 static const struct runtime_ops *const RUNTIMES[] = {
+	&go_runtime,
 	&python_runtime,
 	&jvm_runtime,
 };

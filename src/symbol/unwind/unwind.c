@@ -379,8 +379,7 @@ static enum cut_cause cause_at(const struct resolved_site *site)
 		return CUT_FILE;
 	if (site->flags & SITE_FOREIGN)
 		return CUT_CHAIN;
-	/* Go's frame pointers end only where it changes stacks. */
-	if (site->flags & SITE_GO)
+	if (site->flags & SITE_SWITCHES_STACKS)
 		return CUT_MEMORY;
 	return site->location->module->kind == MODULE_JIT ? CUT_JIT : CUT_CODE;
 }
@@ -394,13 +393,40 @@ static enum cut_cause cause_past_copy(const struct stack_memory *memory)
 	return is_short || !memory->size ? CUT_MEMORY : CUT_COPY;
 }
 
-/* The STEP out of SITE has failed, which leaves the kernel's chain. */
+/* Adds the frames of the stack that the runtime has set aside. Returns false if there is none. */
+static bool add_saved_stack(const struct stack_walk *walk)
+{
+	struct runtime *runtime = space_runtime(walk->space);
+	struct saved_stack saved;
+
+	if (!runtime || !runtime->build->ops->saved_stack ||
+	    !runtime->build->ops->saved_stack(runtime, walk->raw, &saved))
+		return false;
+
+	const struct resolved_site *site = add_caller(walk, saved.ip, false);
+
+	if (site && site->flags & SITE_FRAMELESS)
+		site = add_caller(walk, saved.top, false);
+	for (size_t i = 0; site && i < saved.count; i++)
+		site = add_caller(walk, saved.callers[i],
+				  site->rule && unwind_rule_is_signal_frame(site->rule));
+	return true;
+}
+
+/* The STEP out of SITE has failed, which leaves a saved stack or the kernel's chain. */
 static enum cut_cause finish_by_chain(const struct stack_walk *walk,
 				      const struct resolved_site *site, enum step step,
 				      const uint64_t *registers)
 {
-	if ((!site->rule || unwind_rule_uses_frame_pointer(site->rule)) &&
-	    registers[REGISTER_FP] >= registers[REGISTER_SP] &&
+	const size_t first = walk->trace->count;
+	const bool has_switched = site->flags & SITE_SWITCHES_STACKS;
+
+	if (has_switched && add_saved_stack(walk))
+		return reached_root(walk->trace, first) ? CUT_NONE : CUT_DEPTH;
+	if (has_switched && site->flags & SITE_NEAR_ROOT)
+		return CUT_NONE;
+	if ((!site->rule || site->flags & SITE_GO || unwind_rule_uses_frame_pointer(site->rule)) &&
+	    (has_switched || registers[REGISTER_FP] >= registers[REGISTER_SP]) &&
 	    splice_chain(walk, registers[REGISTER_FP]))
 		return CUT_NONE;
 	if (step == STEP_PAST_COPY && !(site->flags & (SITE_UNREAD | SITE_UNMAPPED)))
@@ -520,6 +546,18 @@ static enum cut_cause walk_from_registers(const struct stack_walk *walk)
 	return walk_memory(walk, ip);
 }
 
+static void drop_wrappers(struct unwound_stack *trace, size_t first)
+{
+	size_t kept = first;
+
+	for (size_t i = first; i < trace->count; i++) {
+		trace->stack_pointers[kept] = trace->stack_pointers[i];
+		trace->sites[kept] = trace->sites[i];
+		kept += i == first || !(trace->sites[i]->flags & SITE_WRAPPER);
+	}
+	trace->count = kept;
+}
+
 void unwind_user(struct resolver *resolver, const struct raw_stack *raw,
 		 struct unwound_stack *trace)
 {
@@ -552,4 +590,5 @@ void unwind_user(struct resolver *resolver, const struct raw_stack *raw,
 		trace->cut = CUT_NONE;
 		trace->ends_in_chain = true;
 	}
+	drop_wrappers(trace, first);
 }
