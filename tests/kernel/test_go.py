@@ -3,7 +3,7 @@
 import itertools
 from collections import Counter
 
-from support import BUILD, MS, TestCase, needs
+from support import BUILD, TestCase, needs
 
 from .stacks import query
 
