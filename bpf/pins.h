@@ -58,5 +58,6 @@ struct pg_stats {
 	__u64 cost_ns;
 	struct pg_enabler obeyed; /* the value of `enabler` that is in force */
 	__u64 returns_missed;
-	__u64 reserved[14];
+	__u64 unpaired_connections;
+	__u64 reserved[13];
 };

@@ -6,6 +6,10 @@
 static const char *const migrations[] = {
 	[1] = "CREATE TEMP VIEW waits AS SELECT *, 0 AS throttled_ns, NULL AS quota FROM "
 	      "main.waits;"
+	      "CREATE TEMP VIEW windows AS SELECT *, NULL AS gave_up, NULL AS status, "
+	      "NULL AS client_ns FROM main.windows;"
+	      "CREATE TEMP VIEW listeners (address, inferred) AS SELECT 0,0 WHERE 0;"
+	      "CREATE TEMP VIEW unpaired (kind, connections, advice) AS SELECT 0,0,0 WHERE 0;"
 	      "CREATE TEMP VIEW stacks AS SELECT *, NULL AS cut_by FROM main.stacks;"
 	      "CREATE TEMP VIEW frames AS SELECT *, NULL AS role FROM main.frames;"
 	      "CREATE TEMP VIEW quotas (id, cgroup, quota_ns, period_ns) AS SELECT 0,0,0,0 WHERE 0;"

@@ -34,14 +34,15 @@ static const struct {
 	const char *key;
 	uint32_t since;
 } tables[] = {
-	{"settings", "name", 1},   {"machine", "name", 1},     {"progress", NULL, 1},
-	{"counters", "name", 1},   {"histogram", "low_ns", 1}, {"triggers", "id", 1},
-	{"notices", "id", 1},	   {"events", "id", 1},	       {"threads", "id", 1},
-	{"windows", "id", 1},	   {"counts", "window", 1},    {"samples", "id", 1},
-	{"waits", "id", 1},	   {"stacks", "id", 1},	       {"locations", "id", 1},
-	{"frames", "location", 1}, {"symbols", "id", 1},       {"sources", "id", 1},
-	{"mappings", "id", 1},	   {"data_mappings", "id", 1}, {"quotas", "id", 2},
-	{"parts", "id", 2},	   {"links", "id", 2},	       {"resources", "id", 2},
+	{"settings", "name", 1},     {"machine", "name", 1},	 {"progress", NULL, 1},
+	{"counters", "name", 1},     {"histogram", "low_ns", 1}, {"triggers", "id", 1},
+	{"notices", "id", 1},	     {"events", "id", 1},	 {"threads", "id", 1},
+	{"windows", "id", 1},	     {"counts", "window", 1},	 {"samples", "id", 1},
+	{"waits", "id", 1},	     {"stacks", "id", 1},	 {"locations", "id", 1},
+	{"frames", "location", 1},   {"symbols", "id", 1},	 {"sources", "id", 1},
+	{"mappings", "id", 1},	     {"data_mappings", "id", 1}, {"quotas", "id", 2},
+	{"parts", "id", 2},	     {"links", "id", 2},	 {"resources", "id", 2},
+	{"listeners", "address", 2}, {"unpaired", "kind", 2},
 };
 
 #define fail(reader, code, ...) ((reader)->failure = error_set(&(reader)->error, code, __VA_ARGS__))

@@ -33,8 +33,13 @@ CREATE TABLE windows (
   runnable_ns INTEGER,
   blocked_ns INTEGER,
   unsampled_ns INTEGER,
-  label TEXT
+  label TEXT,
+  gave_up INTEGER,       -- these three are NULL unless it is a request
+  status INTEGER,
+  client_ns INTEGER
 );
+CREATE TABLE listeners (address TEXT PRIMARY KEY, inferred INTEGER) WITHOUT ROWID;
+CREATE TABLE unpaired (kind TEXT PRIMARY KEY, connections INTEGER, advice TEXT) WITHOUT ROWID;
 CREATE TABLE counts (
   window INTEGER REFERENCES windows, event TEXT, value INTEGER, PRIMARY KEY (window, event)
 ) WITHOUT ROWID;

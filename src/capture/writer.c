@@ -50,6 +50,7 @@ struct capture_writer {
 	struct counters stored_counters;
 	struct histogram stored_histogram;
 	uint64_t stored_triggers; /* a hash */
+	struct traffic stored_traffic;
 };
 
 int capture_create(const char *path, const struct capture_settings *settings, uid_t owner,
@@ -73,6 +74,7 @@ int capture_create(const char *path, const struct capture_settings *settings, ui
 static void write_window(struct capture_writer *writer, int64_t id, const struct window *window)
 {
 	struct capture_store *store = &writer->store;
+	const struct request_facts *request = window->request;
 	const bool timed = window->scope == PG_SCOPE_THREAD;
 	const uint64_t thread = intern_thread(store, &window->thread);
 
@@ -83,7 +85,10 @@ static void write_window(struct capture_writer *writer, int64_t id, const struct
 		  number_value(window->duration_ns), number_value(window->after_ns),
 		  number_if(timed, window->times.running), number_if(timed, window->times.runnable),
 		  number_if(timed, window->times.blocked),
-		  number_if(timed, window->times.unsampled), text_value(window->label));
+		  number_if(timed, window->times.unsampled), text_value(window->label),
+		  number_if(request != NULL, request && request->gave_up),
+		  id_value(request ? request->status : 0),
+		  number_if(request != NULL, request ? request->client_ns : 0));
 	for (size_t i = 0; i < writer->count_count; i++)
 		store_run(store, SQL_COUNT, number_value(id), text_value(writer->counts[i].name),
 			  number_if(window->counts[i] != PG_COUNT_UNKNOWN, window->counts[i]));
@@ -300,6 +305,23 @@ static void write_totals(struct capture_writer *writer, const struct capture_tot
 	}
 }
 
+static void write_traffic(struct capture_writer *writer, const struct traffic *traffic)
+{
+	const struct traffic *stored = &writer->stored_traffic;
+
+	for (size_t i = 0; i < traffic->listener_count; i++)
+		if (memcmp(&traffic->listeners[i], &stored->listeners[i],
+			   sizeof(struct listener)) != 0)
+			store_run(&writer->store, SQL_LISTENER,
+				  text_value(traffic->listeners[i].address),
+				  number_value(traffic->listeners[i].inferred));
+	for (int i = 0; i < UNPAIRED_COUNT; i++)
+		if (traffic->unpaired[i] != stored->unpaired[i])
+			store_run(&writer->store, SQL_UNPAIRED, text_value(unpaired_info[i].kind),
+				  number_value(traffic->unpaired[i]),
+				  text_value(unpaired_info[i].advice));
+}
+
 static void count_rollback(struct capture_writer *writer)
 {
 	writer->own.value[COUNTER_WRITE_ERRORS]++;
@@ -326,6 +348,7 @@ int capture_commit(struct capture_writer *writer, const struct capture_totals *t
 		all.value[counter] += own.value[counter];
 	write_pending(writer);
 	write_totals(writer, totals, &all);
+	write_traffic(writer, &totals->traffic);
 
 	const int status = store_commit(&writer->store, error);
 
@@ -336,6 +359,7 @@ int capture_commit(struct capture_writer *writer, const struct capture_totals *t
 		writer->stored_counters = all;
 		writer->stored_histogram = totals->histogram;
 		writer->stored_triggers = hash_triggers(totals);
+		writer->stored_traffic = totals->traffic;
 		writer->notices_written = writer->notices.count;
 		map_free(&writer->to_mark);
 		forget_revisions(writer);

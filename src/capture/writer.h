@@ -9,6 +9,7 @@
 #include "model/counters.h"
 #include "model/histogram.h"
 #include "model/path.h"
+#include "model/traffic.h"
 
 struct capture_writer;
 
@@ -26,6 +27,7 @@ struct capture_totals {
 	struct histogram histogram;
 	const struct capture_trigger *triggers;
 	size_t trigger_count;
+	struct traffic traffic;
 };
 
 /* PATH must not exist. The file has mode 0600 and belongs to OWNER and GROUP; -1 leaves those. */

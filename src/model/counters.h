@@ -27,6 +27,8 @@
 	X(WRITE_ERRORS, write_errors, true, "failed commits to the capture")                       \
 	X(PROBE_HITS, probe_hits, false, "times that a trigger's program ran")                     \
 	X(TICKS, ticks, false, "interrupts caused by sampling")                                    \
+	X(UNPAIRED_CONNECTIONS, unpaired_connections, true,                                        \
+	  "connections whose requests are not timed")                                              \
 	X(COST_NS, cost_ns, false, "estimated CPU time of ticks and probes")
 
 enum counter {
