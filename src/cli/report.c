@@ -25,6 +25,7 @@ struct arguments {
 	const char *rule;
 	const char *window;
 	const char *event;
+	const char *follow;
 	const char *output;
 	const char *help;
 };
@@ -53,6 +54,7 @@ static void print_help(const struct command_option *options)
 	     "  perfgate report                       where the slow windows' time went\n"
 	     "  perfgate report --window 12           one window, as a timeline\n"
 	     "  perfgate report -o slow.html          a page with a flame graph\n"
+	     "  perfgate report --follow -o a.folded  stacks that go on to the root cause\n"
 	     "  perfgate report --event page-faults   one event, in its own unit\n"
 	     "  perfgate report monday.db tuesday.db -o slow.pb.gz\n"
 	     "  perfgate report -o perf.data && perf annotate");
@@ -116,6 +118,11 @@ static int read_arguments(const struct arguments *arguments, struct report_reque
 	request->window = (int64_t)window;
 	if (choose_format(arguments, request, error))
 		return -EINVAL;
+	request->follow = arguments->follow != NULL;
+	if (request->follow && request->format->only_stacks && !request->format->can_follow)
+		return error_set(error, -EINVAL,
+				 "the %s format has no place for --follow; use folded or pprof",
+				 request->format->name);
 	request->rule = arguments->rule;
 	request->event = arguments->event;
 	request->warnings = stderr;
@@ -186,6 +193,8 @@ int report_main(int argc, char **argv)
 		{"window", 0, "ID", "only this window; in text, as a timeline", &arguments.window},
 		{"event", 0, "NAME", "this event alone, in its own unit, instead of wall time",
 		 &arguments.event},
+		{"follow", 0, NULL, "in folded and pprof, go on into the threads waited for",
+		 &arguments.follow},
 		{"output", 'o', "FILE", "write to FILE instead of standard output",
 		 &arguments.output},
 		{"help", 'h', NULL, "show this help", &arguments.help},

@@ -9,6 +9,7 @@ struct folded_line {
 	uint32_t path; /* NO_INDEX: [unattributed], or [unsampled] in that state */
 	enum thread_state state;
 	enum share_tag tag;
+	uint32_t next; /* with --follow: the link that it waited for; else NO_INDEX */
 	uint64_t weight;
 };
 
@@ -22,7 +23,7 @@ static int compare_lines(const void *left, const void *right)
 	const struct folded_line *a = left;
 	const struct folded_line *b = right;
 
-	return order(b->weight, a->weight) ?: order(key_of(a), key_of(b)) ?: order(a->tag, b->tag);
+	return order(b->weight, a->weight) ?: order(key_of(a), key_of(b)) ?: order(a->tag, b->tag) ?: order(a->next, b->next);
 }
 
 /* The selection's text is safe but for the separator. */
@@ -33,20 +34,50 @@ static void put_name(const char *name, FILE *out)
 	fputs(safe, out);
 }
 
+static void put_path(const struct selection *selection, uint32_t path, FILE *out)
+{
+	span_for_each(index, &selection->path_functions, selection->paths.items[path].functions) {
+		const struct report_function *function = &selection->functions.items[*index];
+
+		fputc(';', out);
+		put_name(function->name, out);
+		if (function->kernel)
+			fputs("_[k]", out);
+	}
+}
+
+static void put_chain(const struct selection *selection, uint32_t next, FILE *out)
+{
+	for (; next != NO_INDEX; next = selection->links.items[next].next) {
+		const struct report_link *link = &selection->links.items[next];
+		auto_free char *frame = waits_for_frame(comm_of(selection, link->thread));
+
+		fputc(';', out);
+		put_name(frame, out);
+		if (link->stack != NO_INDEX)
+			put_path(selection, stack_path(selection, link->stack), out);
+	}
+}
+
+/* Equal for chains that fold to the same frames. */
+static uint64_t hash_of_chain(const struct selection *selection, uint32_t next)
+{
+	uint64_t hash = 0;
+
+	for (; next != NO_INDEX; next = selection->links.items[next].next) {
+		const struct report_link *link = &selection->links.items[next];
+
+		hash = hash_mix(hash + 1, (uint64_t)link->thread.comm << 32 |
+						  stack_path(selection, link->stack));
+	}
+	return hash;
+}
+
 static void put_line(const struct selection *selection, const struct folded_line *line, FILE *out)
 {
 	put_name(selection->comms.items[line->comm].text, out);
 	if (line->path != NO_INDEX) {
-		span_for_each(index, &selection->path_functions,
-			      selection->paths.items[line->path].functions) {
-			const struct report_function *function =
-				&selection->functions.items[*index];
-
-			fputc(';', out);
-			put_name(function->name, out);
-			if (function->kernel)
-				fputs("_[k]", out);
-		}
+		put_path(selection, line->path, out);
 	} else if (line->state != STATE_UNSAMPLED) {
 		fputs(";[unattributed]", out);
 	}
@@ -54,6 +85,7 @@ static void put_line(const struct selection *selection, const struct folded_line
 		fprintf(out, ";%s", tag_frame(line->tag));
 	if (line->state != STATE_RUNNING)
 		fprintf(out, ";[%s]", state_name(line->state));
+	put_chain(selection, line->next, out);
 	fprintf(out, " %lu\n", line->weight);
 }
 
@@ -64,12 +96,15 @@ static int folded_write(const struct report *report, FILE *out, struct error *er
 	struct map indexes = {0};
 
 	(void)error;
-	for (struct share_walk walk = {.selection = selection}; shares_next(&walk);) {
+	for (struct share_walk walk = {.selection = selection, .on_path = true};
+	     shares_next(&walk);) {
 		const struct share *share = &walk.share;
-		const struct folded_line line = {share->thread.comm,
-						 stack_path(selection, share->stack), share->state,
-						 share->tag, 0};
-		const uint64_t key = hash_mix(hash_mix(0, key_of(&line)), line.tag);
+		const struct folded_line line = {
+			share->thread.comm, stack_path(selection, share->stack),
+			share->state,	    share->tag,
+			share->next,	    0};
+		const uint64_t key = hash_mix(
+			hash_mix(hash_of_chain(selection, line.next), key_of(&line)), line.tag);
 		uint64_t index;
 
 		if (!lines.count || !numbers_get(&indexes, key, &index)) {
@@ -92,5 +127,6 @@ const struct report_format folded_format = {
 	.extensions = ".folded .collapsed ",
 	.help = "one line for each stack, for flame graph tools",
 	.only_stacks = true,
+	.can_follow = true,
 	.write = folded_write,
 };

@@ -4,8 +4,7 @@
 #include "base/text.h"
 #include "capture/schema.h"
 #include "report/common/notes.h"
-#include "report/common/shares.h"
-#include "report/common/tally.h"
+#include "report/common/window_causes.h"
 #include "report/common/words.h"
 #include "report/format.h"
 #include "report/load/rows.h"
@@ -150,7 +149,7 @@ static json_t *throttled_json(const struct selection *selection)
 	json_t *list = json_array();
 
 	vec_for_each(sum, &selection->sums)
-		if (!sum->share.baseline && sum->share.tag == TAG_THROTTLED)
+		if (in_profile(&sum->share) && sum->share.tag == TAG_THROTTLED)
 			tally_add(&quotas, sum->share.quota, sum->wall_ns);
 	tally_sort(&quotas);
 	vec_for_each(entry, &quotas.entries) {
@@ -212,6 +211,51 @@ static json_t *notices_json(const struct selection *selection)
 	return notices;
 }
 
+static const char *resource_name(const struct selection *selection, uint32_t resource)
+{
+	return resource == NO_INDEX ? NULL : selection->resources.items[resource].raw;
+}
+
+static json_t *activity_json(const struct selection *selection, const struct activity *activity)
+{
+	json_t *stack = json_array();
+
+	vec_for_each(function, &activity->site.functions)
+		json_array_append_new(stack,
+				      json_string(selection->functions.items[*function].name));
+	return json_pack("{ss ss? so}", "reason", reason_name(activity->link.reason), "resource",
+			 resource_name(selection, activity->link.resource), "stack", stack);
+}
+
+static json_t *link_json(const struct selection *selection, const struct activity *activity)
+{
+	const struct report_link *link = &activity->link;
+	json_t *json = json_pack("{so so ss ss*}", "pid", number(link->thread.pid), "tid",
+				 number(link->thread.tid), "comm",
+				 selection->comms.items[link->thread.comm].raw, "cgroup",
+				 resource_name(selection, link->cgroup));
+
+	json_object_update_new(json, activity_json(selection, activity));
+	return json;
+}
+
+static json_t *cause_json(const struct selection *selection, const struct cause *cause,
+			  uint64_t windows)
+{
+	const size_t last = cause->chain.count - 1;
+	json_t *json =
+		json_pack("{so so}", "time_ns", number(cause->weight), "windows", number(windows));
+	json_t *through = json_array();
+
+	for (size_t i = 1; i < last; i++)
+		json_array_append_new(through, link_json(selection, &cause->chain.items[i]));
+	json_object_update_new(json, activity_json(selection, cause->chain.items));
+	json_object_set_new(json, "through", through);
+	json_object_set_new(json, "root",
+			    last ? link_json(selection, &cause->chain.items[last]) : json_null());
+	return json;
+}
+
 static json_t *window_json(const struct selection *selection, const struct report_window *window,
 			   uint64_t throttled_ns)
 {
@@ -247,28 +291,67 @@ struct lister {
 	const struct selection *selection;
 	FILE *out;
 	uint64_t listed;
-	uint64_t throttled_ns; /* of the window being read */
+	uint64_t *windows; /* by cause: how many had time in it */
+
+	/* Of the window being read. */
+	uint64_t throttled_ns;
+	struct window_causes sum;
 };
 
-static void add_throttled(struct row_visitor *visitor, const struct report_window *window,
-			  const struct report_wait *wait)
+static struct lister *lister_of(struct row_visitor *visitor)
 {
-	struct lister *lister = container_of(visitor, struct lister, visitor);
+	return container_of(visitor, struct lister, visitor);
+}
 
+static void begin_window(struct row_visitor *visitor, const struct report_window *window)
+{
+	lister_of(visitor)->throttled_ns = 0;
+	window_causes_begin(&lister_of(visitor)->sum, window);
+}
+
+static void add_part(struct row_visitor *visitor, const struct report_window *window,
+		     const struct report_part *part)
+{
+	(void)window;
+	window_causes_add_part(&lister_of(visitor)->sum, part);
+}
+
+static void add_wait(struct row_visitor *visitor, const struct report_window *window,
+		     const struct report_wait *wait)
+{
+	struct lister *lister = lister_of(visitor);
+
+	window_causes_add_wait(&lister->sum, wait);
 	lister->throttled_ns += wait->throttled_ns;
 	if (lister->throttled_ns > window->times.runnable)
 		lister->throttled_ns = window->times.runnable;
 }
 
+static void add_sample(struct row_visitor *visitor, const struct report_window *window,
+		       const struct report_sample *sample)
+{
+	(void)window;
+	window_causes_add_sample(&lister_of(visitor)->sum, sample);
+}
+
 static void list_window(struct row_visitor *visitor, const struct report_window *window)
 {
-	struct lister *lister = container_of(visitor, struct lister, visitor);
+	struct lister *lister = lister_of(visitor);
+	uint32_t cause = NO_INDEX;
 
-	if (!window->baseline && !ferror(lister->out)) {
-		fputs(lister->listed++ ? ",\n  " : "\n  ", lister->out);
-		put(window_json(lister->selection, window, lister->throttled_ns), lister->out);
+	if (window->baseline || ferror(lister->out))
+		return;
+	if (window->scope == PG_SCOPE_THREAD && window->end != PG_END_ABANDONED) {
+		cause = window_causes_end(&lister->sum);
+		vec_for_each(entry, &lister->sum.times.entries)
+			lister->windows[entry->key]++;
 	}
-	lister->throttled_ns = 0;
+
+	json_t *json = window_json(lister->selection, window, lister->throttled_ns);
+
+	json_object_set_new(json, "cause", number_or_null(cause != NO_INDEX, cause));
+	fputs(lister->listed++ ? ",\n  " : "\n  ", lister->out);
+	put(json, lister->out);
 }
 
 /* Window by window, since a tree of a million of them would take gigabytes. */
@@ -276,10 +359,16 @@ static int json_write(const struct report *report, FILE *out, struct error *erro
 {
 	const struct selection *selection = report->selections;
 	const uint64_t *counter = selection->counters.value;
-	struct lister lister = {.visitor = {.wait = selection->quotas.count ? add_throttled : NULL,
-					    .window_end = list_window},
-				.selection = selection,
-				.out = out};
+	auto_with(causes_free) struct causes causes = causes_of_windows(selection);
+	auto_free uint64_t *windows = xcalloc(causes.list.count, sizeof(*windows));
+	struct lister lister = {
+		.visitor = {begin_window, add_part, add_wait, list_window, add_sample,
+			    .samples_by_window = true},
+		.selection = selection,
+		.out = out,
+		.windows = windows,
+		.sum.causes = &causes,
+	};
 
 	fputc('{', out);
 	put_member("version", number(JSON_VERSION), out);
@@ -304,9 +393,17 @@ static int json_write(const struct report *report, FILE *out, struct error *erro
 
 	const int status = selection_scan(selection, &lister.visitor, error);
 
-	if (!status)
-		fputs("]}\n", out);
-	return status;
+	window_causes_free(&lister.sum);
+	if (status)
+		return status;
+	/* Last, since their windows are counted on the way. */
+	fputs("],\n \"causes\": [", out);
+	for (size_t i = 0; i < causes.list.count; i++) {
+		fputs(i ? ",\n  " : "\n  ", out);
+		put(cause_json(selection, &causes.list.items[i], windows[i]), out);
+	}
+	fputs("]}\n", out);
+	return 0;
 }
 
 const struct report_format json_format = {

@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from .recording import Capture
 Thread = tuple[int, int, str]  # pid, tid, comm
 
 THREAD = (100, 101, "app")
+INDEXER = (100, 109, "indexer")
 PERIOD = 200 * US
 STATES = ("running", "runnable", "blocked", "unsampled")
 SLEEP = "do_syscall_64_[k]|ep_poll_[k]|schedule_[k]|__schedule_[k]"
@@ -20,14 +21,31 @@ HOSTILE = "</script><img src=x onerror=alert(1)>;\"'&\\\033[31m\n\udcff\u202e%s"
 
 
 @dataclass
+class Link:
+    """What one thread of a chain was doing."""
+
+    reason: str
+    stack: str | None = None
+    thread: Thread = THREAD
+    resource: str | None = None
+    cgroup: str | None = None
+
+
+@dataclass
 class Step:
-    """OTHER woke the thread, or held its CPU."""
+    """OTHER woke the thread, or held its CPU. CHAIN starts with the window's own thread."""
 
     state: str
     ns: int
     stack: str | None = None
     other: Thread | None = None
     faults: int = 0
+    chain: Sequence[Link] = ()
+
+
+def waiting(ns: int, *chain: Link) -> Step:
+    state = "runnable" if chain[0].reason in ("preempted", "throttled") else "blocked"
+    return Step(state, ns, chain[0].stack, chain=chain)
 
 
 class Made(Capture):
@@ -64,6 +82,14 @@ class Made(Capture):
     def wait(self, stack: str | None, **fields: Any) -> None:
         self._send("wait", **{"window": self.windows, "stack": stack, "count": 1, **fields})
 
+    def part(self, start: int, step: Step, thread: Thread) -> None:
+        plain = {"running": "cpu", "unsampled": "unsampled"}.get(step.state, "other")
+        links = {f"{key}{place}": value
+                 for place, link in enumerate(step.chain or [Link(plain, thread=thread)])
+                 for key, value in asdict(link).items()}
+        self._send("part", window=self.windows, start=start, duration=step.ns, state=step.state,
+                   **links)
+
     def totals(self, **fields: Any) -> None:
         self._send("totals", **fields)
 
@@ -78,11 +104,17 @@ class Made(Capture):
 
     def steps(self, start: int, steps: Sequence[Step], label: str | None = None,
               thread: Thread = THREAD, **fields: Any) -> int:
-        """A window, with the samples and waits of what its thread did in turn."""
+        """A window, with the samples and waits of what its thread did in turn.
+
+        It has a critical path if any step has a chain.
+        """
         times = {state: sum(step.ns for step in steps if step.state == state) for state in STATES}
         after = 0 if fields.get("baseline") else self.settings.get("after")
         window = self.window(start=start, label=label, thread=thread, after=after, **times, **fields)
+        has_path = any(step.chain for step in steps)
         for step in steps:
+            if has_path:
+                self.part(start, step, thread)
             if step.state == "running":
                 self.run(start, step, thread=thread)
             elif step.state == "blocked":
@@ -145,6 +177,24 @@ def probed(fixtures: Fixtures) -> Made:
         Step("running", 5 * MS, "main|leaf|asm_exc_debug_[k]|exit_to_user_mode_loop_[k]"),
         Step("running", 1 * MS, "main|leaf|bpf_prog_0123456789abcdef_pg_uprobe_[k]"),
         Step("running", 4 * MS, "main|leaf")])
+    return made.finish()
+
+
+def chained(fixtures: Fixtures, **settings: Any) -> Made:
+    """Three windows wait for a busy holder, one for a peer, and one down a chain to a disk."""
+    futex = "pthread_mutex_lock|futex_wait_[k]|schedule_[k]"
+    look_up = Link("lock", f"main|serve|look_up_item@catalogue.c:41|{futex}")
+    held = waiting(60 * MS, look_up, Link("cpu", "indexer|rebuild_index@index.c:88", INDEXER))
+    fetch = waiting(70 * MS, Link("peer", f"main|serve|fetch_rates@rates.c:12|{SLEEP}",
+                                  resource="10.0.3.7:5432"))
+    flush = waiting(80 * MS, look_up, Link("lock", f"indexer|log_change|{futex}", INDEXER),
+                    Link("disk", "flusher|flush|vfs_fsync_[k]|io_schedule_[k]",
+                         (100, 110, "flusher"), "/var/shop/log"))
+    made = Made(fixtures, "chained.db", **settings)
+    for number, (wait, label) in enumerate([(held, "GET /items"), (held, "GET /items"),
+                                            (held, "GET /cart"), (fetch, "GET /cart"),
+                                            (flush, "GET /items")]):
+        made.steps(number * 100 * MS, [Step("running", 4 * MS, "main|serve|parse"), wait], label)
     return made.finish()
 
 

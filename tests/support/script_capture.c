@@ -167,6 +167,30 @@ static void add_wait(void)
 	capture_add_wait(writer, (int64_t)number("window"), &wait);
 }
 
+/* The fields of a link end in its place in the chain: "thread0", "reason0", "thread1"... */
+static void add_part(void)
+{
+	struct path_link links[MAX_CHAIN] = {0};
+	struct path_part part = {started + number("start"), number("duration"), 0, links, 0};
+	char key[32];
+
+#define OF_LINK(name) (snprintf(key, sizeof(key), name "%zu", part.link_count), key)
+	for (; text(OF_LINK("reason")); part.link_count++) {
+		struct path_link *link = &links[part.link_count];
+
+		link->reason = reason_named(text(OF_LINK("reason")));
+		link->thread = thread(OF_LINK("thread"));
+		link->resource = text(OF_LINK("resource"));
+		link->cgroup = text(OF_LINK("cgroup"));
+		link->stack = stack(OF_LINK("stack"));
+		link->quota_ns = number("quota");
+		link->quota_period_ns = number("period");
+	}
+	while (strcmp(state_name(part.state), text("state")))
+		part.state++;
+	capture_add_part(writer, (int64_t)number("window"), &part);
+}
+
 static void add_totals(void)
 {
 	for (int i = 0; i < COUNTER_COUNT; i++)
@@ -201,6 +225,7 @@ int main(int argc, char **argv)
 	} steps[] = {
 		{"create", create}, {"window", add_window}, {"samples", add_samples},
 		{"wait", add_wait}, {"totals", add_totals}, {"commit", commit},
+		{"part", add_part},
 	};
 	struct error error = {"usage: script_capture PATH <SCRIPT"};
 

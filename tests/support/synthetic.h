@@ -5,7 +5,7 @@
 
 #include "base/map.h"
 #include "base/memory.h"
-#include "model/stack.h"
+#include "capture/schema.h"
 
 #define SYNTHETIC_KERNEL_BASE 0xffffffff81000000ULL
 
@@ -48,8 +48,10 @@ static inline struct location *synthetic_location(struct synthetic *made, const 
 	while (rest) {
 		struct frame *frame = &location->frames[location->frame_count++];
 		char *source = strsep(&rest, "^");
+		char *role = strsep(&source, "@");
 
-		frame->function = xstrdup(strsep(&source, "@"));
+		frame->function = xstrdup(strsep(&role, "#"));
+		frame->role = capture_role_named(role);
 		frame->file = source ? xstrdup(strsep(&source, ":")) : NULL;
 		frame->line = source ? atoi(source) : 0;
 	}
@@ -59,7 +61,7 @@ static inline struct location *synthetic_location(struct synthetic *made, const 
 
 /*
  * TEXT is "main|handle@server.c:42|inlined^caller|vfs_read_[k]", outermost first. A leading "|"
- * marks a cut stack.
+ * marks a cut stack, and "Cart.total#user@cart.py:7" has a role.
  */
 static inline struct stack *synthetic_stack(struct synthetic *made, const char *text)
 {

@@ -6,13 +6,15 @@ import unittest
 
 from support import MS, SECOND, US, Fixtures, TestCase, needs, time_limit
 from support.browser import Browser
-from support.made import Made, Step, generated, ordinary, probed, throttled, two_rules
+from support.made import (HOSTILE, Link, Made, Step, chained, generated, ordinary, probed,
+                          throttled, two_rules, waiting)
 
 SERVE = "main|serve|"
 LOCK = SERVE + "update|lock_row|futex_wait_[k]|schedule_[k]"
 HOLDER = (100, 102, "holder")
 BACKUP = (7, 7, "backup")
 FLAME_ROW = 18
+TRACK = 38
 UNITS = {"ns": 1, "µs": US, "ms": MS, "s": SECOND}
 
 
@@ -208,12 +210,49 @@ class PageTest(TestCase):
         self.type_in("#search", "/(/")
         self.assertIn("Invalid regular expression", page.text("#matched"))
 
-    def test_top_cause_leads_to_its_stack(self):
-        page = self.open()
-        self.assertRegex(page.texts("#causes button")[0], "69.3% blocked in futex_wait.*holder")
-        self.type_in("#mention", "SELECT")
-        page.click("#causes button")
-        self.assertEqual(page.text("#total"), "futex_wait: 272 ms, 72.5% of 375 ms")
+    def test_a_cause_narrows_the_chosen_windows_to_its_own(self):
+        page = self.open(chained(self).path)
+        self.assertRegex(page.texts("#causes button")[0], (
+            r"51.4% waiting for a lock in look_up_item \(catalogue.c:41\).*"
+            r"held by thread indexer, running in rebuild_index \(index.c:88\)"))
+        self.type_in("#mention", "/items")
+        page.click("#causes button", text="rebuild_index")
+        self.assertEqual(sorted(self.column("#windows", "Id")), ["1", "2"])
+        self.assertEqual(page.text("#total"), "look_up_item: 120 ms, 93.8% of 128 ms")
+        page.click("#causes [aria-pressed=true]")
+        self.assertEqual(sorted(self.column("#windows", "Id")), ["1", "2", "5"])
+
+    def test_a_chain_has_a_row_for_each_thread(self):
+        page = self.open(chained(self).path, "--window", 5)
+        self.assertEqual([[cell.strip() for cell in row[3:]] for row in self.rows("#steps")[1:]], [
+            ["app 101", "waiting for a lock", "look_up_item (catalogue.c:41) < serve < main"],
+            ["↳ held by indexer 109", "waiting for a lock", "log_change < indexer"],
+            ["↳ held by flusher 110", "waiting for disk I/O on /var/shop/log", "flush < flusher"]])
+        for track, function in enumerate(("look_up_item", "log_change", "flush")):
+            page.click("#tracks", 0.6, 10 + track * TRACK)
+            self.assertIn(function, page.texts("#stacks li")[:2])
+
+    def test_a_queue_shows_what_its_thread_did_instead(self):
+        made = Made(self)
+        queue = Link("queue", resource=HOSTILE)
+        made.steps(0, [waiting(ms * MS, queue, Link("cpu", f"main|{function}"))
+                       for ms, function in ((2, "parse"), (9, "stall"), (1, "reply"))])
+        page = self.open(made.finish().path, "--window", 1)
+        self.assertEqual(self.column("#steps", "Where"), ["", "stall < main"])
+        self.assertIn("<img src=x", self.column("#steps", "Cause")[0])
+        page.click("#tracks", 0.6, 10 + TRACK)
+        self.assertEqual(page.texts("#stacks li"), ["stall", "main"])
+
+    def test_a_runtimes_own_frames_are_folded_until_asked_for(self):
+        made = Made(self)
+        made.steps(0, [Step("running", 2 * MS, "eval#runtime|total#user@cart.py:7|add#runtime"),
+                       Step("running", MS, "collect#runtime")])
+        page = self.open(made.finish().path, "--window", 1)
+        self.assertEqual(self.column("#steps", "Where"), ["total (cart.py:7)"])
+        page.click("#views button", text="Functions")
+        self.assertCountEqual(self.column("#functions", "Function"), ["total", "collect"])
+        page.click("#runtime")
+        self.assertIn("eval", self.column("#functions", "Function"))
 
     def test_leaves_first_with_and_without_the_kernel(self):
         page = self.open()

@@ -51,10 +51,10 @@ class Memory(TestCase):
         """Each stack is a few bytes in the file, and 4,000 inlined frames in memory."""
         rows = numbers(1000, 31_000)
         path = self.altered(f"""
-            {numbers(10, 4000)} INSERT INTO frames SELECT 1, i, 1, NULL, 0 FROM n;
+            {numbers(10, 4000)} INSERT INTO frames SELECT 1, i, 1, NULL, 0, NULL FROM n;
             {rows} INSERT INTO symbols SELECT i, i FROM n;
             {rows} INSERT INTO locations SELECT i, 1, i FROM n;
-            {rows} INSERT INTO frames SELECT i, 0, i, NULL, 0 FROM n;
+            {rows} INSERT INTO frames SELECT i, 0, i, NULL, 0, NULL FROM n;
             {rows} INSERT INTO stacks SELECT i, json_array(i, 1), 0, NULL FROM n;
             {rows} INSERT INTO samples SELECT NULL, 1, 0, 1, 0, 0, 1, i, NULL, NULL FROM n;""")
         self.assertLess(path.stat().st_size, 3 * MIB)

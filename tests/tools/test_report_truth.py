@@ -14,7 +14,7 @@ PAIR = "--on uprobe:begin --off uprobe:end"
 
 def headline(capture):
     """What the text says before its causes."""
-    return re.split("Where the|No window was kept|Slowest", capture.words())[0]
+    return re.split("Why the|No window was kept|Slowest", capture.words())[0]
 
 
 class Throttling(TestCase):
@@ -23,7 +23,7 @@ class Throttling(TestCase):
         self.assertIn(f"79.5% 79.5 ms throttled: {QUOTA} cgroup /system.slice/shop.service",
                       made.words())
         timeline = made.words("--window", 1)
-        self.assertIn(f"throttled for 79.5 ms: {QUOTA}", timeline)
+        self.assertIn(f"79.5 ms throttled: {QUOTA}", timeline)
         self.assertNotIn("bystander", made.words() + timeline)
         report = made.json()
         self.assertEqual(report["throttled"], [
@@ -35,7 +35,7 @@ class Throttling(TestCase):
 
     def test_a_holder_answers_only_for_the_rest(self):
         words = throttled(self, throttled_ns=50 * MS).words()
-        self.assertRegex(words, r"50.0 ms throttled.* 30.0 ms runnable.* held by bystander")
+        self.assertRegex(words, r"50.0 ms throttled.* 30.0 ms waiting for a CPU.* held by bystander")
 
     def test_folded_marks_it(self):
         made = throttled(self)

@@ -1,15 +1,18 @@
 #include "report/common/baseline.h"
 
-static uint64_t key_of(uint32_t path, enum thread_state state)
+static uint64_t key_of(const struct contrast *contrast)
 {
-	return (uint64_t)state << 32 | path;
+	const uint32_t fields[] = {contrast->path, contrast->share.state, contrast->share.reason,
+				   contrast->share.quota};
+
+	return hash_bytes(0, fields, sizeof(fields));
 }
 
 static void add_share(struct difference *difference, struct map *indexes, uint32_t path,
 		      const struct share *share)
 {
-	const uint64_t key = hash_mix(hash_mix(0, key_of(path, share->state)),
-				      (uint64_t)share->tag << 32 | share->quota);
+	struct contrast first = {.path = path, .share = *share};
+	const uint64_t key = key_of(&first);
 	uint64_t index;
 
 	if (share->state == STATE_UNSAMPLED)
@@ -17,16 +20,14 @@ static void add_share(struct difference *difference, struct map *indexes, uint32
 	if (!difference->contrasts.count || !numbers_get(indexes, key, &index)) {
 		index = difference->contrasts.count;
 		numbers_put(indexes, key, index);
-		vec_push(&difference->contrasts, (struct contrast){.path = path,
-								   .state = share->state,
-								   .tag = share->tag,
-								   .quota = share->quota});
+		first.share.next = NO_INDEX;
+		vec_push(&difference->contrasts, first);
 	}
 
 	struct contrast *contrast = &difference->contrasts.items[index];
 	const double late = share->late * (double)share->weight;
 
-	if (share->baseline) {
+	if (share->population == POPULATION_BASELINE) {
 		contrast->typical += late / (double)difference->typical_windows;
 		contrast->early +=
 			((double)share->weight - late) / (double)difference->typical_windows;
@@ -40,8 +41,7 @@ static int compare_contrasts(const void *left, const void *right)
 	const struct contrast *a = left;
 	const struct contrast *b = right;
 
-	return order(b->slow - b->typical, a->slow - a->typical)
-		       ?: order(key_of(a->path, a->state), key_of(b->path, b->state));
+	return order(b->slow - b->typical, a->slow - a->typical) ?: order(key_of(a), key_of(b));
 }
 
 struct difference difference_of(const struct selection *selection)
@@ -53,8 +53,8 @@ struct difference difference_of(const struct selection *selection)
 	if (!difference.typical_windows)
 		return difference;
 	difference.typical_ns = selection->totals.typical_ns / difference.typical_windows;
-	for (int baseline = 0; baseline <= 1; baseline++)
-		for (struct share_walk walk = {.selection = selection, .baseline = baseline};
+	for (enum population kind = POPULATION_MERGED; kind <= POPULATION_BASELINE; kind++)
+		for (struct share_walk walk = {.selection = selection, .population = kind};
 		     shares_next(&walk);)
 			add_share(&difference, &indexes, stack_path(selection, walk.share.stack),
 				  &walk.share);

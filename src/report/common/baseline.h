@@ -5,13 +5,11 @@
 
 /* The mean weight in one window. */
 struct contrast {
-	uint32_t path; /* or NO_INDEX */
-	enum thread_state state;
-	enum share_tag tag;
-	uint32_t quota; /* with TAG_THROTTLED */
-	double slow;	/* kept windows, from the age of --after on */
-	double typical; /* baseline windows, over the same ages */
-	double early;	/* baseline windows, before that age: a hint at the unsampled part */
+	uint32_t path;	    /* or NO_INDEX */
+	struct share share; /* one of those that it sums, for its state and reason */
+	double slow;	    /* kept windows, from the age of --after on */
+	double typical;	    /* baseline windows, over the same ages */
+	double early;	    /* baseline windows, before that age: a hint at the unsampled part */
 };
 
 struct difference {

@@ -6,28 +6,25 @@
 #include "report/common/words.h"
 
 #define NAME_COLUMNS 40
+#define FILE_COLUMNS 28
 #define SEPARATOR " < "
 #define GAP "..."
+/* One thread, or one name, stands for all from this percentage up. */
+#define NEARLY_ALL 90
+#define HOTTEST_SHOWN 3
 
-static bool is_unnamed(const struct report_function *function)
+/* Without parameters and template arguments. */
+static char *bare_name(const char *name)
 {
-	return strstr(function->name, "+0x") || !strcmp(function->name, "[unknown]");
-}
-
-char *short_name(const char *name, size_t columns)
-{
-	if (strlen(name) <= NAME_COLUMNS / 2 || !(strstr(name, "::") || strchr(name, '(')) ||
-	    strstr(name, "operator"))
-		return text_fit(name, columns);
-
-	auto_free char *bare = xstrdup(name);
+	char *bare = xstrdup(name);
 	size_t used = 0;
 	int nesting = 0;
 
 	for (const char *at = name; *at; at++) {
-		/* A bracket that opens a word is a name, as in Rust's "<T as Trait>::f". */
+		/* A bracket that opens a word is a name: Rust's "<T as Trait>::f", Go's "a.(*T).f".
+		 */
 		const bool opens =
-			strchr("<(", *at) && (nesting || (at > name && !strchr(" :", at[-1])));
+			strchr("<(", *at) && (nesting || (at > name && !strchr(" :.", at[-1])));
 
 		nesting += opens;
 		if (!nesting)
@@ -35,263 +32,184 @@ char *short_name(const char *name, size_t columns)
 		nesting -= nesting && strchr(">)", *at);
 	}
 	bare[used] = '\0';
+	return bare;
+}
 
-	/* The last part of a qualified name says the most. */
+char *short_name(const char *name, size_t columns)
+{
+	if (strlen(name) <= NAME_COLUMNS / 2 || strstr(name, "operator") || strstr(name, "+0x"))
+		return text_fit(name, columns);
+
+	static const char *const separators[] = {"::", "/", "."};
+	auto_free char *bare =
+		strstr(name, "::") || strchr(name, '(') ? bare_name(name) : xstrdup(name);
 	const char *tail = bare;
 
-	while (text_width(tail) > columns && strstr(tail, "::"))
-		tail = strstr(tail, "::") + 2;
+	/* The end of a qualified name says the most, but what follows its last dot may be "cold".
+	 */
+	for (size_t i = 0; i < ARRAY_SIZE(separators); i++) {
+		const char *next;
+
+		while (text_width(tail) > columns && (next = strstr(tail, separators[i])) &&
+		       (*next != '.' || next != strrchr(tail, '.')))
+			tail = next + strlen(separators[i]);
+	}
 	return text_fit(tail, columns);
 }
 
-struct source_frame {
-	const struct report_frame *frame; /* or NULL */
-	uint32_t index;
+static const struct {
+	const char *plain;
+	const char *before_resource;
+	const char *relation;
+} phrases[REASON_COUNT] = {
+	[REASON_OTHER] = {"waiting", "waiting on"},
+	[REASON_CPU] = {"running"},
+	[REASON_PREEMPTED] = {"waiting for a CPU", NULL, "CPU held by"},
+	[REASON_THROTTLED] = {"throttled"},
+	[REASON_LOCK] = {"waiting for a lock", "waiting for a lock on", "held by"},
+	[REASON_PEER] = {"waiting for a peer", "waiting for", "answered by"},
+	[REASON_CLIENT] = {"waiting for a client", "waiting for a client of"},
+	[REASON_QUEUE] = {"queued, not yet served", "queued on", "behind"},
+	[REASON_DISK] = {"waiting for the disk", "waiting for disk I/O on"},
+	[REASON_MEMORY] = {"reclaiming memory", "reclaiming memory at the limit of"},
+	[REASON_SLEEP] = {"sleeping"},
+	[REASON_PIPE] = {"waiting for a pipe", "waiting for the pipe", "at its other end:"},
+	[REASON_CHILD] = {"waiting for a child", NULL, "which is"},
+	[REASON_GC] = {"paused for the garbage collector", NULL, "run by"},
+	[REASON_GIL] = {"waiting for the GIL", NULL, "held by"},
+	[REASON_STOPPED] = {"stopped by a signal, or frozen"},
+	[REASON_PROBE] = {"probe overhead: perfgate's own, not the program's"},
+	[REASON_UNSAMPLED] = {"unsampled"},
 };
 
-/* The innermost frame of CAUSE that has a source line outside the C library. */
-static struct source_frame source_of(const struct selection *selection, const struct cause *cause)
+char *reason_in_words(const struct selection *selection, const struct report_link *link)
 {
-	if (!cause->stacks.entries.count)
-		return (struct source_frame){0};
+	if (link->reason == REASON_THROTTLED) {
+		auto_free char *quota = quota_in_words(&selection->quotas.items[link->quota]);
 
-	const struct report_stack *stack = &selection->stacks.items[tally_top(&cause->stacks).key];
-	/* A function whose time is spread over its calls has no one line. */
-	const uint32_t depth = cause->depth - cause->spread;
-	uint32_t index = path_depth(selection, stack->path);
-
-	span_for_each(id, &selection->stack_locations, stack->locations)
-		span_for_each(frame, &selection->frames, selection->locations.items[*id].frames)
-			if (--index < depth && frame->file && frame->line &&
-			    !selection->functions.items[frame->function].in_libc)
-				return (struct source_frame){frame, index};
-	return (struct source_frame){0};
+		return xasprintf("%s: %s", phrases[link->reason].plain, quota);
+	}
+	if (link->resource == NO_INDEX || !phrases[link->reason].before_resource)
+		return xstrdup(phrases[link->reason].plain);
+	return xasprintf("%s %s", phrases[link->reason].before_resource,
+			 selection->resources.items[link->resource].text);
 }
 
-static char *frame_in_words(const struct selection *selection, const struct cause *cause,
-			    uint32_t index, struct source_frame source)
+const char *relation_in_words(enum reason reason)
 {
-	auto_free char *name =
-		short_name(function_at(selection, cause->path, index)->name, NAME_COLUMNS);
-
-	if (!source.frame || source.index != index)
-		return take(name);
-
-	const char *slash = strrchr(source.frame->file, '/');
-	auto_free char *file = text_fit(slash ? slash + 1 : source.frame->file, NAME_COLUMNS / 2);
-
-	return xasprintf("%s (%s:%u)", name, file, source.frame->line);
+	return phrases[reason].relation ?: "woken by";
 }
 
-const char *cause_cgroup(const struct selection *selection, const struct cause *cause)
+const char *throttling_cgroup(const struct selection *selection, const struct report_link *link)
 {
-	const char *path =
-		cause->tag == TAG_THROTTLED ? selection->quotas.items[cause->quota].cgroup : NULL;
+	const char *path = link->reason == REASON_THROTTLED
+				   ? selection->quotas.items[link->quota].cgroup
+				   : NULL;
 
 	return path && strchr(path, '/') != strrchr(path, '/') ? path : NULL;
 }
 
-const char *cause_kind(const struct selection *selection, const struct cause *cause)
+static const struct report_function *function_in(const struct selection *selection,
+						 const struct site_in_code *site, uint32_t index)
 {
-	if (cause->tag != TAG_NONE)
-		return cause->tag == TAG_PROBE ? "probe overhead" : "throttled";
-	return selection->event == NO_INDEX ? state_name(cause->state) : "";
+	return &selection->functions.items[site->functions.items[index]];
 }
 
-char *cause_title(const struct selection *selection, const struct cause *cause, const char *state)
+/* The site of another cause that the reader sees beside CAUSE, at the like place; or NULL. */
+static const struct site_in_code *peer_site(const struct causes *causes, size_t index,
+					    const struct cause *cause, size_t depth)
 {
-	const char *space = *state ? " " : "";
+	const struct cause *peer = &causes->list.items[index];
+	const struct activity *activity = &peer->chain.items[depth ? peer->chain.count - 1 : 0];
 
-	if (cause->tag != TAG_NONE) {
-		auto_free char *words =
-			cause->tag == TAG_PROBE
-				? xstrdup("perfgate's own, not the program's")
-				: quota_in_words(&selection->quotas.items[cause->quota]);
-
-		return xasprintf("%s%s%s", state, *state ? ": " : "", words);
-	}
-	if (!cause->depth) {
-		const bool plain =
-			cause->state == STATE_RUNNABLE || cause->state == STATE_UNSAMPLED;
-
-		return plain ? xstrdup(state)
-			     : xasprintf("%s%s%s", state, space,
-					 cause->spread ? "in various stacks" : "[unattributed]");
-	}
-
-	auto_free char *name =
-		frame_in_words(selection, cause, cause->depth - 1, source_of(selection, cause));
-	const char *where = cause->state == STATE_RUNNABLE ? "at" : "in";
-
-	return xasprintf("%s%s%s %s", state, space, cause->spread ? "under" : where, name);
+	return peer == cause || activity->site.focus == NO_INDEX ||
+			       activity->link.reason != cause->chain.items[depth].link.reason
+		       ? NULL
+		       : &activity->site;
 }
 
-struct chain_link {
-	char *words;
-	bool telling;
-	bool shown;
-};
-
-struct caller_chain {
-	VEC(struct chain_link) links; /* innermost first */
-};
-
-/* How many of their innermost frames two causes share. */
-static uint32_t shared_ending(const struct selection *selection, const struct cause *a,
-			      const struct cause *b)
+/* How many functions two sites share, from the focus outwards. */
+static uint32_t shared_ending(const struct site_in_code *a, const struct site_in_code *b)
 {
 	uint32_t count = 0;
 
-	while (count < a->depth && count < b->depth &&
-	       path_function(selection, a->path, a->depth - 1 - count) ==
-		       path_function(selection, b->path, b->depth - 1 - count))
+	while (count <= a->focus && count <= b->focus &&
+	       a->functions.items[a->focus - count] == b->functions.items[b->focus - count])
 		count++;
 	return count;
 }
 
-char *cause_origin(const struct selection *selection, const struct cause *cause,
-		   const struct causes *peers)
+/* The index of the caller that sets a site apart from those in the same function, or NO_INDEX. */
+static uint32_t origin_of(const struct causes *causes, const struct cause *cause, size_t depth)
 {
+	const struct site_in_code *site = &cause->chain.items[depth].site;
 	uint32_t shared = 0;
 
-	for (size_t i = 0; peers && i < peers->list.count; i++) {
-		const struct cause *peer = &peers->list.items[i];
-		const uint32_t ending = shared_ending(selection, cause, peer);
+	for (size_t i = 0; i < causes->list.count && i <= CAUSES_SHOWN; i++) {
+		const struct site_in_code *peer = peer_site(causes, i, cause, depth);
+		const uint32_t ending = peer ? shared_ending(site, peer) : 0;
 
-		if (peer->state == cause->state && ending > shared && ending < cause->depth)
+		if (ending > shared && ending <= site->focus)
 			shared = ending;
 	}
-	for (uint32_t index = cause->depth - shared; shared && index-- > 0;) {
-		const struct report_function *function = function_at(selection, cause->path, index);
-
-		if (!function->kernel && !function->in_libc && !is_boilerplate(function) &&
-		    !is_unnamed(function))
-			return short_name(function->name, NAME_COLUMNS);
-	}
-	return NULL;
+	for (uint32_t index = site->focus + 1 - shared; shared && index-- > 0;)
+		if (function_in(causes->selection, site, index)->kind >= FUNCTION_NATIVE)
+			return index;
+	return NO_INDEX;
 }
 
-/*
- * For each frame, whether it is where CAUSE parts from a peer that ends the same way, or from the
- * peer that begins the same way for longest.
- */
-static bool *telling_frames(const struct selection *selection, const struct cause *cause,
-			    const struct causes *peers)
+static char *focus_in_words(const struct selection *selection, const struct site_in_code *site)
 {
-	bool *telling = xcalloc(cause->depth, sizeof(*telling));
-	uint32_t fork = 0;
+	auto_free char *name =
+		short_name(function_in(selection, site, site->focus)->name, NAME_COLUMNS);
 
-	for (size_t i = 0; peers && i < peers->list.count; i++) {
-		const struct cause *peer = &peers->list.items[i];
-		const uint32_t common = cause->depth < peer->depth ? cause->depth : peer->depth;
-		uint32_t outer = 0;
-		const uint32_t inner = shared_ending(selection, cause, peer);
+	if (!site->file)
+		return take(name);
 
-		while (outer < common && path_function(selection, cause->path, outer) ==
-						 path_function(selection, peer->path, outer))
-			outer++;
-		if (inner && inner < cause->depth)
-			telling[cause->depth - 1 - inner] = true;
-		if (outer < common && outer > fork)
-			fork = outer;
-	}
-	telling[fork] |= fork != 0;
-	return telling;
+	const char *slash = strrchr(site->file, '/');
+	auto_free char *file = text_fit(slash ? slash + 1 : site->file, FILE_COLUMNS);
+
+	return xasprintf("%s (%s:%u)", name, file, site->line);
 }
 
-static struct caller_chain chain_of(const struct selection *selection, const struct cause *cause,
-				    const struct causes *peers, bool kernel, bool with_unnamed)
+char *stack_in_words(const struct selection *selection, uint32_t stack)
 {
-	auto_free bool *telling = telling_frames(selection, cause, peers);
-	const struct source_frame source = source_of(selection, cause);
-	struct caller_chain chain = {0};
-	bool owed = false;
+	auto_with(calls_free) struct calls calls = {.selection = selection};
 
-	for (uint32_t index = cause->depth - 1; index-- > 0;) {
-		const struct report_function *function = function_at(selection, cause->path, index);
+	calls_add(&calls, stack, 1);
 
-		if (function->kernel != kernel)
-			continue;
-		/* A frame that is left out passes on what it tells to its caller. */
-		owed |= telling[index];
-		/* Of the C library, only the function that the program called. */
-		if (function->in_libc && index &&
-		    function_at(selection, cause->path, index - 1)->in_libc)
-			continue;
-		if (is_boilerplate(function) || (is_unnamed(function) && !with_unnamed) ||
-		    path_function(selection, cause->path, index) ==
-			    path_function(selection, cause->path, index + 1))
-			continue;
-		vec_push(&chain.links,
-			 (struct chain_link){frame_in_words(selection, cause, index, source), owed,
-					     false});
-		owed = false;
-	}
-	return chain;
+	struct site_in_code site = calls_heaviest_site(&calls);
+	char *words = site.focus == NO_INDEX ? NULL : focus_in_words(selection, &site);
+
+	vec_free(&site.functions);
+	return words;
 }
 
-static char *join(const struct caller_chain *chain)
+/* " in f (a.c:4) from g", or "". */
+static char *place_in_words(const struct causes *causes, const struct cause *cause, size_t depth)
 {
-	char *text = NULL;
-	size_t size;
-	FILE *out = open_memstream(&text, &size);
+	const struct activity *activity = &cause->chain.items[depth];
+	const struct site_in_code *site = &activity->site;
+	const enum reason reason = activity->link.reason;
 
-	if (!out)
-		abort();
-	vec_for_each(link, &chain->links) {
-		const bool is_first = link == chain->links.items;
+	if (reason == REASON_THROTTLED || reason == REASON_PROBE || reason == REASON_UNSAMPLED)
+		return xstrdup("");
+	if (site->focus == NO_INDEX && activity->has_stacks)
+		return xstrdup(reason == REASON_CPU ? " in various functions" : "");
+	if (site->focus == NO_INDEX)
+		return xstrdup(!depth && (reason == REASON_CPU || reason == REASON_OTHER)
+				       ? " [unattributed]"
+				       : "");
 
-		if (link->shown || is_first || link[-1].shown)
-			fprintf(out, "%s%s", is_first ? "" : SEPARATOR,
-				link->shown ? link->words : GAP);
-	}
-	fclose(out);
-	return text;
-}
+	const uint32_t origin = origin_of(causes, cause, depth);
+	auto_free char *focus = focus_in_words(causes->selection, site);
+	auto_free char *caller =
+		origin == NO_INDEX ? NULL
+				   : short_name(function_in(causes->selection, site, origin)->name,
+						NAME_COLUMNS);
 
-static bool show_if_it_fits(const struct caller_chain *chain, struct chain_link *link,
-			    size_t columns)
-{
-	if (link->shown)
-		return true;
-	link->shown = true;
-
-	auto_free char *text = join(chain);
-
-	link->shown = text_width(text) <= columns;
-	return link->shown;
-}
-
-char *cause_chain(const struct selection *selection, const struct cause *cause,
-		  const struct causes *peers, enum chain_part part, size_t columns)
-{
-	if (!cause->depth)
-		return NULL;
-
-	struct caller_chain chain = chain_of(selection, cause, peers, part == CHAIN_KERNEL, false);
-
-	if (!chain.links.count)
-		chain = chain_of(selection, cause, peers, part == CHAIN_KERNEL, true);
-	if (!chain.links.count)
-		return NULL;
-
-	show_if_it_fits(&chain, chain.links.items, columns);
-	/* The outermost kernel frame is the system call, or the fault. */
-	if (part == CHAIN_KERNEL)
-		show_if_it_fits(&chain, &chain.links.items[chain.links.count - 1], columns);
-	vec_for_each(link, &chain.links)
-		if (link->telling)
-			show_if_it_fits(&chain, link, columns);
-	vec_for_each(link, &chain.links)
-		if (!show_if_it_fits(&chain, link, columns))
-			break;
-
-	char *text = join(&chain);
-
-	vec_for_each(link, &chain.links)
-		free(link->words);
-	vec_free(&chain.links);
-	return text;
+	return xasprintf(" %s %s%s%s", site->spread && reason == REASON_CPU ? "under" : "in", focus,
+			 caller ? " from " : "", caller ?: "");
 }
 
 static double percent_of(uint64_t part, uint64_t whole)
@@ -299,51 +217,36 @@ static double percent_of(uint64_t part, uint64_t whole)
 	return 100.0 * (double)part / (double)whole;
 }
 
-char *threads_in_words(const struct selection *selection, const struct tally *threads,
-		       uint64_t whole)
+/* "thread b", "postgres (4211)", or "a 60%, b 30%". WAITER is the link before. */
+static char *threads_in_words(const struct selection *selection, const struct activity *activity,
+			      const struct report_link *waiter)
 {
+	const struct tally *threads = &activity->threads;
 	const struct tally_entry top = tally_top(threads);
 	auto_tally struct tally comms = {0};
 
-	if (!top.count)
-		return NULL;
-	if (percent_of(top.weight, whole) >= 90 && top.key >> 32)
-		return xasprintf("%s (%lu)", selection->comms.items[(uint32_t)top.key].text,
-				 top.key >> 32);
 	vec_for_each(entry, &threads->entries)
 		tally_add(&comms, (uint32_t)entry->key, entry->weight);
 	tally_sort(&comms);
 
 	const struct tally_entry *first = comms.entries.items;
 	const char *name = selection->comms.items[first->key].text;
+	const char *noun = activity->link.same_process ? "thread " : "";
 
-	if (percent_of(first->weight, whole) >= 90)
-		return xstrdup(name);
-	if (comms.entries.count == 1)
-		return xasprintf("%s %.0f%%", name, percent_of(first->weight, whole));
-	return xasprintf("%s %.0f%%, %s %.0f%%%s", name, percent_of(first->weight, whole),
-			 selection->comms.items[first[1].key].text,
-			 percent_of(first[1].weight, whole),
-			 comms.entries.count > 2 ? " and others" : "");
+	if (percent_of(first->weight, threads->total) < NEARLY_ALL)
+		return xasprintf("%s %.0f%%, %s %.0f%%%s", name,
+				 percent_of(first->weight, threads->total),
+				 selection->comms.items[first[1].key].text,
+				 percent_of(first[1].weight, threads->total),
+				 comms.entries.count > 2 ? " and others" : "");
+	/* A thread of the same program needs its id only if its name is not its own. */
+	if (percent_of(top.weight, threads->total) >= NEARLY_ALL && top.key >> 32 &&
+	    (!*noun || first->key == waiter->thread.comm))
+		return xasprintf("%s%s (%lu)", noun, name, top.key >> 32);
+	return xasprintf("%s%s", noun, name);
 }
 
-char *cause_callers(const struct selection *selection, const struct cause *cause,
-		    const struct causes *peers, size_t columns)
-{
-	auto_free char *user = cause_chain(selection, cause, peers, CHAIN_USER, columns);
-	const size_t used = user ? text_width(user) + strlen(" < ") : 0;
-
-	if (used > columns / 2)
-		return take(user);
-
-	auto_free char *kernel = cause_chain(selection, cause, peers, CHAIN_KERNEL, columns - used);
-
-	if (kernel && user)
-		return xasprintf("%s < %s", kernel, user);
-	return kernel ? take(kernel) : take(user);
-}
-
-static const char *unsampled_reason(const struct selection *selection)
+static const char *why_unsampled(const struct selection *selection)
 {
 	vec_for_each(capture, &selection->captures)
 		if (capture->after_ns)
@@ -351,16 +254,224 @@ static const char *unsampled_reason(const struct selection *selection)
 	return ": before sampling had started";
 }
 
-char *cause_details(const struct selection *selection, const struct cause *cause)
+char *cause_sentence(const struct causes *causes, const struct cause *cause, size_t depth)
 {
-	auto_free char *others = threads_in_words(selection, &cause->others, cause->weight);
+	const struct selection *selection = causes->selection;
+	const struct activity *activity = &cause->chain.items[depth];
+	const struct report_link *link = &activity->link;
+	auto_free char *reason = reason_in_words(selection, link);
+	auto_free char *place = place_in_words(causes, cause, depth);
 
-	if (cause->state == STATE_UNSAMPLED)
-		return xstrdup(unsampled_reason(selection));
-	if (!others)
-		return xstrdup("");
-	if (cause->state == STATE_BLOCKED)
-		return xasprintf(", woken by %s", others);
-	return strcmp(others, "[idle]") ? xasprintf(", CPU held by %s", others)
-					: xstrdup(", while an idle CPU woke up");
+	if (!depth && causes->of_event && link->reason == REASON_CPU)
+		return xstrdup(place + 1);
+	if (!depth)
+		return xasprintf("%s%s", reason,
+				 link->reason == REASON_UNSAMPLED ? why_unsampled(selection)
+								  : place);
+
+	const struct report_link *waiter = &activity[-1].link;
+	auto_free char *who = threads_in_words(selection, activity, waiter);
+	/* With nothing known of a thread but that it ended the wait, it may have held nothing. */
+	const bool is_unknown = link->reason == REASON_UNSAMPLED;
+	const bool goes_without_saying = waiter->reason == REASON_PREEMPTED && !*place;
+	auto_free char *cgroup =
+		link->cgroup == NO_INDEX || strchr(who, '%')
+			? xstrdup("")
+			: xasprintf(" of cgroup %s", selection->resources.items[link->cgroup].text);
+	const char *relation = is_unknown && waiter->reason != REASON_QUEUE
+				       ? "woken by"
+				       : relation_in_words(waiter->reason);
+
+	if (waiter->reason == REASON_PREEMPTED && !strcmp(who, "[idle]"))
+		return xstrdup("while an idle CPU woke up");
+	if (is_unknown || goes_without_saying)
+		return xasprintf("%s %s%s", relation, who, cgroup);
+	return xasprintf("%s %s%s, %s%s", relation, who, cgroup, reason, place);
+}
+
+struct shown_name {
+	char *words;
+	bool telling;
+	bool shown;
+};
+
+struct name_list {
+	VEC(struct shown_name) names; /* innermost first */
+};
+
+/* The functions of SITE from FIRST up to END. One that is left out passes TELLING to its caller. */
+static struct name_list list_names(const struct selection *selection,
+				   const struct site_in_code *site, uint32_t first, uint32_t end,
+				   uint32_t telling, bool with_minor)
+{
+	struct name_list list = {0};
+	bool owed = false;
+
+	for (uint32_t index = end; index-- > first;) {
+		const struct report_function *function = function_in(selection, site, index);
+		const bool is_minor =
+			function->kind == FUNCTION_UNNAMED ||
+			(function->kind == FUNCTION_LIBRARY &&
+			 function_in(selection, site, site->focus)->kind > FUNCTION_LIBRARY);
+		/* Of the C library, only the function that the program called. */
+		const bool is_inner =
+			function->kind == FUNCTION_SYSTEM && index &&
+			function_in(selection, site, index - 1)->kind == FUNCTION_SYSTEM;
+
+		owed |= index == telling;
+		if (is_inner || (is_minor && !with_minor))
+			continue;
+		/* The outermost kernel frame is the system call, or the fault. */
+		owed |= function->kernel &&
+			(!index || !function_in(selection, site, index - 1)->kernel);
+		vec_push(&list.names, (struct shown_name){short_name(function->name, NAME_COLUMNS),
+							  owed, false});
+		owed = false;
+	}
+	return list;
+}
+
+static char *join(const struct name_list *list)
+{
+	char *text = NULL;
+	size_t size;
+	FILE *out = open_memstream(&text, &size);
+
+	if (!out)
+		abort();
+	vec_for_each(name, &list->names) {
+		const bool is_first = name == list->names.items;
+
+		if (name->shown || is_first || name[-1].shown)
+			fprintf(out, "%s%s", is_first ? "" : SEPARATOR,
+				name->shown ? name->words : GAP);
+	}
+	fclose(out);
+	return text;
+}
+
+static bool show_if_it_fits(const struct name_list *list, struct shown_name *name, size_t columns)
+{
+	if (name->shown)
+		return true;
+	name->shown = true;
+
+	auto_free char *text = join(list);
+
+	name->shown = text_width(text) <= columns;
+	return name->shown;
+}
+
+/* Frees LIST. */
+static char *fit_names(struct name_list list, size_t columns)
+{
+	if (!list.names.count)
+		return NULL;
+	show_if_it_fits(&list, list.names.items, columns);
+	vec_for_each(name, &list.names)
+		if (name->telling)
+			show_if_it_fits(&list, name, columns);
+	vec_for_each(name, &list.names)
+		if (!show_if_it_fits(&list, name, columns))
+			break;
+
+	char *text = join(&list);
+
+	vec_for_each(name, &list.names)
+		free(name->words);
+	vec_free(&list.names);
+	return text;
+}
+
+/* Where a site parts from the peer that begins the same way for longest, or NO_INDEX. */
+static uint32_t fork_of(const struct causes *causes, const struct cause *cause, size_t depth)
+{
+	const struct site_in_code *site = &cause->chain.items[depth].site;
+	uint32_t fork = 0;
+
+	for (size_t i = 0; i < causes->list.count && i <= CAUSES_SHOWN; i++) {
+		const struct site_in_code *peer = peer_site(causes, i, cause, depth);
+		uint32_t outer = 0;
+
+		while (peer && outer < site->focus && outer < peer->focus &&
+		       site->functions.items[outer] == peer->functions.items[outer])
+			outer++;
+		fork = outer > fork ? outer : fork;
+	}
+	return fork ?: NO_INDEX;
+}
+
+char *cause_callers(const struct causes *causes, const struct cause *cause, size_t depth,
+		    size_t columns)
+{
+	const struct activity *activity = &cause->chain.items[depth];
+	const struct site_in_code *site = &activity->site;
+
+	if (site->focus == NO_INDEX || activity->link.reason == REASON_THROTTLED ||
+	    activity->link.reason == REASON_PROBE)
+		return NULL;
+
+	const uint32_t fork = fork_of(causes, cause, depth);
+	const bool is_unnamed =
+		function_in(causes->selection, site, site->focus)->kind <= FUNCTION_UNNAMED;
+
+	return fit_names(list_names(causes->selection, site, 0, site->focus, fork, false), columns)
+		       ?: (is_unnamed ? fit_names(list_names(causes->selection, site, 0,
+							     site->focus, fork, true),
+						  columns)
+				      : NULL);
+}
+
+static char *hottest_in_words(const struct selection *selection, const struct activity *activity,
+			      size_t columns)
+{
+	const struct site_in_code *site = &activity->site;
+	const uint64_t total = activity->leaves.total;
+	auto_tally struct tally leaves = {0};
+	char *list = NULL;
+
+	if (site->focus != NO_INDEX &&
+	    tally_weight(&activity->leaves, site->functions.items[site->focus]) >=
+		    total - total / 4)
+		return NULL;
+	vec_for_each(entry, &activity->leaves.entries)
+		tally_add(&leaves, entry->key, entry->weight);
+	tally_sort(&leaves);
+	for (size_t i = 0; i < leaves.entries.count && i < HOTTEST_SHOWN; i++) {
+		const struct tally_entry *leaf = &leaves.entries.items[i];
+		auto_free char *name = short_name(selection->functions.items[leaf->key].name, 32);
+		auto_free char *longer = xasprintf("%s %s %.0f%%,", list ?: "hottest:", name,
+						   percent_of(leaf->weight, total));
+
+		if (leaf->weight < total / 20 || text_width(longer) > columns + 1)
+			break;
+		free(list);
+		list = take(longer);
+	}
+	if (list)
+		list[strlen(list) - 1] = '\0';
+	return list;
+}
+
+char *cause_callees(const struct causes *causes, const struct cause *cause, size_t depth,
+		    size_t columns)
+{
+	static const char lead[] = "in the kernel: ";
+	const struct selection *selection = causes->selection;
+	const struct activity *activity = &cause->chain.items[depth];
+	const struct site_in_code *site = &activity->site;
+	uint32_t first = site->functions.count;
+
+	while (site->focus != NO_INDEX && first > site->focus + 1 &&
+	       function_in(selection, site, first - 1)->kernel)
+		first--;
+	if (first == site->functions.count || (activity->link.reason == REASON_CPU &&
+					       function_in(selection, site, site->focus)->kernel))
+		return hottest_in_words(selection, activity, columns);
+
+	auto_free char *names =
+		fit_names(list_names(selection, site, first, site->functions.count, NO_INDEX, true),
+			  columns - strlen(lead));
+
+	return xasprintf("%s%s", lead, names);
 }

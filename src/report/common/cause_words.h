@@ -1,39 +1,31 @@
-/* Puts a cause into few words: which of its frames tell the most, and their short names. */
+/* Puts a cause into few words: what each thread of its chain did, where, and who called that. */
 #pragma once
 
 #include "report/common/causes.h"
 
-/* NAME within COLUMNS; a long one loses its C++ parameters and template arguments first. */
+/* NAME within COLUMNS. A long one loses its C++ parameters first, and then its qualifiers. */
 char *short_name(const char *name, size_t columns);
 
-/* What a cause's title starts with: "blocked", "throttled"...; "" for a stack of an event. */
-const char *cause_kind(const struct selection *selection, const struct cause *cause);
-/* "blocked in ep_poll", "running under main", "running [unattributed]"... STATE may be "". */
-char *cause_title(const struct selection *selection, const struct cause *cause, const char *state);
-/* What follows the title: ", woken by postgres (4211)", or "". */
-char *cause_details(const struct selection *selection, const struct cause *cause);
-/* The program's function that sets CAUSE apart from PEERS with the same title, or NULL. */
-char *cause_origin(const struct selection *selection, const struct cause *cause,
-		   const struct causes *peers);
-/* The whole path of the cgroup that throttled CAUSE, if its title has only a part; else NULL. */
-const char *cause_cgroup(const struct selection *selection, const struct cause *cause);
-
-enum chain_part {
-	CHAIN_KERNEL,
-	CHAIN_USER,
-};
+/* "waiting for a lock on /run/a.lock", "running", "throttled: ..." */
+char *reason_in_words(const struct selection *selection, const struct report_link *link);
+/* "f (a.c:4)": where STACK is in the program's own terms; or NULL. */
+char *stack_in_words(const struct selection *selection, uint32_t stack);
+/* How the next link of a chain bears on a wait for REASON: "held by", "behind"... */
+const char *relation_in_words(enum reason reason);
 
 /*
- * "b < c < ... < f" within COLUMNS: the callers of the function in CAUSE's title, innermost first;
- * NULL if there are none. Frames that tell CAUSE from one of its PEERS, which may be NULL, come
- * first.
+ * The link at DEPTH of one of CAUSES: "waiting for a lock in f (a.c:4)" at 0, and then "held by
+ * thread b, running in g (b.c:9)".
  */
-char *cause_chain(const struct selection *selection, const struct cause *cause,
-		  const struct causes *peers, enum chain_part part, size_t columns);
-/* Both parts within COLUMNS, the user's first if the kernel's do not fit too. */
-char *cause_callers(const struct selection *selection, const struct cause *cause,
-		    const struct causes *peers, size_t columns);
-
-/* "[timer]", "postgres (4211)", or "a 60%, b 30%", of a tally by thread_key(), or NULL. */
-char *threads_in_words(const struct selection *selection, const struct tally *threads,
-		       uint64_t whole);
+char *cause_sentence(const struct causes *causes, const struct cause *cause, size_t depth);
+/*
+ * Each of these is NULL if there is nothing to tell, and otherwise fits in COLUMNS. The callers of
+ * the function in that sentence are "b < c < ... < f"; those that set the cause apart go last.
+ */
+char *cause_callers(const struct causes *causes, const struct cause *cause, size_t depth,
+		    size_t columns);
+/* What went on below that function: "in the kernel: b < c" or "hottest: b 40%, c 20%". */
+char *cause_callees(const struct causes *causes, const struct cause *cause, size_t depth,
+		    size_t columns);
+/* The whole path of the cgroup that throttled LINK, if its words have only a part; else NULL. */
+const char *throttling_cgroup(const struct selection *selection, const struct report_link *link);

@@ -1,326 +1,390 @@
 #include "report/common/causes.h"
 
-#include "arch/machine.h"
-#include "base/text.h"
+#include <ctype.h>
+#include <string.h>
 
-#define LEAST_SHARE 0.01
-#define SHARE_STEP 1.4
+#include "report/common/outline.h"
 
-struct call_branch {
-	const uint32_t *functions; /* outermost first */
-	uint32_t depth;
-	uint32_t path;
+/* Running time is not divided into causes of less than this part of the whole. */
+#define LEAST_PART 50
+
+enum side {
+	SIDE_OWN,
+	SIDE_ROOT,
+};
+
+/* All the shares that differ in nothing that a cause looks at. */
+struct cause_member {
+	/* The root is where the chain stops mattering, and has no thread if that is at once. */
+	struct report_link sides[2];
 	enum thread_state state;
+	uint64_t identity;
 	uint64_t weight;
-	uint32_t cause; /* or NO_INDEX */
+	uint64_t key; /* what is known so far of its cause */
 };
 
-/* Sorted, so that branches under the same call lie side by side. */
-struct cause_search {
-	VEC(struct call_branch) branches;
-	VEC(struct cause) apart; /* those that are not explained by a stack */
-	struct causes causes;
-	uint64_t threshold; /* the least weight of a cause */
+static const struct {
+	bool anywhere;	   /* it strikes wherever the thread happens to be */
+	bool by_root;	   /* a different root makes a different cause */
+	bool needs_kernel; /* the kernel's frames say more than the reason */
+} traits[REASON_COUNT] = {
+	[REASON_OTHER] = {.by_root = true, .needs_kernel = true},
+	[REASON_CPU] = {.needs_kernel = true},
+	[REASON_PREEMPTED] = {.anywhere = true},
+	[REASON_THROTTLED] = {.anywhere = true},
+	[REASON_LOCK] = {.by_root = true},
+	[REASON_PEER] = {.by_root = true},
+	[REASON_QUEUE] = {.anywhere = true, .by_root = true},
+	[REASON_DISK] = {.needs_kernel = true},
+	[REASON_MEMORY] = {.anywhere = true, .needs_kernel = true},
+	[REASON_PIPE] = {.by_root = true},
+	[REASON_CHILD] = {.by_root = true},
+	[REASON_GC] = {.anywhere = true},
+	[REASON_GIL] = {.anywhere = true, .by_root = true},
+	[REASON_STOPPED] = {.anywhere = true},
+	[REASON_PROBE] = {.anywhere = true},
+	[REASON_UNSAMPLED] = {.anywhere = true},
 };
 
-static const char *const kernel_boilerplate[] = {
-	"schedule*",	       "__schedule*",	      "io_schedule*",
-	"preempt_schedule*",   "__cond_resched*",     "context_switch*",
-	"finish_task_switch*", "__traceiter_*",	      "__bpf_trace_*",
-	"bpf_trace_run*",      KERNEL_ENTRY_PATTERNS, "ret_from_fork*",
-	"irqentry_exit*",      "*exit_to_user_mode*", NULL,
-};
-
-static const char *const user_boilerplate[] = {
-	"_start", "__libc_start_*", "start_thread",	"clone",
-	"clone3", "__clone*",	    "*syscall_cancel*", NULL,
-};
-
-bool is_boilerplate(const struct report_function *function)
+static uint64_t identity_of(const struct share *share)
 {
-	return matches_any(function->kernel ? kernel_boilerplate : user_boilerplate,
-			   function->name);
+	const uint32_t fields[] = {share->reason, share->state, share->resource,   share->quota,
+				   share->stack,  share->next,	share->thread.comm};
+
+	return hash_bytes(0, fields, sizeof(fields));
 }
 
-/* A wait ends in the scheduler, which says nothing of why. */
-static uint32_t telling_depth(const struct selection *selection, uint32_t path,
-			      enum thread_state state)
+static bool leads_on(const struct report_link *link)
 {
-	if (path == NO_INDEX)
-		return 0;
-
-	const struct probe_frames *probe = &selection->paths.items[path].probe;
-	/* A thread that is preempted on its way out of a probe would have been in the program. */
-	uint32_t depth = state == STATE_RUNNABLE && probe->trapped ? probe->first
-								   : path_depth(selection, path);
-
-	while (state != STATE_RUNNING && depth &&
-	       is_boilerplate(function_at(selection, path, depth - 1)))
-		depth--;
-	return depth;
+	return link->next != NO_INDEX && traits[link->reason].by_root;
 }
 
-struct cause cause_of_stack(const struct selection *selection, uint32_t stack,
-			    enum thread_state state)
+void causes_add(struct causes *causes, const struct share *share)
 {
-	const uint32_t path = stack_path(selection, stack);
+	const struct report_link *links = causes->selection->links.items;
+	uint64_t index;
 
-	return (struct cause){
-		.state = state, .path = path, .depth = telling_depth(selection, path, state)};
+	causes->total += share->weight;
+	if (numbers_get(&causes->member_indexes, identity_of(share), &index)) {
+		causes->members.items[index].weight += share->weight;
+		return;
+	}
+
+	struct cause_member member = {
+		.sides = {link_of_share(share), {.thread = NO_THREAD}},
+		.state = share->state,
+		.identity = identity_of(share),
+		.weight = share->weight,
+	};
+
+	for (const struct report_link *link = member.sides; leads_on(link);) {
+		link = &links[link->next];
+		member.sides[SIDE_ROOT] = *link;
+	}
+	numbers_put(&causes->member_indexes, member.identity, causes->members.count);
+	vec_push(&causes->members, member);
 }
 
-static int compare_branches(const void *left, const void *right)
+/* A sample does not say whose limit made it reclaim, but the waits beside it may leave no doubt. */
+static void name_memory_limit(struct causes *causes)
 {
-	const struct call_branch *a = left;
-	const struct call_branch *b = right;
+	uint32_t cgroup = NO_INDEX;
 
-	if (a->state != b->state)
-		return order(a->state, b->state);
-	for (uint32_t i = 0; i < a->depth && i < b->depth; i++)
-		if (a->functions[i] != b->functions[i])
-			return order(a->functions[i], b->functions[i]);
-	return order(a->depth, b->depth) ?: order(a->path, b->path);
-}
+	vec_for_each(member, &causes->members) {
+		const struct report_link *own = member->sides;
 
-static uint64_t unclaimed(const struct call_branch *first, const struct call_branch *end)
-{
-	uint64_t weight = 0;
-
-	for (; first < end; first++)
-		weight += first->cause == NO_INDEX ? first->weight : 0;
-	return weight;
-}
-
-/* Makes a cause of the unclaimed branches, which share their first DEPTH functions. */
-static struct cause *claim(struct cause_search *search, struct call_branch *first,
-			   struct call_branch *end, uint32_t depth)
-{
-	struct cause cause = {.state = first->state, .depth = depth};
-	uint64_t heaviest = 0;
-	uint64_t deeper = 0;
-	double depths = 0;
-
-	for (struct call_branch *branch = first; branch < end; branch++) {
-		if (branch->cause != NO_INDEX)
+		if (own->reason != REASON_MEMORY || member->state == STATE_RUNNING)
 			continue;
-		branch->cause = search->causes.list.count;
-		cause.weight += branch->weight;
-		deeper += branch->depth > depth ? branch->weight : 0;
-		depths += (double)branch->weight * branch->depth;
-		if (branch->weight >= heaviest) {
-			heaviest = branch->weight;
-			cause.path = branch->path;
-		}
+		if (own->resource == NO_INDEX || (cgroup != NO_INDEX && cgroup != own->resource))
+			return;
+		cgroup = own->resource;
 	}
-	cause.precision = deeper ? depth * (double)cause.weight / depths : 1;
-	cause.spread = deeper > cause.weight / 4;
-	vec_push(&search->causes.list, cause);
-	return &search->causes.list.items[search->causes.list.count - 1];
+	vec_for_each(member, &causes->members)
+		if (member->sides[SIDE_OWN].reason == REASON_MEMORY)
+			member->sides[SIDE_OWN].resource = cgroup;
 }
 
-static void search_calls(struct cause_search *search, struct call_branch *first,
-			 struct call_branch *end, uint32_t depth)
-{
-	struct call_branch *next = first;
+/* Members with one key. */
+struct member_run {
+	struct cause_member *first;
+	struct cause_member *end;
+};
 
-	if (unclaimed(first, end) < search->threshold)
+static int compare_members(const void *left, const void *right)
+{
+	const struct cause_member *a = left;
+	const struct cause_member *b = right;
+
+	return order(a->key, b->key) ?: order(b->weight, a->weight) ?: order(a->identity, b->identity);
+}
+
+/* Steps RUN, which starts zeroed, to the members of the next key. The heaviest comes first. */
+static bool next_run(struct causes *causes, struct member_run *run)
+{
+	if (!causes->members.count)
+		return false;
+	if (!run->end)
+		vec_sort(&causes->members, compare_members);
+
+	const struct cause_member *end = causes->members.items + causes->members.count;
+
+	run->first = run->end ?: causes->members.items;
+	for (run->end = run->first; run->end < end && run->end->key == run->first->key;)
+		run->end++;
+	return run->first < end;
+}
+
+/* The threads of a pool differ in a number. */
+static uint64_t hash_of_name(const char *comm)
+{
+	uint64_t hash = 0;
+
+	for (; *comm; comm++)
+		if (!isdigit((unsigned char)*comm))
+			hash = hash_mix(hash, *comm);
+	return hash;
+}
+
+static void split_run(struct causes *causes, struct member_run run, enum side side)
+{
+	const enum reason reason = run.first->sides[side].reason;
+	auto_with(calls_free) struct calls calls = {.selection = causes->selection};
+
+	if (run.first->sides[side].thread.comm == NO_INDEX)
 		return;
-	while (next < end && next->depth == depth)
-		next++;
-	/* With no stack at all. */
-	if (!depth && unclaimed(first, next) >= search->threshold)
-		claim(search, first, next, 0);
-	for (struct call_branch *call = next; call < end; call = next) {
-		while (next < end && next->functions[depth] == call->functions[depth])
-			next++;
-		search_calls(search, call, next, depth + 1);
+	for (struct cause_member *member = run.first; member < run.end; member++)
+		if (!traits[reason].anywhere)
+			calls_add(&calls, member->sides[side].stack, member->weight);
+	if (reason == REASON_CPU)
+		calls_group_running(&calls, causes->total / LEAST_PART);
+	else
+		calls_group_waiting(&calls);
+	for (struct cause_member *member = run.first; member < run.end; member++) {
+		const struct call *call = calls_find(&calls, member->sides[side].stack);
+		const struct report_link *root = &member->sides[SIDE_ROOT];
+		/* Then the root tells one wait from another, better than its callers could. */
+		const bool has_root_stack = side == SIDE_OWN && root->thread.comm != NO_INDEX &&
+					    root->stack != NO_INDEX;
+
+		if (call)
+			member->key = hash_mix(member->key, has_root_stack ? call->function_key
+									   : call->caller_key);
+		else if (side == SIDE_ROOT)
+			member->key =
+				hash_mix(member->key,
+					 hash_of_name(comm_of(causes->selection, root->thread)));
 	}
-	if (unclaimed(first, end) >= search->threshold)
-		claim(search, first, end, depth);
 }
 
-/* A thread is preempted anywhere, and what matters is who held the CPU: it is all one cause. */
-static void claim_runnable(struct cause_search *search, struct call_branch *first,
-			   struct call_branch *end)
+/* Refines each member's key by what the thread on SIDE was doing. */
+static void split_by(struct causes *causes, enum side side)
 {
-	if (unclaimed(first, end) < search->threshold)
-		return;
+	vec_for_each(member, &causes->members) {
+		const struct report_link *link = &member->sides[side];
+		const uint32_t fields[] = {link->reason, link->resource, link->quota};
 
-	struct cause *cause = claim(search, first, end, 0);
-
-	for (; first < end; first++)
-		if (first->weight > cause->weight / 2)
-			cause->depth = first->depth;
-	cause->spread = false;
-	cause->precision = 1;
-}
-
-/* Waits are few and distinct, so they are always told apart as finely as is worth showing. */
-static void search_states(struct cause_search *search, double running_share)
-{
-	struct call_branch *end =
-		search->branches.count ? search->branches.items + search->branches.count : NULL;
-
-	search->causes.list.count = 0;
-	vec_for_each(branch, &search->branches)
-		branch->cause = NO_INDEX;
-	for (struct call_branch *first = search->branches.items, *next = first; first != end;
-	     first = next) {
-		const double share = first->state == STATE_RUNNING ? running_share : LEAST_SHARE;
-
-		search->threshold = (uint64_t)(share * (double)search->causes.total) + 1;
-		while (next < end && next->state == first->state)
-			next++;
-		if (first->state == STATE_RUNNABLE)
-			claim_runnable(search, first, next);
-		else
-			search_calls(search, first, next, 0);
+		if (link->thread.comm != NO_INDEX)
+			member->key = hash_bytes(member->key, fields, sizeof(fields));
 	}
-	vec_for_each(cause, &search->apart)
-		if ((double)cause->weight > LEAST_SHARE * (double)search->causes.total)
-			vec_push(&search->causes.list, *cause);
+	for (struct member_run run = {0}; next_run(causes, &run);)
+		split_run(causes, run, side);
 }
 
-static int compare_causes(const void *left, const void *right)
+static bool is_kernel_lock(const struct selection *selection, const struct site_in_code *site)
 {
-	const struct cause *a = left;
-	const struct cause *b = right;
+	vec_for_each(index, &site->functions) {
+		const struct report_function *function = &selection->functions.items[*index];
 
-	return order(b->weight, a->weight)
-		       ?: order(cause_key(a->path, a->state, a->tag, a->quota),
-				cause_key(b->path, b->state, b->tag, b->quota));
+		if (function->kernel &&
+		    (strstr(function->name, "futex") || strstr(function->name, "poll")))
+			return false;
+	}
+	return true;
 }
 
-/* Keeps the WANTED heaviest, not counting unsampled time, which explains nothing. */
-static void keep_heaviest(struct causes *causes, size_t wanted)
+static void drop_kernel_frames(const struct selection *selection, struct site_in_code *site)
 {
-	size_t kept = 0;
+	size_t count = site->functions.count;
 
-	vec_sort(&causes->list, compare_causes);
-	vec_for_each(cause, &causes->list) {
-		if (wanted || cause->state == STATE_UNSAMPLED) {
-			wanted -= cause->state != STATE_UNSAMPLED;
-			causes->list.items[kept++] = *cause;
-		} else {
-			tally_free(&cause->stacks);
-			tally_free(&cause->others);
+	while (count && selection->functions.items[site->functions.items[count - 1]].kernel)
+		count--;
+	if (count && (site->focus == NO_INDEX || site->focus < count))
+		site->functions.count = count;
+}
+
+/* The links at one place in the chains of a cause's members. */
+struct link_sum {
+	struct activity activity;
+	struct calls calls;
+};
+
+static void add_link(struct link_sum *sum, const struct report_link *link, uint64_t weight)
+{
+	struct activity *activity = &sum->activity;
+
+	tally_add(&activity->threads, thread_key(link->thread), weight);
+	if (link->reason == activity->link.reason)
+		calls_add(&sum->calls, link->stack, weight);
+}
+
+static struct activity finish_activity(struct link_sum *sum)
+{
+	const struct selection *selection = sum->calls.selection;
+	struct activity *activity = &sum->activity;
+	const enum reason reason = activity->link.reason;
+
+	activity->site = reason == REASON_CPU || traits[reason].anywhere
+				 ? calls_common_site(&sum->calls)
+				 : calls_heaviest_site(&sum->calls);
+	if (!traits[reason].needs_kernel &&
+	    !(reason == REASON_LOCK && is_kernel_lock(selection, &activity->site)))
+		drop_kernel_frames(selection, &activity->site);
+	vec_for_each(call, &sum->calls.list)
+		if (reason == REASON_CPU)
+			tally_add(&activity->leaves, call->functions[call->depth - 1],
+				  call->weight);
+	activity->has_stacks = sum->calls.list.count;
+	calls_free(&sum->calls);
+	return *activity;
+}
+
+/* The link at DEPTH of MEMBER's chain, or NULL. */
+static const struct report_link *link_at(const struct selection *selection,
+					 const struct cause_member *member, size_t depth)
+{
+	const struct report_link *link = member->sides;
+
+	for (; link && depth; depth--)
+		link = link->next == NO_INDEX ? NULL : &selection->links.items[link->next];
+	return link;
+}
+
+/* The member whose way to the root, by reasons and by the name at its end, is the heaviest. */
+static const struct cause_member *typical_member(const struct selection *selection,
+						 struct member_run run)
+{
+	auto_tally struct tally ways = {0};
+	auto_with(map_free) struct map firsts = {0};
+
+	for (struct cause_member *member = run.first; member < run.end; member++) {
+		const struct report_link *link = member->sides;
+		uint64_t way = 0;
+
+		for (; link->next != NO_INDEX; link = &selection->links.items[link->next])
+			way = hash_mix(way, link->reason + 1);
+		way = hash_mix(way, link == member->sides ? 0 : link->thread.comm + 1);
+		tally_add(&ways, way, member->weight);
+		if (!map_get(&firsts, way))
+			map_put(&firsts, way, member);
+	}
+	return map_get(&firsts, tally_top(&ways).key);
+}
+
+/* Chains to one root may differ on the way, so the typical one stands for them. */
+static struct cause cause_of_run(const struct selection *selection, struct member_run run)
+{
+	const struct cause_member *typical = typical_member(selection, run);
+	struct cause cause = {.state = typical->state};
+	const struct report_link *link;
+	bool before_root = leads_on(typical->sides);
+
+	for (const struct cause_member *member = run.first; member < run.end; member++)
+		cause.weight += member->weight;
+	for (size_t depth = 0; (link = link_at(selection, typical, depth)); depth++) {
+		struct link_sum sum = {.activity.link = *link, .calls.selection = selection};
+		const bool is_root = before_root && !leads_on(link);
+
+		before_root &= !is_root;
+		for (const struct cause_member *member = run.first; member < run.end; member++) {
+			const struct report_link *other =
+				is_root ? &member->sides[SIDE_ROOT]
+					: link_at(selection, member, depth);
+			const bool is_alike =
+				is_root || !depth || (other && other->reason == link->reason);
+
+			if (is_alike)
+				add_link(&sum, other, member->weight);
 		}
+		vec_push(&cause.chain, finish_activity(&sum));
 	}
-	causes->list.count = kept;
+	return cause;
 }
 
-/* Fine causes are precise but leave much out, and coarse ones the reverse. */
-static double most_telling_share(struct cause_search *search, size_t wanted)
+void causes_settle(struct causes *causes)
 {
-	double best_share = LEAST_SHARE;
-	double best_score = 0;
-	double share = LEAST_SHARE;
-	bool all_fit = false;
+	auto_tally struct tally weights = {0};
+	auto_with(map_free) struct map ranks = {0};
 
-	while (!all_fit && share < 1) {
-		double score = 0;
-
-		search_states(search, share);
-
-		const size_t found = search->causes.list.count;
-
-		keep_heaviest(&search->causes, wanted);
-		all_fit = search->causes.list.count == found;
-		vec_for_each(cause, &search->causes.list)
-			score += (double)cause->weight * cause->precision * cause->precision;
-		if (score > best_score) {
-			best_score = score;
-			best_share = share;
-		}
-		share *= SHARE_STEP;
+	name_memory_limit(causes);
+	split_by(causes, SIDE_OWN);
+	split_by(causes, SIDE_ROOT);
+	vec_for_each(member, &causes->members)
+		tally_add(&weights, member->key, member->weight);
+	tally_sort(&weights);
+	vec_for_each(entry, &weights.entries) {
+		numbers_put(&ranks, entry->key, causes->list.count);
+		vec_push(&causes->list, (struct cause){0});
 	}
-	return best_share;
-}
-
-static void run_search(struct cause_search *search, const struct selection *selection,
-		       const struct tally *paths, size_t wanted)
-{
-	search->causes.total = paths->total;
-	vec_for_each(entry, &paths->entries) {
-		const enum share_tag tag = entry->key >> 40;
-		struct call_branch branch = {.path = (uint32_t)entry->key,
-					     .state = (uint8_t)(entry->key >> 32),
-					     .weight = entry->weight};
-
-		if (tag != TAG_NONE) {
-			vec_push(&search->apart, (struct cause){.state = branch.state,
-								.tag = tag,
-								.quota = (uint32_t)entry->key,
-								.weight = entry->weight,
-								.path = NO_INDEX,
-								.precision = 1});
-			continue;
-		}
-		branch.depth = telling_depth(selection, branch.path, branch.state);
-		if (branch.depth)
-			branch.functions = selection->path_functions.items +
-					   selection->paths.items[branch.path].functions.first;
-		vec_push(&search->branches, branch);
+	vec_for_each(member, &causes->members)
+		numbers_get(&ranks, member->key, &member->key);
+	for (struct member_run run = {0}; next_run(causes, &run);)
+		causes->list.items[run.first->key] = cause_of_run(causes->selection, run);
+	causes->heaviest_running = NO_INDEX;
+	vec_for_each(member, &causes->members) {
+		numbers_put(&causes->member_indexes, member->identity, member->key);
+		if (member->state == STATE_RUNNING && member->key < causes->heaviest_running)
+			causes->heaviest_running = member->key;
 	}
-	if (!paths->total)
-		return;
-	vec_sort(&search->branches, compare_branches);
-	search_states(search, most_telling_share(search, wanted));
+	vec_free(&causes->members);
 }
 
-static struct causes finish(struct cause_search *search, size_t wanted)
+uint32_t cause_of_share(const struct causes *causes, const struct share *share)
 {
-	vec_free(&search->branches);
-	vec_free(&search->apart);
-	keep_heaviest(&search->causes, wanted);
-	return search->causes;
+	uint64_t index;
+
+	return numbers_get(&causes->member_indexes, identity_of(share), &index) ? index : NO_INDEX;
 }
 
-struct causes causes_of_paths(const struct selection *selection, const struct tally *paths,
-			      size_t wanted)
+struct causes causes_of_profile(const struct selection *selection)
 {
-	struct cause_search search = {0};
+	struct causes causes = {.selection = selection, .of_event = selection->event != NO_INDEX};
 
-	run_search(&search, selection, paths, wanted);
-	return finish(&search, wanted);
+	for (struct share_walk walk = {.selection = selection, .on_path = true};
+	     shares_next(&walk);)
+		causes_add(&causes, &walk.share);
+	causes_settle(&causes);
+	return causes;
 }
 
-static void add_details(const struct selection *selection, struct cause *cause,
-			const struct share *share)
+struct causes causes_of_windows(const struct selection *selection)
 {
-	if (share->stack != NO_INDEX && stack_path(selection, share->stack) == cause->path)
-		tally_add(&cause->stacks, share->stack, share->weight);
-	if (share->other.comm != NO_INDEX)
-		tally_add(&cause->others, thread_key(share->other), share->weight);
-}
+	struct causes causes = {.selection = selection};
+	const bool abandoned =
+		selection->one_window && selection->windows.items[0].end == PG_END_ABANDONED;
 
-struct causes causes_of_selection(const struct selection *selection, size_t wanted)
-{
-	auto_tally struct tally paths = {0};
-	auto_with(map_free) struct map owners = {0}; /* a cause_key() to its cause */
-	struct cause_search search = {0};
+	vec_for_each(sum, &selection->sums) {
+		struct share share = sum->share;
 
-	for (struct share_walk walk = {.selection = selection}; shares_next(&walk);)
-		tally_add(&paths, share_cause_key(selection, &walk.share), walk.share.weight);
-	run_search(&search, selection, &paths, wanted);
-	vec_for_each(branch, &search.branches)
-		if (branch->cause != NO_INDEX)
-			map_put(&owners, cause_key(branch->path, branch->state, TAG_NONE, 0),
-				&search.causes.list.items[branch->cause]);
-	for (struct share_walk walk = {.selection = selection}; shares_next(&walk);) {
-		struct cause *cause = map_get(&owners, share_cause_key(selection, &walk.share));
-
-		if (cause)
-			add_details(selection, cause, &walk.share);
+		share.weight = sum->wall_ns;
+		if (share.weight && !abandoned && share.population != POPULATION_BASELINE &&
+		    share.view != VIEW_STACKS && share.measure != MEASURE_CPU_TIME)
+			causes_add(&causes, &share);
 	}
-	return finish(&search, wanted);
+	causes_settle(&causes);
+	return causes;
 }
 
 void causes_free(struct causes *causes)
 {
 	vec_for_each(cause, &causes->list) {
-		tally_free(&cause->stacks);
-		tally_free(&cause->others);
+		vec_for_each(activity, &cause->chain) {
+			vec_free(&activity->site.functions);
+			tally_free(&activity->threads);
+			tally_free(&activity->leaves);
+		}
+		vec_free(&cause->chain);
 	}
 	vec_free(&causes->list);
+	vec_free(&causes->members);
+	map_free(&causes->member_indexes);
 }

@@ -1,67 +1,59 @@
 /*
- * Condenses a profile to a few causes. Real stacks are too varied to list, so a cause is the
- * deepest call that still holds a good part of the weight, with whatever it calls that no other
- * cause took.
+ * Merges shares into causes: by reason, resource and function, of the window's own thread and of
+ * the root that it waited for. Every share belongs to exactly one.
  */
 #pragma once
 
+#include "report/common/calls.h"
 #include "report/common/shares.h"
 #include "report/common/tally.h"
 
-/* How many a report lists. */
+/* How many a report lists for people. */
 #define CAUSES_SHOWN 5
 
+/* What the threads at one place in a cause's chain were doing. */
+struct activity {
+	struct report_link link; /* of the heaviest of them */
+	struct site_in_code site;
+	bool has_stacks;
+	struct tally threads; /* by thread_key() */
+	struct tally leaves;  /* of running threads: by innermost function */
+};
+
 struct cause {
-	enum thread_state state;
-	enum share_tag tag; /* any but TAG_NONE is one cause, whatever its stacks */
-	uint32_t quota;	    /* with TAG_THROTTLED */
 	uint64_t weight;
-	uint32_t path;	  /* its heaviest, or NO_INDEX */
-	uint32_t depth;	  /* how many of that path's functions, from the outermost, it stands for */
-	bool spread;	  /* much of its weight is deeper than that */
-	double precision; /* DEPTH, as a part of its stacks' mean depth */
-
-	/* Only from causes_of_selection(). */
-	struct tally stacks;
-	struct tally others; /* by thread_key(): wakers when blocked, holders when runnable */
+	enum thread_state state;
+	VEC(struct activity) chain; /* the window's own thread, and so on to the root */
 };
 
+/* A zeroed one with a selection is empty. */
 struct causes {
-	VEC(struct cause) list; /* the heaviest first; they need not add up to the total */
+	const struct selection *selection;
+	bool of_event;		/* the weights are not wall time */
+	VEC(struct cause) list; /* the heaviest first */
 	uint64_t total;
+	uint32_t heaviest_running; /* the first with time on the CPU, or NO_INDEX */
+
+	VEC(struct cause_member) members;
+	struct map member_indexes;
 };
 
-/* The key by which a tally of paths feeds causes_of_paths(). */
-static inline uint64_t cause_key(uint32_t path, enum thread_state state, enum share_tag tag,
-				 uint32_t quota)
-{
-	if (tag == TAG_NONE)
-		return (uint64_t)state << 32 | path;
-	return (uint64_t)tag << 40 |
-	       (tag == TAG_PROBE ? 0 : (uint64_t)STATE_RUNNABLE << 32 | quota);
-}
+/* SHARE is weighed. */
+void causes_add(struct causes *causes, const struct share *share);
+/* After the last share: makes the list. */
+void causes_settle(struct causes *causes);
+void causes_free(struct causes *causes);
 
-static inline uint64_t share_cause_key(const struct selection *selection, const struct share *share)
-{
-	return cause_key(stack_path(selection, share->stack), share->state, share->tag,
-			 share->quota);
-}
+/* Of the merged windows, in wall time or in the selection's event. */
+struct causes causes_of_profile(const struct selection *selection);
+/* Of the wall time of every kept window that has states and a duration. */
+struct causes causes_of_windows(const struct selection *selection);
+
+/* The index of the cause that holds shares like this one, or NO_INDEX. */
+uint32_t cause_of_share(const struct causes *causes, const struct share *share);
 
 /* The key of a thread in a tally. Its tid is 0 where only its name means anything. */
 static inline uint64_t thread_key(struct report_thread thread)
 {
 	return (uint64_t)(thread.pid ? thread.tid : 0) << 32 | thread.comm;
 }
-
-/* The scheduler, the way into the kernel, and the start of a program or thread. */
-bool is_boilerplate(const struct report_function *function);
-
-/* At most WANTED causes, and one more for unsampled time. */
-struct causes causes_of_paths(const struct selection *selection, const struct tally *paths,
-			      size_t wanted);
-struct causes causes_of_selection(const struct selection *selection, size_t wanted);
-void causes_free(struct causes *causes);
-
-/* A cause that stands for one stack, which may be NO_INDEX. It holds nothing to free. */
-struct cause cause_of_stack(const struct selection *selection, uint32_t stack,
-			    enum thread_state state);

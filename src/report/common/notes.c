@@ -215,7 +215,7 @@ static void note_probe_cost(struct notes *notes, const struct selection *selecti
 	uint64_t whole = 0;
 
 	vec_for_each(sum, &selection->sums) {
-		if (sum->share.baseline || !sum->wall_ns)
+		if (!in_profile(&sum->share) || !sum->wall_ns)
 			continue;
 		whole += sum->wall_ns;
 		samples += sum->share.tag == TAG_PROBE ? sum->share.count : 0;

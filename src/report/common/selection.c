@@ -28,3 +28,15 @@ const struct report_capture *earliest_capture(const struct selection *selection)
 			earliest = capture;
 	return earliest;
 }
+
+struct kernel_frames kernel_frames_in(const struct selection *selection, uint32_t path,
+				      const char *names[static MAX_KERNEL_FRAMES])
+{
+	uint32_t index = path == NO_INDEX ? 0 : path_depth(selection, path);
+	size_t count = 0;
+
+	while (index-- > 0 && count < MAX_KERNEL_FRAMES &&
+	       function_at(selection, path, index)->kernel)
+		names[count++] = function_at(selection, path, index)->name;
+	return (struct kernel_frames){names, count};
+}

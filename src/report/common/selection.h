@@ -15,12 +15,16 @@
 #include "base/vec.h"
 #include "model/counters.h"
 #include "model/histogram.h"
+#include "model/reason.h"
 #include "model/stack.h"
 #include "report/common/allowance.h"
 #include "report/common/request.h"
 
 #define NO_INDEX UINT32_MAX
 #define MAX_REPORT_EVENTS 256 /* sampled, and counted, in all the captures together */
+
+/* Inlined frames included. A longer stack loses its outer frames, and counts as cut. */
+#define MAX_STACK_FRAMES 4096
 
 #define RANKED_WINDOWS 5
 
@@ -83,8 +87,9 @@ struct report_rule {
 	uint64_t closed;	    /* windows, kept or not */
 	uint64_t abandoned;	    /* likewise */
 	uint64_t still_open;	    /* among the kept */
-	bool unpaired;		    /* nearly all of its closes were stray */
-	uint64_t hang_ns;	    /* an idle window of this length or more is a hang */
+	bool of_requests;
+	bool unpaired;	  /* nearly all of its closes were stray */
+	uint64_t hang_ns; /* an idle window of this length or more is a hang */
 };
 
 /* Events of the same name in several captures are one. */
@@ -110,11 +115,12 @@ struct report_thread {
 /* A cgroup's CPU quota. What is unknown is NULL or 0. */
 struct report_quota {
 	const char *cgroup;
+	uint32_t resource; /* the same cgroup, in resources; or NO_INDEX */
 	uint64_t quota_ns;
 	uint64_t period_ns;
 };
 
-/* A thread name or a path. Equal texts are one. */
+/* A thread name, a path or an address. Equal texts are one. */
 struct report_text {
 	const char *text;
 	const char *raw;
@@ -126,7 +132,6 @@ struct report_module {
 	const char *raw_path;
 	const char *build_id; /* hexadecimal, or NULL */
 	uint64_t base;
-	bool is_libc;
 };
 
 /* A function's part in tracing. */
@@ -140,11 +145,23 @@ enum probe_role {
 	ROLE_PENDING_WORK, /* what the program had due, done on any way back to user mode */
 };
 
-/* One box of a flame graph: equal names are one function, kernel and user apart. */
+/* A later kind says more about where a program is. */
+enum function_kind {
+	FUNCTION_PLUMBING, /* the scheduler, the way into the kernel, the start of a thread */
+	FUNCTION_KERNEL,
+	FUNCTION_SYSTEM, /* the C library */
+	FUNCTION_UNNAMED,
+	FUNCTION_RUNTIME, /* an interpreter's or a virtual machine's own */
+	FUNCTION_LIBRARY, /* a language's standard library, or an installed package */
+	FUNCTION_NATIVE,
+	FUNCTION_USER, /* the user's, in a runtime's language */
+};
+
+/* One box of a flame graph: equal names are one function, kernel and each role apart. */
 struct report_function {
 	const char *name;
 	bool kernel;
-	bool in_libc; /* where it was first seen */
+	enum function_kind kind; /* where it was first seen */
 	enum probe_role role;
 };
 
@@ -174,10 +191,27 @@ struct probe_frames {
 	bool other_program;
 };
 
+/* A path for people: without plumbing, probes, recursion, or the runtime under the user's code. */
+struct outline {
+	struct index_span functions; /* in path_functions */
+	uint32_t own; /* how many lead to the program's innermost; all if it has none */
+};
+
+/* How often samples of a path followed one that had just so many outer functions in common. */
+struct report_turn {
+	uint32_t shared; /* of their outlines; NO_INDEX if none came before in that window and
+			    thread */
+	uint64_t count;
+	uint64_t samples; /* more than COUNT where one row stands for several */
+};
+
 /* A stack by function alone, inlined ones included: what profiles merge by. */
 struct report_path {
 	struct index_span functions; /* in path_functions, outermost first; may be empty */
 	struct probe_frames probe;
+	struct outline outline;
+	struct index_span turns;
+	enum reason running_reason;
 };
 
 struct report_sample {
@@ -190,6 +224,32 @@ struct report_sample {
 	uint32_t data_mapping; /* in data_mappings, or NO_INDEX */
 	uint32_t cpu;
 	uint32_t event;
+};
+
+/* What one thread of a chain was doing. What is not known is NO_INDEX. */
+struct report_link {
+	struct report_thread thread;
+	enum reason reason;
+	uint32_t resource; /* in resources */
+	uint32_t stack;
+	uint32_t cgroup;   /* in resources, for a thread outside the target */
+	uint32_t quota;	   /* with REASON_THROTTLED */
+	uint32_t next;	   /* in links: whom it waited for */
+	bool same_process; /* as the thread that waited for this one */
+};
+
+static inline struct report_link link_to(struct report_thread thread, enum reason reason)
+{
+	return (struct report_link){thread,   reason,	NO_INDEX, NO_INDEX,
+				    NO_INDEX, NO_INDEX, NO_INDEX, false};
+}
+
+/* A stretch of a window's critical path. */
+struct report_part {
+	int64_t start;
+	uint64_t duration_ns;
+	enum thread_state state;
+	struct report_link link; /* the window's own thread */
 };
 
 /* Blocked first, then runnable. A COUNT above 1 sums that many brief waits. */
@@ -205,6 +265,12 @@ struct report_wait {
 	struct report_thread waker; /* an interrupt has pid 0 and a comm such as "[timer]" */
 	uint32_t waker_stack;
 	struct report_thread holder; /* had the CPU */
+
+	/* What the above allow, for a selection with_causes. Links only if the window has no parts.
+	 */
+	enum reason reason; /* of the blocked time */
+	uint32_t waker_link;
+	uint32_t holder_link;
 };
 
 /* Whether so little of WAIT's runnable time was not throttled that its holder is no cause. */
@@ -237,6 +303,7 @@ struct report_window {
 	enum exclusion exclusion;
 	bool baseline;
 	bool lost_samples;
+	bool has_parts; /* else its waits stand for its critical path */
 	int64_t start;
 	uint64_t duration_ns;  /* of an abandoned window, only how long it stayed open */
 	uint64_t after_ns;     /* the age at which sampling began */
@@ -249,6 +316,7 @@ struct report_window {
 	 */
 	struct index_span samples;
 	struct index_span waits;
+	struct index_span parts;
 };
 
 struct report_ranking {
@@ -295,8 +363,9 @@ struct selection {
 	VEC(struct report_event) events;
 	/* NO_INDEX for wall time; else that of --event, or the first if no time was measured. */
 	uint32_t event;
-	bool one_event;	 /* --event left out the samples of the others */
-	bool one_window; /* --window chose windows.items[0] */
+	bool one_event;	  /* --event left out the samples of the others */
+	bool one_window;  /* --window chose windows.items[0] */
+	bool with_causes; /* critical paths are read too */
 
 	/* Summed over the captures, whichever windows were chosen. */
 	struct counters counters;
@@ -310,8 +379,11 @@ struct selection {
 	VEC(struct report_window) windows;
 	VEC(struct report_sample) samples;
 	VEC(struct report_wait) waits;
+	VEC(struct report_part) parts;
 
 	VEC(struct report_text) comms;
+	VEC(struct report_text) resources;
+	VEC(struct report_link) links;
 	VEC(struct report_quota) quotas;
 	VEC(const char *) count_names;
 	VEC(const char *) data_mappings;
@@ -323,6 +395,7 @@ struct selection {
 	VEC(struct report_module) modules;
 	VEC(struct report_path) paths;
 	VEC(uint32_t) path_functions;
+	VEC(struct report_turn) turns;
 	VEC(struct report_function) functions;
 
 	VEC(char *) strings; /* owns the text of all the above */
@@ -343,6 +416,10 @@ struct trigger_side side_of(const struct selection *selection, uint32_t rule, bo
 /* The first to start, of at least one. */
 const struct report_capture *earliest_capture(const struct selection *selection);
 
+/* Those of PATH, which may be NO_INDEX. NAMES is where they are put. */
+struct kernel_frames kernel_frames_in(const struct selection *selection, uint32_t path,
+				      const char *names[static MAX_KERNEL_FRAMES]);
+
 /* Whether WINDOW counts in merged profiles: kept, and not excluded unless --window chose it. */
 static inline bool is_merged(const struct selection *selection, const struct report_window *window)
 {
@@ -353,6 +430,11 @@ static inline bool is_merged(const struct selection *selection, const struct rep
 static inline const struct report_rule *only_rule(const struct selection *selection)
 {
 	return selection->rules.count == 1 ? selection->rules.items : NULL;
+}
+
+static inline bool is_of_requests(const struct selection *selection)
+{
+	return only_rule(selection) && only_rule(selection)->of_requests;
 }
 
 /* The time in which --budget kept RULE's triggers from seeing. */
@@ -404,15 +486,6 @@ static inline uint32_t path_depth(const struct selection *selection, uint32_t pa
 static inline uint32_t stack_path(const struct selection *selection, uint32_t stack)
 {
 	return stack == NO_INDEX ? NO_INDEX : selection->stacks.items[stack].path;
-}
-
-/* The innermost function of STACK, or NO_INDEX if it is empty. */
-static inline uint32_t leaf_function(const struct selection *selection, uint32_t stack)
-{
-	const uint32_t path = selection->stacks.items[stack].path;
-	const uint32_t depth = path_depth(selection, path);
-
-	return depth ? path_function(selection, path, depth - 1) : NO_INDEX;
 }
 
 static inline const char *comm_of(const struct selection *selection, struct report_thread thread)

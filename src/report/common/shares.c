@@ -2,15 +2,20 @@
 
 #include "report/common/probe_overhead.h"
 
-/* Past this many sums, new wakers and holders are told apart by name only. */
-#define SUMS_WITH_THREAD_IDS 65536
-
 const char *tag_frame(enum share_tag tag)
 {
 	static const char *const frames[TAG_COUNT] = {
 		[TAG_PROBE] = "[probe overhead]", [TAG_THROTTLED] = "[throttled]"};
 
 	return frames[tag];
+}
+
+static enum population population_of(const struct selection *selection,
+				     const struct report_window *window)
+{
+	if (window->baseline)
+		return POPULATION_BASELINE;
+	return is_merged(selection, window) ? POPULATION_MERGED : POPULATION_STILL_OPEN;
 }
 
 static struct share share_of(const struct selection *selection, const struct report_window *window,
@@ -20,12 +25,13 @@ static struct share share_of(const struct selection *selection, const struct rep
 
 	return (struct share){
 		.event = NO_INDEX,
-		.baseline = window->baseline,
+		.population = population_of(selection, window),
 		.thread = window->thread,
 		.stack = known ? stack : NO_INDEX,
 		.state = state,
 		.quota = NO_INDEX,
-		.other = NO_THREAD,
+		.resource = NO_INDEX,
+		.next = NO_INDEX,
 		.data_mapping = NO_INDEX,
 	};
 }
@@ -46,6 +52,13 @@ static double part_past(int64_t start, uint64_t length, int64_t from)
 	return end <= from ? 0 : (double)(end - from) / (double)length;
 }
 
+static void blame_probe(struct share *share)
+{
+	share->tag = TAG_PROBE;
+	share->reason = REASON_PROBE;
+	share->resource = share->next = NO_INDEX;
+}
+
 struct share share_of_sample(const struct selection *selection, const struct report_window *window,
 			     const struct report_sample *sample)
 {
@@ -58,8 +71,12 @@ struct share share_of_sample(const struct selection *selection, const struct rep
 	else
 		share.measure = selection->events.items[sample->event].is_time ? MEASURE_CPU_TIME
 									       : MEASURE_EVENT;
+	share.reason =
+		share.stack == NO_INDEX
+			? REASON_CPU
+			: selection->paths.items[stack_path(selection, share.stack)].running_reason;
 	if (runs_in_probe(selection, window->capture, share.stack))
-		share.tag = TAG_PROBE;
+		blame_probe(&share);
 	share.event = sample->event;
 	share.thread = sample->thread;
 	share.data_mapping = sample->data_mapping;
@@ -86,29 +103,74 @@ struct division divide_wait(const struct selection *selection, const struct repo
 	struct share share = share_of(selection, window, STATE_BLOCKED, wait->stack);
 
 	share.count = wait->count;
-	share.other = wait->waker;
+	share.view = window->has_parts ? VIEW_STACKS : VIEW_BOTH;
+	share.reason = wait->reason;
+	share.next = wait->waker_link;
 	share.late = part_past(wait->start, wait->blocked_ns, from);
 	if (sleeps_in_probe(selection, window->capture, share.stack))
-		share.tag = TAG_PROBE;
+		blame_probe(&share);
 	emit(&parts, share, wait->blocked_ns, &left->blocked);
 
 	share.state = STATE_RUNNABLE;
 	share.late = part_past(wait->start + (int64_t)wait->blocked_ns, wait->runnable_ns, from);
 	share.tag = TAG_THROTTLED;
 	share.quota = wait->quota;
-	share.other = NO_THREAD;
+	share.reason = REASON_THROTTLED;
+	share.resource =
+		wait->throttled_ns ? selection->quotas.items[wait->quota].resource : NO_INDEX;
+	share.next = NO_INDEX;
 	emit(&parts, share, wait->throttled_ns, &left->runnable);
 
 	share.tag = TAG_NONE;
 	share.quota = NO_INDEX;
-	share.other = wait->holder;
+	share.reason = REASON_PREEMPTED;
+	share.resource = NO_INDEX;
+	share.next = wait->holder_link;
 	emit(&parts, share, wait->runnable_ns - wait->throttled_ns, &left->runnable);
 	return parts;
 }
 
-struct division divide_rest(const struct selection *selection, const struct report_window *window,
-			    struct pg_times left)
+/* A path may see a state otherwise than the scheduler's sums do, but not more time than they have.
+ */
+struct division divide_part(const struct selection *selection, const struct report_window *window,
+			    const struct report_part *part, struct pg_times *left)
 {
+	__u64 *const sources[] = {[STATE_RUNNABLE] = &left->runnable,
+				  [STATE_BLOCKED] = &left->blocked,
+				  [STATE_UNSAMPLED] = &left->unsampled};
+	const struct report_link *link = &part->link;
+	struct share share = share_of(selection, window, part->state, link->stack);
+
+	if (part->state == STATE_RUNNING)
+		return (struct division){0};
+	share.view = VIEW_PATH;
+	share.reason = link->reason;
+	share.resource = link->resource;
+	share.quota = link->quota;
+	share.next = link->next;
+	share.count = 1;
+	if (link->reason == REASON_THROTTLED)
+		share.tag = TAG_THROTTLED;
+	else if (part->state == STATE_BLOCKED &&
+		 sleeps_in_probe(selection, window->capture, share.stack))
+		blame_probe(&share);
+	for (unsigned int i = 0; i < STATE_COUNT; i++) {
+		__u64 *source = sources[(part->state + i) % STATE_COUNT];
+		const uint64_t wanted = part->duration_ns - share.weight;
+
+		if (!source)
+			continue;
+		share.weight += wanted < *source ? wanted : *source;
+		*source -= wanted < *source ? wanted : *source;
+	}
+	return (struct division){share.weight != 0, {share}};
+}
+
+struct division divide_rest(const struct selection *selection, const struct report_window *window,
+			    struct pg_times left, enum share_view view)
+{
+	static const enum reason reasons[STATE_COUNT] = {REASON_CPU, REASON_OTHER, REASON_OTHER,
+							 REASON_UNSAMPLED};
 	struct division parts = {0};
 
 	for (enum thread_state state = 0; state < STATE_COUNT; state++) {
@@ -117,7 +179,10 @@ struct division divide_rest(const struct selection *selection, const struct repo
 		if (state == STATE_RUNNING) {
 			share.measure = MEASURE_RUNNING;
 			share.event = selection->captures.items[window->capture].clock;
+		} else if (window->has_parts) {
+			share.view = view;
 		}
+		share.reason = reasons[state];
 		share.late = window->after_ns ? 1
 					      : part_past(window->start, window->duration_ns,
 							  late_from(selection, window));
@@ -135,13 +200,13 @@ static uint64_t pair_of(uint32_t high, uint32_t low)
 
 static uint64_t key_of(const struct share *share)
 {
-	const uint32_t kind =
-		share->measure << 12 | share->state << 8 | share->tag << 4 | share->baseline;
+	const uint32_t kind = share->reason << 20 | share->view << 16 | share->measure << 12 |
+			      share->state << 8 | share->tag << 4 | share->population;
 	uint64_t key = hash_mix(0, pair_of(kind, share->event));
 
 	key = hash_mix(key, pair_of(share->thread.comm, share->stack));
 	key = hash_mix(key, pair_of(share->quota, share->data_mapping));
-	return hash_mix(key, pair_of(share->other.comm, share->other.tid));
+	return hash_mix(key, pair_of(share->resource, share->next));
 }
 
 bool sums_add(struct selection *selection, const struct share *share)
@@ -159,10 +224,6 @@ bool sums_add(struct selection *selection, const struct share *share)
 
 	struct share first = *share;
 
-	if (share->other.tid && selection->sums.count >= SUMS_WITH_THREAD_IDS) {
-		first.other = (struct report_thread){.comm = share->other.comm};
-		return sums_add(selection, &first);
-	}
 	first.thread = (struct report_thread){.comm = share->thread.comm};
 	/* A weight, until sums_settle(). */
 	first.late *= (double)share->weight;
@@ -206,13 +267,14 @@ static uint64_t wall_time_of(const struct share *share, struct clock_pool *pool)
 /* Each population has one for each event, and one for running time that has no clock. */
 static struct clock_pool *pool_of(struct clock_pool *pools, const struct share *share)
 {
-	return &pools[2 * (share->event == NO_INDEX ? 0 : share->event + 1) + share->baseline];
+	return &pools[POPULATION_COUNT * (share->event == NO_INDEX ? 0 : share->event + 1) +
+		      share->population];
 }
 
 void sums_settle(struct selection *selection)
 {
 	auto_free struct clock_pool *pools =
-		xcalloc(2 * (selection->events.count + 1), sizeof(*pools));
+		xcalloc(POPULATION_COUNT * (selection->events.count + 1), sizeof(*pools));
 
 	vec_for_each(sum, &selection->sums) {
 		struct share *share = &sum->share;
@@ -260,7 +322,8 @@ bool shares_next(struct share_walk *walk)
 		walk->share.weight = selection->event == NO_INDEX
 					     ? sum->wall_ns
 					     : event_weight(selection, &sum->share);
-		if (walk->share.weight && walk->share.baseline == walk->baseline)
+		if (walk->share.weight && walk->share.population == walk->population &&
+		    walk->share.view != (walk->on_path ? VIEW_STACKS : VIEW_PATH))
 			return true;
 	}
 	return false;
@@ -271,7 +334,7 @@ uint64_t time_with_tag(const struct selection *selection, enum share_tag tag)
 	uint64_t time = 0;
 
 	vec_for_each(sum, &selection->sums)
-		if (!sum->share.baseline && sum->share.tag == tag)
+		if (in_profile(&sum->share) && sum->share.tag == tag)
 			time += sum->wall_ns;
 	return time;
 }

@@ -15,6 +15,12 @@ enum share_tag {
 /* The frame that a format of only stacks adds under the innermost; NULL for TAG_NONE. */
 const char *tag_frame(enum share_tag tag);
 
+/* The frame that --follow puts before the stack of each thread of a chain. */
+static inline char *waits_for_frame(const char *comm)
+{
+	return xasprintf("[waits for %s]", comm);
+}
+
 static inline uint64_t time_in_state(const struct pg_times *times, enum thread_state state)
 {
 	const uint64_t by_state[STATE_COUNT] = {times->running, times->runnable, times->blocked,
@@ -32,16 +38,34 @@ enum measure {
 	MEASURE_EVENT,	  /* any other sample's */
 };
 
+/* The windows whose shares are summed together. */
+enum population {
+	POPULATION_MERGED,
+	POPULATION_BASELINE,
+	POPULATION_STILL_OPEN,
+	POPULATION_COUNT,
+};
+
+/* Time off the CPU is divided twice in a window that has parts. */
+enum share_view {
+	VIEW_BOTH,
+	VIEW_STACKS, /* by its waits */
+	VIEW_PATH,   /* by its parts */
+};
+
 struct share {
 	enum measure measure;
 	uint32_t event; /* of a sample, or the clock that divides running time; else NO_INDEX */
-	bool baseline;
+	enum population population;
+	enum share_view view;
 	struct report_thread thread; /* in a sum, only its comm */
 	uint32_t stack; /* never empty; NO_INDEX: [unattributed], or [unsampled] in that state */
 	enum thread_state state;
 	enum share_tag tag;
-	uint32_t quota;		    /* with TAG_THROTTLED */
-	struct report_thread other; /* who woke the thread, or held its CPU; or NO_THREAD */
+	uint32_t quota; /* with TAG_THROTTLED */
+	enum reason reason;
+	uint32_t resource; /* or NO_INDEX */
+	uint32_t next;	   /* in links: whom the thread waited for; or NO_INDEX */
 	uint32_t data_mapping;
 	uint64_t weight; /* once weighed: nanoseconds, or with selection->event that event's unit */
 	uint64_t count;	 /* of samples or waits */
@@ -60,11 +84,16 @@ struct division {
 	struct share items[STATE_COUNT];
 };
 
-/* LEFT starts as WINDOW's times. Each of its waits takes a part, and then the rest is divided. */
+/*
+ * LEFT starts as WINDOW's times. Each of its waits takes some, or each of its parts, and then the
+ * rest is divided. VIEW says which it was.
+ */
 struct division divide_wait(const struct selection *selection, const struct report_window *window,
 			    const struct report_wait *wait, struct pg_times *left);
+struct division divide_part(const struct selection *selection, const struct report_window *window,
+			    const struct report_part *part, struct pg_times *left);
 struct division divide_rest(const struct selection *selection, const struct report_window *window,
-			    struct pg_times left);
+			    struct pg_times left, enum share_view view);
 struct share share_of_sample(const struct selection *selection, const struct report_window *window,
 			     const struct report_sample *sample);
 
@@ -80,7 +109,8 @@ uint64_t share_weigh(const struct selection *selection, const struct share *shar
 /* The sums, weighed. Clock samples are scaled to their windows' running time, exactly. */
 struct share_walk {
 	const struct selection *selection;
-	bool baseline; /* of the baseline windows, instead of the merged ones */
+	bool on_path; /* divide time off the CPU by the critical path, where there is one */
+	enum population population;
 	size_t next;
 	struct share share;
 };
@@ -91,7 +121,19 @@ bool shares_next(struct share_walk *walk);
 /* The merged windows' wall time that REASON explains. */
 uint64_t time_with_tag(const struct selection *selection, enum share_tag tag);
 
+/* Whether the formats of only stacks show it. */
+static inline bool in_profile(const struct share *share)
+{
+	return share->population == POPULATION_MERGED && share->view != VIEW_PATH;
+}
+
 static inline bool is_sample(const struct share *share)
 {
 	return share->measure >= MEASURE_CLOCK;
+}
+
+static inline struct report_link link_of_share(const struct share *share)
+{
+	return (struct report_link){share->thread, share->reason, share->resource, share->stack,
+				    NO_INDEX,	   share->quota,  share->next,	   true};
 }

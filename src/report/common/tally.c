@@ -20,6 +20,13 @@ void tally_add(struct tally *tally, uint64_t key, uint64_t weight)
 	tally->total += weight;
 }
 
+uint64_t tally_weight(const struct tally *tally, uint64_t key)
+{
+	uint64_t index;
+
+	return numbers_get(&tally->indexes, key, &index) ? tally->entries.items[index].weight : 0;
+}
+
 static int compare_entries(const void *left, const void *right)
 {
 	const struct tally_entry *a = left;

@@ -19,7 +19,9 @@ struct tally {
 };
 
 void tally_add(struct tally *tally, uint64_t key, uint64_t weight);
-/* Puts the heaviest first. Nothing may be added after it. */
+/* 0 for a key that never came. */
+uint64_t tally_weight(const struct tally *tally, uint64_t key);
+/* Puts the heaviest first. Nothing may be added or looked up after it. */
 void tally_sort(struct tally *tally);
 /* The heaviest entry; a zeroed one if there is none. */
 struct tally_entry tally_top(const struct tally *tally);

@@ -5,8 +5,9 @@
 #include "base/text.h"
 #include "capture/schema.h"
 #include "report/common/baseline.h"
+#include "report/common/cause_words.h"
 #include "report/common/probe_overhead.h"
-#include "report/common/tally.h"
+#include "report/common/window_causes.h"
 #include "report/html/summary.h"
 
 /* The page's frames are the selection's functions, then its thread names, then these. */
@@ -23,17 +24,29 @@ struct page_trace {
 	uint32_t comm; /* NO_INDEX: any thread */
 	uint32_t path; /* NO_INDEX: [unattributed] */
 	bool unsampled;
-	bool in_probe; /* one frame stands for those of the probe */
+	bool in_probe;	/* one frame stands for those of the probe */
+	uint32_t stack; /* for its line: the one that most rows have, if there is such a one */
+	uint64_t votes;
+};
+
+struct page_link {
+	struct report_link link;
+	int64_t thread;
+	int64_t trace;
+	int64_t next;
 };
 
 struct page_data {
 	const struct selection *selection;
 	FILE *out;
+	struct window_causes sum;
 	VEC(struct page_trace) traces;
+	VEC(struct page_link) links;
 	VEC(struct report_thread) threads;
 	VEC(const char *) labels;
 	/* From a hash of each, to its place in those. */
 	struct map trace_numbers;
+	struct map link_numbers;
 	struct map thread_numbers;
 	struct map label_numbers;
 };
@@ -62,8 +75,10 @@ static int64_t trace_number(struct page_data *page, struct page_trace trace)
 	int64_t number;
 
 	if (!find_number(&page->trace_numbers,
-			 hash_mix(place, trace.unsampled << 1 | trace.in_probe), &number))
+			 hash_mix(place, trace.unsampled << 1 | trace.in_probe), &number)) {
+		trace.stack = NO_INDEX;
 		vec_push(&page->traces, trace);
+	}
 	return number;
 }
 
@@ -92,11 +107,17 @@ static int64_t trace_of_stack(struct page_data *page, struct report_thread threa
 {
 	const struct selection *selection = page->selection;
 	const bool is_known = stack != NO_INDEX && selection->stacks.items[stack].locations.count;
-
-	return trace_number(
+	const int64_t number = trace_number(
 		page, (struct page_trace){thread.comm,
 					  is_known ? selection->stacks.items[stack].path : NO_INDEX,
 					  .in_probe = in_probe});
+	struct page_trace *trace = &page->traces.items[number];
+
+	/* Boyer and Moore's majority vote. */
+	if (!trace->votes)
+		trace->stack = stack;
+	trace->votes += trace->stack == stack ? 1 : -1;
+	return number;
 }
 
 static int64_t trace_of_wait(struct page_data *page, const struct report_window *window,
@@ -133,7 +154,7 @@ static void put_slices(struct page_data *page, const struct report_window *windo
 	span_for_each(wait, &page->selection->waits, window->waits)
 		add_slices(page, window, divide_wait(page->selection, window, wait, &left),
 			   &slices);
-	add_slices(page, window, divide_rest(page->selection, window, left), &slices);
+	add_slices(page, window, divide_rest(page->selection, window, left, VIEW_STACKS), &slices);
 	fputs(",\"slices\":[", page->out);
 	vec_for_each(slice, &slices.entries) {
 		separate(page->out, written++);
@@ -166,6 +187,57 @@ static void put_waits(struct page_data *page, const struct report_window *window
 			waker_trace, holder);
 		fprintf(page->out, ",%" PRIu64 ",%" PRId64 "]", wait->throttled_ns,
 			index_or_none(wait->quota));
+	}
+	fputs("]", page->out);
+}
+
+static int64_t link_number(struct page_data *page, const struct report_link *link)
+{
+	const struct page_link made = {
+		*link,
+		thread_number(page, link->thread),
+		link->stack == NO_INDEX ? -1
+					: trace_of_stack(page, link->thread, link->stack, false),
+		link->next == NO_INDEX
+			? -1
+			: link_number(page, &page->selection->links.items[link->next]),
+	};
+	const int64_t fields[] = {made.thread,	  link->stack, made.next,   link->reason,
+				  link->resource, link->quota, link->cgroup};
+	int64_t number;
+
+	if (!find_number(&page->link_numbers, hash_bytes(0, fields, sizeof(fields)), &number))
+		vec_push(&page->links, made);
+	return number;
+}
+
+static void put_parts(struct page_data *page, const struct report_window *window)
+{
+	size_t written = 0;
+
+	fputs(",\"parts\":[", page->out);
+	span_for_each(part, &page->selection->parts, window->parts) {
+		separate(page->out, written++);
+		fprintf(page->out, "[%" PRId64 ",%" PRIu64 ",%u,%" PRId64 "]",
+			part->start - window->start, part->duration_ns, part->state,
+			link_number(page, &part->link));
+	}
+	fputs("]", page->out);
+}
+
+static void put_causes(struct page_data *page, const struct report_window *window)
+{
+	size_t written = 0;
+
+	fputs(",\"causes\":[", page->out);
+	if (is_merged(page->selection, window)) {
+		window_causes_of_rows(&page->sum, window);
+		vec_for_each(entry, &page->sum.times.entries) {
+			if (entry->key >= PAGE_CAUSES)
+				continue;
+			separate(page->out, written++);
+			fprintf(page->out, "%" PRIu64, entry->key);
+		}
 	}
 	fputs("]", page->out);
 }
@@ -222,6 +294,8 @@ static void put_window(struct page_data *page, const struct report_window *windo
 	fputs("]", out);
 	put_slices(page, window);
 	put_waits(page, window);
+	put_parts(page, window);
+	put_causes(page, window);
 	put_samples(page, window);
 	fputs("}", out);
 }
@@ -240,7 +314,7 @@ static void put_baseline(struct page_data *page, uint32_t event)
 		difference.typical_windows, difference.typical_ns);
 	vec_for_each(contrast, &difference.contrasts) {
 		const struct page_trace trace = {NO_INDEX, contrast->path,
-						 .in_probe = contrast->tag == TAG_PROBE};
+						 .in_probe = contrast->share.tag == TAG_PROBE};
 
 		if (contrast->typical + contrast->early <= 0)
 			continue;
@@ -287,6 +361,31 @@ static json_t *frame_json(const char *name, const char *kind)
 	return json_pack("{ss ss}", "name", name, "kind", kind);
 }
 
+static const char *kind_on_page(const struct report_function *function)
+{
+	if (function->kernel)
+		return "kernel";
+	if (function->kind == FUNCTION_RUNTIME)
+		return "runtime";
+	if (function->kind == FUNCTION_LIBRARY)
+		return "library";
+	return function->kind == FUNCTION_SYSTEM ? "system" : "user";
+}
+
+static json_t *link_json(const struct selection *selection, const struct page_link *made)
+{
+	const struct report_link *link = &made->link;
+	auto_free char *words = reason_in_words(selection, link);
+	auto_free char *place = stack_in_words(selection, link->stack);
+
+	return json_pack("{sI ss ss ss ss ss sI sI}", "thread", made->thread, "reason",
+			 reason_name(link->reason), "words", words, "place", place ?: "",
+			 "relation", relation_in_words(link->reason), "cgroup",
+			 link->cgroup == NO_INDEX ? ""
+						  : selection->resources.items[link->cgroup].text,
+			 "trace", made->trace, "next", made->next);
+}
+
 static void put_frames(const struct selection *selection, FILE *out)
 {
 	static const char *const made[MADE_FRAME_COUNT] = {
@@ -298,8 +397,7 @@ static void put_frames(const struct selection *selection, FILE *out)
 	size_t written = 0;
 
 	vec_for_each(function, &selection->functions)
-		put_element(out, written++,
-			    frame_json(function->name, function->kernel ? "kernel" : "user"));
+		put_element(out, written++, frame_json(function->name, kind_on_page(function)));
 	vec_for_each(comm, &selection->comms)
 		put_element(out, written++, frame_json(comm->text, "thread"));
 	for (size_t i = 0; i < MADE_FRAME_COUNT; i++)
@@ -318,6 +416,17 @@ static void put_tables(const struct page_data *page)
 		separate(out, i);
 		put_trace(out, selection, &page->traces.items[i]);
 	}
+	fputs("],\"places\":[", out);
+	for (size_t i = 0; i < page->traces.count && !ferror(out); i++) {
+		const struct page_trace *trace = &page->traces.items[i];
+		auto_free char *place =
+			trace->in_probe ? NULL : stack_in_words(selection, trace->stack);
+
+		put_element(out, i, json_string(place ?: ""));
+	}
+	fputs("],\"links\":[", out);
+	for (size_t i = 0; i < page->links.count && !ferror(out); i++)
+		put_element(out, i, link_json(selection, &page->links.items[i]));
 	fputs("],\"threads\":[", out);
 	for (size_t i = 0; i < page->threads.count && !ferror(out); i++) {
 		const struct report_thread thread = page->threads.items[i];
@@ -339,8 +448,9 @@ static void put_tables(const struct page_data *page)
 
 void html_data_write(const struct selection *selection, FILE *out)
 {
-	struct page_data page = {.selection = selection, .out = out};
-	json_auto_t *summary = html_summary(selection);
+	auto_with(causes_free) struct causes causes = causes_of_profile(selection);
+	struct page_data page = {.selection = selection, .out = out, .sum.causes = &causes};
+	json_auto_t *summary = html_summary(&causes);
 
 	fputs("{", out);
 	json_dumpf(summary, out, JSON_COMPACT | JSON_EMBED);
@@ -360,6 +470,9 @@ void html_data_write(const struct selection *selection, FILE *out)
 	put_tables(&page);
 	fputs("}", out);
 	vec_free(&page.traces);
+	vec_free(&page.links);
+	map_free(&page.link_numbers);
+	window_causes_free(&page.sum);
 	vec_free(&page.threads);
 	vec_free(&page.labels);
 	map_free(&page.trace_numbers);

@@ -80,33 +80,38 @@ static void add_notes(json_t *summary, const struct selection *selection)
 	json_object_set_new(summary, "whyEmpty", json_string(reason ?: ""));
 }
 
-static json_t *cause_json(const struct selection *selection, const struct causes *causes,
-			  const struct cause *cause)
+static json_t *activity_json(const struct causes *causes, const struct cause *cause, size_t depth)
 {
-	auto_free char *title = cause_title(selection, cause, cause_kind(selection, cause));
-	auto_free char *others = threads_in_words(selection, &cause->others, cause->weight);
-	auto_free char *chain =
-		cause_chain(selection, cause, causes, CHAIN_USER, CHAIN_COLUMNS)
-			?: cause_chain(selection, cause, causes, CHAIN_KERNEL, CHAIN_COLUMNS);
-	json_t *frames = json_array();
+	auto_free char *sentence = cause_sentence(causes, cause, depth);
+	auto_free char *callers = cause_callers(causes, cause, depth, CHAIN_COLUMNS);
+	const char *cgroup = throttling_cgroup(causes->selection, &cause->chain.items[depth].link);
 
-	for (uint32_t i = 0; i < cause->depth; i++)
-		json_array_append_new(frames,
-				      json_integer(path_function(selection, cause->path, i)));
-	return json_pack("{si sb ss sf ss ss ss so}", "state", cause->state, "isProbe",
-			 cause->tag == TAG_PROBE, "cgroup", cause_cgroup(selection, cause) ?: "",
-			 "share", (double)cause->weight / (double)causes->total, "title", title,
-			 "others", others ?: "", "callers", chain ?: "", "frames", frames);
+	return json_pack("{ss ss++}", "sentence", sentence, "where", callers ? "< " : "",
+			 callers ?: "", cgroup ?: "");
 }
 
-static void add_causes(json_t *summary, const struct selection *selection)
+static json_t *cause_json(const struct causes *causes, const struct cause *cause)
 {
-	auto_with(causes_free) struct causes causes = causes_of_selection(selection, CAUSES_SHOWN);
+	const struct activity *own = cause->chain.items;
+	json_t *frames = json_array();
+	json_t *chain = json_array();
+
+	for (uint32_t i = 0; own->site.focus != NO_INDEX && i <= own->site.focus; i++)
+		json_array_append_new(frames, json_integer(own->site.functions.items[i]));
+	for (size_t depth = 0; depth < cause->chain.count; depth++)
+		json_array_append_new(chain, activity_json(causes, cause, depth));
+	return json_pack("{si ss sf so so}", "state", cause->state, "reason",
+			 reason_name(own->link.reason), "share",
+			 (double)cause->weight / (double)causes->total, "chain", chain, "frames",
+			 frames);
+}
+
+static void add_causes(json_t *summary, const struct causes *causes)
+{
 	json_t *list = add_list(summary, "causes");
 
-	vec_for_each(cause, &causes.list)
-		if (cause->weight && cause->state != STATE_UNSAMPLED)
-			json_array_append_new(list, cause_json(selection, &causes, cause));
+	for (size_t i = 0; i < causes->list.count && i < PAGE_CAUSES; i++)
+		json_array_append_new(list, cause_json(causes, &causes->list.items[i]));
 }
 
 static void add_names(json_t *summary, const struct selection *selection)
@@ -128,8 +133,9 @@ static void add_names(json_t *summary, const struct selection *selection)
 	json_object_set_new(summary, "whyNoCount", json_string(UNKNOWN_COUNT_REASON));
 }
 
-json_t *html_summary(const struct selection *selection)
+json_t *html_summary(const struct causes *causes)
 {
+	const struct selection *selection = causes->selection;
 	json_t *summary = json_pack("{sb sI sI sb sb}", "isUnwritten", is_unwritten(selection),
 				    "seen", counters_windows_seen(&selection->counters), "event",
 				    index_or_none(selection->event), "oneEvent",
@@ -137,7 +143,7 @@ json_t *html_summary(const struct selection *selection)
 
 	add_totals(summary, selection);
 	add_notes(summary, selection);
-	add_causes(summary, selection);
+	add_causes(summary, causes);
 	add_names(summary, selection);
 	return summary;
 }

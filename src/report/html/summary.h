@@ -3,7 +3,10 @@
 
 #include <jansson.h>
 
-#include "report/common/selection.h"
+#include "report/common/causes.h"
+
+/* The page names this many of the heaviest. */
+#define PAGE_CAUSES (CAUSES_SHOWN + 1)
 
 static inline int64_t index_or_none(uint32_t index)
 {
@@ -11,4 +14,4 @@ static inline int64_t index_or_none(uint32_t index)
 }
 
 /* An object, for a selection of one rule. */
-json_t *html_summary(const struct selection *selection);
+json_t *html_summary(const struct causes *causes);

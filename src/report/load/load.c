@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "base/text.h"
+#include "report/format.h"
 #include "report/load/summary.h"
 #include "report/load/sums.h"
 #include "report/load/survey.h"
@@ -93,6 +94,8 @@ int selection_load(const struct report_request *request, bool with_rows,
 	*selection = (struct selection){.event = NO_INDEX,
 					.one_event = request->event != NULL,
 					.one_window = request->window != 0,
+					.with_causes = request->follow || !request->format ||
+						       !request->format->only_stacks,
 					.allowance = allowance,
 					.loader = loader};
 	for (size_t i = 0; !status && i < request->path_count; i++)
@@ -138,7 +141,11 @@ void selection_free(struct selection *selection)
 	vec_free(&selection->windows);
 	vec_free(&selection->samples);
 	vec_free(&selection->waits);
+	vec_free(&selection->parts);
 	vec_free(&selection->comms);
+	vec_free(&selection->resources);
+	vec_free(&selection->links);
+	vec_free(&selection->turns);
 	vec_free(&selection->quotas);
 	vec_free(&selection->count_names);
 	vec_free(&selection->data_mappings);

@@ -38,6 +38,7 @@ static int close_capture(struct loader *loader, struct error *error)
 		map_free(&loader->known[i]);
 	}
 	memset(loader->threads, 0, sizeof(loader->threads));
+	memset(loader->links, 0, sizeof(loader->links));
 	loader->selection->allowance->used -= loader->known_bytes;
 	loader->known_bytes = 0;
 	loader->capture = NO_INDEX;

@@ -15,6 +15,8 @@ enum row_lookup {
 	LOOKUP_MAPPING,
 	LOOKUP_DATA_MAPPING,
 	LOOKUP_QUOTA,
+	LOOKUP_RESOURCE,
+	LOOKUP_LINK,
 	LOOKUP_COUNT,
 };
 
@@ -28,6 +30,8 @@ enum shared_kind {
 	SHARED_COMM,
 	SHARED_LABEL,
 	SHARED_QUOTA,
+	SHARED_RESOURCE,
+	SHARED_LINK,
 	SHARED_RULE,
 	SHARED_MODULE,
 	SHARED_FUNCTION,
@@ -37,7 +41,7 @@ enum shared_kind {
 	SHARED_COUNT,
 };
 
-#define THREAD_CACHE 1024
+#define ROW_CACHE 1024
 /* About what an entry takes in a map that is about to grow. */
 #define ENTRY_BYTES 48
 
@@ -49,9 +53,13 @@ struct row_extent {
 	int64_t last_sample;
 	int64_t first_wait;
 	int64_t last_wait;
+	int64_t first_part;
+	int64_t last_part;
 	bool has_counts;
 	bool waits_in_order; /* of their windows */
-	bool shares_samples; /* a wide window that is not merged may hold another's samples */
+	bool parts_in_order;
+	bool samples_out_of_order; /* those of thread windows; known after the first scan */
+	bool shares_samples;	   /* a wide window that is not merged may hold another's samples */
 };
 
 struct loaded_file {
@@ -86,7 +94,15 @@ struct loader {
 	struct cached_thread {
 		int64_t id;
 		struct report_thread thread;
-	} threads[THREAD_CACHE];
+	} threads[ROW_CACHE];
+	struct cached_link {
+		int64_t id;
+		struct report_link link;
+	} links[ROW_CACHE];
+	struct cached_reason {
+		uint64_t key;
+		enum reason reason;
+	} reasons[ROW_CACHE];
 };
 
 /* Closes any other: one is open at a time, since there may be thousands. */

@@ -4,10 +4,8 @@
 
 #include "base/text.h"
 #include "capture/schema.h"
+#include "report/common/outline.h"
 #include "report/common/probe_overhead.h"
-
-/* Inlined frames included. A longer stack loses its outer frames, and counts as cut. */
-#define MAX_STACK_FRAMES 4096
 
 static const struct {
 	const char *noun;
@@ -18,17 +16,19 @@ static const struct {
 	[LOOKUP_LOCATION] = {"location", "SELECT mapping, address, id FROM locations WHERE id = ?"},
 	[LOOKUP_FRAMES] =
 		{"the frame of location",
-		 "SELECT symbol, source, line FROM frames WHERE location = ? ORDER BY depth"},
+		 "SELECT symbol, source, line, role FROM frames WHERE location = ? ORDER BY depth"},
 	[LOOKUP_SYMBOL] = {"symbol", "SELECT name FROM symbols WHERE id = ?"},
 	[LOOKUP_SOURCE] = {"source", "SELECT name FROM sources WHERE id = ?"},
 	[LOOKUP_MAPPING] = {"mapping",
 			    "SELECT kind, path, build_id, base FROM mappings WHERE id = ?"},
 	[LOOKUP_DATA_MAPPING] = {"data mapping", "SELECT name FROM data_mappings WHERE id = ?"},
 	[LOOKUP_QUOTA] = {"quota", "SELECT cgroup, quota_ns, period_ns FROM quotas WHERE id = ?"},
+	[LOOKUP_RESOURCE] = {"resource", "SELECT name FROM resources WHERE id = ?"},
+	[LOOKUP_LINK] = {"link", "SELECT thread, reason, resource, stack, cgroup, quota, next "
+				 "FROM links WHERE id = ?"},
 };
 
-/* The row, or NULL after a failure. */
-static sqlite3_stmt *look_up(struct loader *loader, enum row_lookup what, int64_t id)
+sqlite3_stmt *load_row(struct loader *loader, enum row_lookup what, int64_t id)
 {
 	if (!loader->lookups[what])
 		loader->lookups[what] = capture_query(&loader->reader, lookups[what].sql);
@@ -47,7 +47,7 @@ static uint32_t resolve(struct loader *loader, enum row_lookup what, int64_t id,
 	if (numbers_get(&loader->known[what], id, &index))
 		return index;
 
-	sqlite3_stmt *row = look_up(loader, what, id);
+	sqlite3_stmt *row = load_row(loader, what, id);
 
 	if (!row)
 		return 0;
@@ -73,13 +73,13 @@ static struct report_text both_texts(struct loader *loader, const char *raw)
 /* A server that forks for each request has millions, so only their names are kept. */
 struct report_thread load_thread(struct loader *loader, int64_t id)
 {
-	struct cached_thread *cached = &loader->threads[(uint64_t)id % THREAD_CACHE];
+	struct cached_thread *cached = &loader->threads[(uint64_t)id % ROW_CACHE];
 	struct selection *selection = loader->selection;
 
 	if (id && cached->id == id)
 		return cached->thread;
 
-	sqlite3_stmt *row = id ? look_up(loader, LOOKUP_THREAD, id) : NULL;
+	sqlite3_stmt *row = id ? load_row(loader, LOOKUP_THREAD, id) : NULL;
 
 	if (!row)
 		return NO_THREAD;
@@ -92,6 +92,27 @@ struct report_thread load_thread(struct loader *loader, int64_t id)
 		vec_push(&selection->comms, both_texts(loader, comm));
 	*cached = (struct cached_thread){id, thread};
 	return thread;
+}
+
+static uint32_t add_resource(struct loader *loader, const char *name)
+{
+	struct selection *selection = loader->selection;
+	uint32_t index = NO_INDEX;
+
+	if (name && load_is_new(loader, SHARED_RESOURCE, hash_text(0, name),
+				selection->resources.count, &index))
+		vec_push(&selection->resources, both_texts(loader, name));
+	return index;
+}
+
+static uint32_t read_resource(struct loader *loader, sqlite3_stmt *row)
+{
+	return add_resource(loader, text_of(row, 0));
+}
+
+uint32_t load_resource(struct loader *loader, int64_t id)
+{
+	return id ? resolve(loader, LOOKUP_RESOURCE, id, read_resource) : NO_INDEX;
 }
 
 static uint32_t add_quota(struct loader *loader, struct report_quota quota)
@@ -109,6 +130,7 @@ static uint32_t add_quota(struct loader *loader, struct report_quota quota)
 static uint32_t read_quota(struct loader *loader, sqlite3_stmt *row)
 {
 	return add_quota(loader, (struct report_quota){load_string(loader, capture_text(row, 0)),
+						       add_resource(loader, capture_text(row, 0)),
 						       capture_amount(&loader->reader, row, 1),
 						       capture_amount(&loader->reader, row, 2)});
 }
@@ -116,7 +138,7 @@ static uint32_t read_quota(struct loader *loader, sqlite3_stmt *row)
 uint32_t load_quota(struct loader *loader, int64_t id)
 {
 	return id ? resolve(loader, LOOKUP_QUOTA, id, read_quota)
-		  : add_quota(loader, (struct report_quota){0});
+		  : add_quota(loader, (struct report_quota){.resource = NO_INDEX});
 }
 
 static uint32_t read_data_mapping(struct loader *loader, sqlite3_stmt *row)
@@ -147,7 +169,6 @@ static uint32_t read_mapping(struct loader *loader, sqlite3_stmt *row)
 		.raw_path = path.raw,
 		.build_id = load_string(loader, capture_text(row, 2)),
 		.base = sqlite3_column_int64(row, 3),
-		.is_libc = strstr(path.text, "/libc.so") != NULL,
 	};
 	uint64_t hash = hash_mix(hash_mix(0, module.kind), module.base);
 	uint32_t index;
@@ -169,6 +190,7 @@ static bool read_frame(struct loader *loader, sqlite3_stmt *row, const struct re
 	const bool kernel = module->kind == MODULE_KERNEL;
 	struct selection *selection = loader->selection;
 	const int64_t source_id = sqlite3_column_int64(row, 1);
+	const enum frame_role role = capture_role_named(capture_text(row, 3));
 	const uint32_t name =
 		resolve(loader, LOOKUP_SYMBOL, sqlite3_column_int64(row, 0), read_name);
 	const uint32_t source =
@@ -178,11 +200,13 @@ static bool read_frame(struct loader *loader, sqlite3_stmt *row, const struct re
 		return false;
 	frame->file = source_id ? selection->strings.items[source] : NULL;
 	frame->line = sqlite3_column_int(row, 2);
-	if (load_is_new(loader, SHARED_FUNCTION, (uint64_t)name << 1 | kernel,
+	if (load_is_new(loader, SHARED_FUNCTION, (uint64_t)name << 32 | role << 1 | kernel,
 			selection->functions.count, &frame->function))
 		vec_push(&selection->functions,
 			 (struct report_function){
-				 selection->strings.items[name], kernel, module->is_libc,
+				 selection->strings.items[name], kernel,
+				 function_kind_of(selection->strings.items[name], frame->file,
+						  module, role),
 				 probe_role_of(selection->strings.items[name], kernel)});
 	return true;
 }
@@ -196,7 +220,7 @@ static uint32_t read_location(struct loader *loader, sqlite3_stmt *row)
 		.address = sqlite3_column_int64(row, 1),
 		.frames.first = selection->frames.count,
 	};
-	sqlite3_stmt *frames = look_up(loader, LOOKUP_FRAMES, sqlite3_column_int64(row, 2));
+	sqlite3_stmt *frames = load_row(loader, LOOKUP_FRAMES, sqlite3_column_int64(row, 2));
 	uint64_t hash = hash_mix(hash_mix(0, location.module), location.address);
 	struct report_frame frame;
 	uint32_t index;
@@ -219,6 +243,18 @@ static uint32_t read_location(struct loader *loader, sqlite3_stmt *row)
 	return index;
 }
 
+static void examine_path(struct selection *selection, uint32_t index)
+{
+	struct report_path *path = &selection->paths.items[index];
+	const char *names[MAX_KERNEL_FRAMES];
+
+	path->probe = probe_frames_of(selection, index);
+	if (!selection->with_causes)
+		return;
+	path->running_reason = reason_of_running(kernel_frames_in(selection, index, names));
+	path->outline = outline_make(selection, index);
+}
+
 static uint32_t path_of(struct loader *loader, struct index_span locations)
 {
 	struct selection *selection = loader->selection;
@@ -239,10 +275,10 @@ static uint32_t path_of(struct loader *loader, struct index_span locations)
 		}
 	}
 	if (load_is_new(loader, SHARED_PATH, hash, selection->paths.count, &index)) {
-		load_charge(loader,
-			    path.functions.count * sizeof(*selection->path_functions.items));
 		vec_push(&selection->paths, path);
-		selection->paths.items[index].probe = probe_frames_of(selection, index);
+		examine_path(selection, index);
+		load_charge(loader, (selection->path_functions.count - path.functions.first) *
+					    sizeof(*selection->path_functions.items));
 	} else {
 		selection->path_functions.count = path.functions.first;
 	}

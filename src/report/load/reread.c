@@ -25,10 +25,25 @@ static void reread_window(struct row_visitor *visitor, const struct report_windo
 	container_of(visitor, struct rereader, rows)->left = window->times;
 }
 
+static void reread_part(struct row_visitor *visitor, const struct report_window *window,
+			const struct report_part *part)
+{
+	struct rereader *rereader = container_of(visitor, struct rereader, rows);
+	const struct division shares =
+		divide_part(rereader->selection, window, part, &rereader->left);
+
+	vec_for_each(share, &shares)
+		pass_on(rereader, window, *share, part->start);
+}
+
 static void reread_wait(struct row_visitor *visitor, const struct report_window *window,
 			const struct report_wait *wait)
 {
 	struct rereader *rereader = container_of(visitor, struct rereader, rows);
+
+	if (window->has_parts)
+		return;
+
 	const struct division parts =
 		divide_wait(rereader->selection, window, wait, &rereader->left);
 
@@ -46,7 +61,8 @@ static void reread_wait(struct row_visitor *visitor, const struct report_window 
 static void reread_rest(struct row_visitor *visitor, const struct report_window *window)
 {
 	struct rereader *rereader = container_of(visitor, struct rereader, rows);
-	const struct division parts = divide_rest(rereader->selection, window, rereader->left);
+	const struct division parts =
+		divide_rest(rereader->selection, window, rereader->left, VIEW_PATH);
 
 	vec_for_each(share, &parts)
 		pass_on(rereader, window, *share, window->start);
@@ -68,7 +84,7 @@ int shares_read(const struct selection *selection, struct share_reader *reader, 
 {
 	auto_free uint64_t *remainders = xcalloc(selection->sums.count, sizeof(*remainders));
 	struct rereader rereader = {
-		.rows = {reread_window, reread_wait, reread_rest, reread_sample},
+		.rows = {reread_window, reread_part, reread_wait, reread_rest, reread_sample},
 		.selection = selection,
 		.reader = reader,
 		.remainders = remainders,

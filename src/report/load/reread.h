@@ -12,5 +12,6 @@ struct share_reader {
 		       const struct report_sample *sample);
 };
 
+/* Those on the critical path, if the selection is with_causes. */
 int shares_read(const struct selection *selection, struct share_reader *reader,
 		struct error *error);

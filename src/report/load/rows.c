@@ -1,8 +1,10 @@
 #include "report/load/rows.h"
 
 #include <errno.h>
+#include <string.h>
 
 #include "capture/schema.h"
+#include "report/load/links.h"
 #include "report/load/names.h"
 #include "report/load/overlap.h"
 #include "report/load/survey.h"
@@ -32,7 +34,7 @@ struct row_scan {
 	struct loader *loader;
 	struct capture_reader *reader;
 	const struct report_capture *capture;
-	const struct loaded_file *file;
+	struct loaded_file *file;
 	struct row_visitor *visitor;
 
 	/* The ids of the chosen windows lie within these. */
@@ -207,6 +209,10 @@ static bool read_window(struct row_scan *scan, sqlite3_stmt *row, struct report_
 	return !reader->failure;
 }
 
+#define WAIT_SELECT                                                                                \
+	"SELECT window, start_ns, blocked_ns, runnable_ns, count, stack, waker, waker_stack, "     \
+	"holder, throttled_ns, quota FROM waits"
+
 enum {
 	T_WINDOW,
 	T_START,
@@ -221,19 +227,46 @@ enum {
 	T_QUOTA
 };
 
-/* A recorder writes each window's waits together, so SQLite sorts only for an edited capture. */
-static sqlite3_stmt *query_waits(struct row_scan *scan)
+/* A table's rows beside the windows that they belong to, which is their first column. */
+struct row_cursor {
+	sqlite3_stmt *row;
+	bool at_row;
+	bool is_taken;
+};
+
+static void cursor_close(struct row_cursor *cursor)
+{
+	sqlite3_finalize(cursor->row);
+}
+
+/* A recorder writes each window's rows together, so SQLite sorts only for an edited capture. */
+static struct row_cursor cursor_open(struct row_scan *scan, const char *select, int64_t first,
+				     int64_t last, bool in_order)
 {
 	const struct row_extent *extent = &scan->file->extent;
-	const int64_t bounds[] = {extent->first_window, extent->last_window, extent->first_wait,
-				  extent->last_wait};
+	const int64_t bounds[] = {extent->first_window, extent->last_window, first, last};
 	auto_free char *sql =
-		xasprintf("SELECT window, start_ns, blocked_ns, runnable_ns, count, stack, waker, "
-			  "waker_stack, holder, throttled_ns, quota FROM waits "
-			  "WHERE window BETWEEN ? AND ? AND id BETWEEN ? AND ? ORDER BY %s",
-			  extent->waits_in_order ? "id" : "window, id");
+		xasprintf("%s WHERE window BETWEEN ? AND ? AND id BETWEEN ? AND ? ORDER BY %s",
+			  select, in_order ? "id" : "window, id");
+	sqlite3_stmt *row = last ? query_between(scan, sql, bounds, ARRAY_SIZE(bounds)) : NULL;
 
-	return query_between(scan, sql, bounds, ARRAY_SIZE(bounds));
+	return (struct row_cursor){row, row && capture_next(scan->reader, row), false};
+}
+
+/* Whether a row of WINDOW is next. It passes those of earlier windows. */
+static bool cursor_reaches(struct row_scan *scan, struct row_cursor *cursor, int64_t window)
+{
+	while (cursor->at_row &&
+	       (cursor->is_taken || sqlite3_column_int64(cursor->row, 0) < window)) {
+		cursor->at_row = capture_next(scan->reader, cursor->row);
+		cursor->is_taken = false;
+	}
+	return cursor->at_row && sqlite3_column_int64(cursor->row, 0) == window;
+}
+
+static bool cursor_take(struct row_scan *scan, struct row_cursor *cursor, int64_t window)
+{
+	return cursor->is_taken = cursor_reaches(scan, cursor, window);
 }
 
 static void read_wait(struct row_scan *scan, sqlite3_stmt *row, const struct report_window *window)
@@ -250,14 +283,44 @@ static void read_wait(struct row_scan *scan, sqlite3_stmt *row, const struct rep
 		.waker = load_thread(loader, sqlite3_column_int64(row, T_WAKER)),
 		.waker_stack = load_stack(loader, sqlite3_column_int64(row, T_WAKER_STACK)),
 		.holder = load_thread(loader, sqlite3_column_int64(row, T_HOLDER)),
+		.waker_link = NO_INDEX,
+		.holder_link = NO_INDEX,
 	};
 
 	if (wait.throttled_ns > wait.runnable_ns)
 		wait.throttled_ns = wait.runnable_ns;
 	if (wait.throttled_ns)
 		wait.quota = load_quota(loader, sqlite3_column_int64(row, T_QUOTA));
+	if (!scan->reader->failure && loader->selection->with_causes)
+		explain_wait(loader, window, &wait);
 	if (!scan->reader->failure)
 		scan->visitor->wait(scan->visitor, window, &wait);
+}
+
+#define PART_SELECT "SELECT window, start_ns, duration_ns, state, link FROM parts"
+
+static void read_part(struct row_scan *scan, sqlite3_stmt *row, const struct report_window *window)
+{
+	enum {
+		START = 1,
+		DURATION,
+		STATE,
+		LINK
+	};
+	const char *state = capture_text(row, STATE) ?: "";
+	struct report_part part = {
+		.start = capture_time(scan->reader, row, START),
+		.duration_ns = load_amount(scan->loader, row, DURATION),
+		.link = load_link(scan->loader, sqlite3_column_int64(row, LINK)),
+	};
+
+	while (part.state < STATE_COUNT && strcmp(state, state_name(part.state)))
+		part.state++;
+	if (part.state == STATE_COUNT)
+		capture_damaged(scan->reader, "a part of window %ld has an unknown state",
+				window->id);
+	if (!scan->reader->failure)
+		scan->visitor->part(scan->visitor, window, &part);
 }
 
 static void note_chosen(struct row_scan *scan, const struct report_window *window)
@@ -269,40 +332,6 @@ static void note_chosen(struct row_scan *scan, const struct report_window *windo
 	    window->scope != PG_SCOPE_THREAD && is_merged(scan->loader->selection, window)) {
 		load_charge(scan->loader, OPENING_BYTES);
 		openings_add(&scan->openings, window);
-	}
-}
-
-static void read_windows(struct row_scan *scan)
-{
-	const struct row_extent *extent = &scan->file->extent;
-	const int64_t bounds[] = {extent->first_window, extent->last_window};
-	struct row_visitor *visitor = scan->visitor;
-	auto_finalize sqlite3_stmt *row =
-		query_between(scan, WINDOW_SELECT "WHERE id BETWEEN ? AND ? ORDER BY id", bounds,
-			      ARRAY_SIZE(bounds));
-	auto_finalize sqlite3_stmt *counts =
-		capture_query(scan->reader, "SELECT event, value FROM counts WHERE window = ?");
-	auto_finalize sqlite3_stmt *waits = visitor->wait ? query_waits(scan) : NULL;
-	bool at_wait = visitor->wait && capture_next(scan->reader, waits);
-	struct report_window window;
-	bool uneven;
-
-	while (capture_next(scan->reader, row)) {
-		if (!read_window(scan, row, &window, &uneven))
-			continue;
-		scan->loader->uneven_windows += uneven;
-		show_progress(scan, 0, window.id, extent->last_window);
-		note_chosen(scan, &window);
-		if (extent->has_counts)
-			read_counts(scan, counts, &window);
-		if (visitor->window)
-			visitor->window(visitor, &window);
-		for (; at_wait && sqlite3_column_int64(waits, T_WINDOW) <= window.id;
-		     at_wait = capture_next(scan->reader, waits))
-			if (sqlite3_column_int64(waits, T_WINDOW) == window.id)
-				read_wait(scan, waits, &window);
-		if (visitor->window_end)
-			visitor->window_end(visitor, &window);
 	}
 }
 
@@ -322,6 +351,10 @@ static const struct report_window *find_window(struct row_scan *scan, int64_t id
 	}
 	return scan->has_window ? &scan->window : NULL;
 }
+
+#define SAMPLE_SELECT                                                                              \
+	"SELECT window, time_ns, thread, cpu, event, weight, stack, data_mapping, data_address "   \
+	"FROM samples"
 
 enum {
 	S_WINDOW,
@@ -392,6 +425,54 @@ static void read_sample(struct row_scan *scan, sqlite3_stmt *row,
 		deliver(scan, window, &sample);
 }
 
+static void read_windows(struct row_scan *scan)
+{
+	const struct row_extent *extent = &scan->file->extent;
+	const int64_t bounds[] = {extent->first_window, extent->last_window};
+	struct row_visitor *visitor = scan->visitor;
+	auto_finalize sqlite3_stmt *row =
+		query_between(scan, WINDOW_SELECT "WHERE id BETWEEN ? AND ? ORDER BY id", bounds,
+			      ARRAY_SIZE(bounds));
+	auto_finalize sqlite3_stmt *counts =
+		capture_query(scan->reader, "SELECT event, value FROM counts WHERE window = ?");
+	auto_with(cursor_close) struct row_cursor waits =
+		cursor_open(scan, WAIT_SELECT, extent->first_wait,
+			    visitor->wait ? extent->last_wait : 0, extent->waits_in_order);
+	auto_with(cursor_close) struct row_cursor parts =
+		cursor_open(scan, PART_SELECT, extent->first_part,
+			    visitor->part ? extent->last_part : 0, extent->parts_in_order);
+	auto_with(cursor_close) struct row_cursor samples =
+		cursor_open(scan, SAMPLE_SELECT, extent->first_sample,
+			    visitor->samples_by_window ? extent->last_sample : 0,
+			    !extent->samples_out_of_order);
+	struct report_window window;
+	bool uneven;
+
+	while (capture_next(scan->reader, row)) {
+		if (!read_window(scan, row, &window, &uneven))
+			continue;
+
+		const bool timed = window.scope == PG_SCOPE_THREAD;
+
+		scan->loader->uneven_windows += uneven;
+		show_progress(scan, 0, window.id, extent->last_window);
+		note_chosen(scan, &window);
+		window.has_parts = timed && cursor_reaches(scan, &parts, window.id);
+		if (extent->has_counts)
+			read_counts(scan, counts, &window);
+		if (visitor->window)
+			visitor->window(visitor, &window);
+		while (timed && cursor_take(scan, &parts, window.id))
+			read_part(scan, parts.row, &window);
+		while (cursor_take(scan, &waits, window.id))
+			read_wait(scan, waits.row, &window);
+		while (timed && cursor_take(scan, &samples, window.id))
+			read_sample(scan, samples.row, &window);
+		if (visitor->window_end)
+			visitor->window_end(visitor, &window);
+	}
+}
+
 static void read_samples(struct row_scan *scan)
 {
 	const struct row_extent *extent = &scan->file->extent;
@@ -403,16 +484,19 @@ static void read_samples(struct row_scan *scan)
 				  sharing ? first->start + (int64_t)first->duration_ns
 					  : scan->last_chosen,
 				  extent->first_sample, extent->last_sample};
-	auto_free char *sql = xasprintf(
-		"SELECT window, time_ns, thread, cpu, event, weight, stack, data_mapping, "
-		"data_address FROM samples WHERE %s BETWEEN ? AND ? AND id BETWEEN ? AND ?",
-		sharing ? "time_ns" : "window");
+	auto_free char *sql =
+		xasprintf(SAMPLE_SELECT " WHERE %s BETWEEN ? AND ? AND id BETWEEN ? AND ?",
+			  sharing ? "time_ns" : "window");
 	auto_finalize sqlite3_stmt *row = query_between(scan, sql, bounds, ARRAY_SIZE(bounds));
+	int64_t reached = 0;
 
 	for (int64_t done = 0; capture_next(scan->reader, row); done++) {
-		const struct report_window *window =
-			sharing ? first : find_window(scan, sqlite3_column_int64(row, S_WINDOW));
+		const int64_t id = sqlite3_column_int64(row, S_WINDOW);
+		const struct report_window *window = sharing ? first : find_window(scan, id);
 
+		if (window && window->scope == PG_SCOPE_THREAD && id < reached)
+			scan->file->extent.samples_out_of_order = true;
+		reached = id > reached ? id : reached;
 		if (window)
 			read_sample(scan, row, window);
 		show_progress(scan, 1, done, extent->last_sample);
@@ -435,7 +519,7 @@ static void read_rows(struct loader *loader, struct row_visitor *visitor)
 
 	read_windows(&scan);
 	openings_sort(&scan.openings);
-	if (scan.chosen && visitor->sample)
+	if (scan.chosen && visitor->sample && !visitor->samples_by_window)
 		read_samples(&scan);
 	loader->selection->allowance->used -= scan.openings.list.count * OPENING_BYTES;
 	vec_free(&scan.openings.list);

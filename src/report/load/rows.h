@@ -6,13 +6,17 @@
 /* A member that is NULL saves reading those rows. What each is given lasts for the call. */
 struct row_visitor {
 	void (*window)(struct row_visitor *visitor, const struct report_window *window);
-	/* These two follow each window at once. */
+	/* These three follow each window at once. */
+	void (*part)(struct row_visitor *visitor, const struct report_window *window,
+		     const struct report_part *part);
 	void (*wait)(struct row_visitor *visitor, const struct report_window *window,
 		     const struct report_wait *wait);
 	void (*window_end)(struct row_visitor *visitor, const struct report_window *window);
 	/* Samples follow all the windows of their capture. */
 	void (*sample)(struct row_visitor *visitor, const struct report_window *window,
 		       const struct report_sample *sample);
+	/* Instead, only those of thread windows come, each window's before its end. */
+	bool samples_by_window;
 };
 
 /* Baseline windows too. Each scan gives the same rows, even of a capture that has grown. */

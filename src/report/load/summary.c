@@ -3,6 +3,7 @@
 #include <linux/perf_event.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "capture/schema.h"
 #include "report/common/probe_overhead.h"
 #include "report/load/rules.h"
@@ -45,7 +46,10 @@ static void read_rule(struct loader *loader, struct report_capture *capture)
 		load_charge(loader, sizeof(struct report_rule) + sizeof(struct endings));
 		vec_push(&selection->rules,
 			 (struct report_rule){.name = load_string(loader, identity.name),
-					      .triggers = load_string(loader, identity.triggers)});
+					      .triggers = load_string(loader, identity.triggers),
+					      .of_requests = starts_with(identity.triggers,
+									 "--during request",
+									 "--during 'request ")});
 		vec_push(&loader->endings, (struct endings){0});
 	}
 	capture->has_user_programs = identity.has_user_programs;

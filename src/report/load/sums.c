@@ -5,6 +5,7 @@
 #include "report/common/shares.h"
 #include "report/load/rows.h"
 #include "report/load/survey.h"
+#include "report/load/turns.h"
 
 /* With its place in the map, and in what a format makes of it. */
 #define SUM_BYTES (2 * sizeof(struct sum))
@@ -14,7 +15,9 @@ struct summation {
 	struct loader *loader;
 	struct selection *selection;
 	struct report_totals *totals;
-	struct pg_times left; /* of the window being read */
+	struct pg_times left;	      /* of the window being read, after its waits */
+	struct pg_times left_on_path; /* after its parts */
+	struct turn_counter turns;
 	bool keeps_rows;
 	bool has_wall_time;
 	uint64_t *longest; /* by rule: of the kept windows that its histogram counts */
@@ -27,7 +30,10 @@ static struct summation *summation_of(struct row_visitor *visitor)
 
 static bool is_summed(const struct selection *selection, const struct report_window *window)
 {
-	return window->baseline ? !window->exclusion : is_merged(selection, window);
+	if (window->baseline)
+		return !window->exclusion;
+	return is_merged(selection, window) ||
+	       (selection->with_causes && window->exclusion == EXCLUDED_STILL_OPEN);
 }
 
 static void add_share(struct summation *summation, const struct share *share)
@@ -103,7 +109,7 @@ static void add_window(struct row_visitor *visitor, const struct report_window *
 
 	summation->has_wall_time |= window->scope == PG_SCOPE_THREAD ||
 				    (clock != NO_INDEX && selection->events.items[clock].is_time);
-	summation->left = window->times;
+	summation->left = summation->left_on_path = window->times;
 	if (window->baseline) {
 		summation->totals->typical += is_summed(selection, window);
 		summation->totals->typical_ns +=
@@ -120,6 +126,7 @@ static void add_window(struct row_visitor *visitor, const struct report_window *
 
 	kept.raw_label = load_label(summation->loader, window->raw_label);
 	kept.waits.first = selection->waits.count;
+	kept.parts.first = selection->parts.count;
 	load_charge(summation->loader, sizeof(kept));
 	vec_push(&selection->windows, kept);
 }
@@ -127,9 +134,16 @@ static void add_window(struct row_visitor *visitor, const struct report_window *
 static void end_window(struct row_visitor *visitor, const struct report_window *window)
 {
 	struct summation *summation = summation_of(visitor);
+	const struct selection *selection = summation->selection;
 
-	if (is_summed(summation->selection, window))
-		add_shares(summation, divide_rest(summation->selection, window, summation->left));
+	if (!is_summed(selection, window))
+		return;
+	add_shares(summation, divide_rest(selection, window, summation->left, VIEW_STACKS));
+	/* Running time is in both views already. */
+	summation->left_on_path.running = 0;
+	if (window->has_parts)
+		add_shares(summation,
+			   divide_rest(selection, window, summation->left_on_path, VIEW_PATH));
 }
 
 static void count_stack(struct summation *summation, const struct report_window *window,
@@ -166,6 +180,48 @@ static void add_wait(struct row_visitor *visitor, const struct report_window *wi
 	}
 }
 
+static uint64_t sequence_of(const struct report_window *window, uint32_t tid, uint32_t event)
+{
+	return hash_mix(hash_mix(window->id, window->capture), (uint64_t)event << 32 | tid);
+}
+
+/* A running root has a part for each of its samples, or for several in one stack. */
+static void count_root_turn(struct summation *summation, const struct report_window *window,
+			    const struct report_part *part)
+{
+	const struct selection *selection = summation->selection;
+	const uint32_t clock = selection->captures.items[window->capture].clock;
+	const struct report_link *root = &part->link;
+	const uint64_t period = clock != NO_INDEX && selection->events.items[clock].is_time
+					? selection->events.items[clock].period
+					: 0;
+
+	while (root->next != NO_INDEX)
+		root = &selection->links.items[root->next];
+	if (root->reason == REASON_CPU)
+		turns_add(&summation->turns, summation->loader,
+			  sequence_of(window, root->thread.tid, NO_INDEX), root->stack,
+			  period && part->duration_ns > period ? part->duration_ns / period : 1);
+}
+
+static void add_part(struct row_visitor *visitor, const struct report_window *window,
+		     const struct report_part *part)
+{
+	struct summation *summation = summation_of(visitor);
+	struct selection *selection = summation->selection;
+
+	if (is_summed(selection, window)) {
+		add_shares(summation,
+			   divide_part(selection, window, part, &summation->left_on_path));
+		count_root_turn(summation, window, part);
+	}
+	if (summation->keeps_rows && !window->baseline) {
+		load_charge(summation->loader, sizeof(*part));
+		vec_push(&selection->parts, *part);
+		selection->windows.items[selection->windows.count - 1].parts.count++;
+	}
+}
+
 static int compare_windows(const void *left, const void *right)
 {
 	const struct report_window *a = left;
@@ -199,6 +255,10 @@ static void add_sample(struct row_visitor *visitor, const struct report_window *
 		const struct share share = share_of_sample(selection, window, sample);
 
 		add_share(summation, &share);
+		if (selection->with_causes)
+			turns_add(&summation->turns, summation->loader,
+				  sequence_of(window, sample->thread.tid, sample->event),
+				  share.stack, 1);
 	}
 	if (window->baseline) {
 		summation->totals->baseline_samples++;
@@ -267,7 +327,7 @@ int load_sums(struct loader *loader, bool keeps_rows, struct error *error)
 	struct selection *selection = loader->selection;
 	auto_free uint64_t *longest = xcalloc(selection->rules.count, sizeof(*longest));
 	struct summation summation = {
-		.rows = {add_window, add_wait, end_window, add_sample},
+		.rows = {add_window, add_part, add_wait, end_window, add_sample},
 		.loader = loader,
 		.selection = selection,
 		.totals = &selection->totals,
@@ -276,6 +336,7 @@ int load_sums(struct loader *loader, bool keeps_rows, struct error *error)
 	};
 	const int status = selection_scan(selection, &summation.rows, error);
 
+	turns_settle(&summation.turns, selection);
 	if (status)
 		return status;
 	if (!selection->one_event && !summation.has_wall_time &&

@@ -30,12 +30,16 @@ static void find_extent(struct loader *loader, struct row_extent *extent)
 		"SELECT id FROM windows ORDER BY id DESC LIMIT 1 OFFSET ?",
 		"SELECT window FROM samples ORDER BY id DESC LIMIT 1 OFFSET ?",
 		"SELECT window FROM waits ORDER BY id DESC LIMIT 1 OFFSET ?",
+		"SELECT window FROM parts ORDER BY id DESC LIMIT 1 OFFSET ?",
 	};
 	const int64_t latest = loader->request.latest_rows;
 
 	extent->last_window = number_of(loader, "SELECT max(id) FROM windows", 0);
 	extent->last_sample = number_of(loader, "SELECT max(id) FROM samples", 0);
 	extent->last_wait = number_of(loader, "SELECT max(id) FROM waits", 0);
+	if (loader->selection->with_causes)
+		extent->last_part = number_of(loader, "SELECT max(id) FROM parts", 0);
+	extent->first_part = first_wanted(loader, extent->last_part);
 	extent->first_sample = first_wanted(loader, extent->last_sample);
 	extent->first_wait = first_wanted(loader, extent->last_wait);
 	extent->has_counts = number_of(loader, "SELECT 1 FROM counts LIMIT 1", 0);
@@ -47,11 +51,11 @@ static void find_extent(struct loader *loader, struct row_extent *extent)
 	}
 }
 
-static bool waits_are_in_order(struct loader *loader, int64_t first)
+static bool is_in_order(struct loader *loader, const char *table, int64_t first)
 {
+	auto_free char *sql = xasprintf("SELECT window FROM %s WHERE id >= ? ORDER BY id", table);
 	struct capture_reader *reader = &loader->reader;
-	auto_finalize sqlite3_stmt *row =
-		capture_query(reader, "SELECT window FROM waits WHERE id >= ? ORDER BY id");
+	auto_finalize sqlite3_stmt *row = capture_query(reader, sql);
 	int64_t reached = INT64_MIN;
 
 	for (bool more = capture_find(reader, row, first); more; more = capture_next(reader, row)) {
@@ -119,7 +123,9 @@ void load_survey(struct loader *loader)
 	struct row_extent *extent = &loader->files.items[loader->capture].extent;
 
 	find_extent(loader, extent);
-	extent->waits_in_order = waits_are_in_order(loader, extent->first_wait);
+	extent->waits_in_order = is_in_order(loader, "waits", extent->first_wait);
+	extent->parts_in_order =
+		extent->last_part && is_in_order(loader, "parts", extent->first_part);
 	read_endings(loader, extent);
 	if (loader->request.window)
 		extent->first_window = extent->last_window = loader->request.window;

@@ -27,6 +27,7 @@
 /*
  * Ids count from 1 in the order of their table, or Parca refuses the profile. The first locations
  * stand for no code: one for each state but running, whose number is its id, then these.
+ * With --follow, one for each thread name comes after those of the code.
  */
 #define MARK_UNATTRIBUTED STATE_COUNT
 #define MARK_OF_TAG(tag) (MARK_UNATTRIBUTED + (tag))
@@ -264,25 +265,53 @@ static void add_label(struct pprof_exporter *exporter, struct sample_labels *lab
 	labels->pointers[labels->count++] = label;
 }
 
+/* Innermost first. */
+struct location_ids {
+	VEC(uint64_t) list;
+};
+
+static uint64_t mark_of_comm(const struct selection *selection, uint32_t comm)
+{
+	return FIRST_CODE_LOCATION + selection->locations.count + comm;
+}
+
+static void add_stack(const struct selection *selection, uint32_t stack, struct location_ids *ids)
+{
+	if (stack == NO_INDEX)
+		return;
+	span_for_each(location, &selection->stack_locations,
+		      selection->stacks.items[stack].locations)
+		vec_push(&ids->list, *location + FIRST_CODE_LOCATION);
+}
+
+static void add_chain(const struct selection *selection, uint32_t next, struct location_ids *ids)
+{
+	if (next == NO_INDEX)
+		return;
+
+	const struct report_link *link = &selection->links.items[next];
+
+	add_chain(selection, link->next, ids);
+	add_stack(selection, link->stack, ids);
+	vec_push(&ids->list, mark_of_comm(selection, link->thread.comm));
+}
+
 static void put_sample(struct pprof_exporter *exporter, const struct share *share)
 {
 	const struct selection *selection = exporter->selection;
-	const struct index_span locations =
-		share->stack == NO_INDEX ? (struct index_span){0}
-					 : selection->stacks.items[share->stack].locations;
-	auto_free uint64_t *ids = xcalloc(locations.count + 3, sizeof(*ids));
+	struct location_ids ids = {0};
 	Pprof__Sample sample = PPROF__SAMPLE__INIT;
 	struct sample_labels labels = {0};
 	int64_t weight = (int64_t)share->weight;
 
+	add_chain(selection, share->next, &ids);
 	if (share->state != STATE_RUNNING)
-		ids[sample.n_location_id++] = share->state;
+		vec_push(&ids.list, share->state);
 	if (share->tag != TAG_NONE)
-		ids[sample.n_location_id++] = MARK_OF_TAG(share->tag);
+		vec_push(&ids.list, MARK_OF_TAG(share->tag));
 	if (share->stack == NO_INDEX && share->state != STATE_UNSAMPLED)
-		ids[sample.n_location_id++] = MARK_UNATTRIBUTED;
-	span_for_each(location, &selection->stack_locations, locations)
-		ids[sample.n_location_id++] = *location + FIRST_CODE_LOCATION;
+		vec_push(&ids.list, MARK_UNATTRIBUTED);
+	add_stack(selection, share->stack, &ids);
 
 	add_label(exporter, &labels, "window", NULL, exporter->window);
 	add_label(exporter, &labels, "state", state_name(share->state), 0);
@@ -302,12 +331,14 @@ static void put_sample(struct pprof_exporter *exporter, const struct share *shar
 		add_label(exporter, &labels, "capture",
 			  selection->captures.items[exporter->capture].path, 0);
 
-	sample.location_id = ids;
+	sample.n_location_id = ids.list.count;
+	sample.location_id = ids.list.items;
 	sample.n_value = 1;
 	sample.value = &weight;
 	sample.n_label = labels.count;
 	sample.label = labels.pointers;
 	put_element(exporter, sample, &sample);
+	vec_free(&ids.list);
 }
 
 static void put_shares(struct pprof_exporter *exporter)
@@ -323,7 +354,8 @@ static void add_share(struct share_reader *reader, const struct report_window *w
 {
 	struct pprof_exporter *exporter = container_of(reader, struct pprof_exporter, reader);
 	const uint64_t key =
-		hash_mix(hash_bytes(share->quota, &share->thread, sizeof(share->thread)),
+		hash_mix(hash_bytes((uint64_t)share->next << 32 | share->quota, &share->thread,
+				    sizeof(share->thread)),
 			 (uint64_t)(share->tag * STATE_COUNT + share->state) << 32 | share->stack);
 	uint64_t index;
 
@@ -413,6 +445,11 @@ static int pprof_write(const struct report *report, FILE *out, struct error *err
 	put_marks(&exporter);
 	vec_for_each(location, &selection->locations)
 		put_location(&exporter, location);
+	for (uint32_t comm = 0; report->request->follow && comm < selection->comms.count; comm++) {
+		auto_free char *frame = waits_for_frame(selection->comms.items[comm].text);
+
+		put_mark(&exporter, mark_of_comm(selection, comm), frame);
+	}
 	compress_pending(&exporter, Z_FINISH);
 	deflateEnd(&exporter.gzip);
 	free(exporter.pending);
@@ -429,5 +466,6 @@ const struct report_format pprof_format = {
 	.help = "for pprof, Parca and Pyroscope",
 	.binary = true,
 	.only_stacks = true,
+	.can_follow = true,
 	.write = pprof_write,
 };

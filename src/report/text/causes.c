@@ -8,101 +8,130 @@
 #include "report/common/words.h"
 
 #define SIDE_CAUSES 3
-#define CHAIN_INDENT 10
+#define CAUSE_COLUMN 17
 #define LIST_ENTRIES 5
-/* A cause with less than this part of the whole gets a single line of callers. */
-#define MAJOR_PART 0.1
-/* Wrapping wastes the end of a line. */
-#define WRAP_LOSS 16
-#define SHORT_KERNEL_CHAIN 3
+/* Of a longer chain, the links before the root are only counted. */
+#define LINKS_SHOWN 4
+/* A cause with less than this part of the whole gets less detail, */
+#define MAJOR_PART 10
+/* and with less than this one no line. */
+#define LEAST_PART 100
 
-static size_t links_in(const char *chain)
+static void print_below(const struct screen *screen, size_t column, const char *lead,
+			const char *text)
 {
-	size_t links = 0;
-
-	for (; chain; chain = strstr(chain + 1, " < "))
-		links++;
-	return links;
+	if (text)
+		screen_wrap(screen, 0, column + 2, "%*s%s%s", (int)column, "", lead, text);
 }
 
-void print_chains(const struct screen *screen, const struct cause *cause,
-		  const struct causes *peers, size_t indent, size_t lines)
+static void print_stack(const struct screen *screen, size_t column, const struct causes *causes,
+			const struct cause *cause, size_t depth, enum cause_detail detail)
 {
-	const struct selection *selection = screen->selection;
-	const size_t columns = SCREEN_COLUMNS - indent - strlen("< ");
-	const size_t room = columns + (lines - 1) * (columns - WRAP_LOSS);
-	auto_free char *user = cause_chain(selection, cause, peers, CHAIN_USER, room);
-	auto_free char *kernel =
-		cause_chain(selection, cause, peers, CHAIN_KERNEL, 4 * SCREEN_COLUMNS);
+	const size_t columns = SCREEN_COLUMNS - column;
+	const bool is_root = depth + 1 == cause->chain.count;
 
-	/* A short way through the kernel only repeats the name of the system call. */
-	const bool kernel_tells = links_in(kernel) > SHORT_KERNEL_CHAIN || !user;
-	const bool apart = kernel_tells && lines > 1 && user && text_width(user) > room / 2;
-	auto_free char *first = NULL;
+	if (detail < DETAIL_CALLERS || (depth && !is_root))
+		return;
 
-	if (apart)
-		first = cause_chain(selection, cause, peers, CHAIN_KERNEL, columns);
-	else if (kernel_tells)
-		first = cause_callers(selection, cause, peers, room);
-	else
-		first = take(user);
-	if (first)
-		screen_wrap(screen, 0, indent, "%*s< %s", (int)indent, "", first);
-	if (apart)
-		screen_wrap(screen, 0, indent, "%*s< %s", (int)indent, "", user);
+	auto_free char *callers = cause_callers(causes, cause, depth, columns - strlen("< "));
+	auto_free char *callees =
+		detail == DETAIL_CALLEES ? cause_callees(causes, cause, depth, columns) : NULL;
+
+	print_below(screen, column, "< ", callers);
+	print_below(screen, column, "", callees);
+	print_below(screen, column, "cgroup ",
+		    throttling_cgroup(screen->selection, &cause->chain.items[depth].link));
 }
 
-/* Goes on from COLUMN. */
-static void print_cause(const struct screen *screen, size_t column, const struct cause *cause,
-			const struct causes *causes, size_t lines)
+void print_cause(const struct screen *screen, size_t column, const struct causes *causes,
+		 const struct cause *cause, enum cause_detail detail)
 {
-	const struct selection *selection = screen->selection;
-	const char *state = cause_kind(selection, cause);
-	auto_free char *title = cause_title(selection, cause, state);
-	auto_free char *details = cause_details(selection, cause);
-	auto_free char *origin =
-		cause->state == STATE_BLOCKED ? cause_origin(selection, cause, causes) : NULL;
+	const size_t count = detail == DETAIL_TITLE ? 1 : cause->chain.count;
+	auto_free char *title = cause_sentence(causes, cause, 0);
+	const int verb = causes->of_event ? 0 : (int)strcspn(title, " :,");
 
 	screen_style(screen, state_style(cause->state));
-	fputs(state, screen->out);
+	fprintf(screen->out, "%.*s", verb, title);
 	screen_style(screen, STYLE_PLAIN);
-	screen_wrap(screen, column + strlen(state), CHAIN_INDENT, "%s%s%s%s", title + strlen(state),
-		    origin ? " from " : "", origin ?: "", details);
-	if (cause_cgroup(selection, cause))
-		screen_wrap(screen, 0, CHAIN_INDENT, "%*scgroup %s", CHAIN_INDENT, "",
-			    cause_cgroup(selection, cause));
-	print_chains(screen, cause, causes, CHAIN_INDENT, lines);
+	screen_wrap(screen, column + verb, column + 2, "%s", title + verb);
+	print_stack(screen, column, causes, cause, 0, detail);
+	for (size_t depth = 1; depth < count; depth++) {
+		if (depth == LINKS_SHOWN - 1 && count > LINKS_SHOWN + 1) {
+			screen_wrap(screen, 0, column, "%*sthrough %zu more threads", (int)column,
+				    "", count - LINKS_SHOWN);
+			depth = count - 1;
+		}
+
+		auto_free char *sentence = cause_sentence(causes, cause, depth);
+
+		print_below(screen, column, "", sentence);
+		print_stack(screen, column, causes, cause, depth, detail);
+	}
 }
 
-static void print_cause_list(const struct screen *screen, const struct causes *causes)
+static void print_amount(const struct screen *screen, uint64_t weight, uint64_t total)
 {
-	uint64_t rest = causes->total;
+	fprintf(screen->out, "%6s %8s  ", percentage(weight, total).text,
+		weight_in_words(screen->selection, weight).text);
+}
+
+/* Many light causes may be one kind of trouble, such as reads of a thousand files. */
+static void print_rest(const struct screen *screen, const struct causes *causes,
+		       struct tally *reasons)
+{
+	auto_free char *list = xstrdup("");
+
+	if (reasons->total <= causes->total / 50)
+		return;
+	tally_sort(reasons);
+	for (size_t i = 0; !causes->of_event && i < reasons->entries.count && i < SIDE_CAUSES;
+	     i++) {
+		const struct tally_entry *entry = &reasons->entries.items[i];
+		auto_free char *before = list;
+
+		list = entry->weight < causes->total / LEAST_PART
+			       ? take(before)
+			       : xasprintf("%s%s %s %s", before, i ? "," : ":",
+					   reason_name(entry->key),
+					   percentage(entry->weight, causes->total).text);
+	}
+	print_amount(screen, reasons->total, causes->total);
+	screen_wrap(screen, CAUSE_COLUMN, CAUSE_COLUMN + 2, "elsewhere%s", list);
+}
+
+/* Unsampled time explains nothing, so it takes none of the WANTED places. */
+static void print_cause_list(const struct screen *screen, const struct causes *causes,
+			     size_t wanted)
+{
+	auto_tally struct tally rest = {0};
 
 	vec_for_each(cause, &causes->list) {
-		const bool major = cause == causes->list.items ||
-				   (double)cause->weight >= MAJOR_PART * (double)causes->total;
-		const int column = fprintf(screen->out, "%7s %8s  ",
-					   percentage(cause->weight, causes->total).text,
-					   weight_in_words(screen->selection, cause->weight).text);
+		const enum reason reason = cause->chain.items[0].link.reason;
+		const bool is_first = cause == causes->list.items;
 
-		print_cause(screen, column < 0 ? 0 : column, cause, causes, major ? 2 : 1);
-		rest -= cause->weight;
+		if ((!wanted && reason != REASON_UNSAMPLED) ||
+		    (!is_first && cause->weight < causes->total / LEAST_PART)) {
+			tally_add(&rest, reason, cause->weight);
+			continue;
+		}
+		wanted -= reason != REASON_UNSAMPLED;
+		print_amount(screen, cause->weight, causes->total);
+		print_cause(screen, CAUSE_COLUMN, causes, cause,
+			    is_first || cause->weight >= causes->total / MAJOR_PART
+				    ? DETAIL_CALLEES
+				    : DETAIL_CALLERS);
 	}
-	if (rest > causes->total / 50)
-		fprintf(screen->out, "%7s %8s  elsewhere\n", percentage(rest, causes->total).text,
-			weight_in_words(screen->selection, rest).text);
+	print_rest(screen, causes, &rest);
 }
 
 /* The ways in which samples are summed beside their stacks. */
 struct sample_views {
-	struct tally functions;
 	struct tally comms;
 	struct tally mappings;
 	uint64_t samples;
 };
 
-static void view_share(const struct selection *selection, struct sample_views *views,
-		       const struct share *share)
+static void view_share(struct sample_views *views, const struct share *share)
 {
 	if (!is_sample(share))
 		return;
@@ -112,13 +141,6 @@ static void view_share(const struct selection *selection, struct sample_views *v
 	tally_add(&views->comms, share->thread.comm, share->weight);
 	if (share->data_mapping != NO_INDEX)
 		tally_add(&views->mappings, share->data_mapping, share->weight);
-	if (share->stack != NO_INDEX)
-		tally_add(&views->functions, leaf_function(selection, share->stack), share->weight);
-}
-
-static const char *function_name(const struct selection *selection, uint64_t key)
-{
-	return selection->functions.items[key].name;
 }
 
 static const char *comm_name(const struct selection *selection, uint64_t key)
@@ -143,10 +165,10 @@ static void print_list(const struct screen *screen, const char *title, struct ta
 	for (size_t i = 0; i < tally->entries.count && i < LIST_ENTRIES; i++) {
 		const struct tally_entry *entry = &tally->entries.items[i];
 
-		if (i && entry->weight < whole / 100)
+		if (i && entry->weight < whole / LEAST_PART)
 			break;
 
-		auto_free char *name = short_name(name_of(screen->selection, entry->key), 32);
+		auto_free char *name = text_fit(name_of(screen->selection, entry->key), 32);
 		auto_free char *before = list;
 
 		list = xasprintf("%s%s %s %s", before, i ? "," : "", name,
@@ -156,46 +178,46 @@ static void print_list(const struct screen *screen, const char *title, struct ta
 		screen_wrap(screen, 0, 4, "  %s:%s", title, list);
 }
 
-static const char *which_time(const struct selection *selection)
+static void print_heading(const struct screen *screen, uint64_t total, uint64_t samples)
 {
-	if (!selection->totals.merged_timed)
-		return "of CPU time";
-	if (!selection->one_window)
-		return "in kept windows";
-	return selection->windows.items[0].end == PG_END_ABANDONED ? "until it was abandoned"
-								   : "of this window";
+	const struct selection *selection = screen->selection;
+	const struct formatted amount = weight_in_words(selection, total);
+	auto_free char *basis = xasprintf("(%s sample%s)", grouped(samples).text, plural(samples));
+
+	if (selection->event != NO_INDEX)
+		screen_heading(screen, "Where %s %s came from %s", amount.text,
+			       selection->events.items[selection->event].name, basis);
+	else if (!selection->totals.merged_timed)
+		screen_heading(screen, "Where the %s of CPU time went %s", amount.text, basis);
+	else
+		screen_heading(screen, "Why the %s in %s went where it did %s", amount.text,
+			       is_of_requests(selection) ? "slow requests" : "kept windows", basis);
 }
 
 static void print_profile(const struct screen *screen, size_t wanted)
 {
 	const struct selection *selection = screen->selection;
-	auto_with(causes_free) struct causes causes = causes_of_selection(selection, wanted);
+	auto_with(causes_free) struct causes causes = causes_of_profile(selection);
 	struct sample_views views = {0};
 
 	if (!causes.total)
 		return;
 	for (struct share_walk walk = {.selection = selection}; shares_next(&walk);)
-		view_share(selection, &views, &walk.share);
-	if (selection->event != NO_INDEX)
-		screen_heading(screen, "Where %s %s came from (%s sample%s)",
-			       weight_in_words(selection, causes.total).text,
-			       selection->events.items[selection->event].name,
-			       grouped(views.samples).text, plural(views.samples));
-	else
-		screen_heading(screen, "Where the %s %s went (%s sample%s)",
-			       format_duration(causes.total).text, which_time(selection),
-			       grouped(views.samples).text, plural(views.samples));
-	print_cause_list(screen, &causes);
-	if (views.functions.total >= causes.total / 10 && views.functions.entries.count > 1)
-		print_list(screen, "Hottest functions", &views.functions, causes.total,
-			   function_name);
-	if (!selection->totals.merged_timed || views.comms.entries.count > 1)
+		view_share(&views, &walk.share);
+	print_heading(screen, causes.total, views.samples);
+	print_cause_list(screen, &causes, wanted);
+	if (!selection->totals.merged_timed ||
+	    (views.comms.entries.count > 1 && views.comms.total >= causes.total / MAJOR_PART))
 		print_list(screen, "Threads", &views.comms, causes.total, comm_name);
 	if (selection->event != NO_INDEX)
 		print_list(screen, "Data", &views.mappings, causes.total, mapping_name);
-	tally_free(&views.functions);
 	tally_free(&views.comms);
 	tally_free(&views.mappings);
+}
+
+void print_causes(const struct screen *screen)
+{
+	print_profile(screen, CAUSES_SHOWN);
 }
 
 static bool is_wall_clock(const struct selection *selection, uint32_t event)
@@ -206,10 +228,8 @@ static bool is_wall_clock(const struct selection *selection, uint32_t event)
 	return false;
 }
 
-void print_causes(const struct screen *screen)
+void print_other_events(const struct screen *screen)
 {
-	print_profile(screen, CAUSES_SHOWN);
-
 	/* The selection as --event would show it. After a real --event it has no other samples. */
 	struct selection view = *screen->selection;
 
@@ -219,36 +239,41 @@ void print_causes(const struct screen *screen)
 				      SIDE_CAUSES);
 }
 
-static void print_means(const struct screen *screen, const struct tally *paths, const char *sign,
+static void print_means(const struct screen *screen, struct causes *causes, const char *sign,
 			size_t wanted)
 {
-	auto_with(causes_free) struct causes causes =
-		causes_of_paths(screen->selection, paths, wanted);
-
-	vec_for_each(cause, &causes.list) {
+	causes_settle(causes);
+	for (size_t i = 0; i < causes->list.count && i < wanted; i++) {
+		const struct cause *cause = &causes->list.items[i];
 		auto_free char *amount = xasprintf(
 			"%s%s", sign, weight_in_words(screen->selection, cause->weight).text);
-		const int column = fprintf(screen->out, "%16s  ", amount);
 
-		print_cause(screen, column < 0 ? 0 : column, cause, &causes, 1);
+		if (i && cause->weight < causes->total / LEAST_PART)
+			break;
+		fprintf(screen->out, "%*s  ", CAUSE_COLUMN - 2, amount);
+		print_cause(screen, CAUSE_COLUMN, causes, cause, DETAIL_CALLERS);
 	}
+}
+
+static void add_mean(struct causes *causes, struct share share, double mean)
+{
+	share.weight = mean < 0.5 ? 0 : (uint64_t)(mean + 0.5);
+	if (share.weight)
+		causes_add(causes, &share);
 }
 
 void print_baseline(const struct screen *screen)
 {
+	const bool of_event = screen->selection->event != NO_INDEX;
 	auto_with(difference_free) struct difference difference = difference_of(screen->selection);
-	auto_tally struct tally extra = {0};
-	auto_tally struct tally early = {0};
+	auto_with(causes_free) struct causes extra = {.selection = screen->selection,
+						      .of_event = of_event};
+	auto_with(causes_free) struct causes early = {.selection = screen->selection,
+						      .of_event = of_event};
 
 	vec_for_each(contrast, &difference.contrasts) {
-		const uint64_t key =
-			cause_key(contrast->path, contrast->state, contrast->tag, contrast->quota);
-
-		if (contrast->slow - contrast->typical >= 0.5)
-			tally_add(&extra, key,
-				  (uint64_t)(contrast->slow - contrast->typical + 0.5));
-		if (contrast->early >= 0.5)
-			tally_add(&early, key, (uint64_t)(contrast->early + 0.5));
+		add_mean(&extra, contrast->share, contrast->slow - contrast->typical);
+		add_mean(&early, contrast->share, contrast->early);
 	}
 	if (extra.total) {
 		screen_heading(

@@ -4,8 +4,19 @@
 #include "report/common/causes.h"
 #include "report/text/screen.h"
 
+/* Of the wall time, or of the selection's event. */
 void print_causes(const struct screen *screen);
+/* Of each other event that was sampled. */
+void print_other_events(const struct screen *screen);
 void print_baseline(const struct screen *screen);
-/* A cause's callers, on about LINES lines. */
-void print_chains(const struct screen *screen, const struct cause *cause,
-		  const struct causes *peers, size_t indent, size_t lines);
+
+enum cause_detail {
+	DETAIL_TITLE,	/* the window's own thread */
+	DETAIL_CHAIN,	/* and the others, to the root */
+	DETAIL_CALLERS, /* and the callers at the two ends */
+	DETAIL_CALLEES, /* and what went on below them */
+};
+
+/* Goes on from COLUMN, and has its other lines there too. */
+void print_cause(const struct screen *screen, size_t column, const struct causes *causes,
+		 const struct cause *cause, enum cause_detail detail);

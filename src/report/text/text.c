@@ -173,7 +173,9 @@ static int print_rule(const struct screen *screen, struct error *error)
 		print_states(screen);
 		print_cautions(screen, &notes);
 		print_timeline(screen);
-		print_causes(screen);
+		if (!selection->totals.merged_timed || selection->event != NO_INDEX)
+			print_causes(screen);
+		print_other_events(screen);
 	} else if (!is_unwritten(selection)) {
 		print_outcomes(screen);
 		print_percentiles(screen);
@@ -181,6 +183,7 @@ static int print_rule(const struct screen *screen, struct error *error)
 		print_cautions(screen, &notes);
 		print_why_empty(screen);
 		print_causes(screen);
+		print_other_events(screen);
 		print_baseline(screen);
 		print_windows(screen);
 		status = print_labels(screen, error);

@@ -8,14 +8,34 @@
 
 #define TOP_CAUSE_ROWS 50000
 
+/* A line for each thread, and the callers of the last. */
+static char *chain_in_words(const struct causes *causes, const struct cause *cause)
+{
+	char *text = cause_sentence(causes, cause, 0);
+	auto_free char *callers =
+		cause_callers(causes, cause, cause->chain.count - 1, SCREEN_COLUMNS - 4);
+
+	for (size_t depth = 1; depth < cause->chain.count; depth++) {
+		auto_free char *sentence = cause_sentence(causes, cause, depth);
+		auto_free char *before = text;
+
+		text = xasprintf("%s\n  %s", before, sentence);
+	}
+
+	auto_free char *sentences = text;
+
+	return xasprintf("%s%s%s", sentences, callers ? "\n  < " : "", callers ?: "");
+}
+
 static char *top_cause_in_words(const struct selection *selection)
 {
-	auto_with(causes_free) struct causes causes = causes_of_selection(selection, CAUSES_SHOWN);
+	auto_with(causes_free) struct causes causes = causes_of_profile(selection);
 	const uint64_t kept = selection->counters.value[COUNTER_WINDOWS_KEPT];
 	const struct cause *top = NULL;
 
 	vec_for_each(cause, &causes.list)
-		if (!top && cause->state != STATE_UNSAMPLED)
+		if (!top && cause->chain.items[0].link.reason != REASON_UNSAMPLED &&
+		    cause->weight >= causes.total / 100)
 			top = cause;
 	if (!selection->totals.kept)
 		return xstrdup("none, since no window was kept");
@@ -27,19 +47,17 @@ static char *top_cause_in_words(const struct selection *selection)
 		return xasprintf("none: %s", reason);
 	}
 
-	auto_free char *title = cause_title(selection, top, cause_kind(selection, top));
-	auto_free char *details = cause_details(selection, top);
+	auto_free char *chain = chain_in_words(&causes, top);
 	auto_free char *part =
 		kept > selection->totals.kept
 			? xasprintf(" in the last %s windows", grouped(selection->totals.kept).text)
 			: xstrdup("");
-	auto_free char *chain = cause_callers(selection, top, &causes, SCREEN_COLUMNS - 4);
 
-	return xasprintf("%s of %s%s: %s%s%s%s", percentage(top->weight, causes.total).text,
+	return xasprintf("%s of %s%s: %s", percentage(top->weight, causes.total).text,
 			 selection->event == NO_INDEX
 				 ? "the time"
 				 : selection->events.items[selection->event].name,
-			 part, title, details, chain ? "\n  < " : "", chain ?: "");
+			 part, chain);
 }
 
 int report_top_cause(const char *path, char **text, struct error *error)

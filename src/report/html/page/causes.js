@@ -1,24 +1,50 @@
-// The top causes of all kept windows, as the text report finds them.
+// The top causes of all kept windows, as the text report finds them. Each chooses its windows.
 
-import {BLOCKED, STATES} from "./data.js";
+import {STATES} from "./data.js";
 import {button, element, part} from "./dom.js";
 import {formatPercent} from "./format.js";
 import {swatch} from "./states.js";
 
-/**
- * @param {Data} data
- * @param {(cause: Cause) => void} reveal
- */
-export function showCauses({causes}, reveal) {
-	for (const cause of causes.slice(0, 4)) {
-		const {state, share, title, others, callers, cgroup} = cause;
-		const who = others && `${state === BLOCKED ? "woken by" : "CPU held by"} ${others}`;
-		const where = callers ? `< ${callers}` : cgroup;
-		const percent = element("b", "", formatPercent(share, 1));
-		const card = button(swatch(STATES[state], percent, ` ${title}`), () => reveal(cause));
+const CARDS = {most: 4, leastShare: 0.01};
 
-		card.append(element("span", "code muted", where), element("span", "muted", who));
-		card.title = [title, where, who].filter(Boolean).join("\n");
+/**
+ * @param {Cause} cause
+ * @param {() => void} action
+ */
+function causeCard({state, share, chain}, action) {
+	const percent = element("b", "", formatPercent(share, 1));
+	const card = button(swatch(STATES[state], percent, ` ${chain[0].sentence}`), action);
+
+	chain.forEach(({sentence, where}, depth) => {
+		if (depth)
+			card.append(element("span", "link", sentence));
+		if (where && (!depth || depth === chain.length - 1))
+			card.append(element("span", "code muted", where));
+	});
+	card.title = chain.flatMap(({sentence, where}) => [sentence, where]).filter(Boolean).join("\n");
+	return card;
+}
+
+/**
+ * @param {import("./selection.js").Selection} selection
+ * @param {(cause: Cause | null) => void} reveal
+ */
+export function showCauses(selection, reveal) {
+	const {causes} = selection.data;
+	const shown = causes.filter(({reason, share}) =>
+		reason !== "unsampled" && share >= CARDS.leastShare);
+
+	for (const cause of shown.slice(0, CARDS.most)) {
+		const index = causes.indexOf(cause);
+		const card = causeCard(cause, () => {
+			const wasChosen = selection.filter.cause === index;
+
+			selection.narrow({cause: wasChosen ? null : index});
+			reveal(wasChosen ? null : cause);
+		});
+
+		selection.follow(() =>
+			card.setAttribute("aria-pressed", `${selection.filter.cause === index}`));
 		part("causes").append(card);
 	}
 }

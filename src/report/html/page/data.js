@@ -159,6 +159,18 @@ export function threadName(data, thread) {
 }
 
 /**
+ * A thread of the runtime's own, such as a collector's, keeps its frames: it has no others.
+ * @param {Data} data
+ * @param {number[]} trace
+ */
+export function withoutRuntime({frames}, trace) {
+	const stack = trace.slice(1);
+	const folds = stack.some(frame => ["user", "library"].includes(frames[frame].kind));
+
+	return folds ? [trace[0], ...stack.filter(frame => frames[frame].kind !== "runtime")] : trace;
+}
+
+/**
  * A window's id, after the number of its capture if there are several.
  * @param {Data} data
  * @param {Kept} kept

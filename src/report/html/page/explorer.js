@@ -6,7 +6,6 @@ import {Flame} from "./flame.js";
 import {counted, formatDuration, formatPercent} from "./format.js";
 import {Functions} from "./functions.js";
 import {makeDifference, makeProfile} from "./profile.js";
-import {NO_FILTER} from "./selection.js";
 import {Shape} from "./shape.js";
 import {swatch} from "./states.js";
 import {Tree} from "./tree.js";
@@ -49,6 +48,7 @@ export class Explorer {
 		this.events = find("event", HTMLSelectElement);
 		this.kernel = find("kernel", HTMLInputElement);
 		this.unnamed = find("unnamed", HTMLInputElement);
+		this.runtime = find("runtime", HTMLInputElement);
 		this.compare = find("compare", HTMLInputElement);
 		/** @type {boolean[] | null} */
 		this.matches = null;
@@ -73,11 +73,12 @@ export class Explorer {
 		this.events.append(...events.map(({name}) => new Option(name)));
 		this.events.selectedIndex = event === WALL_TIME && !hasTime ? 1 : event + 1;
 		this.events.disabled = data.oneEvent;
+		part("folding").hidden = !data.frames.some(({kind}) => kind === "runtime");
 		part("comparing").hidden = !baselines[0].windows;
 	}
 
 	listen() {
-		for (const control of [this.kernel, this.unnamed]) {
+		for (const control of [this.kernel, this.unnamed, this.runtime]) {
 			control.addEventListener("change", () => {
 				this.shape = this.makeShape();
 				this.rebuild();
@@ -108,8 +109,11 @@ export class Explorer {
 	}
 
 	makeShape() {
-		return new Shape(this.selection.data,
-			{withKernel: this.kernel.checked, withUnnamed: this.unnamed.checked});
+		return new Shape(this.selection.data, {
+			withKernel: this.kernel.checked,
+			withUnnamed: this.unnamed.checked,
+			withRuntime: this.runtime.checked,
+		});
 	}
 
 	rebuild() {
@@ -151,30 +155,24 @@ export class Explorer {
 	}
 
 	/**
-	 * Shows a call path among all kept windows, under the thread name that has the most of it.
-	 * @param {number[]} frames
+	 * Zooms to a cause's function, under the thread name that has the most of it; or back out.
+	 * @param {Cause | null} cause
 	 */
-	reveal(frames) {
+	reveal(cause) {
+		const probe = this.selection.data.frames.find(({kind}) => kind === "probe");
+
 		this.compare.checked = false;
+		this.search.value = probe && cause && cause.reason === "probe" ? probe.name : "";
+		this.matches = matchFrames(this.selection.data, this.search.value);
 		this.chooseView(0);
-		this.selection.narrow(NO_FILTER);
 
 		const {tree} = this;
-		const shown = this.shape.apply([-1, ...frames]).slice(1);
+		const frames = cause && !this.search.value ? cause.frames : [];
 		const [call] = tree.children(tree.root)
-			.map(thread => tree.descend(thread, shown))
+			.map(thread => tree.descend(thread, this.shape.apply([-1, ...frames]).slice(1)))
 			.sort((a, b) => b.depth - a.depth || b.total - a.total);
 
-		part("flame").focus({preventScroll: true});
-		this.flame.zoom(call || tree.root);
-		this.flame.moveTo(call);
-	}
-
-	revealProbes() {
-		this.compare.checked = false;
-		this.selection.narrow(NO_FILTER);
-		for (const {name} of this.selection.data.frames.filter(({kind}) => kind === "probe"))
-			this.locate(name);
+		this.flame.zoom(frames.length && call || tree.root);
 	}
 
 	draw() {

@@ -30,7 +30,7 @@ function describeSpan([low, high]) {
 
 /** @param {import("./selection.js").Selection} selection */
 function makeChips(selection) {
-	const {data, picked, filter: {durations, moments, label, capture, text}} = selection;
+	const {data, picked, filter: {durations, moments, label, capture, cause, text}} = selection;
 	/** @type {HTMLElement[]} */
 	const chips = [];
 	/** @type {(name: keyof typeof NO_FILTER, words: string) => void} */
@@ -46,6 +46,8 @@ function makeChips(selection) {
 		add("moments", `opened at ${describeSpan(moments)}`);
 	if (text)
 		add("text", `“${text}”`);
+	if (cause !== null)
+		add("cause", data.causes[cause].chain[0].sentence);
 	if (label !== null)
 		add("label", labelName(data, label));
 	if (picked)

@@ -77,8 +77,7 @@ function showReport(data) {
 
 	const explorer = new Explorer(selection);
 
-	showCauses(data, cause =>
-		cause.isProbe ? explorer.revealProbes() : explorer.reveal(cause.frames));
+	showCauses(selection, cause => explorer.reveal(cause));
 	bindKeys(selection, explorer);
 }
 

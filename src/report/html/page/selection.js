@@ -8,11 +8,14 @@ import {hasDuration, labelName, threadName} from "./data.js";
  * @property {Span | null} moments on the axis of Selection.moment()
  * @property {number | null} label
  * @property {number | null} capture
+ * @property {number | null} cause
  * @property {string} text
  */
 
 /** @type {Filter} */
-export const NO_FILTER = {durations: null, moments: null, label: null, capture: null, text: ""};
+export const NO_FILTER = {
+	durations: null, moments: null, label: null, capture: null, cause: null, text: "",
+};
 
 export class Selection {
 	/** @param {Data} data */
@@ -56,17 +59,18 @@ export class Selection {
 	/** @param {Partial<Filter>} change */
 	narrow(change) {
 		const {data} = this;
-		const {durations, moments, label, capture, text} = {...this.filter, ...change};
+		const {durations, moments, label, capture, cause, text} = {...this.filter, ...change};
 		/** @type {(span: Span | null, value: number) => boolean} */
 		const within = (span, value) => !span || (value >= span[0] && value <= span[1]);
 		/** @type {(name: string) => boolean} */
 		const mentions = name => name.toLowerCase().includes(text.toLowerCase());
 
-		this.filter = {durations, moments, label, capture, text};
+		this.filter = {durations, moments, label, capture, cause, text};
 		this.anyLabel = data.windows.filter(kept =>
 			within(durations, hasDuration(kept) ? kept.duration : NaN) &&
 			within(moments, this.moment(kept)) &&
 			(capture === null || kept.capture === capture) &&
+			(cause === null || kept.causes.includes(cause)) &&
 			(!text || mentions(threadName(data, kept.thread)) ||
 				(kept.label >= 0 && mentions(labelName(data, kept.label)))));
 		this.matching = this.anyLabel.filter(kept => label === null || kept.label === label);

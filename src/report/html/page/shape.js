@@ -1,14 +1,18 @@
 // Which frames of each trace the profile shows. A hidden frame's weight goes to its caller.
 
+import {withoutRuntime} from "./data.js";
+
 const STARTUP_FRAMES = 4; // the most that a C library puts before main
 const UNNAMED = /\+0x[0-9a-f]+$/;
 
 export class Shape {
 	/**
 	 * @param {Data} data
-	 * @param {{withKernel: boolean, withUnnamed: boolean}} options
+	 * @param {{withKernel: boolean, withUnnamed: boolean, withRuntime: boolean}} options
 	 */
-	constructor(data, {withKernel, withUnnamed}) {
+	constructor(data, {withKernel, withUnnamed, withRuntime}) {
+		this.data = data;
+		this.withRuntime = withRuntime;
 		this.main = data.frames.findIndex(({name, kind}) => name === "main" && kind === "user");
 		this.isShown = data.frames.map(({name, kind}) => kind === "thread" ||
 			((withKernel || kind !== "kernel") && (withUnnamed || !UNNAMED.test(name))));
@@ -20,8 +24,9 @@ export class Shape {
 	 * @param {number[]} trace
 	 */
 	apply(trace) {
-		const main = trace.slice(0, STARTUP_FRAMES + 2).indexOf(this.main);
-		const shown = trace.filter((frame, at) => !at || (at >= main && this.isShown[frame]));
+		const unfolded = this.withRuntime ? trace : withoutRuntime(this.data, trace);
+		const main = unfolded.slice(0, STARTUP_FRAMES + 2).indexOf(this.main);
+		const shown = unfolded.filter((frame, at) => !at || (at >= main && this.isShown[frame]));
 
 		return shown.length > 1 ? shown : trace.slice(0, 2);
 	}

@@ -1,4 +1,4 @@
-// One window as a sequence of steps: what its thread, or each sampled thread, did in turn.
+// One window as a sequence of steps: what its thread did in turn, and those that it waited for.
 
 import {
 	BLOCKED, RUNNABLE, RUNNING, UNSAMPLED, WALL_TIME, forEachSample, hasTimeClock,
@@ -13,20 +13,12 @@ import {
  * @property {number} trace a wait's, or the most sampled; -1 if there is none
  * @property {number} count of samples, or of brief waits summed
  * @property {Wait | null} wait
+ * @property {Link} [link] on a critical path
+ * @property {Step} [waiter] the step that waited for this one
+ * @property {boolean} [isAside] its thread is also earlier in the chain, and did this instead
  */
 
 /** @typedef {{age: number, trace: number, weight: number, thread: number}} Tick */
-
-/**
- * Where a trace is in the program's own terms: its innermost user frame, or else its innermost.
- * @param {Data} data
- * @param {number} trace
- */
-export function placeOf({traces, frames}, trace) {
-	const user = traces[trace].filter(frame => ["user", "probe"].includes(frames[frame].kind));
-
-	return (user.length ? user : traces[trace]).slice(-1)[0];
-}
 
 /**
  * @param {Data} data
@@ -108,6 +100,97 @@ function threadSteps(kept, ticks) {
 }
 
 /**
+ * A link does not say its state, but its reason nearly does.
+ * @param {Link} link
+ */
+function stateOf({reason}) {
+	if (["cpu", "probe"].includes(reason))
+		return RUNNING;
+	if (["preempted", "throttled"].includes(reason))
+		return RUNNABLE;
+	return reason === "unsampled" ? UNSAMPLED : BLOCKED;
+}
+
+/**
+ * Whether a link goes on with a step. A running thread may move between stacks.
+ * @param {Step | undefined} step
+ * @param {Link} link
+ * @param {number} state
+ */
+function continues(step, link, state) {
+	return step && step.link && step.thread === link.thread && step.state === state &&
+		step.link.words === link.words && (state === RUNNING || step.trace === link.trace);
+}
+
+/**
+ * Gives each running step the stack that it spent the longest in.
+ * @param {Step[]} steps
+ * @param {Map<Step, Map<number, number>>} times by trace
+ * @param {Tick[]} ticks
+ */
+function placeRunning(steps, times, ticks) {
+	let next = 0;
+
+	for (const step of steps.filter(({state}) => state === RUNNING)) {
+		const first = next;
+
+		if (step.waiter) {
+			[[step.trace]] = [...times.get(step) || []].sort((a, b) => b[1] - a[1]);
+			continue;
+		}
+		while (next < ticks.length && ticks[next].age <= step.age + step.length)
+			next++;
+		step.trace = commonestTrace(ticks.slice(first, next));
+		step.count = next - first;
+	}
+}
+
+/**
+ * Each part of a critical path gives a step for each link of its chain.
+ * @param {Data} data
+ * @param {Kept} kept
+ * @param {Tick[]} ticks
+ */
+function pathSteps({links}, kept, ticks) {
+	/** @type {Step[]} */
+	const steps = [];
+	/** @type {Map<Step, Map<number, number>>} */
+	const times = new Map();
+	/** @type {Step[]} the steps of the part before, from the window's own thread to the root */
+	let open = [];
+
+	for (const [age, length, ownState, first] of kept.parts) {
+		/** @type {Step[]} */
+		const chain = [];
+
+		for (let link = links[first]; link; link = links[link.next]) {
+			const {thread, trace} = link;
+			const waiter = chain[chain.length - 1];
+			const state = waiter ? stateOf(link) : ownState;
+			let step = open[chain.length];
+
+			if (!continues(step, link, state) || step.waiter !== waiter) {
+				const isAside = chain.some(earlier => earlier.thread === thread);
+
+				step = {
+					age, length, state, thread, trace, count: 0, wait: null, link, waiter, isAside,
+				};
+				steps.push(step);
+			}
+
+			const traces = times.get(step) || new Map();
+
+			step.length = age + length - step.age;
+			times.set(step, traces.set(trace, (traces.get(trace) || 0) + length));
+			chain.push(step);
+		}
+		open = chain;
+	}
+	placeRunning(steps, times, ticks);
+	return steps;
+}
+
+/**
  * A wide window has only samples. A thread's step lasts while they follow each other closely.
  * @param {Tick[]} ticks
  * @returns {Step[]}
@@ -139,9 +222,21 @@ function sampledSteps(ticks) {
 }
 
 /**
+ * @param {Data} data
  * @param {Kept} kept
  * @param {Tick[]} ticks
  */
-export function stepsOf(kept, ticks) {
+export function stepsOf(data, kept, ticks) {
+	if (kept.parts.length)
+		return pathSteps(data, kept, ticks);
 	return kept.scope === "thread" ? threadSteps(kept, ticks) : sampledSteps(ticks);
+}
+
+/**
+ * How many steps wait, one for the next, down to this one.
+ * @param {Step} step
+ * @returns {number}
+ */
+export function depthOf({waiter}) {
+	return waiter ? depthOf(waiter) + 1 : 0;
 }

@@ -2,14 +2,14 @@
 
 import {
 	BLOCKED, RUNNABLE, RUNNING, STATES, UNSAMPLED, durationName, hasDuration, labelName, openedAt,
-	threadName, windowName,
+	threadName, windowName, withoutRuntime,
 } from "./data.js";
 import {element, part} from "./dom.js";
 import {counted, formatCount, formatDuration} from "./format.js";
 import {frameName} from "./functions.js";
 import {Tracks} from "./tracks.js";
 import {swatch} from "./states.js";
-import {placeOf, stepsOf, ticksOf} from "./steps.js";
+import {depthOf, stepsOf, ticksOf} from "./steps.js";
 import {Table} from "./table.js";
 import {numberColumn} from "./windows.js";
 
@@ -32,24 +32,26 @@ function formatAge(ns) {
 }
 
 /** @param {Kept} kept */
-function caveats({end, lostSamples, waits, times, duration}) {
+function caveats({end, lostSamples, waits, parts, times, duration}) {
 	const unplaced = waits.reduce((left, [, blocked, runnable]) => left - blocked - runnable,
 		times[BLOCKED] + times[RUNNABLE]);
 
 	return [
 		ENDINGS[end],
 		lostSamples && "some samples were lost",
-		unplaced > duration / 100 &&
+		!parts.length && unplaced > duration / 100 &&
 			`${formatDuration(unplaced)} of waits have no record, and lie within the running steps`,
 	].filter(Boolean).join("; ");
 }
 
 /**
- * Who ended a wait, or had the CPU during it; or what a step rests on.
+ * Why the thread waited, who ended the wait, or had the CPU during it; or what a step rests on.
  * @param {Data} data
  * @param {Step} step
  */
-function explainStep(data, {state, wait, count}) {
+function explainStep(data, {state, wait, count, link, waiter}) {
+	if (link && (waiter || ![RUNNING, UNSAMPLED].includes(state)))
+		return link.words + (link.cgroup && `, in cgroup ${link.cgroup}`);
 	if (state === UNSAMPLED)
 		return "before sampling began";
 	if (!wait)
@@ -67,18 +69,34 @@ function explainStep(data, {state, wait, count}) {
 }
 
 /**
- * The innermost user functions, as one line. The innermost alone is often just a system call.
+ * The program's innermost function with its line, and that one's callers.
  * @param {Data} data
  * @param {Step} step
  */
-function locateStep(data, {trace}) {
+function locateStep(data, {trace, link, state}) {
 	if (trace < 0)
 		return "";
 
-	const frames = data.traces[trace];
+	const frames = withoutRuntime(data, data.traces[trace]).slice(1).map(at => data.frames[at]);
+	const own = frames.filter(({kind}) => ["user", "probe"].includes(kind));
+	const names = (own.length ? own : frames).map(({name}) => name).reverse();
+	const place = link && state !== RUNNING ? link.place : data.places[trace];
+	const callers = names.findIndex(name => name.endsWith(place.split(" (")[0])) + 1;
 
-	return frames.slice(1, frames.lastIndexOf(placeOf(data, trace)) + 1).slice(-6).reverse()
-		.map(frame => data.frames[frame].name).join(" < ");
+	return (place ? [place, ...callers ? names.slice(callers) : []] : names)
+		.slice(0, 6).join(" < ");
+}
+
+/**
+ * A step's thread, after what ties it to the step that waited for it.
+ * @param {Data} data
+ * @param {Step} step
+ */
+function introduceStep(data, step) {
+	const name = threadName(data, step.thread);
+	const before = step.waiter && step.waiter.link;
+
+	return before ? `${"\u2003".repeat(depthOf(step) - 1)}↳ ${before.relation} ${name}` : name;
 }
 
 /**
@@ -89,7 +107,7 @@ function locateStep(data, {trace}) {
  * @param {boolean} ofKernel
  */
 function stackList(data, title, trace, ofKernel) {
-	const items = (data.traces[trace] || []).slice(1).reverse()
+	const items = withoutRuntime(data, data.traces[trace] || []).slice(1).reverse()
 		.filter(frame => (data.frames[frame].kind === "kernel") === ofKernel)
 		.map(frame => element("li", "", frameName(data, frame)));
 
@@ -104,9 +122,13 @@ export class Timeline {
 	constructor(selection) {
 		const {data} = selection;
 		const isWide = data.windows.some(kept => kept.scope !== "thread");
+		const hasPaths = data.links.length > 0;
 		/** @type {import("./table.js").Column<Step>} */
 		const threadColumn = {
-			title: "Thread", width: 150, style: "code", key: step => threadName(data, step.thread),
+			title: "Thread",
+			width: hasPaths ? 230 : 150,
+			style: "code",
+			key: step => introduceStep(data, step),
 		};
 
 		this.data = data;
@@ -114,7 +136,7 @@ export class Timeline {
 		this.chosen = null;
 		this.tracks = new Tracks(data, step => [
 			[`${STATES[step.state]} ${formatDuration(step.length)}`, explainStep(data, step)]
-				.filter(Boolean).join(", "),
+				.filter(words => words && words !== STATES[step.state]).join(", "),
 			locateStep(data, step),
 		], step => this.choose(step));
 		/** @type {Table<Step>} */
@@ -128,10 +150,10 @@ export class Timeline {
 					key: step => step.state,
 					cell: step => swatch(STATES[step.state], STATES[step.state]),
 				},
-				...isWide ? [threadColumn] : [],
+				...isWide || hasPaths ? [threadColumn] : [],
 				{
 					title: "Cause",
-					width: isWide ? 130 : data.quotas.length ? 580 : 240,
+					width: isWide ? 130 : data.quotas.length && !hasPaths ? 580 : 260,
 					style: "code",
 					key: step => explainStep(data, step),
 				},
@@ -157,7 +179,7 @@ export class Timeline {
 	show(kept) {
 		const {data} = this;
 		const ticks = ticksOf(data, kept);
-		const steps = stepsOf(kept, ticks);
+		const steps = stepsOf(data, kept, ticks);
 
 		part("picked").textContent = `Window ${windowName(data, kept)}: ` +
 			(hasDuration(kept) ? durationName(kept) : "duration unknown");

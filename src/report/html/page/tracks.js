@@ -1,14 +1,25 @@
-// Draws a window's steps against its age, with a track for each thread. A drag zooms in.
+// Draws a window's steps against its age, with a track for each thread, linked where one waited
+// for another. A drag zooms in.
 
 import {Axis, drawBottomAxis} from "./axis.js";
 import {Surface, themed} from "./canvas.js";
 import {RUNNING, STATES, threadName} from "./data.js";
 import {hideTooltip, onKeys, part, showTooltip} from "./dom.js";
 import {clamp, formatTick} from "./format.js";
+import {depthOf} from "./steps.js";
 
 /** @typedef {import("./steps.js").Step} Step */
 
-const TRACKS = {height: 26, ticks: 7, bottom: 22, names: 150, most: 12, closest: 1000};
+const TRACKS = {height: 26, ticks: 12, bottom: 22, names: 170, most: 12, closest: 1000};
+const ARROW = {head: 4, leastStep: 6};
+
+/**
+ * A thread's track; or its second, for what it did while the window was queued for it.
+ * @param {{thread: number, isAside?: boolean}} step
+ */
+function trackKey({thread, isAside}) {
+	return isAside ? -1 - thread : thread;
+}
 
 export class Tracks {
 	/**
@@ -26,7 +37,7 @@ export class Tracks {
 		this.steps = [];
 		/** @type {import("./steps.js").Tick[]} */
 		this.ticks = [];
-		/** @type {number[]} the busiest first; those past the last track share it */
+		/** @type {number[]} track keys, along the chain; those past the last track share it */
 		this.threads = [];
 		/** @type {Map<number, number>} */
 		this.trackOf = new Map();
@@ -84,11 +95,16 @@ export class Tracks {
 	 * @param {import("./steps.js").Tick[]} ticks
 	 */
 	show(kept, steps, ticks) {
-		const busy = new Map([[kept.thread, Infinity]]);
+		const ranks = new Map([[kept.thread, {depth: -1, busy: 0}]]);
 
-		for (const {thread, length} of steps)
-			busy.set(thread, (busy.get(thread) || 0) + length);
-		this.threads = [...busy].sort((a, b) => b[1] - a[1]).map(([thread]) => thread);
+		for (const step of steps) {
+			const {depth, busy} = ranks.get(trackKey(step)) || {depth: Infinity, busy: 0};
+
+			ranks.set(trackKey(step),
+				{depth: Math.min(depth, depthOf(step)), busy: busy + step.length});
+		}
+		this.threads = [...ranks].sort(([, a], [, b]) => a.depth - b.depth || b.busy - a.busy)
+			.map(([key]) => key);
 		this.trackOf = new Map(this.threads
 			.map((thread, track) => [thread, Math.min(track, TRACKS.most - 1)]));
 		this.duration = Math.max(1, kept.duration);
@@ -115,9 +131,9 @@ export class Tracks {
 			[this.threads.length > 1 ? TRACKS.names : 0, this.surface.width - 8]);
 	}
 
-	/** @param {number} thread */
-	top(thread) {
-		return (this.trackOf.get(thread) || 0) * (TRACKS.height + TRACKS.ticks);
+	/** @param {{thread: number, isAside?: boolean}} step */
+	top(step) {
+		return (this.trackOf.get(trackKey(step)) || 0) * (TRACKS.height + TRACKS.ticks);
 	}
 
 	/**
@@ -132,8 +148,8 @@ export class Tracks {
 	/** @param {import("./canvas.js").Point} point */
 	stepAt({x, y}) {
 		const {across} = this;
-		const inTrack = this.steps.filter(({thread}) =>
-			y >= this.top(thread) && y < this.top(thread) + TRACKS.height + TRACKS.ticks);
+		const inTrack = this.steps.filter(step =>
+			y >= this.top(step) && y < this.top(step) + TRACKS.height + TRACKS.ticks);
 		/** @type {(slack: number) => Step | undefined} */
 		const within = slack => inTrack.find(({age, length}) =>
 			across.pixel(age) <= x + slack && across.pixel(age + length) >= x - slack);
@@ -147,7 +163,7 @@ export class Tracks {
 		this.outline.hidden = true;
 		if (step && step.age <= this.ages[1] && step.age + step.length >= this.ages[0]) {
 			const [left, right] = this.extent(this.across, step);
-			const y = this.top(step.thread);
+			const y = this.top(step);
 
 			this.surface.cover(this.outline, {x: left, y}, {x: right, y: y + TRACKS.height});
 		}
@@ -157,7 +173,39 @@ export class Tracks {
 	caption(step) {
 		const [what, where] = this.describe(step);
 
+		if (step.link && step.state !== RUNNING)
+			return [step.link.words, step.link.place].filter(Boolean).join(" in ");
 		return (step.state === RUNNING && where) || what;
+	}
+
+	/**
+	 * An arrow from each step to the one that waited for it.
+	 * @param {CanvasRenderingContext2D} pen
+	 */
+	drawLinks(pen) {
+		const {across} = this;
+
+		pen.fillStyle = themed("text");
+		for (const step of this.steps) {
+			const [left, right] = this.extent(across, step);
+
+			if (!step.waiter || right - left < ARROW.leastStep)
+				continue;
+
+			const x = right - ARROW.leastStep / 2;
+			const [from, to] = [step, step.waiter].map(each => this.top(each));
+			const [tail, tip] = from > to ? [from, to + TRACKS.height] : [from + TRACKS.height, to];
+			const neck = tip + Math.sign(tail - tip) * 1.5 * ARROW.head;
+
+			if (from === to)
+				continue;
+			pen.fillRect(x - 0.5, Math.min(tail, neck), 1, Math.abs(tail - neck));
+			pen.beginPath();
+			pen.moveTo(x, tip);
+			pen.lineTo(x - ARROW.head, neck);
+			pen.lineTo(x + ARROW.head, neck);
+			pen.fill();
+		}
 	}
 
 	draw() {
@@ -174,7 +222,7 @@ export class Tracks {
 				continue;
 
 			const [left, right] = this.extent(across, step);
-			const y = this.top(step.thread);
+			const y = this.top(step);
 
 			pen.fillStyle = colours[step.state];
 			pen.fillRect(left, y, Math.max(1, right - left), TRACKS.height);
@@ -184,17 +232,20 @@ export class Tracks {
 		}
 		pen.fillStyle = themed("muted");
 		for (const {age, thread} of this.ticks) {
-			const y = this.top(thread) + TRACKS.height + 1;
+			const y = this.top({thread}) + TRACKS.height + 1;
 
 			if (age >= ages[0] && age <= ages[1])
 				pen.fillRect(Math.round(across.pixel(age)), y, 1, 3);
 		}
-		threads.slice(0, TRACKS.most).forEach((thread, track) => {
+		threads.slice(0, TRACKS.most).forEach((key, track) => {
 			const others = track === TRACKS.most - 1 ? threads.length - track : 1;
-			const name = others > 1 ? `${others} more threads` : threadName(this.data, thread);
+			const own = key < 0 ? `other work of ${threadName(this.data, -1 - key)}` :
+				threadName(this.data, key);
 
-			surface.write(name, 0, this.top(thread) + 13, across.pixels[0] - 8);
+			surface.write(others > 1 ? `${others} more threads` : own, 0,
+				track * (TRACKS.height + TRACKS.ticks) + 13, across.pixels[0] - 8);
 		});
+		this.drawLinks(pen);
 		this.mark(this.chosen);
 	}
 }

@@ -1,4 +1,4 @@
-// What html_data.c and html_summary.c write. Times are in nanoseconds, and an index of -1 means none.
+// What data.c and summary.c write. Times are in nanoseconds, and an index of -1 means none.
 
 type Span = [low: number, high: number];
 
@@ -18,7 +18,7 @@ interface Data {
 	histogram: [low: number, high: number, count: number][];
 	notes: {isWarning: boolean; text: string}[];
 	whyEmpty: string;
-	/** Of all the kept windows, the heaviest first. */
+	/** The heaviest few, of all the kept windows. */
 	causes: Cause[];
 	counters: [name: string, description: string, value: number][];
 	events: {name: string; isTime: boolean}[];
@@ -38,9 +38,31 @@ interface Data {
 	windows: Kept[];
 	/** Of wall time, then of each event. */
 	baselines: Baseline[];
-	frames: {name: string; kind: "user" | "kernel" | "thread" | "probe" | "unknown"}[];
+	frames: {name: string; kind: FrameKind}[];
 	/** Each lists frames: a thread's name, then its stack from the outermost function in. */
 	traces: number[][];
+	/** For each trace, the program's innermost function, with its commonest line; or "". */
+	places: string[];
+	links: Link[];
+}
+
+type FrameKind =
+	"user" | "library" | "runtime" | "system" | "kernel" | "thread" | "probe" | "unknown";
+
+/** What one thread of a chain was doing. */
+interface Link {
+	thread: number;
+	reason: string;
+	/** The reason and its resource. */
+	words: string;
+	/** As in places, but exact. */
+	place: string;
+	/** How the next link bears on this one, such as "held by". */
+	relation: string;
+	/** Of a thread outside the target. */
+	cgroup: string;
+	trace: number;
+	next: number;
 }
 
 interface Capture {
@@ -61,14 +83,10 @@ interface Capture {
 
 interface Cause {
 	state: number;
-	isProbe: boolean;
-	/** The whole path of the one that was throttled. */
-	cgroup: string;
+	reason: string;
 	share: number;
-	title: string;
-	/** Who woke the thread, or held its CPU. */
-	others: string;
-	callers: string;
+	/** From the window's own thread to the root. */
+	chain: {sentence: string; where: string}[];
 	/** From the outermost function in. */
 	frames: number[];
 }
@@ -98,6 +116,10 @@ interface Kept {
 	/** Its time in the states other than running. */
 	slices: [trace: number, state: number, weight: number][];
 	waits: Wait[];
+	/** Its critical path, if the capture has one. */
+	parts: [age: number, length: number, state: number, link: number][];
+	/** Those of the page's causes that it has time in. */
+	causes: number[];
 	/** SAMPLE_FIELDS numbers each. Of overlapping windows, only the oldest holds a sample. */
 	samples: number[];
 }
