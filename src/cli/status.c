@@ -15,10 +15,10 @@
 #include "gate/pins.h"
 
 enum shown_state {
-	STATE_RUNNING,
-	STATE_PAUSED,
-	STATE_STARTING,
-	STATE_STALE,
+	SHOWN_RUNNING,
+	SHOWN_PAUSED,
+	SHOWN_STARTING,
+	SHOWN_STALE,
 };
 
 static const char *const state_names[] = {"running", "paused", "starting", "stale"};
@@ -26,10 +26,10 @@ static const char *const state_names[] = {"running", "paused", "starting", "stal
 static enum shown_state state_of(const struct named_rule *rule)
 {
 	if (rule->is_starting)
-		return STATE_STARTING;
+		return SHOWN_STARTING;
 	if (!rule->view.live)
-		return STATE_STALE;
-	return rule->view.enabler.paused ? STATE_PAUSED : STATE_RUNNING;
+		return SHOWN_STALE;
+	return rule->view.enabler.paused ? SHOWN_PAUSED : SHOWN_RUNNING;
 }
 
 static struct counters counters_of(const struct named_rule *rule)
@@ -119,7 +119,7 @@ static void print_table(const struct named_rules *rules)
 static void print_remarks(const struct named_rules *rules, bool in_detail)
 {
 	vec_for_each(rule, &rules->list) {
-		if (state_of(rule) == STATE_STALE)
+		if (state_of(rule) == SHOWN_STALE)
 			printf("%s: its perfgate died; the next one to use the name clears this.\n",
 			       rule->name);
 		else if (!in_detail && has_losses(rule))

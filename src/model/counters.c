@@ -20,6 +20,8 @@ uint64_t counters_windows_seen(const struct counters *counters)
 
 void counters_add(struct counters *sum, const struct counters *counters)
 {
+	for (int reason = 0; reason < REASON_COUNT; reason++)
+		sum->cause_ns[reason] += counters->cause_ns[reason];
 	for (int counter = 0; counter < COUNTER_COUNT; counter++)
 		sum->value[counter] += counters->value[counter];
 }

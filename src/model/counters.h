@@ -3,6 +3,8 @@
 
 #include <stdint.h>
 
+#include "model/reason.h"
+
 /* X(ID, name, whether a non-zero value means that something is missing, description) */
 #define COUNTERS(X)                                                                                \
 	X(WINDOWS_KEPT, windows_kept, false, "windows written to the capture")                     \
@@ -48,6 +50,8 @@ extern const struct counter_info counter_info[COUNTER_COUNT];
 
 struct counters {
 	uint64_t value[COUNTER_COUNT];
+	/* The kept windows' time, by what their own threads were doing. */
+	uint64_t cause_ns[REASON_COUNT];
 };
 
 /* All windows that ended: the sum of the five window counters. */

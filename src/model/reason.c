@@ -12,7 +12,7 @@ static const char *const reason_names[REASON_COUNT] = {
 #undef X
 };
 
-struct frame_rule {
+struct reason_rule {
 	enum reason reason;
 	const char *const *prefixes;
 };
@@ -25,7 +25,7 @@ static const char *const *const reclaim = PREFIXES(
 
 /* The first rule that any frame matches counts: reclaim may wait for a disk, and a disk for a lock.
  */
-static const struct frame_rule waiter_rules[] = {
+static const struct reason_rule waiter_rules[] = {
 	{REASON_STOPPED, PREFIXES("do_signal_stop", "do_freezer_trap", "refrigerator",
 				  "ptrace_stop", "do_jobctl_trap")},
 	{REASON_MEMORY, reclaim},
@@ -47,7 +47,7 @@ static const struct frame_rule waiter_rules[] = {
 };
 
 /* For a wait that could be for anything, such as epoll's. */
-static const struct frame_rule waker_rules[] = {
+static const struct reason_rule waker_rules[] = {
 	{REASON_CHILD, PREFIXES("do_notify_parent", "do_notify_pidfd")},
 	{REASON_PIPE, PREFIXES("pipe_read", "pipe_write", "pipe_release", "anon_pipe_",
 			       "fifo_pipe_", "eventfd_write")},
@@ -89,7 +89,7 @@ static bool has_frame(struct kernel_frames frames, const char *const *prefixes)
 	return false;
 }
 
-static enum reason by_rules(struct kernel_frames frames, const struct frame_rule *rules,
+static enum reason by_rules(struct kernel_frames frames, const struct reason_rule *rules,
 			    size_t count)
 {
 	for (size_t i = 0; i < count; i++)

@@ -65,6 +65,20 @@ void pids_in_cgroup(char *path, struct pid_list *list)
 		fts_close(tree);
 }
 
+char *cgroup_of_thread(pid_t thread)
+{
+	char text[2 * PATH_MAX] = "\n";
+
+	read_kernel_text(text + 1, sizeof(text) - 1, "/proc/%d/cgroup", thread);
+
+	const char *line = strstr(text, "\n0::");
+
+	if (!line)
+		return NULL;
+	line += strlen("\n0::");
+	return xstrndup(line, strcspn(line, "\n"));
+}
+
 /* Every cgroup has this line, whatever its controllers. */
 uint64_t cgroup_cpu_time(const char *folder)
 {

@@ -11,5 +11,7 @@
 int cgroup_folder(const char *name, char **folder, struct error *error);
 /* Adds the processes in and below it to LIST, and leaves perfgate itself out. */
 void pids_in_cgroup(char *path, struct pid_list *list);
+/* The one that THREAD is in, as /proc spells it, for the caller to free; NULL if it has gone. */
+char *cgroup_of_thread(pid_t thread);
 /* In nanoseconds; 0 if it cannot be read. */
 uint64_t cgroup_cpu_time(const char *folder);

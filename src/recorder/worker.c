@@ -94,6 +94,7 @@ static struct counters own_counts(const struct worker *worker)
 	struct counters counters = worker->earlier_captures;
 
 	counters_add(&counters, &worker->pipeline.assembler.lost);
+	counters_add(&counters, &worker->pipeline.explained);
 	capture_count(worker->pipeline.writer, &counters);
 	return counters;
 }
@@ -118,6 +119,7 @@ static int rotate(struct worker *worker, const struct rotation *rotation)
 		return status;
 	worker->earlier_captures = own_counts(worker);
 	worker->pipeline.assembler.lost = (struct counters){0};
+	worker->pipeline.explained = (struct counters){0};
 	worker->at_capture_start = worker->latest.totals;
 	worker->latest.totals.histogram.max_ns = 0;
 	worker->notices_written = 0;
@@ -226,8 +228,7 @@ int worker_start(const struct worker_spec *spec, const char *capture, struct wor
 	pthread_mutex_init(&worker->lock, NULL);
 	pthread_cond_init(&worker->work, NULL);
 	pthread_cond_init(&worker->progress, NULL);
-	pipeline_init(&worker->pipeline, spec->rule->stack_bytes, spec->rule->data,
-		      spec->byte_limit);
+	pipeline_init(&worker->pipeline, &spec->settings, spec->byte_limit);
 	worker->pipeline.writer = writer;
 	symbolizer_connect(worker->pipeline.symbolizer, &spec->notices->notifier);
 	/* Before it runs: it could be gone by the time that the thread looks. */

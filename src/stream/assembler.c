@@ -20,6 +20,7 @@ struct pending_window {
 	uint64_t last_heard;
 	uint64_t forgotten_until; /* the assembler's, when this was made */
 	uint64_t oldest_unnamed;  /* or PG_NEVER */
+	uint64_t waiting_since;	  /* likewise */
 	bool lost_samples;
 	/* A window that was passed on while open: its records are not held. */
 	int64_t id;
@@ -35,6 +36,7 @@ static struct pending_window *pending_of(struct assembler *assembler, uint64_t t
 		pending = xcalloc(1, sizeof(*pending));
 		pending->forgotten_until = assembler->forgotten_until;
 		pending->oldest_unnamed = PG_NEVER;
+		pending->waiting_since = PG_NEVER;
 		map_put(&assembler->windows, token, pending);
 		assembler->bytes += sizeof(*pending);
 	}
@@ -81,18 +83,23 @@ static struct record *shrink(struct assembler *assembler, struct record *record)
 
 	const bool is_sample = record->kind == RECORD_SAMPLE;
 	const char *text = is_sample ? record->sample.data_mapping : record->wait.throttled_cgroup;
-	const size_t space = text ? strlen(text) + 1 : 0;
-	struct record *small = xmalloc(sizeof(*small) + space);
+	const char *name = is_sample ? record->sample.resource.name : record->wait.resource.name;
+	const size_t text_size = text ? strlen(text) + 1 : 0;
+	const size_t name_size = name ? strlen(name) + 1 : 0;
+	struct record *small = xmalloc(sizeof(*small) + text_size + name_size);
+	char *space = (char *)small->space;
 
 	*small = *record;
-	small->size = sizeof(*small) + space;
+	small->size = sizeof(*small) + text_size + name_size;
 	small->named = true;
 	small->wake = NULL;
 	small->raw = (struct raw_stack){0};
-	if (text && is_sample)
-		small->sample.data_mapping = memcpy(small->space, text, space);
-	else if (text)
-		small->wait.throttled_cgroup = memcpy(small->space, text, space);
+	if (text)
+		*(is_sample ? &small->sample.data_mapping : &small->wait.throttled_cgroup) =
+			memcpy(space, text, text_size);
+	if (name)
+		(is_sample ? &small->sample.resource : &small->wait.resource)->name =
+			memcpy(space + text_size, name, name_size);
 	record_free(record->wake);
 	free(record);
 	return small;
@@ -116,6 +123,8 @@ static void hold(struct assembler *assembler, struct pending_window *pending, st
 		record = shrink(assembler, record);
 	if (!record->named && record->time < pending->oldest_unnamed)
 		pending->oldest_unnamed = record->time;
+	if (record->kind == RECORD_WAIT)
+		pending->waiting_since = MIN(pending->waiting_since, record->wait.start);
 	assembler->bytes += size_of(record);
 	record_list_add(&pending->records, record);
 }
@@ -206,13 +215,21 @@ static void keep(struct assembler *assembler, struct pending_window *pending, st
 	balance_times(window);
 
 	const int64_t id = assembler->ops->add_window(assembler, window);
+	struct record_list waits = {0};
 
 	for (struct record *record; pending && (record = release(assembler, pending));) {
-		if (is_inside(record, window))
-			pass_on(assembler, id, record);
-		else
+		if (!is_inside(record, window)) {
 			record_free(record);
+		} else if (record->kind == RECORD_WAIT) {
+			record = shrink(assembler, record);
+			assembler->ops->add_record(assembler, id, record);
+			record_list_add(&waits, record);
+		} else {
+			pass_on(assembler, id, record);
+		}
 	}
+	assembler->ops->end_window(assembler, id, window, waits.first);
+	record_list_free(&waits);
 }
 
 static void hand_on(struct assembler *assembler, struct pending_window *pending,
@@ -303,9 +320,11 @@ uint64_t assembler_tidy(struct assembler *assembler, uint64_t now)
 	VEC(uint64_t) orphans = {0};
 	uint64_t oldest = now;
 
+	assembler->waiting_since = PG_NEVER;
 	map_for_each(entry, &assembler->windows) {
 		struct pending_window *pending = entry->value;
 
+		assembler->waiting_since = MIN(assembler->waiting_since, pending->waiting_since);
 		if (pending->id && now > pending->open.start) {
 			pending->open.duration_ns = now - pending->open.start;
 			assembler->ops->update_window(assembler, pending->id, &pending->open);

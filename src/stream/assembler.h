@@ -17,6 +17,9 @@ struct assembler_ops {
 	void (*update_window)(struct assembler *assembler, int64_t id, const struct window *window);
 	/* A named sample or wait. */
 	void (*add_record)(struct assembler *assembler, int64_t id, const struct record *record);
+	/* Follows the last record of a finished window, and gives its WAITS again. */
+	void (*end_window)(struct assembler *assembler, int64_t id, const struct window *window,
+			   const struct record *waits);
 };
 
 /* Embed it, and set the first two members. */
@@ -31,6 +34,8 @@ struct assembler {
 	uint64_t now;
 	/* A window from before then may have lost records, and its entry too. */
 	uint64_t forgotten_until;
+	/* As of the last tidying: when the oldest wait of an open window began, or PG_NEVER. */
+	uint64_t waiting_since;
 	struct counters lost;
 };
 

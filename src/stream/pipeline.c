@@ -1,10 +1,14 @@
 #include "stream/pipeline.h"
 
 #include <string.h>
+#include <sys/param.h>
 #include <sys/uio.h>
 
 #include "base/memory.h"
 #include "arch/machine.h"
+#include "cause/explain.h"
+#include "os/cgroup.h"
+#include "os/mutex.h"
 
 /* For a hung thread with --stacks fp, whose chain the kernel cannot walk. */
 #define HUNG_STACK_BYTES 16384
@@ -28,12 +32,11 @@ static void name_waker(const struct pipeline *pipeline, const struct record *wak
 	snprintf(wait->waker.comm, sizeof(wait->waker.comm), "%s", interrupt);
 }
 
-static void name(struct assembler *assembler, struct record *record)
+static void name_record(const struct pipeline *pipeline, struct record *record)
 {
-	const struct pipeline *pipeline = pipeline_of(assembler);
 	const struct raw_stack *raw = &record->raw;
 
-	if (record->kind == RECORD_SAMPLE) {
+	if (record->kind == RECORD_SAMPLE || record->kind == RECORD_THREAD_SAMPLE) {
 		struct sample *sample = &record->sample;
 
 		sample->stack = symbolizer_stack(pipeline->symbolizer, raw);
@@ -46,6 +49,40 @@ static void name(struct assembler *assembler, struct record *record)
 		record->wait.stack = symbolizer_stack(pipeline->symbolizer, raw);
 	if (record->wake)
 		name_waker(pipeline, record->wake, &record->wait);
+}
+
+static void name(struct assembler *assembler, struct record *record)
+{
+	name_record(pipeline_of(assembler), record);
+}
+
+static void name_past(struct history *history, struct record *record)
+{
+	name_record(container_of(history, struct pipeline, history), record);
+}
+
+static enum reason runtime_reason(struct history *history, const struct thread_wait *wait)
+{
+	return symbolizer_wait_reason(container_of(history, struct pipeline, history)->symbolizer,
+				      wait->thread.pid, wait->wait.start, wait->wait.resource.futex,
+				      wait->wait.stack);
+}
+
+static const char *cgroup_of(struct history *history, uint32_t tid)
+{
+	struct map *cgroups = &container_of(history, struct pipeline, history)->cgroups;
+	char *path = map_get(cgroups, tid);
+
+	if (!path)
+		map_put(cgroups, tid, path = cgroup_of_thread((pid_t)tid) ?: xstrdup(""));
+	return *path ? path : NULL;
+}
+
+static void forget_cgroups(struct pipeline *pipeline)
+{
+	map_for_each(entry, &pipeline->cgroups)
+		free(entry->value);
+	map_free(&pipeline->cgroups);
 }
 
 static int64_t add_window(struct assembler *assembler, const struct window *window)
@@ -66,22 +103,98 @@ static void add_record(struct assembler *assembler, int64_t id, const struct rec
 		capture_add_wait(pipeline_of(assembler)->writer, id, &record->wait);
 }
 
-void pipeline_init(struct pipeline *pipeline, uint32_t stack_bytes, bool data, size_t byte_limit)
+static bool has_path(const struct window *window)
 {
-	static const struct assembler_ops ops = {name, add_window, update_window, add_record};
+	return window->scope == PG_SCOPE_THREAD && !window->baseline &&
+	       window->end != PG_END_ABANDONED;
+}
+
+static void add_path(struct pipeline *pipeline, int64_t id, const struct critical_path *path)
+{
+	vec_for_each(part, &path->parts) {
+		pipeline->explained.cause_ns[part->links[0].reason] += part->duration_ns;
+		capture_add_part(pipeline->writer, id, part);
+	}
+}
+
+static void end_window(struct assembler *assembler, int64_t id, const struct window *window,
+		       const struct record *waits)
+{
+	struct pipeline *pipeline = pipeline_of(assembler);
+
+	if (!has_path(window))
+		return;
+	/* The window's own row says it all, and there may be very many such. */
+	if (!window->times.blocked && !window->times.runnable) {
+		pipeline->explained.cause_ns[REASON_CPU] += window->times.running;
+		pipeline->explained.cause_ns[REASON_UNSAMPLED] += window->times.unsampled;
+		return;
+	}
+
+	struct explanation explanation = explain_thread_window(&pipeline->history, window, waits);
+
+	add_path(pipeline, id, &explanation.path);
+	explanation_free(&explanation);
+}
+
+static void add_request_wait(struct pipeline *pipeline, int64_t id, const struct request_wait *from)
+{
+	struct wait wait = from->wait;
+	struct stack *marker = NULL;
+
+	if (from->reason != REASON_OTHER) {
+		auto_free char *frame = xasprintf("[%s]", reason_name(from->reason));
+
+		wait.stack = marker = symbolizer_marker(pipeline->symbolizer, frame);
+	}
+	capture_add_wait(pipeline->writer, id, &wait);
+	stack_release(marker);
+}
+
+/* Its times, samples and waits are those of the threads that worked for it. */
+static void add_request(struct pipeline *pipeline, struct window *window, uint64_t token)
+{
+	struct explanation explanation = explain_request(&pipeline->history, window, token);
+
+	window->times = explanation.times;
+	window->after_ns = MIN(window->after_ns, window->duration_ns);
+	window->lost_samples |= explanation.lost_samples;
+
+	const int64_t id = capture_add_window(pipeline->writer, window);
+
+	vec_for_each(sample, &explanation.samples)
+		capture_add_sample(pipeline->writer, id, *sample);
+	vec_for_each(wait, &explanation.waits)
+		add_request_wait(pipeline, id, wait);
+	if (has_path(window))
+		add_path(pipeline, id, &explanation.path);
+	explanation_free(&explanation);
+}
+
+void pipeline_init(struct pipeline *pipeline, const struct capture_settings *settings,
+		   size_t byte_limit)
+{
+	static const struct assembler_ops ops = {name, add_window, update_window, add_record,
+						 end_window};
+	static const struct history_ops history_ops = {name_past, runtime_reason, cgroup_of};
 
 	*pipeline = (struct pipeline){
 		.assembler = {.ops = &ops, .byte_limit = byte_limit},
+		.history = {.ops = &history_ops, .byte_limit = byte_limit / 2},
 		/* Only the target's records come here, though perhaps not all of them. */
-		.symbolizer = symbolizer_new(data),
-		.stack_bytes = stack_bytes ? stack_bytes : HUNG_STACK_BYTES,
-		.data = data,
+		.symbolizer = symbolizer_new(settings->data),
+		.stack_bytes = settings->stack_bytes ?: HUNG_STACK_BYTES,
+		.data = settings->data,
 	};
+	for (size_t i = 0; i < settings->event_count; i++)
+		pipeline->history.clocks |= (uint32_t)settings->events[i].is_time << i;
 }
 
 void pipeline_free(struct pipeline *pipeline)
 {
 	assembler_free(&pipeline->assembler);
+	history_free(&pipeline->history);
+	forget_cgroups(pipeline);
 	symbolizer_free(pipeline->symbolizer);
 }
 
@@ -100,6 +213,30 @@ static void name_sleeper(struct pipeline *pipeline, struct record *record)
 	record->raw = (struct raw_stack){0};
 }
 
+/* Nobody has ended the wait, so only the lock itself can tell whom it is for. */
+static void find_holder(struct thread_wait *wait)
+{
+	const pid_t holder =
+		wait->wait.resource.kind == PG_ON_FUTEX && !wait->wait.runnable_ns
+			? mutex_holder((pid_t)wait->thread.tid, wait->wait.resource.futex)
+			: 0;
+
+	if (!holder)
+		return;
+	wait->wait.waker = (struct thread){.pid = wait->thread.pid, .tid = holder};
+	snprintf(wait->wait.waker.comm, sizeof(wait->wait.waker.comm), "%.15s",
+		 process_status_of(holder).name);
+	wait->waker_in_target = true;
+	wait->by_interrupt = false;
+	wait->waker_ran_from = 0;
+}
+
+static bool is_kept_request(const struct record *record)
+{
+	return record->kind == RECORD_WINDOW && record->ending.verdict == VERDICT_KEEP &&
+	       record->ending.window.request && record->ending.window.scope == PG_SCOPE_THREAD;
+}
+
 void pipeline_add(struct pipeline *pipeline, struct record *record)
 {
 	if (record->kind == RECORD_TRACKING) {
@@ -108,16 +245,26 @@ void pipeline_add(struct pipeline *pipeline, struct record *record)
 		return;
 	}
 	record->urgent = symbolizer_is_urgent(pipeline->symbolizer, &record->raw);
-	if (record_is_of_following(record)) {
-		record_free(record);
-		return;
-	}
 	if (record->sleeper)
 		name_sleeper(pipeline, record);
-	assembler_add(&pipeline->assembler, record);
+	if (record->kind == RECORD_THREAD_WAIT && record->thread_wait.unfinished)
+		find_holder(&record->thread_wait);
+	if (is_kept_request(record)) {
+		add_request(pipeline, &record->ending.window, record->token);
+		record->ending.verdict = VERDICT_DISCARD;
+	}
+	if (record_is_of_following(record))
+		history_add(&pipeline->history, record);
+	else
+		assembler_add(&pipeline->assembler, record);
 }
 
 void pipeline_tidy(struct pipeline *pipeline, uint64_t now)
 {
-	symbolizer_forget_before(pipeline->symbolizer, assembler_tidy(&pipeline->assembler, now));
+	const uint64_t in_windows = assembler_tidy(&pipeline->assembler, now);
+	const uint64_t in_history =
+		history_tidy(&pipeline->history, pipeline->assembler.waiting_since, now);
+
+	forget_cgroups(pipeline);
+	symbolizer_forget_before(pipeline->symbolizer, MIN(in_windows, in_history));
 }

@@ -1,19 +1,24 @@
-/* From ordered records to the capture: assembles windows, and unwinds and names the kept ones. */
+/* From ordered records to the capture: assembles windows, and names and explains the kept ones. */
 #pragma once
 
 #include "capture/writer.h"
+#include "cause/history.h"
 #include "symbol/symbolizer.h"
 #include "stream/assembler.h"
 
 struct pipeline {
 	struct assembler assembler;
+	struct history history;
 	struct symbolizer *symbolizer;
 	struct capture_writer *writer; /* the caller's to set and to finish */
+	struct counters explained;     /* only `cause_ns`; the caller's to reset */
+	struct map cgroups;	       /* of threads outside the target, since the last tidying */
 	uint32_t stack_bytes;
 	bool data;
 };
 
-void pipeline_init(struct pipeline *pipeline, uint32_t stack_bytes, bool data, size_t byte_limit);
+void pipeline_init(struct pipeline *pipeline, const struct capture_settings *settings,
+		   size_t byte_limit);
 void pipeline_free(struct pipeline *pipeline);
 
 /* Takes RECORD. */

@@ -198,6 +198,16 @@ struct stack *symbolizer_waker(struct symbolizer *symbolizer, const uint64_t *ke
 	return stack_table_intern(&symbolizer->stacks, trace);
 }
 
+struct stack *symbolizer_marker(struct symbolizer *symbolizer, const char *name)
+{
+	struct unwound_stack *trace = &symbolizer->trace;
+
+	trace->count = 1;
+	trace->cut = CUT_NONE;
+	trace->sites[0] = resolver_page(&symbolizer->resolver, name);
+	return stack_table_intern(&symbolizer->stacks, trace);
+}
+
 const char *symbolizer_data_mapping(struct symbolizer *symbolizer, uint32_t pid, uint64_t time,
 				    uint64_t address)
 {

@@ -52,6 +52,10 @@ enum reason symbolizer_wait_reason(struct symbolizer *symbolizer, uint32_t pid, 
 struct stack *symbolizer_waker(struct symbolizer *symbolizer, const uint64_t *kernel, size_t count,
 			       const char **interrupt);
 
+/* A stack of one frame, such as "[queue]", for time that was no thread's. The caller releases it.
+ */
+struct stack *symbolizer_marker(struct symbolizer *symbolizer, const char *name);
+
 /* "[heap]", "[stack]", "[anon]", "[unknown]" or a path; valid until the next call of any kind. */
 const char *symbolizer_data_mapping(struct symbolizer *symbolizer, uint32_t pid, uint64_t time,
 				    uint64_t address);

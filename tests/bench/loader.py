@@ -165,6 +165,23 @@ def replay(rig: Rig) -> None:
     rig.judge("256 CPUs over 2", many / few, most=2)
 
 
+def walk(rig: Rig) -> None:
+    """the critical path of a window that waits while a lock goes round many threads"""
+    def cost(threads: int, rounds: int) -> float:
+        runs = [json.loads(rig.execute(BUILD / "tests/bench/walk", threads, rounds).stdout)
+                for _ in range(5)]
+        assert runs[0]["parts"] > runs[0]["waits"]
+        keeping, walking = (min(run[key] / run["waits"] for run in runs)
+                            for key in ("keeping_ns", "walking_ns"))
+        rig.say(f"{threads:,} threads, {threads * rounds:,} waits: {keeping:.0f} ns to keep a wait "
+                f"and two samples, {walking:.0f} ns to walk it")
+        return float(keeping + walking)
+
+    base = cost(100, 200)
+    rig.judge("cost of a wait, at ten times the threads", cost(1000, 200) / base, most=2)
+    rig.judge("cost of a wait, at ten times the waits", cost(100, 2000) / base, most=2)
+
+
 def unwinding(rig: Rig) -> None:
     """Redis under load: all of the loader's CPU time, against perf script's alone"""
     server = rig.redis()

@@ -11,7 +11,7 @@ BENCHMARKS = [
     slowdown.rare, slowdown.tail, slowdown.returns, slowdown.blocks, slowdown.open_long,
     slowdown.open_short, slowdown.stepped, slowdown.bystanders, servers.redis, servers.postgres,
     loader.armed, loader.cgroup_outsiders, loader.overload, loader.start_stop, loader.replay,
-    loader.unwinding, loader.report, loader.growth,
+    loader.walk, loader.unwinding, loader.report, loader.growth,
     daemon.idle_rules, daemon.idle_among_forks, daemon.budget, daemon.soak,
 ]
 

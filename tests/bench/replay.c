@@ -134,7 +134,7 @@ int main(int argc, char **argv)
 	struct error error;
 
 	make_rings(&simulation, &drain);
-	pipeline_init(&pipeline, 0, false, 64 << 20);
+	pipeline_init(&pipeline, &settings, 64 << 20);
 	require(capture_create(argv[1], &settings, -1, -1, &pipeline.writer, &error), &error);
 	symbolizer_scan(pipeline.symbolizer, getpid());
 	for (uint64_t number = 0, batch = 1; number < samples; batch++) {

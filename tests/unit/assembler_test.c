@@ -54,9 +54,18 @@ static void add_record(struct assembler *assembler, int64_t id, const struct rec
 		stored->waker = record->wait.waker.tid;
 }
 
+static void end_window(struct assembler *assembler, int64_t id, const struct window *window,
+		       const struct record *waits)
+{
+	assert_int_equal(sink_of(assembler)->windows.items[id - 1].window.start, window->start);
+	for (; waits; waits = waits->next)
+		assert_true(waits->kind == RECORD_WAIT && waits->named);
+}
+
 static struct sink sink_new(size_t byte_limit)
 {
-	static const struct assembler_ops ops = {name, add_window, update_window, add_record};
+	static const struct assembler_ops ops = {name, add_window, update_window, add_record,
+						 end_window};
 
 	return (struct sink){.assembler = {.ops = &ops, .byte_limit = byte_limit}};
 }
