@@ -25,6 +25,8 @@ enum scratch {
 	SCRATCH_INTERRUPT,
 	SCRATCH_FILTER,
 	SCRATCH_SWEEP,
+	SCRATCH_WAIT, /* from a switch to the irq_work that follows it */
+	SCRATCH_WAKE,
 	SCRATCH_COUNT,
 };
 

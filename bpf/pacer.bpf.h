@@ -1,6 +1,7 @@
 /* Asking for interrupts: from this CPU's BPF timer, or from the loader's thread. */
 #pragma once
 
+#include "lateness.bpf.h"
 #include "threshold.bpf.h"
 
 /* A timer this late has not been started, or its callback is starved. */
@@ -66,27 +67,51 @@ static __always_inline __u64 tick_time(__u64 number)
 	       scatter(number, config.period_ns * 3 / 4);
 }
 
-/* Ticks depend on the clock alone, never on the windows, so short windows get a fair share. */
-static __always_inline __u64 tick_after(__u64 time)
+/*
+ * The next of every STRIDE-th tick. Ticks depend on the clock alone, never on the windows, so short
+ * windows get a fair share.
+ */
+__noinline __u64 pg_tick_after(__u64 time, __u64 stride)
 {
-	const __u64 period = time / config.period_ns;
-	__u64 tick = tick_time(period - 1);
+	const __u64 number = (time / config.period_ns + stride - 2) / stride * stride;
+	__u64 tick = tick_time(number);
 
 	if (tick <= time)
-		tick = tick_time(period);
-	return tick > time ? tick : tick_time(period + 1);
+		tick = tick_time(number + stride);
+	return tick > time ? tick : tick_time(number + 2 * stride);
 }
 
-static __noinline __u64 timer_goal(const struct pg_cpu *cpu, __u64 now)
+static __always_inline __u64 tick_after(__u64 time)
 {
-	const __u64 from =
-		earlier(cpu->wide_from, now < cpu->want_until ? cpu->want_from : PG_NEVER);
+	return pg_tick_after(time, 1);
+}
 
+/* When this CPU must see whether a window has become late, or PG_NEVER. */
+static __always_inline __u64 alarm_time(const struct pg_cpu *cpu)
+{
+	const __u64 review_at = shared.following.review_at;
+
+	return review_at <= cpu->alarm_until ? review_at : PG_NEVER;
+}
+
+__noinline __u64 pg_timer_goal(const struct pg_cpu *cpu, __u64 now)
+{
+	if (!cpu)
+		return PG_NEVER;
 	if (cpu->clock_since)
 		return tick_after(now);
-	if (from == PG_NEVER || config.pacer != PG_PACER_TIMER)
+	if (config.pacer != PG_PACER_TIMER)
 		return PG_NEVER;
-	return tick_after(later(from, now));
+
+	const __u64 from = earlier(earlier(cpu->wide_from, alarm_time(cpu)),
+				   now < cpu->want_until ? cpu->want_from : PG_NEVER);
+	const __u64 goal = from == PG_NEVER ? PG_NEVER : tick_after(later(from, now));
+
+	if (!cpu->follows)
+		return goal;
+	return earlier(
+		goal,
+		pg_tick_after(now, cpu->follows == PG_FOLLOWS_FULLY ? 1 : shared.following.stride));
 }
 
 /* The timer is never cancelled: one that fires early finds out what to do then. */
@@ -142,6 +167,20 @@ static __noinline int timer_arm(struct pg_cpu *cpu, __u64 due, __u64 now)
 	return 0;
 }
 
+/* The timer of IDLE has strayed to this CPU, whose own then watches for its windows. */
+static __always_inline int take_over_alarm(const struct pg_cpu *idle, __u64 now)
+{
+	struct pg_cpu *cpu = this_cpu();
+
+	if (!cpu || config.pacer != PG_PACER_TIMER || alarm_time(idle) == PG_NEVER)
+		return 0;
+	cpu->alarm_until = later(cpu->alarm_until, idle->alarm_until);
+
+	const __u64 goal = pg_timer_goal(cpu, now);
+
+	return timer_misses(cpu, goal, now) ? timer_arm(cpu, goal, now) : 0;
+}
+
 /* Runs in a softirq, without a context: pg_softirq has already taken the sample. */
 static int timer_expired(void *map, const __u32 *index, struct pg_timer *timer)
 {
@@ -154,9 +193,12 @@ static int timer_expired(void *map, const __u32 *index, struct pg_timer *timer)
 	cpu->timer_due = PG_NEVER;
 	cpu->timer_owed_from = PG_NEVER;
 	if (*index != bpf_get_smp_processor_id())
-		return 0;
+		return take_over_alarm(cpu, now);
+	/* What the alarm was set for may have ended. */
+	if (alarm_time(cpu) != PG_NEVER)
+		review_alarm(now);
 
-	__u64 goal = timer_goal(cpu, now);
+	__u64 goal = pg_timer_goal(cpu, now);
 
 	if (goal == PG_NEVER && now < cpu->timer_lingers_until)
 		goal = tick_after(now + rule_after());
@@ -202,15 +244,26 @@ static __always_inline void want_no_samples(struct pg_cpu *cpu, __u64 now)
 	cpu->want_from = PG_NEVER;
 }
 
+static __always_inline void want_following(struct pg_cpu *cpu, enum pg_follows follows, __u64 now)
+{
+	if (cpu->follows && !follows)
+		cpu->wanted_until = now;
+	/* As in want_samples(). */
+	if (config.pacer == PG_PACER_IOCTL && follows && !cpu->follows)
+		__sync_lock_test_and_set(&cpu->follows, follows);
+	else
+		cpu->follows = follows;
+}
+
 /* Acts on what this CPU wants. Returns when the caller must have the timer fire, or PG_NEVER. */
 static __noinline __u64 pace(void *ctx, struct pg_cpu *cpu, __u64 now)
 {
 	if (config.pacer == PG_PACER_IOCTL && !cpu->clock_since)
-		wake_pacer(ctx, cpu->want_from);
+		wake_pacer(ctx, cpu->follows ? now : earlier(cpu->want_from, alarm_time(cpu)));
 	if (config.pacer != PG_PACER_TIMER)
 		return PG_NEVER;
 
-	const __u64 goal = timer_goal(cpu, now);
+	const __u64 goal = pg_timer_goal(cpu, now);
 	const __u64 linger_ns = LINGER_PERIODS * config.period_ns;
 
 	if (goal == PG_NEVER)
@@ -251,8 +304,10 @@ static __always_inline void postpone_timer(struct pg_cpu *cpu, __u64 now, __u64 
 	if (!rule_after() || cpu->timer_due <= now ||
 	    cpu->timer_due - now > earlier(gap + gap / 2, rule_after() / 2))
 		return;
+	if (alarm_time(cpu) != PG_NEVER)
+		review_alarm(now);
 
-	const __u64 goal = timer_goal(cpu, now);
+	const __u64 goal = pg_timer_goal(cpu, now);
 
 	if (goal != PG_NEVER && goal > cpu->timer_due)
 		timer_arm(cpu, goal, now);

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "resource/paths.bpf.h"
 #include "table.bpf.h"
 
 static __always_inline bool has_quotas(void)
@@ -100,6 +101,17 @@ static __always_inline void throttling_begin(struct pg_throttling *throttling,
 	throttling_restart(throttling, now);
 }
 
+/* TASK, whose switch was not followed in this way, is being woken. */
+static __always_inline void throttling_wake(struct pg_throttling *throttling,
+					    struct task_struct *task, __u64 now)
+{
+	if (!has_quotas() || throttles_tasks() || task->prio < MAX_RT_PRIO)
+		return;
+	throttling->group = (__u64)task->se.parent;
+	throttling->clock_offset = shared.following.clock_offset;
+	throttling_restart(throttling, now);
+}
+
 static __always_inline void throttling_advance(struct pg_throttling *throttling, __u64 now)
 {
 	const __u64 reading = read_throttled(throttling, now);
@@ -144,52 +156,13 @@ static __noinline int account_throttling(struct pg_throttling *throttling, struc
 	return 0;
 }
 
-struct kernfs_node___before_6_15 {
-	struct kernfs_node *parent;
-} __attribute__((preserve_access_index));
-
-struct path_walk {
-	struct kernfs_node *at;
-	struct pg_quota *quota;
-};
-
-static long note_name(__u32 depth, struct path_walk *walk)
-{
-	struct kernfs_node *node = walk->at;
-	struct kernfs_node___before_6_15 *old = (void *)node;
-	struct kernfs_node *parent = bpf_core_field_exists(old->parent)
-					     ? BPF_CORE_READ(old, parent)
-					     : BPF_CORE_READ(node, __parent);
-	struct pg_quota *quota = walk->quota;
-	__u64 used = quota->names_size;
-
-	barrier_var(used);
-	quota->reaches_root = !parent;
-	if (!parent || used > sizeof(quota->names) - PG_CGROUP_NAME_SIZE)
-		return 1;
-
-	const long size = bpf_probe_read_kernel_str(&quota->names[used], PG_CGROUP_NAME_SIZE,
-						    BPF_CORE_READ(node, name));
-
-	if (size <= 0)
-		return 1;
-	quota->names_size = used + size;
-	walk->at = parent;
-	return 0;
-}
-
-/* The cgroup may be gone before the loader could look it up. */
 static __always_inline void describe_quota(struct pg_quota *quota, __u64 task_group)
 {
 	struct task_group *group = (struct task_group *)task_group;
 
 	if (!has_quotas())
 		return;
-
-	struct path_walk walk = {BPF_CORE_READ(group, css.cgroup, kn), quota};
-
 	quota->quota_ns = BPF_CORE_READ(group, cfs_bandwidth.quota);
 	quota->period_ns = BPF_CORE_READ(group, cfs_bandwidth.period);
-	quota->names_size = 0;
-	bpf_loop(sizeof(quota->names), note_name, &walk, 0);
+	pg_name_cgroup(&quota->cgroup, (__u64)BPF_CORE_READ(group, css.cgroup));
 }

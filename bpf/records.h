@@ -6,7 +6,8 @@
 #define PG_WAKER_FRAMES 48
 #define PG_STUCK_FRAMES 127
 #define PG_PT_REGS_WORDS 21
-#define PG_CGROUP_NAME_SIZE 256
+#define PG_NAME_SIZE 256
+#define PG_UNIX_PATH_SIZE 108
 
 enum pg_record_kind {
 	PG_RECORD_SAMPLE, /* struct pg_moment */
@@ -14,6 +15,11 @@ enum pg_record_kind {
 	PG_RECORD_STUCK,
 	PG_RECORD_WAKE,
 	PG_RECORD_WINDOW,
+	PG_RECORD_DESCRIBED,   /* struct pg_description, and then a struct pg_moment */
+	PG_RECORD_THREAD_WAIT, /* struct pg_description, up to the end of its resource's name */
+	PG_RECORD_UNSENT,
+	PG_RECORD_MARK,
+	PG_RECORD_FOLLOWING,
 };
 
 struct pg_sample {
@@ -22,21 +28,110 @@ struct pg_sample {
 	__u64 address;
 };
 
+struct pg_path {
+	__u32 names_size;
+	__u32 reaches_root;
+	char names[3 * PG_NAME_SIZE]; /* its own first, then its parent's...; each terminated */
+};
+
 /* The cgroup that throttled a wait. */
 struct pg_quota {
 	__u64 quota_ns; /* all ones if it has just been lifted */
 	__u64 period_ns;
-	__u32 names_size;
-	__u32 reaches_root;
-	char names[3 *
-		   PG_CGROUP_NAME_SIZE]; /* its own first, then its parent's...; each terminated */
+	struct pg_path cgroup;
+};
+
+/* A connected socket's peer, or else where it was accepted or listens. */
+struct pg_address {
+	enum pg_resource_kind kind;
+	__u16 family; /* 0 if it has no address */
+	union {
+		__u16 port;
+		__u16 path_size;
+	};
+	union {
+		__u8 ip[16]; /* all zero for any */
+		char path[PG_UNIX_PATH_SIZE];
+	};
+};
+
+enum pg_naming {
+	PG_UNNAMED,
+	PG_BY_PATH,
+	PG_BY_ADDRESS,
+};
+
+struct pg_resource {
+	enum pg_resource_kind kind;
+	__u8 naming; /* an enum pg_naming */
+	__u8 timed_out;
+	__u8 signalled;
+	__u64 futex;
+	union {
+		struct pg_path path;
+		struct pg_address address;
+	};
+};
+
+/* A followed thread's waits since `from` that had no record. */
+struct pg_unsent {
+	__u64 from;
+	__u64 blocked_ns;
+	__u64 runnable_ns;
+	__u32 count;
+	__u32 alike;
+};
+
+/* What a wait, or a sample in reclaim, was on. The rest is there only if the wait is `followed`. */
+struct pg_description {
+	enum pg_record_kind kind;
+	__u8 followed;
+	__u8 by_interrupt;
+	__u8 waker_in_target;
+	__u8 holder_in_target;
+	__u8 unfinished;
+	__u8 partial;
+	struct pg_task task;
+	struct pg_wait wait;
+	struct pg_unsent unsent;
+	struct pg_task waker;
+	__u64 waker_ran_from;
+	struct pg_resource resource;
+};
+
+struct pg_unsent_record {
+	enum pg_record_kind kind;
+	struct pg_task task;
+	__u32 unused;
+	__u64 until;
+	struct pg_unsent unsent;
+};
+
+struct pg_mark {
+	enum pg_record_kind kind;
+	enum pg_mark_kind mark;
+	__u64 time;
+	__u64 token;
+	__u64 arrived;
+	__u64 asked_at;
+	__u32 asked_by;
+	struct pg_task task;
+	struct pg_address address;
+};
+
+struct pg_following_record {
+	enum pg_record_kind kind;
+	__u32 unused;
+	__u64 from;
+	__u64 until;
 };
 
 /* In the sample ring, the kernel adds the current task's stacks to it. */
 struct pg_moment {
 	enum pg_record_kind kind;
-	__u32 in_own_interrupt;
-	__u64 token;
+	__u16 in_own_interrupt;
+	__u16 followed; /* of a sample */
+	__u64 token;	/* 0 if it is only for following */
 	__u64 deadline;
 	struct pg_task task;
 	union {
@@ -48,12 +143,13 @@ struct pg_moment {
 	struct pg_quota quota;			  /* a throttled wait is sent whole, with this */
 };
 
-/* The wait of a thread that is still off the CPU as its window ends. */
+/* The wait of a thread that is still off the CPU as a window ends. */
 struct pg_stuck {
 	enum pg_record_kind kind;
 	__u32 kernel_count;
 	__u64 kernel[PG_STUCK_FRAMES];
 	__u64 registers[PG_PT_REGS_WORDS];
+	struct pg_description description;
 	struct pg_moment moment;
 };
 
@@ -64,7 +160,9 @@ struct pg_wake {
 	__u64 token;
 	__u64 deadline;
 	struct pg_task waker;
+	__u64 followed_tid; /* of the woken thread, if the wake-up is for following too; else 0 */
 	__u64 kernel[PG_WAKER_FRAMES];
+	struct pg_path cgroup; /* of a waker outside the target; only the names in use are sent */
 };
 
 enum pg_verdict {

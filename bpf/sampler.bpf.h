@@ -1,6 +1,7 @@
 /* The sample filter: which ticks leave through the perf event array, and under which window. */
 #pragma once
 
+#include "followed.bpf.h"
 #include "thread.bpf.h"
 
 static __always_inline __u64 trampoline_of(struct task_struct *task)
@@ -66,8 +67,14 @@ static __noinline __u64 describe_moment(struct pg_moment *moment, struct task_st
 	return __builtin_offsetof(struct pg_moment, returns) + count * sizeof(struct pg_return);
 }
 
+/* MOMENT is in a scratch buffer, where its description comes just before it. */
+static __always_inline struct pg_description *description_of(struct pg_moment *moment)
+{
+	return (struct pg_description *)moment - 1;
+}
+
 /* Sends MOMENT with the current task's stacks. Unwinding only our own interrupt would be waste. */
-static __always_inline long send_moment(void *ctx, struct pg_moment *moment)
+static __always_inline long send_moment(void *ctx, struct pg_moment *moment, bool is_described)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	const __u64 size = describe_moment(moment, task);
@@ -75,17 +82,33 @@ static __always_inline long send_moment(void *ctx, struct pg_moment *moment)
 
 	if (moment->in_own_interrupt && interrupts_user_code(address_of(ctx), task))
 		event += config.cpu_count;
+	if (is_described)
+		return bpf_perf_event_output(ctx, &pg_events, event, description_of(moment),
+					     sizeof(struct pg_description) + size);
 	return bpf_perf_event_output(ctx, &pg_events, event, moment, size);
 }
 
-static __always_inline bool send_sample(void *ctx, struct pg_cpu *cpu, struct pg_moment *moment)
+static __always_inline bool send_sample(void *ctx, struct pg_cpu *cpu, struct pg_moment *moment,
+					__u64 now)
 {
-	if (send_moment(ctx, moment)) {
-		COUNT(cpu, samples_lost);
-		return false;
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct pg_description *description = description_of(moment);
+	const bool is_described = is_freeing_memory(task);
+
+	if (is_described) {
+		description->kind = PG_RECORD_DESCRIBED;
+		description->followed = 0;
+		clear_resource(&description->resource);
+		pg_describe_memory(&description->resource, address_of(task), 0);
 	}
-	COUNT(cpu, samples);
-	return true;
+	if (!send_moment(ctx, moment, is_described)) {
+		COUNT(cpu, samples);
+		return true;
+	}
+	COUNT(cpu, samples_lost);
+	if (moment->followed)
+		note_gap(now - config.period_ns * shared.following.stride, now);
+	return false;
 }
 
 /* Returns whether the current thread is to be sampled for WINDOW, now or later. */
@@ -101,8 +124,8 @@ static __always_inline bool wants_samples(struct pg_thread *thread, struct pg_wi
 	return window->scope == PG_SCOPE_THREAD && window->sample_from != PG_NEVER;
 }
 
-static __always_inline void sample_for_slot(void *ctx, struct pg_cpu *cpu, struct pg_moment *moment,
-					    __u64 now)
+/* The open window wider than a thread that admits the current one now, or NULL. */
+static __always_inline struct pg_slot *admitting_slot(struct pg_cpu *cpu, __u64 now)
 {
 	const __u32 pid = pid_of(bpf_get_current_task_btf());
 	struct pg_slot *slot = slot_oldest(pid, bpf_get_smp_processor_id(), now);
@@ -110,17 +133,43 @@ static __always_inline void sample_for_slot(void *ctx, struct pg_cpu *cpu, struc
 	if (slot && shared.budget == PG_BUDGET_EXHAUSTED && slot->until != PG_NEVER) {
 		slot->until = now;
 		slot->lost_samples = 1;
-		return;
+		return NULL;
 	}
 	if (config.scope == PG_SCOPE_CPU)
 		cpu->wide_from = slot && cpu->wide_from != PG_NEVER ? slot->from : PG_NEVER;
-	if (!slot || now < slot->from || !current_in_target(pid))
-		return;
-	moment->token = slot->token;
-	moment->deadline = slot->until;
-	slot->has_records = 1;
-	if (!send_sample(ctx, cpu, moment))
-		slot->lost_samples = 1;
+	return slot && now >= slot->from && current_in_target(pid) ? slot : NULL;
+}
+
+static __always_inline enum pg_follows follows_of(const struct pg_followed *followed, __u64 now)
+{
+	return followed && followed->late_at <= now ? PG_FOLLOWS_FULLY : PG_FOLLOWS_SPARSELY;
+}
+
+/* How many of its event's periods this sample stands for in following; 0 to leave it out. */
+__noinline __u64 pg_followed_weight(bool is_tick)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct pg_cpu *cpu = this_cpu();
+	const __u64 stride = shared.following.stride;
+
+	if (!cpu || stride == 1 ||
+	    follows_of(followed_find(task->pid), bpf_ktime_get_ns()) == PG_FOLLOWS_FULLY)
+		return 1;
+	if (is_tick)
+		return pg_tick_after(cpu->timer_due - 1, stride) == cpu->timer_due ? stride : 0;
+	return bpf_get_prandom_u32() % stride ? 0 : stride;
+}
+
+/* Returns whether the current thread is followed. */
+static __always_inline bool is_current_followed(void *ctx, struct pg_cpu *cpu, __u64 now)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	const bool is_followed = following_now(ctx, now) && task_in_target(task);
+
+	note_run_queue(cpu, task);
+	want_following(
+		cpu, is_followed ? follows_of(followed_find(task->pid), now) : PG_FOLLOWS_NOT, now);
+	return is_followed;
 }
 
 /* MOMENT holds the event and its weight. */
@@ -140,18 +189,38 @@ static __always_inline void sample(void *ctx, struct pg_cpu *cpu, struct pg_mome
 	 */
 	if (!wanted && key == cpu->want_key)
 		cpu->want_from = PG_NEVER;
+	moment->kind = PG_RECORD_SAMPLE;
+	/* Other events say nothing of where the time went, unless they are the windows' own. */
+	if (moment->sample.event == config.timer_event)
+		moment->followed = is_current_followed(ctx, cpu, now);
+	else
+		moment->followed = config.threadless && is_following() &&
+				   task_in_target(bpf_get_current_task_btf());
 	if (!enabler || enabler->mode == PG_CLOSED)
 		return;
-	moment->kind = PG_RECORD_SAMPLE;
-	if (!wanted || now < window->sample_from) {
-		sample_for_slot(ctx, cpu, moment, now);
-		return;
+
+	__u8 *lost_samples = NULL;
+	struct pg_slot *slot;
+
+	if (wanted && now >= window->sample_from) {
+		moment->token = window->token;
+		moment->deadline = window->deadline;
+		window->has_records = 1;
+		lost_samples = &window->lost_samples;
+	} else if ((slot = admitting_slot(cpu, now))) {
+		moment->token = slot->token;
+		moment->deadline = slot->until;
+		slot->has_records = 1;
+		lost_samples = &slot->lost_samples;
+	} else {
+		moment->token = 0;
+		moment->sample.period *=
+			moment->followed ? pg_followed_weight(moment->in_own_interrupt) : 0;
+		if (!moment->sample.period)
+			return;
 	}
-	moment->token = window->token;
-	moment->deadline = window->deadline;
-	window->has_records = 1;
-	if (!send_sample(ctx, cpu, moment))
-		window->lost_samples = 1;
+	if (!send_sample(ctx, cpu, moment, now) && lost_samples)
+		*lost_samples = 1;
 }
 
 /* On every sampling event. It keeps none of the event's own samples, and writes ours instead. */
@@ -186,8 +255,14 @@ int pg_softirq(__u64 *ctx)
 	const __u64 now = bpf_ktime_get_ns();
 	struct pg_cpu *cpu = this_cpu();
 
-	if (!cpu || !scratch || now < cpu->timer_due || cpu->timer_fired)
+	if (!cpu || !scratch)
 		return 0;
+	if (now < cpu->timer_due || cpu->timer_fired) {
+		/* Before 6.7 an idle CPU's timer can ring here instead. */
+		if (now >= shared.following.review_at && following_now(ctx, now))
+			pace_later(ctx, cpu, now);
+		return 0;
+	}
 	cpu->timer_fired = 1;
 	scratch->moment.in_own_interrupt = 1;
 	scratch->moment.sample =

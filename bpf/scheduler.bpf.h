@@ -3,7 +3,7 @@
 
 #include "source/sources.bpf.h"
 #include "thread.bpf.h"
-#include "waits.bpf.h"
+#include "wakers.bpf.h"
 
 /* Going off the CPU notes only the time. */
 static __always_inline void switch_out(struct pg_cpu *cpu, struct task_struct *task, bool asleep,
@@ -20,16 +20,30 @@ static __always_inline void switch_out(struct pg_cpu *cpu, struct task_struct *t
 	thread_switch_out(&entry->thread, window, task, asleep, now);
 }
 
-static __always_inline void switch_in(void *ctx, struct pg_cpu *cpu, __u32 key,
-				      struct task_struct *previous, __u64 now)
+/* A thread that is noted all the time has an entry by now. */
+static __always_inline struct pg_followed *followed_at_switch(struct task_struct *task,
+							      bool following)
 {
-	struct pg_entry *entry = entry_find(key);
-	struct pg_window *window = window_of(entry);
+	return following || is_noted(task->pid) ? followed_of(task, following) : NULL;
+}
 
-	if (!window)
-		return;
-	end_wait(ctx, cpu, entry, window, previous, now);
-	thread_switch_in(cpu, entry, window, now);
+static __always_inline void switch_in(void *ctx, const struct incoming *incoming, bool following)
+{
+	struct pg_cpu *cpu = incoming->cpu;
+	struct pg_entry *entry = entry_find(key_of(incoming->task));
+	struct pg_window *window = window_of(entry);
+	struct pg_followed *followed = followed_at_switch(incoming->task, following);
+	const bool is_own = window && end_own_wait(incoming, entry, window);
+	const bool is_followed = followed && following;
+
+	if (is_own || is_followed)
+		report_wait(ctx, incoming, is_own ? window : NULL, is_followed ? followed : NULL);
+	if (window)
+		thread_switch_in(cpu, entry, window, incoming->now);
+	if (followed)
+		followed_switch_in(followed, incoming->task, following, incoming->now);
+	want_following(cpu, is_followed ? follows_of(followed, incoming->now) : PG_FOLLOWS_NOT,
+		       incoming->now);
 }
 
 SEC("tp_btf/sched_switch")
@@ -41,8 +55,9 @@ int pg_switch(__u64 *ctx)
 	const __u32 next_key = key_of(next);
 	const __u64 long_turn = turn_of(previous);
 	/* With cpu scope, a timer that an idle CPU gave away must be started again. */
-	const bool matters =
-		is_watched(previous_key) || is_watched(next_key) || config.scope == PG_SCOPE_CPU;
+	const bool matters = is_watched(previous_key) || is_watched(next_key) || is_following() ||
+			     is_noted(previous_key) || is_noted(next_key) ||
+			     config.scope == PG_SCOPE_CPU;
 
 	if (!matters && !long_turn)
 		return 0;
@@ -58,31 +73,74 @@ int pg_switch(__u64 *ctx)
 	if (!matters)
 		return 0;
 	if (cpu->has_wait)
-		send_wait(ctx, cpu, false);
+		send_wait_without_stack(ctx, cpu);
 	switch_out(cpu, previous, asleep, now);
-	switch_in(ctx, cpu, next_key, previous, now);
+	note_clock_offset(previous, now);
+
+	const bool following = following_now(ctx, now);
+	struct pg_followed *followed = followed_at_switch(previous, following);
+
+	if (followed)
+		followed_switch_out(followed, previous, asleep, now);
+	if (following)
+		cpu->counts.followed_switches++;
+	switch_in(ctx, &(struct incoming){cpu, next, previous, now}, following);
 	pace_now(ctx, cpu, now);
 	return 0;
 }
 
-static __always_inline void wake(void *ctx, __u32 key)
+static __always_inline void wake(void *ctx, struct task_struct *task)
 {
-	struct pg_entry *entry = entry_find(key);
+	struct pg_entry *entry = entry_find(task->pid);
 	struct pg_window *window = window_of(entry);
+	const bool wakes_noted = is_noted(task->pid);
+	/* A thread that is handed work by a noted one must be noted too. */
+	const bool is_by_noted = is_noted(bpf_get_current_task_btf()->pid);
 
-	if (!window)
+	if (!window && !is_following() && !wakes_noted && !is_by_noted)
 		return;
 
-	const __u64 now = bpf_ktime_get_ns();
+	struct waking waking = {.task = task, .now = bpf_ktime_get_ns()};
 
-	thread_wake(&entry->thread, now);
-	report_waker(ctx, &entry->thread, window, now);
+	if (window) {
+		thread_wake(&entry->thread, waking.now);
+		waking.window = wants_waker(&entry->thread, window, waking.now) ? window : NULL;
+		following_now(ctx, waking.now);
+	}
+	if (is_following() || config.threadless)
+		note_waking(ctx, &waking,
+			    followed_of(task, is_following() || (is_by_noted && !wakes_noted)));
+	if (waking.window || waking.followed)
+		report_waker(ctx, &waking);
 }
 
 SEC("tp_btf/sched_waking")
 int pg_waking(__u64 *ctx)
 {
-	wake(ctx, ((struct task_struct *)ctx[0])->pid);
+	wake(ctx, (struct task_struct *)ctx[0]);
+	return 0;
+}
+
+/* In the parent, before the child runs. To the walk, the parent has woken it. */
+SEC("tp_btf/sched_process_fork")
+int pg_fork(__u64 *ctx)
+{
+	struct task_struct *parent = (struct task_struct *)ctx[0];
+	struct task_struct *task = (struct task_struct *)ctx[1];
+
+	target_fork(ctx, task);
+
+	struct pg_followed *followed =
+		is_following() || is_noted(parent->pid) ? followed_of(task, true) : NULL;
+
+	if (!followed)
+		return 0;
+
+	const __u64 now = bpf_ktime_get_ns();
+
+	begin_wait(followed, task, true, now);
+	followed_wake(followed, followed_find(parent->pid), task, false, now);
+	followed->report = PG_REPORT_TIMES;
 	return 0;
 }
 
@@ -94,6 +152,12 @@ int pg_migrate(__u64 *ctx)
 
 	if (window_of(entry) && entry->thread.place != PG_ON_CPU)
 		throttling_move(&entry->thread.throttling, task, ctx[1], bpf_ktime_get_ns());
+
+	struct pg_followed *followed =
+		is_following() && !throttles_tasks() ? followed_find(task->pid) : NULL;
+
+	if (followed && is_noted_as_waiting(followed, task))
+		throttling_move(&followed->throttling, task, ctx[1], bpf_ktime_get_ns());
 	return 0;
 }
 
@@ -116,12 +180,25 @@ static __always_inline void forget_thread(void *ctx, __u32 key, struct task_stru
 	entry_delete(cpu, key);
 }
 
+/* The current thread will not be known by TID again. */
+static __always_inline void stop_following(void *ctx, __u32 tid)
+{
+	struct pg_followed *followed = is_following() ? followed_find(tid) : NULL;
+	struct pg_cpu *cpu = this_cpu();
+
+	if (followed && owes_waits(followed))
+		send_unsent(ctx, followed, bpf_ktime_get_ns());
+	if (cpu)
+		followed_delete(cpu, tid);
+}
+
 SEC("tp_btf/sched_process_exit")
 int pg_exit(__u64 *ctx)
 {
 	struct task_struct *task = (struct task_struct *)ctx[0];
 
 	forget_thread(ctx, task->pid, task);
+	stop_following(ctx, task->pid);
 	target_exit(task);
 	return 0;
 }
@@ -135,6 +212,8 @@ int pg_exec(__u64 *ctx)
 
 	if (config.user_probes || old_id != (__u32)task->pid)
 		forget_thread(ctx, old_id, NULL);
+	if (old_id != (__u32)task->pid)
+		stop_following(ctx, old_id);
 	target_exec(ctx, task);
 	return 0;
 }

@@ -73,7 +73,9 @@ struct pg_config {
 	__u8 probes_user_code;
 	__u8 follows_calls; /* of user functions, to their returns */
 	__u8 has_user_object;
-	__u64 period_ns;     /* of the timer */
+	__u8 threadless; /* no thread works for its windows: following gives their samples and waits
+			  */
+	__u64 period_ns; /* of the timer */
 	__u64 brief_wait_ns; /* shorter waits share stacks */
 	__u64 slower_than_ns;
 	__u64 after_ns;
@@ -99,6 +101,33 @@ struct pg_sweep {
 	__u32 end_manual;
 	__u32 open_manual;
 	__u32 settle_switches;
+	__u32 may_await_sleepers;
+	__u32 awaits_sleepers;	  /* the answer: windows are left open until those are described */
+	__u32 describes_sleepers; /* and ends nothing; the allowance is of threads */
+};
+
+#define PG_LATENESS_BUCKETS 64
+#define PG_MAX_STRIDE 32
+
+struct pg_following {
+	/* Every context switch reads the first, so these seldom change. */
+	__u32 on;
+	__u32 stride; /* followed threads are sampled at one in so many ticks */
+	__u64 since;
+	__u64 newest_late_at;
+	__u64 stride_doubles_at;
+	__u32 is_turning;
+	__u64 untold_from; /* the loader has missed a record of `on` since then, or 0 */
+
+	__u64 review_at __attribute__((aligned(64))); /* no window becomes late before this */
+	__s64 late;
+	__u64 needed_until;
+	__s64 clock_offset; /* our clock less the scheduler's */
+	__u64 clock_read_at;
+	__u64 lost_from; /* 0 unless records were lost since the loader last looked */
+	__u64 lost_until;
+
+	__u64 buckets[PG_LATENESS_BUCKETS] __attribute__((aligned(64)));
 };
 
 struct pg_shared {
@@ -121,6 +150,8 @@ struct pg_shared {
 	__u64 entry_count;
 	__u64 kept;
 	__u64 limit_state; /* a period's number above, its count of windows below */
+
+	struct pg_following following;
 };
 
 /* The loader's to set. */
@@ -148,6 +179,9 @@ struct pg_counts {
 	__u64 stepped_hits;
 	__u64 commands; /* from a user's programs, each in an interrupt */
 	__u64 ticks;
+	__u64 followed_switches;
+	__u64 followed_records; /* without stacks */
+	__u64 followed_stacks;	/* of waits and wakers */
 };
 
 struct pg_task {
@@ -166,6 +200,13 @@ struct pg_wait {
 	struct pg_task holder;
 };
 
+/* Whether the thread on a CPU is sampled for following. */
+enum pg_follows {
+	PG_FOLLOWS_NOT,
+	PG_FOLLOWS_SPARSELY, /* at the stride */
+	PG_FOLLOWS_FULLY,
+};
+
 struct pg_cpu {
 	/* When the thread that is on this CPU is to be sampled; PG_NEVER if it has no window. */
 	__u64 want_from;
@@ -174,6 +215,10 @@ struct pg_cpu {
 	__u64 wanted_until; /* when the last sampled window left this CPU */
 	__u64 wide_from;    /* the same as want_from, for PG_SCOPE_CPU under the timer */
 	__u64 clock_since;  /* when the loader enabled this CPU's events, or 0 */
+	enum pg_follows follows;
+	__u64 run_queue;   /* the address of the scheduler's, or 0 */
+	__u64 alarm_until; /* its pacer watches for windows that become late up to then */
+	__u64 alarm_asked_at;
 
 	__u64 timer_due;       /* or PG_NEVER */
 	__u64 timer_owed_from; /* the first due time since its callback last ran, or PG_NEVER */
@@ -191,6 +236,7 @@ struct pg_cpu {
 	struct pg_wait wait;
 	/* The last task that had this CPU for long. */
 	struct pg_task holder;
+	__u32 holder_key;
 	__u64 held_from;
 	__u64 held_until;
 

@@ -5,29 +5,38 @@
 #include "thread.bpf.h"
 #include "waits.bpf.h"
 
+DEFINE_MAP(pg_sleeper, ARRAY, __u32, struct pg_followed, 1, 0);
+
+/* Whether a window that is due must wait until the loader has had the sleeping threads described.
+ */
+static __always_inline bool sweep_awaits_sleepers(void)
+{
+	if (!shared.sweep.may_await_sleepers || !is_following())
+		return false;
+	shared.sweep.awaits_sleepers = 1;
+	return true;
+}
+
 static __always_inline bool claim_if_due(struct pg_window *window)
 {
 	return is_open(window) && shared.sweep.allowance &&
 	       (shared.sweep.end_all || source_wants_end(window) ||
 		window->deadline <= shared.sweep.time) &&
-	       claim(window, PG_OPENED);
+	       !sweep_awaits_sleepers() && claim(window, PG_OPENED);
 }
 
-/*
- * Takes THREAD off WINDOW, and returns the time of that. The wait that it is in, if any, is
- * reported if there is a TASK. Not inlined: the verifier adds up the frames under window_end().
+/* Takes THREAD off WINDOW, and returns the time of that. WAIT gets the one that it is in, if any.
  */
-static __noinline __u64 detach_thread(void *ctx, struct pg_thread *thread, struct pg_window *window,
-				      struct task_struct *task)
+static __noinline __u64 detach_thread(struct pg_thread *thread, struct pg_window *window,
+				      struct pg_wait *wait)
 {
 	const __u64 time = settle_counts(thread, window, shared.sweep.time);
-	struct pg_wait wait = {};
 
 	thread->works_for = NO_WINDOW;
+	wait->count = 0;
 	if (thread->place == PG_ON_CPU)
 		return time;
-	if (account_waiting(thread, window, time, thread->place == PG_ASLEEP, &wait) && task)
-		send_stuck(ctx, window, task, &wait);
+	account_waiting(thread, window, time, thread->place == PG_ASLEEP, wait);
 	window->since = time;
 	return time;
 }
@@ -46,13 +55,67 @@ static __always_inline void sweep_window(void *ctx, struct pg_window *window, __
 
 static __always_inline void sweep_task(void *ctx, struct task_struct *task)
 {
+	struct pg_stuck *stuck = LOOKUP(pg_scratch, SCRATCH_SWEEP);
 	struct pg_entry *entry = entry_find(task->pid);
 	struct pg_window *window = window_of(entry);
+	struct pg_cpu *cpu = this_cpu();
 
-	if (!window || !claim_if_due(window))
+	if (!window || !stuck || !cpu || !claim_if_due(window))
 		return;
 	source_inspect(window, task, false);
-	sweep_window(ctx, window, detach_thread(ctx, &entry->thread, window, task));
+
+	struct pg_wait *wait = &stuck->description.wait;
+	const __u64 time = detach_thread(&entry->thread, window, wait);
+
+	if (wait->count) {
+		wait->holder = (struct pg_task){};
+		stuck->description.followed = 0;
+		fill_wait(&stuck->moment, window, wait);
+		if (send_stuck(ctx, stuck, task)) {
+			COUNT(cpu, waits_lost);
+			window->lost_samples = 1;
+		}
+	}
+	sweep_window(ctx, window, time);
+}
+
+/* What a window that is about to time out waits for may itself be waiting still. */
+static __always_inline int describe_sleeper(void *ctx, struct task_struct *task)
+{
+	struct pg_stuck *stuck = LOOKUP(pg_scratch, SCRATCH_SWEEP);
+	struct pg_cpu *cpu = this_cpu();
+
+	if (!stuck || !cpu || !shared.sweep.allowance || task->flags & (PF_KTHREAD | PF_EXITING) ||
+	    BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu))
+		return 0;
+
+	struct pg_followed *followed = followed_of(task, true);
+	struct pg_description *description = &stuck->description;
+	const __u64 now = bpf_ktime_get_ns();
+
+	if (!followed || followed->described_at == shared.sweep.time)
+		return 0;
+	followed->described_at = shared.sweep.time;
+
+	/* The thread can wake at any moment, so its entry is left to the scheduler's programs. */
+	struct pg_followed *copy = LOOKUP(pg_sleeper, 0);
+
+	if (!copy)
+		return 0;
+	*copy = *followed;
+	if (!is_noted_as_waiting(copy, task) && task->__state)
+		adopt_sleeper(copy, task, now);
+	else if (!is_noted_as_waiting(copy, task))
+		adopt_runnable(copy, task, now);
+	measure_wait(copy, &description->wait, true, now);
+	description->unfinished = 1;
+	pg_describe_followed(description, copy, 0, now);
+	describe_task(&description->task, task);
+	fill_wait(&stuck->moment, NULL, &description->wait);
+	shared.sweep.allowance--;
+	if (send_stuck(ctx, stuck, task))
+		lose_wait(cpu, description);
+	return 0;
 }
 
 /*
@@ -89,7 +152,7 @@ static long sweep_entry(void *map, const __u32 *key, struct pg_entry *entry,
 		__u64 time = shared.sweep.time;
 
 		if (entry->thread.works_for == *key)
-			time = detach_thread(walk->ctx, &entry->thread, window, NULL);
+			time = detach_thread(&entry->thread, window, &(struct pg_wait){});
 		sweep_window(walk->ctx, window, time);
 		if (!source_reuses_key(*key))
 			evict(window, *key);
@@ -116,6 +179,8 @@ int pg_sweep(struct bpf_iter__task *ctx)
 {
 	struct task_struct *task = ctx->task;
 
+	if (shared.sweep.describes_sleepers)
+		return task ? describe_sleeper(ctx, task) : 0;
 	if (task)
 		sweep_task(ctx, task);
 	else

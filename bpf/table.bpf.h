@@ -47,6 +47,7 @@ struct pg_window {
 	__u64 sample_from;
 	__u64 sampling_began; /* sample_from as it was at the open */
 	__u64 deadline;
+	__u64 ticket;	   /* held while it needs following, once it is late */
 	__u32 depth;	   /* opens that await their close */
 	__u32 owed_closes; /* the same, of windows that ended without it */
 	__u32 slot;

@@ -74,18 +74,55 @@ static __always_inline bool current_in_target(__u32 pid)
 	return true;
 }
 
-static __always_inline bool is_in_target_cgroup(struct task_struct *task)
+__noinline bool pg_in_target_cgroup(__u64 task)
 {
-	struct cgroup_subsys_state *state = BPF_CORE_READ(task, cgroups, dfl_cgrp, self.parent);
+	struct cgroup_subsys_state *state =
+		&BPF_CORE_READ((struct task_struct *)task, cgroups, dfl_cgrp)->self;
 
-	if (BPF_CORE_READ(task, cgroups, dfl_cgrp, kn, id) == tracking.cgroup_id)
-		return true;
 	for (int depth = 0; state && depth < MAX_CGROUP_DEPTH; depth++) {
 		if (BPF_CORE_READ(state, cgroup, kn, id) == tracking.cgroup_id)
 			return true;
 		state = BPF_CORE_READ(state, parent);
 	}
 	return false;
+}
+
+static __always_inline bool is_in_target_cgroup(struct task_struct *task)
+{
+	return pg_in_target_cgroup(address_of(task));
+}
+
+/* PID is its process's. An idle task is nobody's. */
+static __always_inline bool is_member(__u32 pid, __u64 task)
+{
+	if (!pid || pid == config.self_pid)
+		return false;
+	if (config.target == PG_TARGET_PIDS)
+		return LOOKUP(pg_targets, pid);
+	return config.target != PG_TARGET_CGROUP || pg_in_target_cgroup(task);
+}
+
+static __always_inline bool task_in_target(struct task_struct *task)
+{
+	return is_member(pid_of(task), config.target == PG_TARGET_CGROUP ? address_of(task) : 0);
+}
+
+__noinline bool pg_task_in_target(__u64 address)
+{
+	struct task_struct *task = (struct task_struct *)address;
+
+	return is_member(config.in_pid_namespace ? pg_visible_id((__u64)BPF_CORE_READ(
+							   task, group_leader, thread_pid))
+						 : (__u32)BPF_CORE_READ(task, tgid),
+			 address);
+}
+
+/* A process has left the target by the time that it wakes its parent. */
+static __always_inline bool was_in_target(struct task_struct *task)
+{
+	return task_in_target(task) ||
+	       (config.target == PG_TARGET_PIDS && task->flags & PF_EXITING &&
+		pg_task_in_target((__u64)BPF_CORE_READ(task, real_parent)));
 }
 
 static __always_inline void wake_tracker(void *ctx)
@@ -123,17 +160,15 @@ static __always_inline void target_exit(struct task_struct *task)
 	bpf_map_delete_elem(&pg_targets, &pid);
 }
 
-/* In the parent, before the child runs. A child can be born into another cgroup. */
-SEC("tp_btf/sched_process_fork")
-int pg_fork(__u64 *ctx)
+/* A child can be born into another cgroup. */
+static __always_inline void target_fork(void *ctx, struct task_struct *task)
 {
-	struct task_struct *task = (struct task_struct *)ctx[1];
-	const __u32 parent = pid_of((struct task_struct *)ctx[0]);
+	const __u32 parent = pid_of(bpf_get_current_task_btf());
 	const __u32 child = pid_of(task);
 	struct pg_cpu *cpu = this_cpu();
 
 	if (child == parent)
-		return 0;
+		return;
 	if (config.target == PG_TARGET_PIDS && LOOKUP(pg_targets, parent) &&
 	    bpf_map_update_elem(&pg_targets, &child, &parent, BPF_ANY) && cpu)
 		COUNT(cpu, processes_lost);
@@ -142,7 +177,6 @@ int pg_fork(__u64 *ctx)
 
 	if (config.target == PG_TARGET_CGROUP ? is_in_target_cgroup(task) : from_member)
 		send_arrival(ctx, child, from_member ? parent : 0);
-	return 0;
 }
 
 SEC("tp_btf/cgroup_attach_task")

@@ -80,6 +80,8 @@ static __always_inline void thread_switch_out(struct pg_thread *thread, struct p
 	throttling_begin(&thread->throttling, task, now);
 	window->since = now;
 	thread->place = asleep ? PG_ASLEEP : PG_PREEMPTED;
+	if (window->scope == PG_SCOPE_THREAD && now < window->deadline)
+		following_expect(&window->ticket, window->sample_from, now);
 }
 
 static __always_inline void thread_wake(struct pg_thread *thread, __u64 now)
@@ -93,6 +95,7 @@ static __always_inline void thread_wake(struct pg_thread *thread, __u64 now)
 static __always_inline void thread_switch_in(struct pg_cpu *cpu, struct pg_entry *entry,
 					     struct pg_window *window, __u64 now)
 {
+	following_release(&window->ticket);
 	window->since = now;
 	window->last_cpu = bpf_get_smp_processor_id();
 	entry->thread.place = PG_ON_CPU;

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "pacer.bpf.h"
+#include "following.bpf.h"
 #include "slots.bpf.h"
 #include "table.bpf.h"
 #include "target.bpf.h"
@@ -162,6 +162,7 @@ static __always_inline void window_move(struct pg_window *from, struct pg_window
 	to->holds_label = label && !bpf_map_update_elem(&pg_labels, &key, label, BPF_ANY);
 	from->holds_label = 0;
 	from->label = 0;
+	from->ticket = 0;
 	publish(to, PG_OPENED);
 	publish(from, PG_IDLE);
 }
@@ -312,6 +313,8 @@ static __noinline int window_end(void *ctx, struct pg_window *window, __u64 time
 
 	if (!cpu)
 		return 0;
+
+	following_release(&window->ticket);
 
 	const bool ended_unseen = end != PG_END_CLOSE && window->in_doubt;
 

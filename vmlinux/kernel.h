@@ -7,6 +7,14 @@
 #include <linux/errno.h>
 
 #define PF_EXITING 0x4
+#define PF_IO_WORKER 0x10
+#define PF_KTHREAD 0x200000
+#define TASK_UNINTERRUPTIBLE 0x2
+#define TASK_STOPPED 0x4
+#define TASK_TRACED 0x8
+#define TASK_WAKEKILL 0x100
+#define TASK_FREEZABLE 0x2000
+#define TASK_FROZEN 0x8000
 #define MAX_RT_PRIO 100
 #define HRTIMER_SOFTIRQ 8
 #define CLOCK_MONOTONIC 1
@@ -43,6 +51,8 @@ struct uprobes_state {
 struct vm_area_struct {
 	unsigned long vm_start;
 	unsigned long vm_end;
+	struct mm_struct *vm_mm;
+	struct file *vm_file;
 };
 
 struct mm_struct {
@@ -64,6 +74,7 @@ struct uprobe_task {
 };
 
 struct sched_entity {
+	__u64 exec_start;
 	__u64 sum_exec_runtime;
 	__u64 prev_sum_exec_runtime;
 	struct sched_entity *parent;
@@ -72,7 +83,9 @@ struct sched_entity {
 };
 
 struct rq {
+	struct task_struct *curr;
 	__u64 clock;
+	__u64 clock_task;
 	__u64 clock_pelt;
 	unsigned long lost_idle_time;
 };
@@ -115,7 +128,19 @@ struct task_group {
 };
 
 struct css_set {
+	struct cgroup_subsys_state *subsys[1];
 	struct cgroup *dfl_cgrp;
+};
+
+struct sched_info {
+	unsigned long long last_arrival;
+	unsigned long long last_queued;
+};
+
+struct restart_block {
+	struct {
+		__u32 *uaddr;
+	} futex;
 };
 
 struct task_struct {
@@ -134,6 +159,19 @@ struct task_struct {
 	struct pid *thread_pid;
 	struct signal_struct *signal;
 	struct uprobe_task *utask;
+	struct task_struct *real_parent;
+	struct files_struct *files;
+	struct sched_info sched_info;
+	struct restart_block restart_block;
+	struct reclaim_state *reclaim_state;
+	struct capture_control *capture_control;
+	unsigned long nvcsw;
+	unsigned long nivcsw;
+	unsigned int __state; /* NOLINT(bugprone-reserved-identifier) */
+	int on_cpu;
+	unsigned int in_iowait : 1;
+	unsigned int in_memstall : 1;
+	unsigned int frozen : 1;
 };
 
 struct bpf_iter__task {

@@ -25,7 +25,10 @@ struct spending spending_of(const struct pg_counts *counts, struct costs costs, 
 		.probes_ns = counts->probe_hits * hit_ns + counts->stepped_hits * costs.step_ns +
 			     counts->commands * costs.tick_ns / 2,
 		/* Walking and copying the stacks costs a few traps more. */
-		.sampling_ns = counts->ticks * costs.tick_ns + counts->samples * 4 * costs.trap_ns,
+		.sampling_ns = counts->ticks * costs.tick_ns +
+			       (counts->samples + counts->followed_stacks) * 4 * costs.trap_ns +
+			       counts->followed_records * costs.trap_ns +
+			       counts->followed_switches * costs.trap_ns / 4,
 	};
 }
 

@@ -427,6 +427,22 @@ void gate_totals(struct gate *gate, struct gate_totals *totals)
 	object_read_histogram(&gate->object, &totals->histogram);
 }
 
+struct period gate_take_gap(struct gate *gate, uint64_t now)
+{
+	struct pg_following *following = &gate->object.shared->following;
+	const uint64_t untold_from = READ_ONCE(following->untold_from);
+	struct period gap = {0};
+
+	if (READ_ONCE(following->lost_from)) {
+		gap.from = __atomic_exchange_n(&following->lost_from, 0, __ATOMIC_SEQ_CST);
+		gap.until = READ_ONCE(following->lost_until);
+	}
+	if (untold_from)
+		gap = (struct period){gap.from && gap.from < untold_from ? gap.from : untold_from,
+				      gap.until > now ? gap.until : now};
+	return gap;
+}
+
 uint64_t gate_kept_windows(const struct gate *gate)
 {
 	return READ_ONCE(gate->object.shared->kept);

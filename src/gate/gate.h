@@ -5,6 +5,7 @@
 #pragma once
 
 #include "model/counters.h"
+#include "model/following.h"
 #include "model/histogram.h"
 #include "model/notice.h"
 #include "model/tracking.h"
@@ -41,6 +42,8 @@ int gate_open(const struct gate_spec *spec, struct gate **out, struct gate_choic
 /* Starts the budget. */
 void gate_start(struct gate *gate);
 /* NULL is allowed. */
+/* When records of followed threads were lost in the kernel since the last call; from 0 if never. */
+struct period gate_take_gap(struct gate *gate, uint64_t now);
 void gate_close(struct gate *gate);
 
 /* The rings. */

@@ -83,6 +83,7 @@ static int select_programs(struct gate_object *object, const struct gate_setting
 	bpf_program__set_autoload(bpf->progs.pg_sweep, true);
 	bpf_program__set_autoload(bpf->progs.pg_softirq, config->has_timer);
 	bpf_program__set_autoload(bpf->progs.pg_start_timer, config->has_timer);
+	bpf_program__set_autoload(bpf->progs.pg_review, config->pacer == PG_PACER_IOCTL);
 	bpf_program__set_autoload(bpf->progs.pg_read_counts, config->count_count);
 	bpf_program__set_autoload(bpf->progs.pg_irq_work, config->may_wake);
 	bpf_program__set_autoload(bpf->progs.pg_commands, config->has_user_object);
@@ -115,6 +116,7 @@ static void size_maps(struct pg_bpf *bpf, const struct pg_config *config)
 	bpf_map__set_max_entries(bpf->maps.pg_events, 2 * config->cpu_count);
 	bpf_map__set_max_entries(bpf->maps.pg_tracker, 2 * config->cpu_count);
 	bpf_map__set_max_entries(bpf->maps.pg_windows, config->thread_capacity);
+	bpf_map__set_max_entries(bpf->maps.pg_followed, config->thread_capacity);
 	bpf_map__set_autocreate(bpf->maps.pg_cgroup, config->target == PG_TARGET_CGROUP);
 	bpf_map__set_autocreate(bpf->maps.pg_counters, config->count_count);
 	if (config->count_count)
@@ -205,6 +207,8 @@ static int map_state(struct gate_object *object, struct error *error)
 		return error_errno(error, "cannot map the BPF state");
 	for (struct pg_cpu *cpu = object->cpus; cpu < object->cpus + object->cpu_count; cpu++)
 		cpu->want_from = cpu->wide_from = cpu->timer_due = cpu->timer_owed_from = PG_NEVER;
+	object->shared->following.review_at = PG_NEVER;
+	object->shared->following.stride = 1;
 	object->shared->seed = arc4random();
 	return 0;
 }
@@ -334,6 +338,13 @@ struct pg_sweep object_sweep(const struct gate_object *object, struct pg_sweep s
 void object_start_timer(const struct gate_object *object, int cpu)
 {
 	run_on_cpu(object->bpf->progs.pg_start_timer, cpu);
+}
+
+void object_review_lateness(const struct gate_object *object)
+{
+	LIBBPF_OPTS(bpf_test_run_opts, run);
+
+	bpf_prog_test_run_opts(bpf_program__fd(object->bpf->progs.pg_review), &run);
 }
 
 static void add_words(uint64_t *sums, __u64 *words, size_t count)

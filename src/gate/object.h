@@ -45,6 +45,8 @@ void object_forget_events(const struct gate_object *object, const struct bpf_map
 struct pg_sweep object_sweep(const struct gate_object *object, struct pg_sweep sweep);
 /* Has CPU start its timer, if it needs one. */
 void object_start_timer(const struct gate_object *object, int cpu);
+/* Turns following on or off, if that is due. */
+void object_review_lateness(const struct gate_object *object);
 
 /* Sums over all CPUs. The last two add to what they are given, and the maximum starts anew. */
 struct pg_counts object_counts(const struct gate_object *object);

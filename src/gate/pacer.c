@@ -36,6 +36,11 @@ static bool timer_is_stalled(const struct paced_cpu *cpu, uint64_t now)
 	return READ_ONCE(cpu->state->timer_owed_from) < now - PG_TIMER_STALLED_NS;
 }
 
+static bool is_followed(const struct pacer_thread *pacer, const struct paced_cpu *cpu)
+{
+	return READ_ONCE(cpu->state->follows) && READ_ONCE(pacer->object->shared->following.on);
+}
+
 /* Returns when the open wide windows want every CPU, and notes those that want only one. */
 static uint64_t read_slots(const struct pacer_thread *pacer, uint64_t now)
 {
@@ -81,6 +86,8 @@ static struct demand demand_on(const struct pacer_thread *pacer, struct paced_cp
 
 		demand.from = MIN(demand.from, from);
 	}
+	if (pacer->config->pacer == PG_PACER_IOCTL && is_followed(pacer, cpu))
+		demand.from = 0;
 	return demand;
 }
 
@@ -103,7 +110,22 @@ static void keep_ticking(const struct pacer_thread *pacer, struct paced_cpu *cpu
 	if (cpu->pacing.on &&
 	    (READ_ONCE(cpu->state->timer_due) > soon || (stalled && !cpu->uses_reserve)))
 		object_start_timer(pacer->object, cpu->events->cpu);
+	else if (is_followed(pacer, cpu) && pacer->config->pacer == PG_PACER_TIMER &&
+		 READ_ONCE(cpu->state->timer_due) > now + 2 * pacer->config->period_ns)
+		object_start_timer(pacer->object, cpu->events->cpu);
 	cpu->uses_reserve = stalled;
+}
+
+/* Under the timer pacer, the timers watch for lateness. Returns when to do it again. */
+static uint64_t review_lateness(const struct pacer_thread *pacer, uint64_t now)
+{
+	struct pg_following *following = &pacer->object->shared->following;
+
+	if (pacer->config->pacer != PG_PACER_IOCTL)
+		return PG_NEVER;
+	if (now >= READ_ONCE(following->review_at) || READ_ONCE(following->on))
+		object_review_lateness(pacer->object);
+	return READ_ONCE(following->review_at);
 }
 
 /* Returns when to look again. */
@@ -111,7 +133,7 @@ static uint64_t look(struct pacer_thread *pacer)
 {
 	const uint64_t now = now_ns();
 	const uint64_t everywhere = read_slots(pacer, now);
-	uint64_t next = PG_NEVER;
+	uint64_t next = review_lateness(pacer, now);
 	bool all_on = true;
 
 	vec_for_each(cpu, &pacer->cpus) {

@@ -12,10 +12,11 @@ struct sweeper {
 	void *context;
 
 	uint64_t due;
+	uint64_t sleepers_due; /* from when the target's sleeping threads may be described again */
 };
 
-void sweep_all(const struct sweeper *sweeper, enum pg_end end);
-void sweep_open_manual(const struct sweeper *sweeper);
-void sweep_close_manual(const struct sweeper *sweeper);
+void sweep_all(struct sweeper *sweeper, enum pg_end end);
+void sweep_open_manual(struct sweeper *sweeper);
+void sweep_close_manual(struct sweeper *sweeper);
 /* Walks only when a deadline may have passed. */
 void sweep_overdue(struct sweeper *sweeper, bool any_open, uint64_t now);

@@ -36,7 +36,7 @@ struct period {
 	uint64_t until;
 };
 
-/* A thread has turned to a socket. */
+/* A thread has turned to a socket. Its last one before following began comes late, out of order. */
 struct mark {
 	enum pg_mark_kind kind;
 	struct thread thread;

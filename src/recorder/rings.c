@@ -137,6 +137,7 @@ void rings_drain(struct rings *rings)
 	const uint64_t horizon = tracker_drain(rings->subscription.tracker);
 
 	drain->fullest = 0;
+	drain_note_gap(drain, gate_take_gap(rings->spec.gate, horizon));
 	drain_until(drain, horizon, room, &records);
 	rings->losses.saw_full_ring |= drain->fullest > 0.5;
 	rings->losses.saw_full_queue |= records.bytes >= room.for_stacks;

@@ -5,9 +5,11 @@
 #include "base/memory.h"
 #include "arch/registers.h"
 #include "records.h"
+#include "stream/resource_name.h"
 
 #define MOMENT_HEADER_SIZE offsetof(struct pg_moment, returns)
-#define PATH_CUT "..."
+#define DESCRIPTION_HEADER_SIZE offsetof(struct pg_description, resource.path)
+#define WAKE_HEADER_SIZE offsetof(struct pg_wake, cgroup.names)
 #define LABEL_HEADER_SIZE offsetof(struct pg_labelled_window, text)
 
 static struct thread thread_of(const struct pg_task *task)
@@ -32,25 +34,43 @@ static bool is_throttled(const struct pg_moment *moment)
 	return moment->kind == PG_RECORD_WAIT && moment->wait.throttled_ns;
 }
 
-/* Each name's terminator makes room for its slash. */
-static size_t cgroup_path_size(const struct pg_moment *moment)
+/* The text that a sample or a wait points to. */
+struct names {
+	struct resource_name resource;
+	struct resource_name throttler;
+};
+
+static size_t name_size(const struct resource_name *name)
 {
-	return is_throttled(moment) ? moment->quota.names_size + sizeof(PATH_CUT) : 0;
+	return name->text[0] ? strlen(name->text) + 1 : 0;
+}
+
+static size_t names_size(const struct names *names)
+{
+	return name_size(&names->resource) + name_size(&names->throttler);
+}
+
+/* Copies NAME to the bytes of RECORD that end AFTER before its end. An empty one is NULL. */
+static const char *place_name(struct record *record, const struct resource_name *name, size_t after)
+{
+	const size_t size = name_size(name);
+
+	return size ? memcpy((char *)record + record->size - after - size, name->text, size) : NULL;
 }
 
 /*
- * Copies the stacks of SAMPLE, and leaves room after them for a cgroup's path. Its registers, if
- * any, are left for the caller to convert.
+ * Copies the stacks of SAMPLE, and leaves TEXT_SIZE bytes after them. Its registers, if any, are
+ * left for the caller to convert.
  */
 static struct record *new_with_stacks(enum record_kind kind, const struct perf_sample *sample,
-				      const struct pg_moment *moment)
+				      const struct pg_moment *moment, size_t text_size)
 {
 	const size_t returns_size = moment->uprobes.return_count * sizeof(struct pg_return);
 	const size_t register_count = sample->registers ? REGISTER_COUNT : 0;
 	const size_t words = register_count + sample->kernel_count + sample->user_count;
 	struct record *record = record_new(kind, sample->time,
 					   words * sizeof(uint64_t) + returns_size +
-						   sample->memory_size + cgroup_path_size(moment));
+						   sample->memory_size + text_size);
 	uint64_t *space = record->space + register_count;
 	struct raw_stack *raw = &record->raw;
 
@@ -73,49 +93,69 @@ static struct record *new_with_stacks(enum record_kind kind, const struct perf_s
 	return record;
 }
 
-static void spell_cgroup(const struct pg_quota *quota, char *path)
+static struct resource resource_of(struct record *record, const struct pg_resource *from,
+				   const struct names *names)
 {
-	path = stpcpy(path, quota->reaches_root ? "" : PATH_CUT);
-	for (const char *end = quota->names + quota->names_size; end > quota->names;) {
-		const char *previous_end = memrchr(quota->names, 0, end - 1 - quota->names);
-		const char *name = previous_end ? previous_end + 1 : quota->names;
-
-		*path++ = '/';
-		path = mempcpy(path, name, end - 1 - name);
-		end = name;
-	}
-	*path = 0;
+	return (struct resource){
+		.kind = from->kind <= PG_ON_KERNEL ? from->kind : PG_ON_UNKNOWN,
+		.timed_out = from->timed_out,
+		.signalled = from->signalled,
+		.futex = from->futex,
+		.name = place_name(record, &names->resource, 0),
+	};
 }
 
-static void fill_wait(struct record *record, const struct pg_moment *moment)
+/* QUOTA is NULL unless it was sent. */
+static void fill_wait(struct record *record, const struct pg_wait *from,
+		      const struct pg_resource *resource, const struct pg_quota *quota,
+		      const struct names *names)
 {
 	struct wait *wait = &record->wait;
 
 	*wait = (struct wait){
-		.start = moment->wait.start,
-		.blocked_ns = moment->wait.blocked_ns,
-		.runnable_ns = moment->wait.runnable_ns,
-		.count = moment->wait.count,
-		.holder = thread_of(&moment->wait.holder),
+		.start = from->start,
+		.blocked_ns = from->blocked_ns,
+		.runnable_ns = from->runnable_ns,
+		.count = from->count,
+		.resource = resource_of(record, resource, names),
+		.holder = thread_of(&from->holder),
+		.throttled_ns = from->throttled_ns,
 	};
 	if (!wait->holder.pid && !strncmp(wait->holder.comm, "swapper", strlen("swapper")))
 		wait->holder = (struct thread){.comm = "[idle]"};
-	if (!is_throttled(moment))
+	if (!quota || !from->throttled_ns)
 		return;
+	wait->throttled_cgroup = place_name(record, &names->throttler, name_size(&names->resource));
+	wait->quota_ns = quota->quota_ns == UINT64_MAX ? 0 : quota->quota_ns;
+	wait->quota_period_ns = quota->period_ns;
+}
 
-	char *path = (char *)record + record->size - cgroup_path_size(moment);
+static struct unsent_waits unsent_of(const struct pg_unsent *from)
+{
+	return (struct unsent_waits){from->count, from->alike, from->blocked_ns, from->runnable_ns};
+}
 
-	spell_cgroup(&moment->quota, path);
-	wait->throttled_ns = moment->wait.throttled_ns;
-	wait->throttled_cgroup = moment->quota.names_size ? path : NULL;
-	wait->quota_ns = moment->quota.quota_ns == UINT64_MAX ? 0 : moment->quota.quota_ns;
-	wait->quota_period_ns = moment->quota.period_ns;
+static void fill_thread_wait(struct record *record, const struct pg_description *from,
+			     const struct pg_quota *quota, const struct names *names)
+{
+	record->thread_wait = (struct thread_wait){
+		.thread = thread_of(&from->task),
+		.ran_from = from->unsent.from,
+		.unsent = unsent_of(&from->unsent),
+		.waker_ran_from = from->waker_ran_from,
+		.by_interrupt = from->by_interrupt,
+		.waker_in_target = from->waker_in_target,
+		.holder_in_target = from->holder_in_target,
+		.unfinished = from->unfinished,
+		.partial = from->partial,
+	};
+	fill_wait(record, &from->wait, &from->resource, quota, names);
+	record->wait.waker = thread_of(&from->waker);
 }
 
 static bool is_sound(const struct pg_moment *moment)
 {
-	return moment->uprobes.return_count <= PG_MAX_RETURNS &&
-	       (!is_throttled(moment) || moment->quota.names_size <= sizeof(moment->quota.names));
+	return moment->uprobes.return_count <= PG_MAX_RETURNS;
 }
 
 static bool read_moment(const struct perf_sample *sample, struct pg_moment *moment)
@@ -135,31 +175,115 @@ static bool read_moment(const struct perf_sample *sample, struct pg_moment *mome
 	return is_sound(moment);
 }
 
-static struct record *decode_moment(const struct perf_sample *sample, uint32_t cpu)
+/* A moment with all that came with it. */
+struct moment_parts {
+	const struct perf_sample *stacks;
+	const uint64_t *registers; /* converted, if STACKS has any */
+	const struct pg_moment *moment;
+	const struct pg_description *description;
+	uint32_t cpu;
+	uint32_t sleeper;
+	struct names names;
+};
+
+static struct record *new_of_moment(enum record_kind kind, const struct moment_parts *parts)
 {
-	struct pg_moment moment;
-
-	if (!read_moment(sample, &moment))
-		return NULL;
-
-	const bool is_wait = moment.kind == PG_RECORD_WAIT;
+	const struct pg_moment *moment = parts->moment;
+	const struct pg_description *description = parts->description;
+	const struct pg_quota *quota = is_throttled(moment) ? &moment->quota : NULL;
 	struct record *record =
-		new_with_stacks(is_wait ? RECORD_WAIT : RECORD_SAMPLE, sample, &moment);
+		new_with_stacks(kind, parts->stacks, moment, names_size(&parts->names));
 
-	if (sample->registers)
-		registers_from_sample(sample->registers, record->space);
-	if (is_wait)
-		fill_wait(record, &moment);
+	if (parts->stacks->registers)
+		memcpy(record->space, parts->registers, REGISTER_COUNT * sizeof(uint64_t));
+	record->sleeper = parts->sleeper;
+	if (record_is_of_following(record))
+		record->token = record->deadline = 0;
+	if (kind == RECORD_WAIT)
+		fill_wait(record, &moment->wait, &description->resource, quota, &parts->names);
+	else if (kind == RECORD_THREAD_WAIT)
+		fill_thread_wait(record, description, quota, &parts->names);
 	else
 		record->sample = (struct sample){
-			.thread = thread_of(&moment.task),
-			.cpu = cpu,
-			.event = moment.sample.event,
-			.time = sample->time,
-			.weight = moment.sample.period,
-			.data_address = moment.sample.address,
+			.thread = thread_of(&moment->task),
+			.cpu = parts->cpu,
+			.event = moment->sample.event,
+			.time = record->time,
+			.weight = moment->sample.period,
+			.data_address = moment->sample.address,
+			.resource = resource_of(record, &description->resource, &parts->names),
 		};
 	return record;
+}
+
+static bool is_followed(const struct pg_moment *moment, const struct pg_description *description)
+{
+	return moment->kind == PG_RECORD_WAIT ? description->followed : moment->followed;
+}
+
+/* The record for following, and then the window's. Either may be missing. */
+static struct record *new_all_of_moment(struct moment_parts *parts)
+{
+	const struct pg_moment *moment = parts->moment;
+	const bool is_wait = moment->kind == PG_RECORD_WAIT;
+
+	name_resource(&parts->description->resource, &parts->names.resource);
+	parts->names.throttler.text[0] = 0;
+	if (is_throttled(moment))
+		name_path(&moment->quota.cgroup, &parts->names.throttler);
+
+	struct record *own =
+		moment->token ? new_of_moment(is_wait ? RECORD_WAIT : RECORD_SAMPLE, parts) : NULL;
+
+	if (!is_followed(moment, parts->description))
+		return own;
+
+	struct record *followed =
+		new_of_moment(is_wait ? RECORD_THREAD_WAIT : RECORD_THREAD_SAMPLE, parts);
+
+	followed->next = own;
+	return followed;
+}
+
+/* Reads the moment of SAMPLE, and the description before it; a blank one if there is none. */
+static bool read_described(const struct perf_sample *sample, struct pg_description *description,
+			   struct pg_moment *moment)
+{
+	struct perf_sample rest = *sample;
+
+	if (sample->payload_size < sizeof(description->kind))
+		return false;
+	memset(description, 0, DESCRIPTION_HEADER_SIZE);
+	memcpy(description, sample->payload, sizeof(description->kind));
+	if (description->kind == PG_RECORD_DESCRIBED) {
+		if (sample->payload_size < sizeof(*description))
+			return false;
+		memcpy(description, sample->payload, sizeof(*description));
+		rest.payload += sizeof(*description);
+		rest.payload_size -= sizeof(*description);
+	}
+	return read_moment(&rest, moment);
+}
+
+static struct record *decode_moment(const struct perf_sample *sample, uint32_t cpu)
+{
+	struct pg_description description;
+	struct pg_moment moment;
+	uint64_t registers[REGISTER_COUNT];
+	struct moment_parts parts;
+
+	if (!read_described(sample, &description, &moment))
+		return NULL;
+	if (sample->registers)
+		registers_from_sample(sample->registers, registers);
+	/* One by one, since the names are large. */
+	parts.stacks = sample;
+	parts.registers = registers;
+	parts.moment = &moment;
+	parts.description = &description;
+	parts.cpu = cpu;
+	parts.sleeper = 0;
+	return new_all_of_moment(&parts);
 }
 
 static struct record *decode_stuck(const struct perf_sample *sample)
@@ -169,7 +293,8 @@ static struct record *decode_stuck(const struct perf_sample *sample)
 	if (sample->payload_size < sizeof(stuck))
 		return NULL;
 	memcpy(&stuck, sample->payload, sizeof(stuck));
-	if (stuck.kernel_count > PG_STUCK_FRAMES || !is_sound(&stuck.moment))
+	if (stuck.kernel_count > PG_STUCK_FRAMES || !is_sound(&stuck.moment) ||
+	    stuck.moment.kind != PG_RECORD_WAIT)
 		return NULL;
 
 	uint64_t registers[REGISTER_COUNT];
@@ -183,12 +308,114 @@ static struct record *decode_stuck(const struct perf_sample *sample)
 		/* A kernel thread has none. */
 		.registers = registers[REGISTER_IP] ? registers : NULL,
 	};
-	struct record *record = new_with_stacks(RECORD_WAIT, &stacks, &stuck.moment);
 
-	if (stacks.registers)
-		memcpy(record->space, registers, sizeof(registers));
-	record->sleeper = stacks.registers ? stuck.moment.task.tid : 0;
-	fill_wait(record, &stuck.moment);
+	return new_all_of_moment(&(struct moment_parts){
+		.stacks = &stacks,
+		.registers = registers,
+		.moment = &stuck.moment,
+		.description = &stuck.description,
+		.sleeper = stacks.registers ? stuck.moment.task.tid : 0,
+	});
+}
+
+/* Fills TO with the payload, which holds at least its first LEAST bytes, and zeros after that. */
+static bool read_payload(const struct perf_sample *sample, void *to, size_t least, size_t size)
+{
+	const size_t sent = sample->payload_size < size ? sample->payload_size : size;
+
+	memcpy(to, sample->payload, sent);
+	memset((char *)to + sent, 0, size - sent);
+	return sent >= least;
+}
+
+static struct record *decode_thread_wait(const struct perf_sample *sample)
+{
+	struct pg_description description;
+	struct names names;
+
+	if (!read_payload(sample, &description, DESCRIPTION_HEADER_SIZE, sizeof(description)))
+		return NULL;
+	name_resource(&description.resource, &names.resource);
+	names.throttler.text[0] = 0;
+
+	struct record *record = record_new(RECORD_THREAD_WAIT, sample->time, names_size(&names));
+
+	fill_thread_wait(record, &description, NULL, &names);
+	return record;
+}
+
+static struct record *decode_unsent(const struct perf_sample *sample)
+{
+	struct pg_unsent_record from;
+
+	if (!read_payload(sample, &from, sizeof(from), sizeof(from)))
+		return NULL;
+
+	struct record *record = record_new(RECORD_THREAD_WAIT, sample->time, 0);
+
+	record->thread_wait = (struct thread_wait){
+		.wait.start = from.until,
+		.thread = thread_of(&from.task),
+		.ran_from = from.unsent.from,
+		.unsent = unsent_of(&from.unsent),
+	};
+	return record;
+}
+
+static struct record *decode_mark(const struct perf_sample *sample)
+{
+	struct resource_name name;
+	struct pg_mark from;
+
+	if (!read_payload(sample, &from, sizeof(from), sizeof(from)) ||
+	    from.mark > PG_MARK_PEER_READ || from.address.kind > PG_ON_KERNEL)
+		return NULL;
+	name_address(&from.address, &name);
+
+	struct record *record = record_new(RECORD_MARK, from.time, name_size(&name));
+
+	record->token = from.token;
+	record->mark = (struct mark){
+		.kind = from.mark,
+		.thread = thread_of(&from.task),
+		.socket = {.kind = from.address.kind, .name = place_name(record, &name, 0)},
+		.arrived = from.arrived,
+		.asked_at = from.asked_at,
+		.asked_by = from.asked_by,
+	};
+	return record;
+}
+
+static struct record *decode_following(const struct perf_sample *sample)
+{
+	struct pg_following_record from;
+
+	if (!read_payload(sample, &from, sizeof(from), sizeof(from)))
+		return NULL;
+
+	struct record *record = record_new(RECORD_FOLLOWING, sample->time, 0);
+
+	record->period = (struct period){from.from, from.until};
+	return record;
+}
+
+static struct record *new_of_wake(enum record_kind kind, uint64_t time, const struct pg_wake *wake)
+{
+	const size_t size = wake->kernel_count * sizeof(uint64_t);
+	struct resource_name cgroup;
+
+	name_path(&wake->cgroup, &cgroup);
+
+	struct record *record = record_new(kind, time, size + name_size(&cgroup));
+
+	if (kind == RECORD_WAKE) {
+		record->token = wake->token;
+		record->deadline = wake->deadline;
+	}
+	record->wakeup = (struct wakeup){thread_of(&wake->waker), wake->followed_tid,
+					 place_name(record, &cgroup, 0)};
+	record->raw.kernel = memcpy(record->space, wake->kernel, size);
+	record->raw.kernel_count = wake->kernel_count;
 	return record;
 }
 
@@ -196,21 +423,19 @@ static struct record *decode_wake(const struct perf_sample *sample)
 {
 	struct pg_wake wake;
 
-	if (sample->payload_size < sizeof(wake))
-		return NULL;
-	memcpy(&wake, sample->payload, sizeof(wake));
-	if (wake.kernel_count > PG_WAKER_FRAMES)
+	if (!read_payload(sample, &wake, WAKE_HEADER_SIZE, sizeof(wake)) ||
+	    wake.kernel_count > PG_WAKER_FRAMES)
 		return NULL;
 
-	const size_t size = wake.kernel_count * sizeof(uint64_t);
-	struct record *record = record_new(RECORD_WAKE, sample->time, size);
+	struct record *own = wake.token ? new_of_wake(RECORD_WAKE, sample->time, &wake) : NULL;
 
-	record->token = wake.token;
-	record->deadline = wake.deadline;
-	record->waker = thread_of(&wake.waker);
-	record->raw.kernel = memcpy(record->space, wake.kernel, size);
-	record->raw.kernel_count = wake.kernel_count;
-	return record;
+	if (!wake.followed_tid)
+		return own;
+
+	struct record *followed = new_of_wake(RECORD_THREAD_WAKE, sample->time, &wake);
+
+	followed->next = own;
+	return followed;
 }
 
 /* Leaves the label in LABELLED->text, and returns it; or NULL. */
@@ -291,6 +516,7 @@ struct record *decode_sample(const struct perf_sample *sample, uint32_t cpu)
 	switch (kind) {
 	case PG_RECORD_SAMPLE:
 	case PG_RECORD_WAIT:
+	case PG_RECORD_DESCRIBED:
 		return decode_moment(sample, cpu);
 	case PG_RECORD_STUCK:
 		return decode_stuck(sample);
@@ -298,24 +524,38 @@ struct record *decode_sample(const struct perf_sample *sample, uint32_t cpu)
 		return decode_wake(sample);
 	case PG_RECORD_WINDOW:
 		return decode_window(sample);
+	case PG_RECORD_THREAD_WAIT:
+		return decode_thread_wait(sample);
+	case PG_RECORD_UNSENT:
+		return decode_unsent(sample);
+	case PG_RECORD_MARK:
+		return decode_mark(sample);
+	case PG_RECORD_FOLLOWING:
+		return decode_following(sample);
 	default:
 		return NULL;
 	}
 }
 
-struct record *decode_loss(const struct perf_sample *sample, bool *is_wait)
+struct lost_moment decode_loss(const struct perf_sample *sample)
 {
+	struct pg_description description;
 	struct pg_moment moment;
 
-	if (!read_moment(sample, &moment))
-		return NULL;
+	if (!read_described(sample, &description, &moment))
+		return (struct lost_moment){0};
 
-	struct record *record = record_new(RECORD_LOSS, sample->time, 0);
+	struct lost_moment lost = {.is_wait = moment.kind == PG_RECORD_WAIT};
 
-	record->token = moment.token;
-	record->deadline = moment.deadline;
-	*is_wait = moment.kind == PG_RECORD_WAIT;
-	return record;
+	if (is_followed(&moment, &description))
+		lost.gap_from = lost.is_wait ? description.unsent.from ?: description.wait.start
+					     : sample->time;
+	if (moment.token) {
+		lost.record = record_new(RECORD_LOSS, sample->time, 0);
+		lost.record->token = moment.token;
+		lost.record->deadline = moment.deadline;
+	}
+	return lost;
 }
 
 struct record *decode_tracking(const struct tracking *tracking)

@@ -4,10 +4,20 @@
 #include "model/record.h"
 #include "perf/parse.h"
 
-/* Each returns NULL for a malformed payload. */
+/*
+ * Each returns NULL for a malformed payload. What is both a window's and a followed thread's makes
+ * two records, the second at `next`.
+ */
 struct record *decode_sample(const struct perf_sample *sample, uint32_t cpu);
-/* For a sample that there is no room for: a RECORD_LOSS, and whether it was a wait. */
-struct record *decode_loss(const struct perf_sample *sample, bool *is_wait);
+
+struct lost_moment {
+	struct record *record; /* a RECORD_LOSS, if it was a window's */
+	bool is_wait;
+	uint64_t gap_from; /* 0 unless it was a followed thread's */
+};
+
+/* For a sample that there is no room for. */
+struct lost_moment decode_loss(const struct perf_sample *sample);
 /* A tracking record, whose token is the id of the rule that announced it. */
 struct record *decode_arrival(const struct perf_sample *sample);
 

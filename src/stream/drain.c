@@ -22,19 +22,41 @@ static struct record *read_tracking(struct drain *drain, const struct perf_event
 	return decode_tracking(&tracking);
 }
 
+void drain_note_gap(struct drain *drain, struct period gap)
+{
+	if (!gap.from)
+		return;
+	drain->gap.from = drain->gap.from ? MIN(drain->gap.from, gap.from) : gap.from;
+	drain->gap.until = MAX(drain->gap.until, gap.until);
+}
+
+static void add_gap(struct drain *drain, uint64_t time, struct record_list *out)
+{
+	if (!drain->gap.from)
+		return;
+
+	struct record *record = record_new(RECORD_GAP, time, 0);
+
+	record->period = drain->gap;
+	drain->gap = (struct period){0};
+	record_list_add(out, record);
+}
+
 static struct record *drop_sample(struct drain *drain, const struct perf_sample *sample,
 				  const struct record *previous)
 {
-	bool is_wait = false;
-	struct record *loss = decode_loss(sample, &is_wait);
+	const struct lost_moment lost = decode_loss(sample);
+	struct record *loss = lost.record;
 
-	drain->counters.value[is_wait ? COUNTER_WAITS_LOST : COUNTER_SAMPLES_LOST]++;
+	drain->counters.value[lost.is_wait ? COUNTER_WAITS_LOST : COUNTER_SAMPLES_LOST]++;
+	drain_note_gap(drain, (struct period){lost.gap_from, sample->time});
 	if (loss && previous && previous->kind == RECORD_LOSS && previous->token == loss->token)
 		record_free(take(loss));
 	return loss;
 }
 
-/* Returns the oldest record of SOURCE, or NULL if there is nothing to add to OUT. */
+/* Returns the oldest record of SOURCE, with any at `next`, or NULL if there is nothing to add to
+ * OUT. */
 static struct record *read_record(struct drain *drain, const struct drain_source *source,
 				  struct drain_room room, const struct record_list *out)
 {
@@ -82,13 +104,31 @@ static void drop(struct drain *drain, struct record *record)
 	record_free(record);
 }
 
+static void drop_followed(struct drain *drain, struct record *record)
+{
+	uint64_t from = record->time;
+
+	if (record->kind == RECORD_THREAD_WAIT)
+		from = record->thread_wait.ran_from ?: record->wait.start;
+	drain->counters.value[record->kind == RECORD_THREAD_SAMPLE ? COUNTER_SAMPLES_LOST
+								   : COUNTER_WAITS_LOST]++;
+	drain_note_gap(drain, (struct period){from, record->time});
+	record_free(record);
+}
+
 static void add(struct drain *drain, struct record *record, struct drain_room room,
 		struct record_list *out)
 {
 	const bool is_window = record->kind == RECORD_WINDOW;
+	/* Without the edges of following, no gap could be placed. */
+	const bool is_edge = record->kind == RECORD_FOLLOWING;
 
+	if (record_is_of_following(record) && !is_edge && out->bytes >= room.for_stacks) {
+		drop_followed(drain, record);
+		return;
+	}
 	/* A window that is already in the capture must end there. */
-	if (out->bytes >= room.for_anything &&
+	if (out->bytes >= room.for_anything && !is_edge &&
 	    !(is_window && record->token == drain->manual_token)) {
 		drop(drain, record);
 		return;
@@ -102,6 +142,8 @@ static void add(struct drain *drain, struct record *record, struct drain_room ro
 		record_list_add(out, decode_tracking(&(struct tracking){.kind = TRACKING_LOST,
 									.time = record->time}));
 	drain->owes_loss_record = false;
+	if (is_window || record_is_of_following(record))
+		add_gap(drain, record->time, out);
 	record_list_add(out, record);
 }
 
@@ -170,8 +212,10 @@ void drain_until(struct drain *drain, uint64_t horizon, struct drain_room room,
 
 		struct record *record = read_record(drain, oldest.source, room, out);
 
-		if (record)
+		for (struct record *next; record; record = next) {
+			next = record->next;
 			add(drain, record, room, out);
+		}
 		ring_advance(oldest.source->ring);
 
 		struct drain_head next = head_of(oldest.source);

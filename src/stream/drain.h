@@ -31,7 +31,8 @@ struct drain {
 
 	bool owes_loss_record;
 	uint64_t dropped_until;
-	uint64_t manual_token;	     /* of the window that was passed on while open */
+	struct period gap;     /* in following, that no record has told of yet; from 0 if none */
+	uint64_t manual_token; /* of the window that was passed on while open */
 	VEC(struct drain_head) heap; /* a binary heap, the oldest first; empty between drains */
 	struct ring_scratch *scratch;
 };
@@ -52,4 +53,6 @@ void drain_until(struct drain *drain, uint64_t horizon, struct drain_room room,
 		 struct record_list *out);
 /* Counts a record that was left out of `tracked`. The next that has room says so. */
 void drain_drop_tracking(struct drain *drain);
+/* Followed threads' records of that time are lost. The next window is preceded by word of it. */
+void drain_note_gap(struct drain *drain, struct period gap);
 void drain_free(struct drain *drain);

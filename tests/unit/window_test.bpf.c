@@ -14,10 +14,12 @@ struct pg_window_record windows[MAX_WINDOWS];
 
 static __always_inline long keep_record(const void *record)
 {
-	const __u64 kind = *(const __u32 *)record;
+	__u64 kind = *(const __u32 *)record;
 
+	if (kind == PG_RECORD_DESCRIBED)
+		kind = PG_RECORD_WAIT;
 	if (kind > PG_RECORD_WINDOW)
-		return -EINVAL;
+		return 0;
 
 	const __u64 count = record_counts[kind]++;
 
@@ -84,7 +86,7 @@ int run_switch_out(__u64 *ctx)
 SEC("raw_tp")
 int run_wake(void *ctx)
 {
-	wake(ctx, key_of(bpf_get_current_task_btf()));
+	wake(ctx, bpf_get_current_task_btf());
 	return 0;
 }
 
@@ -95,7 +97,7 @@ int run_switch_in(void *ctx)
 	struct pg_cpu *cpu = this_cpu();
 
 	if (cpu)
-		switch_in(ctx, cpu, key_of(task), task, clock_ns);
+		switch_in(ctx, &(struct incoming){cpu, task, task, clock_ns}, false);
 	return 0;
 }
 

@@ -34,10 +34,16 @@ struct bpf_perf_event_data {
 };
 
 struct thread_struct {
+	unsigned long sp;
 	unsigned long fsbase;
 } __attribute__((preserve_access_index));
 
+struct thread_info {
+	unsigned long flags;
+} __attribute__((preserve_access_index));
+
 struct task_struct___x86 {
+	struct thread_info thread_info;
 	struct thread_struct thread;
 } __attribute__((preserve_access_index));
 

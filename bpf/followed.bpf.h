@@ -1,0 +1,306 @@
+/*
+ * The target's threads, as following sees them. Their switches and wake-ups are noted while it is
+ * on, and always if the rule's windows have no thread. For a wait that began unnoted, the
+ * scheduler's own times stand in.
+ */
+#pragma once
+
+#include "following.bpf.h"
+#include "quota.bpf.h"
+#include "resource/resource.bpf.h"
+
+#define NOTED_SIZE 8192
+/* The two clocks drift apart by microseconds in this time. */
+#define CLOCK_OFFSET_LIFETIME_NS 50000000
+
+/* How much of a wait is sent. */
+enum pg_report {
+	PG_REPORT_NOTHING, /* but its share of a sum */
+	PG_REPORT_TIMES,
+	PG_REPORT_STACK,
+};
+
+struct pg_last_mark {
+	__u64 time; /* 0 once it has been sent */
+	__u64 token;
+	enum pg_mark_kind kind;
+};
+
+struct pg_followed {
+	/* Twice the thread's switches, and one if it runs: tells whether the rest is current. */
+	__u64 stamp;
+	__u64 ran_from; /* its last switch-in, or 0 */
+	__u64 left_at;
+	__u64 woken_at;
+	__u64 late_at; /* of the window without a thread that it works for, or PG_NEVER */
+	__u64 reported_until;
+	struct pg_task waker;
+	__u64 waker_ran_from;
+	struct pg_ending ending;
+	enum pg_report report;
+	__u8 asleep;
+	__u8 waker_in_target;
+	__u8 partial;
+	__u32 site;
+	__u32 unsent_site; /* the one at which all long unsent waits were, or 0, or MIXED_SITES */
+	struct pg_unsent unsent;
+	struct pg_throttling throttling;
+	struct pg_last_mark last_mark;
+	__u64 described_at; /* by a sweep */
+};
+
+DEFINE_MAP(pg_followed, HASH, __u32, struct pg_followed, 1, 0);
+
+/* As `watched`, for a rule whose windows have no thread. */
+__u32 noted[NOTED_SIZE];
+
+static const struct pg_followed blank_followed = {.stamp = PG_NEVER, .late_at = PG_NEVER};
+
+/* Whether the thread may have an entry that is kept up while following is off. */
+static __always_inline bool is_noted(__u32 tid)
+{
+	return config.threadless && noted[tid % NOTED_SIZE];
+}
+
+static __always_inline struct pg_followed *followed_find(__u32 tid)
+{
+	return tid && (!config.threadless || is_noted(tid)) ? LOOKUP(pg_followed, tid) : NULL;
+}
+
+__noinline int pg_add_followed(__u32 tid)
+{
+	struct pg_cpu *cpu = this_cpu();
+
+	if (!cpu || !begin_map_change(cpu))
+		return 0;
+	if (!bpf_map_update_elem(&pg_followed, &tid, &blank_followed, BPF_NOEXIST))
+		__sync_fetch_and_add(&noted[tid % NOTED_SIZE], 1);
+	end_map_change(cpu);
+	return 0;
+}
+
+/* TASK is in the target. Nothing would delete the entry of one that is past pg_exit. */
+static __always_inline struct pg_followed *followed_create(struct task_struct *task)
+{
+	const __u32 tid = task->pid;
+
+	if (task->flags & PF_EXITING)
+		return NULL;
+	pg_add_followed(tid);
+	return LOOKUP(pg_followed, tid);
+}
+
+static __always_inline void followed_delete(struct pg_cpu *cpu, __u32 tid)
+{
+	if (!noted[tid % NOTED_SIZE] || !begin_map_change(cpu))
+		return;
+	if (!bpf_map_delete_elem(&pg_followed, &tid))
+		__sync_fetch_and_add(&noted[tid % NOTED_SIZE], -1);
+	end_map_change(cpu);
+}
+
+/* The entry of any task. One in the target gets one if MAY_CREATE. */
+static __noinline struct pg_followed *followed_of(struct task_struct *task, bool may_create)
+{
+	struct pg_followed *followed = followed_find(task->pid);
+
+	/* A thread can leave a cgroup. */
+	if (followed && !(may_create && config.target == PG_TARGET_CGROUP))
+		return followed;
+	if (!may_create || !task_in_target(task))
+		return NULL;
+	if (!followed)
+		followed = followed_create(task);
+	if (!followed && is_following() && !(task->flags & PF_EXITING)) {
+		struct pg_cpu *cpu = this_cpu();
+
+		if (cpu)
+			COUNT(cpu, waits_lost);
+		note_gap(0, bpf_ktime_get_ns());
+	}
+	return followed;
+}
+
+static __always_inline __u64 switches_of(struct task_struct *task)
+{
+	return task->nvcsw + task->nivcsw;
+}
+
+static __always_inline bool has_scheduler_times(void)
+{
+	return bpf_core_field_exists(struct sched_entity, cfs_rq) &&
+	       bpf_core_field_exists(struct task_struct, sched_info.last_arrival);
+}
+
+/* TASK is leaving this CPU, whose clock the scheduler has just read. The least delay is the best.
+ */
+static __always_inline void note_clock_offset(struct task_struct *task, __u64 now)
+{
+	struct pg_following *following = &shared.following;
+
+	if (!has_scheduler_times())
+		return;
+
+	const __s64 offset = now - task->se.cfs_rq->rq->clock;
+
+	if (offset >= following->clock_offset &&
+	    now < following->clock_read_at + CLOCK_OFFSET_LIFETIME_NS)
+		return;
+	following->clock_offset = offset;
+	following->clock_read_at = now;
+}
+
+/* A time of the scheduler's by our clock, or 0. */
+static __always_inline __u64 from_scheduler(__u64 time, __u64 now)
+{
+	return time && shared.following.clock_read_at
+		       ? earlier(time + shared.following.clock_offset, now)
+		       : 0;
+}
+
+/* When TASK last came on a CPU, or 0. */
+static __always_inline __u64 last_arrival(struct task_struct *task, __u64 now)
+{
+	return has_scheduler_times() ? from_scheduler(task->sched_info.last_arrival, now) : 0;
+}
+
+/* What was noted of TASK is out of date. */
+static __always_inline void followed_reset(struct pg_followed *followed, struct task_struct *task,
+					   __u64 now)
+{
+	followed->ran_from = last_arrival(task, now);
+	followed->reported_until = followed->ran_from;
+	followed->unsent = (struct pg_unsent){};
+	followed->unsent_site = 0;
+}
+
+/* The current thread's entry, for a source whose windows have no thread. It is in the target. */
+static __always_inline struct pg_followed *followed_current(__u64 now)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct pg_followed *followed = followed_find(task->pid) ?: followed_create(task);
+	const __u64 stamp = 2 * switches_of(task) + 1;
+
+	if (followed && followed->stamp != stamp) {
+		followed_reset(followed, task, now);
+		followed->left_at = 0;
+		followed->woken_at = 0;
+		followed->stamp = stamp;
+	}
+	return followed;
+}
+
+static __always_inline void begin_wait(struct pg_followed *followed, struct task_struct *task,
+				       bool asleep, __u64 time)
+{
+	followed->stamp = 2 * switches_of(task);
+	followed->left_at = time;
+	followed->asleep = asleep;
+	followed->partial = 0;
+	followed->report = PG_REPORT_NOTHING;
+	followed->throttling.group = 0;
+}
+
+static __always_inline bool is_noted_as_waiting(const struct pg_followed *followed,
+						struct task_struct *task)
+{
+	return followed->stamp == 2 * switches_of(task);
+}
+
+static __always_inline void followed_switch_out(struct pg_followed *followed,
+						struct task_struct *task, bool asleep, __u64 now)
+{
+	if (followed->stamp != 2 * switches_of(task) - 1)
+		followed_reset(followed, task, now);
+	begin_wait(followed, task, asleep, now);
+	if (!asleep)
+		throttling_begin(&followed->throttling, task, now);
+}
+
+/* While FOLLOWING is on, its wait has been sent or summed. */
+static __always_inline void followed_switch_in(struct pg_followed *followed,
+					       struct task_struct *task, bool following, __u64 now)
+{
+	if (!following) {
+		if (!is_noted_as_waiting(followed, task))
+			followed->woken_at = 0;
+		followed->unsent = (struct pg_unsent){};
+		followed->unsent_site = 0;
+		followed->reported_until = now;
+	}
+	followed->ran_from = now;
+	followed->stamp = 2 * switches_of(task) + 1;
+}
+
+/* TASK went to sleep unnoted. The scheduler last charged it then, by a clock that omits steal. */
+static __noinline int adopt_sleeper(struct pg_followed *followed, struct task_struct *task,
+				    __u64 now)
+{
+	__u64 left_at = 0;
+
+	followed_reset(followed, task, now);
+	if (has_scheduler_times() && task->se.exec_start) {
+		struct rq *queue = task->se.cfs_rq->rq;
+
+		left_at =
+			from_scheduler(task->se.exec_start + queue->clock - queue->clock_task, now);
+	}
+	if (is_following())
+		left_at = earlier(left_at ?: now, shared.following.since);
+	begin_wait(followed, task, true, later(left_at ?: now, followed->ran_from));
+	return 0;
+}
+
+/* TASK became runnable unnoted, and what came before that is not known. */
+static __noinline int adopt_runnable(struct pg_followed *followed, struct task_struct *task,
+				     __u64 now)
+{
+	const __u64 queued =
+		has_scheduler_times() ? from_scheduler(task->sched_info.last_queued, now) : 0;
+
+	followed_reset(followed, task, now);
+	followed->ran_from = 0;
+	followed->reported_until = 0;
+	begin_wait(followed, task, false, queued ?: now);
+	followed->partial = 1;
+	return 0;
+}
+
+/* The current task, or an interrupt on it, is waking the thread. WAKER is that task's entry. */
+static __always_inline void followed_wake(struct pg_followed *followed,
+					  const struct pg_followed *waker, struct task_struct *task,
+					  bool by_interrupt, __u64 now)
+{
+	struct task_struct *current = bpf_get_current_task_btf();
+
+	followed->woken_at = now;
+	describe_task(&followed->waker, current);
+	followed->waker_ran_from = waker && waker->stamp == 2 * switches_of(current) + 1
+					   ? waker->ran_from
+					   : last_arrival(current, now);
+	followed->waker_in_target = waker || (is_following() && was_in_target(current));
+	followed->ending =
+		(struct pg_ending){SOME_FILE, task->__state, by_interrupt, has_signal(task)};
+}
+
+/* Its times, but for throttling. Without a wake-up it never slept, unless it is STILL_OFF. */
+static __always_inline void measure_wait(const struct pg_followed *followed, struct pg_wait *wait,
+					 bool still_off, __u64 now)
+{
+	const __u64 start = earlier(followed->left_at, now);
+	__u64 woken = followed->woken_at;
+
+	if (!followed->asleep || woken < start)
+		woken = followed->asleep && still_off ? now : start;
+	woken = earlier(woken, now);
+	wait->start = start;
+	wait->blocked_ns = woken - start;
+	wait->runnable_ns = now - woken;
+	wait->count = 1;
+	wait->throttled_ns = 0;
+}
+
+static __always_inline bool was_woken(const struct pg_followed *followed)
+{
+	return followed->asleep && followed->woken_at >= followed->left_at;
+}
