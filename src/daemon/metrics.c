@@ -100,6 +100,20 @@ static void write_blind_time(FILE *out, const struct metrics *metrics)
 	}
 }
 
+static void write_causes(FILE *out, const struct metrics *metrics)
+{
+	static const char name[] = "perfgate_cause_seconds_total";
+
+	describe(out, name, "counter", "time in kept windows, by what their own thread was doing");
+	vec_for_each(rule, &metrics->rules) {
+		for (enum reason reason = 0; reason < REASON_COUNT; reason++) {
+			fprintf(out, "%s{rule=\"%s\",reason=\"%s\"}", name, rule->name,
+				reason_name(reason));
+			end_with_seconds(out, rule->status.series.counters.cause_ns[reason]);
+		}
+	}
+}
+
 static uint64_t windows_seen(const struct runner_status *status)
 {
 	return counters_windows_seen(&status->series.counters);
@@ -146,6 +160,7 @@ static void write_rules(FILE *out, const struct metrics *metrics)
 	vec_for_each(rule, &metrics->rules)
 		write_histogram(out, duration, rule);
 	write_blind_time(out, metrics);
+	write_causes(out, metrics);
 	for (enum counter counter = 0; counter < COUNTER_COUNT; counter++)
 		write_counter(out, metrics, counter);
 	for (size_t i = 0; i < ARRAY_SIZE(rule_numbers); i++) {

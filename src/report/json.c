@@ -216,6 +216,24 @@ static const char *resource_name(const struct selection *selection, uint32_t res
 	return resource == NO_INDEX ? NULL : selection->resources.items[resource].raw;
 }
 
+static void put_traffic(const struct selection *selection, FILE *out)
+{
+	json_t *listeners = json_array();
+	json_t *unpaired = json_array();
+
+	vec_for_each(listener, &selection->listeners)
+		json_array_append_new(listeners,
+				      json_pack("{ss sb}", "address",
+						resource_name(selection, listener->address),
+						"inferred", listener->inferred));
+	vec_for_each(entry, &selection->unpaired)
+		json_array_append_new(unpaired, json_pack("{ss so ss}", "kind", entry->kind,
+							  "connections", number(entry->connections),
+							  "advice", entry->advice));
+	put_member("listeners", listeners, out);
+	put_member("unpaired", unpaired, out);
+}
+
 static json_t *activity_json(const struct selection *selection, const struct activity *activity)
 {
 	json_t *stack = json_array();
@@ -349,6 +367,8 @@ static void list_window(struct row_visitor *visitor, const struct report_window 
 
 	json_t *json = window_json(lister->selection, window, lister->throttled_ns);
 
+	json_object_set_new(json, "gave_up", json_boolean(window->gave_up));
+	json_object_set_new(json, "status", number_or_null(window->status, window->status));
 	json_object_set_new(json, "cause", number_or_null(cause != NO_INDEX, cause));
 	fputs(lister->listed++ ? ",\n  " : "\n  ", lister->out);
 	put(json, lister->out);
@@ -376,6 +396,7 @@ static int json_write(const struct report *report, FILE *out, struct error *erro
 	put_member("windows", windows_json(&selection->counters), out);
 	put_member("stray_closes", number(counter[COUNTER_STRAY_CLOSES]), out);
 	put_rules(selection, out);
+	put_traffic(selection, out);
 	put_member("cautions", cautions_json(selection), out);
 	put_member("time_ns", total_times_json(selection), out);
 	put_member("probe_ns", number(time_with_tag(selection, TAG_PROBE)), out);

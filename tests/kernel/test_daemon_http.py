@@ -30,6 +30,12 @@ class Routes(TestCase):
     def ask_for_profile(self, seconds):
         return self.connect(f"GET {PROFILE}?rule=api&seconds={seconds} HTTP/1.0\r\n\r\n")
 
+    def causes_beyond_durations(self):
+        metrics = self.daemon.metrics()
+        return sum(value for name, value in metrics.items()
+                   if name.startswith('perfgate_cause_seconds_total{rule="api",reason=')
+                   ) - metrics['perfgate_window_duration_seconds_sum{rule="api"}']
+
     @needs("program:promtool")
     def test_metrics_pass_promtool_and_hold_every_counter(self):
         self.service.do("serve", 30, 0, 0)
@@ -37,6 +43,7 @@ class Routes(TestCase):
         self.daemon.wait_for_count("api", "windows_kept", 34)
         count = 'perfgate_window_duration_seconds_count{rule="api"}'
         wait_until(lambda: self.daemon.metrics()[count] == 34, "the histogram")
+        wait_until(lambda: abs(self.causes_beyond_durations()) < 1e-6, "the causes to add up")
         page = self.scratch / "metrics"
         page.write_bytes(self.daemon.get("/metrics")[1])
         with page.open() as text:

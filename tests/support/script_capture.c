@@ -102,6 +102,8 @@ static void create(void)
 
 static void add_window(void)
 {
+	const struct request_facts request = {.status = number("status"),
+					      .gave_up = number("gave_up")};
 	const struct window window = {
 		.thread = thread("thread"),
 		.cpu = number("cpu"),
@@ -116,6 +118,7 @@ static void add_window(void)
 			  number("unsampled")},
 		.counts = {number("count")},
 		.label = text("label"),
+		.request = text("status") ? &request : NULL,
 	};
 
 	if (number("update")) {
@@ -201,6 +204,14 @@ static void add_totals(void)
 		vec_push(&triggers,
 			 (struct capture_trigger){xstrdup(text("trigger")), number("opens"),
 						  number("hits"), number("matches")});
+	if (text("listener")) {
+		struct listener *listener =
+			&totals.traffic.listeners[totals.traffic.listener_count++];
+
+		snprintf(listener->address, sizeof(listener->address), "%s", text("listener"));
+		listener->inferred = number("inferred");
+	}
+	totals.traffic.unpaired[UNPAIRED_HTTP2] += number("http2");
 	if (text("notice"))
 		capture_add_notice(writer, text("notice"));
 }

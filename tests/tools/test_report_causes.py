@@ -211,6 +211,28 @@ class Text(CauseTest):
         self.assertEqual(made.folded("--follow").weight(r"[waits for \x1b[2J\x3b\n]"), MS)
 
 
+class Requests(TestCase):
+    def test_the_report_says_where_they_were_served_and_how_they_ended(self):
+        made = Made(self, rule="--during 'request if port != 22'")
+        made.steps(0, [Step("running", 9 * MS, "main|serve")], status=503)
+        made.steps(0, [Step("running", 8 * MS, "main|serve")], status=0, gave_up=1)
+        made.totals(listener=":8080", http2=3)
+        made.totals(listener=":8443", inferred=1)
+        report = made.finish().json()
+        self.assertEqual([(window["status"], window["gave_up"]) for window in report["kept"]],
+                         [(503, False), (None, True)])
+        self.assertEqual(report["listeners"], [{"address": ":8080", "inferred": False},
+                                               {"address": ":8443", "inferred": True}])
+        self.assertRegex(made.words(), (
+            "2 requests on :8080, :8443: 2 kept .* Why the 17.0 ms in slow requests went .*"
+            "HTTP 503 .* its client gave up .* 3 connections could not be paired: HTTP/2 .*"
+            "requests on :8443 are inferred"))
+
+    def test_a_target_that_serves_none_is_given_other_rules(self):
+        self.assertRegex(Made(self, rule="--during request").finish().words(),
+                         "answered no request .* --during loop")
+
+
 class Follow(TestCase):
     def test_folded_stacks_go_on_to_the_root(self):
         made = chained(self)

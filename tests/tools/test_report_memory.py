@@ -34,11 +34,16 @@ class Memory(TestCase):
         rows = numbers(10, count + 9)
         path = self.altered(f"""
             {rows} INSERT INTO threads SELECT i, i, i, 'app' FROM n;
-            {rows} INSERT INTO windows SELECT i, i, 0, 'thread', 'close', 0, 0, i * {2 * MS},
+            {rows} INSERT INTO windows (id, thread, cpu, scope, ended_by, baseline, lost_samples,
+                start_ns, duration_ns, after_ns, running_ns, runnable_ns, blocked_ns, unsampled_ns,
+                label) SELECT i, i, 0, 'thread', 'close', 0, 0, i * {2 * MS},
                 {2 * MS}, 0, {MS}, 0, {MS}, 0, iif(i % 1000, 'GET /' || i, 'common') FROM n;
             {rows} INSERT INTO samples SELECT NULL, i, i * {2 * MS}, i, 0, 0, {MS}, 1, NULL, NULL FROM n;
             {rows} INSERT INTO waits SELECT NULL, i, i * {2 * MS}, {MS}, 0, 1, 1, 1, NULL, NULL, 0,
-                NULL FROM n;""")
+                NULL FROM n;
+            {rows} INSERT INTO links SELECT 2 * i, i, 'cpu', NULL, 1, NULL, NULL, NULL FROM n;
+            {rows} INSERT INTO links SELECT 2 * i + 1, i, 'lock', NULL, 1, NULL, NULL, 2 * i FROM n;
+            {rows} INSERT INTO parts SELECT NULL, i, i * {2 * MS}, {MS}, 'blocked', 2 * i + 1 FROM n;""")
         folded = self.report_within(24 * MIB, path, "--format", "folded").stdout
         self.assertEqual(sum(int(line.split()[-1]) for line in folded.splitlines()),
                          (2 * count + 40) * MS)

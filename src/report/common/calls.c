@@ -176,6 +176,8 @@ static bool next_callee(struct subtree tree, struct subtree *callee)
 {
 	struct call *first = callee->end ?: tree.first;
 
+	if (!first)
+		return false;
 	while (first < tree.end && first->depth == tree.depth)
 		first++;
 	*callee = (struct subtree){first, first, tree.depth + 1};
@@ -287,7 +289,7 @@ static const struct report_frame *frame_with_line(const struct selection *select
 static void find_line(const struct selection *selection, struct subtree tree,
 		      struct site_in_code *site)
 {
-	const uint32_t function = site->functions.items[site->focus];
+	const uint32_t function = tree.first->functions[site->focus];
 	auto_tally struct tally lines = {0};
 	uint64_t most = 0;
 

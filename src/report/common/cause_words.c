@@ -62,24 +62,24 @@ static const struct {
 	const char *before_resource;
 	const char *relation;
 } phrases[REASON_COUNT] = {
-	[REASON_OTHER] = {"waiting", "waiting on"},
-	[REASON_CPU] = {"running"},
+	[REASON_OTHER] = {"waiting", "waiting on", NULL},
+	[REASON_CPU] = {"running", NULL, NULL},
 	[REASON_PREEMPTED] = {"waiting for a CPU", NULL, "CPU held by"},
-	[REASON_THROTTLED] = {"throttled"},
+	[REASON_THROTTLED] = {"throttled", NULL, NULL},
 	[REASON_LOCK] = {"waiting for a lock", "waiting for a lock on", "held by"},
 	[REASON_PEER] = {"waiting for a peer", "waiting for", "answered by"},
-	[REASON_CLIENT] = {"waiting for a client", "waiting for a client of"},
+	[REASON_CLIENT] = {"waiting for a client", "waiting for a client of", NULL},
 	[REASON_QUEUE] = {"queued, not yet served", "queued on", "behind"},
-	[REASON_DISK] = {"waiting for the disk", "waiting for disk I/O on"},
-	[REASON_MEMORY] = {"reclaiming memory", "reclaiming memory at the limit of"},
-	[REASON_SLEEP] = {"sleeping"},
+	[REASON_DISK] = {"waiting for the disk", "waiting for disk I/O on", NULL},
+	[REASON_MEMORY] = {"reclaiming memory", "reclaiming memory at the limit of", NULL},
+	[REASON_SLEEP] = {"sleeping", NULL, NULL},
 	[REASON_PIPE] = {"waiting for a pipe", "waiting for the pipe", "at its other end:"},
 	[REASON_CHILD] = {"waiting for a child", NULL, "which is"},
 	[REASON_GC] = {"paused for the garbage collector", NULL, "run by"},
 	[REASON_GIL] = {"waiting for the GIL", NULL, "held by"},
-	[REASON_STOPPED] = {"stopped by a signal, or frozen"},
-	[REASON_PROBE] = {"probe overhead: perfgate's own, not the program's"},
-	[REASON_UNSAMPLED] = {"unsampled"},
+	[REASON_STOPPED] = {"stopped by a signal, or frozen", NULL, NULL},
+	[REASON_PROBE] = {"probe overhead: perfgate's own, not the program's", NULL, NULL},
+	[REASON_UNSAMPLED] = {"unsampled", NULL, NULL},
 };
 
 char *reason_in_words(const struct selection *selection, const struct report_link *link)

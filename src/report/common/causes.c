@@ -61,7 +61,6 @@ static bool leads_on(const struct report_link *link)
 
 void causes_add(struct causes *causes, const struct share *share)
 {
-	const struct report_link *links = causes->selection->links.items;
 	uint64_t index;
 
 	causes->total += share->weight;
@@ -77,10 +76,8 @@ void causes_add(struct causes *causes, const struct share *share)
 		.weight = share->weight,
 	};
 
-	for (const struct report_link *link = member.sides; leads_on(link);) {
-		link = &links[link->next];
-		member.sides[SIDE_ROOT] = *link;
-	}
+	for (struct report_link link = member.sides[SIDE_OWN]; leads_on(&link);)
+		member.sides[SIDE_ROOT] = link = causes->selection->links.items[link.next];
 	numbers_put(&causes->member_indexes, member.identity, causes->members.count);
 	vec_push(&causes->members, member);
 }

@@ -21,6 +21,13 @@ static char *why_none_seen(const struct selection *selection)
 	const struct trigger_side opening = side_of(selection, NO_INDEX, true);
 	const char *others = opening.several ? " and the other opening triggers" : "";
 
+	if (is_of_requests(selection) && selection->unpaired.count)
+		return xstrdup(
+			"None of the target's traffic could be paired as requests and replies.");
+	if (is_of_requests(selection) && (!opening.hits || opening.matches))
+		return xstrdup("The target answered no request on a TCP or unix socket that it "
+			       "accepted. Check that it is the right process and had clients, or "
+			       "time other work with --during loop or --during func:NAME.");
 	if (!opening.text)
 		return xstrdup("Nothing opened the gate. A manual rule waits for 'perfgate ctl "
 			       "RULE open', and a --bpf rule for its programs.");
@@ -246,6 +253,21 @@ static void note_cautions(struct notes *notes, const struct selection *selection
 	note_probe_cost(notes, selection);
 }
 
+static void note_traffic(struct notes *notes, const struct selection *selection)
+{
+	auto_free char *inferred = listeners_in_words(selection, true);
+
+	vec_for_each(unpaired, &selection->unpaired)
+		note(notes, NOTE_WARNING, "%s connection%s could not be paired: %s.",
+		     grouped(unpaired->connections).text, plural(unpaired->connections),
+		     unpaired->advice);
+	if (*inferred)
+		note(notes, NOTE_REMARK,
+		     "requests%s are inferred from reads and writes that alternate, since they are "
+		     "encrypted or of an unknown protocol.",
+		     inferred);
+}
+
 static void note_incomplete(struct notes *notes, const struct selection *selection)
 {
 	const struct report_capture *first = NULL;
@@ -374,6 +396,7 @@ struct notes notes_of(const struct selection *selection)
 	if (!is_unwritten(selection))
 		note_cautions(&notes, selection);
 	note_incomplete(&notes, selection);
+	note_traffic(&notes, selection);
 	note_losses(&notes, selection);
 	note_cut_stacks(&notes, selection);
 	note_no_samples(&notes, selection);

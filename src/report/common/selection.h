@@ -77,6 +77,19 @@ struct report_capture {
 	VEC(struct report_trigger) triggers;
 };
 
+/* Where requests were served. */
+struct report_listener {
+	uint32_t address; /* in resources */
+	bool inferred;	  /* some were paired by alternation alone */
+};
+
+/* Connections whose requests could not be timed. */
+struct report_unpaired {
+	const char *kind;
+	const char *advice;
+	uint64_t connections;
+};
+
 /* The captures whose name and triggers match. */
 struct report_rule {
 	const char *name;     /* or NULL */
@@ -303,7 +316,9 @@ struct report_window {
 	enum exclusion exclusion;
 	bool baseline;
 	bool lost_samples;
-	bool has_parts; /* else its waits stand for its critical path */
+	bool gave_up;	 /* the client of a request did */
+	uint32_t status; /* HTTP's, or 0 */
+	bool has_parts;	 /* else its waits stand for its critical path */
 	int64_t start;
 	uint64_t duration_ns;  /* of an abandoned window, only how long it stayed open */
 	uint64_t after_ns;     /* the age at which sampling began */
@@ -370,6 +385,8 @@ struct selection {
 	/* Summed over the captures, whichever windows were chosen. */
 	struct counters counters;
 	VEC(const char *) notices;
+	VEC(struct report_listener) listeners;
+	VEC(struct report_unpaired) unpaired;
 
 	struct report_totals totals;
 	VEC(struct sum) sums; /* see shares.h */

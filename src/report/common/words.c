@@ -2,6 +2,9 @@
 
 #include <string.h>
 
+#define LISTENERS_SHOWN 3
+#define FIRST_HTTP_ERROR 400
+
 struct formatted grouped(uint64_t number)
 {
 	struct formatted digits;
@@ -68,4 +71,35 @@ char *quota_in_words(const struct report_quota *quota)
 	return xasprintf("%s used its CPU quota of %s per %s", name,
 			 setting_duration(quota->quota_ns).text,
 			 setting_duration(quota->period_ns).text);
+}
+
+char *listeners_in_words(const struct selection *selection, bool only_inferred)
+{
+	char *words = xstrdup("");
+	size_t count = 0;
+
+	vec_for_each(listener, &selection->listeners) {
+		if ((only_inferred && !listener->inferred) || ++count > LISTENERS_SHOWN)
+			continue;
+
+		auto_free char *before = words;
+
+		words = xasprintf("%s%s %s", before, *before ? "," : " on",
+				  selection->resources.items[listener->address].text);
+	}
+	if (count <= LISTENERS_SHOWN)
+		return words;
+
+	auto_free char *shown = words;
+
+	return xasprintf("%s and %zu more", shown, count - LISTENERS_SHOWN);
+}
+
+char *outcome_in_words(const struct report_window *window)
+{
+	const char *gave_up = window->gave_up ? "its client gave up" : "";
+
+	if (window->status < FIRST_HTTP_ERROR)
+		return xstrdup(gave_up);
+	return xasprintf("HTTP %u%s%s", window->status, *gave_up ? ", " : "", gave_up);
 }

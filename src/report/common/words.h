@@ -14,6 +14,11 @@ struct formatted weight_in_words(const struct selection *selection, uint64_t wei
 /* "2 abandoned and 1 still open": what RULE's percentiles leave out; NULL if nothing. */
 char *exclusions_in_words(const struct report_rule *rule);
 
+/* " on :8080, :8443 and 2 more", of all the listeners or the inferred ones; or "". */
+char *listeners_in_words(const struct selection *selection, bool only_inferred);
+/* "HTTP 503", "its client gave up", both, or "". A status that is no error is left out. */
+char *outcome_in_words(const struct report_window *window);
+
 /* "shop.service used its CPU quota of 50 ms per 100 ms". */
 char *quota_in_words(const struct report_quota *quota);
 

@@ -8,6 +8,7 @@
 #include "report/common/cause_words.h"
 #include "report/common/probe_overhead.h"
 #include "report/common/window_causes.h"
+#include "report/common/words.h"
 #include "report/html/summary.h"
 
 /* The page's frames are the selection's functions, then its thread names, then these. */
@@ -75,7 +76,8 @@ static int64_t trace_number(struct page_data *page, struct page_trace trace)
 	int64_t number;
 
 	if (!find_number(&page->trace_numbers,
-			 hash_mix(place, trace.unsampled << 1 | trace.in_probe), &number)) {
+			 hash_mix(place, trace.unsampled << 1 | trace.in_probe), &number) ||
+	    !page->traces.count) {
 		trace.stack = NO_INDEX;
 		vec_push(&page->traces, trace);
 	}
@@ -101,6 +103,14 @@ static int64_t label_number(struct page_data *page, const char *raw)
 	return number;
 }
 
+/* Boyer and Moore's majority vote. */
+static void vote_for_stack(struct page_trace *trace, uint32_t stack)
+{
+	if (!trace->votes)
+		trace->stack = stack;
+	trace->votes += trace->stack == stack ? 1 : -1;
+}
+
 /* STACK may be NO_INDEX. */
 static int64_t trace_of_stack(struct page_data *page, struct report_thread thread, uint32_t stack,
 			      bool in_probe)
@@ -111,12 +121,7 @@ static int64_t trace_of_stack(struct page_data *page, struct report_thread threa
 		page, (struct page_trace){thread.comm,
 					  is_known ? selection->stacks.items[stack].path : NO_INDEX,
 					  .in_probe = in_probe});
-	struct page_trace *trace = &page->traces.items[number];
-
-	/* Boyer and Moore's majority vote. */
-	if (!trace->votes)
-		trace->stack = stack;
-	trace->votes += trace->stack == stack ? 1 : -1;
+	vote_for_stack(&page->traces.items[number], stack);
 	return number;
 }
 
@@ -266,11 +271,14 @@ static void put_samples(struct page_data *page, const struct report_window *wind
 static void put_window(struct page_data *page, const struct report_window *window)
 {
 	const struct pg_times *times = &window->times;
+	auto_free char *outcome = outcome_in_words(window);
 	FILE *out = page->out;
 
 	fprintf(out, "{\"id\":%" PRId64 ",\"capture\":%u,\"thread\":%" PRId64 ",\"label\":%" PRId64,
 		window->id, window->capture, thread_number(page, window->thread),
 		label_number(page, window->raw_label));
+	if (*outcome)
+		fprintf(out, ",\"outcome\":\"%s\"", outcome);
 	if (window->exclusion)
 		fprintf(out, ",\"leftOut\":\"%s\"",
 			window->exclusion == EXCLUDED_ABANDONED ? "abandoned" : "still open");

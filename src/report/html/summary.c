@@ -35,6 +35,7 @@ static void add_totals(json_t *summary, const struct selection *selection)
 	const struct report_rule *rule = selection->rules.items;
 	const struct histogram *histogram = &rule->histogram;
 	auto_free char *excluded = exclusions_in_words(rule);
+	auto_free char *listeners = listeners_in_words(selection, false);
 	json_t *list = add_list(summary, "captures");
 
 	vec_for_each(capture, &selection->captures)
@@ -56,6 +57,8 @@ static void add_totals(json_t *summary, const struct selection *selection)
 				      histogram_percentile(histogram, 0.999), "max",
 				      histogram->max_ns));
 	json_object_set_new(summary, "title", json_string(rule_title(rule)));
+	json_object_set_new(summary, "seenWhat",
+			    json_pack("s+", rule->of_requests ? "requests" : "windows", listeners));
 	json_object_set_new(summary, "leftOut", json_string(excluded ?: ""));
 	json_object_set_new(summary, "blind", json_integer((json_int_t)blind_time(rule)));
 }

@@ -137,6 +137,8 @@ void selection_free(struct selection *selection)
 	vec_free(&selection->rules);
 	vec_free(&selection->events);
 	vec_free(&selection->notices);
+	vec_free(&selection->listeners);
+	vec_free(&selection->unpaired);
 	vec_free(&selection->sums);
 	vec_free(&selection->windows);
 	vec_free(&selection->samples);

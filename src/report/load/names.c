@@ -94,7 +94,7 @@ struct report_thread load_thread(struct loader *loader, int64_t id)
 	return thread;
 }
 
-static uint32_t add_resource(struct loader *loader, const char *name)
+uint32_t load_resource_named(struct loader *loader, const char *name)
 {
 	struct selection *selection = loader->selection;
 	uint32_t index = NO_INDEX;
@@ -107,7 +107,7 @@ static uint32_t add_resource(struct loader *loader, const char *name)
 
 static uint32_t read_resource(struct loader *loader, sqlite3_stmt *row)
 {
-	return add_resource(loader, text_of(row, 0));
+	return load_resource_named(loader, text_of(row, 0));
 }
 
 uint32_t load_resource(struct loader *loader, int64_t id)
@@ -129,10 +129,11 @@ static uint32_t add_quota(struct loader *loader, struct report_quota quota)
 
 static uint32_t read_quota(struct loader *loader, sqlite3_stmt *row)
 {
-	return add_quota(loader, (struct report_quota){load_string(loader, capture_text(row, 0)),
-						       add_resource(loader, capture_text(row, 0)),
-						       capture_amount(&loader->reader, row, 1),
-						       capture_amount(&loader->reader, row, 2)});
+	return add_quota(loader,
+			 (struct report_quota){load_string(loader, capture_text(row, 0)),
+					       load_resource_named(loader, capture_text(row, 0)),
+					       capture_amount(&loader->reader, row, 1),
+					       capture_amount(&loader->reader, row, 2)});
 }
 
 uint32_t load_quota(struct loader *loader, int64_t id)

@@ -11,6 +11,8 @@ struct report_thread load_thread(struct loader *loader, int64_t id);
 uint32_t load_stack(struct loader *loader, int64_t id);
 uint32_t load_data_mapping(struct loader *loader, int64_t id);
 uint32_t load_resource(struct loader *loader, int64_t id);
+/* NO_INDEX for NULL. */
+uint32_t load_resource_named(struct loader *loader, const char *name);
 /* For id 0, a quota of which nothing is known. */
 uint32_t load_quota(struct loader *loader, int64_t id);
 uint32_t load_empty_stack(struct loader *loader);

@@ -84,7 +84,8 @@ int shares_read(const struct selection *selection, struct share_reader *reader, 
 {
 	auto_free uint64_t *remainders = xcalloc(selection->sums.count, sizeof(*remainders));
 	struct rereader rereader = {
-		.rows = {reread_window, reread_part, reread_wait, reread_rest, reread_sample},
+		.rows = {reread_window, reread_part, reread_wait, reread_rest, reread_sample,
+			 false},
 		.selection = selection,
 		.reader = reader,
 		.remainders = remainders,

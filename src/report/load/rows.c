@@ -13,7 +13,8 @@
 
 #define WINDOW_SELECT                                                                              \
 	"SELECT id, thread, cpu, scope, ended_by, baseline, lost_samples, start_ns, duration_ns, " \
-	"after_ns, label, running_ns, runnable_ns, blocked_ns, unsampled_ns FROM windows "
+	"after_ns, label, gave_up, status, running_ns, runnable_ns, blocked_ns, unsampled_ns "     \
+	"FROM windows "
 
 enum {
 	W_ID,
@@ -27,6 +28,8 @@ enum {
 	W_DURATION,
 	W_AFTER,
 	W_LABEL,
+	W_GAVE_UP,
+	W_STATUS,
 	W_TIMES
 };
 
@@ -194,6 +197,8 @@ static bool read_window(struct row_scan *scan, sqlite3_stmt *row, struct report_
 		.end = end,
 		.baseline = sqlite3_column_int(row, W_BASELINE),
 		.lost_samples = sqlite3_column_int(row, W_LOST),
+		.gave_up = sqlite3_column_int(row, W_GAVE_UP),
+		.status = sqlite3_column_int(row, W_STATUS),
 		.start = capture_time(reader, row, W_START),
 		.duration_ns = load_amount(scan->loader, row, W_DURATION),
 		.after_ns = capture_amount(reader, row, W_AFTER),

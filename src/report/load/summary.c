@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "capture/schema.h"
 #include "report/common/probe_overhead.h"
+#include "report/load/names.h"
 #include "report/load/rules.h"
 
 /* Steps QUERY, which selects a value by name, to that value. */
@@ -181,6 +182,44 @@ static void read_totals(struct loader *loader, struct report_capture *capture)
 		load_notice(loader, capture_text(notices, 0));
 }
 
+static void read_listeners(struct loader *loader)
+{
+	struct selection *selection = loader->selection;
+	auto_finalize sqlite3_stmt *row =
+		capture_query(&loader->reader, "SELECT address, inferred FROM listeners");
+
+	while (capture_next(&loader->reader, row)) {
+		const uint32_t address = load_resource_named(loader, capture_text(row, 0) ?: "");
+		uint32_t index;
+
+		if (load_is_new(loader, SHARED_LISTENER, address, selection->listeners.count,
+				&index))
+			vec_push(&selection->listeners, (struct report_listener){address, false});
+		selection->listeners.items[index].inferred |= sqlite3_column_int(row, 1) != 0;
+	}
+}
+
+static void read_unpaired(struct loader *loader)
+{
+	struct selection *selection = loader->selection;
+	auto_finalize sqlite3_stmt *row =
+		capture_query(&loader->reader,
+			      "SELECT kind, advice, connections FROM unpaired WHERE connections");
+
+	while (capture_next(&loader->reader, row)) {
+		const struct report_unpaired unpaired = {
+			.kind = load_string(loader, capture_text(row, 0) ?: ""),
+			.advice = load_string(loader, capture_text(row, 1) ?: ""),
+		};
+		uint32_t index;
+
+		if (load_is_new(loader, SHARED_UNPAIRED, hash_text(0, unpaired.kind),
+				selection->unpaired.count, &index))
+			vec_push(&selection->unpaired, unpaired);
+		selection->unpaired.items[index].connections += load_amount(loader, row, 2);
+	}
+}
+
 void load_summary(struct loader *loader)
 {
 	struct report_capture *capture = &loader->selection->captures.items[loader->capture];
@@ -190,4 +229,6 @@ void load_summary(struct loader *loader)
 	read_events(loader, capture);
 	read_triggers(loader, capture);
 	read_totals(loader, capture);
+	read_listeners(loader);
+	read_unpaired(loader);
 }

@@ -327,7 +327,7 @@ int load_sums(struct loader *loader, bool keeps_rows, struct error *error)
 	struct selection *selection = loader->selection;
 	auto_free uint64_t *longest = xcalloc(selection->rules.count, sizeof(*longest));
 	struct summation summation = {
-		.rows = {add_window, add_part, add_wait, end_window, add_sample},
+		.rows = {add_window, add_part, add_wait, end_window, add_sample, false},
 		.loader = loader,
 		.selection = selection,
 		.totals = &selection->totals,

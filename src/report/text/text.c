@@ -63,8 +63,12 @@ static void print_outcomes(const struct screen *screen)
 			used += snprintf(others + used, sizeof(others) - used, ", %s %s",
 					 grouped(counters->value[outcomes[i].counter]).text,
 					 outcomes[i].words);
-	screen_heading(screen, "%s window%s: %s kept%s", grouped(seen).text, plural(seen),
-		       grouped(counters->value[COUNTER_WINDOWS_KEPT]).text, others);
+
+	auto_free char *listeners = listeners_in_words(screen->selection, false);
+
+	screen_heading(screen, "%s %s%s%s: %s kept%s", grouped(seen).text,
+		       is_of_requests(screen->selection) ? "request" : "window", plural(seen),
+		       listeners, grouped(counters->value[COUNTER_WINDOWS_KEPT]).text, others);
 }
 
 static void print_percentiles(const struct screen *screen)

@@ -87,10 +87,12 @@ static char *remarks_on(const struct selection *selection, const struct report_w
 		[PG_END_ABANDONED] = "",
 	};
 	auto_free char *counts = counts_in_words(selection, window);
+	auto_free char *outcome = outcome_in_words(window);
 	const bool merged = selection->captures.count > 1;
 	auto_free char *all =
-		xasprintf("%s%s%s%s%s%s", *counts ? ", " : "", counts, ends[window->end],
-			  window->lost_samples ? ", lost samples" : "", merged ? ", in " : "",
+		xasprintf("%s%s%s%s%s%s%s%s", *outcome ? ", " : "", outcome, *counts ? ", " : "",
+			  counts, ends[window->end], window->lost_samples ? ", lost samples" : "",
+			  merged ? ", in " : "",
 			  merged ? selection->captures.items[window->capture].path : "");
 
 	return xstrdup(*all ? all + 2 : "");

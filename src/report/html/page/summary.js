@@ -48,13 +48,14 @@ function showHeading({captures, isUnwritten}) {
  * The headline figures, each with its name.
  * @param {Data} data
  */
-export function figuresOf({isUnwritten, seen, windows, percentiles, leftOut, blind, captures}) {
+export function figuresOf(data) {
+	const {isUnwritten, seen, seenWhat, windows, percentiles, leftOut, blind, captures} = data;
 	const {p50, p99, p999, max} = percentiles;
 	const durations = Object.entries({median: p50, p99, "p99.9": p999, max})
 		.map(([name, value]) => [name, formatDuration(value)]);
 
 	return isUnwritten ? [] : [
-		["windows", formatCount(seen)],
+		[seenWhat, formatCount(seen)],
 		["kept", formatCount(windows.length)],
 		...max ? durations : [],
 		...max && leftOut ? [["not in those", leftOut]] : [],

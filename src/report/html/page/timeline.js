@@ -32,11 +32,12 @@ function formatAge(ns) {
 }
 
 /** @param {Kept} kept */
-function caveats({end, lostSamples, waits, parts, times, duration}) {
+function caveats({end, outcome, lostSamples, waits, parts, times, duration}) {
 	const unplaced = waits.reduce((left, [, blocked, runnable]) => left - blocked - runnable,
 		times[BLOCKED] + times[RUNNABLE]);
 
 	return [
+		outcome,
 		ENDINGS[end],
 		lostSamples && "some samples were lost",
 		!parts.length && unplaced > duration / 100 &&

@@ -10,6 +10,8 @@ interface Data {
 	isUnwritten: boolean;
 	captures: Capture[];
 	seen: number;
+	/** "windows", or "requests on :8080". */
+	seenWhat: string;
 	percentiles: {p50: number; p99: number; p999: number; max: number};
 	/** The windows that those leave out, in words. */
 	leftOut: string;
@@ -101,6 +103,8 @@ interface Kept {
 	end: "close" | "timeout" | "exit" | "stop" | "abandoned";
 	/** Why it stays out of percentiles, and is profiled only alone. */
 	leftOut?: "abandoned" | "still open";
+	/** Of a request that failed, or whose client gave up. */
+	outcome?: string;
 	lostSamples: boolean;
 	/** From the start of its capture. */
 	start: number;
