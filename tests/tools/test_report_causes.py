@@ -146,14 +146,21 @@ class Merging(CauseTest):
         self.assertEqual([(cause["time_ns"], cause["root"]["stack"]) for cause in self.causes(made)],
                          [(40 * MS, ["work", "rebuild"]), (30 * MS, ["work", "purge"])])
 
+    def test_a_holders_brief_runs_go_with_its_sampled_ones(self):
+        for sampled, causes in ((9, 1), (1, 2)):
+            made = self.made([waiting(ms * MS, Link("lock", "main|get"), Link("cpu", stack, INDEXER))
+                              for ms, stack in ((sampled, "work|rebuild"), (3, None))])
+            self.assertEqual(len(self.causes(made)), causes)
+
     def test_preemption_is_one_cause_rooted_in_the_longest_holder(self):
-        made = self.made([waiting(ms * MS, Link("preempted", f"main|{place}"),
-                                  Link("cpu", None, holder, cgroup="/batch"))
-                          for ms, place, holder in ((4, "a", (8, 8, "cron")), (3, "b", (7, 7, "backup")),
-                                                    (3, "c", (7, 7, "backup")))])
+        backup = Link("cpu", None, (7, 7, "backup"), cgroup="/batch")
+        made = self.made([waiting(ms * MS, Link("preempted", f"main|{place}"), holder)
+                          for ms, place, holder in ((4, "a", Link("cpu", "work|rebuild", INDEXER)),
+                                                    (3, "b", backup), (3, "c", backup))])
         [cause] = self.causes(made)
-        self.assertEqual([cause["root"][key] for key in ("comm", "cgroup")], ["backup", "/batch"])
-        self.assertIn("CPU held by backup 60%, cron 40%", made.words())
+        self.assertEqual([cause["root"][key] for key in ("comm", "cgroup", "stack")],
+                         ["backup", "/batch", []])
+        self.assertIn("CPU held by backup 60%, indexer 40% Slowest", made.words())
 
 
 class Text(CauseTest):

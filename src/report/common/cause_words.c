@@ -217,33 +217,67 @@ static double percent_of(uint64_t part, uint64_t whole)
 	return 100.0 * (double)part / (double)whole;
 }
 
-/* "thread b", "postgres (4211)", or "a 60%, b 30%". WAITER is the link before. */
-static char *threads_in_words(const struct selection *selection, const struct activity *activity,
-			      const struct report_link *waiter)
+/* Whether so many of its threads have other names that what one of them did says little. */
+static bool is_mixed(const struct activity *activity)
 {
-	const struct tally *threads = &activity->threads;
-	const struct tally_entry top = tally_top(threads);
+	uint64_t named = 0;
+
+	vec_for_each(entry, &activity->threads.entries)
+		named += (uint32_t)entry->key == activity->link.thread.comm ? entry->weight : 0;
+	return percent_of(named, activity->threads.total) < NEARLY_ALL;
+}
+
+/* "a 60%, b 30% and others". */
+static char *names_in_words(const struct selection *selection, const struct tally *threads)
+{
 	auto_tally struct tally comms = {0};
+	char *words = NULL;
 
 	vec_for_each(entry, &threads->entries)
 		tally_add(&comms, (uint32_t)entry->key, entry->weight);
 	tally_sort(&comms);
+	for (size_t i = 0; i < comms.entries.count && i < 2; i++) {
+		auto_free char *before = words;
 
-	const struct tally_entry *first = comms.entries.items;
-	const char *name = selection->comms.items[first->key].text;
-	const char *noun = activity->link.same_process ? "thread " : "";
+		words = xasprintf("%s%s%s %.0f%%%s", before ?: "", before ? ", " : "",
+				  selection->comms.items[comms.entries.items[i].key].text,
+				  percent_of(comms.entries.items[i].weight, threads->total),
+				  i && comms.entries.count > 2 ? " and others" : "");
+	}
+	return words;
+}
 
-	if (percent_of(first->weight, threads->total) < NEARLY_ALL)
-		return xasprintf("%s %.0f%%, %s %.0f%%%s", name,
-				 percent_of(first->weight, threads->total),
-				 selection->comms.items[first[1].key].text,
-				 percent_of(first[1].weight, threads->total),
-				 comms.entries.count > 2 ? " and others" : "");
+/* "thread b", or "postgres (4211) of cgroup /db". WAITER is the link before. */
+static char *threads_in_words(const struct selection *selection, const struct activity *activity,
+			      const struct report_link *waiter)
+{
+	if (is_mixed(activity))
+		return names_in_words(selection, &activity->threads);
+
+	const struct report_link *link = &activity->link;
+	const struct tally_entry top = tally_top(&activity->threads);
 	/* A thread of the same program needs its id only if its name is not its own. */
-	if (percent_of(top.weight, threads->total) >= NEARLY_ALL && top.key >> 32 &&
-	    (!*noun || first->key == waiter->thread.comm))
-		return xasprintf("%s%s (%lu)", noun, name, top.key >> 32);
-	return xasprintf("%s%s", noun, name);
+	const bool with_id = percent_of(top.weight, activity->threads.total) >= NEARLY_ALL &&
+			     top.key >> 32 &&
+			     (!link->same_process || link->thread.comm == waiter->thread.comm);
+	const char *process = waiter->reason == REASON_CHILD ? "process " : "";
+	auto_free char *id = with_id ? xasprintf(" (%lu)", top.key >> 32) : xstrdup("");
+	const bool with_cgroup = link->cgroup != NO_INDEX &&
+				 strcmp(selection->resources.items[link->cgroup].text, "/") != 0;
+
+	return xasprintf("%s%s%s%s%s", link->same_process ? "thread " : process,
+			 comm_of(selection, link->thread), id, with_cgroup ? " of cgroup " : "",
+			 with_cgroup ? selection->resources.items[link->cgroup].text : "");
+}
+
+/* Those that held the CPU have nothing in common, and an empty stack says only that they ran. */
+static bool is_only_named(const struct cause *cause, size_t depth)
+{
+	const struct activity *activity = &cause->chain.items[depth];
+
+	return depth && (activity->link.reason == REASON_UNSAMPLED ||
+			 (activity[-1].link.reason == REASON_PREEMPTED &&
+			  (is_mixed(activity) || activity->site.focus == NO_INDEX)));
 }
 
 static const char *why_unsampled(const struct selection *selection)
@@ -273,20 +307,15 @@ char *cause_sentence(const struct causes *causes, const struct cause *cause, siz
 	auto_free char *who = threads_in_words(selection, activity, waiter);
 	/* With nothing known of a thread but that it ended the wait, it may have held nothing. */
 	const bool is_unknown = link->reason == REASON_UNSAMPLED;
-	const bool goes_without_saying = waiter->reason == REASON_PREEMPTED && !*place;
-	auto_free char *cgroup =
-		link->cgroup == NO_INDEX || strchr(who, '%')
-			? xstrdup("")
-			: xasprintf(" of cgroup %s", selection->resources.items[link->cgroup].text);
 	const char *relation = is_unknown && waiter->reason != REASON_QUEUE
 				       ? "woken by"
 				       : relation_in_words(waiter->reason);
 
 	if (waiter->reason == REASON_PREEMPTED && !strcmp(who, "[idle]"))
 		return xstrdup("while an idle CPU woke up");
-	if (is_unknown || goes_without_saying)
-		return xasprintf("%s %s%s", relation, who, cgroup);
-	return xasprintf("%s %s%s, %s%s", relation, who, cgroup, reason, place);
+	if (is_only_named(cause, depth))
+		return xasprintf("%s %s", relation, who);
+	return xasprintf("%s %s, %s%s", relation, who, reason, place);
 }
 
 struct shown_name {
@@ -407,8 +436,8 @@ char *cause_callers(const struct causes *causes, const struct cause *cause, size
 	const struct activity *activity = &cause->chain.items[depth];
 	const struct site_in_code *site = &activity->site;
 
-	if (site->focus == NO_INDEX || activity->link.reason == REASON_THROTTLED ||
-	    activity->link.reason == REASON_PROBE)
+	if (site->focus == NO_INDEX || is_only_named(cause, depth) ||
+	    activity->link.reason == REASON_THROTTLED || activity->link.reason == REASON_PROBE)
 		return NULL;
 
 	const uint32_t fork = fork_of(causes, cause, depth);
@@ -462,6 +491,8 @@ char *cause_callees(const struct causes *causes, const struct cause *cause, size
 	const struct site_in_code *site = &activity->site;
 	uint32_t first = site->functions.count;
 
+	if (is_only_named(cause, depth))
+		return NULL;
 	while (site->focus != NO_INDEX && first > site->focus + 1 &&
 	       function_in(selection, site, first - 1)->kernel)
 		first--;

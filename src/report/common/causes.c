@@ -132,17 +132,82 @@ static bool next_run(struct causes *causes, struct member_run *run)
 }
 
 /* The threads of a pool differ in a number. */
-static uint64_t hash_of_name(const char *comm)
+static uint64_t hash_of_name(const struct selection *selection, struct report_thread thread)
 {
 	uint64_t hash = 0;
 
-	for (; *comm; comm++)
+	for (const char *comm = comm_of(selection, thread); *comm; comm++)
 		if (!isdigit((unsigned char)*comm))
 			hash = hash_mix(hash, *comm);
 	return hash;
 }
 
-static void split_run(struct causes *causes, struct member_run run, enum side side)
+/*
+ * A thread may run too briefly for a sample. That time goes with the rest of its own, if most of it
+ * was sampled, and nearly all in one function. Maps the hash of a name to a call there.
+ */
+static struct map usual_functions(const struct causes *causes, struct member_run run,
+				  const struct calls *calls)
+{
+	auto_tally struct tally weights = {0};
+	struct map usual = {0};
+
+	for (int pass = 0; pass < 2; pass++) {
+		for (const struct cause_member *member = run.first; member < run.end; member++) {
+			const struct report_link *root = &member->sides[SIDE_ROOT];
+			const struct call *call = calls_find(calls, root->stack);
+			const uint64_t name = hash_of_name(causes->selection, root->thread);
+			const uint64_t sampled = hash_mix(name, 1);
+			const uint64_t function = hash_mix(name, call ? call->caller_key : 0);
+
+			if (!pass) {
+				tally_add(&weights, function, member->weight);
+				tally_add(&weights, sampled, call ? member->weight : 0);
+			} else if (call &&
+				   tally_weight(&weights, function) / 9 >=
+					   tally_weight(&weights, sampled) / 10 &&
+				   tally_weight(&weights, sampled) >=
+					   tally_weight(&weights, hash_mix(name, 0))) {
+				map_put(&usual, name, (void *)call);
+			}
+		}
+	}
+	return usual;
+}
+
+static void split_own(struct member_run run, const struct calls *calls)
+{
+	for (struct cause_member *member = run.first; member < run.end; member++) {
+		const struct call *call = calls_find(calls, member->sides[SIDE_OWN].stack);
+		const struct report_link *root = &member->sides[SIDE_ROOT];
+		/* Then the root tells one wait from another, better than its callers could. */
+		const bool root_is_known =
+			root->thread.comm != NO_INDEX && root->reason != REASON_UNSAMPLED;
+
+		if (call)
+			member->key = hash_mix(member->key, root_is_known ? call->function_key
+									  : call->caller_key);
+	}
+}
+
+/* Where its function is unknown or does not matter, a root is told by its name. */
+static void split_roots(const struct causes *causes, struct member_run run,
+			const struct calls *calls)
+{
+	auto_with(map_free) struct map usual = {0};
+
+	if (run.first->sides[SIDE_ROOT].reason == REASON_CPU)
+		usual = usual_functions(causes, run, calls);
+	for (struct cause_member *member = run.first; member < run.end; member++) {
+		const struct report_link *root = &member->sides[SIDE_ROOT];
+		const uint64_t name = hash_of_name(causes->selection, root->thread);
+		const struct call *call = calls_find(calls, root->stack) ?: map_get(&usual, name);
+
+		member->key = hash_mix(member->key, call ? call->caller_key : name);
+	}
+}
+
+static void split_run(const struct causes *causes, struct member_run run, enum side side)
 {
 	const enum reason reason = run.first->sides[side].reason;
 	auto_with(calls_free) struct calls calls = {.selection = causes->selection};
@@ -156,21 +221,10 @@ static void split_run(struct causes *causes, struct member_run run, enum side si
 		calls_group_running(&calls, causes->total / LEAST_PART);
 	else
 		calls_group_waiting(&calls);
-	for (struct cause_member *member = run.first; member < run.end; member++) {
-		const struct call *call = calls_find(&calls, member->sides[side].stack);
-		const struct report_link *root = &member->sides[SIDE_ROOT];
-		/* Then the root tells one wait from another, better than its callers could. */
-		const bool has_root_stack = side == SIDE_OWN && root->thread.comm != NO_INDEX &&
-					    root->stack != NO_INDEX;
-
-		if (call)
-			member->key = hash_mix(member->key, has_root_stack ? call->function_key
-									   : call->caller_key);
-		else if (side == SIDE_ROOT)
-			member->key =
-				hash_mix(member->key,
-					 hash_of_name(comm_of(causes->selection, root->thread)));
-	}
+	if (side == SIDE_OWN)
+		split_own(run, &calls);
+	else
+		split_roots(causes, run, &calls);
 }
 
 /* Refines each member's key by what the thread on SIDE was doing. */
@@ -215,12 +269,18 @@ struct link_sum {
 	struct calls calls;
 };
 
+/* Only a root is known to be alike in all members. Elsewhere a stack must be of the thread named.
+ */
 static void add_link(struct link_sum *sum, const struct report_link *link, uint64_t weight)
 {
+	const struct selection *selection = sum->calls.selection;
 	struct activity *activity = &sum->activity;
 
 	tally_add(&activity->threads, thread_key(link->thread), weight);
-	if (link->reason == activity->link.reason)
+	if (activity->is_shared ||
+	    (link->reason == activity->link.reason && link->resource == activity->link.resource &&
+	     hash_of_name(selection, link->thread) ==
+		     hash_of_name(selection, activity->link.thread)))
 		calls_add(&sum->calls, link->stack, weight);
 }
 
@@ -234,7 +294,8 @@ static struct activity finish_activity(struct link_sum *sum)
 				 ? calls_common_site(&sum->calls)
 				 : calls_heaviest_site(&sum->calls);
 	if (!traits[reason].needs_kernel &&
-	    !(reason == REASON_LOCK && is_kernel_lock(selection, &activity->site)))
+	    !(reason == REASON_LOCK && activity->link.resource == NO_INDEX &&
+	      is_kernel_lock(selection, &activity->site)))
 		drop_kernel_frames(selection, &activity->site);
 	vec_for_each(call, &sum->calls.list)
 		if (reason == REASON_CPU)
@@ -292,14 +353,13 @@ static struct cause cause_of_run(const struct selection *selection, struct membe
 		const bool is_root = before_root && !leads_on(link);
 
 		before_root &= !is_root;
+		sum.activity.is_shared = is_root || !depth;
 		for (const struct cause_member *member = run.first; member < run.end; member++) {
 			const struct report_link *other =
 				is_root ? &member->sides[SIDE_ROOT]
 					: link_at(selection, member, depth);
-			const bool is_alike =
-				is_root || !depth || (other && other->reason == link->reason);
 
-			if (is_alike)
+			if (other)
 				add_link(&sum, other, member->weight);
 		}
 		vec_push(&cause.chain, finish_activity(&sum));

@@ -16,6 +16,7 @@ struct activity {
 	struct report_link link; /* of the heaviest of them */
 	struct site_in_code site;
 	bool has_stacks;
+	bool is_shared;	      /* by all of the threads; else it is only that of LINK's */
 	struct tally threads; /* by thread_key() */
 	struct tally leaves;  /* of running threads: by innermost function */
 };

@@ -43,6 +43,23 @@ static void print_stack(const struct screen *screen, size_t column, const struct
 		    throttling_cgroup(screen->selection, &cause->chain.items[depth].link));
 }
 
+/* One wait may have several roots, and the heaviest has shown its callers. */
+static bool repeats_own_stack(const struct causes *causes, const struct cause *cause)
+{
+	const struct site_in_code *site = &cause->chain.items[0].site;
+
+	for (const struct cause *other = causes->list.items; other < cause; other++) {
+		const struct site_in_code *shown = &other->chain.items[0].site;
+
+		if (cause->chain.count > 1 && site->focus != NO_INDEX &&
+		    site->focus == shown->focus &&
+		    !memcmp(site->functions.items, shown->functions.items,
+			    (site->focus + 1) * sizeof(*site->functions.items)))
+			return true;
+	}
+	return false;
+}
+
 void print_cause(const struct screen *screen, size_t column, const struct causes *causes,
 		 const struct cause *cause, enum cause_detail detail)
 {
@@ -54,7 +71,8 @@ void print_cause(const struct screen *screen, size_t column, const struct causes
 	fprintf(screen->out, "%.*s", verb, title);
 	screen_style(screen, STYLE_PLAIN);
 	screen_wrap(screen, column + verb, column + 2, "%s", title + verb);
-	print_stack(screen, column, causes, cause, 0, detail);
+	if (!repeats_own_stack(causes, cause))
+		print_stack(screen, column, causes, cause, 0, detail);
 	for (size_t depth = 1; depth < count; depth++) {
 		if (depth == LINKS_SHOWN - 1 && count > LINKS_SHOWN + 1) {
 			screen_wrap(screen, 0, column, "%*sthrough %zu more threads", (int)column,
