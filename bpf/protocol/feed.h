@@ -101,24 +101,32 @@ INLINE void protocol_parse(struct protocol_state *state, struct protocol_scratch
 		pg_alternate(state, scratch);
 }
 
-INLINE void protocol_take_reply(struct protocol_state *state, struct protocol_scratch *scratch)
+/* These two return whether the bytes are worth parsing. */
+INLINE bool protocol_begin_send(struct protocol_state *state, struct protocol_scratch *scratch)
 {
-	const struct protocol_bytes bytes = scratch->bytes;
-
-	if (state->kind == PROTOCOL_UNKNOWN) {
-		pg_alternate(state, scratch);
-	} else {
+	if (state->kind != PROTOCOL_UNKNOWN) {
 		if (protocol_in_window(state) &&
 		    (state->kind != PROTOCOL_TLS || state->replies.step == TLS_REPLY_END))
 			scratch->events |= PROTOCOL_ANSWERED;
-		protocol_parse(state, scratch);
+		return true;
 	}
-	if (state->kind == PROTOCOL_UNKNOWN && state->may_be_postgres &&
-	    state->guesses < MAX_GUESSES && postgres_ends_in_ready(&bytes)) {
+	pg_alternate(state, scratch);
+	if (state->may_be_postgres && state->guesses < MAX_GUESSES &&
+	    postgres_ends_in_ready(&scratch->bytes)) {
 		set_protocol(state, PROTOCOL_POSTGRES);
 		confirm_kind(state);
 		end_window(state, scratch);
 	}
+	return false;
+}
+
+INLINE bool protocol_begin_read(struct protocol_state *state, struct protocol_scratch *scratch)
+{
+	if (state->kind != PROTOCOL_UNKNOWN ||
+	    (state->phase != PROTOCOL_SERVING && state->guesses < MAX_GUESSES))
+		return true;
+	pg_alternate(state, scratch);
+	return false;
 }
 
 /* Returns a set of enum protocol_event. */
@@ -127,12 +135,7 @@ VERIFIED_ONCE __u32 pg_protocol_feed(struct protocol_state *state, struct protoc
 	if (!state || !scratch || state->phase == PROTOCOL_UNPAIRED || !scratch->bytes.size)
 		return 0;
 	reader_start(scratch);
-	if (scratch->bytes.sent)
-		protocol_take_reply(state, scratch);
-	else if (state->kind == PROTOCOL_UNKNOWN &&
-		 (state->phase == PROTOCOL_SERVING || state->guesses >= MAX_GUESSES))
-		pg_alternate(state, scratch);
-	else
+	if (scratch->bytes.sent ? protocol_begin_send(state, scratch) : protocol_begin_read(state, scratch))
 		protocol_parse(state, scratch);
 	/* If the guess is wrong, the request may be whole. */
 	if (!state->is_confirmed && state->phase == PROTOCOL_RECEIVING)
