@@ -39,24 +39,9 @@ VERIFIED_ONCE int pg_protocol_guess(struct protocol_state *state, struct protoco
 	return 0;
 }
 
-/* Returns 1 when there is no more to do. */
-INLINE int protocol_step(struct protocol_state *state, struct protocol_stream *stream,
-			 struct protocol_scratch *scratch)
+INLINE int protocol_dispatch(struct protocol_state *state, struct protocol_stream *stream,
+			     struct protocol_scratch *scratch)
 {
-	if (state->phase == PROTOCOL_UNPAIRED)
-		return 1;
-	if (stream->skip < bytes_in_chunk(scratch)) {
-		scratch->at += stream->skip;
-		stream->skip = 0;
-	} else {
-		const int result = pg_reader_move(stream, scratch);
-
-		if (result == READER_BLIND)
-			pg_alternate(state, scratch);
-		if (result != READER_READY)
-			return result != READER_AGAIN;
-	}
-	stream->resumes = false;
 	switch (state->kind) {
 	case PROTOCOL_HTTP:
 		return http_step(state, stream, scratch);
@@ -78,10 +63,26 @@ struct protocol_run {
 	struct protocol_scratch *scratch;
 };
 
+/* Returns 1 when there is no more to do. */
 static long protocol_run_step(__u32 index, struct protocol_run *run)
 {
+	struct protocol_state *state = run->state;
+	struct protocol_stream *stream = run->stream;
+	struct protocol_scratch *scratch = run->scratch;
+	const enum reader_result result = reader_move(stream, scratch);
+
 	(void)index;
-	return protocol_step(run->state, run->stream, run->scratch) ? 1 : 0;
+	if (result == READER_BLIND)
+		pg_alternate(state, scratch);
+	if (result == READER_READY) {
+		stream->resumes = false;
+		protocol_dispatch(state, stream, scratch);
+	}
+
+	const bool is_done = result == READER_AT_END || state->phase == PROTOCOL_UNPAIRED ||
+			     !(scratch->left || bytes_in_chunk(scratch) || stream->resumes);
+
+	return bounded(is_done, 2);
 }
 
 INLINE void protocol_parse(struct protocol_state *state, struct protocol_scratch *scratch)
@@ -135,7 +136,8 @@ VERIFIED_ONCE __u32 pg_protocol_feed(struct protocol_state *state, struct protoc
 	if (!state || !scratch || state->phase == PROTOCOL_UNPAIRED || !scratch->bytes.size)
 		return 0;
 	reader_start(scratch);
-	if (scratch->bytes.sent ? protocol_begin_send(state, scratch) : protocol_begin_read(state, scratch))
+	if (scratch->bytes.sent ? protocol_begin_send(state, scratch)
+				: protocol_begin_read(state, scratch))
 		protocol_parse(state, scratch);
 	/* If the guess is wrong, the request may be whole. */
 	if (!state->is_confirmed && state->phase == PROTOCOL_RECEIVING)

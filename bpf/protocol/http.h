@@ -25,6 +25,7 @@ enum http_step {
 	HTTP_TYPE,
 	HTTP_EVENT_TYPE,
 	HTTP_LENGTH_VALUE,
+	HTTP_LENGTH_DIGITS,
 	HTTP_ENCODING_VALUE,
 	HTTP_TYPE_VALUE,
 	HTTP_CHUNK_SIZE,
@@ -49,7 +50,7 @@ VERIFIED_ONCE int pg_http_reject(struct protocol_state *state, struct protocol_s
 {
 	if (!state || !scratch)
 		return 0;
-	if (state->is_confirmed || !verb_is_known(&state->verb, true))
+	if (state->is_confirmed || !pg_is_redis_command(&state->verb))
 		return pg_alternate(state, scratch);
 	redis_guess_inline(state);
 	return 0;
@@ -72,20 +73,18 @@ INLINE void http_begin_request(struct protocol_state *state, struct protocol_scr
 	state->requests.step = HTTP_METHOD;
 }
 
-INLINE void http_method_byte(struct protocol_state *state, struct protocol_scratch *scratch)
+/* Returns false if the line is not HTTP's. */
+INLINE bool http_method(struct protocol_state *state, struct protocol_scratch *scratch)
 {
-	const __u8 byte = peek_byte(scratch);
-
-	if (verb_add(&state->verb, byte)) {
-		scratch->at++;
-	} else if (byte == ' ') {
-		scratch->at++;
-		state->requests.step = HTTP_TARGET;
-	} else if (byte == '\r' || byte == '\n') {
-		pg_http_reject(state, scratch);
-	} else {
-		pg_alternate(state, scratch);
-	}
+	if (!verb_read(&state->verb, scratch, VERB_SIZE))
+		return true;
+	if (peek_byte(scratch) > ' ')
+		verb_clear(&state->verb);
+	if (peek_byte(scratch) != ' ')
+		return false;
+	scratch->at++;
+	state->requests.step = HTTP_TARGET;
+	return true;
 }
 
 INLINE void http_begin_target(struct protocol_state *state, struct protocol_scratch *scratch)
@@ -108,7 +107,7 @@ INLINE void http_begin_target(struct protocol_state *state, struct protocol_scra
 	if (is_connect)
 		http->connects |= http_newest_bit(state);
 	state->requests.step = HTTP_QUERY;
-	http->is_shaping = http->is_shaping && verb_is_known(verb, false);
+	http->is_shaping = http->is_shaping && pg_is_http_method(verb);
 	if (!http->is_shaping)
 		return;
 	draft_verb(state);
@@ -145,13 +144,13 @@ VERIFIED_ONCE int pg_http_path(struct protocol_state *state, struct protocol_scr
 {
 	if (!state || !scratch)
 		return 0;
-	for (int i = 0; i < 8 && bytes_in_chunk(scratch); i++) {
+	for (int i = 0; i < 12 && bytes_in_chunk(scratch); i++) {
 		if (http_ends_path(peek_byte(scratch)) || state->draft.is_cut) {
 			pg_path_end_segment(&state->http.path, &state->draft);
 			state->requests.step = HTTP_QUERY;
 			break;
 		}
-		pg_path_take(&state->http.path, &state->draft, take_byte(scratch));
+		path_take(&state->http.path, &state->draft, take_byte(scratch));
 	}
 	return 0;
 }
@@ -182,36 +181,42 @@ INLINE void http_version(struct protocol_state *state, struct protocol_scratch *
 	}
 }
 
-VERIFIED_ONCE int pg_http_request_line(struct protocol_state *state,
-				       struct protocol_scratch *scratch)
+VERIFIED_ONCE int pg_http_before_path(struct protocol_state *state,
+				      struct protocol_scratch *scratch)
 {
 	if (!state || !scratch)
 		return 0;
-	switch (state->requests.step) {
-	case HTTP_START:
+
+	const struct protocol_stream *stream = &state->requests;
+
+	if (is_at(stream, scratch, HTTP_START))
 		http_begin_request(state, scratch);
-		break;
-	case HTTP_METHOD:
-		http_method_byte(state, scratch);
-		break;
-	case HTTP_TARGET:
+	if (is_at(stream, scratch, HTTP_METHOD) && !http_method(state, scratch))
+		return pg_http_reject(state, scratch);
+	if (is_at(stream, scratch, HTTP_TARGET))
 		http_begin_target(state, scratch);
-		break;
-	case HTTP_AUTHORITY:
+	else if (is_at(stream, scratch, HTTP_AUTHORITY))
 		http_authority_byte(state, scratch);
-		break;
-	case HTTP_QUERY:
-		if (!pg_seek_in_line(scratch, ' '))
-			break;
+	return 0;
+}
+
+VERIFIED_ONCE int pg_http_after_path(struct protocol_state *state, struct protocol_scratch *scratch)
+{
+	if (!state || !scratch)
+		return 0;
+
+	struct protocol_stream *stream = &state->requests;
+
+	for (int i = 0; i < 8 && is_at(stream, scratch, HTTP_QUERY); i++) {
+		if (!seek_in_line(scratch, ' '))
+			continue;
 		if (peek_byte(scratch) != ' ')
 			return pg_http_reject(state, scratch);
 		scratch->at++;
-		state->requests.step = HTTP_VERSION;
-		break;
-	default:
-		if (pg_gather_in_line(&state->requests, scratch, 8))
-			http_version(state, scratch);
+		stream->step = HTTP_VERSION;
 	}
+	if (is_at(stream, scratch, HTTP_VERSION) && gather_in_line(stream, scratch, 8))
+		http_version(state, scratch);
 	return 0;
 }
 
@@ -222,16 +227,16 @@ VERIFIED_ONCE int pg_http_status_line(struct protocol_state *state,
 		return 0;
 
 	struct protocol_stream *stream = &state->replies;
-	const bool is_version = stream->step == HTTP_START;
 
 	if (!state->is_confirmed)
 		return pg_alternate(state, scratch);
-	if (!pg_gather_in_line(stream, scratch, is_version ? 8 : 4))
-		return 0;
-	if (is_version) {
+	if (stream->step == HTTP_START && gather_in_line(stream, scratch, 8)) {
+		if (!http_is_version_1(stream->word))
+			return pg_alternate(state, scratch);
 		stream->step = HTTP_STATUS;
-		return http_is_version_1(stream->word) ? 0 : pg_alternate(state, scratch);
 	}
+	if (!is_at(stream, scratch, HTTP_STATUS) || !gather_in_line(stream, scratch, 4))
+		return 0;
 
 	const __u64 word = stream->word;
 
@@ -245,19 +250,16 @@ VERIFIED_ONCE int pg_http_status_line(struct protocol_state *state,
 	return 0;
 }
 
-VERIFIED_ONCE int pg_http_end_reply(struct protocol_state *state, struct protocol_scratch *scratch)
+INLINE void http_end_reply(struct protocol_state *state, struct protocol_scratch *scratch)
 {
-	if (!state || !scratch)
-		return 0;
 	if (state->http.is_streaming || !state->owed) {
 		state->http.is_streaming = false;
-		return 0;
+		return;
 	}
 	state->http.heads >>= 1;
 	state->http.connects >>= 1;
 	if (!--state->owed)
 		end_window(state, scratch);
-	return 0;
 }
 
 INLINE void http_end_message(struct protocol_state *state, struct protocol_stream *stream,
@@ -265,7 +267,7 @@ INLINE void http_end_message(struct protocol_state *state, struct protocol_strea
 {
 	stream->step = HTTP_START;
 	if (scratch->bytes.sent)
-		pg_http_end_reply(state, scratch);
+		http_end_reply(state, scratch);
 	else if (state->phase == PROTOCOL_RECEIVING)
 		state->phase = PROTOCOL_SERVING;
 }
@@ -341,22 +343,21 @@ INLINE void http_header(struct protocol_state *state, struct protocol_stream *st
 		http_begin_body(stream);
 }
 
-/* Passes over the headers that their first letter rules out, which most are. */
-VERIFIED_ONCE int pg_http_pass_headers(struct protocol_stream *stream,
-				       struct protocol_scratch *scratch)
+/* Passes over the headers that their first word rules out, which most are. */
+INLINE void http_pass_headers(struct protocol_stream *stream, struct protocol_scratch *scratch)
 {
-	if (!stream || !scratch)
-		return 0;
-	for (int i = 0; i < 8 && pass_line(scratch); i++) {
-		const __u8 first = peek_byte(scratch);
+	for (int i = 0; i < 32 && bytes_in_chunk(scratch); i++) {
+		if (!pass_line(scratch))
+			continue;
 
-		if (!bytes_in_chunk(scratch) || first < ' ' ||
-		    is_among(first, LETTER_BIT('c') | LETTER_BIT('t'))) {
+		const __u64 name = lower_case(peek_word(scratch), 8);
+
+		if (bytes_in_chunk(scratch) < 8 || peek_byte(scratch) < ' ' ||
+		    name == WORD("content-") || name == WORD("transfer")) {
 			stream->step = HTTP_HEADER;
-			break;
+			return;
 		}
 	}
-	return 0;
 }
 
 /* Goes on to NEXT if TEXT comes, in either case. */
@@ -366,7 +367,7 @@ VERIFIED_ONCE int pg_http_pass_headers(struct protocol_stream *stream,
 INLINE bool http_expect(struct protocol_stream *stream, struct protocol_scratch *scratch,
 			__u64 text, __u32 size, enum http_step next)
 {
-	if (!pg_gather_in_line(stream, scratch, size))
+	if (!gather_in_line(stream, scratch, size))
 		return false;
 
 	const bool matches = lower_case(stream->word, size) == text;
@@ -375,12 +376,15 @@ INLINE bool http_expect(struct protocol_stream *stream, struct protocol_scratch 
 	return matches;
 }
 
-INLINE bool pass_blank(struct protocol_scratch *scratch)
+/* Returns true once something else is next. */
+INLINE bool pass_blanks(struct protocol_scratch *scratch)
 {
-	if (peek_byte(scratch) != ' ' && peek_byte(scratch) != '\t')
-		return false;
-	scratch->at++;
-	return true;
+	const __u64 word = peek_word(scratch);
+	const __u32 there = at_most(bytes_in_chunk(scratch), 8);
+	const __u32 count = before_mark(mark_others(mark_byte(word, ' ') | mark_byte(word, '\t')));
+
+	scratch->at += at_most(count, there);
+	return count < there;
 }
 
 /* The last coding decides. The word holds the last letters seen. */
@@ -398,48 +402,58 @@ INLINE void http_encoding_byte(struct protocol_stream *stream, struct protocol_s
 	stream->step = HTTP_REST_OF_HEADER;
 }
 
-VERIFIED_ONCE int pg_http_framing_header(struct protocol_stream *stream,
-					 struct protocol_scratch *scratch)
+INLINE void http_length_header(struct protocol_stream *stream, struct protocol_scratch *scratch)
 {
-	if (!stream || !scratch)
-		return 0;
-	switch (stream->step) {
-	case HTTP_CONTENT:
+	if (is_at(stream, scratch, HTTP_CONTENT)) {
 		HTTP_EXPECT(stream, scratch, "lengt", HTTP_CONTENT_LENGTH);
 		if (stream->step == HTTP_REST_OF_HEADER && scratch->bytes.sent &&
 		    lower_case(stream->word, 5) == WORD("type:"))
 			stream->step = HTTP_TYPE_VALUE;
-		break;
-	case HTTP_CONTENT_LENGTH:
-		if (HTTP_EXPECT(stream, scratch, "h:", HTTP_LENGTH_VALUE))
-			stream->number = 0;
-		break;
-	case HTTP_LENGTH_VALUE:
-		if (!pg_read_decimal(stream, scratch) || pass_blank(scratch))
-			break;
+	}
+	if (is_at(stream, scratch, HTTP_CONTENT_LENGTH) &&
+	    HTTP_EXPECT(stream, scratch, "h:", HTTP_LENGTH_VALUE))
+		stream->number = 0;
+	if (is_at(stream, scratch, HTTP_LENGTH_VALUE) && pass_blanks(scratch))
+		stream->step = HTTP_LENGTH_DIGITS;
+	if (is_at(stream, scratch, HTTP_LENGTH_DIGITS) && read_decimal(stream, scratch)) {
 		stream->flags |= HTTP_HAS_LENGTH;
 		stream->step = HTTP_REST_OF_HEADER;
-		break;
-	case HTTP_TRANSFER:
-		HTTP_EXPECT(stream, scratch, "-encodin", HTTP_TRANSFER_ENCODING);
-		break;
-	case HTTP_TRANSFER_ENCODING:
-		HTTP_EXPECT(stream, scratch, "g:", HTTP_ENCODING_VALUE);
-		break;
-	case HTTP_ENCODING_VALUE:
-		http_encoding_byte(stream, scratch);
-		break;
-	case HTTP_TYPE_VALUE:
-		if (!pass_blank(scratch))
-			stream->step = HTTP_TYPE;
-		break;
-	case HTTP_TYPE:
-		HTTP_EXPECT(stream, scratch, "text/eve", HTTP_EVENT_TYPE);
-		break;
-	default:
-		if (HTTP_EXPECT(stream, scratch, "nt-strea", HTTP_REST_OF_HEADER))
-			stream->flags |= HTTP_IS_EVENT_STREAM;
 	}
+}
+
+INLINE void http_type_header(struct protocol_stream *stream, struct protocol_scratch *scratch)
+{
+	if (is_at(stream, scratch, HTTP_TYPE_VALUE) && pass_blanks(scratch))
+		stream->step = HTTP_TYPE;
+	if (is_at(stream, scratch, HTTP_TYPE))
+		HTTP_EXPECT(stream, scratch, "text/eve", HTTP_EVENT_TYPE);
+	if (is_at(stream, scratch, HTTP_EVENT_TYPE) &&
+	    HTTP_EXPECT(stream, scratch, "nt-strea", HTTP_REST_OF_HEADER))
+		stream->flags |= HTTP_IS_EVENT_STREAM;
+}
+
+INLINE void http_encoding_header(struct protocol_stream *stream, struct protocol_scratch *scratch)
+{
+	if (is_at(stream, scratch, HTTP_TRANSFER))
+		HTTP_EXPECT(stream, scratch, "-encodin", HTTP_TRANSFER_ENCODING);
+	if (is_at(stream, scratch, HTTP_TRANSFER_ENCODING))
+		HTTP_EXPECT(stream, scratch, "g:", HTTP_ENCODING_VALUE);
+	for (int i = 0; i < 10 && is_at(stream, scratch, HTTP_ENCODING_VALUE); i++)
+		http_encoding_byte(stream, scratch);
+}
+
+VERIFIED_ONCE int pg_http_headers(struct protocol_state *state, struct protocol_stream *stream,
+				  struct protocol_scratch *scratch)
+{
+	if (!state || !stream || !scratch)
+		return 0;
+	if (stream->step == HTTP_REST_OF_HEADER)
+		http_pass_headers(stream, scratch);
+	if (is_at(stream, scratch, HTTP_HEADER) && gather_in_line(stream, scratch, 8))
+		http_header(state, stream, scratch);
+	http_length_header(stream, scratch);
+	http_type_header(stream, scratch);
+	http_encoding_header(stream, scratch);
 	return 0;
 }
 
@@ -473,33 +487,35 @@ INLINE void http_begin_chunk(struct protocol_stream *stream)
 	}
 }
 
+VERIFIED_ONCE int pg_http_chunk_line(struct protocol_state *state, struct protocol_stream *stream,
+				     struct protocol_scratch *scratch)
+{
+	if (!state || !stream || !scratch)
+		return 0;
+	for (int i = 0; i < 5 && is_at(stream, scratch, HTTP_CHUNK_SIZE); i++)
+		http_chunk_size_byte(state, stream, scratch);
+	if (is_at(stream, scratch, HTTP_REST_OF_CHUNK_LINE) && pass_line(scratch))
+		http_begin_chunk(stream);
+	return 0;
+}
+
 INLINE int http_step(struct protocol_state *state, struct protocol_stream *stream,
 		     struct protocol_scratch *scratch)
 {
-	if (stream->step == HTTP_PATH)
-		return pg_http_path(state, scratch);
-	if (stream->step < HTTP_HEADER)
-		return scratch->bytes.sent ? pg_http_status_line(state, scratch)
-					   : pg_http_request_line(state, scratch);
-	switch (stream->step) {
-	case HTTP_HEADER:
-		if (pg_gather_in_line(stream, scratch, 8))
-			http_header(state, stream, scratch);
-		break;
-	case HTTP_REST_OF_HEADER:
-		return pg_http_pass_headers(stream, scratch);
-	case HTTP_CHUNK_SIZE:
-		http_chunk_size_byte(state, stream, scratch);
-		break;
-	case HTTP_REST_OF_CHUNK_LINE:
-		if (pass_line(scratch))
-			http_begin_chunk(stream);
-		break;
-	case HTTP_END:
+	const __u8 step = stream->step;
+
+	if (step == HTTP_END) {
 		http_end_message(state, stream, scratch);
-		break;
-	default:
-		return pg_http_framing_header(stream, scratch);
+		return 0;
 	}
-	return 0;
+	if (step >= HTTP_CHUNK_SIZE)
+		return pg_http_chunk_line(state, stream, scratch);
+	if (step >= HTTP_HEADER)
+		return pg_http_headers(state, stream, scratch);
+	if (scratch->bytes.sent)
+		return pg_http_status_line(state, scratch);
+	if (step == HTTP_PATH)
+		return pg_http_path(state, scratch);
+	return step < HTTP_PATH ? pg_http_before_path(state, scratch)
+				: pg_http_after_path(state, scratch);
 }

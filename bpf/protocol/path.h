@@ -64,10 +64,8 @@ VERIFIED_ONCE int pg_path_end_segment(struct path_shaper *path, struct shape *sh
 }
 
 /* The first byte is a slash. Stop once the shape is cut, and end the segment. */
-VERIFIED_ONCE int pg_path_take(struct path_shaper *path, struct shape *shape, __u8 byte)
+INLINE void path_take(struct path_shaper *path, struct shape *shape, __u8 byte)
 {
-	if (!path || !shape)
-		return 0;
 	if (byte == '/') {
 		pg_path_end_segment(path, shape);
 		SHAPE_ADD(shape, "/");
@@ -83,5 +81,4 @@ VERIFIED_ONCE int pg_path_take(struct path_shaper *path, struct shape *shape, __
 		if (!path->is_id)
 			shape_add(shape, byte, 1);
 	}
-	return 0;
 }

@@ -331,12 +331,24 @@ VERIFIED_ONCE int pg_postgres_reply(struct protocol_state *state, struct protoco
 		return 0;
 	if (!state->is_confirmed)
 		return pg_alternate(state, scratch);
-	if (state->replies.step == POSTGRES_END)
-		postgres_ready(state, scratch);
-	else if (state->replies.step == POSTGRES_ENCRYPTION_ANSWER)
+
+	struct protocol_stream *stream = &state->replies;
+
+	if (stream->step == POSTGRES_ENCRYPTION_ANSWER) {
 		postgres_encryption_answer(state, scratch);
-	else if (gather(&state->replies, scratch, 5))
+		return 0;
+	}
+	for (int i = 0;
+	     i < 8 && is_at(stream, scratch, POSTGRES_HEADER) && gather(stream, scratch, 5); i++) {
 		postgres_reply_header(state, scratch);
+		if (!pass_in_chunk(scratch, stream->skip))
+			return 0;
+		stream->skip = 0;
+	}
+	if (stream->step == POSTGRES_END) {
+		stream->resumes = false;
+		postgres_ready(state, scratch);
+	}
 	return 0;
 }
 

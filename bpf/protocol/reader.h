@@ -69,11 +69,8 @@ enum reader_result {
 };
 
 /* Makes one move towards the next byte that the parser needs. */
-VERIFIED_ONCE int pg_reader_move(struct protocol_stream *stream, struct protocol_scratch *scratch)
+INLINE int reader_move(struct protocol_stream *stream, struct protocol_scratch *scratch)
 {
-	if (!stream || !scratch)
-		return READER_AT_END;
-
 	const __u32 in_chunk = at_most(stream->skip, scratch->end - scratch->at);
 
 	scratch->at += in_chunk;
@@ -110,6 +107,22 @@ VERIFIED_ONCE int pg_reader_move(struct protocol_stream *stream, struct protocol
 INLINE __u32 bytes_in_chunk(const struct protocol_scratch *scratch)
 {
 	return scratch->end - scratch->at;
+}
+
+/* A parser tries its steps in the order that they mostly come, to take several in one call. */
+INLINE bool is_at(const struct protocol_stream *stream, const struct protocol_scratch *scratch,
+		  __u8 step)
+{
+	return stream->step == step && bytes_in_chunk(scratch);
+}
+
+/* Passes over COUNT bytes, if the chunk holds them. */
+INLINE bool pass_in_chunk(struct protocol_scratch *scratch, __u64 count)
+{
+	if (count > bytes_in_chunk(scratch))
+		return false;
+	scratch->at += count;
+	return true;
 }
 
 INLINE __u8 peek_byte(const struct protocol_scratch *scratch)
@@ -152,49 +165,43 @@ INLINE bool gather(struct protocol_stream *stream, struct protocol_scratch *scra
 }
 
 /* Stops early before a newline. */
-VERIFIED_ONCE bool pg_gather_in_line(struct protocol_stream *stream,
-				     struct protocol_scratch *scratch, __u32 size)
+INLINE bool gather_in_line(struct protocol_stream *stream, struct protocol_scratch *scratch,
+			   __u32 size)
 {
-	return stream && scratch &&
-	       gather_before(stream, scratch, size,
+	return gather_before(stream, scratch, size,
 			     before_mark(mark_byte(peek_word(scratch), '\n')));
 }
 
 /* Moves up to the next BYTE or newline. Returns false if it must be called again. */
-VERIFIED_ONCE bool pg_seek_in_line(struct protocol_scratch *scratch, __u8 byte)
+INLINE bool seek_in_line(struct protocol_scratch *scratch, __u8 byte)
 {
-	if (!scratch)
-		return false;
-	for (int i = 0; i < 8; i++) {
-		const __u64 word = peek_word(scratch);
-		const __u64 marks = mark_byte(word, '\n') | mark_byte(word, byte);
+	const __u64 word = peek_word(scratch);
+	const __u64 marks = mark_byte(word, '\n') | mark_byte(word, byte);
 
-		scratch->at += marks ? before_mark(marks) : 8;
-		if (scratch->at >= scratch->end) {
-			scratch->at = scratch->end;
-			return false;
-		}
-		if (marks)
-			return true;
-	}
+	/* Apart, so that the next word can be loaded before this one is judged. */
+	if (marks)
+		scratch->at += before_mark(marks);
+	else
+		scratch->at += 8;
+	if (scratch->at < scratch->end)
+		return marks;
+	scratch->at = scratch->end;
 	return false;
 }
 
 /* Moves past the next newline. Returns false if it must be called again. */
 INLINE bool pass_line(struct protocol_scratch *scratch)
 {
-	if (!pg_seek_in_line(scratch, '\n'))
+	if (!seek_in_line(scratch, '\n'))
 		return false;
 	scratch->at++;
 	return true;
 }
 
 /* Adds digits to the stream's number. Returns true once something else is next. */
-VERIFIED_ONCE bool pg_read_decimal(struct protocol_stream *stream, struct protocol_scratch *scratch)
+INLINE bool read_decimal(struct protocol_stream *stream, struct protocol_scratch *scratch)
 {
-	if (!stream || !scratch)
-		return false;
-	for (int i = 0; i < 8 && scratch->at < scratch->end; i++) {
+	for (int i = 0; i < 4 && bytes_in_chunk(scratch); i++) {
 		if (!is_digit(peek_byte(scratch)))
 			return true;
 		stream->number = 10 * stream->number + (take_byte(scratch) - '0');

@@ -20,7 +20,7 @@ enum redis_step {
 INLINE void redis_shape(struct protocol_state *state, struct protocol_scratch *scratch)
 {
 	state->redis.is_shaping = false;
-	if (!verb_is_known(&state->verb, true))
+	if (!pg_is_redis_command(&state->verb))
 		return;
 	confirm_kind(state);
 	draft_verb(state);
@@ -84,19 +84,16 @@ INLINE void redis_end_reply(struct protocol_state *state, struct protocol_scratc
 	}
 }
 
-VERIFIED_ONCE int pg_redis_end_value(struct protocol_state *state, struct protocol_stream *stream,
-				     struct protocol_scratch *scratch)
+INLINE void redis_end_value(struct protocol_state *state, struct protocol_stream *stream,
+			    struct protocol_scratch *scratch)
 {
-	if (!state || !stream || !scratch)
-		return 0;
 	stream->step = REDIS_VALUE;
 	if (--stream->values)
-		return 0;
+		return;
 	if (scratch->bytes.sent)
 		redis_end_reply(state, scratch);
 	else
 		redis_end_command(state);
-	return 0;
 }
 
 /* A value's first line has passed. Counting the values to come needs no stack. */
@@ -111,13 +108,8 @@ INLINE void redis_after_line(struct protocol_state *state, struct protocol_strea
 		stream->step = REDIS_WORD;
 		return;
 	}
-	if (type == '$' || type == '=' || type == '!') {
-		if (stream->values > 1) {
-			stream->values--;
-			skip_then(stream, length + 2, REDIS_VALUE);
-		} else {
-			skip_then_resume(stream, length + 2, REDIS_VALUE_END);
-		}
+	if ((type == '$' || type == '=' || type == '!') && !pass_in_chunk(scratch, length + 2)) {
+		skip_then_resume(stream, length + 2, REDIS_VALUE_END);
 		return;
 	}
 	if (type == '*' && !length && !scratch->bytes.sent) {
@@ -129,7 +121,12 @@ INLINE void redis_after_line(struct protocol_state *state, struct protocol_strea
 		stream->values += length;
 	else if (type == '%' || type == '|')
 		stream->values += 2 * length + (type == '|');
-	pg_redis_end_value(state, stream, scratch);
+	if (stream->values > 1) {
+		stream->values--;
+		stream->step = REDIS_VALUE;
+	} else {
+		skip_then_resume(stream, 0, REDIS_VALUE_END);
+	}
 }
 
 INLINE bool redis_has_length(__u8 type)
@@ -150,12 +147,9 @@ INLINE void redis_begin_command(struct protocol_state *state, struct protocol_sc
 	state->redis.word = 0;
 }
 
-VERIFIED_ONCE int pg_redis_begin_value(struct protocol_state *state, struct protocol_stream *stream,
-				       struct protocol_scratch *scratch)
+INLINE int redis_begin_value(struct protocol_state *state, struct protocol_stream *stream,
+			     struct protocol_scratch *scratch)
 {
-	if (!state || !stream || !scratch)
-		return 0;
-
 	const __u8 type = peek_byte(scratch);
 
 	if (scratch->bytes.sent) {
@@ -188,7 +182,7 @@ VERIFIED_ONCE int pg_redis_begin_value(struct protocol_state *state, struct prot
 INLINE void redis_length(struct protocol_state *state, struct protocol_stream *stream,
 			 struct protocol_scratch *scratch)
 {
-	if (!pg_read_decimal(stream, scratch))
+	if (!read_decimal(stream, scratch))
 		return;
 
 	const __u8 next = peek_byte(scratch);
@@ -200,29 +194,22 @@ INLINE void redis_length(struct protocol_state *state, struct protocol_stream *s
 	stream->step = REDIS_LINE_END;
 }
 
-INLINE void redis_word_byte(struct protocol_state *state, struct protocol_stream *stream,
+INLINE void redis_bulk_word(struct protocol_state *state, struct protocol_stream *stream,
 			    struct protocol_scratch *scratch)
 {
-	if (stream->number && verb_add(&state->verb, peek_byte(scratch))) {
-		scratch->at++;
-		stream->number--;
+	if (!verb_read(&state->verb, scratch, stream->number - state->verb.size))
 		return;
-	}
-	if (stream->number)
+	skip_then_resume(stream, stream->number - state->verb.size + 2, REDIS_VALUE_END);
+	if (state->verb.size != stream->number)
 		verb_clear(&state->verb);
-	skip_then_resume(stream, stream->number + 2, REDIS_VALUE_END);
 	pg_redis_word(state, scratch);
 }
 
-INLINE void redis_inline_byte(struct protocol_state *state, struct protocol_scratch *scratch)
+INLINE void redis_inline_word(struct protocol_state *state, struct protocol_scratch *scratch)
 {
-	const __u8 byte = peek_byte(scratch);
-
-	if (verb_add(&state->verb, byte)) {
-		scratch->at++;
+	if (!verb_read(&state->verb, scratch, VERB_SIZE))
 		return;
-	}
-	if (byte > ' ')
+	if (peek_byte(scratch) > ' ')
 		verb_clear(&state->verb);
 	state->requests.step = REDIS_INLINE_REST;
 	pg_redis_word(state, scratch);
@@ -239,37 +226,44 @@ INLINE void redis_guess_inline(struct protocol_state *state)
 	state->requests.step = REDIS_INLINE_REST;
 }
 
+/* The first line of each of the next few values. */
+VERIFIED_ONCE int pg_redis_lines(struct protocol_state *state, struct protocol_stream *stream,
+				 struct protocol_scratch *scratch)
+{
+	if (!state || !stream || !scratch)
+		return 0;
+	for (int i = 0; i < 4 && !stream->skip; i++) {
+		if (is_at(stream, scratch, REDIS_VALUE))
+			redis_begin_value(state, stream, scratch);
+		if (is_at(stream, scratch, REDIS_LENGTH))
+			redis_length(state, stream, scratch);
+		if (!is_at(stream, scratch, REDIS_LINE_END))
+			break;
+		if (pass_line(scratch))
+			redis_after_line(state, stream, scratch);
+	}
+	return 0;
+}
+
 INLINE int redis_step(struct protocol_state *state, struct protocol_stream *stream,
 		      struct protocol_scratch *scratch)
 {
-	/* These three most often follow each other in one chunk. */
-	if (stream->step == REDIS_VALUE) {
-		pg_redis_begin_value(state, stream, scratch);
-		if (!bytes_in_chunk(scratch))
-			return 0;
-	}
-	if (stream->step == REDIS_LENGTH) {
-		redis_length(state, stream, scratch);
-		if (!bytes_in_chunk(scratch))
-			return 0;
-	}
 	switch (stream->step) {
-	case REDIS_LINE_END:
-		if (pass_line(scratch))
-			redis_after_line(state, stream, scratch);
-		break;
 	case REDIS_VALUE_END:
-		return pg_redis_end_value(state, stream, scratch);
+		redis_end_value(state, stream, scratch);
+		break;
 	case REDIS_WORD:
-		redis_word_byte(state, stream, scratch);
+		redis_bulk_word(state, stream, scratch);
 		break;
 	case REDIS_INLINE_WORD:
-		redis_inline_byte(state, scratch);
+		redis_inline_word(state, scratch);
 		break;
 	case REDIS_INLINE_REST:
 		if (pass_line(scratch))
 			redis_end_command(state);
 		break;
+	default:
+		pg_redis_lines(state, stream, scratch);
 	}
 	return 0;
 }

@@ -148,7 +148,7 @@ INLINE bool sql_is_constant(const struct sql_lexer *sql, __u64 word)
 }
 
 /* NEXT follows the word. Returns 1 if it has been taken too. */
-VERIFIED_ONCE int pg_sql_end_word(struct sql_lexer *sql, struct shape *shape, __u8 next)
+VERIFIED_ONCE int pg_sql_judge_word(struct sql_lexer *sql, struct shape *shape, __u8 next)
 {
 	if (!sql || !shape)
 		return 0;
@@ -191,12 +191,27 @@ VERIFIED_ONCE int pg_sql_end_word(struct sql_lexer *sql, struct shape *shape, __
 	return 0;
 }
 
-/* Each of the next functions takes some of the first COUNT bytes of WORD, and returns how many. */
-VERIFIED_ONCE int pg_sql_word(struct sql_lexer *sql, struct shape *shape, __u64 word, __u32 count)
-{
-	if (!sql || !shape)
-		return 0;
+#define KEYWORD_BIT(word) (1ULL << ((word)*0x9e3779b97f4a7c15ULL >> 58))
+#define KEYWORD(text) KEYWORD_BIT(WORD(text))
 
+/* A filter spares most words the call. */
+INLINE int sql_end_word(struct sql_lexer *sql, struct shape *shape, __u8 next)
+{
+	const __u64 keywords = KEYWORD("null") | KEYWORD("true") | KEYWORD("false") |
+			       KEYWORD("in") | KEYWORD("array") | KEYWORD("is") | KEYWORD("not") |
+			       KEYWORD("values") | KEYWORD("set");
+
+	if ((sql->digits | sql->setting | sql->lists) || next == '\'' || next == '&' ||
+	    keywords & KEYWORD_BIT(sql_keyword(sql, shape)))
+		return pg_sql_judge_word(sql, shape, next);
+	sql->mode = SQL_BETWEEN;
+	sql->token = SQL_NAME;
+	return 0;
+}
+
+/* Each of the next functions takes some of the first COUNT bytes of WORD, and returns how many. */
+INLINE int sql_word(struct sql_lexer *sql, struct shape *shape, __u64 word, __u32 count)
+{
 	const __u32 letters = before_mark(mark_others(mark_sql_letters(word)));
 
 	shape_add(shape, word, at_most(letters, count));
@@ -209,13 +224,16 @@ VERIFIED_ONCE int pg_sql_word(struct sql_lexer *sql, struct shape *shape, __u64 
 		if (!sql->digits)
 			sql->digits_start = shape->size;
 		sql->digits += sql->digits < SQL_GENERATED_DIGITS;
-	} else if (next != '$' && !sql->is_quoted) {
-		return letters + pg_sql_end_word(sql, shape, next);
 	}
-	shape_add(shape, next, 1);
-	if (next == '"' && !shape->is_cut)
-		pg_sql_end_word(sql, shape, 0);
-	return letters + 1;
+
+	const bool is_inside = sql->is_quoted || is_digit(next) || next == '$';
+
+	if (is_inside) {
+		shape_add(shape, next, 1);
+		if (next != '"' || shape->is_cut)
+			return letters + 1;
+	}
+	return letters + is_inside + sql_end_word(sql, shape, next);
 }
 
 INLINE int sql_number(struct sql_lexer *sql, __u64 word, __u32 count)
@@ -233,10 +251,8 @@ INLINE int sql_number(struct sql_lexer *sql, __u64 word, __u32 count)
 	return 0;
 }
 
-VERIFIED_ONCE int pg_sql_begin(struct sql_lexer *sql, struct shape *shape, __u8 byte)
+INLINE int sql_begin(struct sql_lexer *sql, struct shape *shape, __u8 byte)
 {
-	if (!sql || !shape)
-		return 0;
 	if (is_sql_letter(byte) || byte == '"') {
 		sql_begin_token(sql, shape);
 		shape_add(shape, byte, 1);
@@ -270,11 +286,8 @@ INLINE bool sql_expects_operand(const struct sql_lexer *sql)
 	return sql->token <= SQL_OPEN || (sql->token >= SQL_NAME && sql->after_space);
 }
 
-VERIFIED_ONCE int pg_sql_second_byte(struct sql_lexer *sql, struct shape *shape, __u8 byte)
+INLINE int sql_second_byte(struct sql_lexer *sql, struct shape *shape, __u8 byte)
 {
-	if (!sql || !shape)
-		return 0;
-
 	const __u8 mode = sql->mode;
 
 	sql->mode = SQL_BETWEEN;
@@ -308,11 +321,8 @@ INLINE int sql_cut(struct shape *shape)
 	return 0;
 }
 
-VERIFIED_ONCE int pg_sql_string(struct sql_lexer *sql, struct shape *shape, __u64 word, __u32 count)
+INLINE int sql_string(struct sql_lexer *sql, struct shape *shape, __u64 word, __u32 count)
 {
-	if (!sql || !shape)
-		return 0;
-
 	const __u32 plain = before_mark(mark_byte(word, '\'') | mark_byte(word, '\\'));
 	const __u8 mode = sql->mode;
 	const __u8 byte = word;
@@ -338,11 +348,8 @@ VERIFIED_ONCE int pg_sql_string(struct sql_lexer *sql, struct shape *shape, __u6
 	return 1;
 }
 
-VERIFIED_ONCE int pg_sql_dollar(struct sql_lexer *sql, struct shape *shape, __u64 word, __u32 count)
+INLINE int sql_dollar(struct sql_lexer *sql, struct shape *shape, __u64 word, __u32 count)
 {
-	if (!sql || !shape)
-		return 0;
-
 	const __u8 byte = word;
 	const bool is_tag = is_sql_letter(byte) || is_digit(byte);
 
@@ -369,10 +376,8 @@ VERIFIED_ONCE int pg_sql_dollar(struct sql_lexer *sql, struct shape *shape, __u6
 	return 1;
 }
 
-VERIFIED_ONCE int pg_sql_comment(struct sql_lexer *sql, __u64 word, __u32 count)
+INLINE int sql_comment(struct sql_lexer *sql, __u64 word, __u32 count)
 {
-	if (!sql)
-		return 0;
 	if (sql->mode == SQL_LINE_COMMENT) {
 		const __u32 size = before_mark(mark_byte(word, '\n') | mark_byte(word, '\r'));
 
@@ -397,30 +402,35 @@ VERIFIED_ONCE int pg_sql_comment(struct sql_lexer *sql, __u64 word, __u32 count)
 	return 1;
 }
 
+VERIFIED_ONCE int pg_sql_other(struct sql_lexer *sql, struct shape *shape, __u64 word, __u32 count)
+{
+	if (!sql || !shape)
+		return 0;
+	if (sql->mode < SQL_STRING)
+		return sql_second_byte(sql, shape, word);
+	if (sql->mode < SQL_DOLLAR)
+		return sql_string(sql, shape, word, count);
+	if (sql->mode < SQL_LINE_COMMENT)
+		return sql_dollar(sql, shape, word, count);
+	return sql_comment(sql, word, count);
+}
+
 INLINE int sql_dispatch(struct sql_lexer *sql, struct shape *shape, __u64 word, __u32 count)
 {
-	const __u8 mode = sql->mode;
-
-	if (mode == SQL_BETWEEN) {
+	if (sql->mode == SQL_BETWEEN) {
 		const __u32 spaces = before_mark(mark_others(mark_range(word, 0, ' ')));
 
 		if (spaces)
 			sql->after_space = true;
 		if (spaces >= count)
 			return count;
-		return spaces + pg_sql_begin(sql, shape, word >> 8 * spaces);
+		return spaces + sql_begin(sql, shape, word >> 8 * spaces);
 	}
-	if (mode == SQL_WORD)
-		return pg_sql_word(sql, shape, word, count);
-	if (mode == SQL_NUMBER)
+	if (sql->mode == SQL_WORD)
+		return sql_word(sql, shape, word, count);
+	if (sql->mode == SQL_NUMBER)
 		return sql_number(sql, word, count);
-	if (mode < SQL_STRING)
-		return pg_sql_second_byte(sql, shape, word);
-	if (mode < SQL_DOLLAR)
-		return pg_sql_string(sql, shape, word, count);
-	if (mode < SQL_LINE_COMMENT)
-		return pg_sql_dollar(sql, shape, word, count);
-	return pg_sql_comment(sql, word, count);
+	return pg_sql_other(sql, shape, word, count);
 }
 
 INLINE void sql_start(struct sql_lexer *sql, struct shape *shape)
@@ -449,9 +459,9 @@ INLINE void sql_finish(struct sql_lexer *sql, struct shape *shape)
 	if (sql->mode == SQL_WORD && sql->setting == SQL_SETTING_VALUE)
 		sql_put_literal(sql, shape, SQL_BETWEEN);
 	else if (sql->mode == SQL_WORD && !shape->is_cut)
-		pg_sql_end_word(sql, shape, 0);
+		pg_sql_judge_word(sql, shape, 0);
 	else if (sql->mode >= SQL_MINUS && sql->mode < SQL_STRING && !shape->is_cut)
-		pg_sql_second_byte(sql, shape, 0);
+		sql_second_byte(sql, shape, 0);
 	if (sql->list_end)
 		shape->size = sql->list_end;
 }

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "reader.h"
 #include "shape.h"
 
 /* Both are in the order of strcmp(). */
@@ -52,7 +53,6 @@ static const char REDIS_COMMANDS[][VERB_SIZE] __attribute__((aligned(8))) = {
 };
 /* clang-format on */
 
-#define VERB_COUNT(table) (sizeof(table) / VERB_SIZE)
 #define VERB_IS(verb, name) ((verb)->words[0] == WORD(name) && (verb)->words[1] == WORD_AT(name, 8))
 
 INLINE void verb_clear(struct verb *verb)
@@ -60,50 +60,65 @@ INLINE void verb_clear(struct verb *verb)
 	*verb = (struct verb){};
 }
 
-/* Returns false if BYTE cannot be part of a verb. */
-INLINE bool verb_add(struct verb *verb, __u8 byte)
+/* Takes letters, up to LIMIT of them. Returns true once something else is next. */
+INLINE bool verb_read(struct verb *verb, struct protocol_scratch *scratch, __u64 limit)
 {
-	if (verb->size >= VERB_SIZE - 1 || !(is_letter(byte) || byte == '_' || byte == '.'))
-		return false;
-	verb->text[bounded(verb->size++, sizeof(verb->text))] = byte >= 'a' ? byte - 0x20 : byte;
-	return true;
+	const __u64 word = peek_word(scratch);
+	const __u64 letters = mark_range(word | EACH_BYTE(0x20), 'a', 'z');
+	const __u64 marks = letters | mark_byte(word, '_') | mark_byte(word, '.');
+	const __u32 there = at_most(bytes_in_chunk(scratch), 8);
+	const __u32 count = at_most(at_most(before_mark(mark_others(marks)), there),
+				    at_most(limit, VERB_SIZE - 1 - verb->size));
+
+	store_word(verb->text + at_most(bounded(verb->size, 32), VERB_SIZE),
+		   first_bytes(word & ~(letters >> 2), count));
+	verb->size += count;
+	scratch->at += count;
+	return count < there;
 }
 
-/* Returns 1 if VERB comes after the table's entry, 0 if it is that entry, and else -1. */
-VERIFIED_ONCE int pg_verb_compare(const struct verb *verb, bool is_redis, __u64 index)
+#define VERB_IS_IN(verb, table) verb_is_in(verb, table, sizeof(table) / VERB_SIZE)
+#define VERBS_ALIKE 4 /* at most, in their first eight letters */
+
+/*
+ * The search has no branches, so that the verifier has one path to walk. The compiler must not
+ * see the arithmetic: it would put branches back, or an OR, whose bounds Linux 6.1 forgets.
+ */
+INLINE bool verb_is_in(const struct verb *verb, const char (*table)[VERB_SIZE], __u64 count)
 {
-	const char *entry;
+	const __u64 key = __builtin_bswap64(verb->words[0]);
+	__u64 first = 0;
 
-	if (!verb)
-		return -1;
-	if (is_redis && index < VERB_COUNT(REDIS_COMMANDS))
-		entry = REDIS_COMMANDS[index];
-	else if (!is_redis && index < VERB_COUNT(HTTP_METHODS))
-		entry = HTTP_METHODS[index];
-	else
-		return -1;
-	for (int i = 0; i < VERB_SIZE / 8; i++) {
-		const __u64 word = load_word(entry + 8 * i);
+	for (__u64 left = count - VERBS_ALIKE + 1; left > 1; left -= left / 2) {
+		const __u64 middle = __builtin_bswap64(load_word(table[first + left / 2 - 1]));
+		__s64 difference = middle - key;
 
-		if (verb->words[i] != word)
-			return __builtin_bswap64(verb->words[i]) > __builtin_bswap64(word) ? 1 : -1;
+		hide_value(difference);
+		difference >>= 63;
+		hide_value(difference);
+		difference &= left / 2;
+		hide_value(difference);
+		first += difference;
 	}
-	return 0;
+	for (int i = 0; i < VERBS_ALIKE; i++) {
+		const char *entry = table[first + i];
+
+		if (!((load_word(entry) ^ verb->words[0]) |
+		      (load_word(entry + 8) ^ verb->words[1]) |
+		      (load_word(entry + 16) ^ verb->words[2])))
+			return true;
+	}
+	return false;
 }
 
-/* A binary search, without branches so that the verifier has one path to walk. */
-INLINE bool verb_is_known(const struct verb *verb, bool is_redis)
+VERIFIED_ONCE bool pg_is_redis_command(const struct verb *verb)
 {
-	__u64 index = 0;
+	return verb && VERB_IS_IN(verb, REDIS_COMMANDS);
+}
 
-	_Static_assert(VERB_COUNT(REDIS_COMMANDS) <= 512 && VERB_COUNT(HTTP_METHODS) <= 32, "");
-	for (__u32 step = is_redis ? 256 : 16; step; step /= 2) {
-		__u32 is_before = pg_verb_compare(verb, is_redis, index + step) >> 31;
-
-		hide_value(is_before);
-		index += step & ~is_before;
-	}
-	return !pg_verb_compare(verb, is_redis, index);
+VERIFIED_ONCE bool pg_is_http_method(const struct verb *verb)
+{
+	return verb && VERB_IS_IN(verb, HTTP_METHODS);
 }
 
 INLINE void draft_verb(struct protocol_state *state)

@@ -10,7 +10,8 @@
 #ifdef __bpf__
 /*
  * A global function is verified once, but it must test its pointers and return a number. Calls nest
- * only eight deep on older kernels, and the parsers take five, with pg_protocol_feed().
+ * only eight deep on older kernels, and the parsers take five, with pg_protocol_feed(). Where the
+ * kernel guards returns, each call costs some 20 ns, so the common paths are inline.
  */
 #define VERIFIED_ONCE __attribute__((noinline))
 #define INLINE static inline __attribute__((always_inline))

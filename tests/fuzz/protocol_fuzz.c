@@ -38,7 +38,8 @@ static __u32 checked_feed(struct protocol_state *state, struct protocol_scratch 
 	return events;
 }
 
-/* Returns a hash of the outcome, up to the turn that loses the framing: that goes by whole reads. */
+/* Returns a hash of the outcome, up to the turn that loses the framing: that goes by whole reads.
+ */
 static __u64 converse(const uint8_t *data, size_t size, struct cutting cutting)
 {
 	struct conversation conversation;
@@ -60,7 +61,8 @@ static __u64 converse(const uint8_t *data, size_t size, struct cutting cutting)
 
 		is_framed = is_framed && state->is_confirmed;
 		if (is_framed)
-			outcome = hash_add(outcome, events << 24 | state->phase << 16 | state->status);
+			outcome = hash_add(outcome,
+					   events << 24 | state->phase << 16 | state->status);
 		if (is_framed && events & PROTOCOL_SHAPED)
 			outcome = hash_add(outcome, conversation.scratch.shape.hash);
 	}

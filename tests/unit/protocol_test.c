@@ -419,11 +419,11 @@ static void every_verb_is_found(void **state)
 	(void)state;
 	for (size_t i = 0; i < ARRAY_SIZE(REDIS_COMMANDS); i++) {
 		memcpy(verb.text, REDIS_COMMANDS[i], VERB_SIZE);
-		assert_true(verb_is_known(&verb, true));
+		assert_true(pg_is_redis_command(&verb));
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(HTTP_METHODS); i++) {
 		memcpy(verb.text, HTTP_METHODS[i], VERB_SIZE);
-		assert_true(verb_is_known(&verb, false));
+		assert_true(pg_is_http_method(&verb));
 	}
 }
 
