@@ -182,7 +182,7 @@ class Text(CauseTest):
                          [waiting(5 * MS, Link("sleep", f"main|step_{number}|{NAP}"))
                           for number in range(40)])
         story = made.words("--window", 1)
-        self.assertRegex(story, r"0 ns 4\S+ ms running in parse .* by turns: .*% waiting for a lock "
+        self.assertRegex(story, r"0 ns 4\S+ ms running in parse .* by turns, .*% waiting for a lock "
                          r"in get .*held by thread indexer, running in rebuild .* "
                          r"240 ms 60.0 ms waiting for db:1 in fetch")
         for window in (1, 2):

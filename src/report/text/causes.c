@@ -60,19 +60,11 @@ static bool repeats_own_stack(const struct causes *causes, const struct cause *c
 	return false;
 }
 
-void print_cause(const struct screen *screen, size_t column, const struct causes *causes,
+void print_chain(const struct screen *screen, size_t column, const struct causes *causes,
 		 const struct cause *cause, enum cause_detail detail)
 {
-	const size_t count = detail == DETAIL_TITLE ? 1 : cause->chain.count;
-	auto_free char *title = cause_sentence(causes, cause, 0);
-	const int verb = causes->of_event ? 0 : (int)strcspn(title, " :,");
+	const size_t count = cause->chain.count;
 
-	screen_style(screen, state_style(cause->state));
-	fprintf(screen->out, "%.*s", verb, title);
-	screen_style(screen, STYLE_PLAIN);
-	screen_wrap(screen, column + verb, column + 2, "%s", title + verb);
-	if (!repeats_own_stack(causes, cause))
-		print_stack(screen, column, causes, cause, 0, detail);
 	for (size_t depth = 1; depth < count; depth++) {
 		if (depth == LINKS_SHOWN - 1 && count > LINKS_SHOWN + 1) {
 			screen_wrap(screen, 0, column, "%*sthrough %zu more threads", (int)column,
@@ -82,9 +74,27 @@ void print_cause(const struct screen *screen, size_t column, const struct causes
 
 		auto_free char *sentence = cause_sentence(causes, cause, depth);
 
-		print_below(screen, column, "", sentence);
+		fprintf(screen->out, "%*s", depth == 1 ? 0 : (int)column, "");
+		screen_wrap(screen, column, column + 2, "%s", sentence);
 		print_stack(screen, column, causes, cause, depth, detail);
 	}
+}
+
+void print_cause(const struct screen *screen, size_t column, const struct causes *causes,
+		 const struct cause *cause, enum cause_detail detail)
+{
+	auto_free char *title = cause_sentence(causes, cause, 0);
+	const int verb = causes->of_event ? 0 : (int)strcspn(title, " :,");
+
+	screen_style(screen, state_style(cause->state));
+	fprintf(screen->out, "%.*s", verb, title);
+	screen_style(screen, STYLE_PLAIN);
+	screen_wrap(screen, column + verb, column + 2, "%s", title + verb);
+	if (!repeats_own_stack(causes, cause))
+		print_stack(screen, column, causes, cause, 0, detail);
+	if (cause->chain.count > 1)
+		fprintf(screen->out, "%*s", (int)column, "");
+	print_chain(screen, column, causes, cause, detail);
 }
 
 static void print_amount(const struct screen *screen, uint64_t weight, uint64_t total)

@@ -11,12 +11,14 @@ void print_other_events(const struct screen *screen);
 void print_baseline(const struct screen *screen);
 
 enum cause_detail {
-	DETAIL_TITLE,	/* the window's own thread */
-	DETAIL_CHAIN,	/* and the others, to the root */
+	DETAIL_CHAIN,	/* what each thread did */
 	DETAIL_CALLERS, /* and the callers at the two ends */
 	DETAIL_CALLEES, /* and what went on below them */
 };
 
 /* Goes on from COLUMN, and has its other lines there too. */
 void print_cause(const struct screen *screen, size_t column, const struct causes *causes,
+		 const struct cause *cause, enum cause_detail detail);
+/* The same, without the window's own thread. */
+void print_chain(const struct screen *screen, size_t column, const struct causes *causes,
 		 const struct cause *cause, enum cause_detail detail);

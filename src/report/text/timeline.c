@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "report/common/cause_words.h"
 #include "report/common/steps.h"
 #include "report/common/words.h"
 #include "report/text/causes.h"
@@ -136,58 +137,74 @@ static struct timeline_rows lay_out(const struct story *story, uint64_t least)
 	return rows;
 }
 
-/* A cause is told in full the first time. */
-static void tell(const struct screen *screen, size_t column, const struct story *story,
-		 uint32_t index, enum cause_detail most, bool *told)
-{
-	const struct cause *cause = &story->causes.list.items[index];
-	const bool is_major = cause->weight >= story->causes.total / TURN_PART;
+/* One try at the story. */
+struct telling {
+	struct screen screen;
+	const struct story *story;
+	enum cause_detail most;
+	bool *told;	  /* by cause */
+	char *last_title; /* of the window's own thread */
+};
 
-	print_cause(screen, column, &story->causes, cause,
-		    told[index] || !is_major ? DETAIL_CHAIN : most);
-	told[index] = true;
+/* A cause is told in full the first time. A wait that goes on has only its new chain told. */
+static void tell(struct telling *telling, uint32_t index)
+{
+	const struct causes *causes = &telling->story->causes;
+	const struct cause *cause = &causes->list.items[index];
+	const bool in_full = !telling->told[index] && cause->weight >= causes->total / TURN_PART;
+	const enum cause_detail detail = in_full ? telling->most : DETAIL_CHAIN;
+	auto_free char *before = telling->last_title;
+
+	telling->last_title = cause_sentence(causes, cause, 0);
+	telling->told[index] = true;
+	if (before && !strcmp(before, telling->last_title) && cause->chain.count > 1)
+		print_chain(&telling->screen, ROW_COLUMN, causes, cause, detail);
+	else
+		print_cause(&telling->screen, ROW_COLUMN, causes, cause, detail);
 }
 
-static void print_turns(const struct screen *screen, const struct story *story,
-			struct timeline_row row, enum cause_detail most, bool *told)
+static void tell_turns(struct telling *telling, struct timeline_row row)
 {
-	auto_tally struct tally times = causes_in(story, row);
+	auto_tally struct tally times = causes_in(telling->story, row);
 
 	tally_sort(&times);
-	fputs("by turns:\n", screen->out);
+	fprintf(telling->screen.out, "%zu causes by turns, of which:\n", times.entries.count);
 	for (size_t i = 0; i < times.entries.count && i < TURNS_SHOWN; i++) {
 		const struct tally_entry *entry = &times.entries.items[i];
 
-		if (i && entry->weight < times.total / TURN_PART)
+		if (i > 1 && entry->weight < times.total / TURN_PART)
 			break;
-		fprintf(screen->out, "%*s  ", ROW_COLUMN - 2,
+		fprintf(telling->screen.out, "%*s  ", ROW_COLUMN - 2,
 			percentage(entry->weight, times.total).text);
-		tell(screen, ROW_COLUMN, story, entry->key, most, told);
+		tell(telling, entry->key);
 	}
 }
 
-static char *tell_story(struct screen screen, const struct story *story, uint64_t least,
+static char *tell_story(const struct screen *screen, const struct story *story, uint64_t least,
 			enum cause_detail most)
 {
 	struct timeline_rows rows = lay_out(story, least);
 	auto_free bool *told = xcalloc(story->causes.list.count, sizeof(*told));
 	char *text = NULL;
 	size_t size;
+	FILE *out = open_memstream(&text, &size);
+	struct telling telling = {
+		{screen->selection, out, screen->colour}, story, most, told, NULL};
 
-	screen.out = open_memstream(&text, &size);
-	if (!screen.out)
+	if (!out)
 		abort();
 	vec_for_each(row, &rows.list) {
 		const uint64_t from = story->steps.list.items[row->first].from;
 
-		fprintf(screen.out, "%8s %8s  ", format_duration(from).text,
+		fprintf(out, "%8s %8s  ", format_duration(from).text,
 			format_duration(story->steps.list.items[row->end - 1].to - from).text);
 		if (row->cause == NO_INDEX)
-			print_turns(&screen, story, *row, most, told);
+			tell_turns(&telling, *row);
 		else
-			tell(&screen, ROW_COLUMN, story, row->cause, most, told);
+			tell(&telling, row->cause);
 	}
-	fclose(screen.out);
+	fclose(out);
+	free(telling.last_title);
 	vec_free(&rows.list);
 	return text;
 }
@@ -209,7 +226,7 @@ static void print_rows(const struct screen *screen, const struct story *story)
 	uint64_t least = duration_ns / FINEST_PART + 1;
 
 	for (;;) {
-		auto_free char *text = tell_story(*screen, story, least, most);
+		auto_free char *text = tell_story(screen, story, least, most);
 
 		if (lines_in(text) <= MOST_LINES || least > duration_ns) {
 			fputs(text, screen->out);

@@ -52,7 +52,7 @@ function caveats({end, outcome, lostSamples, waits, parts, times, duration}) {
  */
 function explainStep(data, {state, wait, count, link, waiter}) {
 	if (link && (waiter || ![RUNNING, UNSAMPLED].includes(state)))
-		return link.words + (link.cgroup && `, in cgroup ${link.cgroup}`);
+		return link.words + (link.cgroup.length > 1 ? ` in cgroup ${link.cgroup}` : "");
 	if (state === UNSAMPLED)
 		return "before sampling began";
 	if (!wait)
@@ -136,8 +136,10 @@ export class Timeline {
 		/** @type {Step | null} */
 		this.chosen = null;
 		this.tracks = new Tracks(data, step => [
-			[`${STATES[step.state]} ${formatDuration(step.length)}`, explainStep(data, step)]
-				.filter(words => words && words !== STATES[step.state]).join(", "),
+			[
+				`${STATES[step.state]} ${formatDuration(step.length)}`,
+				explainStep(data, step).replace(/^running ?/, ""),
+			].filter(Boolean).join(", "),
 			locateStep(data, step),
 		], step => this.choose(step));
 		/** @type {Table<Step>} */

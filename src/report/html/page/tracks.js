@@ -179,17 +179,29 @@ export class Tracks {
 	}
 
 	/**
-	 * An arrow from each step to the one that waited for it.
+	 * An arrow to each step from the last of each thread that it waited for in turn.
 	 * @param {CanvasRenderingContext2D} pen
 	 */
 	drawLinks(pen) {
 		const {across} = this;
+		/** @type {Map<Step, Step[]>} */
+		const ends = new Map();
 
-		pen.fillStyle = themed("text");
 		for (const step of this.steps) {
-			const [left, right] = this.extent(across, step);
+			const others = step.waiter && ends.get(step.waiter) || [];
 
-			if (!step.waiter || right - left < ARROW.leastStep)
+			if (others.length && others[others.length - 1].thread === step.thread)
+				others.pop();
+			others.push(step);
+			if (step.waiter)
+				ends.set(step.waiter, others);
+		}
+		pen.fillStyle = themed("text");
+		for (const step of [...ends.values()].flat()) {
+			const [left, right] = this.extent(across, step);
+			const [first, last] = step.waiter ? this.extent(across, step.waiter) : [0, 0];
+
+			if (!step.waiter || (right === last ? last - first : right - left) < ARROW.leastStep)
 				continue;
 
 			const x = right - ARROW.leastStep / 2;
