@@ -7,6 +7,10 @@
 #define PG_LABEL_SLOTS 128
 /* In place of a duration: the window was abandoned, and has none. */
 #define PG_NO_DURATION PG_NEVER
+/* Under --slower-than auto, a window of this many medians is kept before any faster one. */
+#define PG_SURE_MEDIANS 10
+/* A typical window of this length is itself worth an answer. */
+#define PG_ALWAYS_SLOW_NS 5000000
 
 /* Under --slower-than auto, the loader's present choice for one label, or for all without a slot.
  */

@@ -59,5 +59,7 @@ struct pg_stats {
 	struct pg_enabler obeyed; /* the value of `enabler` that is in force */
 	__u64 returns_missed;
 	__u64 unpaired_connections;
-	__u64 reserved[13];
+	__u64 slower_than_ns; /* the threshold in force */
+	__u64 threshold_is_auto;
+	__u64 reserved[11];
 };

@@ -140,7 +140,9 @@ struct pg_shared {
 	__u64 seed;
 	struct pg_sweep sweep;
 	struct pg_threshold threshold;
+	/* Until the median is known: the fastest window, and places for others like it. */
 	__u64 fastest_ns;
+	__s64 early_places;
 
 	/* Written while windows come and go, so kept off the cache line that every probe reads. */
 	__u64 pacer_wakes_at __attribute__((aligned(64)));

@@ -4,8 +4,6 @@
 
 #include "labels.bpf.h"
 
-#define SURE_FACTOR 10
-
 static __always_inline struct pg_threshold *threshold_of(const struct pg_window *window)
 {
 	struct pg_label_slot *slot = label_slot_of(window);
@@ -64,6 +62,8 @@ static __always_inline bool take_place(const struct pg_window *window, __u64 dur
 
 	struct pg_threshold *threshold = threshold_of(window);
 
+	if (!threshold->sure_ns && duration < PG_ALWAYS_SLOW_NS && duration < 2 * shared.fastest_ns)
+		return take_one(&shared.early_places);
 	return take_one(&threshold->places) ||
-	       duration >= (threshold->sure_ns ?: SURE_FACTOR * shared.fastest_ns);
+	       duration >= (threshold->sure_ns ?: PG_SURE_MEDIANS * shared.fastest_ns);
 }

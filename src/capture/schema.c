@@ -149,6 +149,7 @@ static void add_settings(sqlite3_str *sql, const struct capture_settings *settin
 	add_text(sql, "settings", "scope", capture_scope_name(settings->scope));
 	add_number(sql, "settings", "slower_than_ns", settings->slower_than_ns);
 	add_number(sql, "settings", "after_ns", settings->after_ns);
+	add_number(sql, "settings", "auto_threshold", settings->auto_threshold);
 	add_number(sql, "settings", "timeout_ns", settings->timeout_ns);
 	add_number(sql, "settings", "baseline", settings->baseline);
 	add_number(sql, "settings", "stack_bytes", settings->stack_bytes);

@@ -20,6 +20,7 @@ struct capture_settings {
 	enum pg_scope scope;
 	uint64_t slower_than_ns;
 	uint64_t after_ns;
+	bool auto_threshold; /* those two then follow the commits */
 	uint64_t timeout_ns;
 	uint32_t baseline;
 	uint32_t stack_bytes; /* 0 with --stacks fp */

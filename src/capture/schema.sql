@@ -9,6 +9,16 @@ CREATE TABLE progress (
 );
 CREATE TABLE counters (name TEXT PRIMARY KEY, value INTEGER) WITHOUT ROWID;
 CREATE TABLE histogram (low_ns INTEGER PRIMARY KEY, high_ns INTEGER, windows INTEGER);
+CREATE TABLE labels (
+  id INTEGER PRIMARY KEY,
+  label TEXT,     -- SQL by its shape; NULL for all the labels that have no row
+  seen INTEGER,   -- windows, kept or not
+  sum_ns INTEGER, -- these two cover those in label_histogram: all but the abandoned
+  max_ns INTEGER
+);
+CREATE TABLE label_histogram (
+  label INTEGER REFERENCES labels, low_ns INTEGER, windows INTEGER, PRIMARY KEY (label, low_ns)
+) WITHOUT ROWID;
 CREATE TABLE triggers (
   id INTEGER PRIMARY KEY, probe TEXT, opens INTEGER, hits INTEGER, matches INTEGER
 );

@@ -4,6 +4,7 @@
 
 #include "base/map.h"
 #include "base/vec.h"
+#include "capture/labels.h"
 #include "capture/store.h"
 
 #define MAX_NOTICES 1000
@@ -28,6 +29,8 @@ struct capture_writer {
 	uint64_t started;
 	struct event counts[PG_MAX_COUNTS];
 	size_t count_count;
+	bool auto_threshold;
+	struct capture_labels labels;
 
 	struct sql_value batch[SAMPLE_BATCH * SAMPLE_COLUMNS];
 	size_t batched;
@@ -65,6 +68,7 @@ int capture_create(const char *path, const struct capture_settings *settings, ui
 		return status;
 	}
 	new->started = settings->started;
+	new->auto_threshold = settings->auto_threshold;
 	for (; new->count_count < settings->count_count; new->count_count++)
 		new->counts[new->count_count] = settings->counts[new->count_count];
 	*writer = take(new);
@@ -97,6 +101,7 @@ static void write_window(struct capture_writer *writer, int64_t id, const struct
 int64_t capture_add_window(struct capture_writer *writer, const struct window *window)
 {
 	writer->pending.windows += !window->baseline;
+	capture_labels_keep(&writer->labels, window);
 	write_window(writer, ++writer->last_window, window);
 	return writer->last_window;
 }
@@ -235,6 +240,11 @@ void capture_add_part(struct capture_writer *writer, int64_t window, const struc
 		  text_value(state_name(part->state)), number_value(intern_chain(store, part)));
 }
 
+void capture_add_labels(struct capture_writer *writer, const struct label_batch *batch)
+{
+	capture_labels_add(&writer->labels, batch);
+}
+
 void capture_add_notice(struct capture_writer *writer, const char *text)
 {
 	vec_for_each(notice, &writer->notices)
@@ -294,6 +304,13 @@ static void write_totals(struct capture_writer *writer, const struct capture_tot
 			store_run(store, SQL_BUCKET, number_value(histogram_low(i)),
 				  number_value(histogram_low(i + 1)),
 				  number_value(histogram->buckets[i]));
+	if (writer->auto_threshold) {
+		store_run(store, SQL_SETTING, number_value(totals->slower_than_ns),
+			  text_value("slower_than_ns"));
+		store_run(store, SQL_SETTING, number_value(totals->after_ns),
+			  text_value("after_ns"));
+	}
+	capture_labels_write(&writer->labels, store);
 	if (hash_triggers(totals) == writer->stored_triggers)
 		return;
 	for (size_t i = 0; i < totals->trigger_count; i++) {
@@ -329,6 +346,7 @@ static void count_rollback(struct capture_writer *writer)
 	writer->own.value[COUNTER_SAMPLES_LOST] += writer->pending.samples;
 	writer->own.value[COUNTER_WAITS_LOST] += writer->pending.waits;
 	writer->last_doubtful = writer->last_window;
+	writer->labels.in_doubt = true;
 	map_for_each(entry, &writer->extended)
 		if (writer->to_mark.count < MAX_PENDING)
 			numbers_put(&writer->to_mark, entry->key, 0);
@@ -376,6 +394,7 @@ static void writer_free(struct capture_writer *writer)
 {
 	capture_file_close(&writer->store.file);
 	forget_revisions(writer);
+	label_tally_free(&writer->labels.tally);
 	map_free(&writer->extended);
 	map_free(&writer->to_mark);
 	vec_for_each(notice, &writer->notices)

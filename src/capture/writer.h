@@ -7,7 +7,7 @@
 
 #include "capture/schema.h"
 #include "model/counters.h"
-#include "model/histogram.h"
+#include "model/label_batch.h"
 #include "model/path.h"
 #include "model/traffic.h"
 
@@ -25,6 +25,9 @@ struct capture_totals {
 	uint64_t time;
 	struct counters counters;
 	struct histogram histogram;
+	/* In force at this moment. They are read only under --slower-than auto. */
+	uint64_t slower_than_ns;
+	uint64_t after_ns;
 	const struct capture_trigger *triggers;
 	size_t trigger_count;
 	struct traffic traffic;
@@ -46,6 +49,8 @@ void capture_add_sample(struct capture_writer *writer, int64_t window, const str
 void capture_add_wait(struct capture_writer *writer, int64_t window, const struct wait *wait);
 /* A window has all of its parts, in time order and in the window's own commit, or none. */
 void capture_add_part(struct capture_writer *writer, int64_t window, const struct path_part *part);
+/* Of all windows, kept or not. A failed commit loses none of it. */
+void capture_add_labels(struct capture_writer *writer, const struct label_batch *batch);
 /* Something that a reader of the report should know. Repeats are stored once. */
 void capture_add_notice(struct capture_writer *writer, const char *text);
 

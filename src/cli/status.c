@@ -67,11 +67,13 @@ static json_t *json_of(const struct named_rule *rule)
 	for (size_t i = 0; i < COUNTER_COUNT; i++)
 		json_object_set_new(counters, counter_info[i].name,
 				    json_integer((json_int_t)counters_of(rule).value[i]));
-	return json_pack("{ss ss ss ss sI sI sI sb so so}", "name", rule->name, "state",
+	return json_pack("{ss ss ss ss sI sI sI sI sb sb so so}", "name", rule->name, "state",
 			 state_names[state_of(rule)], "mode", mode_name(rule), "pacer",
 			 stats->pacer, "pid", (json_int_t)stats->owner_pid, "mapped_bytes",
 			 (json_int_t)stats->mapped_bytes, "open_windows",
-			 (json_int_t)stats->open_windows, "pinned", rule->is_pinned, "blind_share",
+			 (json_int_t)stats->open_windows, "slower_than_ns",
+			 (json_int_t)stats->slower_than_ns, "auto_threshold",
+			 stats->threshold_is_auto != 0, "pinned", rule->is_pinned, "blind_share",
 			 rule->view.live ? json_real(blind_share_of(rule)) : json_null(),
 			 "counters", counters);
 }
@@ -129,6 +131,9 @@ static void print_remarks(const struct named_rules *rules, bool in_detail)
 			printf("%s: blind for %.3g%% of the time, when the budget had its probes "
 			       "detached.\n",
 			       rule->name, 100 * blind_share_of(rule));
+		if (rule->view.live && rule->view.stats.threshold_is_auto)
+			printf("%s: keeps windows over %s now (--slower-than auto).\n", rule->name,
+			       format_duration(rule->view.stats.slower_than_ns).text);
 		if (in_detail && !rule->is_pinned)
 			printf("%s: it started without a bpffs, so 'ctl' and bpftool cannot reach "
 			       "it.\n",

@@ -114,6 +114,17 @@ static void write_causes(FILE *out, const struct metrics *metrics)
 	}
 }
 
+static void write_thresholds(FILE *out, const struct metrics *metrics)
+{
+	static const char name[] = "perfgate_slower_than_seconds";
+
+	describe(out, name, "gauge", "the threshold in force; 0 if the rule is not recording");
+	vec_for_each(rule, &metrics->rules) {
+		fprintf(out, "%s{rule=\"%s\"}", name, rule->name);
+		end_with_seconds(out, rule->status.series.slower_than_ns);
+	}
+}
+
 static uint64_t windows_seen(const struct runner_status *status)
 {
 	return counters_windows_seen(&status->series.counters);
@@ -161,6 +172,7 @@ static void write_rules(FILE *out, const struct metrics *metrics)
 		write_histogram(out, duration, rule);
 	write_blind_time(out, metrics);
 	write_causes(out, metrics);
+	write_thresholds(out, metrics);
 	for (enum counter counter = 0; counter < COUNTER_COUNT; counter++)
 		write_counter(out, metrics, counter);
 	for (size_t i = 0; i < ARRAY_SIZE(rule_numbers); i++) {

@@ -276,6 +276,7 @@ void series_status(struct series *series, struct series_status *status)
 		status->paused = live.paused;
 		status->open_windows = live.open_windows;
 		status->mapped_bytes = live.mapped_bytes;
+		status->slower_than_ns = live.slower_than_ns;
 	}
 	pthread_mutex_unlock(&series->lock);
 }

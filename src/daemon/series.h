@@ -18,6 +18,7 @@ struct series_status {
 	bool paused;
 	uint64_t open_windows;
 	uint64_t mapped_bytes;
+	uint64_t slower_than_ns;
 	uint64_t starts;
 	uint64_t recording_ns;
 	struct counters counters;

@@ -5,6 +5,7 @@
 
 #include "attach/attacher.h"
 #include "gate/budget.h"
+#include "gate/labels.h"
 #include "gate/pacer.h"
 #include "gate/pins.h"
 #include "gate/user_commands.h"
@@ -27,6 +28,7 @@ struct gate {
 	struct gate_settings settings;
 	struct gate_object object;
 	struct sweeper sweeper;
+	struct gate_labels *labels;
 	struct user_commands *commands; /* of the user's object */
 	struct percpu_events events;
 	struct gate_rings rings;
@@ -107,6 +109,11 @@ static int load_programs(struct gate *gate, struct error *error)
 			   error);
 }
 
+static int open_labels(struct gate *gate, struct error *error)
+{
+	return gate_labels_open(&gate->object, gate->spec.rule, &gate->labels, error);
+}
+
 static int load_user_object(struct gate *gate, struct error *error)
 {
 	return gate->user ? user_commands_open(&gate->object, gate->user, &gate->commands, error)
@@ -146,6 +153,8 @@ static int pin_maps(struct gate *gate, struct error *error)
 	struct pg_stats *stats = gate->object.stats;
 
 	stats->owner_pid = getpid();
+	stats->slower_than_ns = gate->spec.rule->slower_than_ns;
+	stats->threshold_is_auto = gate->spec.rule->auto_threshold;
 	stats->started_ns = gate->object.shared->armed_at = now_ns();
 	stats->mapped_bytes = gate->rings.mapped_bytes;
 	snprintf(stats->pacer, sizeof(stats->pacer), "%s", pacer_name(gate->settings.pacer));
@@ -156,8 +165,9 @@ int gate_open(const struct gate_spec *spec, struct gate **out, struct gate_choic
 	      struct error *error)
 {
 	static int (*const stages[])(struct gate *, struct error *) = {
-		read_user_object, plan_probes, claim_name, derive_settings, load_programs,
-		load_user_object, fill_target, gate_map,   attach_probes,   pin_maps,
+		read_user_object, plan_probes,	 claim_name,	   derive_settings,
+		load_programs,	  open_labels,	 load_user_object, fill_target,
+		gate_map,	  attach_probes, pin_maps,
 	};
 	struct gate *gate = xcalloc(1, sizeof(*gate));
 
@@ -190,6 +200,7 @@ void gate_close(struct gate *gate)
 	gate_unmap(gate);
 	user_commands_close(gate->commands);
 	user_object_close(gate->user);
+	gate_labels_close(gate->labels);
 	object_close(&gate->object);
 	pins_release(gate->pins);
 	if (gate->plan)
@@ -385,6 +396,7 @@ void gate_tend(struct gate *gate, uint64_t now)
 	if (gate->commands)
 		user_commands_tend(gate->commands);
 	sweep_overdue(&gate->sweeper, gate->polled.opened != gate->polled.ended, now);
+	gate_labels_tend(gate->labels, &gate->polled, now);
 	if (gate->pacer)
 		pacer_tend(gate->pacer,
 			   gate->budget.level != PG_BUDGET_OK && gate->enabler.mode != PG_OPEN,
@@ -404,6 +416,7 @@ void gate_totals(struct gate *gate, struct gate_totals *totals)
 	gate->totalled = counts;
 	*totals = (struct gate_totals){
 		.open_windows = counts.opened > counts.ended ? counts.opened - counts.ended : 0,
+		.threshold = gate_labels_threshold(gate->labels),
 		.counters.value =
 			{
 				[COUNTER_WINDOWS_TOO_FAST] = counts.too_fast,
@@ -443,6 +456,11 @@ struct period gate_take_gap(struct gate *gate, uint64_t now)
 	return gap;
 }
 
+void gate_take_labels(struct gate *gate, struct label_batch *batch)
+{
+	gate_labels_take(gate->labels, batch);
+}
+
 uint64_t gate_kept_windows(const struct gate *gate)
 {
 	return READ_ONCE(gate->object.shared->kept);
@@ -454,6 +472,7 @@ void gate_publish(struct gate *gate, const struct counters *counters, uint64_t o
 
 	stats->mapped_bytes = gate->rings.mapped_bytes;
 	stats->open_windows = open_windows;
+	stats->slower_than_ns = gate_labels_threshold(gate->labels).slower_than_ns;
 	stats->windows_seen = counters_windows_seen(counters);
 #define X(id, name, is_loss, help) stats->name = counters->value[COUNTER_##id];
 	COUNTERS(X)

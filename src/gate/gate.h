@@ -4,9 +4,10 @@
  */
 #pragma once
 
+#include "gate/threshold.h"
 #include "model/counters.h"
 #include "model/following.h"
-#include "model/histogram.h"
+#include "model/label_batch.h"
 #include "model/notice.h"
 #include "model/tracking.h"
 #include "perf/channel.h"
@@ -95,7 +96,7 @@ struct gate_news gate_poll(struct gate *gate);
 /* Ends and opens the windows that a change of the enabler's mode calls for. */
 void gate_obey_mode(struct gate *gate);
 enum gate_spending gate_review_budget(struct gate *gate, uint64_t now);
-/* Ends overdue windows, and looks after the pacer and a user's own programs. */
+/* Ends overdue windows, and looks after thresholds, the pacer and a user's own programs. */
 void gate_tend(struct gate *gate, uint64_t now);
 /* Tells `ctl`, which waits for it, that the enabler is obeyed. */
 void gate_acknowledge(struct gate *gate);
@@ -105,6 +106,7 @@ void gate_acknowledge(struct gate *gate);
 /* Since the gate was opened, but the histogram's maximum is since the last reading. */
 struct gate_totals {
 	uint64_t open_windows;
+	struct threshold_in_force threshold;
 	struct counters counters;
 	struct histogram histogram;
 	uint64_t hits[PG_MAX_TRIGGERS];
@@ -112,6 +114,8 @@ struct gate_totals {
 };
 
 void gate_totals(struct gate *gate, struct gate_totals *totals);
+/* Adds the labels of the windows that have ended since the last call. */
+void gate_take_labels(struct gate *gate, struct label_batch *batch);
 /* Towards --max-windows. */
 uint64_t gate_kept_windows(const struct gate *gate);
 /* Rewrites the pinned `stats` map. */

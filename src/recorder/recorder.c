@@ -159,14 +159,17 @@ static uint64_t commit(struct recorder *recorder)
 {
 	struct gate_totals *totals = &recorder->totals;
 	const uint64_t max_ns = totals->histogram.max_ns;
+	struct label_batch labels = {0};
 
 	recorder->has_news = false;
 	recorder->committed_at = now_ns();
 	gate_totals(recorder->gate, totals);
+	gate_take_labels(recorder->gate, &labels);
 	totals->counters.value[COUNTER_DETACHED_NS] = recorder->blind_ns;
 	rings_account(recorder->rings, &totals->counters, recorder->committed_at);
 
-	const uint64_t ticket = worker_commit(recorder->worker, totals, recorder->committed_at);
+	const uint64_t ticket =
+		worker_commit(recorder->worker, totals, &labels, recorder->committed_at);
 
 	totals->histogram.max_ns = MAX(totals->histogram.max_ns, max_ns);
 	return ticket;
@@ -336,6 +339,7 @@ static struct capture_settings capture_settings_of(const struct recorder *record
 		.scope = rule->scope,
 		.slower_than_ns = rule->slower_than_ns,
 		.after_ns = rule->after_ns,
+		.auto_threshold = rule->auto_threshold,
 		.timeout_ns = rule->timeout_ns,
 		.baseline = rule->baseline,
 		.stack_bytes = rule->stack_bytes,
@@ -456,6 +460,7 @@ void recorder_status(struct recorder *recorder, struct recorder_status *status)
 		.pacer = recorder->choices.pacer,
 		.paused = recorder->state == RECORDER_PAUSED,
 		.open_windows = totals->open_windows,
+		.slower_than_ns = totals->threshold.slower_than_ns,
 		.mapped_bytes = gate_rings(recorder->gate)->mapped_bytes,
 		.loop_ticks = recorder->ticks,
 		.counters = totals->counters,

@@ -42,6 +42,7 @@ struct recorder_status {
 	enum pacer pacer;
 	bool paused;
 	uint64_t open_windows;
+	uint64_t slower_than_ns; /* the threshold in force */
 	uint64_t mapped_bytes;
 	uint64_t loop_ticks; /* stands still if the draining thread hangs */
 	struct counters counters;

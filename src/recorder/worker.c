@@ -40,6 +40,7 @@ struct worker {
 	struct record_list queue;
 	size_t queued_bytes; /* also those in hand; atomic */
 	struct totals_at asked;
+	struct label_batch labels; /* up to then */
 	uint64_t tickets_asked;
 	uint64_t tickets_done;
 	struct rotation *rotation;
@@ -57,6 +58,8 @@ static int commit(struct worker *worker, struct error *error)
 		.time = worker->latest.time,
 		.counters = worker->pipeline.assembler.lost,
 		.histogram = now->histogram,
+		.slower_than_ns = now->threshold.slower_than_ns,
+		.after_ns = now->threshold.after_ns,
 		.triggers = triggers,
 		.trigger_count = rule->triggers.count,
 	};
@@ -147,11 +150,13 @@ static void work(struct worker *worker)
 	const uint64_t ticket = worker->tickets_asked;
 	const bool commits = ticket != worker->tickets_done || rotation;
 	struct record_list records = {0};
+	auto_with(label_batch_free) struct label_batch labels = {0};
 
 	record_list_join(&records, &worker->queue);
 	if (commits) {
 		supersede(&worker->latest, &worker->asked.totals, worker->asked.time);
 		worker->asked.totals.histogram.max_ns = 0;
+		label_batch_move(&labels, &worker->labels);
 	}
 	pthread_mutex_unlock(&worker->lock);
 
@@ -159,8 +164,10 @@ static void work(struct worker *worker)
 		__atomic_fetch_sub(&worker->queued_bytes, record->size, __ATOMIC_RELAXED);
 		pipeline_add(&worker->pipeline, record);
 	}
-	if (commits)
+	if (commits) {
+		capture_add_labels(worker->pipeline.writer, &labels);
 		commit_and_tell(worker);
+	}
 	if (rotation)
 		rotation->status = rotate(worker, rotation);
 
@@ -287,9 +294,11 @@ size_t worker_queued_bytes(struct worker *worker)
 	return READ_ONCE(worker->queued_bytes);
 }
 
-uint64_t worker_commit(struct worker *worker, const struct gate_totals *totals, uint64_t time)
+uint64_t worker_commit(struct worker *worker, const struct gate_totals *totals,
+		       struct label_batch *labels, uint64_t time)
 {
 	pthread_mutex_lock(&worker->lock);
+	label_batch_move(&worker->labels, labels);
 	supersede(&worker->asked, totals, time);
 
 	const uint64_t ticket = ++worker->tickets_asked;

@@ -28,8 +28,12 @@ int worker_finish(struct worker *worker, struct counters *counters, struct error
 void worker_submit(struct worker *worker, struct record_list *records);
 pid_t worker_thread(struct worker *worker); /* 0 until it has started */
 size_t worker_queued_bytes(struct worker *worker);
-/* Asks for a commit of all records submitted, which reach up to TIME. Returns its ticket. */
-uint64_t worker_commit(struct worker *worker, const struct gate_totals *totals, uint64_t time);
+/*
+ * Asks for a commit of all records submitted, which reach up to TIME. Returns its ticket. LABELS is
+ * left empty.
+ */
+uint64_t worker_commit(struct worker *worker, const struct gate_totals *totals,
+		       struct label_batch *labels, uint64_t time);
 /* Adds what only the worker knows, as of its last commit. */
 void worker_count(struct worker *worker, struct counters *counters);
 

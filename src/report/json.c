@@ -3,10 +3,12 @@
 
 #include "base/text.h"
 #include "capture/schema.h"
+#include "model/label_tally.h"
 #include "report/common/notes.h"
 #include "report/common/window_causes.h"
 #include "report/common/words.h"
 #include "report/format.h"
+#include "report/load/label_rows.h"
 #include "report/load/rows.h"
 
 #define JSON_VERSION 1
@@ -48,10 +50,12 @@ static json_t *captures_json(const struct selection *selection)
 	vec_for_each(capture, &selection->captures)
 		json_array_append_new(
 			captures,
-			json_pack("{ss ss so sb ss ss ss}", "path", capture->raw_path, "started",
-				  capture->started, "duration_ns", number(capture->duration_ns),
-				  "complete", capture->complete, "rule", capture->command, "target",
-				  capture->target, "pacer", capture->pacer));
+			json_pack("{ss ss so sb ss ss ss so sb}", "path", capture->raw_path,
+				  "started", capture->started, "duration_ns",
+				  number(capture->duration_ns), "complete", capture->complete,
+				  "rule", capture->command, "target", capture->target, "pacer",
+				  capture->pacer, "slower_than_ns", number(capture->slower_than_ns),
+				  "auto_threshold", capture->auto_threshold));
 	return captures;
 }
 
@@ -180,6 +184,29 @@ static json_t *events_json(const struct selection *selection)
 					  number(event->samples), "weight", number(event->weight)));
 	}
 	return events;
+}
+
+static json_t *label_json(const struct label_row *row)
+{
+	auto_free char *label = text_utf8(row->raw ?: OTHER_LABELS);
+	json_t *durations = row->knows_seen
+				    ? json_pack("{so so so so}", "p50", number(row->p50_ns), "p99",
+						number(row->p99_ns), "p999", number(row->p999_ns),
+						"max", number(row->max_ns))
+				    : json_null();
+
+	return json_pack("{ss so so so so so}", "label", label, "rule", number(row->rule), "seen",
+			 number_or_null(row->knows_seen, row->seen), "kept", number(row->kept),
+			 "kept_ns", number(row->kept_ns), "duration_ns", durations);
+}
+
+static json_t *labels_json(const struct label_rows *rows)
+{
+	json_t *labels = json_array();
+
+	vec_for_each(row, rows)
+		json_array_append_new(labels, label_json(row));
+	return labels;
 }
 
 static json_t *cautions_json(const struct selection *selection)
@@ -389,7 +416,11 @@ static int json_write(const struct report *report, FILE *out, struct error *erro
 		.windows = windows,
 		.sum.causes = &causes,
 	};
+	auto_with(label_rows_free) struct label_rows labels = {0};
+	int status = label_rows_of(selection, &labels, error);
 
+	if (status)
+		return status;
 	fputc('{', out);
 	put_member("version", number(JSON_VERSION), out);
 	put_member("captures", captures_json(selection), out);
@@ -397,6 +428,7 @@ static int json_write(const struct report *report, FILE *out, struct error *erro
 	put_member("stray_closes", number(counter[COUNTER_STRAY_CLOSES]), out);
 	put_rules(selection, out);
 	put_traffic(selection, out);
+	put_member("labels", labels_json(&labels), out);
 	put_member("cautions", cautions_json(selection), out);
 	put_member("time_ns", total_times_json(selection), out);
 	put_member("probe_ns", number(time_with_tag(selection, TAG_PROBE)), out);
@@ -411,9 +443,7 @@ static int json_write(const struct report *report, FILE *out, struct error *erro
 	put_member("counters", counters_json(&selection->counters), out);
 	put_member("notices", notices_json(selection), out);
 	fputs("\"kept\": [", out);
-
-	const int status = selection_scan(selection, &lister.visitor, error);
-
+	status = selection_scan(selection, &lister.visitor, error);
 	window_causes_free(&lister.sum);
 	if (status)
 		return status;

@@ -141,8 +141,10 @@ static int finish_events(struct rule *rule, struct error *error)
 
 static int finish_times(struct rule *rule, struct error *error)
 {
-	if (!has(rule, "after") && samples_only_time(rule))
+	if (!has(rule, "after") && samples_only_time(rule)) {
 		rule->after_ns = rule->slower_than_ns / 5;
+		rule->auto_after = rule->auto_threshold;
+	}
 	if (!has(rule, "timeout") && rule->shape != SHAPE_FIXED && rule->shape != SHAPE_MANUAL)
 		rule->timeout_ns = MAX(DEFAULT_TIMEOUT, 2 * rule->slower_than_ns);
 	if (rule->baseline && !rule->slower_than_ns)

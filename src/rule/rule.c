@@ -7,6 +7,7 @@
 
 #include "base/nearest.h"
 #include "base/text.h"
+#include "os/clock.h"
 #include "rule/events.h"
 #include "rule/quantity.h"
 #include "rule/value.h"
@@ -15,6 +16,7 @@
 #define DEFAULT_STACK_BYTES 16384
 #define MIN_STACK_BYTES 256
 #define MAX_STACK_BYTES 65528 /* a perf record's size has 16 bits */
+#define FIRST_AUTO_THRESHOLD NS_PER_MS
 #define MAX_PIDS 4096
 #define MAX_NAME_LENGTH 64
 
@@ -22,6 +24,7 @@ enum option_storage {
 	STORE_BY_FUNCTION,
 	STORE_NOTHING, /* a flag: rule_finish() acts on the setting */
 	STORE_DURATION,
+	STORE_THRESHOLD, /* a duration, or auto */
 	STORE_COUNT,
 	STORE_PATH,
 };
@@ -301,8 +304,9 @@ static const struct option_row rows[] = {
 	 .set = set_scope},
 	{{"label", 0, "EXPR", 0, "name each window by a field, argN or str(argN) of its opening "
 	  "probe"}, .set = set_label},
-	{{"slower-than", 0, "DURATION", 0, "keep only windows that lasted this long"},
-	 DURATION(slower_than_ns)},
+	{{"slower-than", 0, "DURATION", 0,
+	  "keep only windows that lasted this long; auto keeps the slowest, about 20 a second"},
+	 .storage = STORE_THRESHOLD, .offset = offsetof(struct rule, slower_than_ns)},
 	{{"after", 0, "DURATION", 0,
 	  "start sampling when a window is this old (default: a fifth of --slower-than when only "
 	  "time is sampled, else 0)"}, DURATION(after_ns)},
@@ -412,6 +416,18 @@ static int set_flag(struct rule *rule, const struct option_row *row, const char 
 	return 0;
 }
 
+static int store_auto_threshold(struct rule *rule, char **value, struct error *error)
+{
+	if (strcasecmp(*value, "auto") != 0)
+		return error_set(error, -EINVAL,
+				 "'%s' is neither auto nor a duration, such as 10ms", *value);
+	free(*value);
+	*value = xstrdup("auto");
+	rule->auto_threshold = true;
+	rule->slower_than_ns = FIRST_AUTO_THRESHOLD;
+	return 0;
+}
+
 /* May respell *VALUE, so that equal values are described alike. */
 static int store(struct rule *rule, const struct option_row *row, char **value, struct error *error)
 {
@@ -426,6 +442,8 @@ static int store(struct rule *rule, const struct option_row *row, char **value, 
 		return parse_count(*value, 1, row->max, field, error);
 	if (row->storage == STORE_BY_FUNCTION)
 		return row->set(rule, *value, error);
+	if (row->storage == STORE_THRESHOLD && isalpha((unsigned char)**value))
+		return store_auto_threshold(rule, value, error);
 
 	int err = parse_duration(*value, field, error);
 

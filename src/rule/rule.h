@@ -47,6 +47,8 @@ struct rule {
 	uint64_t for_ns;
 	uint64_t slower_than_ns;
 	uint64_t after_ns;
+	bool auto_threshold; /* slower_than_ns is only where it starts */
+	bool auto_after;     /* and so is after_ns */
 	uint64_t timeout_ns; /* 0: none */
 	uint32_t baseline;   /* 0: none */
 	uint64_t max_windows;

@@ -4,13 +4,13 @@
 
 #include "base/memory.h"
 #include "arch/registers.h"
+#include "model/label_text.h"
 #include "records.h"
 #include "stream/resource_name.h"
 
 #define MOMENT_HEADER_SIZE offsetof(struct pg_moment, returns)
 #define DESCRIPTION_HEADER_SIZE offsetof(struct pg_description, resource.path)
 #define WAKE_HEADER_SIZE offsetof(struct pg_wake, cgroup.names)
-#define LABEL_HEADER_SIZE offsetof(struct pg_labelled_window, text)
 
 static struct thread thread_of(const struct pg_task *task)
 {
@@ -438,30 +438,6 @@ static struct record *decode_wake(const struct perf_sample *sample)
 	return followed;
 }
 
-/* Leaves the label in LABELLED->text, and returns it; or NULL. */
-static const char *read_label(const struct perf_sample *sample, struct pg_labelled_window *labelled)
-{
-	if (sample->payload_size < LABEL_HEADER_SIZE)
-		return NULL;
-	switch (labelled->label_kind) {
-	case PG_LABEL_SIGNED:
-		snprintf(labelled->text, sizeof(labelled->text), "%lld",
-			 (long long)labelled->number);
-		return labelled->text;
-	case PG_LABEL_UNSIGNED:
-		snprintf(labelled->text, sizeof(labelled->text), "%llu", labelled->number);
-		return labelled->text;
-	case PG_LABEL_TEXT:
-		if (!labelled->text_size || labelled->text_size > PG_LABEL_SIZE + 1 ||
-		    labelled->text_size > sample->payload_size - LABEL_HEADER_SIZE)
-			return NULL;
-		labelled->text[labelled->text_size - 1] = 0;
-		return labelled->text;
-	default:
-		return NULL;
-	}
-}
-
 static struct record *decode_window(const struct perf_sample *sample)
 {
 	static const enum verdict verdicts[] = {
@@ -481,7 +457,7 @@ static struct record *decode_window(const struct perf_sample *sample)
 	    from->end > PG_END_ABANDONED)
 		return NULL;
 
-	const char *label = read_label(sample, &labelled);
+	const char *label = label_text(&labelled, sample->payload_size);
 	const size_t label_size = label ? strlen(label) + 1 : 0;
 	struct record *record = record_new(RECORD_WINDOW, sample->time, label_size);
 

@@ -9,6 +9,8 @@
 
 #include <cmocka.h>
 
+#define UNUSED __attribute__((unused))
+
 static unsigned short random_state[3];
 
 static inline void random_seed(unsigned short seed)

@@ -66,6 +66,11 @@ static char *why_none_kept(const struct selection *selection)
 
 	if (!histogram_count(histogram))
 		return xstrdup("Every window was abandoned before it was as old as --slower-than.");
+	if (selection->captures.items[0].auto_threshold)
+		return xasprintf("No window stood out: the slowest took %s. Record for longer, or "
+				 "give --slower-than; 1 window in 100 took %s or more.",
+				 format_duration(histogram->max_ns).text,
+				 format_duration(histogram_percentile(histogram, 0.99)).text);
 	return xasprintf("Every window was faster than --slower-than %s: the slowest took %s. "
 			 "Record for longer, or lower it; 1 window in 100 took %s or more.",
 			 format_duration(selection->captures.items[0].slower_than_ns).text,

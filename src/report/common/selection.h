@@ -62,6 +62,9 @@ struct report_capture {
 	enum pg_scope scope;
 	uint64_t slower_than_ns;
 	uint64_t after_ns;
+	bool auto_threshold; /* those two are then as they stood at its last commit */
+	bool counts_labels;  /* of the windows that were not kept, too */
+	bool kept_all;	     /* of the windows that it saw */
 	uint32_t stack_bytes;
 	bool data;
 	bool complete;		/* false while it is being written, or after a crash */
@@ -344,6 +347,7 @@ struct report_ranking {
 struct report_totals {
 	uint64_t kept;
 	uint64_t kept_with_losses;
+	uint64_t labelled; /* of the kept */
 	struct pg_times kept_times;
 	bool any_timed;	  /* a kept window has states */
 	uint64_t samples; /* in the kept windows */
@@ -352,7 +356,6 @@ struct report_totals {
 
 	uint64_t merged;
 	uint64_t merged_timed;
-	uint64_t merged_labelled;
 	uint64_t merged_running_ns; /* for a wide window, all of it */
 	struct pg_times merged_times;
 	uint64_t merged_samples;

@@ -72,6 +72,7 @@ static void read_settings(struct loader *loader, struct report_capture *capture)
 	capture->scope = scope < 0 ? PG_SCOPE_THREAD : scope;
 	capture->slower_than_ns = amount_named(loader, settings, "slower_than_ns");
 	capture->after_ns = amount_named(loader, settings, "after_ns");
+	capture->auto_threshold = number_named(loader, settings, "auto_threshold");
 	capture->stack_bytes = number_named(loader, settings, "stack_bytes");
 	capture->data = number_named(loader, settings, "data");
 	capture->started_realtime = number_named(loader, settings, "started_realtime_ns");
@@ -156,6 +157,7 @@ static void read_totals(struct loader *loader, struct report_capture *capture)
 		capture_query(reader, "SELECT value FROM counters WHERE name = ?");
 	auto_finalize sqlite3_stmt *buckets =
 		capture_query(reader, "SELECT low_ns, windows FROM histogram");
+	auto_finalize sqlite3_stmt *labels = capture_query(reader, "SELECT 1 FROM labels");
 	auto_finalize sqlite3_stmt *notices =
 		capture_query(reader, "SELECT text FROM notices ORDER BY id");
 
@@ -171,6 +173,9 @@ static void read_totals(struct loader *loader, struct report_capture *capture)
 	for (int i = 0; i < COUNTER_COUNT; i++)
 		if (find_named(loader, counter, counter_info[i].name))
 			counters.value[i] = load_amount(loader, counter, 0);
+	capture->counts_labels = capture_next(reader, labels);
+	capture->kept_all =
+		counters_windows_seen(&counters) == counters.value[COUNTER_WINDOWS_KEPT];
 	counters_add(&rule->counters, &counters);
 	counters_add(&loader->selection->counters, &counters);
 	rule->duration_ns += capture->duration_ns;

@@ -73,6 +73,7 @@ static void count_kept(struct summation *summation, const struct report_window *
 		&summation->longest[summation->selection->captures.items[window->capture].rule];
 
 	totals->kept++;
+	totals->labelled += window->raw_label != NULL;
 	totals->kept_with_losses += window->lost_samples;
 	totals->any_timed |= window->scope == PG_SCOPE_THREAD;
 	add_times(&totals->kept_times, window);
@@ -96,7 +97,6 @@ static void count_merged(struct report_totals *totals, const struct report_windo
 
 	totals->merged++;
 	totals->merged_timed += timed;
-	totals->merged_labelled += window->raw_label != NULL;
 	totals->merged_running_ns += timed ? window->times.running : window->duration_ns;
 	add_times(&totals->merged_times, window);
 }

@@ -43,6 +43,19 @@ static void print_source(const struct screen *screen)
 		screen_wrap(screen, 0, 4, "  %s", first->command);
 }
 
+/* A threshold that was given shows in the rule itself. */
+static char *threshold_in_words(const struct selection *selection)
+{
+	const struct report_capture *latest = selection->captures.items;
+
+	vec_for_each(capture, &selection->captures)
+		if (capture->started_realtime > latest->started_realtime)
+			latest = capture;
+	if (!latest->auto_threshold)
+		return xstrdup("");
+	return xasprintf(", over %s", format_duration(latest->slower_than_ns).text);
+}
+
 static void print_outcomes(const struct screen *screen)
 {
 	static const struct {
@@ -65,10 +78,12 @@ static void print_outcomes(const struct screen *screen)
 					 outcomes[i].words);
 
 	auto_free char *listeners = listeners_in_words(screen->selection, false);
+	auto_free char *threshold = threshold_in_words(screen->selection);
 
-	screen_heading(screen, "%s %s%s%s: %s kept%s", grouped(seen).text,
+	screen_heading(screen, "%s %s%s%s: %s kept%s%s", grouped(seen).text,
 		       is_of_requests(screen->selection) ? "request" : "window", plural(seen),
-		       listeners, grouped(counters->value[COUNTER_WINDOWS_KEPT]).text, others);
+		       listeners, grouped(counters->value[COUNTER_WINDOWS_KEPT]).text, threshold,
+		       others);
 }
 
 static void print_percentiles(const struct screen *screen)

@@ -4,8 +4,9 @@
 
 #include "base/text.h"
 #include "capture/schema.h"
+#include "model/label_tally.h"
 #include "report/common/words.h"
-#include "report/load/labels.h"
+#include "report/load/label_rows.h"
 
 #define EXCLUDED_SHOWN 3
 #define LABELS_SHOWN 5
@@ -169,36 +170,61 @@ void print_windows(const struct screen *screen)
 	print_excluded(screen, EXCLUDED_ABANDONED, "abandoned ", ": no close was seen");
 }
 
+static char *slow_against_seen(const struct selection *selection, const struct label_row *row)
+{
+	const char *word = selection->captures.items[0].slower_than_ns ? "slow" : "kept";
+
+	if (!row->knows_seen)
+		return xasprintf("%s %s", grouped(row->merged).text, word);
+	return xasprintf("%s %s of %s", grouped(row->merged).text, word, grouped(row->seen).text);
+}
+
+static bool is_shown(const struct label_rows *rows, const struct label_row *row)
+{
+	return row < rows->items + LABELS_SHOWN || !row->raw;
+}
+
+static void print_label(const struct screen *screen, const struct label_row *row, int count_columns)
+{
+	auto_free char *count = slow_against_seen(screen->selection, row);
+	auto_free char *label = label_in_words(row->raw ?: OTHER_LABELS);
+	auto_free char *shown =
+		text_fit(label, SCREEN_COLUMNS - 14 - MOSTLY_COLUMNS - count_columns);
+
+	fprintf(screen->out, "%9s  %*s  ", row->merged ? format_duration(row->kept_ns).text : "-",
+		count_columns, count);
+	print_mostly(screen, &row->times);
+	fprintf(screen->out, " %s\n", shown);
+}
+
 int print_labels(const struct screen *screen, struct error *error)
 {
-	auto_with(labels_free) struct labels labels = {0};
-	const int status = screen->selection->totals.merged_labelled
-				   ? labels_of(screen->selection, &labels, error)
-				   : 0;
-	const size_t count = labels.list.count;
+	const struct selection *selection = screen->selection;
+	auto_with(label_rows_free) struct label_rows rows = {0};
+	const int status = label_rows_of(selection, &rows, error);
+	int count_columns = strlen("WINDOWS");
 
-	if (status || !count)
+	if (status || !rows.count)
 		return status;
-	if (labels.is_part)
-		screen_heading(screen, "By label (%d of the heaviest, of over %s)", LABELS_SHOWN,
-			       grouped(MAX_LABEL_SUMS).text);
-	else if (count > LABELS_SHOWN)
-		screen_heading(screen, "By label (the first %d of %s)", LABELS_SHOWN,
-			       grouped(count).text);
-	else
-		screen_heading(screen, "By label");
-	fprintf(screen->out, "%9s %8s %8s  %-*s LABEL\n", "WINDOWS", "TOTAL", "MAX", MOSTLY_COLUMNS,
-		"MOSTLY");
-	for (size_t i = 0; i < count && i < LABELS_SHOWN; i++) {
-		const struct label_sum *sum = &labels.list.items[i];
-		auto_free char *label = label_in_words(sum->raw);
-		auto_free char *shown = text_fit(label, SCREEN_COLUMNS - 30 - MOSTLY_COLUMNS);
 
-		fprintf(screen->out, "%9s %8s %8s  ", grouped(sum->windows).text,
-			format_duration(sum->total_ns).text, format_duration(sum->max_ns).text);
-		print_mostly(screen, &sum->times);
-		fprintf(screen->out, " %s\n", shown);
+	const size_t named = rows.count - !rows.items[rows.count - 1].raw;
+	const char *noun = is_of_requests(selection) ? "request" : "label";
+
+	if (named > LABELS_SHOWN)
+		screen_heading(screen, "By %s (the first %d of %zu)", noun, LABELS_SHOWN, named);
+	else
+		screen_heading(screen, "By %s", noun);
+	vec_for_each(row, &rows) {
+		auto_free char *count = slow_against_seen(selection, row);
+
+		if (is_shown(&rows, row) && (int)strlen(count) > count_columns)
+			count_columns = (int)strlen(count);
 	}
+	fprintf(screen->out, "%9s  %*s  %-*s LABEL\n", "TOTAL", count_columns, "WINDOWS",
+		MOSTLY_COLUMNS, "MOSTLY");
+	vec_for_each(row, &rows)
+		if (is_shown(&rows, row))
+			print_label(screen, row, count_columns);
 	return 0;
 }
 
