@@ -144,7 +144,7 @@ VERIFIED_ONCE int pg_http_path(struct protocol_state *state, struct protocol_scr
 {
 	if (!state || !scratch)
 		return 0;
-	for (int i = 0; i < 12 && bytes_in_chunk(scratch); i++) {
+	for (int i = 0; i < 6 && bytes_in_chunk(scratch); i++) {
 		if (http_ends_path(peek_byte(scratch)) || state->draft.is_cut) {
 			pg_path_end_segment(&state->http.path, &state->draft);
 			state->requests.step = HTTP_QUERY;
@@ -346,7 +346,7 @@ INLINE void http_header(struct protocol_state *state, struct protocol_stream *st
 /* Passes over the headers that their first word rules out, which most are. */
 INLINE void http_pass_headers(struct protocol_stream *stream, struct protocol_scratch *scratch)
 {
-	for (int i = 0; i < 32 && bytes_in_chunk(scratch); i++) {
+	for (int i = 0; i < 16 && bytes_in_chunk(scratch); i++) {
 		if (!pass_line(scratch))
 			continue;
 

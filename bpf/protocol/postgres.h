@@ -98,7 +98,7 @@ VERIFIED_ONCE int pg_postgres_text(struct protocol_state *state, struct protocol
 
 	struct protocol_stream *stream = &state->requests;
 
-	for (int i = 0; i < 8 && bytes_in_chunk(scratch); i++) {
+	for (int i = 0; i < 3 && bytes_in_chunk(scratch); i++) {
 		const __u64 word = peek_word(scratch);
 		const __u32 count =
 			at_most(at_most(before_mark(mark_byte(word, 0)), stream->number - 1),
@@ -256,7 +256,10 @@ INLINE int postgres_request(struct protocol_state *state, struct protocol_scratc
 		postgres_startup(state, scratch);
 		break;
 	case POSTGRES_TEXT:
-		return pg_postgres_text(state, scratch);
+		/* Two short loops cost the verifier less than one long one. */
+		for (int i = 0; i < 8 && is_at(&state->requests, scratch, POSTGRES_TEXT); i++)
+			pg_postgres_text(state, scratch);
+		break;
 	case POSTGRES_TEXT_END:
 		return pg_postgres_end_text(state, scratch);
 	case POSTGRES_END:
@@ -339,7 +342,7 @@ VERIFIED_ONCE int pg_postgres_reply(struct protocol_state *state, struct protoco
 		return 0;
 	}
 	for (int i = 0;
-	     i < 8 && is_at(stream, scratch, POSTGRES_HEADER) && gather(stream, scratch, 5); i++) {
+	     i < 5 && is_at(stream, scratch, POSTGRES_HEADER) && gather(stream, scratch, 5); i++) {
 		postgres_reply_header(state, scratch);
 		if (!pass_in_chunk(scratch, stream->skip))
 			return 0;

@@ -232,7 +232,7 @@ VERIFIED_ONCE int pg_redis_lines(struct protocol_state *state, struct protocol_s
 {
 	if (!state || !stream || !scratch)
 		return 0;
-	for (int i = 0; i < 4 && !stream->skip; i++) {
+	for (int i = 0; i < 3 && !stream->skip; i++) {
 		if (is_at(stream, scratch, REDIS_VALUE))
 			redis_begin_value(state, stream, scratch);
 		if (is_at(stream, scratch, REDIS_LENGTH))

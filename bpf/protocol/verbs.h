@@ -82,7 +82,8 @@ INLINE bool verb_read(struct verb *verb, struct protocol_scratch *scratch, __u64
 
 /*
  * The search has no branches, so that the verifier has one path to walk. The compiler must not
- * see the arithmetic: it would put branches back, or an OR, whose bounds Linux 6.1 forgets.
+ * see the arithmetic: it would put in a mask, at which the verifier forks, or an OR, whose bounds
+ * Linux 6.1 forgets.
  */
 INLINE bool verb_is_in(const struct verb *verb, const char (*table)[VERB_SIZE], __u64 count)
 {
@@ -91,14 +92,12 @@ INLINE bool verb_is_in(const struct verb *verb, const char (*table)[VERB_SIZE], 
 
 	for (__u64 left = count - VERBS_ALIKE + 1; left > 1; left -= left / 2) {
 		const __u64 middle = __builtin_bswap64(load_word(table[first + left / 2 - 1]));
-		__s64 difference = middle - key;
+		__u64 move = (middle - key) >> 63;
 
-		hide_value(difference);
-		difference >>= 63;
-		hide_value(difference);
-		difference &= left / 2;
-		hide_value(difference);
-		first += difference;
+		hide_value(move);
+		move *= left / 2;
+		hide_value(move);
+		first += move;
 	}
 	for (int i = 0; i < VERBS_ALIKE; i++) {
 		const char *entry = table[first + i];
