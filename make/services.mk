@@ -23,4 +23,4 @@ lint-services: $(JAVA_SERVICES:%.java=$(BUILD)/%.class)
 	$(Q)! gofmt -d $(GO_SERVICES) | grep .
 	$(Q)for service in $(GO_SERVICES); do $(GO) vet $$service || exit; done
 	$(Q)eslint --format unix --no-eslintrc -c src/report/html/page/eslintrc.json --env node \
-		--parser-options sourceType:script tests/services
+		--parser-options sourceType:script tests/services tests/workloads/*.js

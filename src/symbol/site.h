@@ -21,9 +21,10 @@ enum site_flag {
 	SITE_INFERRED = 1 << 6,	   /* its rule is from the instructions, and not from a table */
 	SITE_NO_CALL = 1 << 7,	   /* it was taken for a call, but is none */
 	SITE_GO = 1 << 8,
-	SITE_SWITCHES_STACKS = 1 << 9,	/* so it has no rule */
-	SITE_WRAPPER = 1 << 10,		/* its language's own stacks leave it out */
-	SITE_FRAMELESS = 1 << 11,	/* Go code that has pushed nothing yet */
+	SITE_SWITCHES_STACKS = 1 << 9, /* so it has no rule */
+	SITE_WRAPPER = 1 << 10,	       /* its language's own stacks leave it out */
+	SITE_FRAMELESS = 1 << 11,      /* Go code that has pushed nothing yet */
+	SITE_IN_JIT_MAP = 1 << 16,
 	SITE_INTERRUPT_ENTRY = 1 << 24, /* the rest are in the kernel */
 	SITE_EXCEPTION_ENTRY = 1 << 25,
 	SITE_BREAKPOINT_ENTRY = 1 << 26,

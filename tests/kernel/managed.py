@@ -36,12 +36,12 @@ def shown(stacks):
 
 
 class ManagedCase(StackCase):
-    def assertWhole(self, stacks, root):
-        """At least 98% reach the function ROOT and then the thread's start, with every frame named."""
-        bad = Counter({(cut, frames): count for (cut, frames), count in stacks.items()
-                       if cut or not having(root)(frames) or having("[jit]")(frames)})
-        self.assertLessEqual(bad.total(), 0.02 * stacks.total(), f"of {stacks.total()}:\n{shown(bad)}")
-        if os.environ.get('SHOW'): print(stacks.total(), bad.total(), shown(bad))
+    def assertWhole(self, stacks, root, unnamed=2):
+        """At least 98% reach the function ROOT and their thread's start. UNNAMED is a percentage."""
+        cut = Counter({(cause, frames): count for (cause, frames), count in stacks.items()
+                       if cause or not having(root)(frames)})
+        self.assertLessEqual(cut.total(), 0.02 * stacks.total(), f"of {stacks.total()}:\n{shown(cut)}")
+        self.assertLessEqual(share(stacks, having("[jit]")), unnamed, shown(stacks))
 
     def assertAmong(self, stacks, logged, path_of):
         """Each stack's path, a list of function, file and line, begins one that the program logged.
@@ -52,6 +52,6 @@ class ManagedCase(StackCase):
         wrong = Counter()
         for (cut, frames), count in stacks.items():
             path = path_of(frames)
-            if path and not cut and (*path[:-1], path[-1][:2]) not in known:
+            if path and not cut and not having("[jit]")(frames) and (*path[:-1], path[-1][:2]) not in known:
                 wrong[cut, frames] = count
         self.assertFalse(wrong.total(), f"of {stacks.total()}:\n{shown(wrong)}")

@@ -430,6 +430,21 @@ struct frame_rule arch_go_frame_rule(int32_t size)
 	return rule;
 }
 
+struct frame_rule arch_rule_before_frame(struct text *text, uint64_t start, uint64_t address)
+{
+	static const char enter[] = "\x55\x48\x89\xe5"; /* push %rbp; mov %rsp,%rbp */
+	uint8_t bytes[192];
+	const size_t size = text_read(text, start, bytes, sizeof(bytes));
+	const uint8_t *push = memmem(bytes, size, enter, sizeof(enter) - 1);
+
+	if (!push || address > start + (push - bytes) + 1)
+		return (struct frame_rule){};
+	if (address <= start + (push - bytes))
+		return arch_frameless_rule();
+	return (struct frame_rule){sum(REGISTER_SP, 2 * WORD),
+				   .caller[REGISTER_IP] = {TERM_LOADED, REGISTER_SP, WORD}};
+}
+
 /* After its system call, it pops two registers and returns to the address above them. */
 int arch_trampoline_return_offset(uint64_t offset)
 {

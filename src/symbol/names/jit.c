@@ -166,7 +166,8 @@ struct resolved_site *jit_site(struct jit *jit, const struct jit_process *proces
 		catch_up(jit, process);
 	validity_narrow(validity, 0, jit->read_at);
 
-	const char *name = (jit->names ? jit_map_find(jit->names, address) : NULL) ?: "[jit]";
+	const char *listed = jit->names ? jit_map_find(jit->names, address) : NULL;
+	const char *name = listed ?: "[jit]";
 	struct resolved_site *site = map_get(&jit->sites, address);
 
 	if (site && !strcmp(site_function(site), name))
@@ -179,6 +180,7 @@ struct resolved_site *jit_site(struct jit *jit, const struct jit_process *proces
 		jit->module = module_new(MODULE_JIT, path, NULL);
 	}
 	site = site_named(jit->module, address, xstrdup(name));
+	site->flags = listed ? SITE_IN_JIT_MAP : 0;
 	map_put(&jit->sites, address, site);
 	return site;
 }

@@ -15,8 +15,9 @@ struct generated_frame {
 	uint64_t *registers;
 	bool exact;	    /* the IP is of the next instruction, and not a return address */
 	bool has_registers; /* those that C's calls preserve are this frame's */
-	/* Whether ADDRESS follows a call in one of the process's files. */
-	bool (*returns_to_file)(const struct generated_frame *frame, uint64_t address);
+	/* The site of the call that would return to ADDRESS, or NULL if none could. */
+	const struct resolved_site *(*call_before)(const struct generated_frame *frame,
+						   uint64_t address);
 	const void *walk;
 
 	/* The runtime sets the rest, and turns REGISTERS into the caller's. */

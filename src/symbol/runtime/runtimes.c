@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "os/process.h"
 #include "symbol/runtime/jvm/jvm.h"
+#include "symbol/runtime/node/node.h"
 #include "symbol/runtime/go/go.h"
 #include "symbol/runtime/python/python.h"
 
@@ -10,6 +11,7 @@ static const struct runtime_ops *const RUNTIMES[] = {
 	&go_runtime,
 	&python_runtime,
 	&jvm_runtime,
+	&node_runtime,
 };
 
 static bool may_be_in(const struct runtime_ops *ops, const char *path)

@@ -15,6 +15,7 @@
 #define MAX_SEARCHED_BYTES (64U << 20)
 #define BLOCK_BYTES (64U << 10)
 #define STARTS_TRIED 3
+#define EPILOGUE_INSTRUCTIONS 6
 /* How far a function of unknown size is taken to reach, on either side of the address. */
 #define REACH_BYTES 16384
 
@@ -230,4 +231,22 @@ struct inference infer_frame(const struct inference_query *query)
 
 	disassembler_close(&disassembler);
 	return found;
+}
+
+struct frame_rule infer_epilogue(struct disassembler *disassembler, struct text *text,
+				 uint64_t address)
+{
+	struct frame_state state;
+	uint64_t target;
+
+	frame_state_init(&state, address);
+	for (int i = 0; i < EPILOGUE_INSTRUCTIONS; i++) {
+		const enum path_step step = frame_state_step(&state, disassembler, text, &target);
+
+		if (step == PATH_RETURN)
+			return frame_state_rule_at_start(&state);
+		if (step != PATH_ON && step != PATH_BRANCH)
+			break;
+	}
+	return (struct frame_rule){0};
 }

@@ -286,3 +286,22 @@ enum step unwind_rule_apply(const struct unwind_rule *rule, const struct stack_m
 		registers[rule->registers[i].target] = values[i];
 	return rule->signal_frame ? STEP_INTERRUPTED : STEP_CALLER;
 }
+
+enum step step_by_frame_pointer(const struct stack_memory *memory,
+				uint64_t registers[REGISTER_COUNT], uint64_t *slot)
+{
+	const uint64_t fp = registers[REGISTER_FP];
+	uint64_t caller_fp;
+
+	*slot = fp + WORD_BYTES;
+	if (fp < registers[REGISTER_SP] || fp % WORD_BYTES)
+		return STEP_FAILED;
+	if (stack_memory_ends_before(memory, *slot))
+		return STEP_PAST_COPY;
+	if (!stack_memory_read(memory, fp, &caller_fp) ||
+	    !stack_memory_read(memory, *slot, &registers[REGISTER_IP]))
+		return STEP_FAILED;
+	registers[REGISTER_FP] = caller_fp;
+	registers[REGISTER_SP] = fp + FRAME_RECORD_BYTES;
+	return STEP_CALLER;
+}

@@ -60,3 +60,6 @@ bool unwind_rule_uses_frame_pointer(const struct unwind_rule *rule);
  */
 enum step unwind_rule_apply(const struct unwind_rule *rule, const struct stack_memory *memory,
 			    uint64_t registers[REGISTER_COUNT], uint64_t *slot);
+/* The same, for a frame that keeps a frame pointer. */
+enum step step_by_frame_pointer(const struct stack_memory *memory,
+				uint64_t registers[REGISTER_COUNT], uint64_t *slot);

@@ -88,11 +88,10 @@ static const struct resolved_site *call_before(const struct stack_walk *walk, ui
 	return site && !(site->flags & (SITE_UNMAPPED | SITE_NO_CALL)) ? site : NULL;
 }
 
-static bool returns_to_file(const struct generated_frame *frame, uint64_t address)
+static const struct resolved_site *call_for_runtime(const struct generated_frame *frame,
+						    uint64_t address)
 {
-	const struct resolved_site *site = call_before(frame->walk, address);
-
-	return site && site->location->module->kind == MODULE_FILE;
+	return call_before(frame->walk, address);
 }
 
 /* Offers the trace's last frame to the runtime, whose names then replace that of the address. */
@@ -103,7 +102,7 @@ static bool ask_runtime(const struct stack_walk *walk, struct generated_frame *f
 
 	frame->time = walk->raw->time;
 	frame->native = *last;
-	frame->returns_to_file = returns_to_file;
+	frame->call_before = call_for_runtime;
 	frame->walk = walk;
 	frame->step = STEP_FAILED;
 	if (!walk->runtime->build->ops->unwind(walk->runtime, frame))
@@ -303,25 +302,6 @@ static bool splice_chain(const struct stack_walk *walk, uint64_t fp)
 	return reached_root(walk->trace, first);
 }
 
-static enum step step_by_frame_pointer(const struct stack_walk *walk, uint64_t *registers,
-				       uint64_t *slot)
-{
-	const uint64_t fp = registers[REGISTER_FP];
-	uint64_t caller_fp;
-
-	*slot = fp + WORD_BYTES;
-	if (fp < registers[REGISTER_SP] || fp % WORD_BYTES)
-		return STEP_FAILED;
-	if (stack_memory_ends_before(&walk->memory, *slot))
-		return STEP_PAST_COPY;
-	if (!stack_memory_read(&walk->memory, fp, &caller_fp) ||
-	    !stack_memory_read(&walk->memory, *slot, &registers[REGISTER_IP]))
-		return STEP_FAILED;
-	registers[REGISTER_FP] = caller_fp;
-	registers[REGISTER_SP] = fp + FRAME_RECORD_BYTES;
-	return STEP_CALLER;
-}
-
 /* The probed function has returned: its slot is just below SP, or among what was pushed since. */
 static enum step step_out_of_trampoline(const struct stack_walk *walk, uint64_t *registers,
 					uint64_t *slot)
@@ -367,7 +347,7 @@ static enum step step_by_inference(const struct stack_walk *walk, const struct u
 	if (step == STEP_FAILED ||
 	    (step == STEP_CALLER &&
 	     !call_before(walk, real_return(walk->raw, caller[REGISTER_IP], *slot))))
-		return step_by_frame_pointer(walk, registers, slot);
+		return step_by_frame_pointer(&walk->memory, registers, slot);
 	memcpy(registers, caller, sizeof(caller));
 	return step;
 }
@@ -488,7 +468,7 @@ static enum cut_cause walk_memory(const struct stack_walk *walk, uint64_t ip)
 			 (site->flags & SITE_NEAR_ROOT && !registers[REGISTER_FP]))
 			step = STEP_OUTERMOST;
 		else
-			step = step_by_frame_pointer(walk, registers, &slot);
+			step = step_by_frame_pointer(&walk->memory, registers, &slot);
 
 		if (step == STEP_OUTERMOST)
 			return CUT_NONE;

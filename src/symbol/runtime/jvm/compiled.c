@@ -2,10 +2,10 @@
 
 #include "elf/debug_info.h"
 #include "symbol/runtime/jvm/method.h"
+#include "symbol/unwind/inference.h"
 
 #define PROLOGUE_INSTRUCTIONS 8
 #define PROLOGUE_BYTES 128
-#define EPILOGUE_INSTRUCTIONS 6
 #define MAX_INSTRUCTIONS_TO_SCOPE 512
 
 struct nmethod_place {
@@ -37,23 +37,6 @@ static struct frame_rule prologue_rule(struct nmethod_place *place, uint64_t ent
 			return (struct frame_rule){0};
 	}
 	return state.address == place->pc ? frame_state_rule_here(&state) : (struct frame_rule){0};
-}
-
-static struct frame_rule epilogue_rule(struct nmethod_place *place)
-{
-	struct frame_state state;
-	uint64_t target;
-
-	frame_state_init(&state, place->pc);
-	for (int i = 0; i < EPILOGUE_INSTRUCTIONS; i++) {
-		const enum path_step next = step(place, &state, &target);
-
-		if (next == PATH_RETURN)
-			return frame_state_rule_at_start(&state);
-		if (next != PATH_ON && next != PATH_BRANCH)
-			break;
-	}
-	return (struct frame_rule){0};
 }
 
 /*
@@ -146,7 +129,7 @@ static struct resolved_site *read_site(struct jvm *jvm, const struct code_blob *
 			if (!rule.top.kind)
 				rule = prologue_rule(&place, blob->osr_entry);
 			if (!rule.top.kind)
-				rule = epilogue_rule(&place);
+				rule = infer_epilogue(&place.disassembler, &place.text, pc);
 		}
 		is_entering &= rule.top.offset < blob->frame_size;
 		if (!scope && !is_entering)

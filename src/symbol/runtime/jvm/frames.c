@@ -146,6 +146,13 @@ static bool are_a_callers(struct jvm *jvm, const struct generated_frame *frame, 
 	return true;
 }
 
+static bool returns_to_file(const struct generated_frame *frame, uint64_t address)
+{
+	const struct resolved_site *site = frame->call_before(frame, address);
+
+	return site && site->location->module->kind == MODULE_FILE;
+}
+
 /* Makes CALLER the frame's registers, if it holds up. */
 static bool accept(struct jvm *jvm, struct generated_frame *frame, const uint64_t *caller,
 		   bool is_stub)
@@ -155,7 +162,7 @@ static bool accept(struct jvm *jvm, struct generated_frame *frame, const uint64_
 	memcpy(scratch, caller, sizeof(scratch));
 	/* The JVM's own C++ calls some stubs. */
 	if (!are_a_callers(jvm, frame, scratch) &&
-	    !(is_stub && frame->returns_to_file(frame, caller[REGISTER_IP])))
+	    !(is_stub && returns_to_file(frame, caller[REGISTER_IP])))
 		return false;
 	memcpy(frame->registers, caller, sizeof(scratch));
 	frame->step = STEP_CALLER;
