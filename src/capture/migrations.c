@@ -13,6 +13,7 @@ static const char *const migrations[] = {
 	      "CREATE TEMP VIEW labels (id, label, seen, sum_ns, max_ns) AS "
 	      "SELECT 0,0,0,0,0 WHERE 0;"
 	      "CREATE TEMP VIEW label_histogram (label, low_ns, windows) AS SELECT 0,0,0 WHERE 0;"
+	      "CREATE TEMP VIEW samples AS SELECT *, NULL AS resource FROM main.samples;"
 	      "CREATE TEMP VIEW stacks AS SELECT *, NULL AS cut_by FROM main.stacks;"
 	      "CREATE TEMP VIEW frames AS SELECT *, NULL AS role FROM main.frames;"
 	      "CREATE TEMP VIEW quotas (id, cgroup, quota_ns, period_ns) AS SELECT 0,0,0,0 WHERE 0;"

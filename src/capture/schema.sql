@@ -63,7 +63,8 @@ CREATE TABLE samples (
   weight INTEGER,
   stack INTEGER REFERENCES stacks,
   data_address INTEGER,
-  data_mapping INTEGER REFERENCES data_mappings
+  data_mapping INTEGER REFERENCES data_mappings,
+  resource INTEGER REFERENCES resources -- the cgroup whose memory limit it was reclaiming for
 );
 CREATE TABLE waits (
   id INTEGER PRIMARY KEY,

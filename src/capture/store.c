@@ -6,7 +6,7 @@
 
 /* A table of 8 MiB. Past it all is forgotten, and rows repeat, which readers allow for. */
 #define MAX_INTERNED 390000
-#define SAMPLE_ROW "(NULL,?,?,?,?,?,?,?,?,?)"
+#define SAMPLE_ROW "(NULL,?,?,?,?,?,?,?,?,?,?)"
 #define FOUR(row) row "," row "," row "," row
 
 static const char *const statement_sql[STATEMENT_COUNT] = {

@@ -10,7 +10,7 @@
 #define MAX_NOTICES 1000
 /* What waits for the disk to have room again. */
 #define MAX_PENDING 16384
-#define SAMPLE_COLUMNS 9
+#define SAMPLE_COLUMNS 10
 
 struct row_counts {
 	uint64_t windows;
@@ -193,6 +193,7 @@ void capture_add_sample(struct capture_writer *writer, int64_t window, const str
 		id_value(intern_stack(store, sample->stack)),
 		number_if(sample->data_mapping != NULL, sample->data_address),
 		id_value(intern_name(store, SQL_DATA_MAPPING, sample->data_mapping)),
+		id_value(intern_name(store, SQL_RESOURCE, sample->resource.name)),
 	};
 
 	memcpy(&writer->batch[writer->batched * SAMPLE_COLUMNS], row, sizeof(row));

@@ -87,7 +87,10 @@ static void forget_cgroups(struct pipeline *pipeline)
 
 static int64_t add_window(struct assembler *assembler, const struct window *window)
 {
-	return capture_add_window(pipeline_of(assembler)->writer, window);
+	struct pipeline *pipeline = pipeline_of(assembler);
+
+	pipeline->sampled_ns = pipeline->reclaiming_ns = 0;
+	return capture_add_window(pipeline->writer, window);
 }
 
 static void update_window(struct assembler *assembler, int64_t id, const struct window *window)
@@ -95,10 +98,33 @@ static void update_window(struct assembler *assembler, int64_t id, const struct 
 	capture_update_window(pipeline_of(assembler)->writer, id, window);
 }
 
+static void add_sample(struct pipeline *pipeline, int64_t id, const struct sample *sample)
+{
+	if (pipeline->history.clocks >> sample->event & 1) {
+		pipeline->sampled_ns += sample->weight;
+		pipeline->reclaiming_ns +=
+			sample->resource.kind == PG_ON_MEMORY ? sample->weight : 0;
+	}
+	capture_add_sample(pipeline->writer, id, sample);
+}
+
+/* The latest window's samples say how much of its running was reclaim. */
+static void count_time(struct pipeline *pipeline, enum reason reason, uint64_t ns)
+{
+	const uint64_t reclaiming =
+		reason == REASON_CPU && pipeline->reclaiming_ns
+			? (uint64_t)((unsigned __int128)ns * pipeline->reclaiming_ns /
+				     pipeline->sampled_ns)
+			: 0;
+
+	pipeline->explained.cause_ns[REASON_MEMORY] += reclaiming;
+	pipeline->explained.cause_ns[reason] += ns - reclaiming;
+}
+
 static void add_record(struct assembler *assembler, int64_t id, const struct record *record)
 {
 	if (record->kind == RECORD_SAMPLE)
-		capture_add_sample(pipeline_of(assembler)->writer, id, &record->sample);
+		add_sample(pipeline_of(assembler), id, &record->sample);
 	else
 		capture_add_wait(pipeline_of(assembler)->writer, id, &record->wait);
 }
@@ -112,7 +138,7 @@ static bool has_path(const struct window *window)
 static void add_path(struct pipeline *pipeline, int64_t id, const struct critical_path *path)
 {
 	vec_for_each(part, &path->parts) {
-		pipeline->explained.cause_ns[part->links[0].reason] += part->duration_ns;
+		count_time(pipeline, part->links[0].reason, part->duration_ns);
 		capture_add_part(pipeline->writer, id, part);
 	}
 }
@@ -126,8 +152,8 @@ static void end_window(struct assembler *assembler, int64_t id, const struct win
 		return;
 	/* The window's own row says it all, and there may be very many such. */
 	if (!window->times.blocked && !window->times.runnable) {
-		pipeline->explained.cause_ns[REASON_CPU] += window->times.running;
-		pipeline->explained.cause_ns[REASON_UNSAMPLED] += window->times.unsampled;
+		count_time(pipeline, REASON_CPU, window->times.running);
+		count_time(pipeline, REASON_UNSAMPLED, window->times.unsampled);
 		return;
 	}
 
@@ -160,10 +186,10 @@ static void add_request(struct pipeline *pipeline, struct window *window, uint64
 	window->after_ns = MIN(window->after_ns, window->duration_ns);
 	window->lost_samples |= explanation.lost_samples;
 
-	const int64_t id = capture_add_window(pipeline->writer, window);
+	const int64_t id = add_window(&pipeline->assembler, window);
 
 	vec_for_each(sample, &explanation.samples)
-		capture_add_sample(pipeline->writer, id, *sample);
+		add_sample(pipeline, id, *sample);
 	vec_for_each(wait, &explanation.waits)
 		add_request_wait(pipeline, id, wait);
 	if (has_path(window))

@@ -13,6 +13,8 @@ struct pipeline {
 	struct capture_writer *writer; /* the caller's to set and to finish */
 	struct counters explained;     /* only `cause_ns`; the caller's to reset */
 	struct map cgroups;	       /* of threads outside the target, since the last tidying */
+	uint64_t sampled_ns;	       /* by the clock samples of the window that was added last */
+	uint64_t reclaiming_ns;	       /* a part of that */
 	uint32_t stack_bytes;
 	bool data;
 };
