@@ -92,6 +92,7 @@ struct pg_description {
 	__u8 unfinished;
 	__u8 partial;
 	struct pg_task task;
+	__u32 site;
 	struct pg_wait wait;
 	struct pg_unsent unsent;
 	struct pg_task waker;

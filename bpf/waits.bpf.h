@@ -202,6 +202,7 @@ __noinline int pg_describe_followed(struct pg_description *description,
 	const bool woken = was_woken(followed);
 
 	description->followed = 1;
+	description->site = site;
 	description->by_interrupt = woken && followed->ending.by_interrupt;
 	description->waker_in_target = woken && followed->waker_in_target;
 	description->holder_in_target = 0;

@@ -98,7 +98,7 @@ struct explanation explain_thread_window(struct history *history, const struct w
 static void collect_samples(struct explanation *result, struct history *history, uint32_t tid,
 			    uint64_t from, uint64_t until)
 {
-	const struct series *samples = &history_of(history, tid)->samples;
+	const struct time_series *samples = &history_of(history, tid)->samples;
 	struct past_sample *sample;
 
 	for (size_t i = series_from(samples, from);

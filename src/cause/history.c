@@ -15,7 +15,7 @@
 /* What the series and maps spend on one entry, roughly. */
 #define INDEX_BYTES 64
 
-size_t series_from(const struct series *series, uint64_t time)
+size_t series_from(const struct time_series *series, uint64_t time)
 {
 	const size_t index = time ? count_starting_by(series, time - 1) : 0;
 
@@ -23,19 +23,19 @@ size_t series_from(const struct series *series, uint64_t time)
 }
 
 /* Records come nearly in order, so both of these move few items. */
-static void series_add(struct series *series, uint64_t start, void *value)
+static void series_add(struct time_series *series, uint64_t start, void *value)
 {
 	size_t at = series->count;
 
-	vec_push(series, (struct series_item){0});
+	vec_push(series, (struct timed_item){0});
 	for (; at > series->first && series->items[at - 1].start > start; at--)
 		series->items[at] = series->items[at - 1];
-	series->items[at] = (struct series_item){start, value};
+	series->items[at] = (struct timed_item){start, value};
 }
 
-static void series_remove(struct series *series, const void *value)
+static void series_remove(struct time_series *series, const void *value)
 {
-	struct series_item *first = &series->items[series->first];
+	struct timed_item *first = &series->items[series->first];
 	size_t before = 0;
 
 	while (first[before].value != value)
@@ -54,7 +54,7 @@ static void series_remove(struct series *series, const void *value)
 
 static void keyed_add(struct map *map, uint64_t key, uint64_t start, void *value)
 {
-	struct series *series = map_get(map, key);
+	struct time_series *series = map_get(map, key);
 
 	if (!series)
 		map_put(map, key, series = xcalloc(1, sizeof(*series)));
@@ -63,7 +63,7 @@ static void keyed_add(struct map *map, uint64_t key, uint64_t start, void *value
 
 static void keyed_remove(struct map *map, uint64_t key, const void *value)
 {
-	struct series *series = map_get(map, key);
+	struct time_series *series = map_get(map, key);
 
 	series_remove(series, value);
 	if (series->count)
@@ -72,9 +72,9 @@ static void keyed_remove(struct map *map, uint64_t key, const void *value)
 	free(map_remove(map, key));
 }
 
-static const struct series *keyed_series(const struct map *map, uint64_t key)
+static const struct time_series *keyed_series(const struct map *map, uint64_t key)
 {
-	static const struct series none;
+	static const struct time_series none;
 
 	return map_get(map, key) ?: &none;
 }
@@ -170,7 +170,7 @@ static void thread_free(struct history *history, struct thread_history *thread)
 	free(thread);
 }
 
-const struct series *history_marks(const struct history *history, uint64_t token)
+const struct time_series *history_marks(const struct history *history, uint64_t token)
 {
 	return keyed_series(&history->tokens, token);
 }
@@ -194,7 +194,8 @@ static bool is_release(const struct past_wait *wait)
 	       !resource->timed_out && !resource->signalled;
 }
 
-const struct series *history_releases(const struct history *history, const struct past_wait *wait)
+const struct time_series *history_releases(const struct history *history,
+					   const struct past_wait *wait)
 {
 	return keyed_series(&history->releases, lock_of(wait));
 }
@@ -211,7 +212,7 @@ static void drop_raw(struct history *history, struct past *past)
 	record_free(take(past->unnamed));
 }
 
-void history_name(struct history *history, struct past *past)
+static void name_raw(struct history *history, struct past *past)
 {
 	struct record *record = past->unnamed;
 
@@ -229,6 +230,34 @@ void history_name(struct history *history, struct past *past)
 		wait->waker_stack = take(record->wait.waker_stack);
 	}
 	drop_raw(history, past);
+}
+
+static uint64_t site_key(const struct thread_wait *wait)
+{
+	return (uint64_t)wait->thread.tid << 32 | wait->site;
+}
+
+void history_name(struct history *history, struct past *past)
+{
+	name_raw(history, past);
+	if (past->kind != RECORD_THREAD_WAIT)
+		return;
+
+	struct thread_wait *is = &container_of(past, struct past_wait, past)->is;
+
+	if (is->wait.stack || !is->wait.blocked_ns)
+		return;
+
+	const struct time_series *alike = keyed_series(&history->sites, site_key(is));
+	struct past_wait *lender =
+		series_before(alike, is->wait.start) ?: series_at(alike, alike->first);
+
+	if (!lender)
+		return;
+	name_raw(history, &lender->past);
+	is->wait.stack = lender->is.wait.stack;
+	if (is->wait.stack)
+		is->wait.stack->references++;
 }
 
 /* Makes the newest entry, of SIZE bytes. Each of TEXTS is moved to a copy at its end. */
@@ -268,12 +297,14 @@ static void *append(struct history *history, const struct record *record,
 
 #define TEXTS(...) ((const char **const[]){__VA_ARGS__, NULL})
 
+static bool has_stack(const struct raw_stack *raw)
+{
+	return raw->kernel_count || raw->user_count || raw->registers;
+}
+
 static void hold_raw(struct history *history, struct past *past, struct record *record)
 {
-	const struct raw_stack *raw = &record->raw;
-
-	if (!raw->kernel_count && !raw->user_count && !raw->registers && !record->wake &&
-	    record->kind == RECORD_THREAD_WAIT) {
+	if (!has_stack(&record->raw) && !record->wake && record->kind == RECORD_THREAD_WAIT) {
 		record_free(record);
 		return;
 	}
@@ -282,10 +313,10 @@ static void hold_raw(struct history *history, struct past *past, struct record *
 	history->raw_bytes += raw_size(record);
 	history->oldest_unnamed = history->oldest_unnamed ?: past;
 	if (record->urgent)
-		history_name(history, past);
+		name_raw(history, past);
 }
 
-static struct series *samples_like(struct thread_history *thread, const struct sample *sample)
+static struct time_series *samples_like(struct thread_history *thread, const struct sample *sample)
 {
 	return sample->weight ? &thread->samples : &thread->wakings;
 }
@@ -326,7 +357,7 @@ static bool is_resumed_by(const struct past_wait *earlier, const struct past_wai
 	       earlier->is.by_interrupt && second->kind == PG_ON_LATCH;
 }
 
-static void join_timed_waits(const struct series *waits, struct past_wait *woken)
+static void join_timed_waits(const struct time_series *waits, struct past_wait *woken)
 {
 	const struct past_wait *later = woken;
 	struct past_wait *earlier;
@@ -370,6 +401,9 @@ static void add_wait(struct history *history, struct record *record)
 		join_timed_waits(&thread->waits, past);
 		series_add(&thread->waits, wait.wait.start, past);
 	}
+	past->lends_stack = wait.site && wait.wait.blocked_ns && has_stack(&record->raw);
+	if (past->lends_stack)
+		keyed_add(&history->sites, site_key(&wait), wait.wait.start, past);
 	if (is_release(past))
 		keyed_add(&history->releases, lock_of(past), woken_at(past), past);
 	hold_raw(history, &past->past, record);
@@ -403,6 +437,8 @@ static void remove_wait(struct history *history, struct thread_history *thread,
 		thread->unfinished = NULL;
 	if (!wait->is.unfinished)
 		series_remove(&thread->waits, wait);
+	if (wait->lends_stack)
+		keyed_remove(&history->sites, site_key(&wait->is), wait);
 	if (is_release(wait))
 		keyed_remove(&history->releases, lock_of(wait), wait);
 	stack_release(wait->is.wait.stack);
@@ -439,7 +475,7 @@ static uint64_t remove_oldest(struct history *history)
 
 static void name_oldest(struct history *history)
 {
-	history_name(history, history->oldest_unnamed);
+	name_raw(history, history->oldest_unnamed);
 	history->oldest_unnamed = history->oldest_unnamed->newer;
 }
 
@@ -524,6 +560,7 @@ void history_free(struct history *history)
 	drop_wakeups_before(history, PG_NEVER);
 	map_free(&history->threads);
 	map_free(&history->releases);
+	map_free(&history->sites);
 	map_free(&history->tokens);
 	vec_free(&history->followed);
 	vec_free(&history->gaps);

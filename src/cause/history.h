@@ -42,6 +42,7 @@ struct past_wait {
 	/* If it timed out, and the thread went straight back to waiting: the wait that was woken.
 	 */
 	struct past_wait *joined;
+	bool lends_stack; /* it is in `sites` */
 	bool has_reason;
 	enum reason reason;
 };
@@ -52,14 +53,14 @@ struct past_mark {
 	uint64_t token;
 };
 
-struct series_item {
+struct timed_item {
 	uint64_t start;
 	void *value;
 };
 
 /* Sorted by start. The items before `first` are gone. */
-struct series {
-	struct series_item *items;
+struct time_series {
+	struct timed_item *items;
 	size_t count;
 	size_t capacity;
 	size_t first;
@@ -67,10 +68,10 @@ struct series {
 
 struct thread_history {
 	struct thread thread;
-	struct series waits;
-	struct series samples; /* with a weight */
-	struct series wakings; /* the samples taken as it woke another */
-	struct series marks;
+	struct time_series waits;
+	struct time_series samples; /* with a weight */
+	struct time_series wakings; /* the samples taken as it woke another */
+	struct time_series marks;
 	struct past_wait *unfinished;
 	struct record *wakeup; /* for its next wait */
 	size_t entries;
@@ -97,6 +98,7 @@ struct history {
 
 	struct map threads;
 	struct map releases; /* by lock: a series of its waits, by when each was woken */
+	struct map sites;    /* a series of a thread's waits in one place that came with a stack */
 	struct map tokens;   /* a series of each request's or socket's marks */
 	struct intervals followed;
 	struct intervals gaps;
@@ -118,24 +120,26 @@ void history_free(struct history *history);
 
 /* What follows is valid until the history next changes. */
 
+/* A wait that came without a stack borrows that of another at its site. */
 void history_name(struct history *history, struct past *past);
 /* Never NULL: a thread that left no trace has an empty history. */
 const struct thread_history *history_of(const struct history *history, uint32_t tid);
-const struct series *history_marks(const struct history *history, uint64_t token);
+const struct time_series *history_marks(const struct history *history, uint64_t token);
 /* The waits that were woken on the same lock as WAIT. */
-const struct series *history_releases(const struct history *history, const struct past_wait *wait);
+const struct time_series *history_releases(const struct history *history,
+					   const struct past_wait *wait);
 
 /* The index of the first item that starts at or after TIME, or else the count. */
-size_t series_from(const struct series *series, uint64_t time);
+size_t series_from(const struct time_series *series, uint64_t time);
 
 /* NULL if there is none at INDEX, which may have wrapped below 0. */
-static inline void *series_at(const struct series *series, size_t index)
+static inline void *series_at(const struct time_series *series, size_t index)
 {
 	return index >= series->first && index < series->count ? series->items[index].value : NULL;
 }
 
 /* The last item that starts before TIME, or NULL. */
-static inline void *series_before(const struct series *series, uint64_t time)
+static inline void *series_before(const struct time_series *series, uint64_t time)
 {
 	return series_at(series, series_from(series, time) - 1);
 }
@@ -156,6 +160,13 @@ static inline uint64_t woken_at(const struct past_wait *wait)
 static inline uint64_t resumed_at(const struct past_wait *wait)
 {
 	return wait->is.unfinished ? PG_NEVER : woken_at(wait) + wait->is.wait.runnable_ns;
+}
+
+/* Whether WAIT is a new thread's or process's for its first turn. Its waker is the parent. */
+static inline bool is_birth(const struct past_wait *wait)
+{
+	return wait->is.wait.count && !wait->is.wait.blocked_ns && !wait->is.ran_from &&
+	       wait->is.waker_in_target && wait->is.wait.waker.tid;
 }
 
 /* Whether a thread of the target ended WAIT. */

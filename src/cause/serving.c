@@ -107,7 +107,7 @@ static bool is_turn(const struct past_mark *mark)
 /* The thread's last turn before TIME, if that came after the request was read. */
 static const struct past_mark *turn_before(const struct search *search, uint64_t time)
 {
-	const struct series *marks = &thread_at(search)->marks;
+	const struct time_series *marks = &thread_at(search)->marks;
 	const struct past_mark *mark;
 
 	for (size_t i = series_from(marks, time);
@@ -119,7 +119,7 @@ static const struct past_mark *turn_before(const struct search *search, uint64_t
 
 static const struct past_mark *turn_after(const struct search *search, struct anchor anchor)
 {
-	const struct series *marks = &history_of(search->history, anchor.thread.tid)->marks;
+	const struct time_series *marks = &history_of(search->history, anchor.thread.tid)->marks;
 	const struct past_mark *mark;
 
 	for (size_t i = series_from(marks, anchor.time + 1);
@@ -132,7 +132,7 @@ static const struct past_mark *turn_after(const struct search *search, struct an
 /* The last wait of an event loop that began between FROM and UNTIL, or NULL. */
 static struct past_wait *loop_wait_in(const struct search *search, uint64_t from, uint64_t until)
 {
-	const struct series *waits = &thread_at(search)->waits;
+	const struct time_series *waits = &thread_at(search)->waits;
 	struct past_wait *wait;
 
 	for (size_t i = series_from(waits, until);
@@ -213,25 +213,47 @@ static void bridge(struct search *search, struct anchor anchor, struct service_s
 	add_work(search, anchor.time);
 }
 
-/* Whether a worker of the same process woke an event loop, as it does when it has a result. */
-static bool brings_result(const struct past_wait *wait)
+/* The thread took the request up as it woke from IDLE. */
+static void take_up_after(struct search *search, struct past_wait *idle)
+{
+	const struct resource *resource = &idle->is.wait.resource;
+	const bool on_socket = resource->kind == PG_ON_PEER || resource->kind == PG_ON_CLIENT ||
+			       resource->kind == PG_ON_LISTENER;
+	struct service_span waiting = {0};
+
+	add_work(search, woken_at(idle));
+	if (is_woken_by_target(idle) && !on_socket && !resource->timed_out) {
+		hand_back(search, idle);
+		return;
+	}
+	history_name(search->history, &idle->past);
+	if (resource->timed_out || resource->kind == PG_ON_TIMER)
+		waiting =
+			(struct service_span){.reason = REASON_SLEEP, .stack = idle->is.wait.stack};
+	else if (resource->kind == PG_ON_PEER && search->in_doubt == NOT_IN_DOUBT)
+		waiting = (struct service_span){.reason = REASON_PEER, .resource = resource->name};
+	bridge(search, last_anchor(search), waiting);
+}
+
+/* Whether a loop's wait shows that the request was with another thread, or set aside. */
+static bool was_elsewhere(const struct past_wait *wait)
 {
 	const enum pg_resource_kind kind = wait->is.wait.resource.kind;
 
-	return is_woken_by_target(wait) && wait->is.wait.waker.pid == wait->is.thread.pid &&
-	       (kind == PG_ON_LATCH || kind == PG_ON_PIPE);
+	return kind == PG_ON_FUTEX ||
+	       (is_woken_by_target(wait) && wait->is.wait.waker.pid == wait->is.thread.pid &&
+		(kind == PG_ON_LATCH || kind == PG_ON_PIPE));
 }
 
-/* The thread had the request at SINCE too. Returns false if a worker had it in between. */
+/* The thread had the request at SINCE too. Returns false if it did not keep it all the time. */
 static bool stay_until(struct search *search, uint64_t since)
 {
-	const struct past_wait *idle;
+	struct past_wait *idle;
 
 	for (uint64_t until = search->time; (idle = loop_wait_in(search, since, until));
 	     until = idle->is.wait.start) {
-		if (brings_result(idle) && woken_at(idle) < search->time) {
-			add_work(search, woken_at(idle));
-			hand_back(search, idle);
+		if (was_elsewhere(idle) && woken_at(idle) < search->time) {
+			take_up_after(search, idle);
 			return false;
 		}
 	}
@@ -261,7 +283,7 @@ static const struct past_mark *answer_for(const struct search *search, const str
 	if (count <= replies)
 		return NULL;
 
-	const struct series *marks = &thread_at(search)->marks;
+	const struct time_series *marks = &thread_at(search)->marks;
 	const struct past_mark *next = series_at(marks, series_from(marks, search->time + 1));
 
 	if (next && is_own(search, next))
@@ -281,14 +303,10 @@ static bool blocked_for(const struct search *search, const struct past_mark *ans
 			struct anchor since)
 {
 	const struct past_mark *turn = turn_before(search, answer->past.time);
-	const struct past_wait *wait = series_before(&thread_at(search)->waits, answer->past.time);
 
-	if (since.thread.tid != search->at.thread.tid || (turn && turn->past.time > since.time) ||
-	    loop_wait_in(search, since.time, answer->past.time))
-		return false;
-	/* A runtime's scheduler parks the thread, and another polls for it. */
-	return !wait || wait->is.wait.resource.kind != PG_ON_FUTEX ||
-	       wait->is.wait.start > answer->mark.arrived || woken_at(wait) < answer->mark.arrived;
+	return since.thread.tid == search->at.thread.tid &&
+	       (!turn || turn->past.time <= since.time) &&
+	       !loop_wait_in(search, since.time, answer->past.time);
 }
 
 static struct thread thread_by_id(const struct search *search, uint32_t tid)
@@ -334,7 +352,7 @@ static void follow_answer(struct search *search, const struct past_mark *answer,
 /* The thread's last wait for work since SINCE, or NULL. */
 static struct past_wait *idle_wait_since(const struct search *search, uint64_t since)
 {
-	const struct series *waits = &thread_at(search)->waits;
+	const struct time_series *waits = &thread_at(search)->waits;
 	struct past_wait *before = series_before(waits, since);
 	struct past_wait *idle = before && woken_at(before) > since ? before : NULL;
 	struct past_wait *wait;
@@ -342,9 +360,10 @@ static struct past_wait *idle_wait_since(const struct search *search, uint64_t s
 
 	for (size_t i = series_from(waits, since);
 	     (wait = series_at(waits, i++)) && woken_at(wait) < search->time;) {
+		idle = is_birth(wait) ? wait : idle;
 		if (!wait->is.wait.blocked_ns)
 			continue;
-		if ((is_first && is_woken_by_target(wait) &&
+		if ((is_first && !idle && is_woken_by_target(wait) &&
 		     wait->is.wait.waker.tid == search->request->reader.tid) ||
 		    (idle && is_same_place(search->history, idle, wait)) ||
 		    is_loop_wait(search->history, wait))
@@ -352,25 +371,6 @@ static struct past_wait *idle_wait_since(const struct search *search, uint64_t s
 		is_first = false;
 	}
 	return idle && woken_at(idle) < search->time ? idle : NULL;
-}
-
-static void take_up_after(struct search *search, struct past_wait *idle)
-{
-	const struct resource *resource = &idle->is.wait.resource;
-	const bool on_socket = resource->kind == PG_ON_PEER || resource->kind == PG_ON_CLIENT;
-	struct service_span waiting = {0};
-
-	add_work(search, woken_at(idle));
-	if (is_woken_by_target(idle) && !on_socket && !resource->timed_out) {
-		hand_back(search, idle);
-		return;
-	}
-	if (resource->timed_out || resource->kind == PG_ON_TIMER)
-		waiting.reason = REASON_SLEEP;
-	else if (resource->kind != PG_ON_LISTENER)
-		waiting = (struct service_span){.reason = reason_of_wait(search->history, idle),
-						.resource = resource->name};
-	bridge(search, last_anchor(search), waiting);
 }
 
 /* The thread had not had the request since TURN, which is NULL if it made none since the read. */
@@ -428,7 +428,7 @@ static void step_back(struct search *search)
 static void begin_unanswered(struct search *search)
 {
 	const struct anchor anchor = last_anchor(search);
-	const struct series *marks = &history_of(search->history, anchor.thread.tid)->marks;
+	const struct time_series *marks = &history_of(search->history, anchor.thread.tid)->marks;
 	const struct past_mark *next = series_at(marks, series_from(marks, anchor.time + 1));
 	struct service_span waiting = {0};
 

@@ -8,6 +8,9 @@
 /* Two readings of one switch, by different clocks, differ by less than this. */
 #define SWITCH_SLACK_NS (50 * NS_PER_US)
 
+/* How many waits on either side of a moment are looked at. */
+#define NEARBY_WAITS 32
+
 static bool has_gap(const struct history *history, uint64_t from, uint64_t until)
 {
 	const struct interval *gap = interval_after(&history->gaps, from);
@@ -83,8 +86,9 @@ struct stretch stretch_at(const struct history *history, const struct witness *w
 }
 
 /* The first sample of a clock from INDEX on, in steps of STEP, that lies WITHIN. */
-static struct past_sample *clock_sample(const struct history *history, const struct series *samples,
-					size_t index, size_t step, struct interval within)
+static struct past_sample *clock_sample(const struct history *history,
+					const struct time_series *samples, size_t index,
+					size_t step, struct interval within)
 {
 	for (struct past_sample *at;
 	     (at = series_at(samples, index)) && at->sample.time >= within.start &&
@@ -98,7 +102,7 @@ static struct past_sample *clock_sample(const struct history *history, const str
 const struct sample *sample_near(struct history *history, uint32_t tid, uint64_t time,
 				 struct interval within)
 {
-	const struct series *samples = &history_of(history, tid)->samples;
+	const struct time_series *samples = &history_of(history, tid)->samples;
 	const size_t index = series_from(samples, time);
 
 	if (!history->clocks)
@@ -120,13 +124,65 @@ const struct sample *sample_near(struct history *history, uint32_t tid, uint64_t
 const struct sample *waking_after(struct history *history, uint32_t tid, uint64_t time,
 				  uint64_t until)
 {
-	const struct series *wakings = &history_of(history, tid)->wakings;
+	const struct time_series *wakings = &history_of(history, tid)->wakings;
 	struct past_sample *next = series_at(wakings, series_from(wakings, time));
 
 	if (!next || next->sample.time > until + SWITCH_SLACK_NS)
 		return NULL;
 	history_name(history, &next->past);
 	return &next->sample;
+}
+
+/* Whether the thread went from EARLIER to LATER, which may be NULL, without an unrecorded sleep. */
+static bool follows(const struct past_wait *earlier, const struct past_wait *later)
+{
+	return !later || (later->is.ran_from <= resumed_at(earlier) + SWITCH_SLACK_NS &&
+			  !later->is.unsent.blocked_ns);
+}
+
+struct interval awake_around(const struct history *history, uint32_t tid, uint64_t time)
+{
+	const struct time_series *waits = &history_of(history, tid)->waits;
+	const size_t index = series_from(waits, time + 1);
+	struct interval awake = {0, PG_NEVER};
+	const struct past_wait *wait;
+
+	for (size_t i = index; !awake.start; i--) {
+		const struct past_wait *later = series_at(waits, i);
+
+		wait = series_at(waits, i - 1);
+		if (!wait || !follows(wait, later)) {
+			awake.start = later ? later->is.ran_from : 0;
+			break;
+		}
+		if (wait->is.wait.blocked_ns || index - i > NEARBY_WAITS)
+			awake.start = woken_at(wait);
+	}
+	for (size_t i = index; awake.end == PG_NEVER && (wait = series_at(waits, i)); i++)
+		if (wait->is.wait.blocked_ns || i - index > NEARBY_WAITS ||
+		    !follows(wait, series_at(waits, i + 1)))
+			awake.end = wait->is.wait.start;
+	return awake;
+}
+
+struct stack *preemption_near(struct history *history, uint32_t tid, uint64_t time,
+			      struct interval within)
+{
+	const struct time_series *waits = &history_of(history, tid)->waits;
+	const size_t index = series_from(waits, time);
+
+	for (size_t step = 0; step < 2UL * NEARBY_WAITS; step++) {
+		struct past_wait *wait =
+			series_at(waits, step % 2 ? index - 1 - step / 2 : index + step / 2);
+
+		if (!wait || wait->is.wait.blocked_ns || wait->is.wait.start < within.start ||
+		    wait->is.wait.start > within.end)
+			continue;
+		history_name(history, &wait->past);
+		if (wait->is.wait.stack)
+			return wait->is.wait.stack;
+	}
+	return NULL;
 }
 
 static enum reason reason_by_stacks(const struct thread_wait *is)
@@ -173,17 +229,33 @@ enum reason reason_of_wait(struct history *history, struct past_wait *wait)
 	return wait->reason;
 }
 
+/* Whether a runtime's scheduler or executor sleeps there, for lack of work. */
+static bool is_idle_stack(const struct stack *stack)
+{
+	for (size_t i = 0; stack && i < stack->count; i++) {
+		const struct location *location = stack->locations[i];
+
+		for (size_t depth = 0; depth < location->frame_count; depth++)
+			if (starts_with(location->frames[depth].function, "runtime.schedule",
+					"java.util.concurrent.ThreadPoolExecutor.getTask"))
+				return true;
+	}
+	return false;
+}
+
 bool is_loop_wait(struct history *history, struct past_wait *wait)
 {
 	const enum pg_resource_kind kind = wait->is.wait.resource.kind;
 	const bool for_client = kind == PG_ON_CLIENT;
 	const char *names[MAX_KERNEL_FRAMES];
 
-	if (!wait->is.wait.blocked_ns || kind == PG_ON_FUTEX)
+	if (!wait->is.wait.blocked_ns)
 		return false;
+	history_name(history, &wait->past);
 	if (kind == PG_ON_POLL || kind == PG_ON_LISTENER)
 		return true;
-	history_name(history, &wait->past);
+	if (kind == PG_ON_FUTEX)
+		return is_idle_stack(wait->is.wait.stack);
 
 	const struct kernel_frames frames = kernel_frames_of(wait->is.wait.stack, names);
 

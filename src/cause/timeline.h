@@ -35,9 +35,15 @@ const struct sample *sample_near(struct history *history, uint32_t tid, uint64_t
 const struct sample *waking_after(struct history *history, uint32_t tid, uint64_t time,
 				  uint64_t until);
 
+/* The time around TIME in which the thread did not sleep, though it may have been preempted. */
+struct interval awake_around(const struct history *history, uint32_t tid, uint64_t time);
+/* The stack of the thread's preemption that is nearest to TIME, of those WITHIN; or NULL. */
+struct stack *preemption_near(struct history *history, uint32_t tid, uint64_t time,
+			      struct interval within);
+
 /* Why the thread was blocked. It names WAIT. */
 enum reason reason_of_wait(struct history *history, struct past_wait *wait);
-/* Whether WAIT is an event loop's, for whichever of its files is ready first. It names WAIT. */
+/* Whether WAIT is an event loop's or a scheduler's, for whatever comes first. It names WAIT. */
 bool is_loop_wait(struct history *history, struct past_wait *wait);
 /* Whether both are on one futex, or in one place in the code. It names them. */
 bool is_same_place(struct history *history, struct past_wait *a, struct past_wait *b);

@@ -135,31 +135,56 @@ static struct path_link link_of_sample(const struct thread *thread, const struct
 	};
 }
 
+/* Where a thread was at TIME, by what was seen of it since it last slept and until it next did. */
+static struct stack *stack_near(struct walk *walk, uint32_t tid, uint64_t time)
+{
+	const struct interval awake = awake_around(walk->history, tid, time);
+	const struct sample *sample = sample_near(walk->history, tid, time, awake);
+
+	return sample ? sample->stack : preemption_near(walk->history, tid, time, awake);
+}
+
 /*
- * Another thread ran for NS in the time SPAN, as a part of RUN. Each moment goes to the nearest
- * sample in the span; if there is none, to where the thread was as it woke another, or else to the
- * nearest sample in the run.
+ * What a thread ran at TIME, in SPAN. If no sample is near, the stack at which it went on to wake
+ * another is the best that is known, unless that is far off too.
  */
-static void divide_by_samples(struct walk *walk, const struct thread *thread, struct interval span,
-			      struct interval run, uint64_t ns)
+static struct path_link link_of_running(struct walk *walk, const struct thread *thread,
+					uint64_t time, struct interval span)
 {
 	struct history *history = walk->history;
+	const struct sample *sample = sample_near(history, thread->tid, time, span);
+
+	if (sample)
+		return link_of_sample(thread, sample);
+
+	const struct interval awake = awake_around(history, thread->tid, time);
+
+	sample = sample_near(history, thread->tid, time, awake);
+	if (sample && sample->time + sample->weight >= span.start &&
+	    sample->time <= span.end + sample->weight)
+		return link_of_sample(thread, sample);
+
+	const struct sample *waking = waking_after(history, thread->tid, time, span.end);
+	struct stack *stack = waking ? waking->stack : stack_near(walk, thread->tid, time);
+
+	/* Of many brief turns few have a sample, and those few stand for them all. */
+	sample = stack ? NULL : sample_near(history, thread->tid, time, walk->asked);
+	if (sample && sample->weight > span.end - span.start)
+		return link_of_sample(thread, sample);
+	return (struct path_link){.thread = *thread, .reason = REASON_CPU, .stack = stack};
+}
+
+/* Another thread ran for NS in the time SPAN. */
+static void divide_by_samples(struct walk *walk, const struct thread *thread, struct interval span,
+			      uint64_t ns)
+{
 	const uint64_t length = span.end - span.start;
 
 	for (uint64_t at = 0; at < length;) {
 		const uint64_t next = MIN(at + walk->grain, length);
-		const uint64_t time = span.start + (at + next) / 2;
-		const struct sample *sample = sample_near(history, thread->tid, time, span);
 
-		if (!sample) {
-			sample = sample_near(history, thread->tid, time, run);
-			if (!sample || (sample->time + sample->weight < span.start ||
-					sample->time > span.end + sample->weight))
-				sample = waking_after(history, thread->tid, span.start,
-						      MIN(span.end, run.end))
-						 ?: sample;
-		}
-		walk_add(walk, STATE_RUNNING, link_of_sample(thread, sample),
+		walk_add(walk, STATE_RUNNING,
+			 link_of_running(walk, thread, span.start + (at + next) / 2, span),
 			 share_of(ns, next, length) - share_of(ns, at, length));
 		at = next;
 	}
@@ -206,10 +231,9 @@ static void explain_running(struct walk *walk, const struct thread *thread,
 		/* Samples speak for the start of a run only if they saw most of it. */
 		add_plain(walk, STATE_RUNNING, thread, REASON_CPU, early);
 		divide_by_samples(walk, thread, (struct interval){from + early, stretch->until},
-				  stretch->run, ran - early);
+				  ran - early);
 	} else {
-		divide_by_samples(walk, thread, (struct interval){from, stretch->until},
-				  stretch->run, ran);
+		divide_by_samples(walk, thread, (struct interval){from, stretch->until}, ran);
 	}
 	if (unsent.alike && unsent.blocked_ns)
 		walk_add(walk, STATE_BLOCKED, link_of_wait(walk, stretch->wait), unsent.blocked_ns);
@@ -230,7 +254,8 @@ static struct past_wait *release_before(struct walk *walk, struct past_wait *wai
 {
 	const uint64_t time = woken_at(release);
 	struct past_wait *found = series_before(history_releases(walk->history, wait), time);
-	const struct series *waits = &history_of(walk->history, release->is.wait.waker.tid)->waits;
+	const struct time_series *waits =
+		&history_of(walk->history, release->is.wait.waker.tid)->waits;
 	size_t index = series_from(waits, time);
 	struct past_wait *own;
 
@@ -258,7 +283,7 @@ static struct past_wait *release_before(struct walk *walk, struct past_wait *wai
 static void explain_holders(struct walk *walk, struct past_wait *wait, uint64_t from,
 			    uint64_t until)
 {
-	const struct series *releases = history_releases(walk->history, wait);
+	const struct time_series *releases = history_releases(walk->history, wait);
 	const struct past_wait *release = series_at(releases, series_from(releases, until));
 	VEC(struct tenure) tenures = {0};
 
@@ -296,7 +321,7 @@ static bool leads_to_waker(enum reason reason)
 /* The wait that ended what WAIT began. A runtime's lock may be waited for on several words. */
 static struct past_wait *last_of(struct walk *walk, struct past_wait *wait, enum reason reason)
 {
-	const struct series *waits = &history_of(walk->history, wait->is.thread.tid)->waits;
+	const struct time_series *waits = &history_of(walk->history, wait->is.thread.tid)->waits;
 	const size_t first = series_from(waits, wait->is.wait.start + 1);
 	struct past_wait *next;
 
@@ -350,21 +375,26 @@ static void explain_runnable(struct walk *walk, struct past_wait *past, uint64_t
 	const struct interval span = {from, until};
 
 	history_name(walk->history, &past->past);
+
+	struct stack *stack = wait->stack;
+
+	if (!stack && !wait->blocked_ns)
+		stack = stack_near(walk, past->is.thread.tid, wait->start);
 	walk_add(walk, STATE_RUNNABLE,
 		 (struct path_link){.thread = past->is.thread,
 				    .reason = REASON_THROTTLED,
 				    .resource = wait->throttled_cgroup,
-				    .stack = wait->stack,
+				    .stack = stack,
 				    .quota_ns = wait->quota_ns,
 				    .quota_period_ns = wait->quota_period_ns},
 		 throttled);
 	push(walk, STATE_RUNNABLE,
 	     (struct path_link){
-		     .thread = past->is.thread, .reason = REASON_PREEMPTED, .stack = wait->stack});
+		     .thread = past->is.thread, .reason = REASON_PREEMPTED, .stack = stack});
 	if (!wait->holder.pid)
 		emit(walk, held);
 	else if (past->is.holder_in_target)
-		divide_by_samples(walk, &wait->holder, span, span, held);
+		divide_by_samples(walk, &wait->holder, span, held);
 	else
 		walk_add(walk, STATE_RUNNING,
 			 (struct path_link){.thread = wait->holder,
@@ -416,9 +446,18 @@ static void explain_thread(struct walk *walk, const struct witness *witness, uin
 			   uint64_t until)
 {
 	const struct thread_history *thread = history_of(walk->history, witness->thread.tid);
-	const size_t waits = series_from(&thread->waits, until) - series_from(&thread->waits, from);
+	const size_t first = series_from(&thread->waits, from + 1);
+	const size_t waits = series_from(&thread->waits, until + 1) - first;
+	const struct past_wait *next = series_at(&thread->waits, first);
+	const struct interval outer = walk->asked;
 
-	if (walk->chain.count >= MAX_DEPTH) {
+	walk->asked = (struct interval){from, until};
+	if (waits && is_birth(next) && walk->chain.count < MAX_DEPTH) {
+		const struct tenure parent = tenure_before(next);
+
+		walk_thread(walk, &parent.holder, from, parent.until);
+		explain_thread(walk, witness, parent.until, until);
+	} else if (walk->chain.count >= MAX_DEPTH) {
 		add_plain(walk, STATE_BLOCKED, &witness->thread, REASON_OTHER, until - from);
 	} else if (closes_cycle(walk, witness->thread.tid)) {
 		emit(walk, until - from);
@@ -432,6 +471,7 @@ static void explain_thread(struct walk *walk, const struct witness *witness, uin
 		}
 		walk->scale = 1;
 	}
+	walk->asked = outer;
 }
 
 void walk_behind(struct walk *walk, struct path_link link, const struct witness *root,

@@ -16,9 +16,10 @@ struct critical_path {
 struct walk {
 	struct history *history;
 	struct critical_path *path;
-	uint64_t end;	/* of the path so far */
-	uint64_t grain; /* finer detail of other threads is sampled */
-	uint64_t scale; /* what one nanosecond of such a sample stands for */
+	uint64_t end;	       /* of the path so far */
+	uint64_t grain;	       /* finer detail of other threads is sampled */
+	uint64_t scale;	       /* what one nanosecond of such a sample stands for */
+	struct interval asked; /* the time for which the last thread of the chain is followed */
 	enum thread_state state;
 	VEC(struct path_link) chain;
 };

@@ -20,6 +20,7 @@ struct thread_wait {
 	struct thread thread;
 	uint64_t ran_from; /* where its previous record ends, or its switch-in; 0 if unknown */
 	struct unsent_waits unsent;
+	uint32_t site; /* the same for a thread's waits in one place and of like length; or 0 */
 
 	uint64_t waker_ran_from; /* the waker's last switch-in; 0 if unknown */
 	bool by_interrupt;	 /* `wait.waker` is only who was interrupted */

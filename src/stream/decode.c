@@ -142,6 +142,7 @@ static void fill_thread_wait(struct record *record, const struct pg_description 
 		.thread = thread_of(&from->task),
 		.ran_from = from->unsent.from,
 		.unsent = unsent_of(&from->unsent),
+		.site = from->site,
 		.waker_ran_from = from->waker_ran_from,
 		.by_interrupt = from->by_interrupt,
 		.waker_in_target = from->waker_in_target,

@@ -31,6 +31,7 @@ struct scene_wait {
 	bool outsider; /* the waker, or the holder */
 	uint32_t holder;
 	uint64_t throttled;
+	uint32_t site;
 	uint64_t ran_from; /* if not where its last wait ended */
 	struct unsent_waits unsent;
 };
@@ -163,6 +164,7 @@ static inline struct wait scene_add_wait(struct scene *scene, struct scene_wait 
 		.ran_from =
 			spec.ran_from ? scene_time(spec.ran_from) : scene_resumed(scene, spec.tid),
 		.unsent = spec.unsent,
+		.site = spec.site,
 		.waker_ran_from = spec.unfinished ? 0 : scene_resumed(scene, spec.waker),
 		.by_interrupt = !spec.waker,
 		.waker_in_target = spec.waker && !spec.outsider,

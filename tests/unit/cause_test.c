@@ -153,6 +153,27 @@ static void a_run_without_samples_is_named_by_its_end(void **state)
 	expect_wait(1, WAIT(1, 5000, 5080, 0, PG_ON_FUTEX, 2, 16), "80 1:lock 2:cpu@release");
 }
 
+static void a_preempted_thread_goes_on_with_the_same_work(void **state)
+{
+	(void)state;
+	RUN(2, 0, 100, "earlier");
+	WAIT(2, 100, 200, .on = PG_ON_TIMER);
+	WAIT(2, 1000, 1000, 2000);
+	RUN(2, 3000, 3100, "slow");
+	expect_wait(1, WAIT(1, 300, 3100, 0, PG_ON_FUTEX, 2, 16),
+		    "700 1:lock 2:cpu@slow, 2000 1:lock 2:preempted@slow, 100 1:lock 2:cpu@slow");
+}
+
+static void a_wait_without_a_stack_has_that_of_its_site(void **state)
+{
+	(void)state;
+	WAIT(2, 0, 1000, .on = PG_ON_DISK, .site = 5, .stack = "flush");
+	WAIT(2, 1000, 2000, .on = PG_ON_DISK, .site = 7);
+	WAIT(2, 2000, 3000, .on = PG_ON_DISK, .site = 5);
+	expect_wait(1, WAIT(1, 1000, 3000, 0, PG_ON_FUTEX, 2, 16),
+		    "1000 1:lock 2:disk, 1000 1:lock 2:disk@flush");
+}
+
 static void samples_speak_only_for_a_run_that_they_mostly_saw(void **state)
 {
 	(void)state;
@@ -526,8 +547,9 @@ static void add_anything(uint64_t time)
 		WAIT(tid, from, time - runnable, runnable, random_below(PG_ON_KERNEL + 1),
 		     random_below(5), 16 * random_below(3),
 		     .stack = stacks[random_below(ARRAY_SIZE(stacks))],
-		     .timed_out = !random_below(4), .unfinished = !random_below(20),
-		     .holder = random_below(5), .throttled = random_below(2) * random_below(300),
+		     .timed_out = !random_below(4), .site = random_below(3),
+		     .unfinished = !random_below(20), .holder = random_below(5),
+		     .throttled = random_below(2) * random_below(300),
 		     .ran_from = random_below(2) * random_below(time),
 		     .unsent = {random_below(2), random_below(2), random_below(400000),
 				random_below(400000)});
@@ -605,6 +627,8 @@ int main(void)
 		TEST(timed_waits_on_one_address_are_joined),
 		TEST(a_runtime_names_its_own_lock),
 		TEST(a_run_without_samples_is_named_by_its_end),
+		TEST(a_preempted_thread_goes_on_with_the_same_work),
+		TEST(a_wait_without_a_stack_has_that_of_its_site),
 		TEST(samples_speak_only_for_a_run_that_they_mostly_saw),
 		TEST(runnable_time_has_a_quota_or_a_holder),
 		TEST(a_deadlock_has_both_stacks),
