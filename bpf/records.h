@@ -139,6 +139,8 @@ struct pg_moment {
 		struct pg_sample sample;
 		struct pg_wait wait;
 	};
+	__u64 thread_pointer;
+	__u64 runtime_size; /* of the runtime's copy, which follows what is sent of this */
 	struct pg_uprobe_state uprobes;
 	struct pg_return returns[PG_MAX_RETURNS]; /* only those in use are sent */
 	struct pg_quota quota;			  /* a throttled wait is sent whole, with this */
@@ -150,6 +152,7 @@ struct pg_stuck {
 	__u32 kernel_count;
 	__u64 kernel[PG_STUCK_FRAMES];
 	__u64 registers[PG_PT_REGS_WORDS];
+	__u64 switches;
 	struct pg_description description;
 	struct pg_moment moment;
 };

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "followed.bpf.h"
+#include "runtime/copy.bpf.h"
 #include "thread.bpf.h"
 
 static __always_inline __u64 trampoline_of(struct task_struct *task)
@@ -42,6 +43,8 @@ static __always_inline bool is_throttled_wait(const struct pg_moment *moment)
 static __noinline __u64 describe_moment(struct pg_moment *moment, struct task_struct *task)
 {
 	describe_task(&moment->task, task);
+	moment->thread_pointer = thread_pointer(task);
+	moment->runtime_size = 0;
 	moment->uprobes = (struct pg_uprobe_state){};
 	if (bpf_core_field_exists(task->utask)) {
 		struct uprobe_task *state = task->utask;
@@ -83,9 +86,9 @@ static __always_inline long send_moment(void *ctx, struct pg_moment *moment, boo
 	if (moment->in_own_interrupt && interrupts_user_code(address_of(ctx), task))
 		event += config.cpu_count;
 	if (is_described)
-		return bpf_perf_event_output(ctx, &pg_events, event, description_of(moment),
-					     sizeof(struct pg_description) + size);
-	return bpf_perf_event_output(ctx, &pg_events, event, moment, size);
+		return send_with_runtime(ctx, event, description_of(moment),
+					 sizeof(struct pg_description) + size, moment);
+	return send_with_runtime(ctx, event, moment, size, moment);
 }
 
 static __always_inline bool send_sample(void *ctx, struct pg_cpu *cpu, struct pg_moment *moment,

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "maps.bpf.h"
+#include "runtime/processes.bpf.h"
 
 struct pg_tracking tracking;
 
@@ -129,10 +129,8 @@ static __always_inline void wake_tracker(void *ctx)
 {
 	__u32 nothing = 0;
 
-	if (tracking.wakes_tracker)
-		bpf_perf_event_output(ctx, &pg_tracker,
-				      config.cpu_count + bpf_get_smp_processor_id(), &nothing,
-				      sizeof(nothing));
+	bpf_perf_event_output(ctx, &pg_tracker, config.cpu_count + bpf_get_smp_processor_id(),
+			      &nothing, sizeof(nothing));
 }
 
 /* If it does not fit, the kernel says so in the ring. */
@@ -141,23 +139,29 @@ static __always_inline void send_arrival(void *ctx, __u32 pid, __u32 parent)
 	struct pg_arrival arrival = {tracking.rule, pid, parent};
 
 	bpf_perf_event_output(ctx, &pg_tracker, BPF_F_CURRENT_CPU, &arrival, sizeof(arrival));
-	wake_tracker(ctx);
+	if (tracking.wakes_tracker)
+		wake_tracker(ctx);
 }
 
 static __always_inline void target_exec(void *ctx, struct task_struct *task)
 {
-	if (tracking.wakes_tracker && current_in_target(pid_of(task)))
+	const __u32 pid = pid_of(task);
+
+	runtime_forget(pid);
+	if (current_in_target(pid) && (tracking.wakes_tracker || runtime_starts_quickly(task)))
 		wake_tracker(ctx);
 }
 
 static __always_inline void target_exit(struct task_struct *task)
 {
-	if (config.target != PG_TARGET_PIDS || task->signal->live.counter)
+	if (task->signal->live.counter)
 		return;
 
 	const __u32 pid = pid_of(task);
 
-	bpf_map_delete_elem(&pg_targets, &pid);
+	runtime_forget(pid);
+	if (config.target == PG_TARGET_PIDS)
+		bpf_map_delete_elem(&pg_targets, &pid);
 }
 
 /* A child can be born into another cgroup. */
@@ -169,6 +173,7 @@ static __always_inline void target_fork(void *ctx, struct task_struct *task)
 
 	if (child == parent)
 		return;
+	runtime_inherit(child, parent);
 	if (config.target == PG_TARGET_PIDS && LOOKUP(pg_targets, parent) &&
 	    bpf_map_update_elem(&pg_targets, &child, &parent, BPF_ANY) && cpu)
 		COUNT(cpu, processes_lost);

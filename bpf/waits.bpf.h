@@ -304,6 +304,7 @@ static __noinline long send_stuck(void *ctx, struct pg_stuck *stuck, struct task
 
 	_Static_assert(sizeof(stuck->registers) == sizeof(struct pt_regs), "the registers fit");
 	stuck->kind = PG_RECORD_STUCK;
+	stuck->switches = task->nvcsw + task->nivcsw;
 	stuck->kernel_count = size > 0 ? (__u64)size / sizeof(stuck->kernel[0]) : 0;
 	bpf_probe_read_kernel(stuck->registers, sizeof(stuck->registers),
 			      (void *)bpf_task_pt_regs(task));

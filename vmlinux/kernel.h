@@ -56,6 +56,7 @@ struct vm_area_struct {
 };
 
 struct mm_struct {
+	struct file *exe_file;
 	unsigned long start_stack;
 	struct uprobes_state uprobes_state;
 };
@@ -149,6 +150,8 @@ struct task_struct {
 	struct task_group *sched_task_group;
 	bool throttled;
 	void *stack;
+	unsigned long nvcsw;
+	unsigned long nivcsw;
 	int prio;
 	unsigned int flags;
 	int pid;
@@ -165,8 +168,6 @@ struct task_struct {
 	struct restart_block restart_block;
 	struct reclaim_state *reclaim_state;
 	struct capture_control *capture_control;
-	unsigned long nvcsw;
-	unsigned long nivcsw;
 	unsigned int __state; /* NOLINT(bugprone-reserved-identifier) */
 	int on_cpu;
 	unsigned int in_iowait : 1;

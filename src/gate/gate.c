@@ -181,7 +181,7 @@ int gate_open(const struct gate_spec *spec, struct gate **out, struct gate_choic
 		}
 	}
 	*choices = (struct gate_choices){gate->settings.pacer, gate->settings.events,
-					 gate->wakes_tracker};
+					 bpf_map__fd(gate->object.bpf->maps.pg_runtimes)};
 	*out = gate;
 	return 0;
 }

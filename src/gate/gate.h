@@ -34,7 +34,7 @@ struct gate_spec {
 struct gate_choices {
 	enum pacer pacer;
 	const struct event *events; /* the rule's, at rates that the kernel allows */
-	bool wakes_tracker;	    /* probes must follow the target's forks and execs promptly */
+	int runtimes_fd; /* the map that says what to copy for each process's runtime; not owned */
 };
 
 /* Leaves the rings mapped and the probes attached, but not armed. */

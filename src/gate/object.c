@@ -115,6 +115,7 @@ static void size_maps(struct pg_bpf *bpf, const struct pg_config *config)
 		bpf_map__set_max_entries(per_cpu[i], config->cpu_count);
 	bpf_map__set_max_entries(bpf->maps.pg_events, 2 * config->cpu_count);
 	bpf_map__set_max_entries(bpf->maps.pg_tracker, 2 * config->cpu_count);
+	bpf_map__set_max_entries(bpf->maps.pg_runtimes, config->thread_capacity);
 	bpf_map__set_max_entries(bpf->maps.pg_windows, config->thread_capacity);
 	bpf_map__set_max_entries(bpf->maps.pg_followed, config->thread_capacity);
 	bpf_map__set_autocreate(bpf->maps.pg_cgroup, config->target == PG_TARGET_CGROUP);

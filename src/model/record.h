@@ -50,9 +50,8 @@ struct record {
 	struct record *next;
 	size_t size; /* of the allocation */
 	enum record_kind kind;
-	bool named;	  /* `raw` has given way to a stack */
-	bool urgent;	  /* its names would not keep, so it is not to be held unnamed */
-	uint32_t sleeper; /* the thread, if it is asleep and its stack is still to be read */
+	bool named;  /* `raw` has given way to a stack */
+	bool urgent; /* its names would not keep, so it is not to be held unnamed */
 	uint64_t time;
 	uint64_t token;	     /* the kernel's name for the window */
 	uint64_t deadline;   /* by which that window ends */

@@ -37,6 +37,16 @@ struct raw_stack {
 	/* What uprobes did to this thread. RETURNS is innermost first. */
 	struct pg_uprobe_state uprobes;
 	const struct pg_return *returns;
+
+	/* What BPF has copied for the process's runtime, in that runtime's own form. */
+	uint64_t thread_pointer;
+	const uint8_t *runtime_copy;
+	size_t runtime_size;
+	/* Set for a thread that was not running, whose memory is left to the loader to read. */
+	struct {
+		uint32_t tid;
+		uint64_t switches; /* its context switches until then */
+	} sleep;
 };
 
 enum module_kind {

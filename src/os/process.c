@@ -45,6 +45,9 @@ static void read_status_line(struct process_status *process, const char *line)
 		process->parent = (pid_t)strtol(value, NULL, 10);
 	} else if ((value = value_of(line, "Threads:\t"))) {
 		process->threads = strtol(value, NULL, 10);
+	} else if (last &&
+		   (value_of(line, "voluntary_ctxt") || value_of(line, "nonvoluntary_ctxt"))) {
+		process->switches += strtoull(last, NULL, 10);
 	} else if (last && value_of(line, "Uid:\t")) {
 		process->user = strtoul(last, NULL, 10);
 	} else if (last && (value = value_of(line, "NStgid:\t"))) {
@@ -73,6 +76,13 @@ bool process_is_alive(pid_t pid)
 		return process.alive;
 	/* /proc may be out of reach, or hide other users' processes. */
 	return pid > 0 && (!kill(pid, 0) || errno != ESRCH);
+}
+
+bool thread_has_slept_since(pid_t tid, uint64_t switches)
+{
+	const struct process_status thread = process_status_of(tid);
+
+	return thread.pid && !thread.is_runnable && thread.switches == switches;
 }
 
 /* Gives the fields after the name, up to the start time. False if the process has gone. */

@@ -15,7 +15,9 @@ struct process_status {
 	uid_t user;    /* who owns the files that it creates */
 	bool nested;   /* its pid namespace is not perfgate's */
 	bool alive;
-	bool is_runnable; /* the thread that was asked about */
+	/* Of the thread that was asked about. */
+	bool is_runnable;
+	uint64_t switches;
 	char name[64];
 };
 
@@ -41,6 +43,8 @@ struct pid_list {
 struct process_status process_status_of(pid_t id);
 /* True until the last thread has exited, and in doubt. */
 bool process_is_alive(pid_t pid);
+/* Whether the thread is asleep, and has not run since it had made so many context SWITCHES. */
+bool thread_has_slept_since(pid_t tid, uint64_t switches);
 /* Leaves IDENTITY alone if the process has gone. */
 void process_read_identity(pid_t pid, struct process_identity *identity);
 /* Copies up to SIZE bytes of its memory, or that of its thread PID. Returns how many. */

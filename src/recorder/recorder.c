@@ -285,10 +285,7 @@ static int open_rings(struct recorder *recorder, uint64_t cpu_changes, struct er
 		.notifier = &recorder->notices.notifier,
 		.queue_limit = recorder->sizes->queue_limit,
 		.tracker_divisor = recorder->sizes->tracker_divisor,
-		/* All rules of a daemon have wake-ups, so that they can share one tracker. */
-		.tracker = {.has_wakeups = options->lean || recorder->choices.wakes_tracker,
-			    .data_mappings = options->rule->data,
-			    .cpu_changes = cpu_changes},
+		.tracker = {.data_mappings = options->rule->data, .cpu_changes = cpu_changes},
 	};
 
 	loop_lock(options->loop);
@@ -360,6 +357,7 @@ int recorder_start(struct recorder *recorder, const char *capture, struct error 
 		.target = &recorder->target,
 		.settings = capture_settings_of(recorder),
 		.notices = &recorder->notices,
+		.runtimes_fd = recorder->choices.runtimes_fd,
 		.owner = options->owner,
 		.group = options->group,
 		.byte_limit = recorder->sizes->queue_limit,

@@ -14,12 +14,12 @@ struct tracker {
 	struct tracker_spec spec;
 	struct loop *loop;
 	struct loop_client client;
-	VEC(struct channel) channels; /* for each CPU: its records, and perhaps its wake-ups */
+	VEC(struct channel) channels; /* for each CPU: its records, and its wake-ups */
 	struct drain drain;
 	struct membership membership;
 	uint64_t lost;
 
-	int timer_fd; /* with wake-ups */
+	int timer_fd;
 	uint64_t pause_ns;
 };
 
@@ -116,8 +116,7 @@ static void look_again_soon(struct tracker *tracker)
 
 static void ready(struct loop_client *client)
 {
-	if (tracker_of(client)->spec.has_wakeups)
-		look_again_soon(tracker_of(client));
+	look_again_soon(tracker_of(client));
 	drain_and_flush(client);
 }
 
@@ -126,8 +125,7 @@ static void watch(struct tracker *tracker, bool watched)
 {
 	vec_for_each(channel, &tracker->channels)
 		loop_watch(tracker->loop, &tracker->client, channel->fd, watched);
-	if (tracker->timer_fd >= 0)
-		loop_watch(tracker->loop, &tracker->client, tracker->timer_fd, watched);
+	loop_watch(tracker->loop, &tracker->client, tracker->timer_fd, watched);
 }
 
 static void tracker_free(struct tracker *tracker)
@@ -163,18 +161,17 @@ static int open_descriptors(struct tracker *tracker, size_t ring_size, struct er
 		.data_mappings = tracker->spec.data_mappings,
 	};
 	const struct channel_spec wakeups = {.kind = CHANNEL_SIGNAL, .size = getpagesize()};
-	const bool has_wakeups = tracker->spec.has_wakeups;
 	auto_with(cpu_list_free) struct cpu_list online = {0};
 	int status = cpus_online(&online, error);
 
 	if (status)
 		return status;
-	if (has_wakeups && (tracker->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC)) < 0)
+	if ((tracker->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC)) < 0)
 		return error_with_remedy(error, -errno, "cannot make a timer");
 	vec_for_each(cpu, &online.cpus) {
 		if (!status)
 			status = add_channel(tracker, &records, *cpu, error);
-		if (!status && has_wakeups)
+		if (!status)
 			status = add_channel(tracker, &wakeups, *cpu, error);
 	}
 	return status;
@@ -219,8 +216,7 @@ static int find_or_open(struct loop *loop, struct tracker_spec spec, size_t ring
 		if (client->ready != ready)
 			continue;
 		*out = tracker_of(client);
-		if ((*out)->spec.has_wakeups == spec.has_wakeups &&
-		    (*out)->spec.data_mappings == spec.data_mappings &&
+		if ((*out)->spec.data_mappings == spec.data_mappings &&
 		    (*out)->spec.cpu_changes == spec.cpu_changes)
 			return 0;
 	}

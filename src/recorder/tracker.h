@@ -12,8 +12,6 @@ struct tracker;
 
 /* Rules share a tracker if they agree on these. */
 struct tracker_spec {
-	/* A rule's BPF program can wake the loop, for a fork or an exec in its target. */
-	bool has_wakeups;
 	bool data_mappings;
 	uint64_t cpu_changes; /* loop_cpu_changes(), from before the gate was mapped */
 };

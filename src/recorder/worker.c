@@ -9,6 +9,12 @@
 #include "os/limits.h"
 #include "stream/pipeline.h"
 
+/*
+ * So many processes are scanned before the rule is armed. A command could be gone by the time that
+ * the thread looks, and BPF copies nothing for a runtime until it has been found.
+ */
+#define PROMPT_SCANS 128
+
 struct totals_at {
 	uint64_t time;
 	struct gate_totals totals;
@@ -26,6 +32,7 @@ struct worker {
 	pid_t thread_id; /* atomic */
 
 	/* The thread's own. */
+	struct pid_list first_processes; /* the target, as it started */
 	struct pipeline pipeline;
 	struct totals_at latest;
 	struct gate_totals at_capture_start;
@@ -179,23 +186,31 @@ static void work(struct worker *worker)
 	pthread_cond_broadcast(&worker->progress);
 }
 
-static void scan_target(const struct worker *worker)
+static void scan_target(const struct worker *worker, size_t first, size_t end)
 {
-	auto_with(pid_list_free) struct pid_list list = {0};
+	const struct pid_list *list = &worker->first_processes;
 
-	target_list(worker->spec.target, &list);
-	vec_for_each(pid, &list.pids)
-		symbolizer_scan(worker->pipeline.symbolizer, *pid);
+	for (size_t i = first; i < MIN(end, list->pids.count); i++)
+		symbolizer_scan(worker->pipeline.symbolizer, list->pids.items[i]);
+}
+
+static void *measure(void *unused)
+{
+	costs_measure();
+	return unused;
 }
 
 static void *run(void *argument)
 {
 	struct worker *worker = argument;
+	pthread_t measurer;
+	/* It takes as long as a short script, whose runtime this thread has to recognise. */
+	const bool is_apart = !pthread_create(&measurer, NULL, measure, NULL);
 
 	WRITE_ONCE(worker->thread_id, gettid());
-	if (worker->spec.target->kind != TARGET_COMMAND)
-		scan_target(worker);
-	costs_measure();
+	scan_target(worker, PROMPT_SCANS, SIZE_MAX);
+	if (!is_apart)
+		costs_measure();
 	pthread_mutex_lock(&worker->lock);
 	for (;;) {
 		if (worker->queue.first || worker->tickets_asked != worker->tickets_done ||
@@ -207,6 +222,8 @@ static void *run(void *argument)
 			pthread_cond_wait(&worker->work, &worker->lock);
 	}
 	pthread_mutex_unlock(&worker->lock);
+	if (is_apart)
+		pthread_join(measurer, NULL);
 	return NULL;
 }
 
@@ -215,6 +232,7 @@ static int worker_free(struct worker *worker, struct error *error)
 	const int status = capture_finish(worker->pipeline.writer, error);
 
 	pipeline_free(&worker->pipeline);
+	pid_list_free(&worker->first_processes);
 	free(worker);
 	return status;
 }
@@ -237,10 +255,10 @@ int worker_start(const struct worker_spec *spec, const char *capture, struct wor
 	pthread_cond_init(&worker->progress, NULL);
 	pipeline_init(&worker->pipeline, &spec->settings, spec->byte_limit);
 	worker->pipeline.writer = writer;
-	symbolizer_connect(worker->pipeline.symbolizer, &spec->notices->notifier);
-	/* Before it runs: it could be gone by the time that the thread looks. */
-	if (spec->target->kind == TARGET_COMMAND)
-		scan_target(worker);
+	symbolizer_connect(worker->pipeline.symbolizer, &spec->notices->notifier,
+			   spec->runtimes_fd);
+	target_list(spec->target, &worker->first_processes);
+	scan_target(worker, 0, PROMPT_SCANS);
 	status = -pthread_create(&worker->thread, NULL, run, worker);
 	if (status) {
 		worker_free(worker, error);

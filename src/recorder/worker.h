@@ -13,6 +13,7 @@ struct worker_spec {
 	const struct target *target;
 	struct capture_settings settings; /* its text must outlive the worker */
 	struct notices *notices;	  /* they go into each capture */
+	int runtimes_fd;
 	uid_t owner;
 	gid_t group;
 	size_t byte_limit; /* of the queue, and again of the open windows' records */

@@ -34,6 +34,13 @@ static bool is_throttled(const struct pg_moment *moment)
 	return moment->kind == PG_RECORD_WAIT && moment->wait.throttled_ns;
 }
 
+static size_t sent_size(const struct pg_moment *moment)
+{
+	return is_throttled(moment) ? sizeof(*moment)
+				    : MOMENT_HEADER_SIZE + moment->uprobes.return_count *
+								   sizeof(struct pg_return);
+}
+
 /* The text that a sample or a wait points to. */
 struct names {
 	struct resource_name resource;
@@ -65,11 +72,12 @@ static const char *place_name(struct record *record, const struct resource_name 
 static struct record *new_with_stacks(enum record_kind kind, const struct perf_sample *sample,
 				      const struct pg_moment *moment, size_t text_size)
 {
+	const size_t runtime_size = moment->runtime_size;
 	const size_t returns_size = moment->uprobes.return_count * sizeof(struct pg_return);
 	const size_t register_count = sample->registers ? REGISTER_COUNT : 0;
 	const size_t words = register_count + sample->kernel_count + sample->user_count;
 	struct record *record = record_new(kind, sample->time,
-					   words * sizeof(uint64_t) + returns_size +
+					   words * sizeof(uint64_t) + returns_size + runtime_size +
 						   sample->memory_size + text_size);
 	uint64_t *space = record->space + register_count;
 	struct raw_stack *raw = &record->raw;
@@ -85,10 +93,15 @@ static struct record *new_with_stacks(enum record_kind kind, const struct perf_s
 		.registers = register_count ? record->space : NULL,
 		.memory_size = sample->memory_size,
 		.uprobes = moment->uprobes,
+		.thread_pointer = moment->thread_pointer,
+		.runtime_size = runtime_size,
 	};
 	raw->kernel = place(&space, sample->kernel, sample->kernel_count * sizeof(uint64_t));
 	raw->user = place(&space, sample->user, sample->user_count * sizeof(uint64_t));
 	raw->returns = place(&space, moment->returns, returns_size);
+	if (runtime_size)
+		raw->runtime_copy =
+			place(&space, sample->payload + sent_size(moment), runtime_size);
 	raw->memory = place(&space, sample->memory, sample->memory_size);
 	return record;
 }
@@ -165,14 +178,13 @@ static bool read_moment(const struct perf_sample *sample, struct pg_moment *mome
 		return false;
 	memcpy(moment, sample->payload, MOMENT_HEADER_SIZE);
 
-	const size_t size = is_throttled(moment)
-				    ? sizeof(*moment) - MOMENT_HEADER_SIZE
-				    : moment->uprobes.return_count * sizeof(struct pg_return);
+	const size_t size = sent_size(moment);
 
-	if (size > sample->payload_size - MOMENT_HEADER_SIZE ||
-	    size > sizeof(*moment) - MOMENT_HEADER_SIZE)
+	if (size > sample->payload_size || size > sizeof(*moment) ||
+	    moment->runtime_size > sample->payload_size - size ||
+	    moment->runtime_size % sizeof(uint64_t))
 		return false;
-	memcpy((char *)moment + MOMENT_HEADER_SIZE, sample->payload + MOMENT_HEADER_SIZE, size);
+	memcpy(moment, sample->payload, size);
 	return is_sound(moment);
 }
 
@@ -184,6 +196,7 @@ struct moment_parts {
 	const struct pg_description *description;
 	uint32_t cpu;
 	uint32_t sleeper;
+	uint64_t switches; /* the sleeper's */
 	struct names names;
 };
 
@@ -197,7 +210,8 @@ static struct record *new_of_moment(enum record_kind kind, const struct moment_p
 
 	if (parts->stacks->registers)
 		memcpy(record->space, parts->registers, REGISTER_COUNT * sizeof(uint64_t));
-	record->sleeper = parts->sleeper;
+	record->raw.sleep.tid = parts->sleeper;
+	record->raw.sleep.switches = parts->switches;
 	if (record_is_of_following(record))
 		record->token = record->deadline = 0;
 	if (kind == RECORD_WAIT)
@@ -246,12 +260,13 @@ static struct record *new_all_of_moment(struct moment_parts *parts)
 	return followed;
 }
 
-/* Reads the moment of SAMPLE, and the description before it; a blank one if there is none. */
-static bool read_described(const struct perf_sample *sample, struct pg_description *description,
+/*
+ * Reads the moment of SAMPLE, and the description before it; a blank one if there is none. Leaves
+ * the payload at the moment.
+ */
+static bool read_described(struct perf_sample *sample, struct pg_description *description,
 			   struct pg_moment *moment)
 {
-	struct perf_sample rest = *sample;
-
 	if (sample->payload_size < sizeof(description->kind))
 		return false;
 	memset(description, 0, DESCRIPTION_HEADER_SIZE);
@@ -260,30 +275,32 @@ static bool read_described(const struct perf_sample *sample, struct pg_descripti
 		if (sample->payload_size < sizeof(*description))
 			return false;
 		memcpy(description, sample->payload, sizeof(*description));
-		rest.payload += sizeof(*description);
-		rest.payload_size -= sizeof(*description);
+		sample->payload += sizeof(*description);
+		sample->payload_size -= sizeof(*description);
 	}
-	return read_moment(&rest, moment);
+	return read_moment(sample, moment);
 }
 
 static struct record *decode_moment(const struct perf_sample *sample, uint32_t cpu)
 {
+	struct perf_sample rest = *sample;
 	struct pg_description description;
 	struct pg_moment moment;
 	uint64_t registers[REGISTER_COUNT];
 	struct moment_parts parts;
 
-	if (!read_described(sample, &description, &moment))
+	if (!read_described(&rest, &description, &moment))
 		return NULL;
 	if (sample->registers)
 		registers_from_sample(sample->registers, registers);
 	/* One by one, since the names are large. */
-	parts.stacks = sample;
+	parts.stacks = &rest;
 	parts.registers = registers;
 	parts.moment = &moment;
 	parts.description = &description;
 	parts.cpu = cpu;
 	parts.sleeper = 0;
+	parts.switches = 0;
 	return new_all_of_moment(&parts);
 }
 
@@ -295,7 +312,7 @@ static struct record *decode_stuck(const struct perf_sample *sample)
 		return NULL;
 	memcpy(&stuck, sample->payload, sizeof(stuck));
 	if (stuck.kernel_count > PG_STUCK_FRAMES || !is_sound(&stuck.moment) ||
-	    stuck.moment.kind != PG_RECORD_WAIT)
+	    stuck.moment.kind != PG_RECORD_WAIT || stuck.moment.runtime_size)
 		return NULL;
 
 	uint64_t registers[REGISTER_COUNT];
@@ -316,6 +333,7 @@ static struct record *decode_stuck(const struct perf_sample *sample)
 		.moment = &stuck.moment,
 		.description = &stuck.description,
 		.sleeper = stacks.registers ? stuck.moment.task.tid : 0,
+		.switches = stuck.switches,
 	});
 }
 
@@ -516,10 +534,11 @@ struct record *decode_sample(const struct perf_sample *sample, uint32_t cpu)
 
 struct lost_moment decode_loss(const struct perf_sample *sample)
 {
+	struct perf_sample rest = *sample;
 	struct pg_description description;
 	struct pg_moment moment;
 
-	if (!read_described(sample, &description, &moment))
+	if (!read_described(&rest, &description, &moment))
 		return (struct lost_moment){0};
 
 	struct lost_moment lost = {.is_wait = moment.kind == PG_RECORD_WAIT};

@@ -231,7 +231,7 @@ static void name_sleeper(struct pipeline *pipeline, struct record *record)
 	const struct iovec here = {memory, pipeline->stack_bytes};
 	const struct iovec there = {(void *)record->raw.registers[REGISTER_SP],
 				    pipeline->stack_bytes};
-	const ssize_t size = process_vm_readv((pid_t)record->sleeper, &here, 1, &there, 1, 0);
+	const ssize_t size = process_vm_readv((pid_t)record->raw.sleep.tid, &here, 1, &there, 1, 0);
 
 	record->raw.memory = memory;
 	record->raw.memory_size = size > 0 ? size : 0;
@@ -271,7 +271,8 @@ void pipeline_add(struct pipeline *pipeline, struct record *record)
 		return;
 	}
 	record->urgent = symbolizer_is_urgent(pipeline->symbolizer, &record->raw);
-	if (record->sleeper)
+	symbolizer_note(pipeline->symbolizer, &record->raw);
+	if (record->raw.sleep.tid)
 		name_sleeper(pipeline, record);
 	if (record->kind == RECORD_THREAD_WAIT && record->thread_wait.unfinished)
 		find_holder(&record->thread_wait);

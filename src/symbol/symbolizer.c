@@ -127,8 +127,9 @@ void symbolizer_free(struct symbolizer *symbolizer)
 	free(symbolizer);
 }
 
-void symbolizer_connect(struct symbolizer *symbolizer, struct notifier *notifier)
+void symbolizer_connect(struct symbolizer *symbolizer, struct notifier *notifier, int runtimes_fd)
 {
+	symbolizer->resolver.processes.context.runtimes_fd = runtimes_fd;
 	symbolizer->resolver.processes.context.notifier = notifier;
 }
 
@@ -145,6 +146,15 @@ void symbolizer_track(struct symbolizer *symbolizer, const struct tracking *trac
 static struct runtime *runtime_at(struct symbolizer *symbolizer, uint32_t pid, uint64_t time)
 {
 	return space_runtime(processes_space(&symbolizer->resolver.processes, pid, time));
+}
+
+void symbolizer_note(struct symbolizer *symbolizer, const struct raw_stack *raw)
+{
+	struct runtime *runtime =
+		raw->runtime_size ? runtime_at(symbolizer, raw->pid, raw->time) : NULL;
+
+	if (runtime && runtime->build->ops->note)
+		runtime->build->ops->note(runtime, raw);
 }
 
 static void add_runtime_frames(struct symbolizer *symbolizer, const struct raw_stack *raw)

@@ -20,13 +20,16 @@ struct symbolizer;
 /* DATA_MAPPINGS is for symbolizer_data_mapping(). Nothing is read until it is needed. */
 struct symbolizer *symbolizer_new(bool data_mappings);
 void symbolizer_free(struct symbolizer *symbolizer);
-/* NOTIFIER hears of runtimes that cannot be read. */
-void symbolizer_connect(struct symbolizer *symbolizer, struct notifier *notifier);
+/* NOTIFIER hears of runtimes that cannot be read, and BPF's map of those that can. */
+void symbolizer_connect(struct symbolizer *symbolizer, struct notifier *notifier, int runtimes_fd);
 
 /* Learns a running process's mappings from /proc, and keeps hold of its files. */
 void symbolizer_scan(struct symbolizer *symbolizer, uint32_t pid);
 /* Records come in time order, and may repeat what a scan has found. */
 void symbolizer_track(struct symbolizer *symbolizer, const struct tracking *tracking);
+
+/* Takes each stack as it arrives: what BPF has copied for a runtime may serve later ones. */
+void symbolizer_note(struct symbolizer *symbolizer, const struct raw_stack *raw);
 
 /*
  * Unwinds and names RAW by what was mapped at its time, which may be long past. Equal stacks are

@@ -54,6 +54,11 @@ enum {
 /* The trampoline that makes a system call saves three registers around it. */
 #define TRAMPOLINE_SAVED_BYTES (3 * WORD_BYTES)
 
+/* From the thread pointer to the first pthread key's value in glibc, and to their array in musl. */
+#define GLIBC_KEY_VALUES 0x318
+#define GLIBC_KEY_BYTES 16
+#define MUSL_KEY_VALUES 0x80
+
 /* ELF files and their loader. */
 #define ARCH_ELF_MACHINE EM_X86_64
 #define ARCH_RELOCATION_IFUNC R_X86_64_IRELATIVE

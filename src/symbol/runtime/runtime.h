@@ -10,12 +10,14 @@
 #include "elf/binary.h"
 #include "model/reason.h"
 #include "symbol/runtime/frame.h"
+#include "runtime/runtime.h"
 #include "symbol/unwound_stack.h"
 
 /* What is known of one file that holds a runtime. A runtime's own struct starts with it. */
 struct runtime_build {
 	const struct runtime_ops *ops;
 	unsigned int references;
+	bool is_library;
 	char *name;    /* "Python 3.11.2" */
 	char *refusal; /* why it gets only native frames, or NULL */
 };
@@ -31,6 +33,7 @@ struct runtime {
 	struct runtime_build *build;
 	uint64_t bias; /* from an address in the build's file to that in the process */
 	struct target_memory memory;
+	uint64_t uid;
 };
 
 /* A place in a build's file that marks its collector's pauses, as in a rule but without the file.
@@ -78,6 +81,10 @@ struct runtime_ops {
 	 * Such a runtime moves and frees what it names from, so its stacks are named as they come.
 	 */
 	bool (*unwind)(struct runtime *runtime, struct generated_frame *frame);
+	/* Says what BPF must copy with each stack, for bpf/runtime/. PLAN comes zeroed. */
+	void (*plan_copy)(struct runtime *runtime, struct pg_runtime *plan);
+	/* Sees each stack that has such a copy as it arrives, even if it will never be named. */
+	void (*note)(struct runtime *runtime, const struct raw_stack *raw);
 	/* Puts the language's frames among the native ones in TRACE, and may mend its cut. */
 	void (*add_frames)(struct runtime *runtime, const struct raw_stack *raw,
 			   struct unwound_stack *trace);

@@ -1,5 +1,7 @@
 #include "symbol/runtime/runtimes.h"
 
+#include <bpf/bpf.h>
+
 #include "base/text.h"
 #include "os/process.h"
 #include "symbol/runtime/jvm/jvm.h"
@@ -39,6 +41,7 @@ struct runtime_build *runtime_recognise(struct binary *binary)
 		if (build) {
 			build->ops = ops;
 			build->references = 1;
+			build->is_library = binary_is_library(binary);
 			return build;
 		}
 	}
@@ -86,7 +89,25 @@ static bool read_process(const struct target_memory *memory, uint64_t address, v
 struct runtime *runtime_open(struct runtime_build *build, uint32_t pid, uint64_t bias)
 {
 	build->references++;
-	return build->ops->open(&(struct runtime){build, bias, {read_process, pid}});
+	return build->ops->open(&(struct runtime){build, bias, {read_process, pid}, next_uid()});
+}
+
+int runtime_tell_bpf(struct runtime *runtime, int map_fd)
+{
+	const uint32_t pid = runtime->memory.pid;
+	struct pg_runtime plan = {0};
+
+	if (!runtime->build->ops->plan_copy)
+		return 0;
+	runtime->build->ops->plan_copy(runtime, &plan);
+	plan.serial = runtime->uid;
+
+	const int status = bpf_map_update_elem(map_fd, &pid, &plan, BPF_ANY);
+
+	/* BPF removes it at the exit, unless that has been. */
+	if (!process_is_alive((pid_t)pid))
+		bpf_map_delete_elem(map_fd, &pid);
+	return status;
 }
 
 void runtime_close(struct runtime *runtime)

@@ -20,5 +20,7 @@ void runtime_mark_frames(const struct runtime_build *build, struct location *loc
 
 /* BUILD has no refusal. */
 struct runtime *runtime_open(struct runtime_build *build, uint32_t pid, uint64_t bias);
+/* Has BPF copy what it needs, through the map pg_runtimes. Returns 0 or a negative errno. */
+int runtime_tell_bpf(struct runtime *runtime, int map_fd);
 /* NULL is allowed. */
 void runtime_close(struct runtime *runtime);

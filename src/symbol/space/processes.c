@@ -72,6 +72,7 @@ void processes_scan(struct process_history *processes, uint32_t pid)
 
 	space->wanted = true;
 	space_scan(space);
+	space_runtime(space);
 }
 
 /* Starts PID's next address space. Scans run ahead of records, so some may belong to it. */
@@ -114,6 +115,7 @@ static void track_fork(struct process_history *processes, const struct tracking 
 	child->identity = parent->identity;
 	child->identity.own_pid = parent->identity.nested ? 0 : record->pid;
 	child->identity.started = record->time;
+	space_runtime(child);
 }
 
 static void track_exec(struct process_history *processes, const struct tracking *record)
@@ -157,7 +159,11 @@ void processes_track(struct process_history *processes, const struct tracking *r
 		return;
 	switch (record->kind) {
 	case TRACKING_MMAP:
-		space_add_mapping(space ?: running_space(processes, record->pid), record);
+		space = space ?: running_space(processes, record->pid);
+		space_add_mapping(space, record);
+		/* BPF has to know of it before the first sample. */
+		if (record->executable && record->inode)
+			space_runtime(space);
 		break;
 	case TRACKING_FORK:
 		if (record->pid != record->parent_pid)

@@ -1,5 +1,6 @@
 #include "symbol/space/space.h"
 
+#include <errno.h>
 #include <string.h>
 
 #include "os/clock.h"
@@ -213,7 +214,7 @@ void space_scan(struct address_space *space)
 	}
 }
 
-/* The latest that was mapped, and where; or NULL. */
+/* The program's, since its symbols bind first; else the latest that was mapped; or NULL. */
 static struct runtime_build *find_runtime(const struct address_space *space, uint64_t *bias)
 {
 	struct runtime_build *found = NULL;
@@ -228,6 +229,8 @@ static struct runtime_build *find_runtime(const struct address_space *space, uin
 		/* V8 maps a part from the middle of its file a second time. */
 		if (!build || (build == found && mapping->offset > chosen->offset))
 			continue;
+		if (found && build->is_library && !found->is_library)
+			continue;
 		if (!found || mapping->time > chosen->time ||
 		    (build == found && mapping->offset < chosen->offset)) {
 			found = build;
@@ -236,6 +239,26 @@ static struct runtime_build *find_runtime(const struct address_space *space, uin
 		}
 	}
 	return found;
+}
+
+static void open_runtime(struct address_space *space, struct runtime_build *build, uint64_t bias)
+{
+	const struct space_context *context = space->context;
+	int status = 0;
+
+	if (!build->refusal)
+		space->runtime = runtime_open(build, space->pid, bias);
+	if (!context->notifier)
+		return;
+	if (build->refusal)
+		notify(context->notifier, "%s gets only native frames: %s", build->name,
+		       build->refusal);
+	else if (space_is_running(space))
+		status = runtime_tell_bpf(space->runtime, context->runtimes_fd);
+	if (status)
+		notify(context->notifier,
+		       "some processes of %s get only native frames: %s; narrow the target",
+		       build->name, status == -E2BIG ? "there are too many" : strerror(-status));
 }
 
 struct runtime *space_runtime(struct address_space *space)
@@ -251,11 +274,8 @@ struct runtime *space_runtime(struct address_space *space)
 		space->version = next_uid();
 	}
 	space->runtime_version = space->version;
-	if (build && !build->refusal && !space->runtime)
-		space->runtime = runtime_open(build, space->pid, bias);
-	if (build && build->refusal && space->context->notifier)
-		notify(space->context->notifier, "%s gets only native frames: %s", build->name,
-		       build->refusal);
+	if (build && !space->runtime)
+		open_runtime(space, build, bias);
 	return space->runtime;
 }
 

@@ -13,6 +13,7 @@
 struct space_context {
 	bool data_mappings;
 	struct notifier *notifier; /* or NULL */
+	int runtimes_fd;	   /* BPF's map, if there is a notifier */
 	struct images images;
 	struct process_roots roots;
 	uint64_t lost_at; /* records up to this time may be missing */
