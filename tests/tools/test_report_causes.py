@@ -165,7 +165,8 @@ class Merging(CauseTest):
 
 class Text(CauseTest):
     def test_causes_lead_in_plain_words(self):
-        screen = " ".join(" ".join(chained(self).report().split("\n")[:24]).split())
+        made = chained(self)
+        screen = " ".join(" ".join(made.report().split("\n")[:24]).split())
         self.assertRegex(screen, (
             r"Why the 350 ms in kept windows went where it did .*"
             r"51.4% 180 ms waiting for a lock in look_up_item \(catalogue.c:41\) < serve < main "
@@ -173,6 +174,7 @@ class Text(CauseTest):
             r"held by thread indexer, waiting for a lock in log_change "
             r"held by thread flusher, waiting for disk I/O on /var/shop/log in flush .*"
             r"70.0 ms waiting for 10.0.3.7:5432 in fetch_rates \(rates.c:12\)"))
+        self.assertRegex(made.words(), "5 84.0 ms lock 95% .* 4 74.0 ms peer 95%")
 
     def test_a_window_is_a_story_within_a_screen(self):
         lock = waiting(MS, Link("lock", f"main|get|{FUTEX}"), Link("cpu", "work|rebuild", INDEXER))

@@ -25,6 +25,15 @@ static const char *const system_modules[] = {
 	NULL,
 };
 
+/* What the recorder puts for a stack, where a request waited and no thread did. */
+static bool names_a_reason(const char *name)
+{
+	const size_t length = strlen(name);
+	auto_free char *word = *name == '[' && length > 2 ? xstrndup(name + 1, length - 2) : NULL;
+
+	return reason_named(word) >= 0;
+}
+
 enum function_kind function_kind_of(const char *name, const char *file,
 				    const struct report_module *module, enum frame_role role)
 {
@@ -32,7 +41,7 @@ enum function_kind function_kind_of(const char *name, const char *file,
 
 	if (role == FRAME_USER || role == FRAME_LIBRARY)
 		return role == FRAME_USER ? FUNCTION_USER : FUNCTION_LIBRARY;
-	if (matches_any(kernel ? kernel_plumbing : user_plumbing, name))
+	if (matches_any(kernel ? kernel_plumbing : user_plumbing, name) || names_a_reason(name))
 		return FUNCTION_PLUMBING;
 	if (kernel)
 		return FUNCTION_KERNEL;

@@ -326,6 +326,9 @@ struct report_window {
 	uint64_t duration_ns;  /* of an abandoned window, only how long it stayed open */
 	uint64_t after_ns;     /* the age at which sampling began */
 	struct pg_times times; /* adds up to duration_ns with PG_SCOPE_THREAD; else zero */
+	/* Only in rankings: the reason with the most time, all of running counted as one. */
+	enum reason main_reason;
+	uint64_t main_reason_ns;
 	struct report_count counts[PG_MAX_COUNTS];
 	uint32_t count_count;
 	/*

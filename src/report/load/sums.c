@@ -15,8 +15,9 @@ struct summation {
 	struct loader *loader;
 	struct selection *selection;
 	struct report_totals *totals;
-	struct pg_times left;	      /* of the window being read, after its waits */
-	struct pg_times left_on_path; /* after its parts */
+	struct pg_times left;		/* of the window being read, after its waits */
+	struct pg_times left_on_path;	/* after its parts */
+	uint64_t reasons[REASON_COUNT]; /* its time on its critical path */
 	struct turn_counter turns;
 	bool keeps_rows;
 	bool has_wall_time;
@@ -44,11 +45,15 @@ static void add_share(struct summation *summation, const struct share *share)
 
 static void add_shares(struct summation *summation, const struct division parts)
 {
-	vec_for_each(share, &parts)
+	vec_for_each(share, &parts) {
 		add_share(summation, share);
+		if (share->view != VIEW_STACKS)
+			summation->reasons[share->reason] += share->weight;
+	}
 }
 
-static void rank(struct report_ranking *ranking, const struct report_window *window)
+static void rank(struct report_ranking *ranking, const struct report_window *window,
+		 const uint64_t reasons[REASON_COUNT])
 {
 	struct report_window *longest = ranking->longest;
 	size_t place = ranking->count;
@@ -64,6 +69,12 @@ static void rank(struct report_ranking *ranking, const struct report_window *win
 		(ranking->count++ - place) * sizeof(*longest));
 	longest[place] = *window;
 	longest[place].raw_label = window->raw_label ? xstrdup(window->raw_label) : NULL;
+	for (enum reason reason = 0; reason < REASON_COUNT; reason++) {
+		if (reasons[reason] > longest[place].main_reason_ns) {
+			longest[place].main_reason = reason;
+			longest[place].main_reason_ns = reasons[reason];
+		}
+	}
 }
 
 static void count_kept(struct summation *summation, const struct report_window *window)
@@ -77,7 +88,6 @@ static void count_kept(struct summation *summation, const struct report_window *
 	totals->kept_with_losses += window->lost_samples;
 	totals->any_timed |= window->scope == PG_SCOPE_THREAD;
 	add_times(&totals->kept_times, window);
-	rank(&totals->rankings[window->exclusion], window);
 	if (window->exclusion)
 		return;
 	if (window->duration_ns > *longest)
@@ -131,19 +141,27 @@ static void add_window(struct row_visitor *visitor, const struct report_window *
 	vec_push(&selection->windows, kept);
 }
 
-static void end_window(struct row_visitor *visitor, const struct report_window *window)
+static void add_rest(struct summation *summation, const struct report_window *window)
 {
-	struct summation *summation = summation_of(visitor);
 	const struct selection *selection = summation->selection;
 
-	if (!is_summed(selection, window))
-		return;
 	add_shares(summation, divide_rest(selection, window, summation->left, VIEW_STACKS));
 	/* Running time is in both views already. */
 	summation->left_on_path.running = 0;
 	if (window->has_parts)
 		add_shares(summation,
 			   divide_rest(selection, window, summation->left_on_path, VIEW_PATH));
+}
+
+static void end_window(struct row_visitor *visitor, const struct report_window *window)
+{
+	struct summation *summation = summation_of(visitor);
+
+	if (is_summed(summation->selection, window))
+		add_rest(summation, window);
+	if (!window->baseline)
+		rank(&summation->totals->rankings[window->exclusion], window, summation->reasons);
+	memset(summation->reasons, 0, sizeof(summation->reasons));
 }
 
 static void count_stack(struct summation *summation, const struct report_window *window,

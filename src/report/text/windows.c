@@ -32,6 +32,17 @@ static void print_mostly(const struct screen *screen, const struct pg_times *tim
 	screen_style(screen, STYLE_PLAIN);
 }
 
+static void print_main_reason(const struct screen *screen, const struct report_window *window)
+{
+	auto_free char *words = window->main_reason_ns
+					? xasprintf("%s %.0f%%", reason_name(window->main_reason),
+						    100.0 * (double)window->main_reason_ns /
+							    (double)window->duration_ns)
+					: xstrdup("-");
+
+	screen_cell(screen, words, MOSTLY_COLUMNS);
+}
+
 static char *counts_in_words(const struct selection *selection, const struct report_window *window)
 {
 	char *words = xstrdup("");
@@ -134,7 +145,7 @@ static void print_ranking(const struct screen *screen, const struct report_windo
 
 		fprintf(screen->out, "%*ld %9s  ", id_columns, window->id,
 			abandoned ? "unknown" : format_duration(window->duration_ns).text);
-		print_mostly(screen, abandoned ? &(struct pg_times){0} : &window->times);
+		print_main_reason(screen, window);
 		fputc(' ', screen->out);
 		screen_cell(screen, thread, *tail ? thread_columns + 2 : text_width(thread));
 		fprintf(screen->out, "%s\n", tail);
