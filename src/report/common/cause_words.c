@@ -91,8 +91,11 @@ char *reason_in_words(const struct selection *selection, const struct report_lin
 	}
 	if (link->resource == NO_INDEX || !phrases[link->reason].before_resource)
 		return xstrdup(phrases[link->reason].plain);
+
+	const char *resource = selection->resources.items[link->resource].text;
+
 	return xasprintf("%s %s", phrases[link->reason].before_resource,
-			 selection->resources.items[link->resource].text);
+			 link->reason == REASON_MEMORY ? cgroup_name(resource) : resource);
 }
 
 const char *relation_in_words(enum reason reason)
@@ -100,10 +103,11 @@ const char *relation_in_words(enum reason reason)
 	return phrases[reason].relation ?: "woken by";
 }
 
-const char *throttling_cgroup(const struct selection *selection, const struct report_link *link)
+const char *limiting_cgroup(const struct selection *selection, const struct report_link *link)
 {
-	const char *path = link->reason == REASON_THROTTLED
-				   ? selection->quotas.items[link->quota].cgroup
+	const bool is_limit = link->reason == REASON_THROTTLED || link->reason == REASON_MEMORY;
+	const char *path = is_limit && link->resource != NO_INDEX
+				   ? selection->resources.items[link->resource].text
 				   : NULL;
 
 	return path && strchr(path, '/') != strrchr(path, '/') ? path : NULL;
@@ -335,6 +339,7 @@ static struct name_list list_names(const struct selection *selection,
 {
 	struct name_list list = {0};
 	bool owed = false;
+	bool was_kernel = false;
 
 	for (uint32_t index = end; index-- > first;) {
 		const struct report_function *function = function_in(selection, site, index);
@@ -350,9 +355,11 @@ static struct name_list list_names(const struct selection *selection,
 		owed |= index == telling;
 		if (is_inner || (is_minor && !with_minor))
 			continue;
-		/* The outermost kernel frame is the system call, or the fault. */
+		/* The way into the kernel: the system call or the fault, and what made it. */
 		owed |= function->kernel &&
 			(!index || !function_in(selection, site, index - 1)->kernel);
+		owed |= !function->kernel && was_kernel;
+		was_kernel = function->kernel;
 		vec_push(&list.names, (struct shown_name){short_name(function->name, NAME_COLUMNS),
 							  owed, false});
 		owed = false;
@@ -442,7 +449,7 @@ char *cause_callers(const struct causes *causes, const struct cause *cause, size
 
 	const uint32_t fork = fork_of(causes, cause, depth);
 	const bool is_unnamed =
-		function_in(causes->selection, site, site->focus)->kind <= FUNCTION_UNNAMED;
+		function_in(causes->selection, site, site->focus)->kind == FUNCTION_UNNAMED;
 
 	return fit_names(list_names(causes->selection, site, 0, site->focus, fork, false), columns)
 		       ?: (is_unnamed ? fit_names(list_names(causes->selection, site, 0,

@@ -27,5 +27,6 @@ char *cause_callers(const struct causes *causes, const struct cause *cause, size
 /* What went on below that function: "in the kernel: b < c" or "hottest: b 40%, c 20%". */
 char *cause_callees(const struct causes *causes, const struct cause *cause, size_t depth,
 		    size_t columns);
-/* The whole path of the cgroup that throttled LINK, if its words have only a part; else NULL. */
-const char *throttling_cgroup(const struct selection *selection, const struct report_link *link);
+/* The whole path of the cgroup whose limit held LINK up, if its words have only a part; else NULL.
+ */
+const char *limiting_cgroup(const struct selection *selection, const struct report_link *link);

@@ -64,7 +64,8 @@ void causes_add(struct causes *causes, const struct share *share)
 	uint64_t index;
 
 	causes->total += share->weight;
-	if (numbers_get(&causes->member_indexes, identity_of(share), &index)) {
+	if (causes->members.count &&
+	    numbers_get(&causes->member_indexes, identity_of(share), &index)) {
 		causes->members.items[index].weight += share->weight;
 		return;
 	}

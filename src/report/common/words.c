@@ -60,11 +60,16 @@ struct formatted weight_in_words(const struct selection *selection, uint64_t wei
 		       : grouped(weight);
 }
 
+const char *cgroup_name(const char *path)
+{
+	const char *slash = strrchr(path, '/');
+
+	return slash && slash[1] ? slash + 1 : path;
+}
+
 char *quota_in_words(const struct report_quota *quota)
 {
-	const char *path = quota->cgroup ?: "its cgroup";
-	const char *slash = strrchr(path, '/');
-	const char *name = slash && slash[1] ? slash + 1 : path;
+	const char *name = cgroup_name(quota->cgroup ?: "its cgroup");
 
 	if (!quota->quota_ns || !quota->period_ns)
 		return xasprintf("%s used its CPU quota", name);

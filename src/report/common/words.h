@@ -19,6 +19,8 @@ char *listeners_in_words(const struct selection *selection, bool only_inferred);
 /* "HTTP 503", "its client gave up", both, or "". A status that is no error is left out. */
 char *outcome_in_words(const struct report_window *window);
 
+/* "shop.service", of "/system.slice/shop.service". */
+const char *cgroup_name(const char *path);
 /* "shop.service used its CPU quota of 50 ms per 100 ms". */
 char *quota_in_words(const struct report_quota *quota);
 

@@ -87,10 +87,10 @@ static json_t *activity_json(const struct causes *causes, const struct cause *ca
 {
 	auto_free char *sentence = cause_sentence(causes, cause, depth);
 	auto_free char *callers = cause_callers(causes, cause, depth, CHAIN_COLUMNS);
-	const char *cgroup = throttling_cgroup(causes->selection, &cause->chain.items[depth].link);
+	const char *cgroup = limiting_cgroup(causes->selection, &cause->chain.items[depth].link);
 
-	return json_pack("{ss ss++}", "sentence", sentence, "where", callers ? "< " : "",
-			 callers ?: "", cgroup ?: "");
+	return json_pack("{ss ss+++}", "sentence", sentence, "where", callers ? "< " : "",
+			 callers ?: "", cgroup ? " cgroup " : "", cgroup ?: "");
 }
 
 static json_t *cause_json(const struct causes *causes, const struct cause *cause)

@@ -10,6 +10,8 @@
 #define SIDE_CAUSES 3
 #define CAUSE_COLUMN 17
 #define LIST_ENTRIES 5
+/* Wrapping wastes the end of a line. */
+#define WRAP_LOSS 20
 /* Of a longer chain, the links before the root are only counted. */
 #define LINKS_SHOWN 4
 /* A cause with less than this part of the whole gets less detail, */
@@ -33,14 +35,20 @@ static void print_stack(const struct screen *screen, size_t column, const struct
 	if (detail < DETAIL_CALLERS || (depth && !is_root))
 		return;
 
-	auto_free char *callers = cause_callers(causes, cause, depth, columns - strlen("< "));
+	const struct site_in_code *site = &cause->chain.items[depth].site;
+	/* From deep in the kernel, one line would not reach the program. */
+	const bool is_deep =
+		detail == DETAIL_CALLEES && site->focus != NO_INDEX &&
+		screen->selection->functions.items[site->functions.items[site->focus]].kernel;
+	auto_free char *callers = cause_callers(
+		causes, cause, depth, is_deep ? 2 * columns - WRAP_LOSS : columns - strlen("< "));
 	auto_free char *callees =
 		detail == DETAIL_CALLEES ? cause_callees(causes, cause, depth, columns) : NULL;
 
 	print_below(screen, column, "< ", callers);
 	print_below(screen, column, "", callees);
 	print_below(screen, column, "cgroup ",
-		    throttling_cgroup(screen->selection, &cause->chain.items[depth].link));
+		    limiting_cgroup(screen->selection, &cause->chain.items[depth].link));
 }
 
 /* One wait may have several roots, and the heaviest has shown its callers. */
