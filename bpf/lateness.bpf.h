@@ -20,7 +20,7 @@
 /* Sampling thins out as the newest late window ages, by half after so many periods at first. */
 static __always_inline __u64 stride_step(void)
 {
-	return config.period_ns * (config.threadless ? 64 : 8);
+	return config.period_ns * (config.threadless ? 32 : 8);
 }
 
 static __always_inline __u64 bucket_time(__u64 bucket)

@@ -6,7 +6,8 @@
  * descendant of the server. Meanwhile two threads, "decoy-1" and "decoy-2", burn CPU time and fight
  * over a lock that no request needs.
  *
- * Logs "planted" and "lesser", each with its duration_ns. To add a cause, add a row to `causes`.
+ * Logs "planted" and "lesser", each with its duration_ns, running_ns and runnable_ns.
+ * To add a cause, add a row to `causes`.
  */
 #include <arpa/inet.h>
 #include <fcntl.h>
@@ -82,9 +83,9 @@ PROBED static void on_condition(void)
 	pthread_mutex_unlock(&mutex);
 }
 
-static int open_file(const char *name, int flags)
+static int open_file(const char *name)
 {
-	const int fd = open(name, O_RDWR | O_CREAT | flags, 0600);
+	const int fd = open(name, O_RDWR | O_CREAT, 0600);
 
 	require(fd >= 0, name);
 	return fd;
@@ -102,8 +103,8 @@ static void unlock_file(void)
 
 static void prepare_flock(void)
 {
-	ends[0] = open_file("planted.lock", 0);
-	ends[1] = open_file("planted.lock", 0);
+	ends[0] = open_file("planted.lock");
+	ends[1] = open_file("planted.lock");
 	start_culprit(lock_file, rebuild_index, unlock_file);
 }
 
@@ -236,30 +237,36 @@ PROBED static void on_sigstop(void)
 	raise(SIGSTOP);
 }
 
-/* It logs "freezing", and then waits for a line. The test freezes it before it sends that. */
+/* The test freezes it, and thaws it a while later: only that ends the wait. */
 PROBED static void on_freezer(void)
 {
-	char byte;
+	struct epoll_event event;
+	const int epoll = epoll_create1(0);
 
 	log_event("freezing", "'time_ns': %ld", now_ns());
-	require(read(STDIN_FILENO, &byte, 1) == 1, "read");
+	epoll_wait(epoll, &event, 1, -1);
+	close(epoll);
 }
 
-static void prepare_file(void)
+static void dirty_file(void)
 {
-	static char block[BLOCK];
+	static char block[16 * BLOCK];
 
-	ends[0] = open_file("planted.data", 0);
 	memset(block, 1, sizeof(block));
-	for (long at = 0; at < DATA_BYTES; at += BLOCK)
-		require(write(ends[0], block, BLOCK) == BLOCK, "write");
-	require(!fsync(ends[0]), "fsync");
+	for (long at = 0; at < DATA_BYTES; at += sizeof(block))
+		require(pwrite(ends[0], block, sizeof(block), at) == sizeof(block), "pwrite");
 }
 
 PROBED static void on_fsync(void)
 {
-	for (const long end = now_ns() + unit_ns; now_ns() < end;)
-		require(pwrite(ends[0], "x", 1, 0) == 1 && !fsync(ends[0]), "fsync");
+	require(!fsync(ends[0]), "fsync");
+}
+
+static void prepare_file(void)
+{
+	ends[0] = open_file("planted.data");
+	dirty_file();
+	require(!fsync(ends[0]), "fsync");
 }
 
 static void map_cold_file(void)
@@ -282,7 +289,7 @@ PROBED static void on_major_faults(void)
 /* For a test that gives it less memory than the holes of this file fill the page cache with. */
 static void prepare_memory(void)
 {
-	ends[0] = open_file("planted.holes", 0);
+	ends[0] = open_file("planted.holes");
 	require(!ftruncate(ends[0], 1L << 40), "ftruncate");
 }
 
@@ -323,7 +330,7 @@ static const struct cause causes[] = {
 	{"cpu", NULL, NULL, on_cpu},
 	{"sigstop", NULL, NULL, on_sigstop},
 	{"freezer", NULL, NULL, on_freezer},
-	{"fsync", prepare_file, NULL, on_fsync},
+	{"fsync", prepare_file, dirty_file, on_fsync},
 	{"major-faults", prepare_file, map_cold_file, on_major_faults},
 	{"memory", prepare_memory, NULL, on_memory},
 	{"memory-high", NULL, NULL, on_memory_high},
@@ -366,23 +373,50 @@ enum request_kind {
 	LESSER = 'l'
 };
 
-/* Returns how long its slow part took. */
-PROBED static long request(enum request_kind kind)
+/* How the thread has spent its time so far. */
+struct spent {
+	long wall_ns;
+	long running_ns;
+	long runnable_ns;
+};
+
+static struct spent spent_so_far(void)
 {
-	const long start = now_ns();
+	static int schedstat;
+	char text[128] = "";
+	char *second;
+
+	schedstat = schedstat ?: open("/proc/thread-self/schedstat", O_RDONLY);
+	require(pread(schedstat, text, sizeof(text) - 1, 0) > 0, "schedstat");
+	strtol(text, &second, 10);
+	return (struct spent){now_ns(), cpu_ns(), strtol(second, NULL, 10)};
+}
+
+/* Returns how its slow part was spent. */
+PROBED static struct spent request(enum request_kind kind)
+{
+	if (kind == FAST)
+		return (struct spent){0};
+
+	const struct spent before = spent_so_far();
 
 	if (kind == PLANTED)
 		cause->suffer();
-	else if (kind == LESSER)
+	else
 		lesser_cause();
-	return now_ns() - start;
+
+	const struct spent after = spent_so_far();
+
+	return (struct spent){after.wall_ns - before.wall_ns, after.running_ns - before.running_ns,
+			      after.runnable_ns - before.runnable_ns};
 }
 
-static void log_request(enum request_kind kind, long duration_ns)
+static void log_request(enum request_kind kind, struct spent spent)
 {
-	if (kind == PLANTED || kind == LESSER)
-		log_event(kind == PLANTED ? "planted" : "lesser", "'duration_ns': %ld",
-			  duration_ns);
+	if (kind != FAST)
+		log_event(kind == PLANTED ? "planted" : "lesser",
+			  "'duration_ns': %ld, 'running_ns': %ld, 'runnable_ns': %ld", spent.wall_ns,
+			  spent.running_ns, spent.runnable_ns);
 }
 
 static const char round_of_requests[] = {FAST, PLANTED, LESSER};
@@ -450,10 +484,10 @@ static void run_server(long rounds)
 
 			require(read(fd, &kind, 1) == 1, "read");
 
-			const long duration_ns = request(kind);
+			const struct spent spent = request(kind);
 
 			require(write(fd, "k", 1) == 1, "write");
-			log_request(kind, duration_ns);
+			log_request(kind, spent);
 		}
 	}
 	close(fd);
