@@ -4,7 +4,7 @@
  * Each round has a fast request, a slow one, and one that is slow for another cause and far less.
  * All are calls of request(). With "serve" they also come over a socket, from a client that is no
  * descendant of the server. Meanwhile two threads, "decoy-1" and "decoy-2", burn CPU time and fight
- * over a lock that no request needs.
+ * over a lock that no request needs. CROWD in the environment adds so many that nap.
  *
  * Logs "planted" and "lesser", each with its duration_ns, running_ns and runnable_ns.
  * To add a cause, add a row to `causes`.
@@ -25,6 +25,7 @@
 
 #define BLOCK 4096
 #define DATA_BYTES (16L << 20)
+#define HOLES_BYTES (1L << 30)
 
 static pthread_rwlock_t table_lock = PTHREAD_RWLOCK_INITIALIZER;
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -286,35 +287,53 @@ PROBED static void on_major_faults(void)
 		require(*(volatile char *)&data[at], "a page");
 }
 
-/* For a test that gives it less memory than the holes of this file fill the page cache with. */
+/*
+ * For a test that gives it less memory than it reads of this file's holes. Each page is mapped many
+ * times, which makes it dear to reclaim.
+ */
 static void prepare_memory(void)
 {
 	ends[0] = open_file("planted.holes");
-	require(!ftruncate(ends[0], 1L << 40), "ftruncate");
+	require(!ftruncate(ends[0], HOLES_BYTES), "ftruncate");
+	for (int i = 0; i < 200; i++) {
+		data = mmap(NULL, HOLES_BYTES, PROT_READ, MAP_SHARED, ends[0], 0);
+		require(data != MAP_FAILED && !madvise(data, HOLES_BYTES, MADV_RANDOM), "mmap");
+	}
+}
+
+static void read_holes(long bytes)
+{
+	static long at;
+
+	for (; bytes > 0; bytes -= BLOCK, at = (at + BLOCK) % HOLES_BYTES)
+		require(!*(volatile char *)&data[at], "a hole");
+}
+
+static void fill_memory(void)
+{
+	read_holes(DATA_BYTES);
 }
 
 PROBED static void on_memory(void)
 {
-	static off_t at;
-	char byte;
-
-	for (const long end = now_ns() + unit_ns; now_ns() < end; at += 16L * BLOCK)
-		require(pread(ends[0], &byte, 1, at) == 1, "pread");
+	for (const long end = cpu_ns() + unit_ns; cpu_ns() < end;)
+		read_holes(64L * BLOCK);
 }
 
-/* For a test that sets memory.high below this. */
+/* For a test that sets memory.high below this, with no swap. It ends at the first long stall. */
 PROBED static void on_memory_high(void)
 {
-	char *memory = mmap(NULL, 4 * DATA_BYTES, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-	const long end = now_ns() + unit_ns;
+	char *memory = mmap(NULL, DATA_BYTES, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	long stall = 0;
 
 	require(memory != MAP_FAILED, "mmap");
-	for (long at = 0, last = now_ns(); at < 4 * DATA_BYTES; at += BLOCK, last = now_ns()) {
+	for (long at = 0; at < DATA_BYTES && stall < unit_ns; at += BLOCK) {
+		const long before = now_ns() - cpu_ns();
+
 		memory[at] = 1;
-		if (now_ns() > end && now_ns() - last > 10 * MS)
-			break;
+		stall = now_ns() - cpu_ns() - before;
 	}
-	munmap(memory, 4 * DATA_BYTES);
+	munmap(memory, DATA_BYTES);
 }
 
 static const struct cause causes[] = {
@@ -332,7 +351,7 @@ static const struct cause causes[] = {
 	{"freezer", NULL, NULL, on_freezer},
 	{"fsync", prepare_file, dirty_file, on_fsync},
 	{"major-faults", prepare_file, map_cold_file, on_major_faults},
-	{"memory", prepare_memory, NULL, on_memory},
+	{"memory", prepare_memory, fill_memory, on_memory},
 	{"memory-high", NULL, NULL, on_memory_high},
 	{0},
 };
@@ -427,9 +446,27 @@ static void arm(void)
 		cause->arm();
 }
 
+static void *run_bystander(void *unused)
+{
+	for (;;)
+		sleep_ns(20 * MS + random() % (20 * MS));
+	return unused;
+}
+
+static void begin(void)
+{
+	const char *crowd = getenv("CROWD");
+
+	for (long count = crowd ? strtol(crowd, NULL, 0) : 0; count > 0; count--)
+		start_thread(run_bystander, "crowd");
+	wait_for_go();
+	start_thread(run_decoy, "decoy-1");
+	start_thread(run_decoy, "decoy-2");
+}
+
 static void run_alone(long rounds)
 {
-	wait_for_go();
+	begin();
 	while (rounds--) {
 		arm();
 		for (size_t i = 0; i < sizeof(round_of_requests); i++)
@@ -474,7 +511,7 @@ static void run_server(long rounds)
 	}
 	wait(NULL);
 	log_event("listening", "'port': %d", ntohs(address.sin_port));
-	wait_for_go();
+	begin();
 	while (rounds--) {
 		arm();
 		require(write(rounds_pipe[1], "", 1) == 1, "write");
@@ -506,8 +543,6 @@ int main(int argc, char **argv)
 	sigprocmask(SIG_BLOCK, &latch, NULL);
 	if (cause->prepare)
 		cause->prepare();
-	start_thread(run_decoy, "decoy-1");
-	start_thread(run_decoy, "decoy-2");
 	(argc > 4 ? run_server : run_alone)(number_argument(argc, argv, 2, 3));
 	return 0;
 }

@@ -1,0 +1,99 @@
+"""Each planted cause of one step comes first, with its resource and its root."""
+
+import os
+import shutil
+
+from support import IN_GUEST, MS, also_in_guests, needs, on_every_kernel, workload_path
+
+from .planted import CALLS, PlantedCase, chain_of, shown, total
+from .test_quota import cpu_cgroup_of, limit
+
+# The reason, and the function at the root.
+WAITS = {
+    "rwlock": ("lock", "rebuild_index"),
+    "condition": ("lock", "rebuild_index"),
+    "flock": ("lock", "rebuild_index"),
+    "latch": ("lock", "rebuild_index"),
+    "pipe": ("pipe", "rebuild_index"),
+    "polled-pipe": ("pipe", "rebuild_index"),
+    "child": ("child", "render_in_child"),
+    "sleep": ("sleep", None),
+    "poll-timeout": ("sleep", None),
+    "sigstop": ("stopped", None),
+    "freezer": ("stopped", None),
+}
+
+
+@needs("cgroup2")
+class Planted(PlantedCase):
+    def check_waits(self, names, *mode, rule=CALLS, rounds=2):
+        workloads = [self.plant(name, *mode, rounds=rounds) for name in names]
+        self.explain(workloads, *rule)
+        for workload in workloads:
+            reason, function = WAITS[workload.name]
+            resource = str(self.scratch / "planted.lock") if workload.name == "flock" else None
+            with self.subTest(workload.name):
+                self.assertPlanted(workload, reason, resource)
+                if function:
+                    self.assertRootedIn(workload, function)
+
+    @also_in_guests
+    @on_every_kernel
+    @needs("uprobes")
+    def test_waits_in_calls(self):
+        if IN_GUEST:
+            self.check_waits(["flock", "latch", "polled-pipe", "child", "freezer"], rounds=1)
+        else:
+            self.check_waits(WAITS)
+
+    @needs("uprobes")
+    def test_disk_names_the_file(self):
+        workloads = [self.plant("fsync"), self.plant("major-faults")]
+        self.explain(workloads, *CALLS, "--after", 0)
+        for workload in workloads:
+            with self.subTest(workload.name):
+                # A fast disk leaves much of the time to the CPU, and a host may steal that.
+                waits = [cause for cause in self.causes_in(workload)
+                         if cause["reason"] not in ("cpu", "preempted", "probe")]
+                self.assertPlanted(workload, "disk", str(self.scratch / "planted.data"), total(waits))
+                self.assertGreater(total(waits), self.blocked_ns(workload) / 4, shown(waits))
+
+    @needs("uprobes", "cpu-cgroup")
+    def test_quota_of_the_window_and_of_a_holder(self):
+        own, holder = self.plant("cpu"), self.plant("rwlock")
+        path = cpu_cgroup_of(own.pid)
+        limit(self.cpu_folder, 10_000, 50_000)
+        self.explain([own, holder])
+        preempted = [cause for cause in self.causes_in(own) if cause["reason"] == "preempted"]
+        self.assertPlanted(own, "throttled", path, self.logged(own, "runnable_ns") - total(preempted))
+        self.assertEqual(self.causes_in(own)[0]["reason"], "throttled")
+        root = self.causes_in(holder)[0]["root"]
+        self.assertEqual((root["comm"], root["reason"], root["resource"]),
+                         ("culprit", "throttled", path), shown(self.causes_in(holder)))
+
+    @needs("uprobes", "cpu-cgroup")
+    def test_noisy_neighbour_is_named(self):
+        program = self.scratch / "neighbour"
+        shutil.copy(workload_path("planted"), program)
+        neighbour = self.workload(program, "cpu", 1, 600_000, cgroup=self.group)
+        victim = self.plant("cpu", unit_ms=20)
+        for process in neighbour, victim:
+            os.sched_setaffinity(process.pid, {min(os.sched_getaffinity(0))})
+        os.setpriority(os.PRIO_PROCESS, victim.pid, 8)
+        self.hold_cpu = lambda _: neighbour.go()
+        self.explain([victim])
+        found = self.assertPlanted(victim, "preempted", None, self.logged(victim, "runnable_ns"))
+        root = found[0]["root"]
+        self.assertEqual((root["pid"], root["comm"], root["stack"]), (neighbour.pid, "neighbour", []))
+        self.assertEqual(root["cgroup"], f"/{self.group.name}")
+
+    @needs("uprobes", "memory-cgroup")
+    def test_memory_limit_names_the_cgroup(self):
+        group = self.cgroup(memory_limit=8 << 20)
+        workload = self.plant("memory", cgroup=group)
+        self.explain([workload])
+        running = [cause for cause in self.causes_in(workload) if cause["reason"] != "preempted"]
+        self.assertEqual(running[0]["reason"], "memory", shown(running))
+        self.assertIn("/perfgate-test-", running[0]["resource"])
+        memory = [cause for cause in running if cause["reason"] == "memory"]
+        self.assertGreater(total(memory), 0.6 * total(running), shown(running))
