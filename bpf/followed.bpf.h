@@ -10,6 +10,7 @@
 #include "resource/resource.bpf.h"
 
 #define NOTED_SIZE 8192
+#define MIXED_SITES (~0U)
 /* The two clocks drift apart by microseconds in this time. */
 #define CLOCK_OFFSET_LIFETIME_NS 50000000
 
@@ -29,6 +30,8 @@ struct pg_last_mark {
 struct pg_followed {
 	/* Twice the thread's switches, and one if it runs: tells whether the rest is current. */
 	__u64 stamp;
+	__u64 runtime; /* the scheduler's count, as of the stamp */
+	__u64 sleeps;  /* likewise */
 	__u64 ran_from; /* its last switch-in, or 0 */
 	__u64 left_at;
 	__u64 woken_at;
@@ -164,14 +167,43 @@ static __always_inline __u64 last_arrival(struct task_struct *task, __u64 now)
 	return has_scheduler_times() ? from_scheduler(task->sched_info.last_arrival, now) : 0;
 }
 
-/* What was noted of TASK is out of date. */
-static __always_inline void followed_reset(struct pg_followed *followed, struct task_struct *task,
-					   __u64 now)
+static __always_inline void stamp(struct pg_followed *followed, struct task_struct *task,
+				  bool is_running)
 {
-	followed->ran_from = last_arrival(task, now);
-	followed->reported_until = followed->ran_from;
-	followed->unsent = (struct pg_unsent){};
-	followed->unsent_site = 0;
+	followed->stamp = 2 * switches_of(task) + is_running;
+	followed->runtime = task->se.sum_exec_runtime;
+	followed->sleeps = task->nvcsw;
+}
+
+/*
+ * What was noted of TASK is out of date, up to the time UNTIL, at which it may have gone ASLEEP.
+ * Now and then the kernel does not report a switch. If following was on, the time in which the
+ * thread did not run is then told as a sum.
+ */
+static __noinline int catch_up(struct pg_followed *followed, struct task_struct *task, bool asleep,
+			       __u64 until)
+{
+	const bool was_running = followed->stamp & 1;
+	const __u64 from = was_running ? followed->ran_from : followed->left_at;
+	const __u64 ran = task->se.sum_exec_runtime - followed->runtime;
+
+	followed->ran_from = last_arrival(task, until);
+	if (!is_following() || from < shared.following.since) {
+		followed->reported_until = followed->ran_from;
+		followed->unsent = (struct pg_unsent){};
+		followed->unsent_site = 0;
+		return 0;
+	}
+
+	const __u64 waited = until - earlier(from + ran, until);
+
+	if (task->nvcsw > followed->sleeps + asleep || (!was_running && followed->asleep))
+		followed->unsent.blocked_ns += waited;
+	else
+		followed->unsent.runnable_ns += waited;
+	followed->unsent.count++;
+	followed->unsent_site = MIXED_SITES;
+	return 0;
 }
 
 /* The current thread's entry, for a source whose windows have no thread. It is in the target. */
@@ -179,13 +211,12 @@ static __always_inline struct pg_followed *followed_current(__u64 now)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct pg_followed *followed = followed_find(task->pid) ?: followed_create(task);
-	const __u64 stamp = 2 * switches_of(task) + 1;
 
-	if (followed && followed->stamp != stamp) {
-		followed_reset(followed, task, now);
+	if (followed && followed->stamp != 2 * switches_of(task) + 1) {
+		catch_up(followed, task, false, now);
 		followed->left_at = 0;
 		followed->woken_at = 0;
-		followed->stamp = stamp;
+		stamp(followed, task, true);
 	}
 	return followed;
 }
@@ -193,7 +224,7 @@ static __always_inline struct pg_followed *followed_current(__u64 now)
 static __always_inline void begin_wait(struct pg_followed *followed, struct task_struct *task,
 				       bool asleep, __u64 time)
 {
-	followed->stamp = 2 * switches_of(task);
+	stamp(followed, task, false);
 	followed->left_at = time;
 	followed->asleep = asleep;
 	followed->partial = 0;
@@ -211,7 +242,7 @@ static __always_inline void followed_switch_out(struct pg_followed *followed,
 						struct task_struct *task, bool asleep, __u64 now)
 {
 	if (followed->stamp != 2 * switches_of(task) - 1)
-		followed_reset(followed, task, now);
+		catch_up(followed, task, asleep, now);
 	begin_wait(followed, task, asleep, now);
 	if (!asleep)
 		throttling_begin(&followed->throttling, task, now);
@@ -229,7 +260,7 @@ static __always_inline void followed_switch_in(struct pg_followed *followed,
 		followed->reported_until = now;
 	}
 	followed->ran_from = now;
-	followed->stamp = 2 * switches_of(task) + 1;
+	stamp(followed, task, true);
 }
 
 /* TASK went to sleep unnoted. The scheduler last charged it then, by a clock that omits steal. */
@@ -238,30 +269,31 @@ static __noinline int adopt_sleeper(struct pg_followed *followed, struct task_st
 {
 	__u64 left_at = 0;
 
-	followed_reset(followed, task, now);
 	if (has_scheduler_times() && task->se.exec_start) {
 		struct rq *queue = task->se.cfs_rq->rq;
 
 		left_at =
 			from_scheduler(task->se.exec_start + queue->clock - queue->clock_task, now);
 	}
-	if (is_following())
-		left_at = earlier(left_at ?: now, shared.following.since);
-	begin_wait(followed, task, true, later(left_at ?: now, followed->ran_from));
+	left_at = left_at ?: is_following() ? shared.following.since : now;
+	catch_up(followed, task, true, left_at);
+	begin_wait(followed, task, true, left_at);
 	return 0;
 }
 
-/* TASK became runnable unnoted, and what came before that is not known. */
+/* TASK became runnable unnoted. If it had slept, neither that nor its waker is known. */
 static __noinline int adopt_runnable(struct pg_followed *followed, struct task_struct *task,
 				     __u64 now)
 {
 	const __u64 queued =
-		has_scheduler_times() ? from_scheduler(task->sched_info.last_queued, now) : 0;
+		(has_scheduler_times() ? from_scheduler(task->sched_info.last_queued, now) : 0) ?: now;
 
-	followed_reset(followed, task, now);
-	followed->ran_from = 0;
-	followed->reported_until = 0;
-	begin_wait(followed, task, false, queued ?: now);
+	catch_up(followed, task, false, queued);
+	if (!followed->unsent.count) {
+		followed->ran_from = 0;
+		followed->reported_until = 0;
+	}
+	begin_wait(followed, task, false, queued);
 	followed->partial = 1;
 	return 0;
 }

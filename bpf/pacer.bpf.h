@@ -246,7 +246,8 @@ static __always_inline void want_no_samples(struct pg_cpu *cpu, __u64 now)
 
 static __always_inline void want_following(struct pg_cpu *cpu, enum pg_follows follows, __u64 now)
 {
-	if (cpu->follows && !follows)
+	if (config.pacer == PG_PACER_IOCTL && !follows &&
+	    pg_followed_from(cpu->follows, shared.following.newest_late_at, now) == now)
 		cpu->wanted_until = now;
 	/* As in want_samples(). */
 	if (config.pacer == PG_PACER_IOCTL && follows && !cpu->follows)
@@ -259,7 +260,7 @@ static __always_inline void want_following(struct pg_cpu *cpu, enum pg_follows f
 static __noinline __u64 pace(void *ctx, struct pg_cpu *cpu, __u64 now)
 {
 	if (config.pacer == PG_PACER_IOCTL && !cpu->clock_since)
-		wake_pacer(ctx, cpu->follows ? now : earlier(cpu->want_from, alarm_time(cpu)));
+		wake_pacer(ctx, earlier(earlier(cpu->want_from, alarm_time(cpu)), pg_followed_from(cpu->follows, shared.following.newest_late_at, now)));
 	if (config.pacer != PG_PACER_TIMER)
 		return PG_NEVER;
 

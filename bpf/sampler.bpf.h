@@ -149,18 +149,20 @@ static __always_inline enum pg_follows follows_of(const struct pg_followed *foll
 }
 
 /* How many of its event's periods this sample stands for in following; 0 to leave it out. */
-__noinline __u64 pg_followed_weight(bool is_tick)
+__noinline __u64 pg_followed_weight(__u64 event, bool is_tick, __u64 now)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct pg_cpu *cpu = this_cpu();
 	const __u64 stride = shared.following.stride;
 
-	if (!cpu || stride == 1 ||
-	    follows_of(followed_find(task->pid), bpf_ktime_get_ns()) == PG_FOLLOWS_FULLY)
+	if (!cpu || stride == 1 || follows_of(followed_find(task->pid), now) == PG_FOLLOWS_FULLY)
 		return 1;
+	if (config.pacer == PG_PACER_IOCTL &&
+	    pg_follows_in_bursts(shared.following.newest_late_at, now))
+		return pg_next_burst(now) == now ? PG_MAX_STRIDE : 0;
 	if (is_tick)
 		return pg_tick_after(cpu->timer_due - 1, stride) == cpu->timer_due ? stride : 0;
-	return bpf_get_prandom_u32() % stride ? 0 : stride;
+	return ++cpu->followed_overflows[event % PG_MAX_EVENTS] % stride ? 0 : stride;
 }
 
 /* Returns whether the current thread is followed. */
@@ -218,7 +220,7 @@ static __always_inline void sample(void *ctx, struct pg_cpu *cpu, struct pg_mome
 	} else {
 		moment->token = 0;
 		moment->sample.period *=
-			moment->followed ? pg_followed_weight(moment->in_own_interrupt) : 0;
+			moment->followed ? pg_followed_weight(moment->sample.event, moment->in_own_interrupt, now) : 0;
 		if (!moment->sample.period)
 			return;
 	}

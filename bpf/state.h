@@ -130,6 +130,26 @@ struct pg_following {
 	__u64 buckets[PG_LATENESS_BUCKETS] __attribute__((aligned(64)));
 };
 
+/*
+ * A perf clock cannot skip ticks. Once the newest late window is this old, the ioctl pacer runs it
+ * for followed threads only in bursts, one part in PG_MAX_STRIDE of the time.
+ */
+#define PG_BURSTS_AFTER_NS 250000000
+#define PG_BURST_NS 2000000ULL
+
+static inline _Bool pg_follows_in_bursts(__u64 newest_late_at, __u64 now)
+{
+	return now > newest_late_at + PG_BURSTS_AFTER_NS;
+}
+
+/* When the next one starts; NOW during one. */
+static inline __u64 pg_next_burst(__u64 now)
+{
+	const __u64 phase = now % (PG_MAX_STRIDE * PG_BURST_NS);
+
+	return phase < PG_BURST_NS ? now : now - phase + PG_MAX_STRIDE * PG_BURST_NS;
+}
+
 struct pg_shared {
 	__u32 armed;
 	enum pg_budget budget;
@@ -209,6 +229,14 @@ enum pg_follows {
 	PG_FOLLOWS_FULLY,
 };
 
+/* From when the ioctl pacer is to run a CPU's clock for following, or PG_NEVER. */
+static inline __u64 pg_followed_from(enum pg_follows follows, __u64 newest_late_at, __u64 now)
+{
+	if (follows == PG_FOLLOWS_SPARSELY && pg_follows_in_bursts(newest_late_at, now))
+		return pg_next_burst(now);
+	return follows ? now : PG_NEVER;
+}
+
 struct pg_cpu {
 	/* When the thread that is on this CPU is to be sampled; PG_NEVER if it has no window. */
 	__u64 want_from;
@@ -221,6 +249,7 @@ struct pg_cpu {
 	__u64 run_queue;   /* the address of the scheduler's, or 0 */
 	__u64 alarm_until; /* its pacer watches for windows that become late up to then */
 	__u64 alarm_asked_at;
+	__u32 followed_overflows[PG_MAX_EVENTS];
 
 	__u64 timer_due;       /* or PG_NEVER */
 	__u64 timer_owed_from; /* the first due time since its callback last ran, or PG_NEVER */

@@ -8,7 +8,6 @@
 #include "followed.bpf.h"
 
 #define SITE_BITS 7
-#define MIXED_SITES (~0U)
 
 /* Each is the time up to which the allowance has been spent. */
 struct pg_allowance {

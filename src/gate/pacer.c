@@ -87,7 +87,8 @@ static struct demand demand_on(const struct pacer_thread *pacer, struct paced_cp
 		demand.from = MIN(demand.from, from);
 	}
 	if (pacer->config->pacer == PG_PACER_IOCTL && is_followed(pacer, cpu))
-		demand.from = 0;
+		demand.from = MIN(demand.from, pg_followed_from(READ_ONCE(cpu->state->follows),
+			READ_ONCE(pacer->object->shared->following.newest_late_at), now));
 	return demand;
 }
 

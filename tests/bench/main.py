@@ -4,12 +4,13 @@ import os
 
 from support.machine import enter_private_mounts
 
-from . import daemon, loader, servers, slowdown
+from . import daemon, following, loader, servers, slowdown
 from .rig import TOOL_CPU, Rig
 
 BENCHMARKS = [
     slowdown.rare, slowdown.tail, slowdown.returns, slowdown.blocks, slowdown.open_long,
     slowdown.open_short, slowdown.stepped, slowdown.bystanders, servers.redis, servers.postgres,
+    following.fast_windows, following.crowd,
     loader.armed, loader.cgroup_outsiders, loader.overload, loader.start_stop, loader.replay,
     loader.walk, loader.unwinding, loader.report, loader.growth,
     daemon.idle_rules, daemon.idle_among_forks, daemon.budget, daemon.soak,

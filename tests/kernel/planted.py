@@ -2,17 +2,18 @@
 
 import os
 import signal
+import sqlite3
 import time
+from contextlib import closing
 from pathlib import Path
 
-from support import IN_GUEST, MS, TestCase, wait_until
-from support.features import has
+from support import IN_GUEST, MS, TestCase, has, wait_until
 
 CALLS = ("--during", "func:request")
 ROUNDS = 2
 UNIT_MS = 100 if IN_GUEST else 50
 # Emulation takes a millisecond for a sample.
-SLOW = ("--slower-than", "2ms", "-F", 200 if IN_GUEST else 2000)
+SLOW = ("--slower-than", "2ms", *(("-F", 200) if IN_GUEST else ()))
 
 
 def total(causes):
@@ -21,10 +22,6 @@ def total(causes):
 
 def chain_of(cause):
     return [*cause.get("through", []), *filter(None, [cause["root"]])]
-
-
-def function_of(name):
-    return "on_" + name.replace("-", "_")
 
 
 def shown(causes):
@@ -61,13 +58,16 @@ class PlantedCase(TestCase):
     def explain(self, workloads, *rule, target=None):
         """Runs them one after another, under one recording."""
         pids = ",".join(str(workload.pid) for workload in workloads)
-        recording = self.record(*(target or ("-p", pids)), *SLOW, *(rule or CALLS))
+        self.recording = self.record(*(target or ("-p", pids)), *SLOW, *(rule or CALLS))
         for workload in workloads:
             workload.go()
             getattr(self, f"hold_{workload.name}", lambda _: None)(workload)
             workload.finish()
-        self.capture = recording.stop()
+        self.capture = self.recording.stop()
         self.report = self.capture.json()
+        with closing(sqlite3.connect(self.capture.path)) as database:
+            self.started_ns = int(*database.execute(
+                "SELECT value FROM settings WHERE name = 'started_monotonic_ns'").fetchone())
         self.assertEqual(total(self.report["causes"]),
                          sum(window["duration_ns"] for window in self.report["kept"]))
 
@@ -93,10 +93,20 @@ class PlantedCase(TestCase):
                        "the freezer")
             self.hold(workload, lambda: switch.write_text("0"))
 
+    def windows_of(self, workload):
+        """For each planted request, what it logged and the causes of its window."""
+        if not hasattr(workload, "windows"):
+            workload.windows = []
+            for entry in workload.log("planted"):
+                middle = entry["start_ns"] + entry["duration_ns"] // 2 - self.started_ns
+                [window] = [window for window in self.report["kept"] if window["pid"] == workload.pid
+                            and 0 <= middle - window["start_ns"] <= window["duration_ns"]]
+                workload.windows.append((entry, self.capture.json("--window", window["id"])["causes"]))
+        return workload.windows
+
     def causes_in(self, workload):
-        """Those in the function that suffers the planted cause."""
-        return [cause for cause in self.report["causes"]
-                if function_of(workload.name) in cause["stack"]]
+        return sorted((cause for _, causes in self.windows_of(workload) for cause in causes),
+                      key=lambda cause: -cause["time_ns"])
 
     def logged(self, workload, field):
         return sum(entry[field] for entry in workload.log("planted"))
@@ -112,10 +122,12 @@ class PlantedCase(TestCase):
         found = [cause for cause in causes
                  if (cause["reason"], cause["resource"]) == (reason, resource)]
         planted_ns = planted_ns or self.blocked_ns(workload)
-        self.assertGreaterEqual(total(found), 0.8 * planted_ns, shown(self.report["causes"]))
-        self.assertLessEqual(total(found), self.logged(workload, "duration_ns") + MS)
-        if planted_ns > 0.8 * self.logged(workload, "duration_ns") and len(found) < 4:
-            self.assertIn(causes[0], found, shown(causes))
+        self.assertGreaterEqual(total(found), 0.8 * planted_ns, shown(causes))
+        for entry, own in self.windows_of(workload):
+            others = [cause for cause in own if cause not in found]
+            if total(others) < entry["duration_ns"] / 10:
+                self.assertIn(own[0], found, shown(own))
+        self.assertIn("on_" + workload.name.replace("-", "_"), found[0]["stack"], shown(causes))
         return found
 
     def assertRootedIn(self, workload, function, unit_ms=UNIT_MS):

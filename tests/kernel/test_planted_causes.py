@@ -3,9 +3,9 @@
 import os
 import shutil
 
-from support import IN_GUEST, MS, also_in_guests, needs, on_every_kernel, workload_path
+from support import IN_GUEST, also_in_guests, needs, on_every_kernel, only_in_guests, workload_path
 
-from .planted import CALLS, PlantedCase, chain_of, shown, total
+from .planted import CALLS, PlantedCase, shown, total
 from .test_quota import cpu_cgroup_of, limit
 
 # The reason, and the function at the root.
@@ -37,6 +37,13 @@ class Planted(PlantedCase):
                 if function:
                     self.assertRootedIn(workload, function)
 
+    def assertHolderThrottled(self, workload, path):
+        causes = self.causes_in(workload)
+        throttled = [cause for cause in causes if cause["root"] and
+                     (cause["root"]["comm"], cause["root"]["reason"], cause["root"]["resource"]) ==
+                     ("culprit", "throttled", path)]
+        self.assertGreater(total(throttled), self.blocked_ns(workload) / 2, shown(causes))
+
     @also_in_guests
     @on_every_kernel
     @needs("uprobes")
@@ -67,9 +74,20 @@ class Planted(PlantedCase):
         preempted = [cause for cause in self.causes_in(own) if cause["reason"] == "preempted"]
         self.assertPlanted(own, "throttled", path, self.logged(own, "runnable_ns") - total(preempted))
         self.assertEqual(self.causes_in(own)[0]["reason"], "throttled")
-        root = self.causes_in(holder)[0]["root"]
-        self.assertEqual((root["comm"], root["reason"], root["resource"]),
-                         ("culprit", "throttled", path), shown(self.causes_in(holder)))
+        self.assertHolderThrottled(holder, path)
+
+    @only_in_guests
+    @on_every_kernel
+    @needs("uprobes", "cpu-cgroup", "memory-cgroup")
+    def test_limits_on_the_whole_machine(self):
+        tight = self.cgroup()
+        holder, hungry = self.plant("rwlock", rounds=1), self.plant("memory-high", rounds=1, cgroup=tight)
+        limit(self.cpu_folder, 10_000, 50_000)
+        (tight.path / "memory.high").write_text(str(2 << 20))
+        self.explain([holder, hungry], "--during", f"func:{workload_path('planted')}:request",
+                     target=["-a"])
+        self.assertHolderThrottled(holder, f"/{self.group.name}")
+        self.assertPlanted(hungry, "memory", f"/{tight.name}")
 
     @needs("uprobes", "cpu-cgroup")
     def test_noisy_neighbour_is_named(self):

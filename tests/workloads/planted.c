@@ -6,7 +6,7 @@
  * descendant of the server. Meanwhile two threads, "decoy-1" and "decoy-2", burn CPU time and fight
  * over a lock that no request needs. CROWD in the environment adds so many that nap.
  *
- * Logs "planted" and "lesser", each with its duration_ns, running_ns and runnable_ns.
+ * Logs "planted" and "lesser", each with its start_ns, duration_ns, running_ns and runnable_ns.
  * To add a cause, add a row to `causes`.
  */
 #include <arpa/inet.h>
@@ -394,6 +394,7 @@ enum request_kind {
 
 /* How the thread has spent its time so far. */
 struct spent {
+	long start_ns;
 	long wall_ns;
 	long running_ns;
 	long runnable_ns;
@@ -408,7 +409,7 @@ static struct spent spent_so_far(void)
 	schedstat = schedstat ?: open("/proc/thread-self/schedstat", O_RDONLY);
 	require(pread(schedstat, text, sizeof(text) - 1, 0) > 0, "schedstat");
 	strtol(text, &second, 10);
-	return (struct spent){now_ns(), cpu_ns(), strtol(second, NULL, 10)};
+	return (struct spent){0, now_ns(), cpu_ns(), strtol(second, NULL, 10)};
 }
 
 /* Returns how its slow part was spent. */
@@ -426,7 +427,7 @@ PROBED static struct spent request(enum request_kind kind)
 
 	const struct spent after = spent_so_far();
 
-	return (struct spent){after.wall_ns - before.wall_ns, after.running_ns - before.running_ns,
+	return (struct spent){before.wall_ns, after.wall_ns - before.wall_ns, after.running_ns - before.running_ns,
 			      after.runnable_ns - before.runnable_ns};
 }
 
@@ -434,7 +435,7 @@ static void log_request(enum request_kind kind, struct spent spent)
 {
 	if (kind != FAST)
 		log_event(kind == PLANTED ? "planted" : "lesser",
-			  "'duration_ns': %ld, 'running_ns': %ld, 'runnable_ns': %ld", spent.wall_ns,
+			  "'start_ns': %ld, 'duration_ns': %ld, 'running_ns': %ld, 'runnable_ns': %ld", spent.start_ns, spent.wall_ns,
 			  spent.running_ns, spent.runnable_ns);
 }
 
