@@ -107,6 +107,7 @@ enum pg_source {
 	PG_SOURCE_CONTEXT,	 /* size bytes at offset base of the context */
 	PG_SOURCE_USER_MEMORY,	 /* size bytes at register base + register index * scale + value */
 	PG_SOURCE_KERNEL_MEMORY, /* likewise */
+	PG_SOURCE_CALL_REGISTER, /* size bytes at offset base of a system call's registers */
 	/* The rest are text. */
 	PG_SOURCE_COMM,
 	PG_SOURCE_CONTEXT_TEXT, /* a char array of value bytes at offset base */

@@ -64,6 +64,7 @@ struct pg_clause {
 	__u32 next; /* or 0 */
 	__u32 term_count;
 	struct pg_operand label;
+	struct pg_operand key;
 	struct pg_term terms[PG_MAX_TERMS];
 };
 

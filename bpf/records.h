@@ -20,6 +20,7 @@ enum pg_record_kind {
 	PG_RECORD_UNSENT,
 	PG_RECORD_MARK,
 	PG_RECORD_FOLLOWING,
+	PG_RECORD_KEYED,
 };
 
 struct pg_sample {
@@ -216,6 +217,19 @@ struct pg_labelled_window {
 #define PG_RARE_LABEL_HEADER                                                                       \
 	(__builtin_offsetof(struct pg_labelled_window, text) -                                     \
 	 __builtin_offsetof(struct pg_labelled_window, hash))
+
+/* The window is listed under its closer, and these are that thread's: see struct request_facts. */
+struct pg_keyed_record {
+	enum pg_record_kind kind;
+	__u8 is_closed_in_target;
+	__u8 by_interrupt;
+	__u64 ran_from;
+	__u64 left_at;
+	__u64 woken_at;
+	struct pg_task waker;
+	struct pg_task opener;
+	struct pg_labelled_window window;
+};
 
 /* A process has come into a rule's target. It goes to the tracker's rings, and has no kind. */
 struct pg_arrival {

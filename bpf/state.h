@@ -67,6 +67,8 @@ struct pg_config {
 	__u8 has_label;
 	__u8 auto_threshold; /* slower_than_ns and after_ns are only the start: see threshold.bpf.h
 			      */
+	__u8 has_key;
+	__u8 keys_span_processes; /* they are the kernel's own, which any task may close */
 	__u8 has_conditions;
 	__u8 counts_strays;
 	__u8 user_probes; /* their windows cannot outlive an exec */

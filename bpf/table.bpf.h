@@ -8,6 +8,7 @@
 /* What a window is a window of. It is the top of its key, and the rest tells which one. */
 enum key_kind {
 	KEY_THREAD,	   /* by its id, so that the key is that id */
+	KEY_VALUE = 3, /* by a part of the hash of its --key */
 	KEY_IDLE_TASK = 4, /* by its CPU, since they all have the id 0 */
 	KEY_PARKED_CALL,   /* by a hash of its process and frame */
 	KEY_SWITCH,	   /* by its index in pg_switches_v1 */
@@ -105,10 +106,19 @@ struct pg_thread {
 	__u8 wake_noted;
 };
 
+struct pg_keyed {
+	__u64 hash; /* of its value and its process */
+	struct pg_task opener;
+	_Bool is_closed_in_target;
+};
+
 /* All that lies under one key. A thread and its own window are thus found by one lookup. */
 struct pg_entry {
 	struct pg_window window;
-	struct pg_call call;	 /* what a func: or kernel: window stands for */
+	union {
+		struct pg_call call; /* what a func: or kernel: window stands for */
+		struct pg_keyed keyed;
+	};
 	struct pg_thread thread; /* if the key is a thread's */
 };
 

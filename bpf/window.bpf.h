@@ -6,6 +6,7 @@
 #pragma once
 
 #include "following.bpf.h"
+#include "keyed_record.bpf.h"
 #include "slots.bpf.h"
 #include "table.bpf.h"
 #include "target.bpf.h"
@@ -303,6 +304,8 @@ static __noinline long window_send(void *ctx, const struct pg_window *window,
 		record.successor = successor->token;
 		record.successor_from = successor->from;
 	}
+	if (has_keyed_record(window))
+		return send_keyed_record(ctx, window, &record);
 	return send_window_record(ctx, window, &record);
 }
 
@@ -346,10 +349,14 @@ static __noinline int window_end(void *ctx, struct pg_window *window, __u64 time
 		window->since = time;
 		if (config.has_label && verdict != PG_DISCARD)
 			pg_fetch_label_text(window);
+		if (has_keyed_record(window))
+			pg_prepare_keyed_record(window->key);
 		if (window_send(ctx, window, hands_on ? find_successor(window) : NULL, verdict,
 				end) &&
 		    verdict == PG_KEEP)
 			COUNT(cpu, windows_lost);
+		if (has_keyed_record(window))
+			delete_keyed_record(cpu, window->key);
 	}
 	label_release(cpu, window);
 	COUNT(cpu, ended);

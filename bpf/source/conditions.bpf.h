@@ -62,6 +62,11 @@ __noinline int pg_read_number(__u64 context, const struct pg_operand *operand, _
 	}
 	if (operand->source == PG_SOURCE_CONTEXT) {
 		status = bpf_probe_read_kernel(&value, size, (void *)(context + operand->base));
+	} else if (operand->source == PG_SOURCE_CALL_REGISTER) {
+		const __u64 registers =
+			address_of((void *)bpf_task_pt_regs(bpf_get_current_task_btf()));
+
+		status = bpf_probe_read_kernel(&value, size, (void *)(registers + operand->base));
 	} else {
 		__u64 address = read_register(context, operand->base) + operand->value +
 				read_register(context, operand->index) * operand->scale;
@@ -80,12 +85,12 @@ static __always_inline bool is_text(const struct pg_operand *operand)
 	return operand->source >= PG_SOURCE_COMM || operand->pointer != PG_POINTER_NONE;
 }
 
-/* Returns the size with the terminator, or a negative errno. */
-static __always_inline long read_text(__u64 context, const struct pg_operand *operand, char *text,
+/* Skips OFFSET bytes, which the text is known to have. Returns the size with the terminator, or a negative errno. */
+static __always_inline long read_text(__u64 context, const struct pg_operand *operand, __u32 offset, char *text,
 				      __u32 size)
 {
 	__u64 address = context + operand->base;
-	__u64 limit = size;
+	__u64 limit = size + offset;
 	__u32 location = 0;
 
 	switch (operand->source) {
@@ -108,12 +113,13 @@ static __always_inline long read_text(__u64 context, const struct pg_operand *op
 			return -EFAULT;
 		/* A kernel function may be given a user's string, in the lower half of memory. */
 		if (operand->pointer == PG_POINTER_USER_TEXT || (__s64)address > 0)
-			return bpf_probe_read_user_str(text, size, (void *)address);
+			return bpf_probe_read_user_str(text, size, (void *)(address + offset));
 	}
+	limit -= offset;
 	barrier_var(limit);
 	if (limit > size)
 		limit = size;
-	return bpf_probe_read_kernel_str(text, limit, (void *)address);
+	return bpf_probe_read_kernel_str(text, limit, (void *)(address + offset));
 }
 
 static __always_inline int text_holds(__u64 context, const struct pg_term *term)
@@ -122,7 +128,7 @@ static __always_inline int text_holds(__u64 context, const struct pg_term *term)
 	__u64 words[PG_TEXT_SIZE / 8 + 1] = {};
 	__u64 difference = 0;
 
-	if (read_text(context, &term->operand, (char *)words, sizeof(words)) < 0)
+	if (read_text(context, &term->operand, 0, (char *)words, sizeof(words)) < 0)
 		return -EFAULT;
 	for (int i = 0; i < PG_TEXT_SIZE / 8; i++)
 		difference |= words[i] ^ ((const __u64 *)term->text)[i];
@@ -240,7 +246,7 @@ __noinline int pg_read_value(__u64 context, const struct pg_operand *operand,
 		return 0;
 	}
 
-	const long size = read_text(context, operand, value->text, PG_LABEL_SIZE + 1);
+	const long size = read_text(context, operand, 0, value->text, PG_LABEL_SIZE + 1);
 
 	if (size <= 0 || size > PG_LABEL_SIZE + 1)
 		return -EFAULT;

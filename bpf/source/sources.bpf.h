@@ -1,6 +1,7 @@
 /* The sources of windows, and what the scheduler's programs and the sweep ask of each. */
 #pragma once
 
+#include "source/keys.bpf.h"
 #include "source/manual.bpf.h"
 #include "source/probes.bpf.h"
 #include "source/programs.bpf.h"
@@ -38,6 +39,9 @@ static __always_inline bool source_wants_end(const struct pg_window *window)
 /* Whether the entry is worth keeping once the sweep has ended its window. */
 static __always_inline bool source_reuses_key(__u32 key)
 {
+	/* A value's is kept to know a late close, unless others may need the room. */
+	if (kind_of(key) == KEY_VALUE)
+		return shared.entry_count <= config.thread_capacity / 2;
 	return kind_of(key) != KEY_PARKED_CALL;
 }
 

@@ -36,6 +36,7 @@ static void compile(const struct set_builder *builder, const struct place *place
 	if (place->kind == PLACE_KRETPROBE)
 		clause->action.frame_offset = trampoline ? 0 : -(int)sizeof(uint64_t);
 	clause->label = place->label;
+	clause->key = place->key;
 	clause->term_count = place->terms.count;
 	for (size_t i = 0; i < place->terms.count; i++) {
 		clause->terms[i] = place->terms.items[i];
@@ -61,7 +62,7 @@ static struct attachment *attachment_at(struct probe_set *set, const struct plac
 
 static union pg_action cookie_of(uint32_t key, const struct pg_clause *clause)
 {
-	if (!clause->next && !clause->term_count && clause->label.source == PG_SOURCE_NONE)
+	if (!clause->next && !clause->term_count && clause->label.source == PG_SOURCE_NONE && clause->key.source == PG_SOURCE_NONE)
 		return clause->action;
 	return (union pg_action){
 		.in_clauses = 1, .frame_offset = key, .stepped = clause->action.stepped};

@@ -15,6 +15,8 @@
 
 /* Short of them, libbpf takes the kernel to lack features. No rule runs with so few. */
 #define LOADING_DESCRIPTORS 32
+/* Programs that are ending a window at once, having interrupted or preempted each other. */
+#define ENDINGS_PER_CPU 16
 #define KERNEL_BTF "/sys/kernel/btf/vmlinux"
 
 static struct bpf_program *raw_program(const struct pg_bpf *bpf, int index)
@@ -27,12 +29,23 @@ static struct bpf_program *raw_program(const struct pg_bpf *bpf, int index)
 	return programs[index];
 }
 
+static struct bpf_program *keyed_program(const struct pg_bpf *bpf, enum place_kind kind,
+					 bool starts_timer)
+{
+	if (kind == PLACE_UPROBE)
+		return starts_timer ? bpf->progs.pg_keyed_uprobe_timer : bpf->progs.pg_keyed_uprobe;
+	return kind == PLACE_TRACEPOINT ? bpf->progs.pg_keyed_tracepoint : bpf->progs.pg_keyed_kprobe;
+}
+
 static struct bpf_program *trigger_program(const struct gate_object *object,
 					   const struct gate_settings *settings,
 					   enum place_kind kind)
 {
 	const struct pg_bpf *bpf = object->bpf;
+	const bool starts_timer = settings->pacer == PACER_TIMER && kernel_features()->uprobe_timer;
 
+	if (settings->config.has_key)
+		return keyed_program(bpf, kind, starts_timer);
 	switch (kind) {
 	case PLACE_TRACEPOINT:
 		return bpf->progs.pg_tracepoint;
@@ -41,9 +54,7 @@ static struct bpf_program *trigger_program(const struct gate_object *object,
 	case PLACE_KRETPROBE:
 		return object->uses_trampolines ? bpf->progs.pg_fexit : bpf->progs.pg_kprobe;
 	default:
-		return settings->pacer == PACER_TIMER && kernel_features()->uprobe_timer
-			       ? bpf->progs.pg_uprobe_timer
-			       : bpf->progs.pg_uprobe;
+		return starts_timer ? bpf->progs.pg_uprobe_timer : bpf->progs.pg_uprobe;
 	}
 }
 
@@ -87,6 +98,9 @@ static int select_programs(struct gate_object *object, const struct gate_setting
 	bpf_program__set_autoload(bpf->progs.pg_read_counts, config->count_count);
 	bpf_program__set_autoload(bpf->progs.pg_irq_work, config->may_wake);
 	bpf_program__set_autoload(bpf->progs.pg_commands, config->has_user_object);
+	bpf_program__set_autoload(bpf->progs.pg_keyed_exit,
+				  config->has_key && !config->keys_span_processes);
+	bpf_program__set_autoload(bpf->progs.pg_keyed_exec, config->has_key && config->user_probes);
 	bpf_program__set_autoload(bpf->progs.pg_fork, true);
 	bpf_program__set_autoload(bpf->progs.pg_moved, config->target == PG_TARGET_CGROUP);
 	vec_for_each(place, &plan->places) {
@@ -134,6 +148,8 @@ static void size_maps(struct pg_bpf *bpf, const struct pg_config *config)
 	bpf_map__set_autocreate(bpf->maps.pg_awaited,
 				config->follows_calls && config->nesting != PG_NEST_USER_FRAME);
 	bpf_map__set_autocreate(bpf->maps.pg_returns, config->nesting == PG_NEST_USER_FRAME);
+	bpf_map__set_autocreate(bpf->maps.pg_keyed_records, config->has_key);
+	bpf_map__set_max_entries(bpf->maps.pg_keyed_records, ENDINGS_PER_CPU * config->cpu_count);
 	bpf_map__set_autocreate(bpf->maps.pg_labels, config->has_label);
 	bpf_map__set_autocreate(bpf->maps.pg_label_index, config->has_label);
 	bpf_map__set_autocreate(bpf->maps.pg_label_slots, config->has_label);

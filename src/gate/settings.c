@@ -123,9 +123,9 @@ static enum pg_count_source count_source(const struct event *event)
 	return event->is_time ? PG_FROM_CLOCK : PG_FROM_COUNTER;
 }
 
-static bool can_be_raw(const struct plan *plan, const struct place *place, bool needs_label)
+static bool can_be_raw(const struct plan *plan, const struct place *place, bool needs_values)
 {
-	if (place->kind != PLACE_TRACEPOINT || !place->is_raw || place->terms.count || needs_label)
+	if (place->kind != PLACE_TRACEPOINT || !place->is_raw || place->terms.count || needs_values)
 		return false;
 	/* Triggers on the same tracepoint share a program, which runs them in order. */
 	vec_for_each(other, &plan->places)
@@ -145,6 +145,7 @@ static void survey_places(const struct rule *rule, struct gate_settings *setting
 	/* A new build can need what this plan does not, so these follow the rule. */
 	vec_for_each(trigger, &rule->triggers) {
 		config->has_conditions |= trigger->probe->condition != NULL;
+		config->keys_span_processes &= probe_is_kernels_own(trigger->probe);
 		config->follows_calls |= trigger->probe->kind == PROBE_URETPROBE;
 	}
 	vec_for_each(place, &plan->places) {
@@ -152,7 +153,7 @@ static void survey_places(const struct rule *rule, struct gate_settings *setting
 
 		config->probes_user_code |= place_is_in_user_code(place);
 		config->user_probes &= place_is_in_user_code(place);
-		if (raw < PG_RAW_PROGRAMS && can_be_raw(plan, place, opens && rule->label)) {
+		if (raw < PG_RAW_PROGRAMS && can_be_raw(plan, place, (opens && rule->label) || rule->has_key)) {
 			settings->raw_tracepoints[raw] = place->tracepoint_id;
 			config->raw[raw++] = (struct pg_raw_trigger){place->trigger, opens};
 		}
@@ -235,6 +236,9 @@ int settings_derive(const struct rule *rule, const struct plan *plan,
 		.slower_than_ns = rule->slower_than_ns,
 		.after_ns = rule->after_ns,
 		.auto_threshold = rule->auto_threshold,
+		.has_key = rule->has_key,
+		.keys_span_processes = rule->has_key,
+		.threadless = rule->has_key && rule->scope == PG_SCOPE_THREAD,
 		.lifetime_ns = fixed ? rule->for_ns : rule->timeout_ns,
 		.max_windows = rule->max_windows,
 		.limit_count = rule->limit_count < UINT32_MAX ? rule->limit_count : UINT32_MAX,

@@ -53,6 +53,7 @@ struct place {
 
 	VEC(struct pg_term) terms; /* none: no condition */
 	struct pg_operand label;   /* PG_SOURCE_NONE without one */
+	struct pg_operand key;	   /* likewise */
 };
 
 static inline bool place_is_in_user_code(const struct place *place)

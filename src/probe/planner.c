@@ -74,6 +74,8 @@ int planner_add(struct planner *planner, struct place place, const struct values
 
 	int err = values ? values_compile(values, planner->rule, &place, planner->error) : 0;
 
+	vec_for_each(other, &planner->plan->places)
+		err = err ?: values_check_keys(&place, other, planner->error);
 	if (!err && planner->plan->places.count == MAX_PLACES)
 		err = error_set(planner->error, -E2BIG,
 				"a rule is limited to %d places to attach; "

@@ -72,6 +72,8 @@ bool trigger_reads(const struct rule *rule, const struct trigger *trigger, const
 {
 	if (trigger->role == TRIGGER_OPEN && rule->label && !strcmp(rule->label->name, name))
 		return true;
+	if (rule->has_key && !strcmp(rule->keys[trigger->role].name, name))
+		return true;
 	if (!trigger->probe->condition)
 		return false;
 	vec_for_each(comparison, &trigger->probe->condition->comparisons)
@@ -230,6 +232,25 @@ static int compile_condition(const struct values *values, const struct condition
 	return 0;
 }
 
+static int compile_key(const struct values *values, const struct expression *key,
+		       struct place *place, struct error *error)
+{
+	const struct value *value = find_value(values, key->name, error);
+
+	if (!value || bind_value(value, key->as_text || value->is_string, &place->key, error))
+		return error_prefix(error, -EINVAL, "--key");
+	return 0;
+}
+
+int values_check_keys(const struct place *one, const struct place *other, struct error *error)
+{
+	if (!one->key.source || !other->key.source || is_text(&one->key) == is_text(&other->key))
+		return 0;
+	return error_set(error, -EINVAL,
+			 "--key is text at one probe and a number at another, so they would never "
+			 "match; write str() around both, or choose other values");
+}
+
 int values_compile(const struct values *values, const struct rule *rule, struct place *place,
 		   struct error *error)
 {
@@ -237,6 +258,8 @@ int values_compile(const struct values *values, const struct rule *rule, struct 
 	const struct condition *condition = trigger->probe->condition;
 	int err = condition ? compile_condition(values, condition, place, error) : 0;
 
+	if (!err && rule->has_key)
+		err = compile_key(values, &rule->keys[trigger->role], place, error);
 	if (err || !rule->label || trigger->role != TRIGGER_OPEN)
 		return err;
 

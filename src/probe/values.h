@@ -28,10 +28,12 @@ void values_add_argument(struct values *values, int index, struct value value);
 void values_at_entry(const struct entry_site *entry, enum pg_pointer pointer,
 		     struct values *values);
 void values_at_return(enum pg_pointer pointer, struct values *values);
-/* Appends the condition to the place's terms, and sets its label. */
+/* Appends the condition to the place's terms, and sets its label and key. */
 int values_compile(const struct values *values, const struct rule *rule, struct place *place,
 		   struct error *error);
+/* Fails if the keys of two places cannot be equal. */
+int values_check_keys(const struct place *one, const struct place *other, struct error *error);
 
-/* Bit N is set when the condition or label of TRIGGER reads argN. */
+/* Bit N is set when the condition, label or key of TRIGGER reads argN. */
 unsigned int trigger_arguments(const struct rule *rule, const struct trigger *trigger);
 bool trigger_reads(const struct rule *rule, const struct trigger *trigger, const char *name);

@@ -100,6 +100,22 @@ static int set_label(struct rule *rule, const char *value, struct error *error)
 	return err;
 }
 
+static int set_key(struct rule *rule, const char *value, struct error *error)
+{
+	const char *comma = strchrnul(value, ',');
+	auto_free char *opening = copy_trimmed(value, comma - value);
+	auto_free char *closing = *comma ? copy_trimmed(comma + 1, strlen(comma + 1)) : NULL;
+
+	if (closing && (!*opening || !*closing || strchr(closing, ',')))
+		return error_set(error, -EINVAL,
+				 "'%s' is not one value, or two: that of --on and that of --off, "
+				 "as in arg0,arg1",
+				 value);
+	rule->has_key = true;
+	return expression_parse(opening, &rule->keys[TRIGGER_OPEN], error)
+		       ?: expression_parse(closing ?: opening, &rule->keys[TRIGGER_CLOSE], error);
+}
+
 static int set_baseline(struct rule *rule, const char *value, struct error *error)
 {
 	uint64_t count = 0;
@@ -293,6 +309,9 @@ static const struct option_row rows[] = {
 	  "window"}, .set = set_during},
 	{{"on", 0, "PROBE", OPTION_REPEATS, "open a window at PROBE; may repeat"}, .set = set_on},
 	{{"off", 0, "PROBE", OPTION_REPEATS, "close it at PROBE; may repeat"}, .set = set_off},
+	{{"key", 0, "EXPR[,EXPR]", 0,
+	  "pair --on with --off by this value, not by thread; the second is that of --off, if it "
+	  "differs"}, .set = set_key},
 	{{"nest", 0, NULL, 0, "count the depth of --on and --off"}, .storage = STORE_NOTHING},
 	{{"for", 0, "DURATION", 0, "close it this long after --on"}, DURATION(for_ns)},
 	{{"bpf", 0, "OBJECT", 0, "let your own BPF programs open and close the gate"},

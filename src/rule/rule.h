@@ -42,6 +42,8 @@ struct rule {
 	bool nest;
 	char *bpf_object;
 	struct expression *label; /* or NULL */
+	bool has_key;
+	struct expression keys[2]; /* by enum trigger_role */
 	enum pg_scope scope;
 
 	uint64_t for_ns;

@@ -74,6 +74,13 @@ void triggers_free(struct trigger_list *triggers)
 	vec_free(triggers);
 }
 
+bool probe_is_kernels_own(const struct probe_spec *probe)
+{
+	if (probe->kind == PROBE_TRACEPOINT)
+		return !strstr(probe->group, "syscalls");
+	return probe->kind == PROBE_KPROBE || probe->kind == PROBE_KRETPROBE;
+}
+
 static const struct trigger_form *find_form(const struct trigger_form *form, const char *text)
 {
 	for (; form->prefix; form++)

@@ -66,5 +66,7 @@ int triggers_add_probe(struct trigger_list *triggers, enum trigger_role role, co
 int triggers_add_span(struct trigger_list *triggers, const char *text, enum rule_shape *shape,
 		      bool *nest, struct error *error);
 void triggers_free(struct trigger_list *triggers);
+/* Whether it fires inside the kernel, where values do not belong to the current process. */
+bool probe_is_kernels_own(const struct probe_spec *probe);
 /* The last colon that separates: neither half of "::", nor inside a tag such as [abi:cxx11]. */
 char *probe_last_separator(char *text);

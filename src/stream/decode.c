@@ -457,7 +457,9 @@ static struct record *decode_wake(const struct perf_sample *sample)
 	return followed;
 }
 
-static struct record *decode_window(const struct perf_sample *sample)
+/* REQUEST is copied, if there is one. */
+static struct record *decode_window(const struct perf_sample *sample,
+				    const struct request_facts *request)
 {
 	static const enum verdict verdicts[] = {
 		[PG_KEEP] = VERDICT_KEEP,
@@ -478,7 +480,9 @@ static struct record *decode_window(const struct perf_sample *sample)
 
 	const char *label = label_text(&labelled, sample->payload_size);
 	const size_t label_size = label ? strlen(label) + 1 : 0;
-	struct record *record = record_new(RECORD_WINDOW, sample->time, label_size);
+	const size_t request_size = request ? sizeof(*request) : 0;
+	struct record *record = record_new(RECORD_WINDOW, sample->time, request_size + label_size);
+	uint64_t *space = record->space;
 
 	record->token = from->token;
 	record->ending = (struct window_verdict){.verdict = verdicts[from->verdict],
@@ -495,10 +499,38 @@ static struct record *decode_window(const struct perf_sample *sample)
 		.duration_ns = from->duration_ns,
 		.after_ns = from->after_ns,
 		.times = from->times,
-		.label = label ? memcpy(record->space, label, label_size) : NULL,
 	};
+	record->ending.window.request = place(&space, request, request_size);
+	record->ending.window.label = place(&space, label, label_size);
 	memcpy(record->ending.window.counts, from->counts, sizeof(from->counts));
 	return record;
+}
+
+/* For the walk back it is a request, which its opener read as it arrived. */
+static struct record *decode_keyed(const struct perf_sample *sample)
+{
+	const size_t header_size = offsetof(struct pg_keyed_record, window);
+	struct pg_keyed_record from;
+	struct perf_sample rest = *sample;
+
+	if (!read_payload(sample, &from, sizeof(from), sizeof(from)))
+		return NULL;
+
+	const struct pg_window_record *window = &from.window.record;
+	const struct request_facts request = {
+		.read_at = window->start,
+		.reader = thread_of(&from.opener),
+		.replied_at = from.is_closed_in_target ? window->start + window->duration_ns : 0,
+		.ran_from = from.ran_from,
+		.left_at = from.left_at,
+		.woken_at = from.woken_at,
+		.waker = thread_of(&from.waker),
+		.by_interrupt = from.by_interrupt,
+	};
+
+	rest.payload += header_size;
+	rest.payload_size -= header_size;
+	return decode_window(&rest, &request);
 }
 
 struct record *decode_sample(const struct perf_sample *sample, uint32_t cpu)
@@ -518,7 +550,9 @@ struct record *decode_sample(const struct perf_sample *sample, uint32_t cpu)
 	case PG_RECORD_WAKE:
 		return decode_wake(sample);
 	case PG_RECORD_WINDOW:
-		return decode_window(sample);
+		return decode_window(sample, NULL);
+	case PG_RECORD_KEYED:
+		return decode_keyed(sample);
 	case PG_RECORD_THREAD_WAIT:
 		return decode_thread_wait(sample);
 	case PG_RECORD_UNSENT:
