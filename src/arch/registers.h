@@ -7,6 +7,7 @@
 #include "arch/machine.h"
 
 extern const int arch_arguments[REGISTER_ARGUMENTS];
+extern const int arch_syscall_arguments[REGISTER_ARGUMENTS];
 extern const int arch_go_arguments[GO_REGISTER_ARGUMENTS];
 
 /* The value of perf_event_attr.sample_regs_user. */

@@ -71,6 +71,11 @@ static bool side_fired(const struct rule *rule, const struct recorder_status *st
 
 static void warn_of_silent_triggers(const struct rule *rule, const struct recorder_status *status)
 {
+	if (rule_is_loop(rule)) {
+		if (!side_fired(rule, status, TRIGGER_OPEN))
+			fputs("perfgate: WARNING: no turn of an event loop began in the target\n", stderr);
+		return;
+	}
 	for (size_t i = 0; i < rule->triggers.count; i++) {
 		const struct trigger *trigger = &rule->triggers.items[i];
 		auto_free char *text = text_escape(trigger->text, NULL);

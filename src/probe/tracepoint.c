@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <string.h>
 
+#include "arch/registers.h"
 #include "base/nearest.h"
 #include "probe/pacer_path.h"
 
@@ -155,6 +156,21 @@ static void add_positional_names(struct values *values, const char *name)
 	}
 }
 
+/* Whether io_uring_enter() has waited shows only in its arguments, which its registers still hold. */
+static void add_io_uring_arguments(struct values *values)
+{
+	static const char *const names[] = {"fd", "to_submit", "min_complete", "flags"};
+
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+		struct value value = {.operand = {.source = PG_SOURCE_CALL_REGISTER,
+						  .base = register_offset(arch_syscall_arguments[i]),
+						  .size = sizeof(uint32_t)}};
+
+		snprintf(value.name, sizeof(value.name), "%s", names[i]);
+		vec_push(&values->all, value);
+	}
+}
+
 /* -ENOENT, without a message, when the kernel has no such tracepoint. */
 static int add_tracepoint(struct planner *planner, const char *category, const char *name)
 {
@@ -170,6 +186,8 @@ static int add_tracepoint(struct planner *planner, const char *category, const c
 	if (err)
 		return err;
 	add_positional_names(&tracepoint.fields, name);
+	if (!strcmp(name, "sys_exit_io_uring_enter"))
+		add_io_uring_arguments(&tracepoint.fields);
 
 	bool is_syscall = !strcmp(category, "syscalls");
 	enum event_origin origin =

@@ -305,7 +305,7 @@ static int set_cgroup(struct rule *rule, const char *value, struct error *error)
 static const struct option_row rows[] = {
 	// clang-format off
 	{{"during", 0, "SPAN", 0,
-	  "each func:[BINARY:]SYMBOL, syscall:NAME, kernel:FUNCTION, reclaim or compaction is a "
+	  "each func:[BINARY:]SYMBOL, syscall:NAME, kernel:FUNCTION, loop, reclaim or compaction is a "
 	  "window"}, .set = set_during},
 	{{"on", 0, "PROBE", OPTION_REPEATS, "open a window at PROBE; may repeat"}, .set = set_on},
 	{{"off", 0, "PROBE", OPTION_REPEATS, "close it at PROBE; may repeat"}, .set = set_off},
@@ -417,6 +417,11 @@ const char *rule_get(const struct rule *rule, const char *name)
 	const struct rule_setting *setting = find_setting(rule, name);
 
 	return setting ? setting->value ?: "" : NULL;
+}
+
+bool rule_is_loop(const struct rule *rule)
+{
+	return rule->shape == SHAPE_SYSCALL && rule->triggers.items->probe->kind == PROBE_TRACEPOINT;
 }
 
 static int set_flag(struct rule *rule, const struct option_row *row, const char *value,

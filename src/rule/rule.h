@@ -106,4 +106,5 @@ int rule_finish(struct rule *rule, struct error *error);
 
 /* The options that were set, as a command line in a fixed order: equal rules give equal text. */
 char *rule_describe(const struct rule *rule);
+bool rule_is_loop(const struct rule *rule);
 const char *pacer_name(enum pacer pacer);

@@ -8,6 +8,7 @@
 #include "rule/value.h"
 
 static const struct preset presets[] = {
+	{.name = "loop", .help = "a turn of an event loop: from one wait for events to the next"},
 	{"reclaim",
 	 "a task frees memory before it can allocate: direct and cgroup reclaim",
 	 "vmscan",
@@ -16,6 +17,21 @@ static const struct preset presets[] = {
 	 "a task moves pages to make a large free block",
 	 "compaction",
 	 {"mm_compaction"}},
+};
+
+/* The calls in which an event loop waits. Not every kernel or machine has them all. */
+static const struct {
+	const char *name;
+	const char *condition; /* under which it waits, or NULL */
+} loop_calls[] = {
+	{.name = "epoll_pwait"},
+	{.name = "epoll_wait"},
+	{.name = "epoll_pwait2"},
+	{.name = "poll"},
+	{.name = "ppoll"},
+	{.name = "select"},
+	{.name = "pselect6"},
+	{"io_uring_enter", "min_complete > 0 && flags & 1"}, /* IORING_ENTER_GETEVENTS */
 };
 
 struct trigger_form {
@@ -279,6 +295,36 @@ static int add_preset(struct trigger_list *triggers, const struct preset *preset
 	return 0;
 }
 
+static int add_loop_call(struct trigger_list *triggers, enum trigger_role role, const char *call,
+			 const char *condition, struct error *error)
+{
+	auto_free char *head =
+		xasprintf("tp:syscalls:sys_%s_%s", role == TRIGGER_OPEN ? "exit" : "enter", call);
+	const int err = add_trigger(triggers, role, probe_forms, head, head + strlen("tp:"),
+				    condition, error);
+
+	if (!err)
+		triggers->items[triggers->count - 1].probe->is_optional = call != loop_calls[0].name;
+	return err;
+}
+
+static int add_loop(struct trigger_list *triggers, const char *condition, struct error *error)
+{
+	int err = 0;
+
+	for (size_t i = 0; !err && i < ARRAY_SIZE(loop_calls); i++) {
+		const char *name = loop_calls[i].name;
+		const char *waits = loop_calls[i].condition;
+		auto_free char *both =
+			waits && condition ? xasprintf("%s && (%s)", waits, condition) : NULL;
+
+		err = add_loop_call(triggers, TRIGGER_OPEN, name, both ?: waits ?: condition, error)
+			      ?: add_loop_call(triggers, TRIGGER_CLOSE, name, waits, error);
+	}
+	/* After a stop, or a signal with no handler, poll() goes on waiting under this name. */
+	return err ?: add_loop_call(triggers, TRIGGER_CLOSE, "restart_syscall", NULL, error);
+}
+
 int triggers_add_span(struct trigger_list *triggers, const char *text, enum rule_shape *shape,
 		      bool *nest, struct error *error)
 {
@@ -303,6 +349,10 @@ int triggers_add_span(struct trigger_list *triggers, const char *text, enum rule
 	struct nearest nearest = {.wanted = prefix};
 
 	for (size_t i = 0; i < ARRAY_SIZE(presets); i++) {
+		if (!strcmp(head, presets[i].name) && !presets[i].category) {
+			*shape = SHAPE_SYSCALL;
+			return add_loop(triggers, condition, error);
+		}
 		if (!strcmp(head, presets[i].name)) {
 			*shape = SHAPE_PAIR;
 			/* Reclaim for a cgroup can allocate, and so enter direct reclaim. */
@@ -314,6 +364,6 @@ int triggers_add_span(struct trigger_list *triggers, const char *text, enum rule
 	offer_prefixes(&nearest, span_forms);
 	return error_set(error, -EINVAL,
 			 "'%s' is not a span, which is func:[BINARY:]SYMBOL, syscall:NAME, "
-			 "kernel:FUNCTION, reclaim or compaction%s",
+			 "kernel:FUNCTION, loop, reclaim or compaction%s",
 			 head, nearest_hint(&nearest));
 }

@@ -27,7 +27,7 @@ struct probe_spec {
 enum rule_shape {
 	SHAPE_PAIR,	/* --on and --off, and the presets */
 	SHAPE_FIXED,	/* --on and --for */
-	SHAPE_SYSCALL,	/* syscall:, a pair whose lone closes are no strays */
+	SHAPE_SYSCALL,	/* syscall: and loop: pairs whose lone closes are no strays */
 	SHAPE_FUNCTION, /* func:, nested by stack pointer */
 	SHAPE_KERNEL,	/* kernel:, nested by stack pointer */
 	SHAPE_BPF,
@@ -53,7 +53,7 @@ struct trigger_list {
 struct preset {
 	const char *name;
 	const char *help;
-	const char *category;
+	const char *category; /* NULL for loop, which has a table of its own */
 	const char *stems[2]; /* STEM_begin opens, and STEM_end closes */
 };
 
