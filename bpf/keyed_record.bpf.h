@@ -30,9 +30,8 @@ __noinline int pg_prepare_keyed_record(__u32 key)
 	struct pg_keyed_record *record = bpf_map_lookup_elem(&pg_keyed_records, &key);
 	const struct pg_labelled_window *label =
 		config.has_label && entry->window.holds_label ? LOOKUP(pg_labels, key) : NULL;
-	const struct pg_followed *closer = entry->keyed.is_closed_in_target
-						   ? followed_find(bpf_get_current_pid_tgid())
-						   : NULL;
+	const struct pg_followed *closer =
+		entry->keyed.is_closed_in_target ? followed_find(bpf_get_current_pid_tgid()) : NULL;
 
 	if (!record)
 		return 0;

@@ -158,7 +158,8 @@ static long sweep_entry(void *map, const __u32 *key, struct pg_entry *entry,
 			evict(window, *key);
 	} else if (window->open != PG_IDLE) {
 		shared.sweep.next_deadline = earlier(shared.sweep.next_deadline, window->deadline);
-	} else if ((kind_of(*key) == KEY_THREAD || kind_of(*key) == KEY_VALUE) && should_give_way(entry)) {
+	} else if ((kind_of(*key) == KEY_THREAD || kind_of(*key) == KEY_VALUE) &&
+		   should_give_way(entry)) {
 		evict(window, *key);
 	}
 	return 0;

@@ -85,9 +85,10 @@ static __always_inline bool is_text(const struct pg_operand *operand)
 	return operand->source >= PG_SOURCE_COMM || operand->pointer != PG_POINTER_NONE;
 }
 
-/* Skips OFFSET bytes, which the text is known to have. Returns the size with the terminator, or a negative errno. */
-static __always_inline long read_text(__u64 context, const struct pg_operand *operand, __u32 offset, char *text,
-				      __u32 size)
+/* Skips OFFSET bytes, which the text is known to have. Returns the size with the terminator, or a
+ * negative errno. */
+static __always_inline long read_text(__u64 context, const struct pg_operand *operand, __u32 offset,
+				      char *text, __u32 size)
 {
 	__u64 address = context + operand->base;
 	__u64 limit = size + offset;

@@ -261,8 +261,7 @@ static __always_inline bool handle_keyed_hit(void *ctx, struct keyed_hit *keyed,
 		return false;
 	hit->task = bpf_get_current_task_btf();
 	keyed->context = address_of(ctx);
-	keyed->close_hash =
-		hash_key_of(keyed, select_keyed_clauses(keyed, user, action.cookie));
+	keyed->close_hash = hash_key_of(keyed, select_keyed_clauses(keyed, user, action.cookie));
 	keyed->open_hash = hash_key_of(keyed, keyed->open_clause);
 	hit->now = bpf_ktime_get_ns();
 	if (keyed->close_hash) {

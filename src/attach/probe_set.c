@@ -62,7 +62,8 @@ static struct attachment *attachment_at(struct probe_set *set, const struct plac
 
 static union pg_action cookie_of(uint32_t key, const struct pg_clause *clause)
 {
-	if (!clause->next && !clause->term_count && clause->label.source == PG_SOURCE_NONE && clause->key.source == PG_SOURCE_NONE)
+	if (!clause->next && !clause->term_count && clause->label.source == PG_SOURCE_NONE &&
+	    clause->key.source == PG_SOURCE_NONE)
 		return clause->action;
 	return (union pg_action){
 		.in_clauses = 1, .frame_offset = key, .stepped = clause->action.stepped};

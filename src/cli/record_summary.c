@@ -73,7 +73,8 @@ static void warn_of_silent_triggers(const struct rule *rule, const struct record
 {
 	if (rule_is_loop(rule)) {
 		if (!side_fired(rule, status, TRIGGER_OPEN))
-			fputs("perfgate: WARNING: no turn of an event loop began in the target\n", stderr);
+			fputs("perfgate: WARNING: no turn of an event loop began in the target\n",
+			      stderr);
 		return;
 	}
 	for (size_t i = 0; i < rule->triggers.count; i++) {

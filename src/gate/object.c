@@ -34,7 +34,8 @@ static struct bpf_program *keyed_program(const struct pg_bpf *bpf, enum place_ki
 {
 	if (kind == PLACE_UPROBE)
 		return starts_timer ? bpf->progs.pg_keyed_uprobe_timer : bpf->progs.pg_keyed_uprobe;
-	return kind == PLACE_TRACEPOINT ? bpf->progs.pg_keyed_tracepoint : bpf->progs.pg_keyed_kprobe;
+	return kind == PLACE_TRACEPOINT ? bpf->progs.pg_keyed_tracepoint
+					: bpf->progs.pg_keyed_kprobe;
 }
 
 static struct bpf_program *trigger_program(const struct gate_object *object,

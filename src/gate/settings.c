@@ -153,7 +153,8 @@ static void survey_places(const struct rule *rule, struct gate_settings *setting
 
 		config->probes_user_code |= place_is_in_user_code(place);
 		config->user_probes &= place_is_in_user_code(place);
-		if (raw < PG_RAW_PROGRAMS && can_be_raw(plan, place, (opens && rule->label) || rule->has_key)) {
+		if (raw < PG_RAW_PROGRAMS &&
+		    can_be_raw(plan, place, (opens && rule->label) || rule->has_key)) {
 			settings->raw_tracepoints[raw] = place->tracepoint_id;
 			config->raw[raw++] = (struct pg_raw_trigger){place->trigger, opens};
 		}

@@ -156,15 +156,17 @@ static void add_positional_names(struct values *values, const char *name)
 	}
 }
 
-/* Whether io_uring_enter() has waited shows only in its arguments, which its registers still hold. */
+/* Whether io_uring_enter() has waited shows only in its arguments, which its registers still hold.
+ */
 static void add_io_uring_arguments(struct values *values)
 {
 	static const char *const names[] = {"fd", "to_submit", "min_complete", "flags"};
 
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
-		struct value value = {.operand = {.source = PG_SOURCE_CALL_REGISTER,
-						  .base = register_offset(arch_syscall_arguments[i]),
-						  .size = sizeof(uint32_t)}};
+		struct value value = {
+			.operand = {.source = PG_SOURCE_CALL_REGISTER,
+				    .base = register_offset(arch_syscall_arguments[i]),
+				    .size = sizeof(uint32_t)}};
 
 		snprintf(value.name, sizeof(value.name), "%s", names[i]);
 		vec_push(&values->all, value);

@@ -259,7 +259,8 @@ static int leave_out_altered_copies(struct probed_function *probed, struct funct
 {
 	struct planner *planner = probed->planner;
 	const struct probe_spec *probe = planner->trigger->probe;
-	const bool is_left_out = probed->needs.value || condition_reads_values(probe) || planner->rule->has_key;
+	const bool is_left_out =
+		probed->needs.value || condition_reads_values(probe) || planner->rule->has_key;
 	const char *altered = NULL;
 	size_t whole = 0;
 	size_t kept = 0;

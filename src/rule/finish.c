@@ -64,8 +64,9 @@ static int finish_shape(struct rule *rule, struct error *error)
 	if (rule->has_key && !has(rule, "off"))
 		return refuse(error, "--key pairs --on with --off; give both, or drop it");
 	if (rule->has_key && has(rule, "count"))
-		return refuse(error, "--count counts in a window's one thread, and with --key there "
-				     "is none; drop one of them");
+		return refuse(error,
+			      "--count counts in a window's one thread, and with --key there "
+			      "is none; drop one of them");
 	rule->nest |= has(rule, "nest");
 	if (has(rule, "for")) {
 		rule->shape = SHAPE_FIXED;

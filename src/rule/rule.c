@@ -421,7 +421,8 @@ const char *rule_get(const struct rule *rule, const char *name)
 
 bool rule_is_loop(const struct rule *rule)
 {
-	return rule->shape == SHAPE_SYSCALL && rule->triggers.items->probe->kind == PROBE_TRACEPOINT;
+	return rule->shape == SHAPE_SYSCALL &&
+	       rule->triggers.items->probe->kind == PROBE_TRACEPOINT;
 }
 
 static int set_flag(struct rule *rule, const struct option_row *row, const char *value,

@@ -304,7 +304,8 @@ static int add_loop_call(struct trigger_list *triggers, enum trigger_role role, 
 				    condition, error);
 
 	if (!err)
-		triggers->items[triggers->count - 1].probe->is_optional = call != loop_calls[0].name;
+		triggers->items[triggers->count - 1].probe->is_optional =
+			call != loop_calls[0].name;
 	return err;
 }
 

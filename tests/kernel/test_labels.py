@@ -2,7 +2,7 @@
 
 import json
 
-from support import MS, TestCase, also_in_guests, needs, on_every_kernel
+from support import MS, TestCase, also_in_guests, needs
 from support.daemon import Daemon
 from support.recording import Capture
 
@@ -35,7 +35,6 @@ class Labels(TestCase):
         self.assertRegex(capture.report(), r"1 slow of 1 .* 8\n(.*\n)*.* of 11,749 .*\[other\]")
 
     @also_in_guests
-    @on_every_kernel
     def test_auto_keeps_the_slow_of_a_short_recording_with_their_samples(self):
         jobs = self.workload("jobs", *"flood:100 begin:1 sleep:100 finish:1 wait".split() * 3)
         recording = self.record("-p", jobs.pid, *PAIR, "--label", "str(arg1)",

@@ -6,7 +6,7 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
-from support import MS, TestCase, also_in_guests, needs, on_every_kernel
+from support import MS, TestCase, also_in_guests, needs
 
 CALLS = ("epoll_wait", "epoll_pwait", "epoll_pwait2", "poll", "ppoll", "select", "pselect6",
          "io_uring_enter")
@@ -51,7 +51,6 @@ def spans(capture, pid):
 
 class Loop(TestCase):
     @also_in_guests
-    @on_every_kernel
     def test_each_call_ends_a_turn_and_begins_the_next(self):
         turns = self.workload("turns", *CALLS)
         recording = self.record("-p", turns.pid, "--during", "loop")

@@ -44,6 +44,10 @@ static void mistyped_values_name_the_cause(UNUSED void **state)
 {
 	static const char *const cases[][5] = {
 		{"for example 5ms", SPAN, "slower-than=5"},
+		{"neither auto nor a duration", SPAN, "slower-than=automatic"},
+		{"--key pairs --on with --off", SPAN, "key=arg0"},
+		{"is not one value, or two", "on=uprobe:a", "off=uprobe:b", "key=arg0,"},
+		{"is not one value, or two", "on=uprobe:a", "off=uprobe:b", "key=arg0,arg1,arg2"},
 		{"not a duration", SPAN, "after=-1ms"},
 		{"unknown unit", SPAN, "after=1e3ms"},
 		{"decimal comma; write a point, as in 0.05s", SPAN, "after=0,05s"},

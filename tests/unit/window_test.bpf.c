@@ -43,6 +43,24 @@ int run_probe(__u64 *ctx)
 }
 
 SEC("raw_tp")
+int run_key_probe(void *ctx)
+{
+	handle_keyed_hit(ctx, &(struct keyed_hit){}, action_in_clause(PG_ENTRY_CLAUSE), NULL);
+	return 0;
+}
+
+/* The thread's window has so far only waited for a client. */
+SEC("raw_tp")
+int run_excuse(void *ctx)
+{
+	struct pg_window *window = window_of(entry_find(key_of(bpf_get_current_task_btf())));
+
+	if (window)
+		window->excused_ns = clock_ns - window->start_ns;
+	return 0;
+}
+
+SEC("raw_tp")
 int run_command(__u64 *ctx)
 {
 	const struct perfgate_request command = {

@@ -26,6 +26,8 @@ struct life {
 #define CALLS .nesting = PG_NEST_USER_FRAME, .follows_calls = 1, .probes_user_code = 1
 #define TIMEOUT(ms) .lifetime_ns = (ms) * MS, .deadline_end = PG_END_TIMEOUT
 #define FOR(ms) .nesting = PG_NEST_IGNORE, .lifetime_ns = (ms) * MS, .deadline_end = PG_END_CLOSE
+#define AUTO .auto_threshold = 1, .slower_than_ns = MS, .after_ns = MS
+#define KEYED .has_key = 1
 #define SLOWER_THAN(ms) .slower_than_ns = (ms) * MS, .after_ns = (ms) * MS
 
 static const struct life lives[] = {
@@ -89,6 +91,20 @@ static const struct life lives[] = {
 	 "discard close 1-3 running=2 | timed=1 too_fast=1 samples=1"},
 	{"baseline", {SLOWER_THAN(5), .baseline = 1}, "open@1 tick@2 close@3 open@4 exit@5",
 	 "baseline close 1-3 running=2 | timed=2 too_fast=2 samples=1"},
+	{"time_for_the_client_is_not_slow", {SLOWER_THAN(5)},
+	 "open@1 excuse@4 close@8 open@10 excuse@11 close@16",
+	 "keep close 10-16 running=1 unsampled=5 | timed=2 too_fast=1"},
+	{"auto_keeps_few_that_look_typical_at_first", {AUTO},
+	 "auto-start@0 open@1 close@3 open@4 close@6 open@7 close@13",
+	 "keep close 1-3 running=1 unsampled=1; keep close 7-13 running=5 unsampled=1 | timed=3 "
+	 "too_fast=1"},
+	{"auto_needs_a_place_but_for_the_very_slow", {AUTO},
+	 "auto-median@0 open@1 close@5 open@10 close@16 open@20 close@27 open@30 close@50",
+	 "keep close 10-16 running=2 unsampled=4; keep close 30-50 running=16 unsampled=4 | timed=4 "
+	 "too_fast=2"},
+	{"auto_picks_a_typical_window", {AUTO},
+	 "auto-median@0 auto-pick@0 open@1 tick@3 close@4 open@5 tick@7 close@8",
+	 "keep close 1-4 running=2 unsampled=1 | timed=2 too_fast=1 samples=1"},
 	{"over_limit", {.limit_count = 1, .limit_ns = 10 * MS},
 	 "open@1 close@2 open@3 tick@4 close@5 open@11 close@12",
 	 "keep close 1-2 running=1; keep close 11-12 running=1 | timed=3 over_limit=1"},
@@ -114,6 +130,17 @@ static const struct life lives[] = {
 	{"thread_works_for_another_key", {0},
 	 "open-keyed@1 tick@2 sleep@3 wake@6 resume@7 stop@9 tick@10",
 	 "keep stop 1-9 running=4 runnable=1 blocked=3 | timed=1 samples=1 waits=1 wakes=1"},
+
+	{"keys_overlap", {KEYED}, "open-a@1 open-b@2 close-a@3 close-a@4 close-b@6",
+	 "keep close 1-3 running=2; keep close 2-6 running=4 | timed=2 strays=1"},
+	{"repeated_key_abandons", {KEYED}, "open-a@1 open-a@3 close-a@6",
+	 "keep abandoned 1-3 running=2; keep close 3-6 running=3 | timed=1"},
+	{"repeated_key_nests", {KEYED, .nesting = PG_NEST_COUNT},
+	 "open-a@1 open-a@2 close-a@3 close-a@6", "keep close 1-6 running=5 | timed=1"},
+	{"key_times_out", {KEYED, TIMEOUT(5)}, "open-a@1 sweep@8 close-a@9 close-a@10",
+	 "keep timeout 1-6 running=5 | timed=1 strays=1"},
+	{"key_outlives_its_opener", {KEYED}, "open-a@1 exit@2 close-a@4",
+	 "keep close 1-4 running=3 | timed=1"},
 
 	{"wide_scope", {.scope = PG_SCOPE_PROCESS}, "open@1 tick@2 close@3 tick@4",
 	 "keep close 1-3 running=2 | timed=1 samples=1"},
@@ -141,7 +168,7 @@ struct happening {
 	const char *program;
 	union pg_action action; /* or whatever the program takes first */
 	enum frame_name frame;
-	uint64_t turn;
+	uint64_t turn; /* or key */
 	struct pg_sweep sweep;
 };
 
@@ -159,6 +186,11 @@ static const struct happening events[] = {
 	{"on", "run_command", .action.cookie = PERFGATE_REQUEST_SWITCH_ON, .turn = 1},
 	{"off", "run_command", .action.cookie = PERFGATE_REQUEST_SWITCH_OFF, .turn = 1},
 	{"off-later", "run_command", .action.cookie = PERFGATE_REQUEST_SWITCH_OFF, .turn = 2},
+	{"open-a", "run_key_probe", .action = {{.opens = 1}}, .turn = 'a'},
+	{"open-b", "run_key_probe", .action = {{.opens = 1}}, .turn = 'b'},
+	{"close-a", "run_key_probe", .turn = 'a'},
+	{"close-b", "run_key_probe", .turn = 'b'},
+	{"excuse", .program = "run_excuse"},
 	{"open-keyed", .program = "run_keyed_open"},
 	{"sleep", "run_switch_out", .action.cookie = true},
 	{"preempt", "run_switch_out", .action.cookie = false},
@@ -188,6 +220,13 @@ static const struct happening *next_event(const char **text, char name[16], uint
 	return NULL;
 }
 
+static void start_threshold(struct pg_shared *shared)
+{
+	shared->threshold = (struct pg_threshold){MS, MS, .places = 1};
+	shared->fastest_ns = PG_NEVER / PG_SURE_MEDIANS;
+	shared->early_places = 1;
+}
+
 static void act_as_loader(struct window_test_bpf *bpf, const char *name)
 {
 	const struct pg_enabler closed = {.mode = PG_CLOSED};
@@ -199,10 +238,27 @@ static void act_as_loader(struct window_test_bpf *bpf, const char *name)
 		bpf->bss->shared.budget = PG_BUDGET_EXHAUSTED;
 	else if (!strcmp(name, "detach"))
 		bpf->bss->call_settings.detached_at = bpf->bss->clock_ns;
+	else if (!strcmp(name, "auto-start"))
+		start_threshold(&bpf->bss->shared);
+	else if (!strcmp(name, "auto-median"))
+		bpf->bss->shared.threshold =
+			(struct pg_threshold){5 * MS, 4 * MS, 20 * MS, .places = 1};
+	else if (!strcmp(name, "auto-pick"))
+		bpf->bss->shared.threshold.picks = 1;
 	else if (!strcmp(name, "gate-closed"))
 		bpf_map_update_elem(bpf_map__fd(bpf->maps.pg_enabler), &key, &closed, BPF_ANY);
 	else
 		fail_msg("no event is called %s", name);
+}
+
+static void give_clause(struct window_test_bpf *bpf, const struct happening *event)
+{
+	const uint32_t number = PG_ENTRY_CLAUSE;
+	const struct pg_clause clause = {
+		.action = event->action,
+		.key = {.source = PG_SOURCE_CONSTANT, .value = (int64_t)event->turn}};
+
+	assert_false(bpf_map_update_elem(bpf_map__fd(bpf->maps.pg_clauses), &number, &clause, 0));
 }
 
 static void run_event(struct window_test_bpf *bpf, const struct happening *event,
@@ -212,6 +268,8 @@ static void run_event(struct window_test_bpf *bpf, const struct happening *event
 	LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = arguments, .ctx_size_in = sizeof(arguments));
 	struct bpf_program *program = bpf_object__find_program_by_name(bpf->obj, event->program);
 
+	if (!strcmp(event->program, "run_key_probe"))
+		give_clause(bpf, event);
 	bpf->bss->shared.sweep = event->sweep;
 	bpf->bss->shared.sweep.time = bpf->bss->clock_ns;
 	bpf->bss->shared.sweep.allowance = ARRAY_SIZE(bpf->bss->windows);
