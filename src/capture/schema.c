@@ -45,6 +45,7 @@ static const char *const roles[] = {
 	[FRAME_USER] = "user",
 	[FRAME_RUNTIME] = "runtime",
 	[FRAME_LIBRARY] = "library",
+	[FRAME_COLLECTOR] = "collector",
 	NULL,
 };
 

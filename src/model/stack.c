@@ -2,6 +2,15 @@
 
 #include <stdlib.h>
 
+bool stack_is_collecting(const struct stack *stack)
+{
+	for (size_t i = 0; stack && i < stack->count; i++)
+		for (size_t k = 0; k < stack->locations[i]->frame_count; k++)
+			if (stack->locations[i]->frames[k].role == FRAME_COLLECTOR)
+				return true;
+	return false;
+}
+
 void module_release(struct module *module)
 {
 	if (!module || --module->references)

@@ -72,6 +72,7 @@ enum frame_role {
 	FRAME_USER,    /* the user's, in the runtime's language */
 	FRAME_RUNTIME, /* the interpreter, compiler or collector itself */
 	FRAME_LIBRARY, /* in the language, but of its standard library or an installed package */
+	FRAME_COLLECTOR, /* as FRAME_RUNTIME, and running under it is collecting garbage */
 };
 
 struct frame {
@@ -117,6 +118,8 @@ struct stack {
 	size_t count;
 	struct location *locations[]; /* innermost first: kernel, then user */
 };
+
+bool stack_is_collecting(const struct stack *stack);
 
 /* Each drops one reference, and frees with the last. NULL is allowed. */
 void module_release(struct module *module);

@@ -4,6 +4,11 @@ Each shop answers "ok" to any path but these:
   /sleep?ms=N   sleeps first
   /parts?ms=N   sends a first chunk, sleeps, and sends the rest
   /large        sends 1 MiB
+Those in Java and Node also have:
+  /stall?ms=N     logs "stalling", and computes
+  /collect        collects garbage
+  /rates?port=N   asks the shop at that port for /sleep?ms=100
+  /locked?ms=N    in Java: waits for a monitor, whose holder computes
 """
 
 from pathlib import Path

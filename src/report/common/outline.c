@@ -45,7 +45,7 @@ enum function_kind function_kind_of(const char *name, const char *file,
 		return FUNCTION_PLUMBING;
 	if (kernel)
 		return FUNCTION_KERNEL;
-	if (role == FRAME_RUNTIME)
+	if (role == FRAME_RUNTIME || role == FRAME_COLLECTOR)
 		return FUNCTION_RUNTIME;
 	/* The names are for a program that is linked statically. */
 	if (module->kind == MODULE_VDSO || matches_any(system_modules, module->path) ||

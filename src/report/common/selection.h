@@ -179,6 +179,7 @@ struct report_function {
 	bool kernel;
 	enum function_kind kind; /* where it was first seen */
 	enum probe_role role;
+	bool collects_garbage;
 };
 
 struct report_frame {

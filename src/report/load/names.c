@@ -208,7 +208,7 @@ static bool read_frame(struct loader *loader, sqlite3_stmt *row, const struct re
 				 selection->strings.items[name], kernel,
 				 function_kind_of(selection->strings.items[name], frame->file,
 						  module, role),
-				 probe_role_of(selection->strings.items[name], kernel)});
+				 probe_role_of(selection->strings.items[name], kernel), role == FRAME_COLLECTOR});
 	return true;
 }
 
@@ -253,6 +253,9 @@ static void examine_path(struct selection *selection, uint32_t index)
 	if (!selection->with_causes)
 		return;
 	path->running_reason = reason_of_running(kernel_frames_in(selection, index, names));
+	for (uint32_t i = 0; i < path_depth(selection, index); i++)
+		if (function_at(selection, index, i)->collects_garbage)
+			path->running_reason = REASON_GC;
 	path->outline = outline_make(selection, index);
 }
 

@@ -19,6 +19,16 @@ static struct runtime_build *recognise(struct binary *binary)
 	return build ? &build->common : NULL;
 }
 
+static enum frame_role role_of(const char *path, const struct frame *frame)
+{
+	(void)path;
+	return starts_with(frame->function, COLLECTION, "v8::internal::Heap::CollectGarbage",
+			   "v8::internal::IncrementalMarking::Step",
+			   "v8::internal::IncrementalMarking::Advance")
+		       ? FRAME_COLLECTOR
+		       : FRAME_RUNTIME;
+}
+
 static struct runtime *open_node(const struct runtime *common)
 {
 	struct node *node = xcalloc(1, sizeof(*node));
@@ -48,14 +58,7 @@ static enum reason wait_reason(struct runtime *runtime, uint64_t futex, const st
 {
 	(void)runtime;
 	(void)futex;
-	for (size_t i = 0; stack && i < stack->count; i++) {
-		const struct location *location = stack->locations[i];
-
-		if (starts_with(location->frames[location->frame_count - 1].function, COLLECTION,
-				"v8::internal::Heap::CollectGarbage"))
-			return REASON_GC;
-	}
-	return REASON_OTHER;
+	return stack_is_collecting(stack) ? REASON_GC : REASON_OTHER;
 }
 
 static bool forget_before(struct runtime *runtime, uint64_t time)
@@ -77,6 +80,7 @@ const struct runtime_ops node_runtime = {
 		 "in the collector",
 	.pauses = (const struct pause_probe[]){{"func", COLLECTION, NULL}, {0}},
 	.recognise = recognise,
+	.role_of = role_of,
 	.open = open_node,
 	.close = close_node,
 	.unwind = unwind,
