@@ -127,7 +127,8 @@ static struct path_link link_of_sample(const struct thread *thread, const struct
 		return (struct path_link){.thread = *thread, .reason = REASON_CPU};
 	return (struct path_link){
 		.thread = *thread,
-		.reason = stack_is_collecting(sample->stack) ? REASON_GC : sample->resource.kind == PG_ON_MEMORY
+		.reason = stack_is_collecting(sample->stack) ? REASON_GC
+			  : sample->resource.kind == PG_ON_MEMORY
 				  ? REASON_MEMORY
 				  : reason_of_running(kernel_frames_of(sample->stack, names)),
 		.resource = sample->resource.name,

@@ -68,10 +68,10 @@ struct module {
 
 /* Whose code a frame is, in a program with a language runtime. */
 enum frame_role {
-	FRAME_NATIVE,  /* none of the others */
-	FRAME_USER,    /* the user's, in the runtime's language */
-	FRAME_RUNTIME, /* the interpreter, compiler or collector itself */
-	FRAME_LIBRARY, /* in the language, but of its standard library or an installed package */
+	FRAME_NATIVE,	 /* none of the others */
+	FRAME_USER,	 /* the user's, in the runtime's language */
+	FRAME_RUNTIME,	 /* the interpreter, compiler or collector itself */
+	FRAME_LIBRARY,	 /* in the language, but of its standard library or an installed package */
 	FRAME_COLLECTOR, /* as FRAME_RUNTIME, and running under it is collecting garbage */
 };
 

@@ -45,6 +45,13 @@ static const struct resolved_site *call_before(const struct generated_frame *fra
 	return address % 3 == 0 ? NULL : address % 3 == 1 ? process.generated : process.in_file;
 }
 
+static enum module_kind code_at(const struct generated_frame *frame, uint64_t address)
+{
+	const struct resolved_site *site = call_before(frame, address);
+
+	return site ? site->location->module->kind : MODULE_UNKNOWN;
+}
+
 static void check_site(const struct resolved_site *site)
 {
 	if (site && (!site->location->frame_count || !*site_function(site)))
@@ -69,6 +76,7 @@ static void walk_input(struct runtime *runtime, unsigned int choices)
 			.exact = !i && choices >> 9 & 1,
 			.has_registers = !i,
 			.call_before = call_before,
+			.code_at = code_at,
 			.step = STEP_FAILED,
 		};
 

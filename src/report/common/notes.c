@@ -324,10 +324,12 @@ static const char *advice_on_cut(enum cut_cause cause, uint32_t stack_bytes)
 		       "pointers.";
 	switch (cause) {
 	case CUT_COPY:
-		return stack_bytes < NEARLY_LARGEST_COPY ? "They are larger than the copy: take "
-							   "more with --stacks auto,65000."
-							 : "They are larger than a copy can be: "
-							   "build with -fno-omit-frame-pointer, or if they have frame pointers, raise kernel.perf_event_max_stack.";
+		return stack_bytes < NEARLY_LARGEST_COPY
+			       ? "They are larger than the copy: take "
+				 "more with --stacks auto,65000."
+			       : "They are larger than a copy can be: "
+				 "build with -fno-omit-frame-pointer, or if they have frame "
+				 "pointers, raise kernel.perf_event_max_stack.";
 	case CUT_JAVA:
 		return stack_bytes < NEARLY_LARGEST_COPY
 			       ? advice_on_cut(CUT_COPY, stack_bytes)

@@ -208,7 +208,8 @@ static bool read_frame(struct loader *loader, sqlite3_stmt *row, const struct re
 				 selection->strings.items[name], kernel,
 				 function_kind_of(selection->strings.items[name], frame->file,
 						  module, role),
-				 probe_role_of(selection->strings.items[name], kernel), role == FRAME_COLLECTOR});
+				 probe_role_of(selection->strings.items[name], kernel),
+				 role == FRAME_COLLECTOR});
 	return true;
 }
 

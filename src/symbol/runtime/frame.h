@@ -18,6 +18,9 @@ struct generated_frame {
 	/* The site of the call that would return to ADDRESS, or NULL if none could. */
 	const struct resolved_site *(*call_before)(const struct generated_frame *frame,
 						   uint64_t address);
+	/* MODULE_JIT, MODULE_FILE or MODULE_UNKNOWN. It reads nothing, so ADDRESS may be any word.
+	 */
+	enum module_kind (*code_at)(const struct generated_frame *frame, uint64_t address);
 	const void *walk;
 
 	/* The runtime sets the rest, and turns REGISTERS into the caller's. */

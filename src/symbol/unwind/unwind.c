@@ -94,6 +94,18 @@ static const struct resolved_site *call_for_runtime(const struct generated_frame
 	return call_before(frame->walk, address);
 }
 
+static enum module_kind code_for_runtime(const struct generated_frame *frame, uint64_t address)
+{
+	const struct stack_walk *walk = frame->walk;
+	struct validity validity = {0};
+	const struct space_mapping *mapping = mappings_find(
+		&walk->space->code, address, frame->time, walk->space->context->lost_at, &validity);
+
+	if (!mapping || mapping->name)
+		return MODULE_UNKNOWN;
+	return mapping->content.image ? MODULE_FILE : MODULE_JIT;
+}
+
 /* Offers the trace's last frame to the runtime, whose names then replace that of the address. */
 static bool ask_runtime(const struct stack_walk *walk, struct generated_frame *frame)
 {
@@ -103,6 +115,7 @@ static bool ask_runtime(const struct stack_walk *walk, struct generated_frame *f
 	frame->time = walk->raw->time;
 	frame->native = *last;
 	frame->call_before = call_for_runtime;
+	frame->code_at = code_for_runtime;
 	frame->walk = walk;
 	frame->step = STEP_FAILED;
 	if (!walk->runtime->build->ops->unwind(walk->runtime, frame))

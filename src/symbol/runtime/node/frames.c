@@ -91,17 +91,16 @@ static bool return_to_compiled(struct node *node, const struct generated_frame *
 {
 	const uint64_t end = frame->registers[REGISTER_FP] + node->layout->slot_function;
 	uint64_t at = frame->registers[REGISTER_SP];
-	const struct resolved_site *call = NULL;
+	enum module_kind kind = MODULE_UNKNOWN;
 	uint64_t word = 0;
 
-	for (int i = 0;
-	     !call && i < WORDS_SEARCHED && at < end && stack_memory_read(frame->memory, at, &word);
+	for (int i = 0; kind == MODULE_UNKNOWN && i < WORDS_SEARCHED && at < end &&
+			stack_memory_read(frame->memory, at, &word);
 	     i++, at += WORD_BYTES)
-		call = (uint32_t)word ? frame->call_before(frame, word) : NULL;
+		kind = frame->code_at(frame, word);
 
-	const struct js_code *code = call && call->location->module->kind == MODULE_JIT
-					     ? node_code(node, word - 1, frame->time)
-					     : NULL;
+	const struct js_code *code =
+		kind == MODULE_JIT ? node_code(node, word - 1, frame->time) : NULL;
 
 	if (!code || code_kind(code) != CODE_JAVASCRIPT)
 		return false;
