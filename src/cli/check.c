@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <ftw.h>
+#include <limits.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdbool.h>
@@ -34,8 +35,10 @@
 #include "os/kallsyms.h"
 #include "os/limits.h"
 #include "perf/open.h"
+#include "probe/target_runtimes.h"
 #include "recorder/recorder.h"
 #include "report/text/screen.h"
+#include "rule/quantity.h"
 
 #define DETAIL_COLUMN 24
 #define TRIAL_KERNEL_FUNCTION KERNEL_SYSCALL_PREFIX "sys_" TRIAL_SYSCALL
@@ -541,33 +544,96 @@ static int check(void)
 	return checkup.findings[FINDING_FAILED] ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
+static void tell_runtime(struct checkup *checkup, const struct target_runtime *runtime)
+{
+	const struct runtime_build *build = runtime->build;
+	auto_free char *name = text_escape(build->name, NULL);
+	auto_free char *heading = xasprintf("%s, in %s", name, runtime->path);
+	auto_free char *frames = build->refusal ? xasprintf("only native ones: %s", build->refusal)
+						: xstrdup(build->ops->gives);
+	auto_free char *pauses = runtime->pause.count ? xasprintf("collector pauses, from %s",
+								  runtime->pause.items[0].text)
+						      : target_runtime_lack(runtime);
+
+	screen_heading(&checkup->screen, heading);
+	tell(checkup, build->refusal ? FINDING_ABSENT : FINDING_OK, "frames", frames);
+	tell(checkup, runtime->pause.count ? FINDING_OK : FINDING_ABSENT, "--during gc", pauses);
+}
+
+static int check_process(pid_t pid)
+{
+	struct checkup checkup = {.screen = {.out = stdout, .colour = stdout_wants_colour()}};
+	const struct process_status process = process_status_of(pid);
+	auto_with(target_runtimes_free) struct target_runtimes runtimes = {0};
+	auto_with(pid_list_free) struct pid_list roots = {0};
+	auto_with(pid_list_free) struct pid_list tree = {0};
+	struct error error;
+
+	if (!process.alive) {
+		error_set(&error, -ESRCH, "there is no process %d; find its pid with pgrep", pid);
+		return complain(EXIT_FAILURE, &error);
+	}
+	raise_limits();
+	vec_push(&roots.pids, process.pid);
+	pids_in_trees(&roots, &tree);
+
+	const struct probe_target target = {.pids = tree.pids.items, .pid_count = tree.pids.count};
+	const int status =
+		target_runtimes_find(&target, (struct runtime_query){true, ""}, &runtimes, &error);
+
+	/* A kernel thread has no files. */
+	if (status && status != -ENOENT)
+		return complain(EXIT_FAILURE, &error);
+
+	auto_free char *name = text_escape(process.name, NULL);
+
+	printf("Process %d (%s)%s\n", process.pid, name,
+	       tree.pids.count > 1 ? " and its descendants" : "");
+	vec_for_each(runtime, &runtimes.all)
+		tell_runtime(&checkup, runtime);
+	if (!runtimes.all.count)
+		puts("\nNo Python, JVM, Go or Node was found: its stacks will have native frames.");
+	return stdout_finish(&error) ? complain(EXIT_FAILURE, &error) : EXIT_SUCCESS;
+}
+
 static void print_help(const struct command_option *options)
 {
-	puts("Usage: perfgate check\n\n"
+	puts("Usage: perfgate check [-p PID]\n\n"
 	     "Shows what this kernel and these privileges allow, with a remedy for each lack.\n"
 	     "It tries every kind of trigger and every pacer on a child of its own.\n\n"
 	     "'FAIL' marks what stops recording, and makes the exit status 1. 'no' marks\n"
 	     "what only some rules need, such as kprobes or a PMU.\n");
 	options_print(stdout, options);
-	puts("\nExample:\n"
-	     "  sudo perfgate check");
+	puts("\nExamples:\n"
+	     "  sudo perfgate check\n"
+	     "  sudo perfgate check -p 4211");
 }
 
 int check_main(int argc, char **argv)
 {
+	const char *pid_text = NULL;
 	const char *help = NULL;
-	const struct command_option options[] = {{"help", 'h', NULL, "show this help", &help}, {}};
+	const struct command_option options[] = {
+		{"pid", 'p', "PID",
+		 "instead, show this process's language runtime, and what perfgate can do with it",
+		 &pid_text},
+		{"help", 'h', NULL, "show this help", &help},
+		{},
+	};
 	struct error error;
+	uint64_t pid = 0;
 	int next = options_parse(argc, argv, options, &error);
 
 	if (next >= 0 && next < argc)
 		next = error_set(&error, -EINVAL,
-				 "check takes no arguments; "
-				 "'perfgate daemon --check' checks a config file");
+				 "check takes no arguments; -p PID checks a process, and "
+				 "'perfgate daemon --check' a config file");
+	if (next >= 0 && pid_text && parse_count(pid_text, 1, INT_MAX, &pid, &error))
+		next = error_prefix(&error, -EINVAL, "--pid");
 	if (next < 0)
 		return complain(EXIT_USAGE, &error);
 	if (!help)
-		return check();
+		return pid ? check_process((pid_t)pid) : check();
 	print_help(options);
 	return EXIT_SUCCESS;
 }

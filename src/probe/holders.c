@@ -13,7 +13,7 @@
 
 #define MAX_PROCESSES_SEARCHED 64
 
-static bool holds_probe(struct binary *binary, const struct probe_spec *probe)
+bool binary_holds_probe(struct binary *binary, const struct probe_spec *probe)
 {
 	auto_with(usdt_sites_free) struct usdt_sites sites = {};
 
@@ -26,7 +26,7 @@ static bool holds_probe(struct binary *binary, const struct probe_spec *probe)
 static bool check_and_remember(struct binary *binary, void *context)
 {
 	struct planner *planner = context;
-	bool has_probe = holds_probe(binary, planner->trigger->probe);
+	bool has_probe = binary_holds_probe(binary, planner->trigger->probe);
 
 	vec_push(&planner->plan->searched,
 		 (struct plan_file){planner_trigger_index(planner), binary->status, has_probe});
@@ -246,7 +246,7 @@ static bool check_new_file(struct binary *binary, void *context)
 {
 	const struct earlier_plan *earlier = context;
 
-	return holds_probe(binary, earlier->probe);
+	return binary_holds_probe(binary, earlier->probe);
 }
 
 bool holders_grew(struct file_search *search, const struct plan *plan, size_t trigger,

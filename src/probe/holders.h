@@ -3,6 +3,8 @@
 
 #include "probe/planner.h"
 
+/* PROBE is one in user code. */
+bool binary_holds_probe(struct binary *binary, const struct probe_spec *probe);
 /* For the planner's trigger. If no file holds its probe, it fails with the reason. */
 int holders_find(struct planner *planner, struct binaries *found);
 /* Whether a file that PLAN has not seen now holds PROBE, which is that of its TRIGGER. */

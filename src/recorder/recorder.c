@@ -6,6 +6,7 @@
 
 #include "gate/costs.h"
 #include "os/limits.h"
+#include "recorder/fitting.h"
 #include "recorder/rings.h"
 
 /* A round is a tick that also does the slower chores, such as a commit. */
@@ -42,7 +43,8 @@ static const struct recorder_sizes lean_sizes = {2 << 20, 4, 32 << 20, 4096};
 
 struct recorder {
 	/* These stay as recorder_open() leaves them. */
-	struct recorder_options options;
+	struct recorder_options options; /* with the fitted rule */
+	struct fitted_rule fitted;
 	const struct recorder_sizes *sizes;
 	char *description;
 	struct notices notices;
@@ -255,7 +257,7 @@ static int open_gate(struct recorder *recorder, struct error *error)
 {
 	const struct recorder_options *options = &recorder->options;
 	struct gate_spec spec = {
-		.rule = options->rule,
+		.rule = &recorder->fitted.rule,
 		.target = &recorder->target,
 		.command_path = options->command_path,
 		.notifier = &recorder->notices.notifier,
@@ -271,6 +273,10 @@ static int open_gate(struct recorder *recorder, struct error *error)
 	if (!status)
 		status = target_open(options->rule, options->command_pid, options->command_path,
 				     &recorder->target, error);
+	if (!status)
+		status = rule_fit(options->rule, &recorder->target, options->command_path,
+				  spec.notifier, &recorder->fitted, error);
+	recorder->options.rule = spec.rule;
 	return status ? status : gate_open(&spec, &recorder->gate, &recorder->choices, error);
 }
 
@@ -443,6 +449,7 @@ void recorder_free(struct recorder *recorder)
 	loop_unlock(recorder->options.loop);
 	gate_close(recorder->gate);
 	target_close(&recorder->target);
+	fitted_rule_free(&recorder->fitted);
 	notices_free(&recorder->notices);
 	free(recorder->description);
 	free(recorder);

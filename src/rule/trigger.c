@@ -17,6 +17,7 @@ static const struct preset presets[] = {
 	 "a task moves pages to make a large free block",
 	 "compaction",
 	 {"mm_compaction"}},
+	{GC_SPAN, "a pause of the garbage collector in Python, a JVM, Go or Node", NULL, {NULL}},
 };
 
 /* The calls in which an event loop waits. Not every kernel or machine has them all. */
@@ -278,6 +279,15 @@ int triggers_add_probe(struct trigger_list *triggers, enum trigger_role role, co
 			 head, nearest_hint(&nearest));
 }
 
+static int add_pause(struct trigger_list *triggers, const char *condition, struct error *error)
+{
+	static const struct trigger_form form = {.syntax = GC_SPAN, .kind = PROBE_PAUSE};
+
+	return add_trigger(triggers, TRIGGER_OPEN, &form, GC_SPAN, GC_SPAN, condition, error)
+		       ?: add_trigger(triggers, TRIGGER_CLOSE, &form, GC_SPAN, GC_SPAN, NULL,
+				      error);
+}
+
 static int add_preset(struct trigger_list *triggers, const struct preset *preset,
 		      const char *condition, struct error *error)
 {
@@ -349,6 +359,10 @@ int triggers_add_span(struct trigger_list *triggers, const char *text, enum rule
 	auto_free char *prefix = copy_prefix(head);
 	struct nearest nearest = {.wanted = prefix};
 
+	if (!strcmp(head, GC_SPAN)) {
+		*shape = SHAPE_PAIR;
+		return add_pause(triggers, condition, error);
+	}
 	for (size_t i = 0; i < ARRAY_SIZE(presets); i++) {
 		if (!strcmp(head, presets[i].name) && !presets[i].category) {
 			*shape = SHAPE_SYSCALL;
@@ -365,6 +379,6 @@ int triggers_add_span(struct trigger_list *triggers, const char *text, enum rule
 	offer_prefixes(&nearest, span_forms);
 	return error_set(error, -EINVAL,
 			 "'%s' is not a span, which is func:[BINARY:]SYMBOL, syscall:NAME, "
-			 "kernel:FUNCTION, loop, reclaim or compaction%s",
+			 "kernel:FUNCTION, loop, gc, reclaim or compaction%s",
 			 head, nearest_hint(&nearest));
 }

@@ -12,6 +12,7 @@ enum probe_kind {
 	PROBE_URETPROBE,
 	PROBE_KPROBE,
 	PROBE_KRETPROBE,
+	PROBE_PAUSE, /* stands for one that depends on the target's runtime */
 };
 
 struct probe_spec {
@@ -50,10 +51,12 @@ struct trigger_list {
 	VEC(struct trigger);
 };
 
+#define GC_SPAN "gc"
+
 struct preset {
 	const char *name;
 	const char *help;
-	const char *category; /* NULL for loop, which has a table of its own */
+	const char *category; /* NULL for loop and gc, which are not such pairs */
 	const char *stems[2]; /* STEM_begin opens, and STEM_end closes */
 };
 

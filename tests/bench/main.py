@@ -4,13 +4,15 @@ import os
 
 from support.machine import enter_private_mounts
 
-from . import daemon, following, loader, servers, slowdown
+from . import daemon, following, loader, runtimes, servers, slowdown
 from .rig import TOOL_CPU, Rig
 
 BENCHMARKS = [
     slowdown.rare, slowdown.tail, slowdown.returns, slowdown.blocks, slowdown.open_long,
     slowdown.open_short, slowdown.stepped, slowdown.bystanders, servers.redis, servers.postgres,
     following.fast_windows, following.crowd,
+    runtimes.runtime_samples, runtimes.runtime_requests, runtimes.runtime_churn,
+    runtimes.runtime_py_spy,
     loader.armed, loader.cgroup_outsiders, loader.overload, loader.start_stop, loader.replay,
     loader.walk, loader.unwinding, loader.report, loader.growth,
     daemon.idle_rules, daemon.idle_among_forks, daemon.budget, daemon.soak,

@@ -10,6 +10,7 @@ from support.machine import runtime_path
 from .managed import having, shown, stacks_of
 from .scripted import SYSCALL_PAIR
 from .stacks import SOURCES, query
+from .test_check import findings
 
 DEBIAN = Path("/usr/bin/python3")
 SCRIPTS = SOURCES / "python"
@@ -214,7 +215,44 @@ class Lives(TestCase):
         samples = stacks_of(recording.finish())
         self.assertRegex(recording.stderr, "Python .* gets only native frames")
         self.assertIn(words, recording.stderr)
-        self.assertTrue(any(having("PyEval_EvalCode")(frames) for _, frames in samples))
         self.assertEqual({frame.role for _, frames in samples for frame in frames
-                          if ".cpython-" not in frame.function and "time" not in frame.function},
-                         {None})
+                          if frame.function == "PyEval_EvalCode"}, {None})
+        self.assertEqual({path_of(frames) for _, frames in samples}, {()})
+
+
+class Collector(TestCase):
+    def check_pauses(self, python, place):
+        workload = self.workload(python, SCRIPTS / "waits.py", "collect")
+        rows = findings(self.perfgate("check", "-p", workload.pid).stdout)
+        self.assertEqual(rows["frames"][0], "ok")
+        self.assertEqual(rows["--during gc"], ("ok", f"collector pauses, from {place}"))
+        recording = self.record("-p", workload.pid, "--during", "gc", "--budget", "none")
+        workload.finish()
+        capture = recording.finish()
+        for window, logged in zip(capture.kept(), workload.log("collected"), strict=True):
+            self.assertLess(window["duration_ns"], logged["duration_ns"])
+            self.assertGreater(window["duration_ns"], logged["cpu_ns"] / 2)
+        self.assertGreater(capture.folded().sampled().share("collect"), 90)
+
+    def test_pauses_by_static_probes(self):
+        self.check_pauses(DEBIAN, "usdt:python:gc__start")
+
+    @needs("runtime:python-3.12")
+    def test_pauses_in_3_12(self):
+        self.check_pauses(conda("3.12"), "func:gc_collect_main")
+
+    @needs("runtime:python-3.14")
+    def test_pauses_in_3_14(self):
+        self.check_pauses(conda("3.14"), "func:gc_collect_main")
+
+    def test_a_build_without_a_place_for_them(self):
+        python = self.scratch / "python3"
+        self.execute("objcopy", "-R", ".note.stapsdt", "-R", ".note.gnu.build-id", DEBIAN, python)
+        refusal = self.perfgate("record", "--during", "gc", "--", python, "-V", status=125).stderr
+        self.assertRegex(refusal, r"gc: Python 3\.11.*gc_collect_main.*debug package")
+
+    def test_a_program_without_a_runtime(self):
+        program = self.workload("script", "go")
+        self.assertIn("native frames", self.perfgate("check", "-p", program.pid).stdout)
+        refusal = self.perfgate("record", "--during", "gc", "-p", program.pid, status=None).stderr
+        self.assertIn("gc: the target runs no Python", refusal)

@@ -70,11 +70,11 @@ class NodeShop(WebServer):
 class Gunicorn(WebServer):
     """FLAGS are gunicorn's, such as --workers=2 or --threads=4."""
 
-    def __init__(self, fixtures: Fixtures, *flags: str, **options: Any) -> None:
+    def __init__(self, fixtures: Fixtures, *flags: str, application: str = "shop:application",
+                 **options: Any) -> None:
         super().__init__(fixtures)
         self._start("/usr/bin/python3", "-B", "-m", "gunicorn", "--bind", self.address,
-                    "--pythonpath", SOURCES, "--keep-alive=300", *flags, "shop:application",
-                    **options)
+                    "--pythonpath", SOURCES, "--keep-alive=300", *flags, application, **options)
 
 
 class Nginx(WebServer):

@@ -36,8 +36,7 @@ struct runtime {
 	uint64_t uid;
 };
 
-/* A place in a build's file that marks its collector's pauses, as in a rule but without the file.
- */
+/* A place that marks the collector's pauses, as in a rule but without the file. */
 struct pause_probe {
 	const char *kind;   /* "usdt" or "uprobe" for a pair, "func" for one function */
 	const char *opens;  /* "python:gc__start" */
@@ -61,6 +60,7 @@ struct runtime_ops {
 	const char *gives; /* for `check`: "functions, files and lines; ..." */
 	/* Up to one without a kind; the first that the file has is used. NULL if there is none. */
 	const struct pause_probe *pauses;
+	uint32_t stack_bytes; /* the least default for --stacks on a target that has it, or 0 */
 
 	/* NULL if BINARY does not hold this runtime. Sets the name, and perhaps the refusal. */
 	struct runtime_build *(*recognise)(struct binary *binary);

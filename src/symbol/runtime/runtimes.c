@@ -3,6 +3,7 @@
 #include <bpf/bpf.h>
 
 #include "base/text.h"
+#include "os/kernel_version.h"
 #include "os/process.h"
 #include "symbol/runtime/jvm/jvm.h"
 #include "symbol/runtime/node/node.h"
@@ -31,6 +32,17 @@ bool runtime_may_be_in(const char *path)
 	return false;
 }
 
+static void refuse_if_unsafe(struct runtime_build *build)
+{
+	struct utsname system;
+
+	if (build->ops->plan_copy && !build->refusal && !uname(&system) &&
+	    !kernel_reads_user_memory_safely(&system))
+		build->refusal =
+			xstrdup("reading its frames could freeze this kernel; that is mended "
+				"from Linux " KERNELS_SAFE_FOR_USER_READS);
+}
+
 struct runtime_build *runtime_recognise(struct binary *binary)
 {
 	for (size_t i = 0; binary && i < ARRAY_SIZE(RUNTIMES); i++) {
@@ -42,6 +54,7 @@ struct runtime_build *runtime_recognise(struct binary *binary)
 			build->ops = ops;
 			build->references = 1;
 			build->is_library = binary_is_library(binary);
+			refuse_if_unsafe(build);
 			return build;
 		}
 	}

@@ -1,4 +1,4 @@
-"""Usage: waits.py hang|gil|fork|collect
+"""Usage: waits.py hang|fork|collect
 
 Waits for a line, and then does one of these things in windows.
 """
@@ -7,7 +7,6 @@ import gc
 import json
 import os
 import sys
-import threading
 import time
 import traceback
 
@@ -25,23 +24,6 @@ def hang() -> None:
     log_stack(); os.getppid(); os.read(0, 1)  # noqa: E702 (one line, as logged)
 
 
-def hog(done: threading.Event) -> None:
-    while not done.is_set():
-        sum(range(1000))
-
-
-def gil() -> None:
-    done = threading.Event()
-    threading.Thread(target=hog, args=[done]).start()
-    for _ in range(5):
-        os.getppid()
-        for _ in range(8):
-            os.stat("/")
-            sum(range(10000))
-        os.getsid(0)
-    done.set()
-
-
 def fork() -> None:
     if not os.fork():
         log_stack(); os.getppid(); time.sleep(0.005); os.getsid(0)  # noqa: E702
@@ -53,9 +35,9 @@ def collect() -> None:
     gc.disable()
     garbage = [[number] for number in range(100_000)]
     for _ in range(5):
-        start = time.monotonic_ns()
+        start, cpu = time.monotonic_ns(), time.thread_time_ns()
         gc.collect()
-        log("collected", duration_ns=time.monotonic_ns() - start)
+        log("collected", cpu_ns=time.thread_time_ns() - cpu, duration_ns=time.monotonic_ns() - start)
     os._exit(not garbage)
 
 
