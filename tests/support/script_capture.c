@@ -144,6 +144,8 @@ static void add_samples(void)
 		.stack = stack("stack"),
 		.data_address = number("address"),
 		.data_mapping = text("mapping"),
+		.resource = {.kind = text("memory_limit") ? PG_ON_MEMORY : 0,
+			     .name = text("memory_limit")},
 	};
 
 	for (uint64_t left = number("repeat"); left; left--, sample.time += number("every") ?: 1)

@@ -146,11 +146,13 @@ class Merging(CauseTest):
         self.assertEqual([(cause["time_ns"], cause["root"]["stack"]) for cause in self.causes(made)],
                          [(40 * MS, ["work", "rebuild"]), (30 * MS, ["work", "purge"])])
 
-    def test_a_holders_brief_runs_go_with_its_sampled_ones(self):
-        for sampled, causes in ((9, 1), (1, 2)):
-            made = self.made([waiting(ms * MS, Link("lock", "main|get"), Link("cpu", stack, INDEXER))
-                              for ms, stack in ((sampled, "work|rebuild"), (3, None))])
-            self.assertEqual(len(self.causes(made)), causes)
+    def test_reclaim_and_its_stalls_are_one_cause(self):
+        made = Made(self)
+        made.window(running=4 * MS, blocked=MS)
+        made.part(0, waiting(MS, Link("memory", "main|grow", resource="/shop")), THREAD)
+        made.samples("main|grow|fault_[k]", 20, memory_limit="/shop")
+        [cause] = self.causes(made.finish())
+        self.assertEqual((cause["reason"], cause["resource"]), ("memory", "/shop"))
 
     def test_preemption_is_one_cause_rooted_in_the_longest_holder(self):
         backup = Link("cpu", None, (7, 7, "backup"), cgroup="/batch")

@@ -11,6 +11,7 @@ from support.machine import SANITIZED
 from support.made import ordinary
 
 MIB = 1 << 20
+SAMPLES = "samples (window, time_ns, thread, event, weight, stack)"
 
 
 def numbers(first, last):
@@ -38,7 +39,7 @@ class Memory(TestCase):
                 start_ns, duration_ns, after_ns, running_ns, runnable_ns, blocked_ns, unsampled_ns,
                 label) SELECT i, i, 0, 'thread', 'close', 0, 0, i * {2 * MS},
                 {2 * MS}, 0, {MS}, 0, {MS}, 0, iif(i % 1000, 'GET /' || i, 'common') FROM n;
-            {rows} INSERT INTO samples SELECT NULL, i, i * {2 * MS}, i, 0, 0, {MS}, 1, NULL, NULL FROM n;
+            {rows} INSERT INTO {SAMPLES} SELECT i, i * {2 * MS}, i, 0, {MS}, 1 FROM n;
             {rows} INSERT INTO waits SELECT NULL, i, i * {2 * MS}, {MS}, 0, 1, 1, 1, NULL, NULL, 0,
                 NULL FROM n;
             {rows} INSERT INTO links SELECT 2 * i, i, 'cpu', NULL, 1, NULL, NULL, NULL FROM n;
@@ -61,7 +62,7 @@ class Memory(TestCase):
             {rows} INSERT INTO locations SELECT i, 1, i FROM n;
             {rows} INSERT INTO frames SELECT i, 0, i, NULL, 0, NULL FROM n;
             {rows} INSERT INTO stacks SELECT i, json_array(i, 1), 0, NULL FROM n;
-            {rows} INSERT INTO samples SELECT NULL, 1, 0, 1, 0, 0, 1, i, NULL, NULL FROM n;""")
+            {rows} INSERT INTO {SAMPLES} SELECT 1, 0, 1, 0, 1, i FROM n;""")
         self.assertLess(path.stat().st_size, 3 * MIB)
         for name in ("text", "json", "folded", "pprof", "perf", "html"):
             refusal = self.report_within(200 * MIB, path, "--format", name, status=1)

@@ -83,25 +83,6 @@ void causes_add(struct causes *causes, const struct share *share)
 	vec_push(&causes->members, member);
 }
 
-/* A sample does not say whose limit made it reclaim, but the waits beside it may leave no doubt. */
-static void name_memory_limit(struct causes *causes)
-{
-	uint32_t cgroup = NO_INDEX;
-
-	vec_for_each(member, &causes->members) {
-		const struct report_link *own = member->sides;
-
-		if (own->reason != REASON_MEMORY || member->state == STATE_RUNNING)
-			continue;
-		if (own->resource == NO_INDEX || (cgroup != NO_INDEX && cgroup != own->resource))
-			return;
-		cgroup = own->resource;
-	}
-	vec_for_each(member, &causes->members)
-		if (member->sides[SIDE_OWN].reason == REASON_MEMORY)
-			member->sides[SIDE_OWN].resource = cgroup;
-}
-
 /* Members with one key. */
 struct member_run {
 	struct cause_member *first;
@@ -143,39 +124,6 @@ static uint64_t hash_of_name(const struct selection *selection, struct report_th
 	return hash;
 }
 
-/*
- * A thread may run too briefly for a sample. That time goes with the rest of its own, if most of it
- * was sampled, and nearly all in one function. Maps the hash of a name to a call there.
- */
-static struct map usual_functions(const struct causes *causes, struct member_run run,
-				  const struct calls *calls)
-{
-	auto_tally struct tally weights = {0};
-	struct map usual = {0};
-
-	for (int pass = 0; pass < 2; pass++) {
-		for (const struct cause_member *member = run.first; member < run.end; member++) {
-			const struct report_link *root = &member->sides[SIDE_ROOT];
-			const struct call *call = calls_find(calls, root->stack);
-			const uint64_t name = hash_of_name(causes->selection, root->thread);
-			const uint64_t sampled = hash_mix(name, 1);
-			const uint64_t function = hash_mix(name, call ? call->caller_key : 0);
-
-			if (!pass) {
-				tally_add(&weights, function, member->weight);
-				tally_add(&weights, sampled, call ? member->weight : 0);
-			} else if (call &&
-				   tally_weight(&weights, function) / 9 >=
-					   tally_weight(&weights, sampled) / 10 &&
-				   tally_weight(&weights, sampled) >=
-					   tally_weight(&weights, hash_mix(name, 0))) {
-				map_put(&usual, name, (void *)call);
-			}
-		}
-	}
-	return usual;
-}
-
 static void split_own(struct member_run run, const struct calls *calls)
 {
 	for (struct cause_member *member = run.first; member < run.end; member++) {
@@ -195,14 +143,10 @@ static void split_own(struct member_run run, const struct calls *calls)
 static void split_roots(const struct causes *causes, struct member_run run,
 			const struct calls *calls)
 {
-	auto_with(map_free) struct map usual = {0};
-
-	if (run.first->sides[SIDE_ROOT].reason == REASON_CPU)
-		usual = usual_functions(causes, run, calls);
 	for (struct cause_member *member = run.first; member < run.end; member++) {
 		const struct report_link *root = &member->sides[SIDE_ROOT];
 		const uint64_t name = hash_of_name(causes->selection, root->thread);
-		const struct call *call = calls_find(calls, root->stack) ?: map_get(&usual, name);
+		const struct call *call = calls_find(calls, root->stack);
 
 		member->key = hash_mix(member->key, call ? call->caller_key : name);
 	}
@@ -373,7 +317,6 @@ void causes_settle(struct causes *causes)
 	auto_tally struct tally weights = {0};
 	auto_with(map_free) struct map ranks = {0};
 
-	name_memory_limit(causes);
 	split_by(causes, SIDE_OWN);
 	split_by(causes, SIDE_ROOT);
 	vec_for_each(member, &causes->members)

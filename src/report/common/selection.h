@@ -238,6 +238,7 @@ struct report_sample {
 	uint32_t window; /* only in the selection's own rows */
 	struct report_thread thread;
 	uint32_t stack;
+	uint32_t resource;     /* the cgroup at whose memory limit it was reclaiming, or NO_INDEX */
 	uint32_t data_mapping; /* in data_mappings, or NO_INDEX */
 	uint32_t cpu;
 	uint32_t event;

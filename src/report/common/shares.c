@@ -75,6 +75,9 @@ struct share share_of_sample(const struct selection *selection, const struct rep
 		share.stack == NO_INDEX
 			? REASON_CPU
 			: selection->paths.items[stack_path(selection, share.stack)].running_reason;
+	share.resource = sample->resource;
+	if (share.resource != NO_INDEX)
+		share.reason = REASON_MEMORY;
 	if (runs_in_probe(selection, window->capture, share.stack))
 		blame_probe(&share);
 	share.event = sample->event;

@@ -358,8 +358,8 @@ static const struct report_window *find_window(struct row_scan *scan, int64_t id
 }
 
 #define SAMPLE_SELECT                                                                              \
-	"SELECT window, time_ns, thread, cpu, event, weight, stack, data_mapping, data_address "   \
-	"FROM samples"
+	"SELECT window, time_ns, thread, cpu, event, weight, stack, data_mapping, data_address, "  \
+	"resource FROM samples"
 
 enum {
 	S_WINDOW,
@@ -370,7 +370,8 @@ enum {
 	S_WEIGHT,
 	S_STACK,
 	S_MAPPING,
-	S_ADDRESS
+	S_ADDRESS,
+	S_RESOURCE
 };
 
 /* A window that is not merged passes its samples on to one that is, if that admits them. */
@@ -421,6 +422,7 @@ static void read_sample(struct row_scan *scan, sqlite3_stmt *row,
 	sample.stack = load_stack(loader, sqlite3_column_int64(row, S_STACK));
 	if (sample.stack == NO_INDEX)
 		sample.stack = load_empty_stack(loader);
+	sample.resource = load_resource(loader, sqlite3_column_int64(row, S_RESOURCE));
 	if (scan->capture->data) {
 		sample.data_mapping =
 			load_data_mapping(loader, sqlite3_column_int64(row, S_MAPPING));
