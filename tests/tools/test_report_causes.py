@@ -154,6 +154,11 @@ class Merging(CauseTest):
         [cause] = self.causes(made.finish())
         self.assertEqual((cause["reason"], cause["resource"]), ("memory", "/shop"))
 
+    def test_a_root_that_runs_the_collector_has_that_reason(self):
+        root = Link("cpu", "render#user|sweep#collector")
+        [cause] = self.causes(self.made([waiting(MS, Link("queue"), root)]))
+        self.assertEqual((cause["root"]["reason"], cause["root"]["stack"]), ("gc", ["render"]))
+
     def test_preemption_is_one_cause_rooted_in_the_longest_holder(self):
         backup = Link("cpu", None, (7, 7, "backup"), cgroup="/batch")
         made = self.made([waiting(ms * MS, Link("preempted", f"main|{place}"), holder)

@@ -61,6 +61,11 @@ static struct report_link read_link(struct loader *loader, int64_t id, unsigned 
 
 	if (link.thread.comm == NO_INDEX || (next && depth + 1 == MAX_CHAIN))
 		capture_damaged(&loader->reader, "link %ld has no thread, or its chain no end", id);
+	/* As for the window's own thread, a sample's stack may say more than that it ran. */
+	if (link.reason == REASON_CPU && link.stack != NO_INDEX && !loader->reader.failure)
+		link.reason =
+			loader->selection->paths.items[stack_path(loader->selection, link.stack)]
+				.running_reason;
 	if (next && !loader->reader.failure)
 		link.next = add_link(loader, read_link(loader, next, depth + 1), link.thread.pid);
 	return link;
