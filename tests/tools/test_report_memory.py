@@ -48,7 +48,7 @@ class Memory(TestCase):
         folded = self.report_within(24 * MIB, path, "--format", "folded").stdout
         self.assertEqual(sum(int(line.split()[-1]) for line in folded.splitlines()),
                          (2 * count + 40) * MS)
-        self.assertRegex(self.report_within(24 * MIB, path).stdout, r"LABEL\n +200 ms +100 kept of 100 .* common")
+        self.assertRegex(self.report_within(24 * MIB, path).stdout, r"LABEL\n +200 ms +100 slow .* common")
         report = json.loads(self.report_within(24 * MIB, path, "--format", "json").stdout)
         self.assertEqual(len(report["kept"]), count + 1)
         self.report_within(24 * MIB, path, "--format", "pprof", stdout=subprocess.DEVNULL)
