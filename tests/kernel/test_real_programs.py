@@ -155,6 +155,10 @@ class Postgres(TestCase):
                 self.assertNear(window["duration_ns"], ns, plus=slack(window))
                 profile = capture.folded("--window", window["id"])
                 self.assertGreater(profile.share("PostgresMain", *frames), 60, profile)
+        [sleeps] = [row for row in capture.json()["labels"]
+                    if row["label"].rstrip(";") == "select pg_sleep(?)"]
+        slept = sum(window["duration_ns"] or 0 for sql, window in windows.items() if "sleep" in sql)
+        self.assertEqual((sleeps["seen"], sleeps["kept"], sleeps["kept_ns"]), (3, 3, slept))
         self.assertEqual(windows["select pg_sleep(30);"]["end"], "abandoned")
         self.assertIsNone(windows["select pg_sleep(30);"]["duration_ns"])
         self.assertRegex(capture.report(), r"(?s)all but 1 abandoned:.* unknown .*select pg_sleep\(30\)")
