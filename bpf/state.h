@@ -2,7 +2,7 @@
 #pragma once
 
 #include "actions.h"
-#include "labels.h"
+#include "label_slots.h"
 #include "pins.h"
 
 #define PG_MAX_SLOTS 4096 /* open windows with a scope wider than a thread */

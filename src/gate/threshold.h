@@ -7,7 +7,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "labels.h"
+#include "label_slots.h"
 
 struct thresholds;
 
