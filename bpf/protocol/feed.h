@@ -11,10 +11,29 @@
 #define MAX_GUESSES 16
 #define MAX_STEPS (1 << 23) /* what bpf_loop() allows */
 
+#define PROXY_LINE 1 /* a step, while the protocol is unknown */
+#define PROXY_2_HEADER_SIZE 16
+
+/* A load balancer may open with the PROXY protocol's header, which it must send in one piece. */
+INLINE bool pass_proxy_header(struct protocol_stream *stream, struct protocol_scratch *scratch)
+{
+	const __u64 word = bytes_in_chunk(scratch) >= 8 ? peek_word(scratch) : 0;
+
+	if (stream->step == PROXY_LINE || word == WORD("PROXY TC") || word == WORD("PROXY UN")) {
+		stream->step = pass_line(scratch) ? 0 : PROXY_LINE;
+		return true;
+	}
+	if (word != WORD("\r\n\r\n\0\r\nQ") || bytes_in_chunk(scratch) < PROXY_2_HEADER_SIZE)
+		return false;
+	scratch->at += 8;
+	stream->skip = 8 + __builtin_bswap16(peek_word(scratch) >> 48);
+	return true;
+}
+
 /* Guesses the protocol at a request's first byte. Its parser then confirms it, or gives up. */
 VERIFIED_ONCE int pg_protocol_guess(struct protocol_state *state, struct protocol_scratch *scratch)
 {
-	if (!state || !scratch)
+	if (!state || !scratch || (!state->guesses && pass_proxy_header(&state->requests, scratch)))
 		return 0;
 
 	const __u8 first = peek_byte(scratch);

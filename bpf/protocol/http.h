@@ -325,9 +325,14 @@ VERIFIED_ONCE int pg_http_begin_reply_body(struct protocol_state *state,
 INLINE void http_header(struct protocol_state *state, struct protocol_stream *stream,
 			struct protocol_scratch *scratch)
 {
+	const __u32 line_start = scratch->at - stream->gathered;
+
+	if (!gather_in_line(stream, scratch, 8))
+		return;
+
 	const __u64 name = lower_case(stream->word, 8);
 
-	if ((stream->word && stream->word != '\r') || !bytes_in_chunk(scratch)) {
+	if (scratch->at - line_start != (stream->word == '\r')) {
 		stream->step = stream->flags & HTTP_IN_TRAILERS ? HTTP_REST_OF_HEADER
 			       : name == WORD("content-")	? HTTP_CONTENT
 			       : name == WORD("transfer")	? HTTP_TRANSFER
@@ -449,7 +454,7 @@ VERIFIED_ONCE int pg_http_headers(struct protocol_state *state, struct protocol_
 		return 0;
 	if (stream->step == HTTP_REST_OF_HEADER)
 		http_pass_headers(stream, scratch);
-	if (is_at(stream, scratch, HTTP_HEADER) && gather_in_line(stream, scratch, 8))
+	if (is_at(stream, scratch, HTTP_HEADER))
 		http_header(state, stream, scratch);
 	http_length_header(stream, scratch);
 	http_type_header(stream, scratch);

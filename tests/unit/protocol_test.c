@@ -15,7 +15,7 @@
  * Lines come in pairs: what the server reads (>) or sends (<), and what must come of it. A line "."
  * is a quiet period. In the bytes:
  *   ~N       alone, is N bytes that cannot be seen
- *   `N`      is N letters
+ *   `N`      is N letters, or a zero if N is 0
  *   {T:...}  is a message of PostgreSQL, of type T or of none, in which | is a zero
  *   ^T:N^    is a record of TLS, of type T and N bytes; ^T:N:...^ gives its first bytes
  */
@@ -89,6 +89,9 @@ static const struct dialogue dialogues[] = {
 	{"http_joined_midway", {"<the end of a reply", "idle", ">=secret&b=2", "began serving inferred",
 	 "<" OK, "answered may-end inferred", GET("/b"), "ended-earlier began [GET /b] serving",
 	 "<" OK, "answered ended 200 idle"}},
+
+	{"uncut_proxy_header", {">PROXY TCP4 10.0.0.1 10.0.0.2 1 2\r\nGET /a HTTP/1.1\r\n\r\n", "began [GET /a] serving"}},
+	{"uncut_binary_proxy_header", {">\r\n\r\n`0`\r\nQUIT\n\x21\x11`0`\x0c`12`", "idle", HELLO_1_3("")}},
 
 	{"postgres_start", {">{:\4\xd2\x16\x30}", "idle", "<N", "idle", ">{:\4\xd2\x16\x2f}", "idle", "<N", "idle",
 	 ">" STARTUP, "idle", "<{R:|||\3}", "idle", ">{p:secret|}", "idle", "<{R:||||}{S:a|b|}" READY, "idle",
@@ -279,7 +282,7 @@ static size_t expand(char *bytes, const char *text)
 		if (*text == '`') {
 			const long count = strtol(text + 1, (char **)&text, 10);
 
-			to = (char *)memset(to, 'x', count) + count;
+			to = (char *)memset(to, count ? 'x' : 0, count ?: 1) + (count ?: 1);
 		} else if (*text == '^') {
 			text = put_record(&to, text + 1);
 		} else if (*text == '{') {
