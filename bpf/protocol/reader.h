@@ -69,7 +69,8 @@ enum reader_result {
 };
 
 /* Makes one move towards the next byte that the parser needs. */
-INLINE int reader_move(struct protocol_stream *stream, struct protocol_scratch *scratch)
+INLINE enum reader_result reader_move(struct protocol_stream *stream,
+				      struct protocol_scratch *scratch)
 {
 	const __u32 in_chunk = at_most(stream->skip, scratch->end - scratch->at);
 
@@ -149,8 +150,8 @@ INLINE bool gather_before(struct protocol_stream *stream, struct protocol_scratc
 	const __u32 there = at_most(size - had, bytes_in_chunk(scratch));
 	const __u32 count = at_most(there, limit);
 
-	stream->word = first_bytes(stream->word, had) | first_bytes(peek_word(scratch), count)
-								<< 8 * had;
+	stream->word = first_bytes(stream->word, had);
+	stream->word |= first_bytes(peek_word(scratch), count) << 8 * had;
 	scratch->at += count;
 	stream->gathered = had + count;
 	if (had + count < size && count == there)

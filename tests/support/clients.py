@@ -24,7 +24,8 @@ class Exchange:
     sending_ns: int
     sent_ns: int
     answered_ns: int  # when the reply's last byte reached the client's socket
-    status: int | None = None
+    reply_size: int
+    status: int | None
 
 
 class TimedSocket(io.RawIOBase):
@@ -35,7 +36,7 @@ class TimedSocket(io.RawIOBase):
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._socket.setsockopt(socket.SOL_SOCKET, SO_TIMESTAMPNS, 1)
         self._tls: ssl.SSLObject | None = None
-        self.received_ns = 0
+        self.received_ns = self.received_size = 0
         if tls:
             self.start_tls(tls)
 
@@ -55,6 +56,7 @@ class TimedSocket(io.RawIOBase):
     def _receive(self, size: int) -> bytes:
         data, ancillary, _, _ = self._socket.recvmsg(size, socket.CMSG_SPACE(TIMESPEC.size))
         assert data, "the server closed the connection"
+        self.received_size += len(data)
         # The kernel turns timestamps on a moment after it is first asked.
         self.received_ns = time.monotonic_ns()
         for _, _, stamp in ancillary:
@@ -76,6 +78,7 @@ class TimedSocket(io.RawIOBase):
         if self._tls:
             self._tls.write(data)
             data = self._outgoing.read()
+        self.received_size = 0
         before = time.monotonic_ns()
         self._socket.sendall(data)
         return before, time.monotonic_ns()
@@ -124,7 +127,8 @@ class Client:
         connection = self.connect()
         sending, sent = connection.send(request)
         statuses = [self._read_reply() for _ in range(replies)]
-        self.log.append(Exchange(label, sending, sent, connection.received_ns, statuses[0]))
+        self.log.append(Exchange(label, sending, sent, connection.received_ns,
+                                 connection.received_size, statuses[0]))
 
 
 class HttpClient(Client):
