@@ -8,6 +8,7 @@
 #include "following.bpf.h"
 #include "quota.bpf.h"
 #include "resource/resource.bpf.h"
+#include "transfer.bpf.h"
 
 #define NOTED_SIZE 8192
 #define MIXED_SITES (~0U)
@@ -30,8 +31,8 @@ struct pg_last_mark {
 struct pg_followed {
 	/* Twice the thread's switches, and one if it runs: tells whether the rest is current. */
 	__u64 stamp;
-	__u64 runtime; /* the scheduler's count, as of the stamp */
-	__u64 sleeps;  /* likewise */
+	__u64 runtime;	/* the scheduler's count, as of the stamp */
+	__u64 sleeps;	/* likewise */
 	__u64 ran_from; /* its last switch-in, or 0 */
 	__u64 left_at;
 	__u64 woken_at;
@@ -49,6 +50,8 @@ struct pg_followed {
 	struct pg_unsent unsent;
 	struct pg_throttling throttling;
 	struct pg_last_mark last_mark;
+	__u64 send_from; /* since when it has slept only in sends to that descriptor, or 0 */
+	int send_descriptor;
 	__u64 described_at; /* by a sweep */
 };
 
@@ -238,12 +241,28 @@ static __always_inline bool is_noted_as_waiting(const struct pg_followed *follow
 	return followed->stamp == 2 * switches_of(task);
 }
 
+/* A send's hook runs as it returns, and cannot see how long it waited for room. A disk is no room.
+ */
+static __always_inline void note_send_sleep(struct pg_followed *followed, struct task_struct *task,
+					    __u64 now)
+{
+	const int descriptor = descriptor_sent_to(task);
+
+	if (descriptor < 0 || descriptor != followed->send_descriptor)
+		followed->send_from = 0;
+	followed->send_descriptor = descriptor;
+	if (descriptor >= 0 && !followed->send_from && task->__state & TASK_INTERRUPTIBLE)
+		followed->send_from = now;
+}
+
 static __always_inline void followed_switch_out(struct pg_followed *followed,
 						struct task_struct *task, bool asleep, __u64 now)
 {
 	if (followed->stamp != 2 * switches_of(task) - 1)
 		catch_up(followed, task, asleep, now);
 	begin_wait(followed, task, asleep, now);
+	if (asleep && config.request_capacity)
+		note_send_sleep(followed, task, now);
 	if (!asleep)
 		throttling_begin(&followed->throttling, task, now);
 }
@@ -286,7 +305,8 @@ static __noinline int adopt_runnable(struct pg_followed *followed, struct task_s
 				     __u64 now)
 {
 	const __u64 queued =
-		(has_scheduler_times() ? from_scheduler(task->sched_info.last_queued, now) : 0) ?: now;
+		(has_scheduler_times() ? from_scheduler(task->sched_info.last_queued, now) : 0)
+			?: now;
 
 	catch_up(followed, task, false, queued);
 	if (!followed->unsent.count) {

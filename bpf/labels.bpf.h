@@ -148,7 +148,9 @@ static __always_inline void label_release(struct pg_cpu *cpu, struct pg_window *
 	if (!config.has_label)
 		return;
 	if (window->holds_label && kind_of(window->key) != KEY_THREAD && begin_map_change(cpu)) {
-		bpf_map_delete_elem(&pg_labels, &window->key);
+		const __u32 key = window->key;
+
+		bpf_map_delete_elem(&pg_labels, &key);
 		end_map_change(cpu);
 	}
 	window->holds_label = 0;

@@ -6,6 +6,8 @@
  */
 #include "sampler.bpf.h"
 #include "scheduler.bpf.h"
+#include "source/request/hooks.bpf.h"
+#include "source/request/review.bpf.h"
 #include "source/sources.bpf.h"
 #include "sweep.bpf.h"
 

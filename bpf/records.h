@@ -15,6 +15,7 @@ enum pg_record_kind {
 	PG_RECORD_STUCK,
 	PG_RECORD_WAKE,
 	PG_RECORD_WINDOW,
+	PG_RECORD_REQUEST,
 	PG_RECORD_DESCRIBED,   /* struct pg_description, and then a struct pg_moment */
 	PG_RECORD_THREAD_WAIT, /* struct pg_description, up to the end of its resource's name */
 	PG_RECORD_UNSENT,
@@ -212,6 +213,30 @@ struct pg_labelled_window {
 	__u32 text_size; /* with its terminator; only this much is sent */
 	__u64 number;
 	char text[PG_LABEL_SIZE + 8];
+};
+
+/* As struct request_facts. */
+struct pg_request {
+	__u64 read_at;
+	struct pg_task reader;
+	__u64 replied_at;
+	__u64 ran_from;
+	__u64 left_at;
+	__u64 woken_at;
+	struct pg_task waker;
+	__u16 status;
+	__u8 by_interrupt;
+	__u8 gave_up;
+	__u8 inferred;
+	__u8 client_wait_count;
+	struct pg_client_wait client_waits[PG_CLIENT_WAITS];
+};
+
+struct pg_request_record {
+	enum pg_record_kind kind;
+	struct pg_request request;
+	char address[PG_ADDRESS_SIZE];
+	struct pg_labelled_window window;
 };
 
 #define PG_RARE_LABEL_HEADER                                                                       \

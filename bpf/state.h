@@ -4,6 +4,7 @@
 #include "actions.h"
 #include "label_slots.h"
 #include "pins.h"
+#include "requests.h"
 
 #define PG_MAX_SLOTS 4096 /* open windows with a scope wider than a thread */
 #define PG_RAW_PROGRAMS 8
@@ -55,7 +56,9 @@ struct pg_config {
 	enum pg_end deadline_end;
 	__u32 self_pid;
 	__u32 cpu_count;
-	__u32 thread_capacity; /* of pg_windows */
+	__u32 thread_capacity;	/* of pg_windows */
+	__u32 request_capacity; /* of pg_requests; 0 unless the windows are requests */
+	enum pg_request_filter request_filter;
 	__u32 count_count;
 	enum pg_count_source count_sources[PG_MAX_COUNTS];
 	__u32 baseline;
@@ -69,6 +72,7 @@ struct pg_config {
 			      */
 	__u8 has_key;
 	__u8 keys_span_processes; /* they are the kernel's own, which any task may close */
+	__u8 has_own_label;	  /* in place of a request's shape */
 	__u8 has_conditions;
 	__u8 counts_strays;
 	__u8 user_probes; /* their windows cannot outlive an exec */
@@ -100,6 +104,7 @@ struct pg_sweep {
 	__u32 allowance;     /* how many windows it may end; counts down */
 	__u32 end_all;
 	enum pg_end end;
+	__u32 requests_only;
 	__u32 end_manual;
 	__u32 open_manual;
 	__u32 settle_switches;

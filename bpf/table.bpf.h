@@ -8,6 +8,7 @@
 /* What a window is a window of. It is the top of its key, and the rest tells which one. */
 enum key_kind {
 	KEY_THREAD,	   /* by its id, so that the key is that id */
+	KEY_REQUEST = 1,   /* by its index in pg_requests */
 	KEY_VALUE = 3,	   /* by a part of the hash of its --key */
 	KEY_IDLE_TASK = 4, /* by its CPU, since they all have the id 0 */
 	KEY_PARKED_CALL,   /* by a hash of its process and frame */

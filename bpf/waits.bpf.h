@@ -106,8 +106,8 @@ static __noinline int send_times(void *ctx, struct pg_cpu *cpu, struct pg_descri
 }
 
 /* Brief waits are summed until they amount to a long one, and the last stands for them all. */
-static __always_inline bool gather(const struct pg_thread *thread, struct pg_window *window,
-				   struct pg_wait *wait, __u64 now)
+static __always_inline bool gather_brief(const struct pg_thread *thread, struct pg_window *window,
+					 struct pg_wait *wait, __u64 now)
 {
 	struct pg_wait_tally *tally = &window->waits;
 	const __u64 waited = wait->blocked_ns + wait->runnable_ns;
@@ -184,7 +184,7 @@ static __always_inline bool end_own_wait(const struct incoming *incoming, struct
 	struct pg_cpu *cpu = incoming->cpu;
 
 	if (!account_waiting(&entry->thread, window, incoming->now, false, &cpu->wait) ||
-	    !gather(&entry->thread, window, &cpu->wait, incoming->now))
+	    !gather_brief(&entry->thread, window, &cpu->wait, incoming->now))
 		return false;
 	name_holder(cpu, &cpu->wait, &entry->thread.throttling, incoming->previous, incoming->now);
 	cpu->waiter_works_for = window->key;

@@ -7,6 +7,7 @@
 
 #include "following.bpf.h"
 #include "keyed_record.bpf.h"
+#include "request_table.bpf.h"
 #include "slots.bpf.h"
 #include "table.bpf.h"
 #include "target.bpf.h"
@@ -306,6 +307,8 @@ static __noinline long window_send(void *ctx, const struct pg_window *window,
 	}
 	if (has_keyed_record(window))
 		return send_keyed_record(ctx, window, &record);
+	if (config.request_capacity && kind_of(window->key) == KEY_REQUEST)
+		return send_request_record(ctx, window, &record);
 	return send_window_record(ctx, window, &record);
 }
 

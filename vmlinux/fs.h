@@ -65,8 +65,14 @@ struct inode {
 
 struct file {
 	struct path f_path;
+	unsigned int f_flags;
 	struct inode *f_inode;
 	void *private_data;
+};
+
+struct bpf_iter__task_file {
+	struct task_struct *task;
+	struct file *file;
 };
 
 struct fdtable {

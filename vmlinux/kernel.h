@@ -6,6 +6,7 @@
 #include <linux/bpf.h>
 #include <linux/errno.h>
 
+#define TASK_INTERRUPTIBLE 0x1
 #define PF_EXITING 0x4
 #define PF_IO_WORKER 0x10
 #define PF_KTHREAD 0x200000

@@ -13,7 +13,7 @@
  * only eight deep on older kernels, and the parsers take five, with pg_protocol_feed(). Where the
  * kernel guards returns, each call costs some 20 ns, so the common paths are inline.
  */
-#define VERIFIED_ONCE __attribute__((noinline))
+#define VERIFIED_ONCE __noinline
 #define INLINE static inline __attribute__((always_inline))
 #else
 #define VERIFIED_ONCE static inline

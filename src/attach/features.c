@@ -1,6 +1,7 @@
 #include "attach/features.h"
 
 #include <bpf/bpf.h>
+#include <bpf/btf.h>
 #include <bpf/libbpf.h>
 #include <pthread.h>
 
@@ -8,17 +9,23 @@
 #include "attach/uprobe_multi.h"
 #include "pg_features.skel.h"
 
-int load_empty_program(enum bpf_prog_type type, bool for_uprobe_multi)
+static int load_empty(enum bpf_prog_type type, const struct bpf_prog_load_opts *options)
 {
 	static const struct bpf_insn return_zero[] = {
 		{.code = BPF_ALU64 | BPF_MOV | BPF_K, .dst_reg = BPF_REG_0},
 		{.code = BPF_JMP | BPF_EXIT},
 	};
+
+	return bpf_prog_load(type, "pg_empty", "Dual BSD/GPL", return_zero, ARRAY_SIZE(return_zero),
+			     options);
+}
+
+int load_empty_program(enum bpf_prog_type type, bool for_uprobe_multi)
+{
 	LIBBPF_OPTS(bpf_prog_load_opts, options,
 		    .expected_attach_type = for_uprobe_multi ? ATTACH_UPROBE_MULTI : 0);
 
-	return bpf_prog_load(type, "pg_empty", "Dual BSD/GPL", return_zero, ARRAY_SIZE(return_zero),
-			     &options);
+	return load_empty(type, &options);
 }
 
 static struct kernel_features found;
@@ -42,4 +49,42 @@ const struct kernel_features *kernel_features(void)
 
 	pthread_once(&once, find_features);
 	return &found;
+}
+
+static struct socket_features found_for_sockets;
+
+static bool has_tracepoint(const struct btf *types, const char *name)
+{
+	auto_free char *type = xasprintf("btf_trace_%s", name);
+
+	return btf__find_by_name_kind(types, type, BTF_KIND_TYPEDEF) > 0;
+}
+
+static void find_socket_features(void)
+{
+	struct btf *types = btf__load_vmlinux_btf();
+
+	if (!types)
+		return;
+
+	LIBBPF_OPTS(bpf_prog_load_opts, options, .expected_attach_type = BPF_TRACE_FENTRY,
+		    .attach_btf_id = btf__find_by_name_kind(types, "unix_release", BTF_KIND_FUNC));
+	auto_close int program = load_empty(BPF_PROG_TYPE_TRACING, &options);
+	auto_close int link = program < 0 ? -1 : bpf_raw_tracepoint_open(NULL, program);
+
+	found_for_sockets = (struct socket_features){
+		.tracepoints = has_tracepoint(types, "sock_recv_length") &&
+			       has_tracepoint(types, "sk_data_ready"),
+		.io_uring = has_tracepoint(types, "io_uring_submit_req"),
+		.trampolines = link >= 0,
+	};
+	btf__free(types);
+}
+
+const struct socket_features *socket_features(void)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	pthread_once(&once, find_socket_features);
+	return &found_for_sockets;
 }

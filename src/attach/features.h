@@ -13,5 +13,14 @@ struct kernel_features {
 
 const struct kernel_features *kernel_features(void);
 
+/* Apart from the rest, since finding them takes a reading of the kernel's types. */
+struct socket_features {
+	bool tracepoints; /* on arrivals, reads and sends; since 6.3 */
+	bool io_uring;
+	bool trampolines; /* fentry and fexit */
+};
+
+const struct socket_features *socket_features(void);
+
 /* Loads a program that does nothing. Returns its descriptor, or a negative errno. */
 int load_empty_program(enum bpf_prog_type type, bool for_uprobe_multi);

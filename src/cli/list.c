@@ -386,6 +386,9 @@ static void list_presets(struct listing *listing)
 	const struct preset *preset;
 	struct listed_lines lines = {};
 
+	if (listing_matches(listing, REQUEST_SPAN))
+		lines_add(&lines, xstrdup(REQUEST_SPAN),
+			  "the target serves a request on a socket; port, path, label");
 	for (size_t i = 0; (preset = preset_at(i)); i++)
 		if (listing_matches(listing, preset->name))
 			lines_add(&lines, xstrdup(preset->name), preset->help);

@@ -81,7 +81,8 @@ static void warn_of_silent_triggers(const struct rule *rule, const struct record
 		const struct trigger *trigger = &rule->triggers.items[i];
 		auto_free char *text = text_escape(trigger->text, NULL);
 
-		if (status->trigger_matches[i] ||
+		/* The request hooks have said more in a notice. */
+		if (status->trigger_matches[i] || rule->shape == SHAPE_REQUEST ||
 		    (rule_get(rule, "during") && side_fired(rule, status, trigger->role)))
 			continue;
 		if (rule_get(rule, "during") && trigger->role == TRIGGER_CLOSE &&

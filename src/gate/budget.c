@@ -66,7 +66,8 @@ void budget_update(struct budget *budget, struct spending spent, uint64_t now)
 	budget->credit_ns = fmax(budget->credit_ns, -2 * DEEPEST_DEBT_NS);
 	budget->probe_credit_ns = fmin(most, budget->probe_credit_ns + earned - probes);
 	/* Come back with some credit, or the first hits would detach the probes again. */
-	budget->detach = budget->probe_credit_ns < (budget->detach ? most / 2 : 0);
+	budget->detach =
+		!budget->keeps_probes && budget->probe_credit_ns < (budget->detach ? most / 2 : 0);
 	if (budget->credit_ns >= 0)
 		budget->level = PG_BUDGET_OK;
 	else if (budget->credit_ns > -DEEPEST_DEBT_NS)
@@ -79,6 +80,7 @@ struct budget budget_start(const struct rule *rule, const struct target *target,
 {
 	struct budget budget = budget_new(rule->budget_percent, now);
 
+	budget.keeps_probes = rule->shape == SHAPE_REQUEST;
 	/* Without a meter it stays a share of one CPU, and says so. */
 	budget.meter = rule->budget_per_busy_cpu ? cpu_meter_start(target) : NULL;
 	if (!budget.meter)

@@ -30,6 +30,7 @@ struct budget {
 	double credit_ns;
 	double probe_credit_ns; /* as if nothing were sampled */
 	enum pg_budget level;
+	bool keeps_probes; /* only sampling is ever shed */
 	bool detach;
 
 	/* For a share of each busy CPU. Spending is judged by a reading that is no older. */

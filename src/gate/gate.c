@@ -8,6 +8,7 @@
 #include "gate/labels.h"
 #include "gate/pacer.h"
 #include "gate/pins.h"
+#include "gate/requests.h"
 #include "gate/user_commands.h"
 #include "gate/sweep.h"
 #include "os/clock.h"
@@ -33,6 +34,7 @@ struct gate {
 	struct percpu_events events;
 	struct gate_rings rings;
 	struct pacer_thread *pacer; /* NULL while there are no events */
+	struct request_hooks requests;
 	struct attacher *attacher;
 
 	struct budget budget;
@@ -128,6 +130,14 @@ static int fill_target(struct gate *gate, struct error *error)
 			   error);
 }
 
+static int attach_request_hooks(struct gate *gate, struct error *error)
+{
+	if (gate->spec.rule->shape != SHAPE_REQUEST)
+		return 0;
+	return request_hooks_open(&gate->requests, &gate->object, &gate->plan->request,
+				  gate->spec.notifier, error);
+}
+
 static int attach_probes(struct gate *gate, struct error *error)
 {
 	struct attach_context context = {
@@ -165,9 +175,9 @@ int gate_open(const struct gate_spec *spec, struct gate **out, struct gate_choic
 	      struct error *error)
 {
 	static int (*const stages[])(struct gate *, struct error *) = {
-		read_user_object, plan_probes,	 claim_name,	   derive_settings,
-		load_programs,	  open_labels,	 load_user_object, fill_target,
-		gate_map,	  attach_probes, pin_maps,
+		read_user_object, plan_probes,		claim_name,	  derive_settings,
+		load_programs,	  open_labels,		load_user_object, fill_target,
+		gate_map,	  attach_request_hooks, attach_probes,	  pin_maps,
 	};
 	struct gate *gate = xcalloc(1, sizeof(*gate));
 
@@ -197,6 +207,7 @@ void gate_close(struct gate *gate)
 		return;
 	budget_stop(&gate->budget);
 	attacher_stop(gate->attacher);
+	request_hooks_detach(&gate->requests);
 	gate_unmap(gate);
 	user_commands_close(gate->commands);
 	user_object_close(gate->user);
@@ -285,7 +296,11 @@ static void set_armed(struct gate *gate, bool armed)
 
 void gate_attach(struct gate *gate)
 {
+	struct error error;
+
 	attacher_want(gate->attacher, true);
+	if (request_hooks_attach(&gate->requests, &error))
+		notify(gate->spec.notifier, NOTICE_CAUTION "%s", error.text);
 }
 
 bool gate_is_attached(struct gate *gate)
@@ -295,6 +310,7 @@ bool gate_is_attached(struct gate *gate)
 
 void gate_arm(struct gate *gate)
 {
+	request_hooks_arm(&gate->requests, now_ns());
 	set_armed(gate, true);
 }
 
@@ -302,6 +318,7 @@ void gate_detach(struct gate *gate)
 {
 	set_armed(gate, false);
 	attacher_want(gate->attacher, false);
+	request_hooks_detach(&gate->requests);
 }
 
 void gate_track(struct gate *gate, const struct tracking *change)
@@ -312,6 +329,11 @@ void gate_track(struct gate *gate, const struct tracking *change)
 void gate_end_windows(struct gate *gate)
 {
 	sweep_all(&gate->sweeper, PG_END_STOP);
+}
+
+void gate_conclude(struct gate *gate)
+{
+	request_hooks_conclude(&gate->requests);
 }
 
 void gate_abandon_windows(struct gate *gate)
@@ -395,6 +417,7 @@ void gate_tend(struct gate *gate, uint64_t now)
 {
 	if (gate->commands)
 		user_commands_tend(gate->commands);
+	request_hooks_tend(&gate->requests, now);
 	sweep_overdue(&gate->sweeper, gate->polled.opened != gate->polled.ended, now);
 	gate_labels_tend(gate->labels, &gate->polled, now);
 	if (gate->pacer)
@@ -436,6 +459,7 @@ void gate_totals(struct gate *gate, struct gate_totals *totals)
 			},
 	};
 	attacher_count(gate->attacher, &totals->counters);
+	request_hooks_count(&gate->requests, &totals->counters, &totals->traffic);
 	object_count_triggers(&gate->object, totals->hits, totals->matches);
 	object_read_histogram(&gate->object, &totals->histogram);
 }

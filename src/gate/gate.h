@@ -10,6 +10,7 @@
 #include "model/label_batch.h"
 #include "model/notice.h"
 #include "model/tracking.h"
+#include "model/traffic.h"
 #include "perf/channel.h"
 #include "rule/rule.h"
 #include "target/target.h"
@@ -76,6 +77,8 @@ void gate_track(struct gate *gate, const struct tracking *change);
 /* Once it is disarmed: ends every open window, or gives up those that the triggers opened. */
 void gate_end_windows(struct gate *gate);
 void gate_abandon_windows(struct gate *gate);
+/* Gives the notices that only the end of a recording can. */
+void gate_conclude(struct gate *gate);
 
 /* A tick. It starts with gate_poll(), and the other steps go by what that has read. */
 
@@ -109,6 +112,7 @@ struct gate_totals {
 	struct threshold_in_force threshold;
 	struct counters counters;
 	struct histogram histogram;
+	struct traffic traffic;
 	uint64_t hits[PG_MAX_TRIGGERS];
 	uint64_t matches[PG_MAX_TRIGGERS];
 };

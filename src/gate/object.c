@@ -80,6 +80,51 @@ void object_attach_context(const struct gate_object *object, const struct gate_s
 	context->cpu_count = object->cpu_count;
 }
 
+static void select_socket_hooks(struct gate_object *object, const struct pg_config *config)
+{
+	const struct pg_bpf *bpf = object->bpf;
+	const struct socket_features has =
+		config->request_capacity ? *socket_features() : (struct socket_features){0};
+	const bool stands_in = has.trampolines && !has.tracepoints;
+	const struct {
+		struct bpf_program *program;
+		bool is_used;
+	} hooks[] = {
+		{bpf->progs.pg_uring_submit, has.tracepoints && has.io_uring},
+		{bpf->progs.pg_uring_issue, has.tracepoints && has.io_uring},
+		{bpf->progs.pg_uring_wait, has.tracepoints && has.io_uring},
+		{bpf->progs.pg_tally_switch, config->request_capacity && config->count_count},
+		{bpf->progs.pg_tcp_state, config->request_capacity},
+		{bpf->progs.pg_unix_close, has.trampolines},
+		{bpf->progs.pg_send, has.tracepoints},
+		{bpf->progs.pg_read, has.tracepoints},
+		{bpf->progs.pg_arrival, has.tracepoints},
+		{bpf->progs.pg_tcp_send, stands_in},
+		{bpf->progs.pg_unix_send, stands_in},
+		{bpf->progs.pg_sendpage, stands_in},
+		{bpf->progs.pg_tcp_read, stands_in},
+		{bpf->progs.pg_unix_read, stands_in},
+		{bpf->progs.pg_readable, stands_in},
+	};
+
+	object->socket_hooks.count = 0;
+	for (size_t i = 0; i < ARRAY_SIZE(hooks); i++) {
+		bpf_program__set_autoload(hooks[i].program, hooks[i].is_used);
+		if (hooks[i].is_used)
+			vec_push(&object->socket_hooks, hooks[i].program);
+	}
+	bpf_program__set_autoload(bpf->progs.pg_listeners_of, config->request_capacity);
+	bpf_program__set_autoload(bpf->progs.pg_sweep_requests, config->request_capacity);
+}
+
+static bool is_socket_hook(const struct gate_object *object, const struct bpf_program *program)
+{
+	vec_for_each(hook, &object->socket_hooks)
+		if (*hook == program)
+			return true;
+	return false;
+}
+
 static int select_programs(struct gate_object *object, const struct gate_settings *settings,
 			   const struct plan *plan)
 {
@@ -104,6 +149,7 @@ static int select_programs(struct gate_object *object, const struct gate_setting
 	bpf_program__set_autoload(bpf->progs.pg_keyed_exec, config->has_key && config->user_probes);
 	bpf_program__set_autoload(bpf->progs.pg_fork, true);
 	bpf_program__set_autoload(bpf->progs.pg_moved, config->target == PG_TARGET_CGROUP);
+	select_socket_hooks(object, config);
 	vec_for_each(place, &plan->places) {
 		const int raw = settings_raw_program(settings, place);
 
@@ -117,6 +163,21 @@ static int select_programs(struct gate_object *object, const struct gate_setting
 			return -ESRCH;
 	}
 	return 0;
+}
+
+static void size_request_maps(struct pg_bpf *bpf, const struct pg_config *config)
+{
+	struct bpf_map *const maps[] = {
+		bpf->maps.pg_requests,	  bpf->maps.pg_request_notes, bpf->maps.pg_request_values,
+		bpf->maps.pg_listeners,	  bpf->maps.pg_port_cells,    bpf->maps.pg_stamps,
+		bpf->maps.pg_connections, bpf->maps.pg_sockets,	      bpf->maps.pg_early_bytes,
+		bpf->maps.pg_uring_notes, bpf->maps.pg_hook_scratch,  bpf->maps.pg_tallies,
+		bpf->maps.pg_statements,  bpf->maps.pg_shapes,
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(maps); i++)
+		bpf_map__set_autocreate(maps[i], config->request_capacity);
+	bpf_map__set_max_entries(bpf->maps.pg_requests, config->request_capacity);
 }
 
 static void size_maps(struct pg_bpf *bpf, const struct pg_config *config)
@@ -170,6 +231,7 @@ static int load(struct gate_object *object, const struct gate_settings *settings
 		return -errno;
 	object->bpf->rodata->config = settings->config;
 	size_maps(object->bpf, &settings->config);
+	size_request_maps(object->bpf, &settings->config);
 	return select_programs(object, settings, plan) ?: pg_bpf__load(object->bpf);
 }
 
@@ -246,12 +308,23 @@ static int prepare(struct gate_object *object, int cgroup_fd, struct error *erro
 	return status ? error_with_remedy(error, status, "cannot give the cgroup to BPF") : 0;
 }
 
+static int attach_iterator(struct bpf_program *program, struct bpf_link **link, struct error *error)
+{
+	if (!bpf_program__autoload(program))
+		return 0;
+	*link = bpf_program__attach_iter(program, NULL);
+	if (!*link)
+		return error_with_remedy(error, -errno, "cannot attach the task iterator");
+	bpf_program__unload(program);
+	return 0;
+}
+
 static int attach_hooks(struct gate_object *object, struct error *error)
 {
 	struct bpf_program *program;
 
 	bpf_object__for_each_program(program, object->bpf->obj) {
-		if (!bpf_program__autoload(program) ||
+		if (!bpf_program__autoload(program) || is_socket_hook(object, program) ||
 		    bpf_program__expected_attach_type(program) != BPF_TRACE_RAW_TP)
 			continue;
 
@@ -263,11 +336,9 @@ static int attach_hooks(struct gate_object *object, struct error *error)
 		/* A link keeps its program, and descriptors may be scarce. */
 		bpf_program__unload(program);
 	}
-	object->sweep = bpf_program__attach_iter(object->bpf->progs.pg_sweep, NULL);
-	if (!object->sweep)
-		return error_with_remedy(error, -errno, "cannot attach the task iterator");
-	bpf_program__unload(object->bpf->progs.pg_sweep);
-	return 0;
+	return attach_iterator(object->bpf->progs.pg_sweep, &object->sweep, error)
+		       ?: attach_iterator(object->bpf->progs.pg_listeners_of,
+					  &object->listener_scan, error);
 }
 
 int object_open(struct gate_object *object, const struct gate_settings *settings,
@@ -305,6 +376,8 @@ void object_close(struct gate_object *object)
 		return;
 	links_close(&object->hooks);
 	bpf_link__destroy(object->sweep);
+	bpf_link__destroy(object->listener_scan);
+	vec_free(&object->socket_hooks);
 	unmap_values(bpf->maps.pg_cpus, object->cpus);
 	unmap_values(bpf->maps.pg_histograms, object->histograms);
 	unmap_values(bpf->maps.pg_slots, object->slots);
@@ -336,20 +409,31 @@ static void run_on_cpu(const struct bpf_program *program, unsigned int cpu)
 	bpf_prog_test_run_opts(bpf_program__fd(program), &run);
 }
 
-struct pg_sweep object_sweep(const struct gate_object *object, struct pg_sweep sweep)
+bool object_iterate(const struct bpf_link *iterator)
 {
-	auto_close int pass = bpf_iter_create(bpf_link__fd(object->sweep));
+	auto_close int pass = bpf_iter_create(bpf_link__fd(iterator));
 	char nothing;
 
-	sweep.next_deadline = pass < 0 ? sweep.time : PG_NEVER;
-	if (pass < 0)
-		return sweep;
-	if (bpf_program__autoload(object->bpf->progs.pg_read_counts))
-		for (unsigned int cpu = 0; cpu < object->cpu_count; cpu++)
-			run_on_cpu(object->bpf->progs.pg_read_counts, cpu);
-	object->shared->sweep = sweep;
-	while (read(pass, &nothing, sizeof(nothing)) < 0 && (errno == EAGAIN || errno == EINTR))
+	while (pass >= 0 && read(pass, &nothing, sizeof(nothing)) < 0 &&
+	       (errno == EAGAIN || errno == EINTR))
 		continue;
+	return pass >= 0;
+}
+
+struct pg_sweep object_sweep(const struct gate_object *object, struct pg_sweep sweep)
+{
+	LIBBPF_OPTS(bpf_test_run_opts, run);
+	const struct pg_bpf *bpf = object->bpf;
+
+	if (bpf_program__autoload(bpf->progs.pg_read_counts) && !sweep.requests_only)
+		for (unsigned int cpu = 0; cpu < object->cpu_count; cpu++)
+			run_on_cpu(bpf->progs.pg_read_counts, cpu);
+	sweep.next_deadline = PG_NEVER;
+	object->shared->sweep = sweep;
+	if (bpf_program__autoload(bpf->progs.pg_sweep_requests) && !sweep.describes_sleepers)
+		bpf_prog_test_run_opts(bpf_program__fd(bpf->progs.pg_sweep_requests), &run);
+	if ((!sweep.requests_only || sweep.describes_sleepers) && !object_iterate(object->sweep))
+		object->shared->sweep.next_deadline = sweep.time;
 	return object->shared->sweep;
 }
 
@@ -414,7 +498,8 @@ uint64_t object_missed(const struct gate_object *object)
 
 		/* The filter and the hooks are not triggers. */
 		if (!bpf_program__autoload(program) || program == object->bpf->progs.pg_filter ||
-		    bpf_program__expected_attach_type(program) == BPF_TRACE_RAW_TP)
+		    (bpf_program__expected_attach_type(program) == BPF_TRACE_RAW_TP &&
+		     !is_socket_hook(object, program)))
 			continue;
 		if (!bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &size))
 			missed += info.recursion_misses;

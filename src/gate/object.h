@@ -16,6 +16,8 @@ struct gate_object {
 	struct pg_bpf *bpf;
 	struct links hooks;
 	struct bpf_link *sweep;
+	VEC(struct bpf_program *) socket_hooks; /* loaded, for gate/requests.c to attach */
+	struct bpf_link *listener_scan;		/* or NULL */
 	bool uses_trampolines; /* fentry and fexit stand in for a kernel span's kprobes */
 
 	unsigned int cpu_count; /* possible ones */
@@ -43,6 +45,8 @@ void object_forget_events(const struct gate_object *object, const struct bpf_map
 
 /* Ends the windows that SWEEP asks for. Returns it with the answers filled in. */
 struct pg_sweep object_sweep(const struct gate_object *object, struct pg_sweep sweep);
+/* Runs an iterator's program to the end. Returns false if it could not start. */
+bool object_iterate(const struct bpf_link *iterator);
 /* Has CPU start its timer, if it needs one. */
 void object_start_timer(const struct gate_object *object, int cpu);
 /* Turns following on or off, if that is due. */

@@ -2,12 +2,18 @@
 
 #include <errno.h>
 #include <linux/perf_event.h>
+#include <string.h>
+#include <sys/param.h>
 
 #include "arch/registers.h"
+#include "attach/features.h"
 #include "os/clock.h"
 #include "perf/set.h"
+#include "probe/values.h"
+#include "requests.h"
 #include "rule/trigger.h"
 
+#define FEWEST_REQUEST_SLOTS 16384
 #define LONGEST_BRIEF_WAIT_NS (200 * NS_PER_US)
 /* Long enough that the pacer's thread misses little of it. */
 #define LONG_SWITCH_NS NS_PER_MS
@@ -212,6 +218,28 @@ static enum pg_nesting nesting_of(const struct rule *rule)
 	}
 }
 
+static int fit_requests(const struct rule *rule, struct pg_config *config, struct error *error)
+{
+	const struct trigger *trigger = rule->triggers.items;
+	const struct socket_features *features = socket_features();
+
+	if (!features->tracepoints && !features->trampolines)
+		return error_set(
+			error, -EOPNOTSUPP,
+			"--during request needs Linux 6.3, or an older one that allows "
+			"fentry programs, with BTF; use --during func:NAME or --during loop");
+	config->threadless = true;
+	config->has_label = true;
+	config->has_own_label = rule->label && strcmp(rule->label->name, "label") != 0;
+	config->request_capacity = MAX(2 * config->thread_capacity, FEWEST_REQUEST_SLOTS);
+	if (config->has_own_label || trigger_reads(rule, trigger, "label") ||
+	    trigger_reads(rule, trigger, "comm"))
+		config->request_filter = PG_FILTER_REQUESTS;
+	else if (trigger->probe->condition)
+		config->request_filter = PG_FILTER_LISTENERS;
+	return 0;
+}
+
 int settings_derive(const struct rule *rule, const struct plan *plan,
 		    const struct surroundings *surroundings, struct notifier *notifier,
 		    struct gate_settings *settings, struct error *error)
@@ -250,5 +278,9 @@ int settings_derive(const struct rule *rule, const struct plan *plan,
 	fit_events(rule, settings, notifier);
 	survey_places(rule, settings, plan);
 	settings->may_use_trampolines = trampolines_may_serve(rule, plan);
-	return choose_pacer(rule, plan, surroundings, notifier, settings, error);
+
+	const int status =
+		rule->shape == SHAPE_REQUEST ? fit_requests(rule, &settings->config, error) : 0;
+
+	return status ?: choose_pacer(rule, plan, surroundings, notifier, settings, error);
 }

@@ -64,6 +64,13 @@ void sweep_close_manual(struct sweeper *sweeper)
 
 void sweep_overdue(struct sweeper *sweeper, bool any_open, uint64_t now)
 {
+	/* A request can end long before its deadline, and a rule of them has no other windows due.
+	 */
+	if (sweeper->object->listener_scan) {
+		if (any_open)
+			sweep(sweeper, (struct pg_sweep){.time = now, .requests_only = true});
+		return;
+	}
 	if (!sweeper->lifetime_ns || now < sweeper->due)
 		return;
 

@@ -14,6 +14,7 @@ void plan_free(struct plan *plan)
 		return;
 	vec_for_each(place, &plan->places)
 		place_free(place);
+	place_free(&plan->request);
 	vec_for_each(notice, &plan->notices)
 		free(*notice);
 	vec_for_each(fd, &plan->fds)

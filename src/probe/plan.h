@@ -81,7 +81,8 @@ struct plan_file {
 
 struct plan {
 	VEC(struct place) places;
-	VEC(char *) notices; /* what the user should know, such as the cost of a choice */
+	struct place request; /* the condition and label of `request`, which has no places */
+	VEC(char *) notices;  /* what the user should know, such as the cost of a choice */
 	VEC(struct plan_file) searched;
 	VEC(int) fds;
 	bool needs_exits;	 /* return sites alone may miss calls, or cost more */

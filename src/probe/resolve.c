@@ -3,6 +3,7 @@
 #include "elf/binary.h"
 #include "probe/holders.h"
 #include "probe/kprobe.h"
+#include "probe/request.h"
 #include "probe/tracepoint.h"
 #include "probe/uprobe.h"
 #include "probe/usdt.h"
@@ -20,6 +21,7 @@ static const struct family_planner {
 	[PROBE_SYSCALL_EXIT] = {.plan_in_kernel = plan_syscall},
 	[PROBE_KPROBE] = {.plan_in_kernel = plan_kprobe},
 	[PROBE_KRETPROBE] = {.plan_in_kernel = plan_kprobe},
+	[PROBE_REQUEST] = {.plan_in_kernel = plan_request},
 	[PROBE_USDT] = {.plan_in_file = plan_usdt},
 	[PROBE_UPROBE] = {.plan_in_file = plan_uprobe},
 	[PROBE_URETPROBE] = {.plan_in_file = plan_uprobe},

@@ -420,6 +420,7 @@ int recorder_stop(struct recorder *recorder, struct error *error)
 	costs_measure();
 	loop_lock(loop);
 	enter(recorder, RECORDER_STOPPED);
+	gate_conclude(recorder->gate);
 	count_blind_time(recorder);
 	commit(recorder);
 	loop_remove(loop, &recorder->client);

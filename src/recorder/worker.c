@@ -68,6 +68,7 @@ static int commit(struct worker *worker, struct error *error)
 		.slower_than_ns = now->threshold.slower_than_ns,
 		.after_ns = now->threshold.after_ns,
 		.triggers = triggers,
+		.traffic = now->traffic,
 		.trigger_count = rule->triggers.count,
 	};
 
@@ -75,6 +76,8 @@ static int commit(struct worker *worker, struct error *error)
 		totals.counters.value[i] += now->counters.value[i] - start->counters.value[i];
 	for (unsigned int i = 0; i < PG_BUCKETS; i++)
 		totals.histogram.buckets[i] -= start->histogram.buckets[i];
+	for (int i = 0; i < UNPAIRED_COUNT; i++)
+		totals.traffic.unpaired[i] -= start->traffic.unpaired[i];
 	totals.histogram.sum_ns -= start->histogram.sum_ns;
 	for (size_t i = 0; i < rule->triggers.count; i++)
 		triggers[i] = (struct capture_trigger){

@@ -50,6 +50,13 @@ static int check_exclusions(const struct rule *rule, struct error *error)
 	return err;
 }
 
+static int set_default_rule(struct rule *rule, struct error *error)
+{
+	const int err = rule_set(rule, "during", REQUEST_SPAN, error);
+
+	return err || has(rule, "slower-than") ? err : rule_set(rule, "slower-than", "auto", error);
+}
+
 static int finish_shape(struct rule *rule, struct error *error)
 {
 	bool has_end = has(rule, "off") || has(rule, "for");
@@ -85,9 +92,7 @@ static int finish_shape(struct rule *rule, struct error *error)
 	if (has(rule, "bpf"))
 		rule->shape = SHAPE_BPF;
 	else if (!rule->triggers.count)
-		return refuse(error, "nothing opens a window; "
-				     "give --during SPAN (such as func:handle_request), "
-				     "--on PROBE, --bpf OBJECT or --manual");
+		return set_default_rule(rule, error);
 	return 0;
 }
 

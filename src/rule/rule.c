@@ -305,7 +305,7 @@ static int set_cgroup(struct rule *rule, const char *value, struct error *error)
 static const struct option_row rows[] = {
 	// clang-format off
 	{{"during", 0, "SPAN", 0,
-	  "each func:[BINARY:]SYMBOL, syscall:NAME, kernel:FUNCTION, loop, gc, reclaim or compaction is a "
+	  "each request, func:[BINARY:]SYMBOL, syscall:NAME, kernel:FUNCTION, loop, gc, reclaim or compaction is a "
 	  "window"}, .set = set_during},
 	{{"on", 0, "PROBE", OPTION_REPEATS, "open a window at PROBE; may repeat"}, .set = set_on},
 	{{"off", 0, "PROBE", OPTION_REPEATS, "close it at PROBE; may repeat"}, .set = set_off},

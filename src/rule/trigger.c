@@ -69,6 +69,8 @@ static const struct trigger_form span_forms[] = {
 	{},
 };
 
+static const struct trigger_form request_form = {.syntax = REQUEST_SPAN, .kind = PROBE_REQUEST};
+
 const struct preset *preset_at(size_t index)
 {
 	return index < ARRAY_SIZE(presets) ? &presets[index] : NULL;
@@ -261,7 +263,7 @@ int triggers_add_probe(struct trigger_list *triggers, enum trigger_role role, co
 	if (form)
 		return add_trigger(triggers, role, form, head, head + strlen(form->prefix),
 				   condition, error);
-	if (find_form(span_forms, head))
+	if (find_form(span_forms, head) || !strcmp(head, REQUEST_SPAN))
 		return error_set(error, -EINVAL, "'%s' is a span, not a probe; give it to --during",
 				 head);
 
@@ -343,6 +345,11 @@ int triggers_add_span(struct trigger_list *triggers, const char *text, enum rule
 	auto_free char *head = split_condition(text, &condition);
 	const struct trigger_form *form = find_form(span_forms, head);
 
+	if (!strcmp(head, REQUEST_SPAN)) {
+		*shape = SHAPE_REQUEST;
+		return add_trigger(triggers, TRIGGER_OPEN, &request_form, head, head, condition,
+				   error);
+	}
 	if (form) {
 		const char *parts = head + strlen(form->prefix);
 
@@ -376,9 +383,11 @@ int triggers_add_span(struct trigger_list *triggers, const char *text, enum rule
 		}
 		nearest_offer(&nearest, presets[i].name);
 	}
+	nearest_offer(&nearest, REQUEST_SPAN);
 	offer_prefixes(&nearest, span_forms);
-	return error_set(error, -EINVAL,
-			 "'%s' is not a span, which is func:[BINARY:]SYMBOL, syscall:NAME, "
-			 "kernel:FUNCTION, loop, gc, reclaim or compaction%s",
-			 head, nearest_hint(&nearest));
+	return error_set(
+		error, -EINVAL,
+		"'%s' is not a span, which is request, func:[BINARY:]SYMBOL, syscall:NAME, "
+		"kernel:FUNCTION, loop, gc, reclaim or compaction%s",
+		head, nearest_hint(&nearest));
 }

@@ -3,6 +3,8 @@
 
 #include "rule/expression.h"
 
+#define REQUEST_SPAN "request"
+
 enum probe_kind {
 	PROBE_TRACEPOINT,
 	PROBE_SYSCALL_ENTRY, /* the halves of syscall:, whose tracepoints may have another name */
@@ -13,6 +15,7 @@ enum probe_kind {
 	PROBE_KPROBE,
 	PROBE_KRETPROBE,
 	PROBE_PAUSE, /* stands for one that depends on the target's runtime */
+	PROBE_REQUEST,
 };
 
 struct probe_spec {
@@ -31,6 +34,7 @@ enum rule_shape {
 	SHAPE_SYSCALL,	/* syscall: and loop: pairs whose lone closes are no strays */
 	SHAPE_FUNCTION, /* func:, nested by stack pointer */
 	SHAPE_KERNEL,	/* kernel:, nested by stack pointer */
+	SHAPE_REQUEST,	/* one trigger, whose hooks both open and close */
 	SHAPE_BPF,
 	SHAPE_MANUAL,
 };

@@ -533,6 +533,41 @@ static struct record *decode_keyed(const struct perf_sample *sample)
 	return decode_window(&rest, &request);
 }
 
+static struct record *decode_request(const struct perf_sample *sample)
+{
+	const size_t header_size = offsetof(struct pg_request_record, window);
+	struct pg_request_record header;
+	const struct pg_request *from = &header.request;
+
+	if (sample->payload_size < header_size)
+		return NULL;
+	memcpy(&header, sample->payload, header_size);
+
+	struct perf_sample rest = *sample;
+	struct request_facts request = {
+		.read_at = from->read_at,
+		.reader = thread_of(&from->reader),
+		.replied_at = from->replied_at,
+		.ran_from = from->ran_from,
+		.left_at = from->left_at,
+		.woken_at = from->woken_at,
+		.waker = thread_of(&from->waker),
+		.by_interrupt = from->by_interrupt,
+		.status = from->status,
+		.gave_up = from->gave_up,
+		.inferred = from->inferred,
+	};
+
+	for (size_t i = 0; i < from->client_wait_count && i < PG_CLIENT_WAITS; i++) {
+		request.client_waits[i] = from->client_waits[i];
+		request.client_ns += from->client_waits[i].ns;
+	}
+	memcpy(request.address, header.address, sizeof(request.address) - 1);
+	rest.payload += header_size;
+	rest.payload_size -= header_size;
+	return decode_window(&rest, &request);
+}
+
 struct record *decode_sample(const struct perf_sample *sample, uint32_t cpu)
 {
 	uint32_t kind;
@@ -553,6 +588,8 @@ struct record *decode_sample(const struct perf_sample *sample, uint32_t cpu)
 		return decode_window(sample, NULL);
 	case PG_RECORD_KEYED:
 		return decode_keyed(sample);
+	case PG_RECORD_REQUEST:
+		return decode_request(sample);
 	case PG_RECORD_THREAD_WAIT:
 		return decode_thread_wait(sample);
 	case PG_RECORD_UNSENT:

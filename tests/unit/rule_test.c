@@ -117,7 +117,6 @@ static void bad_options_name_the_cause(UNUSED void **state)
 		{"--pid and --all", SPAN, "pid=1", "all"},
 		{"needs --off", "on=a:b"},
 		{"need --on", "off=a:b"},
-		{"nothing opens", "slower-than=1s"},
 		{"needs --name", "manual"},
 		{"drop --scope", "manual", "name=a", "scope=cpu"},
 		{"not a name", SPAN, "name=../a"},

@@ -1,0 +1,77 @@
+/* Where the bytes of x86-64's system calls on sockets are. */
+#pragma once
+
+#include "sleeper.bpf.h"
+
+enum buffer_form {
+	BUFFER_NONE,	/* no system call of this task's is moving them */
+	BUFFER_UNSEEN,	/* they are in a file or a pipe, or in a form that is not followed */
+	BUFFER_PLAIN,	/* at the address */
+	BUFFER_VECTORS, /* in so many struct iovec */
+	BUFFER_MESSAGE, /* in a struct user_msghdr */
+};
+
+struct buffer {
+	enum buffer_form form;
+	__u32 count;
+	__u64 address;
+};
+
+static __always_inline bool is_native_call(const struct pt_regs *registers)
+{
+	return (__u16)registers->cs == USER_CODE_SEGMENT;
+}
+
+/* io_uring also works on the way out of other calls, by when their result has been stored. */
+static __always_inline void read_syscall_buffer(struct task_struct *task, struct buffer *buffer)
+{
+	const struct pt_regs *registers = (struct pt_regs *)bpf_task_pt_regs(task);
+
+	*buffer = (struct buffer){BUFFER_UNSEEN, registers->dx, registers->si};
+	if (!is_native_call(registers))
+		return;
+	switch (registers->ax == (__u64)-ENOSYS ? registers->orig_ax : __NR_io_uring_enter) {
+	case __NR_read:
+	case __NR_write:
+	case __NR_recvfrom:
+	case __NR_sendto:
+		buffer->form = BUFFER_PLAIN;
+		break;
+	case __NR_readv:
+	case __NR_writev:
+	case __NR_preadv2:
+	case __NR_pwritev2:
+		buffer->form = BUFFER_VECTORS;
+		break;
+	case __NR_recvmsg:
+	case __NR_sendmsg:
+		buffer->form = BUFFER_MESSAGE;
+		break;
+	case __NR_io_uring_enter:
+		buffer->form = BUFFER_NONE;
+		break;
+	default:
+		break;
+	}
+}
+
+/* The descriptor that TASK's system call sends to, or -1. */
+static __always_inline int descriptor_sent_to(struct task_struct *task)
+{
+	const struct pt_regs *registers = (struct pt_regs *)bpf_task_pt_regs(task);
+
+	switch (is_native_call(registers) ? registers->orig_ax : __NR_read) {
+	case __NR_write:
+	case __NR_writev:
+	case __NR_pwritev2:
+	case __NR_sendto:
+	case __NR_sendmsg:
+	case __NR_sendmmsg:
+	case __NR_sendfile:
+		return (int)registers->di;
+	case __NR_splice:
+		return (int)registers->dx;
+	default:
+		return -1;
+	}
+}
