@@ -1,6 +1,7 @@
 # `sudo make demo` finds out why a few of the example server's requests are slow.
 DEMO_SERVER := $(BUILD)/examples/session-server
 DEMO_CAPTURE ?= $(BUILD)/demo.db
+DEMO_DURATION ?= 10s
 
 $(DEMO_SERVER): examples/session-server.c
 	$(call say,CC,$<)
@@ -14,7 +15,8 @@ demo:
 	$(Q)scripts/packages install build
 	$(Q)$(return_build_on_exit); $(MAKE) $(SUBMAKE_FLAGS) all $(DEMO_SERVER)
 	@echo
-	$(BUILD)/perfgate record --during func:handle_request --slower-than 5ms -o $(DEMO_CAPTURE) \
-		-- $(DEMO_SERVER)
+	@$(DEMO_SERVER) 0 & server=$$!; trap "kill $$server; wait" EXIT; trap exit INT TERM HUP; \
+		record="$(BUILD)/perfgate record -p $$server -d $(DEMO_DURATION) -o $(DEMO_CAPTURE)"; \
+		echo "$$record" && $$record
 	@echo
 	$(BUILD)/perfgate report $(DEMO_CAPTURE)

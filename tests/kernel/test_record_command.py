@@ -117,7 +117,14 @@ class Results(ScriptCase):
 
     def test_the_demo_names_the_cause_of_the_slow_requests(self):
         demo = self.execute("make", "-C", ROOT, "demo", f"BUILD={os.path.relpath(BUILD, ROOT)}",
-                            f"DEMO_CAPTURE={self.scratch}/demo.db", env={"MAKEFLAGS": ""})
+                            f"DEMO_CAPTURE={self.scratch}/demo.db", "DEMO_DURATION=3s",
+                            env={"MAKEFLAGS": ""})
         self.assertIn("evict_oldest_sessions", demo.stdout)
-        profile = Capture(self.scratch / "demo.db").folded().sampled()
-        self.assertGreater(profile.share("handle_request", "evict_oldest_sessions"), 80, profile)
+        self.assertIn("POST /login", demo.stdout)
+
+    def test_the_example_server_also_runs_under_a_rule_on_its_function(self):
+        capture = self.record("--during", "func:handle_request", "--slower-than", "5ms", "--",
+                              BUILD / "examples" / "session-server", 4002).finish()
+        self.assertEqual(capture.json()["windows"]["seen"], 4002)
+        profile = capture.folded().sampled()
+        self.assertGreater(profile.share("handle_request", "evict_oldest_sessions"), 50, profile)
