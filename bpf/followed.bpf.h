@@ -37,17 +37,21 @@ struct pg_followed {
 	__u64 left_at;
 	__u64 woken_at;
 	__u64 late_at; /* of the window without a thread that it works for, or PG_NEVER */
+	__u8 report;   /* an enum pg_report */
+	__u8 asleep;
+	__u8 partial;
+	__u8 knows_waker;
+	__u8 waker_in_target;
+	__u8 may_be_throttled;
+	__u32 site;
+	__u32 unsent_site; /* the one at which all long unsent waits were, or 0, or MIXED_SITES */
+	struct pg_unsent unsent;
+
+	/* A wait that is only summed touches none of these, which spares the cache. */
 	__u64 reported_until;
 	struct pg_task waker;
 	__u64 waker_ran_from;
 	struct pg_ending ending;
-	enum pg_report report;
-	__u8 asleep;
-	__u8 waker_in_target;
-	__u8 partial;
-	__u32 site;
-	__u32 unsent_site; /* the one at which all long unsent waits were, or 0, or MIXED_SITES */
-	struct pg_unsent unsent;
 	struct pg_throttling throttling;
 	struct pg_last_mark last_mark;
 	__u64 send_from; /* since when it has slept only in sends to that descriptor, or 0 */
@@ -232,7 +236,8 @@ static __always_inline void begin_wait(struct pg_followed *followed, struct task
 	followed->asleep = asleep;
 	followed->partial = 0;
 	followed->report = PG_REPORT_NOTHING;
-	followed->throttling.group = 0;
+	followed->knows_waker = 0;
+	followed->may_be_throttled = 0;
 }
 
 static __always_inline bool is_noted_as_waiting(const struct pg_followed *followed,
@@ -263,8 +268,10 @@ static __always_inline void followed_switch_out(struct pg_followed *followed,
 	begin_wait(followed, task, asleep, now);
 	if (asleep && config.request_capacity)
 		note_send_sleep(followed, task, now);
-	if (!asleep)
-		throttling_begin(&followed->throttling, task, now);
+	if (asleep)
+		return;
+	throttling_begin(&followed->throttling, task, now);
+	followed->may_be_throttled = 1;
 }
 
 /* While FOLLOWING is on, its wait has been sent or summed. */
@@ -326,6 +333,7 @@ static __always_inline void followed_wake(struct pg_followed *followed,
 	struct task_struct *current = bpf_get_current_task_btf();
 
 	followed->woken_at = now;
+	followed->knows_waker = 1;
 	describe_task(&followed->waker, current);
 	followed->waker_ran_from = waker && waker->stamp == 2 * switches_of(current) + 1
 					   ? waker->ran_from

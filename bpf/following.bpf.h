@@ -85,23 +85,23 @@ static __noinline int turn_following(void *ctx, bool on, __u64 now)
 	return 0;
 }
 
-__noinline bool pg_should_follow(__u64 now)
+/* Sampling thins out as the newest late window ages. */
+static __always_inline void widen_stride(__u64 now)
 {
 	struct pg_following *following = &shared.following;
+	const __u64 stride = following->stride;
+
+	following->stride_doubles_at = 2 * stride < PG_MAX_STRIDE ? now + stride * stride_step() : PG_NEVER;
+	following->stride = earlier(2 * stride, PG_MAX_STRIDE);
+}
+
+/* A thread's own window is sampled without following, so there that is the first thing to shed. */
+static __always_inline bool may_follow(void)
+{
 	const struct pg_enabler *enabler = LOOKUP(pg_enabler, 0);
 
-	if (now >= following->review_at)
-		pg_review_lateness(now);
-	if (now >= following->stride_doubles_at && following->stride < PG_MAX_STRIDE) {
-		following->stride_doubles_at = now + following->stride * stride_step();
-		following->stride *= 2;
-	}
-	/* A thread's own window is sampled without it, so there it is the first thing to shed. */
-	if (!enabler || enabler->mode != PG_AUTO ||
-	    shared.budget >= (config.threadless ? PG_BUDGET_EXHAUSTED : PG_BUDGET_SHED))
-		return false;
-	return following->late > 0 ||
-	       (following->on && now < following->needed_until + FOLLOWING_LINGER_NS);
+	return enabler && enabler->mode == PG_AUTO &&
+	       shared.budget < (config.threadless ? PG_BUDGET_EXHAUSTED : PG_BUDGET_SHED);
 }
 
 /* Whether following is on, after turning it on or off if that is due. */
@@ -109,10 +109,15 @@ static __always_inline bool following_now(void *ctx, __u64 now)
 {
 	const struct pg_following *following = &shared.following;
 
-	if (!following->on && following->late <= 0 && now < following->review_at)
+	if (now >= following->review_at)
+		pg_review_lateness(now);
+	if (!following->on && following->late <= 0)
 		return false;
+	if (now >= following->stride_doubles_at)
+		widen_stride(now);
 
-	const bool on = pg_should_follow(now);
+	const bool on = may_follow() &&
+			(following->late > 0 || now < following->needed_until + FOLLOWING_LINGER_NS);
 
 	if (on != following->on)
 		turn_following(ctx, on, now);

@@ -275,6 +275,16 @@ static __noinline __u64 pace(void *ctx, struct pg_cpu *cpu, __u64 now)
 	return timer_misses(cpu, goal, now) ? goal : PG_NEVER;
 }
 
+/* Whether pace() could have anything to do for the followed thread on this CPU. */
+static __always_inline bool following_needs_pacing(const struct pg_cpu *cpu, __u64 now)
+{
+	const __u64 stride = cpu->follows == PG_FOLLOWS_FULLY ? 1 : shared.following.stride;
+
+	/* The ticks' jitter can put the next one off by a little. */
+	return cpu->follows && (config.pacer != PG_PACER_TIMER ||
+				cpu->timer_due - now > (stride + 1) * config.period_ns);
+}
+
 /* For a program that may start a timer. Returns whether it did. */
 static __always_inline bool pace_now(void *ctx, struct pg_cpu *cpu, __u64 now)
 {

@@ -101,15 +101,16 @@ static __always_inline void throttling_begin(struct pg_throttling *throttling,
 	throttling_restart(throttling, now);
 }
 
-/* TASK, whose switch was not followed in this way, is being woken. */
-static __always_inline void throttling_wake(struct pg_throttling *throttling,
+/* TASK, whose switch was not followed in this way, is being woken. Returns whether it is now. */
+static __always_inline bool throttling_wake(struct pg_throttling *throttling,
 					    struct task_struct *task, __u64 now)
 {
 	if (!has_quotas() || throttles_tasks() || task->prio < MAX_RT_PRIO)
-		return;
+		return false;
 	throttling->group = (__u64)task->se.parent;
 	throttling->clock_offset = shared.following.clock_offset;
 	throttling_restart(throttling, now);
+	return true;
 }
 
 static __always_inline void throttling_advance(struct pg_throttling *throttling, __u64 now)

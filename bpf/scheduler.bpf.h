@@ -5,8 +5,8 @@
 #include "thread.bpf.h"
 #include "wakers.bpf.h"
 
-/* Going off the CPU notes only the time. */
-static __always_inline void switch_out(struct pg_cpu *cpu, struct task_struct *task, bool asleep,
+/* Going off the CPU notes only the time. Returns whether the task has a window. */
+static __always_inline bool switch_out(struct pg_cpu *cpu, struct task_struct *task, bool asleep,
 				       __u64 now)
 {
 	struct pg_entry *entry = entry_find(key_of(task));
@@ -14,10 +14,11 @@ static __always_inline void switch_out(struct pg_cpu *cpu, struct task_struct *t
 
 	want_no_samples(cpu, now);
 	if (!window)
-		return;
+		return false;
 	if (asleep)
 		source_inspect(window, task, true);
 	thread_switch_out(&entry->thread, window, task, asleep, now);
+	return true;
 }
 
 /* A thread that is noted all the time has an entry by now. */
@@ -27,7 +28,8 @@ static __always_inline struct pg_followed *followed_at_switch(struct task_struct
 	return following || is_noted(task->pid) ? followed_of(task, following) : NULL;
 }
 
-static __always_inline void switch_in(void *ctx, const struct incoming *incoming, bool following)
+/* Returns whether the task has a window. */
+static __always_inline bool switch_in(void *ctx, const struct incoming *incoming, bool following)
 {
 	struct pg_cpu *cpu = incoming->cpu;
 	struct pg_entry *entry = entry_find(key_of(incoming->task));
@@ -44,6 +46,7 @@ static __always_inline void switch_in(void *ctx, const struct incoming *incoming
 		followed_switch_in(followed, incoming->task, following, incoming->now);
 	want_following(cpu, is_followed ? follows_of(followed, incoming->now) : PG_FOLLOWS_NOT,
 		       incoming->now);
+	return window;
 }
 
 SEC("tp_btf/sched_switch")
@@ -74,9 +77,9 @@ int pg_switch(__u64 *ctx)
 		return 0;
 	if (cpu->has_wait)
 		send_wait_without_stack(ctx, cpu);
-	switch_out(cpu, previous, asleep, now);
 	note_clock_offset(previous, now);
 
+	const bool had_window = switch_out(cpu, previous, asleep, now);
 	const bool following = following_now(ctx, now);
 	struct pg_followed *followed = followed_at_switch(previous, following);
 
@@ -84,8 +87,9 @@ int pg_switch(__u64 *ctx)
 		followed_switch_out(followed, previous, asleep, now);
 	if (following)
 		cpu->counts.followed_switches++;
-	switch_in(ctx, &(struct incoming){cpu, next, previous, now}, following);
-	pace_now(ctx, cpu, now);
+	if (switch_in(ctx, &(struct incoming){cpu, next, previous, now}, following) || had_window ||
+	    config.scope == PG_SCOPE_CPU || following_needs_pacing(cpu, now))
+		pace_now(ctx, cpu, now);
 	return 0;
 }
 
@@ -95,7 +99,7 @@ static __always_inline void wake(void *ctx, struct task_struct *task)
 	struct pg_window *window = window_of(entry);
 	const bool wakes_noted = is_noted(task->pid);
 	/* A thread that is handed work by a noted one must be noted too. */
-	const bool is_by_noted = is_noted(bpf_get_current_task_btf()->pid);
+	const bool is_by_noted = config.threadless && is_noted(bpf_get_current_task_btf()->pid);
 
 	if (!window && !is_following() && !wakes_noted && !is_by_noted)
 		return;
@@ -156,7 +160,7 @@ int pg_migrate(__u64 *ctx)
 	struct pg_followed *followed =
 		is_following() && !throttles_tasks() ? followed_find(task->pid) : NULL;
 
-	if (followed && is_noted_as_waiting(followed, task))
+	if (followed && followed->may_be_throttled && is_noted_as_waiting(followed, task))
 		throttling_move(&followed->throttling, task, ctx[1], bpf_ktime_get_ns());
 	return 0;
 }

@@ -199,7 +199,7 @@ __noinline int pg_describe_followed(struct pg_description *description,
 	if (!description || !followed)
 		return 0;
 
-	const bool woken = was_woken(followed);
+	const bool woken = was_woken(followed) && followed->knows_waker;
 
 	description->followed = 1;
 	description->site = site;
@@ -210,7 +210,8 @@ __noinline int pg_describe_followed(struct pg_description *description,
 	description->waker = woken ? followed->waker : (struct pg_task){};
 	description->waker_ran_from = woken ? followed->waker_ran_from : 0;
 	description->wait.holder = (struct pg_task){};
-	account_throttling(&followed->throttling, &description->wait, now);
+	if (followed->may_be_throttled)
+		account_throttling(&followed->throttling, &description->wait, now);
 	if (!description->unfinished) {
 		take_unsent(followed, &description->unsent, site, now);
 		return 0;
@@ -279,7 +280,7 @@ static __always_inline void report_wait(void *ctx, const struct incoming *incomi
 	if (report == PG_REPORT_NOTHING)
 		return;
 	clear_resource(&description->resource);
-	if (followed && was_woken(followed))
+	if (followed && was_woken(followed) && followed->knows_waker)
 		describe_sleep(&description->resource, incoming->task, &followed->ending);
 	if (report == PG_REPORT_TIMES && !description->wait.throttled_ns) {
 		send_times(ctx, cpu, description);

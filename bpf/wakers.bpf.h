@@ -26,7 +26,6 @@ static __always_inline bool wants_waker(struct pg_thread *thread, const struct p
 /* Notes the wake-up in FOLLOWED, which may be NULL, and decides how much of the wait is sent. */
 static __noinline int note_waking(void *ctx, struct waking *waking, struct pg_followed *followed)
 {
-	struct task_struct *current = bpf_get_current_task_btf();
 	struct task_struct *task = waking->task;
 	const __u64 now = waking->now;
 
@@ -39,17 +38,24 @@ static __noinline int note_waking(void *ctx, struct waking *waking, struct pg_fo
 		adopt_sleeper(followed, task, now);
 	}
 
+	followed->woken_at = now;
+	if (is_following() && followed->asleep) {
+		const __u64 slept = now - followed->left_at;
+
+		followed->may_be_throttled = throttling_wake(&followed->throttling, task, now);
+		followed->site = site_of(place_in_code(task), slept);
+		followed->report = waking->window
+					   ? PG_REPORT_STACK
+					   : pg_choose_report(followed, followed->site, slept, now);
+	}
+	if (followed->report == PG_REPORT_NOTHING && !config.threadless)
+		return 0;
+
+	struct task_struct *current = bpf_get_current_task_btf();
 	struct pg_followed *waker = followed_of(current, false);
 	const bool by_interrupt = is_in_interrupt(address_of(ctx), current);
-	const __u64 slept = now - followed->left_at;
 
 	followed_wake(followed, waker, task, by_interrupt, now);
-	if (!is_following() || !followed->asleep)
-		return 0;
-	throttling_wake(&followed->throttling, task, now);
-	followed->site = site_of(place_in_code(task), slept);
-	followed->report = waking->window ? PG_REPORT_STACK
-					  : pg_choose_report(followed, followed->site, slept, now);
 	if (followed->report == PG_REPORT_NOTHING)
 		return 0;
 	note_ending(&followed->ending, task, false);
