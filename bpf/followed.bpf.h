@@ -43,6 +43,7 @@ struct pg_followed {
 	__u8 knows_waker;
 	__u8 waker_in_target;
 	__u8 may_be_throttled;
+	__u32 state; /* in which it sleeps */
 	__u32 site;
 	__u32 unsent_site; /* the one at which all long unsent waits were, or 0, or MIXED_SITES */
 	struct pg_unsent unsent;
@@ -234,6 +235,7 @@ static __always_inline void begin_wait(struct pg_followed *followed, struct task
 	stamp(followed, task, false);
 	followed->left_at = time;
 	followed->asleep = asleep;
+	followed->state = task->__state;
 	followed->partial = 0;
 	followed->report = PG_REPORT_NOTHING;
 	followed->knows_waker = 0;
@@ -307,13 +309,17 @@ static __noinline int adopt_sleeper(struct pg_followed *followed, struct task_st
 	return 0;
 }
 
+/* Since when TASK has been waiting for a CPU. */
+static __always_inline __u64 queued_at(struct task_struct *task, __u64 now)
+{
+	return (has_scheduler_times() ? from_scheduler(task->sched_info.last_queued, now) : 0) ?: now;
+}
+
 /* TASK became runnable unnoted. If it had slept, neither that nor its waker is known. */
 static __noinline int adopt_runnable(struct pg_followed *followed, struct task_struct *task,
 				     __u64 now)
 {
-	const __u64 queued =
-		(has_scheduler_times() ? from_scheduler(task->sched_info.last_queued, now) : 0)
-			?: now;
+	const __u64 queued = queued_at(task, now);
 
 	catch_up(followed, task, false, queued);
 	if (!followed->unsent.count) {
@@ -339,19 +345,19 @@ static __always_inline void followed_wake(struct pg_followed *followed,
 					   ? waker->ran_from
 					   : last_arrival(current, now);
 	followed->waker_in_target = waker || (is_following() && was_in_target(current));
-	followed->ending =
-		(struct pg_ending){SOME_FILE, task->__state, by_interrupt, has_signal(task)};
+	followed->ending = (struct pg_ending){SOME_FILE, task->__state, by_interrupt,
+					      has_signal(task), current->flags & PF_EXITING};
 }
 
-/* Its times, but for throttling. Without a wake-up it never slept, unless it is STILL_OFF. */
+/* Its times, but for throttling. */
 static __always_inline void measure_wait(const struct pg_followed *followed, struct pg_wait *wait,
-					 bool still_off, __u64 now)
+					 __u64 now)
 {
 	const __u64 start = earlier(followed->left_at, now);
 	__u64 woken = followed->woken_at;
 
 	if (!followed->asleep || woken < start)
-		woken = followed->asleep && still_off ? now : start;
+		woken = followed->asleep ? now : start;
 	woken = earlier(woken, now);
 	wait->start = start;
 	wait->blocked_ns = woken - start;
@@ -363,4 +369,14 @@ static __always_inline void measure_wait(const struct pg_followed *followed, str
 static __always_inline bool was_woken(const struct pg_followed *followed)
 {
 	return followed->asleep && followed->woken_at >= followed->left_at;
+}
+
+/* TASK is runnable, or about to run. It may have slept, or been woken, unnoted. */
+static __always_inline void note_runnable(struct pg_followed *followed, struct task_struct *task,
+					  __u64 now)
+{
+	if (!is_noted_as_waiting(followed, task))
+		adopt_runnable(followed, task, now);
+	else if (followed->asleep && !was_woken(followed))
+		followed->woken_at = later(queued_at(task, now), followed->left_at);
 }

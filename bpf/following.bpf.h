@@ -24,7 +24,7 @@ static __always_inline void note_gap(__u64 from, __u64 now)
 		__sync_lock_test_and_set(&following->lost_from, from);
 }
 
-/* Notes how to find who runs on this CPU, and how the scheduler's clock stands to ours. */
+/* Notes how another CPU can find who runs on this one, which TASK does. */
 static __always_inline void note_run_queue(struct pg_cpu *cpu, struct task_struct *task)
 {
 	if (!cpu->run_queue && bpf_core_field_exists(task->se.cfs_rq))
@@ -37,7 +37,7 @@ static long enlist_cpu(__u32 index, bool *others)
 	struct pg_cpu *cpu = LOOKUP(pg_cpus, index);
 	struct rq *queue = cpu ? (struct rq *)cpu->run_queue : NULL;
 
-	if (!cpu || (queue && !pg_task_in_target((__u64)BPF_CORE_READ(queue, curr))))
+	if (!cpu || !cpu->has_events || (queue && !pg_task_in_target((__u64)BPF_CORE_READ(queue, curr))))
 		return 0;
 	cpu->follows = PG_FOLLOWS_SPARSELY;
 	*others |= index != bpf_get_smp_processor_id();

@@ -15,12 +15,25 @@
 #define LATENESS_COUNT_BITS 20
 #define LATENESS_COUNT_MASK ((1ULL << LATENESS_COUNT_BITS) - 1)
 #define LATE_TICKET 1
+#define FOLLOWED_PERIOD_NS 800000
 #define LATENESS_ATTEMPTS 64
 
 /* Sampling thins out as the newest late window ages, by half after so many periods at first. */
 static __always_inline __u64 stride_step(void)
 {
 	return config.period_ns * (config.threadless ? 32 : 8);
+}
+
+/* Followed threads are sampled at one in so many ticks. Beside a window's own, few are needed. */
+static __always_inline __u64 sample_stride(void)
+{
+	const __u64 period = config.period_ns;
+	const __u64 least = config.threadless || period >= FOLLOWED_PERIOD_NS ? 1
+			    : 2 * period >= FOLLOWED_PERIOD_NS		      ? 2
+			    : 4 * period >= FOLLOWED_PERIOD_NS		      ? 4
+									      : 8;
+
+	return later(shared.following.stride, least);
 }
 
 static __always_inline __u64 bucket_time(__u64 bucket)

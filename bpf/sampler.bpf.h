@@ -110,7 +110,7 @@ static __always_inline bool send_sample(void *ctx, struct pg_cpu *cpu, struct pg
 	}
 	COUNT(cpu, samples_lost);
 	if (moment->followed)
-		note_gap(now - config.period_ns * shared.following.stride, now);
+		note_gap(now - config.period_ns * sample_stride(), now);
 	return false;
 }
 
@@ -153,7 +153,7 @@ __noinline __u64 pg_followed_weight(__u64 event, bool is_tick, __u64 now)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct pg_cpu *cpu = this_cpu();
-	const __u64 stride = shared.following.stride;
+	const __u64 stride = sample_stride();
 
 	if (!cpu || stride == 1 || follows_of(followed_find(task->pid), now) == PG_FOLLOWS_FULLY)
 		return 1;
@@ -196,7 +196,7 @@ static __always_inline void sample(void *ctx, struct pg_cpu *cpu, struct pg_mome
 		cpu->want_from = PG_NEVER;
 	moment->kind = PG_RECORD_SAMPLE;
 	/* Other events say nothing of where the time went, unless they are the windows' own. */
-	if (moment->sample.event == config.timer_event)
+	if (moment->sample.event == config.timer_event && config.interrupt_events >> config.timer_event & 1)
 		moment->followed = is_current_followed(ctx, cpu, now);
 	else
 		moment->followed = config.threadless && is_following() &&

@@ -119,7 +119,7 @@ struct pg_sweep {
 struct pg_following {
 	/* Every context switch reads the first, so these seldom change. */
 	__u32 on;
-	__u32 stride; /* followed threads are sampled at one in so many ticks */
+	__u32 stride; /* following has been thinned out by this factor */
 	__u64 since;
 	__u64 newest_late_at;
 	__u64 stride_doubles_at;
@@ -253,6 +253,7 @@ struct pg_cpu {
 	__u64 wide_from;    /* the same as want_from, for PG_SCOPE_CPU under the timer */
 	__u64 clock_since;  /* when the loader enabled this CPU's events, or 0 */
 	enum pg_follows follows;
+	__u32 has_events;
 	__u64 run_queue;   /* the address of the scheduler's, or 0 */
 	__u64 alarm_until; /* its pacer watches for windows that become late up to then */
 	__u64 alarm_asked_at;

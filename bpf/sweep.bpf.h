@@ -103,11 +103,11 @@ static __always_inline int describe_sleeper(void *ctx, struct task_struct *task)
 	if (!copy)
 		return 0;
 	*copy = *followed;
-	if (!is_noted_as_waiting(copy, task) && task->__state)
-		adopt_sleeper(copy, task, now);
+	if (!task->__state)
+		note_runnable(copy, task, now);
 	else if (!is_noted_as_waiting(copy, task))
-		adopt_runnable(copy, task, now);
-	measure_wait(copy, &description->wait, true, now);
+		adopt_sleeper(copy, task, now);
+	measure_wait(copy, &description->wait, now);
 	description->unfinished = 1;
 	pg_describe_followed(description, copy, 0, now);
 	describe_task(&description->task, task);

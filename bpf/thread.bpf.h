@@ -82,6 +82,9 @@ static __always_inline void thread_switch_out(struct pg_thread *thread, struct p
 	thread->place = asleep ? PG_ASLEEP : PG_PREEMPTED;
 	if (window->scope == PG_SCOPE_THREAD && now < window->deadline)
 		following_expect(&window->ticket, window->sample_from, now);
+	/* The sweep may have ended it meanwhile. */
+	if (!is_open(window))
+		following_release(&window->ticket);
 }
 
 static __always_inline void thread_wake(struct pg_thread *thread, __u64 now)

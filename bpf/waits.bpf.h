@@ -229,19 +229,20 @@ static __noinline enum pg_report end_followed_wait(const struct incoming *incomi
 	struct pg_wait *wait = &description->wait;
 	const __u64 now = incoming->now;
 
-	if (!is_noted_as_waiting(followed, incoming->task))
-		adopt_runnable(followed, incoming->task, now);
-	measure_wait(followed, wait, false, now);
+	const bool is_judged = is_noted_as_waiting(followed, incoming->task) && was_woken(followed) &&
+			       followed->woken_at >= shared.following.since;
 
-	const bool woken = was_woken(followed);
+	note_runnable(followed, incoming->task, now);
+	measure_wait(followed, wait, now);
+
 	enum pg_report report = is_own ? PG_REPORT_STACK : followed->report;
 
 	/* The wake-up has judged the sleep, but the wait for a CPU was still to come. */
-	if (report != PG_REPORT_STACK && (!woken || wait->runnable_ns >= grain_ns()))
+	if (report != PG_REPORT_STACK && (!is_judged || wait->runnable_ns >= grain_ns()))
 		report = later(report, pg_choose_report(followed, site_of(0, wait->runnable_ns),
 							wait->blocked_ns + wait->runnable_ns, now));
 
-	const __u32 site = woken ? followed->site : site_of(0, wait->runnable_ns);
+	const __u32 site = is_judged ? followed->site : site_of(0, wait->runnable_ns);
 
 	if (report == PG_REPORT_NOTHING) {
 		leave_unsent(followed, wait, site);
@@ -280,7 +281,9 @@ static __always_inline void report_wait(void *ctx, const struct incoming *incomi
 	if (report == PG_REPORT_NOTHING)
 		return;
 	clear_resource(&description->resource);
-	if (followed && was_woken(followed) && followed->knows_waker)
+	if (followed && !followed->knows_waker)
+		followed->ending = (struct pg_ending){.ready_file = SOME_FILE, .state = followed->state};
+	if (followed && followed->asleep)
 		describe_sleep(&description->resource, incoming->task, &followed->ending);
 	if (report == PG_REPORT_TIMES && !description->wait.throttled_ns) {
 		send_times(ctx, cpu, description);

@@ -7,6 +7,7 @@
 #include <linux/stat.h>
 
 #define PID_FS_MAGIC 0x50494446
+#define EP_UNACTIVE_PTR ((void *)-1L)
 #define F_SETLKW 7
 #define F_OFD_SETLKW 38
 
@@ -120,6 +121,7 @@ struct epitem {
 
 struct eventpoll {
 	struct list_head rdllist;
+	struct epitem *ovflist;
 };
 
 struct folio {

@@ -24,6 +24,9 @@ __noinline __u64 pg_epoll_ready_file(__u64 file)
 	struct list_head *first = BPF_CORE_READ(epoll, rdllist.next);
 	struct epitem *item = CONTAINER_OF(first, struct epitem, rdllink);
 
+	/* While another thread takes events off the list, new ones go elsewhere. */
+	if (BPF_CORE_READ(epoll, ovflist) != EP_UNACTIVE_PTR)
+		return SOME_FILE;
 	if (CONTAINER_OF(first, struct eventpoll, rdllist) == epoll ||
 	    BPF_CORE_READ(item, ep) != epoll)
 		return 0;

@@ -25,6 +25,7 @@ struct pg_ending {
 	__u32 state;	  /* in which the task slept */
 	__u8 by_interrupt;
 	__u8 signalled;
+	_Bool by_exit; /* of the waker */
 };
 
 /* A task that is off the CPU, in plain numbers, for global functions. */
@@ -216,7 +217,7 @@ __noinline int pg_describe_call(struct pg_resource *resource, const struct sleep
 		resource->kind = PG_ON_TIMER;
 		break;
 	case SYSCALL_LATCH:
-		resource->kind = PG_ON_LATCH;
+		resource->kind = ending->by_exit && ending->signalled ? PG_ON_CHILD : PG_ON_LATCH;
 		break;
 	case SYSCALL_WAIT:
 		resource->kind = PG_ON_CHILD;

@@ -242,6 +242,7 @@ int pacer_start(const struct gate_object *object, const struct pg_config *config
 	vec_for_each(cpu, &events->cpus) {
 		vec_push(&pacer->cpus,
 			 (struct paced_cpu){.events = cpu, .state = &object->cpus[cpu->cpu]});
+		WRITE_ONCE(object->cpus[cpu->cpu].has_events, true);
 		if (config->pacer == PG_PACER_ALWAYS)
 			event_set_switch(&cpu->set, true);
 	}
@@ -268,6 +269,7 @@ void pacer_stop(struct pacer_thread *pacer)
 	vec_for_each(cpu, &pacer->cpus) {
 		event_set_switch(&cpu->events->set, false);
 		WRITE_ONCE(cpu->state->clock_since, 0);
+		WRITE_ONCE(cpu->state->has_events, false);
 	}
 	WRITE_ONCE(pacer->object->shared->all_clocks_on, false);
 	cleanup_fd(&pacer->epoll_fd);

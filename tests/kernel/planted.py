@@ -13,7 +13,7 @@ CALLS = ("--during", "func:request")
 ROUNDS = 2
 UNIT_MS = 100 if IN_GUEST else 50
 # Emulation takes a millisecond for a sample.
-SLOW = ("--slower-than", "2ms", *(("-F", 200) if IN_GUEST else ()))
+RATE = ("-F", 200) if IN_GUEST else ()
 
 
 def total(causes):
@@ -55,10 +55,11 @@ class PlantedCase(TestCase):
         workload.rounds = rounds
         return workload
 
-    def explain(self, workloads, *rule, target=None):
+    def explain(self, workloads, *rule, target=None, slower_than="2ms"):
         """Runs them one after another, under one recording."""
         pids = ",".join(str(workload.pid) for workload in workloads)
-        self.recording = self.record(*(target or ("-p", pids)), *SLOW, *(rule or CALLS))
+        self.recording = self.record(*(target or ("-p", pids)), *RATE, *(rule or CALLS),
+                                     "--slower-than", slower_than)
         for workload in workloads:
             workload.go()
             getattr(self, f"hold_{workload.name}", lambda _: None)(workload)

@@ -30,6 +30,11 @@ class Holders(PlantedCase):
                              target=("--cgroup", self.group))
                 self.assertRootedIn(workload, "rebuild_index", unit_ms=100)
 
+    def test_a_wait_that_began_before_following_has_its_true_start(self):
+        workload = self.plant("dozing-holder", rounds=1, unit_ms=200)
+        self.explain([workload], *CALLS, "--after", "120ms", slower_than="150ms")
+        self.assertRootedIn(workload, "doze", unit_ms=200)
+
     def test_a_crowd_does_not_hide_the_holder(self):
         workload = self.plant("condition", unit_ms=100, env={"CROWD": "1000"})
         self.explain([workload])

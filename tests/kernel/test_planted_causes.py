@@ -16,6 +16,8 @@ WAITS = {
     "latch": ("lock", "rebuild_index"),
     "pipe": ("pipe", "rebuild_index"),
     "polled-pipe": ("pipe", "rebuild_index"),
+    "polled-peer": ("peer", None),
+    "selected-client": ("client", None),
     "child": ("child", "render_in_child"),
     "sleep": ("sleep", None),
     "poll-timeout": ("sleep", None),
@@ -32,6 +34,8 @@ class Planted(PlantedCase):
         for workload in workloads:
             reason, function = WAITS[workload.name]
             resource = str(self.scratch / "planted.lock") if workload.name == "flock" else None
+            for address in workload.log("address"):
+                resource = address["text"]
             with self.subTest(workload.name):
                 self.assertPlanted(workload, reason, resource)
                 if function:
@@ -49,7 +53,7 @@ class Planted(PlantedCase):
     @needs("uprobes")
     def test_waits_in_calls(self):
         if IN_GUEST:
-            self.check_waits(["flock", "latch", "polled-pipe", "child", "freezer"], rounds=1)
+            self.check_waits(["flock", "polled-peer", "selected-client", "child", "freezer"], rounds=1)
         else:
             self.check_waits(WAITS)
 

@@ -19,6 +19,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
+#include <sys/un.h>
 #include <sys/wait.h>
 
 #include "planted.h"
@@ -200,6 +201,69 @@ PROBED static void on_latch(void)
 	require(read(ends[0], &signal, sizeof(signal)) > 0, "read");
 }
 
+static void prepare_tcp_peer(void)
+{
+	struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+	socklen_t size = sizeof(address);
+	const int listener = socket(AF_INET, SOCK_STREAM, 0);
+
+	ends[0] = socket(AF_INET, SOCK_STREAM, 0);
+	require(!bind(listener, (struct sockaddr *)&address, size) && !listen(listener, 1) &&
+			!getsockname(listener, (struct sockaddr *)&address, &size) &&
+			!connect(ends[0], (struct sockaddr *)&address, size),
+		"connect");
+	ends[1] = accept(listener, NULL, NULL);
+	log_event("address", "'text': '127.0.0.1:%d'", ntohs(address.sin_port));
+	start_culprit(NULL, rebuild_index, feed_pipe);
+}
+
+PROBED static void on_polled_peer(void)
+{
+	char byte;
+
+	set_culprit_off();
+	epoll_among_two(ends[0]);
+	require(read(ends[0], &byte, 1) == 1, "read");
+}
+
+static void prepare_unix_client(void)
+{
+	const struct sockaddr_un address = {AF_UNIX, "planted.socket"};
+	const int listener = socket(AF_UNIX, SOCK_STREAM, 0);
+
+	ends[1] = socket(AF_UNIX, SOCK_STREAM, 0);
+	require(!bind(listener, (struct sockaddr *)&address, sizeof(address)) &&
+			!listen(listener, 1) &&
+			!connect(ends[1], (struct sockaddr *)&address, sizeof(address)),
+		"connect");
+	ends[0] = accept(listener, NULL, NULL);
+	log_event("address", "'text': '%s'", address.sun_path);
+	start_culprit(NULL, rebuild_index, feed_pipe);
+}
+
+PROBED static void on_selected_client(void)
+{
+	fd_set files;
+	char byte;
+
+	FD_ZERO(&files);
+	FD_SET(idle_socket(), &files);
+	FD_SET(ends[0], &files);
+	set_culprit_off();
+	require(select(FD_SETSIZE, &files, NULL, NULL, NULL) == 1 && read(ends[0], &byte, 1) == 1,
+		"select");
+}
+
+PROBED static void doze(void)
+{
+	sleep_ns(unit_ns);
+}
+
+static void prepare_dozing_holder(void)
+{
+	start_culprit(lock_for_writing, doze, unlock_table);
+}
+
 PROBED static void render_in_child(void)
 {
 	spin(unit_ns);
@@ -343,6 +407,9 @@ static const struct cause causes[] = {
 	{"pipe", prepare_pipe, arm_culprit, on_pipe},
 	{"polled-pipe", prepare_pipe, arm_culprit, on_polled_pipe},
 	{"latch", prepare_latch, arm_culprit, on_latch},
+	{"polled-peer", prepare_tcp_peer, arm_culprit, on_polled_peer},
+	{"selected-client", prepare_unix_client, arm_culprit, on_selected_client},
+	{"dozing-holder", prepare_dozing_holder, arm_culprit, on_rwlock},
 	{"child", NULL, NULL, on_child},
 	{"sleep", NULL, NULL, on_sleep},
 	{"poll-timeout", NULL, NULL, on_poll_timeout},
