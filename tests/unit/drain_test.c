@@ -239,6 +239,33 @@ static void without_any_room_windows_are_counted_too(void **state)
 	free_rings(&all);
 }
 
+static void dropped_waits_of_followed_threads_are_a_gap_before_the_next_window(void **state)
+{
+	const struct pg_description wait = {.kind = PG_RECORD_THREAD_WAIT, .unsent.from = 20};
+	const struct pg_following_record edge = {.kind = PG_RECORD_FOLLOWING, .from = 10};
+	struct machine_rings all = {0};
+	struct record_list out = {0};
+
+	(void)state;
+	add_rings(&all, 2);
+
+	const struct drain_source *notes = &all.drain.sources.items[1];
+
+	write_output(notes, 10, &edge, sizeof(edge));
+	write_output(notes, 30, &wait, offsetof(struct pg_description, resource.path));
+	write_output(notes, 40, &wait, offsetof(struct pg_description, resource.path));
+	write_typical(notes, 50);
+	drain_until(&all.drain, 50, (struct drain_room){0, SIZE_MAX}, &out);
+	assert_int_equal(out.first->kind, RECORD_FOLLOWING);
+	assert_int_equal(out.first->next->kind, RECORD_GAP);
+	assert_int_equal(out.first->next->period.from, 20);
+	assert_int_equal(out.first->next->period.until, 40);
+	assert_ptr_equal(out.first->next->next, out.last);
+	assert_int_equal(all.drain.counters.value[COUNTER_WAITS_LOST], 2);
+	record_list_free(&out);
+	free_rings(&all);
+}
+
 static void throttles_losses_and_malformed_records_are_noticed(void **state)
 {
 	const union written throttle = {.header = {.type = PERF_RECORD_THROTTLE, .size = 32}};
@@ -271,6 +298,7 @@ int main(void)
 		cmocka_unit_test(unwanted_tracking_is_left_out_until_a_record_waits),
 		cmocka_unit_test(without_room_samples_are_counted_and_windows_get_through),
 		cmocka_unit_test(without_any_room_windows_are_counted_too),
+		cmocka_unit_test(dropped_waits_of_followed_threads_are_a_gap_before_the_next_window),
 		cmocka_unit_test(throttles_losses_and_malformed_records_are_noticed),
 	};
 
