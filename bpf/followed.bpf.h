@@ -312,7 +312,8 @@ static __noinline int adopt_sleeper(struct pg_followed *followed, struct task_st
 /* Since when TASK has been waiting for a CPU. */
 static __always_inline __u64 queued_at(struct task_struct *task, __u64 now)
 {
-	return (has_scheduler_times() ? from_scheduler(task->sched_info.last_queued, now) : 0) ?: now;
+	return (has_scheduler_times() ? from_scheduler(task->sched_info.last_queued, now) : 0)
+		       ?: now;
 }
 
 /* TASK became runnable unnoted. If it had slept, neither that nor its waker is known. */

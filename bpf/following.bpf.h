@@ -37,7 +37,8 @@ static long enlist_cpu(__u32 index, bool *others)
 	struct pg_cpu *cpu = LOOKUP(pg_cpus, index);
 	struct rq *queue = cpu ? (struct rq *)cpu->run_queue : NULL;
 
-	if (!cpu || !cpu->has_events || (queue && !pg_task_in_target((__u64)BPF_CORE_READ(queue, curr))))
+	if (!cpu || !cpu->has_events ||
+	    (queue && !pg_task_in_target((__u64)BPF_CORE_READ(queue, curr))))
 		return 0;
 	cpu->follows = PG_FOLLOWS_SPARSELY;
 	*others |= index != bpf_get_smp_processor_id();
@@ -91,7 +92,8 @@ static __always_inline void widen_stride(__u64 now)
 	struct pg_following *following = &shared.following;
 	const __u64 stride = following->stride;
 
-	following->stride_doubles_at = 2 * stride < PG_MAX_STRIDE ? now + stride * stride_step() : PG_NEVER;
+	following->stride_doubles_at =
+		2 * stride < PG_MAX_STRIDE ? now + stride * stride_step() : PG_NEVER;
 	following->stride = earlier(2 * stride, PG_MAX_STRIDE);
 }
 
@@ -116,8 +118,8 @@ static __always_inline bool following_now(void *ctx, __u64 now)
 	if (now >= following->stride_doubles_at)
 		widen_stride(now);
 
-	const bool on = may_follow() &&
-			(following->late > 0 || now < following->needed_until + FOLLOWING_LINGER_NS);
+	const bool on = may_follow() && (following->late > 0 ||
+					 now < following->needed_until + FOLLOWING_LINGER_NS);
 
 	if (on != following->on)
 		turn_following(ctx, on, now);

@@ -109,9 +109,8 @@ __noinline __u64 pg_timer_goal(const struct pg_cpu *cpu, __u64 now)
 
 	if (!cpu->follows)
 		return goal;
-	return earlier(
-		goal,
-		pg_tick_after(now, cpu->follows == PG_FOLLOWS_FULLY ? 1 : sample_stride()));
+	return earlier(goal,
+		       pg_tick_after(now, cpu->follows == PG_FOLLOWS_FULLY ? 1 : sample_stride()));
 }
 
 /* The timer is never cancelled: one that fires early finds out what to do then. */
@@ -260,7 +259,9 @@ static __always_inline void want_following(struct pg_cpu *cpu, enum pg_follows f
 static __noinline __u64 pace(void *ctx, struct pg_cpu *cpu, __u64 now)
 {
 	if (config.pacer == PG_PACER_IOCTL && !cpu->clock_since)
-		wake_pacer(ctx, earlier(earlier(cpu->want_from, alarm_time(cpu)), pg_followed_from(cpu->follows, shared.following.newest_late_at, now)));
+		wake_pacer(ctx, earlier(earlier(cpu->want_from, alarm_time(cpu)),
+					pg_followed_from(cpu->follows,
+							 shared.following.newest_late_at, now)));
 	if (config.pacer != PG_PACER_TIMER)
 		return PG_NEVER;
 

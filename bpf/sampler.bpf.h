@@ -196,7 +196,8 @@ static __always_inline void sample(void *ctx, struct pg_cpu *cpu, struct pg_mome
 		cpu->want_from = PG_NEVER;
 	moment->kind = PG_RECORD_SAMPLE;
 	/* Other events say nothing of where the time went, unless they are the windows' own. */
-	if (moment->sample.event == config.timer_event && config.interrupt_events >> config.timer_event & 1)
+	if (moment->sample.event == config.timer_event &&
+	    config.interrupt_events >> config.timer_event & 1)
 		moment->followed = is_current_followed(ctx, cpu, now);
 	else
 		moment->followed = config.threadless && is_following() &&
@@ -219,8 +220,10 @@ static __always_inline void sample(void *ctx, struct pg_cpu *cpu, struct pg_mome
 		lost_samples = &slot->lost_samples;
 	} else {
 		moment->token = 0;
-		moment->sample.period *=
-			moment->followed ? pg_followed_weight(moment->sample.event, moment->in_own_interrupt, now) : 0;
+		moment->sample.period *= moment->followed
+						 ? pg_followed_weight(moment->sample.event,
+								      moment->in_own_interrupt, now)
+						 : 0;
 		if (!moment->sample.period)
 			return;
 	}

@@ -229,8 +229,8 @@ static __noinline enum pg_report end_followed_wait(const struct incoming *incomi
 	struct pg_wait *wait = &description->wait;
 	const __u64 now = incoming->now;
 
-	const bool is_judged = is_noted_as_waiting(followed, incoming->task) && was_woken(followed) &&
-			       followed->woken_at >= shared.following.since;
+	const bool is_judged = is_noted_as_waiting(followed, incoming->task) &&
+			       was_woken(followed) && followed->woken_at >= shared.following.since;
 
 	note_runnable(followed, incoming->task, now);
 	measure_wait(followed, wait, now);
@@ -282,7 +282,8 @@ static __always_inline void report_wait(void *ctx, const struct incoming *incomi
 		return;
 	clear_resource(&description->resource);
 	if (followed && !followed->knows_waker)
-		followed->ending = (struct pg_ending){.ready_file = SOME_FILE, .state = followed->state};
+		followed->ending =
+			(struct pg_ending){.ready_file = SOME_FILE, .state = followed->state};
 	if (followed && followed->asleep)
 		describe_sleep(&description->resource, incoming->task, &followed->ending);
 	if (report == PG_REPORT_TIMES && !description->wait.throttled_ns) {

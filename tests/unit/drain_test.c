@@ -298,7 +298,8 @@ int main(void)
 		cmocka_unit_test(unwanted_tracking_is_left_out_until_a_record_waits),
 		cmocka_unit_test(without_room_samples_are_counted_and_windows_get_through),
 		cmocka_unit_test(without_any_room_windows_are_counted_too),
-		cmocka_unit_test(dropped_waits_of_followed_threads_are_a_gap_before_the_next_window),
+		cmocka_unit_test(
+			dropped_waits_of_followed_threads_are_a_gap_before_the_next_window),
 		cmocka_unit_test(throttles_losses_and_malformed_records_are_noticed),
 	};
 

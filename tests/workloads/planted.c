@@ -494,7 +494,8 @@ PROBED static struct spent request(enum request_kind kind)
 
 	const struct spent after = spent_so_far();
 
-	return (struct spent){before.wall_ns, after.wall_ns - before.wall_ns, after.running_ns - before.running_ns,
+	return (struct spent){before.wall_ns, after.wall_ns - before.wall_ns,
+			      after.running_ns - before.running_ns,
 			      after.runnable_ns - before.runnable_ns};
 }
 
@@ -502,8 +503,9 @@ static void log_request(enum request_kind kind, struct spent spent)
 {
 	if (kind != FAST)
 		log_event(kind == PLANTED ? "planted" : "lesser",
-			  "'start_ns': %ld, 'duration_ns': %ld, 'running_ns': %ld, 'runnable_ns': %ld", spent.start_ns, spent.wall_ns,
-			  spent.running_ns, spent.runnable_ns);
+			  "'start_ns': %ld, 'duration_ns': %ld, 'running_ns': %ld, 'runnable_ns': "
+			  "%ld",
+			  spent.start_ns, spent.wall_ns, spent.running_ns, spent.runnable_ns);
 }
 
 static const char round_of_requests[] = {FAST, PLANTED, LESSER};

@@ -58,7 +58,8 @@ int main(void)
 
 	calibrate();
 	for (long i = 0; i < THREADS; i++)
-		require(!sem_init(&batons[i], 0, 0) && !pthread_create(&thread, NULL, run, &batons[i]),
+		require(!sem_init(&batons[i], 0, 0) &&
+				!pthread_create(&thread, NULL, run, &batons[i]),
 			"a thread");
 	sem_init(&done, 0, 0);
 	log_event("ready", "'time_ns': %ld", now_ns());
