@@ -378,6 +378,8 @@ static __always_inline void note_runnable(struct pg_followed *followed, struct t
 {
 	if (!is_noted_as_waiting(followed, task))
 		adopt_runnable(followed, task, now);
-	else if (followed->asleep && !was_woken(followed))
-		followed->woken_at = later(queued_at(task, now), followed->left_at);
+	if (!followed->asleep || was_woken(followed))
+		return;
+	followed->woken_at = later(queued_at(task, now), followed->left_at);
+	followed->waker = (struct pg_task){};
 }

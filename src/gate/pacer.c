@@ -87,8 +87,11 @@ static struct demand demand_on(const struct pacer_thread *pacer, struct paced_cp
 		demand.from = MIN(demand.from, from);
 	}
 	if (pacer->config->pacer == PG_PACER_IOCTL && is_followed(pacer, cpu))
-		demand.from = MIN(demand.from, pg_followed_from(READ_ONCE(cpu->state->follows),
-			READ_ONCE(pacer->object->shared->following.newest_late_at), now));
+		demand.from = MIN(
+			demand.from,
+			pg_followed_from(READ_ONCE(cpu->state->follows),
+					 READ_ONCE(pacer->object->shared->following.newest_late_at),
+					 now));
 	return demand;
 }
 
@@ -105,14 +108,14 @@ static void keep_ticking(const struct pacer_thread *pacer, struct paced_cpu *cpu
 {
 	const uint64_t soon = now + 3 * pacer->config->period_ns;
 	const bool stalled = cpu->pacing.on && timer_is_stalled(cpu, now);
+	/* Following has started on another CPU. */
+	const bool must_join = pacer->config->pacer == PG_PACER_TIMER && is_followed(pacer, cpu) &&
+			       READ_ONCE(cpu->state->timer_due) > soon;
 
 	if (stalled != cpu->uses_reserve)
 		event_set_switch_reserve(&cpu->events->set, stalled);
-	if (cpu->pacing.on &&
-	    (READ_ONCE(cpu->state->timer_due) > soon || (stalled && !cpu->uses_reserve)))
-		object_start_timer(pacer->object, cpu->events->cpu);
-	else if (is_followed(pacer, cpu) && pacer->config->pacer == PG_PACER_TIMER &&
-		 READ_ONCE(cpu->state->timer_due) > now + 2 * pacer->config->period_ns)
+	if (must_join || (cpu->pacing.on && (READ_ONCE(cpu->state->timer_due) > soon ||
+					     (stalled && !cpu->uses_reserve))))
 		object_start_timer(pacer->object, cpu->events->cpu);
 	cpu->uses_reserve = stalled;
 }

@@ -12,7 +12,7 @@ void name_path(const struct pg_path *path, struct resource_name *name)
 	if (path->names_size > sizeof(path->names))
 		return;
 	if (!path->names_size) {
-		strcpy(at, path->reaches_root ? "/" : "");
+		snprintf(at, sizeof(name->text), "%s", path->reaches_root ? "/" : "");
 		return;
 	}
 	at = stpcpy(at, path->reaches_root ? "" : "...");

@@ -57,6 +57,10 @@ class Planted(PlantedCase):
         else:
             self.check_waits(WAITS)
 
+    def test_waits_in_requests(self):
+        self.check_waits(["rwlock", "flock", "pipe", "child", "sleep", "sigstop"], "serve",
+                         rule=("--during", "request"))
+
     @needs("uprobes")
     def test_disk_names_the_file(self):
         workloads = [self.plant("fsync"), self.plant("major-faults")]
