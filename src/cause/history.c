@@ -348,13 +348,9 @@ static bool is_resumed_by(const struct past_wait *earlier, const struct past_wai
 	    later->is.wait.start > resumed_at(earlier) + JOIN_NS)
 		return false;
 	/* The C library's condition variable alternates between two neighbouring words. */
-	if (first->kind == PG_ON_FUTEX)
-		return (first->timed_out || first->signalled) && second->kind == PG_ON_FUTEX &&
-		       MAX(first->futex, second->futex) - MIN(first->futex, second->futex) <=
-			       sizeof(uint32_t);
-	/* An alarm, such as the one by which PostgreSQL looks for deadlocks. */
-	return (first->kind == PG_ON_POLL || first->kind == PG_ON_LATCH) && first->signalled &&
-	       earlier->is.by_interrupt && second->kind == PG_ON_LATCH;
+	return first->kind == PG_ON_FUTEX && second->kind == PG_ON_FUTEX &&
+	       (first->timed_out || first->signalled) &&
+	       MAX(first->futex, second->futex) - MIN(first->futex, second->futex) <= sizeof(uint32_t);
 }
 
 static void join_timed_waits(const struct time_series *waits, struct past_wait *woken)

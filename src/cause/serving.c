@@ -192,6 +192,16 @@ static struct work_end end_of_work(const struct search *search, struct anchor an
 	return (struct work_end){seen, seen};
 }
 
+/* A request that goes on after IDLE, a named wait, slept if a timer ended that. */
+static struct service_span pause_before(const struct past_wait *idle)
+{
+	const struct resource *resource = &idle->is.wait.resource;
+
+	if (resource->timed_out || resource->kind == PG_ON_TIMER)
+		return (struct service_span){.reason = REASON_SLEEP, .stack = idle->is.wait.stack};
+	return (struct service_span){0};
+}
+
 /* No thread worked for the request since its work at ANCHOR. It waited as WAITING says. */
 static void bridge(struct search *search, struct anchor anchor, struct service_span waiting)
 {
@@ -204,7 +214,7 @@ static void bridge(struct search *search, struct anchor anchor, struct service_s
 		const struct past_wait *idle = loop_wait_in(search, end.unsure_until, search->time);
 
 		add_queue(search, idle ? woken_at(idle) : end.unsure_until);
-		waiting = (struct service_span){0};
+		waiting = idle ? pause_before(idle) : (struct service_span){0};
 	}
 	waiting.start = end.unsure_until;
 	add_back(search, waiting);
@@ -219,7 +229,6 @@ static void take_up_after(struct search *search, struct past_wait *idle)
 	const struct resource *resource = &idle->is.wait.resource;
 	const bool on_socket = resource->kind == PG_ON_PEER || resource->kind == PG_ON_CLIENT ||
 			       resource->kind == PG_ON_LISTENER;
-	struct service_span waiting = {0};
 
 	add_work(search, woken_at(idle));
 	if (is_woken_by_target(idle) && !on_socket && !resource->timed_out) {
@@ -227,10 +236,10 @@ static void take_up_after(struct search *search, struct past_wait *idle)
 		return;
 	}
 	history_name(search->history, &idle->past);
-	if (resource->timed_out || resource->kind == PG_ON_TIMER)
-		waiting =
-			(struct service_span){.reason = REASON_SLEEP, .stack = idle->is.wait.stack};
-	else if (resource->kind == PG_ON_PEER && search->in_doubt == NOT_IN_DOUBT)
+
+	struct service_span waiting = pause_before(idle);
+
+	if (resource->kind == PG_ON_PEER && search->in_doubt == NOT_IN_DOUBT)
 		waiting = (struct service_span){.reason = REASON_PEER, .resource = resource->name};
 	bridge(search, last_anchor(search), waiting);
 }

@@ -319,21 +319,35 @@ static bool leads_to_waker(enum reason reason)
 	       reason == REASON_PEER || reason == REASON_OTHER;
 }
 
+/* By its own timer, or by an alarm such as the one by which PostgreSQL looks for deadlocks. */
+static bool was_cut_short(const struct past_wait *wait)
+{
+	const struct resource *resource = &wait->is.wait.resource;
+
+	return resource->timed_out ||
+	       (resource->kind == PG_ON_LATCH && !wait->is.unfinished &&
+		(wait->is.by_interrupt || wait->is.wait.waker.tid == wait->is.thread.tid));
+}
+
 /* The wait that ended what WAIT began. A runtime's lock may be waited for on several words. */
 static struct past_wait *last_of(struct walk *walk, struct past_wait *wait, enum reason reason)
 {
 	const struct time_series *waits = &history_of(walk->history, wait->is.thread.tid)->waits;
-	const size_t first = series_from(waits, wait->is.wait.start + 1);
+	const size_t first = series_from(waits, woken_at(wait));
 	struct past_wait *next;
 
-	if (wait->joined || !wait->is.wait.resource.timed_out || !is_locking(reason))
+	if (wait->joined || !was_cut_short(wait) || !is_locking(reason))
 		return wait->joined ?: wait;
 	for (size_t i = first; i < first + MAX_RETRIES && (next = series_at(waits, i)); i++) {
-		if (!next->is.wait.blocked_ns)
+		const enum reason its = next->is.wait.blocked_ns ? reason_of_wait(walk->history, next)
+								 : REASON_PREEMPTED;
+
+		/* It may write to its log in between. */
+		if (its == REASON_PREEMPTED || its == REASON_DISK)
 			continue;
-		if (reason_of_wait(walk->history, next) != reason)
+		if (its != reason || (reason == REASON_LOCK && !is_same_place(walk->history, wait, next)))
 			break;
-		if (next->joined || !next->is.wait.resource.timed_out)
+		if (next->joined || !was_cut_short(next))
 			return next->joined ?: next;
 	}
 	return wait;

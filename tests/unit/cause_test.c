@@ -133,6 +133,17 @@ static void timed_waits_on_one_address_are_joined(void **state)
 	expect_wait(1, alone, "1000 1:sleep");
 }
 
+static void an_alarm_does_not_end_the_wait_for_a_latch(void **state)
+{
+	(void)state;
+	WAIT(2, 0, 9000, .on = PG_ON_CLIENT, .name = ":5432");
+
+	const struct wait first = WAIT(1, 0, 5000, .on = PG_ON_LATCH, .stack = "row");
+
+	WAIT(1, 6000, 9000, 0, PG_ON_LATCH, 2, .stack = "row");
+	expect_wait(1, first, "5000 1:lock@row 2:client=:5432");
+}
+
 static void a_runtime_names_its_own_lock(void **state)
 {
 	(void)state;
@@ -446,6 +457,15 @@ static void a_goroutine_sleeps_and_goes_on_elsewhere(void **state)
 		    "100 1:cpu, 3900 3:sleep, 20 3:other 3:cpu, 80 2:cpu");
 }
 
+static void one_timer_can_end_the_sleep_of_two_requests(void **state)
+{
+	(void)state;
+	WAIT(1, 1100, 5000, .on = PG_ON_POLL, .timed_out = true);
+	SENT(1, 5040, 5);
+	expect_path(EXPLAIN(1000, 1, 1000, 1, 5100),
+		    "100 1:cpu, 3900 1:sleep, 40 1:queue=:80 1:cpu, 60 1:cpu");
+}
+
 static void time_for_the_client_is_the_clients(void **state)
 {
 	(void)state;
@@ -625,6 +645,7 @@ int main(void)
 		TEST(so_is_one_whose_waiters_have_a_futex_each),
 		TEST(a_latecomer_answers_only_for_its_own_turn),
 		TEST(timed_waits_on_one_address_are_joined),
+		TEST(an_alarm_does_not_end_the_wait_for_a_latch),
 		TEST(a_runtime_names_its_own_lock),
 		TEST(a_run_without_samples_is_named_by_its_end),
 		TEST(a_preempted_thread_goes_on_with_the_same_work),
@@ -647,6 +668,7 @@ int main(void)
 		TEST(answers_that_are_read_in_a_batch_are_not_mixed_up),
 		TEST(a_thread_that_blocks_for_its_peer_keeps_its_stack),
 		TEST(a_goroutine_sleeps_and_goes_on_elsewhere),
+		TEST(one_timer_can_end_the_sleep_of_two_requests),
 		TEST(time_for_the_client_is_the_clients),
 		TEST(an_unanswered_request_is_followed_forward),
 		TEST(a_request_with_lost_marks_gets_no_samples),
