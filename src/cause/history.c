@@ -350,7 +350,8 @@ static bool is_resumed_by(const struct past_wait *earlier, const struct past_wai
 	/* The C library's condition variable alternates between two neighbouring words. */
 	return first->kind == PG_ON_FUTEX && second->kind == PG_ON_FUTEX &&
 	       (first->timed_out || first->signalled) &&
-	       MAX(first->futex, second->futex) - MIN(first->futex, second->futex) <= sizeof(uint32_t);
+	       MAX(first->futex, second->futex) - MIN(first->futex, second->futex) <=
+		       sizeof(uint32_t);
 }
 
 static void join_timed_waits(const struct time_series *waits, struct past_wait *woken)

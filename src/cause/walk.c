@@ -339,13 +339,15 @@ static struct past_wait *last_of(struct walk *walk, struct past_wait *wait, enum
 	if (wait->joined || !was_cut_short(wait) || !is_locking(reason))
 		return wait->joined ?: wait;
 	for (size_t i = first; i < first + MAX_RETRIES && (next = series_at(waits, i)); i++) {
-		const enum reason its = next->is.wait.blocked_ns ? reason_of_wait(walk->history, next)
-								 : REASON_PREEMPTED;
+		const enum reason its = next->is.wait.blocked_ns
+						? reason_of_wait(walk->history, next)
+						: REASON_PREEMPTED;
 
 		/* It may write to its log in between. */
 		if (its == REASON_PREEMPTED || its == REASON_DISK)
 			continue;
-		if (its != reason || (reason == REASON_LOCK && !is_same_place(walk->history, wait, next)))
+		if (its != reason ||
+		    (reason == REASON_LOCK && !is_same_place(walk->history, wait, next)))
 			break;
 		if (next->joined || !was_cut_short(next))
 			return next->joined ?: next;

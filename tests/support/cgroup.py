@@ -21,6 +21,14 @@ def controller_parent(controller: str) -> Path | None:
     return mounts[0] / own[1] if own and mounts else None
 
 
+def disk_of(path: Path) -> str | None:
+    """MAJOR:MINOR of the whole disk that holds PATH, if one does."""
+    number = path.stat().st_dev
+    device = Path(f"/sys/dev/block/{os.major(number)}:{os.minor(number)}").resolve()
+    disk = device.parent if (device / "partition").exists() else device
+    return (disk / "dev").read_text().strip() if disk.exists() else None
+
+
 def _make_group(parent: Path) -> Path:
     path = Path(tempfile.mkdtemp(prefix="perfgate-test-", dir=parent))
     path.chmod(0o755)
@@ -57,6 +65,14 @@ class Cgroup:
             return self.path
         self._folders.append(_make_group(parent))
         return self._folders[-1]
+
+    def limit_writes(self, path: Path, bytes_per_second: int) -> None:
+        """To the disk that holds PATH. Call it before any process joins."""
+        if controller_parent("io"):
+            (self.controller("io") / "io.max").write_text(f"{disk_of(path)} wbps={bytes_per_second}")
+        else:
+            (self.controller("blkio") / "blkio.throttle.write_bps_device").write_text(
+                f"{disk_of(path)} {bytes_per_second}")
 
     def __str__(self) -> str:
         return self.name

@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Callable
 from pathlib import Path
 
-from .cgroup import controller_parent
+from .cgroup import controller_parent, disk_of
 from .machine import mount_points, runtime_path
 
 PMUS = Path("/sys/bus/event_source/devices")
@@ -22,6 +22,8 @@ FEATURES: dict[str, Callable[[], bool]] = {
     "two-cpus": lambda: len(os.sched_getaffinity(0)) >= 2,
     "cgroup2": lambda: bool(mount_points("cgroup2")),
     "cpu-cgroup": lambda: controller_parent("cpu") is not None,
+    "io-cgroup": lambda: bool(controller_parent("io") or controller_parent("blkio"))
+    and disk_of(Path("/var/tmp")) is not None,
     "memory-cgroup": lambda: controller_parent("memory") is not None,
 }
 

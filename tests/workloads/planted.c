@@ -22,7 +22,7 @@
 #include <sys/un.h>
 #include <sys/wait.h>
 
-#include "planted.h"
+#include "planted_chains.h"
 
 #define BLOCK 4096
 #define DATA_BYTES (16L << 20)
@@ -420,6 +420,10 @@ static const struct cause causes[] = {
 	{"major-faults", prepare_file, map_cold_file, on_major_faults},
 	{"memory", prepare_memory, fill_memory, on_memory},
 	{"memory-high", NULL, NULL, on_memory_high},
+	{"mutex", prepare_mutex, arm_culprit, on_mutex},
+	{"chain", prepare_chain, arm_chain, on_mutex},
+	{"convoy", prepare_convoy, arm_convoy, on_mutex},
+	{"deadlock", prepare_deadlock, arm_culprit, on_deadlock},
 	{0},
 };
 
