@@ -377,7 +377,7 @@ static const char *kind_on_page(const struct report_function *function)
 		return "runtime";
 	if (function->kind == FUNCTION_LIBRARY)
 		return "library";
-	return function->kind == FUNCTION_SYSTEM ? "system" : "user";
+	return function->kind <= FUNCTION_SYSTEM ? "system" : "user";
 }
 
 static json_t *link_json(const struct selection *selection, const struct page_link *made)
