@@ -212,7 +212,7 @@ __noinline __u64 pg_new_request(__u32 last)
 
 __noinline int pg_fill_request_record(struct pg_request_record *out, const struct request *request)
 {
-	if (!out || !request)
+	if (!config.request_capacity || !out || !request)
 		return 0;
 
 	const struct pg_listener *listener = listener_find(request->listener);

@@ -13,6 +13,7 @@
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/types.h>
+#include <sys/un.h>
 #include <sys/utsname.h>
 #include <sys/wait.h>
 
@@ -97,12 +98,30 @@ __attribute__((noinline)) void perfgate_trial(void)
 		continue;
 }
 
+/* As socketpair(), but the second end is an accepted one, which makes its owner a server. */
+static bool connect_ends(int ends[2])
+{
+	struct sockaddr_un address = {.sun_family = AF_UNIX};
+	socklen_t size = sizeof(address);
+	auto_close int server = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+	auto_close int client = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+
+	/* With only a family, the kernel chooses an abstract name. */
+	if (server < 0 || client < 0 || bind(server, &address, sizeof(address.sun_family)) ||
+	    listen(server, 1) || getsockname(server, &address, &size) ||
+	    connect(client, &address, size))
+		return false;
+	ends[1] = accept4(server, NULL, NULL, SOCK_CLOEXEC);
+	ends[0] = ends[1] < 0 ? -1 : take_fd(&client);
+	return ends[1] >= 0;
+}
+
 /* Call it before any thread starts. The child ends when its parent does. */
 static int subject_start(struct trial_subject *subject, struct error *error)
 {
 	int ends[2];
 
-	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
+	if (!connect_ends(ends))
 		return error_with_remedy(error, -errno, "cannot make a socket");
 
 	auto_close int ours = ends[0];
@@ -129,7 +148,7 @@ static void subject_stop(const struct trial_subject *subject)
 
 static bool subject_take_turn(const struct trial_subject *subject)
 {
-	char turn = 0;
+	char turn = '?';
 
 	return send(subject->socket_fd, &turn, 1, MSG_NOSIGNAL) == 1 &&
 	       recv(subject->socket_fd, &turn, 1, 0) == 1;
@@ -269,6 +288,7 @@ static const struct trigger_kind {
 	const char *use;
 	struct trial trial;
 } trigger_kinds[] = {
+	{"request", "requests that a server answers", {.triggers = {{"during", "request"}}}},
 	{"func:",
 	 "calls of a program's functions",
 	 {.triggers = {{"during", "func:" TRIAL_FUNCTION}}}},

@@ -160,14 +160,16 @@ struct record_run {
 
 static void print_help(const struct command_option *own)
 {
-	puts("Usage: perfgate record RULE-OPTIONS TARGET [-d DURATION] [-o FILE]\n"
+	puts("Usage: perfgate record [RULE-OPTIONS] TARGET [-d DURATION] [-o FILE]\n"
 	     "where TARGET is -p PID[,PID], --cgroup PATH, -a, or -- COMMAND...\n\n"
-	     "Samples the target only inside the windows that the rule's triggers open.\n\n"
+	     "Samples the target only inside the windows that the rule's triggers open.\n"
+	     "With no rule, it keeps the slowest requests that the target serves.\n\n"
 	     "Options:");
 	options_print(stdout, own);
 	putchar('\n');
 	options_print_rule(stdout);
 	puts("\nExamples:\n"
+	     "  perfgate record -p 4211 -d 30s\n"
 	     "  perfgate record -p 4211 --during func:handle_request --slower-than 5ms\n"
 	     "  perfgate record -p 4211 --during syscall:fsync --slower-than 20ms -d 30s\n"
 	     "  perfgate record --cgroup system.slice/app.service --during reclaim\n"

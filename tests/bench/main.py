@@ -4,7 +4,7 @@ import os
 
 from support.machine import enter_private_mounts
 
-from . import daemon, following, loader, runtimes, servers, slowdown
+from . import daemon, following, loader, requests, runtimes, servers, slowdown
 from .rig import TOOL_CPU, Rig
 
 BENCHMARKS = [
@@ -13,6 +13,8 @@ BENCHMARKS = [
     following.fast_windows, following.crowd,
     runtimes.runtime_samples, runtimes.runtime_requests, runtimes.runtime_churn,
     runtimes.runtime_py_spy,
+    requests.request_postgres, requests.request_tail, requests.request_bystanders,
+    requests.request_connections,
     loader.armed, loader.cgroup_outsiders, loader.overload, loader.start_stop, loader.replay,
     loader.walk, loader.unwinding, loader.report, loader.growth,
     daemon.idle_rules, daemon.idle_among_forks, daemon.budget, daemon.soak,

@@ -90,9 +90,9 @@ class Rig(Fixtures):
     def __enter__(self) -> "Rig":
         return self
 
-    def paced(self, name: str = "paced") -> Paced:
+    def paced(self, name: str = "paced", *arguments: object) -> Paced:
         """It answers through a pipe, so that nothing polls while it runs."""
-        workload = self._own(Workload([workload_path(name)], self.scratch,
+        workload = self._own(Workload([workload_path(name), *arguments], self.scratch,
                                       stdout=subprocess.PIPE, preexec_fn=pin_to_target))
         assert workload.popen.stdout
         workload.popen.stdout.readline()

@@ -39,7 +39,7 @@ class Check(TestCase):
     @time_limit(120)
     def test_it_agrees_with_what_the_machine_has(self):
         rows = self.check()
-        for name in ("BTF", "privileges", "func:", "uprobe:", "usdt:", "tp:", "syscall:",
+        for name in ("BTF", "privileges", "request", "func:", "uprobe:", "usdt:", "tp:", "syscall:",
                      "timer pacer", "ioctl pacer", "always pacer", "bpffs", "kernel symbols"):
             self.assertFinds(rows, name, "ok")
         self.assertFinds(rows, "kprobe:", *(("ok",) if has("kprobes") else ("no", "CONFIG_KPROBE")))

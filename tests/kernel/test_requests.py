@@ -10,8 +10,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from kernel.served import Client, Server, query, windows_of
+from kernel.served import Client, Listener, Server, query, windows_of
 from support import IN_GUEST, MS, SECOND, US, TestCase, also_in_guests, on_every_kernel, wait_until
+from support.daemon import Daemon
 
 now = time.monotonic_ns
 CLONE_NEWNET = 0x40000000
@@ -32,6 +33,10 @@ class Expected:
     gave_up: bool = False
     status: int | None = 200
     client_ns: int = 0  # at least
+
+
+def unpaired(capture):
+    return dict(query(capture.path, "SELECT kind, connections FROM unpaired"))
 
 
 class Traffic(TestCase):
@@ -77,6 +82,19 @@ class Traffic(TestCase):
             expected.arrived_by = now()
         self.server.process.signal(signal.SIGCONT)
 
+    def wait_until_the_server_sleeps(self):
+        def sleeps():
+            states = []
+            for thread in os.scandir(f"/proc/{self.server.pid}/task"):
+                try:
+                    with open(f"{thread.path}/stat", encoding="ascii") as status:
+                        states.append(status.read().rpartition(")")[2].split()[0])
+                except (FileNotFoundError, ProcessLookupError):
+                    return False
+            return set(states) == {"S"}
+
+        wait_until(sleeps, "the server to sleep")
+
     def check_window(self, window, expected):
         needs_log = not expected.arrived_by or not expected.end
         logged = self.server.served(expected.name) if needs_log else {}
@@ -111,6 +129,13 @@ class Traffic(TestCase):
 class Windows(Traffic):
     timeout = (6 if IN_GUEST else 3) * SECOND
 
+    def ended(self, name):
+        """Waits for the window of the request NAME, and returns the time."""
+        self.recording.wait_until(
+            lambda: any(name in each.label for each in windows_of(self.recording.capture)),
+            f"the window of {name}")
+        return now()
+
     def never_answered(self, listener):
         """Of the three, only the client that closes has given up."""
         for ending in "stays", "half-closes", "closes":
@@ -124,10 +149,7 @@ class Windows(Traffic):
                 self.expect(name, sent, end=(0, 0), ended_by="timeout", status=None)
                 continue
             client.close()
-            self.recording.wait_until(
-                lambda: any(name in each.label for each in windows_of(self.recording.capture)),
-                "the window of a client that gave up")
-            self.expect(name, sent, end=(before, now()), gave_up=True, status=None)
+            self.expect(name, sent, end=(before, self.ended(name)), gave_up=True, status=None)
 
     def ways_to_read_and_send(self, where):
         ways = ["send", "writev", "sendmsg", "sendfile", "splice", "uring", "uringmsg", "uringrw"]
@@ -179,7 +201,7 @@ class Windows(Traffic):
             gave_up = self.expected[-1]
             # Without fentry, nothing tells of a unix socket's close at once.
             is_exact = IN_GUEST or listener.family != socket.AF_UNIX
-            gave_up.end = before, gave_up.arrived_by if is_exact else self.server.served(name)["read_ns"] + SECOND
+            gave_up.end = before, (gave_up.arrived_by if is_exact else self.ended(name))
 
     def slow_clients(self, listener):
         client, name = self.connect(listener), self.new_name()
@@ -197,19 +219,6 @@ class Windows(Traffic):
             time.sleep(0.1)
             client.read_reply()
             self.expect(name, sent, client_ns=50 * MS)
-
-    def wait_until_the_server_sleeps(self):
-        def sleeps():
-            states = []
-            for thread in os.scandir(f"/proc/{self.server.pid}/task"):
-                try:
-                    with open(f"{thread.path}/stat", encoding="ascii") as status:
-                        states.append(status.read().rpartition(")")[2].split()[0])
-                except (FileNotFoundError, ProcessLookupError):
-                    return False
-            return set(states) == {"S"}
-
-        wait_until(sleeps, "the server to sleep")
 
     def read_before_the_last_send_returns(self, where):
         client = self.connect(self.server.listen(where, "split"))
@@ -295,3 +304,134 @@ class Windows(Traffic):
         self.assertEqual(capture.json()["counters"]["unpaired_connections"], 0)
         inferred = dict(query(capture.path, "SELECT * FROM listeners"))
         self.assertEqual((inferred[listeners[0].name], inferred[unread[0].name]), (1, 0))
+
+
+class Rules(Traffic):
+    def test_with_no_rule_the_slow_request_is_kept_with_its_samples(self):
+        listener = self.server.listen(options="split")
+        recording = self.record("-p", self.server.pid, "--timeout", "60s")
+        client = self.connect(listener)
+        for _ in range(2000):
+            client.fetch("items?quiet")
+        client.fetch("invoice?spin=200")
+        self.server.served("invoice")
+        capture = recording.stop()
+        report = capture.json()
+        self.assertEqual({label["label"]: label["seen"] for label in report["labels"]},
+                         {"GET /items": 2000, "GET /invoice": 1})
+        slow, = [window for window in report["kept"] if window["label"] == "GET /invoice"]
+        self.assertEqual((slow["tid"], slow["status"], slow["gave_up"]),
+                         (self.server.served("invoice")["tid"], 200, False))
+        self.assertGreater(capture.folded("--window", slow["id"]).weight("compute"), 100 * MS)
+        self.assertIn(f"requests on {listener.name}", capture.report())
+
+    def test_a_client_s_time_does_not_make_a_request_slow(self):
+        client = self.connect(self.server.listen())
+        recording = self.record("-p", self.server.pid, "--slower-than", "1s", "--baseline", 1)
+        client.send("POST /upload HTTP/1.1\r\nContent-Length: 1\r\n\r\n")
+        time.sleep(1.3)
+        client.send("a")
+        client.read_reply()
+        self.server.served("upload")
+        window, = windows_of(recording.stop())
+        self.assertGreater(window.end - window.start, 1200 * MS)
+        self.assertTrue(window.baseline)
+
+    def test_conditions_choose_by_port_path_and_label(self):
+        first, second, local = (self.server.listen(where)
+                                for where in ("127.0.0.1", "127.0.0.1", "unix"))
+        cases = {
+            f'port == {first.address[1]} || path == "{local.name}"': [first, first, local, local],
+            f'port == {second.address[1]} && label != "GET /health"': [second],
+        }
+        recordings = [self.record("-p", self.server.pid, "--during", f"request if {condition}",
+                                  *(("--label", "port") if "label" in condition else ()))
+                      for condition in cases]
+        for listener in first, second, local:
+            for name in "health", "cart":
+                self.connect(listener).fetch(name)
+        self.server.process.wait_for_log("request", 6)
+        self.assertEqual([[window.label for window in windows_of(recording.stop())]
+                          for recording in recordings],
+                         [["GET /health", "GET /cart"] * 2, [str(second.address[1])]])
+
+    def test_counts_follow_the_threads_and_a_scope_widens(self):
+        clients = [self.connect(self.server.listen(options=options)) for options in ("", "split")]
+        counted = self.record("-p", self.server.pid, "--during", "request", "--count", "page-faults")
+        wide = self.record("-p", self.server.pid, "--during", "request", "--scope", "process",
+                           "--limit", "3/1h")
+        for client in clients:
+            client.fetch("warm")
+            client.fetch("touch?touch=3000,spin=100")
+        self.server.process.wait_for_log("request", 4)
+        for window in counted.stop().kept()[1::2]:
+            self.assertBetween(window["counts"]["page-faults"], 3000, 3100)
+        capture = wide.stop()
+        self.assertEqual(query(capture.path, "SELECT scope FROM windows"), [("process",)] * 3)
+        self.assertGreater(capture.folded().weight("compute"), 0)
+
+    def test_only_the_target_s_share_of_an_inherited_listener_counts(self):
+        with socket.create_server(("127.0.0.1", 0)) as shared:
+            self.server = Server(self, pass_fds=[shared.fileno()])
+            listener = Listener(socket.AF_INET, shared.getsockname(), "", 0)
+            recording = self.record("-p", self.server.pid, "--during", "request")
+            foreign = self.connect(listener)
+            foreign.get("foreign")
+            with shared.accept()[0] as served:
+                served.recv(100)
+                served.send(b"HTTP/1.1 204 OK\r\n\r\n")
+            client = self.connect(listener)
+            sent = client.get("inherited")
+            time.sleep(0.05)
+            self.expect("inherited", sent, arrived_by=now())
+            self.server.process.send(f"fd:{shared.fileno()} fork")
+            client.read_reply()
+            self.server.served("inherited")
+            self.check(recording.stop())
+
+    def test_a_budget_sheds_samples_and_still_times_every_request(self):
+        client = self.connect(self.server.listen())
+        recording = self.record("-p", self.server.pid, "--during", "request", "--budget", "0.01%")
+        count = 0
+        while "is used up" not in recording.stderr or count % 500:
+            client.fetch("items?quiet")
+            count += 1
+        for _ in range(500):
+            client.fetch("items?quiet")
+        client.close()
+        self.server.process.wait_for_log("closed")
+        report = recording.stop().json()
+        self.assertEqual(report["windows"]["seen"], count + 500)
+        self.assertEqual(report["counters"]["detaches"], 0)
+        self.assertGreater(report["counters"]["windows_over_budget"], 0)
+
+    def test_what_cannot_be_timed_is_told_while_recording_with_a_rule_that_would_work(self):
+        idle = Server(self)
+        sink, plain = self.server.listen(options="sink"), self.server.listen()
+        daemon = Daemon(self, {"idle": {"pid": idle.pid}}).start()
+        recording = self.record("-p", self.server.pid)
+        once = self.connect(sink)
+        once.send("#event\n")
+        once.close()
+        client = self.connect(plain)
+        client.send(f"#first?size={BIG}\n")
+        client.reader.peek(1)
+        client.send("#second\n")
+        client.reader.read(BIG + 2)
+        self.server.process.wait_for_log("closed")
+        recording.wait_for_output("a stream with no replies has no requests to time: use --during")
+        stream = self.connect(sink)
+        while unpaired(recording.capture).get("no_replies") != 2:
+            stream.send("#event\n")
+            time.sleep(0.05)
+        daemon.process.wait_for_output("listened on no TCP or unix stream socket: use --during")
+        capture = recording.stop()
+        self.assertEqual(unpaired(capture), {"no_replies": 2, "not_alternating": 1})
+        self.assertEqual(capture.json()["counters"]["unpaired_connections"], 3)
+        self.assertIn("--during func:", capture.report())
+
+    def test_the_report_says_that_the_target_served_nothing(self):
+        listener = self.server.listen()
+        report = self.record("-p", self.server.pid).stop().report()
+        self.assertIn(f"served no requests, though it listens on {listener.name}",
+                      " ".join(report.split()))

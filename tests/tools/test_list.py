@@ -24,7 +24,7 @@ class List(TestCase):
 
     @needs("root")
     def test_everything_of_the_kernel(self):
-        self.assertLessEqual({"reclaim", "page-faults", "syscall:write", "tp:sched:sched_switch"},
+        self.assertLessEqual({"request", "reclaim", "page-faults", "syscall:write", "tp:sched:sched_switch"},
                              set(self.names()))
         self.assertRegex(self.perfgate("list", "syscall:write").stdout,
                          r"syscall:write +# unsigned int fd, const char \*buf, size_t count\n")
