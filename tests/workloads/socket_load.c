@@ -101,7 +101,8 @@ static int connect_to(const char *port)
 static void ask(int fd, const char *path)
 {
 	char text[128];
-	const int size = snprintf(text, sizeof(text), "GET /%s HTTP/1.1\r\nHost: shop\r\n\r\n", path);
+	const int size =
+		snprintf(text, sizeof(text), "GET /%s HTTP/1.1\r\nHost: shop\r\n\r\n", path);
 
 	require(write(fd, text, size) == size && read(fd, text, sizeof(text)) > 0, "a request");
 }
@@ -119,7 +120,8 @@ static void step(const char *shape, long number, int kept, const char *port, lon
 		if (!strcmp(shape, "idle"))
 			return;
 		/* A reset leaves no port in TIME_WAIT. */
-		setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0}, sizeof(struct linger));
+		setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0},
+			   sizeof(struct linger));
 		close(fd);
 		if (now_ns() < start + number * CHURN_PERIOD_NS)
 			sleep_ns(MS);

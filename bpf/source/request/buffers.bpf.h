@@ -158,7 +158,7 @@ __noinline int pg_find_bytes_before(__u64 address, struct protocol_bytes *bytes)
 {
 	struct iov_iter *cursor = &((struct msghdr *)address)->msg_iter;
 
-	if (!bytes || !bpf_core_field_exists(cursor->iov))
+	if (!bytes)
 		return 0;
 
 	const __u8 type = BPF_CORE_READ(cursor, iter_type);

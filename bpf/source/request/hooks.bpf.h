@@ -503,10 +503,11 @@ static __always_inline int transfer(void *ctx, struct sock *socket, int result, 
 	struct connection *connection = begin_transfer(socket, scratch);
 
 	if (connection) {
-		if (has_message && result > 0 && !(flags & MSG_TRUNC))
-			pg_find_bytes_before(address_of(message), &scratch->transfer.bytes);
-		else if (hook != HOOK_SENDPAGE && result > 0 && !(flags & MSG_TRUNC))
+		if (result > 0 && hook != HOOK_SENDPAGE && !(flags & MSG_TRUNC)) {
 			pg_find_bytes(connection->socket, &scratch->transfer.bytes);
+			if (has_message && !scratch->transfer.bytes.address)
+				pg_find_bytes_before(address_of(message), &scratch->transfer.bytes);
+		}
 		if (scratch->transfer.finds_arrival && !connection->waiting)
 			open_unless_waiting(ctx, connection, &scratch->transfer);
 		feed_pieces(connection, scratch);
