@@ -23,6 +23,9 @@
 #define PYTHON_DESCRIBED_BYTES 16384
 #define PYTHON_FRAME_BYTES 80
 #define PYTHON_CODE_BYTES 200
+#define PYTHON_HEADER_BYTES (PYTHON_STRING_STATE + 1)
+#define PYTHON_LIKELY_BYTES 128
+#define PYTHON_NEARBY_BYTES 512
 #define PYTHON_STAMPED_TEXT 256
 #define PYTHON_STAMPED_TABLE 64
 #define PYTHON_OWNED_BY_EVALUATOR 3 /* and above */
@@ -44,7 +47,9 @@ struct python_walk {
 
 	__u64 frame; /* the next */
 	__u64 cframe;
-	__u64 frame_words[33];
+	__u64 nearby_start; /* most frames lie just above their callers', and are read together */
+	__u64 nearby_size;
+	__u64 nearby_words[PYTHON_NEARBY_BYTES / 8 + 33];
 
 	/* The last that were read: neighbouring frames often share them. */
 	__u64 code;
@@ -54,7 +59,7 @@ struct python_walk {
 	__u64 file_hash;
 
 	struct python_content content;
-	__u64 words[PYTHON_STAMPED_TEXT / 8 + 1];
+	__u64 words[32 + PYTHON_STAMPED_TEXT / 8 + 1];
 };
 
 static inline bool python_read(struct python_walk *walk, void *out, __u32 size, __u64 address);
@@ -81,12 +86,9 @@ static __always_inline bool python_is_static(const struct python_walk *walk, __u
 	return object >= walk->python.file_start && object < walk->python.file_end;
 }
 
-/* Fills WALK's content from the str, or else the bytes, at OBJECT. */
+/* Fills WALK's content from its words, which hold the start of the str or bytes at OBJECT. */
 static __always_inline bool python_locate(struct python_walk *walk, __u64 object, bool is_text)
 {
-	if (!python_read(walk, walk->words, PYTHON_STRING_STATE + 1, object))
-		return false;
-
 	const __u64 length = PYTHON_WORD(walk->words, PYTHON_OBJECT_LENGTH);
 	const __u64 state = PYTHON_WORD(walk->words, PYTHON_STRING_STATE);
 	const __u64 width = state >> 2 & 7, is_compact = state >> 5 & 1, is_ascii = state >> 6 & 1;
@@ -105,18 +107,30 @@ static __always_inline bool python_locate(struct python_walk *walk, __u64 object
 /* Of the start of its content. Never 0, unless that cannot be read. */
 VERIFIED_ONCE __u64 pg_python_hash(struct python_walk *walk, __u64 object, __u32 is_text)
 {
-	if (!walk || !python_locate(walk, object, is_text))
+	if (!walk)
+		return 0;
+
+	/* It is the number of reads that costs, so one takes the header and what is likely after
+	 * it. */
+	const bool has_more = python_read(walk, walk->words, PYTHON_LIKELY_BYTES, object);
+
+	if ((!has_more && !python_read(walk, walk->words, PYTHON_HEADER_BYTES, object)) ||
+	    !python_locate(walk, object, is_text))
 		return 0;
 
 	const __u64 limit = is_text ? PYTHON_STAMPED_TEXT : PYTHON_STAMPED_TABLE;
 	__u64 hash = walk->content.size;
 	/* The allocator rounds sizes up, and nothing writes to the padding. */
 	const __u64 count = ((hash < limit ? hash : limit) + 7) / 8;
+	__u64 first = (__u8)(walk->content.address - object) / 8;
 
-	if (!python_read(walk, walk->words, count * 8, walk->content.address))
-		return 0;
+	if (!has_more || first + count > PYTHON_LIKELY_BYTES / 8) {
+		first = 0;
+		if (!python_read(walk, walk->words, count * 8, walk->content.address))
+			return 0;
+	}
 	for (__u64 i = 0; i < count; i++)
-		hash = python_mix(hash, walk->words[i]);
+		hash = python_mix(hash, walk->words[first + i]);
 	return hash | 1;
 }
 
@@ -175,7 +189,8 @@ VERIFIED_ONCE int pg_python_add(struct python_walk *walk, __u32 kind, __u64 addr
 /* Adds the start of OBJECT's content. Returns how many bytes, or -1. */
 VERIFIED_ONCE int pg_python_add_piece(struct python_walk *walk, __u64 object, __u32 is_text)
 {
-	if (!walk || !python_locate(walk, object, is_text))
+	if (!walk || !python_read(walk, walk->words, PYTHON_HEADER_BYTES, object) ||
+	    !python_locate(walk, object, is_text))
 		return -1;
 
 	const __u64 at = walk->copy.size;
@@ -230,18 +245,17 @@ VERIFIED_ONCE int pg_python_describe(struct python_walk *walk)
 	return false;
 }
 
-static __always_inline bool python_add_frame(struct python_walk *walk)
+static __always_inline bool python_add_frame(struct python_walk *walk, const __u64 *frame)
 {
 	const struct pg_python_layout *layout = &walk->python.layout;
-	const __u64 code =
-		PYTHON_WORD(walk->frame_words, layout->frame_code) & ~(__u64)PYTHON_REFERENCE_TAGS;
+	const __u64 code = PYTHON_WORD(frame, layout->frame_code) & ~(__u64)PYTHON_REFERENCE_TAGS;
 
 	if (code != walk->code && !pg_python_read_code(walk, code))
 		return false;
 
 	const __u64 *words = walk->code_words;
 	/* Until 3.13, a frame that has not begun points to just before its code. */
-	const __u64 next = (PYTHON_WORD(walk->frame_words, PYTHON_FRAME_INSTRUCTION) + 2 - code -
+	const __u64 next = (PYTHON_WORD(frame, PYTHON_FRAME_INSTRUCTION) + 2 - code -
 			    layout->code_instructions) /
 			   2;
 
@@ -279,6 +293,7 @@ static __always_inline void python_begin(struct python_walk *walk, const struct 
 	walk->thread_pointer = thread_pointer;
 	walk->copy.size = 0;
 	walk->frame = 0;
+	walk->nearby_size = 0;
 	walk->code = 0;
 	walk->file = 0;
 }
@@ -307,24 +322,45 @@ VERIFIED_ONCE int pg_python_try_key(struct python_walk *walk, __u64 try)
 	return walk->frame != 0;
 }
 
+/* The words of the frame at ADDRESS, or NULL. */
+static __always_inline const __u64 *python_read_frame(struct python_walk *walk, __u64 address)
+{
+	const __u64 end = address + PYTHON_FRAME_BYTES;
+
+	if (address < walk->nearby_start || end > walk->nearby_start + walk->nearby_size) {
+		const bool is_on_one_page = address % PAGE_BYTES >= PYTHON_NEARBY_BYTES;
+
+		walk->nearby_size = is_on_one_page ? PYTHON_NEARBY_BYTES : PYTHON_FRAME_BYTES;
+		walk->nearby_start = end - walk->nearby_size;
+		if (!python_read(walk, walk->nearby_words,
+				 is_on_one_page ? PYTHON_NEARBY_BYTES : PYTHON_FRAME_BYTES,
+				 walk->nearby_start))
+			return NULL;
+	}
+	return walk->nearby_words + (address - walk->nearby_start) % PYTHON_NEARBY_BYTES / 8;
+}
+
 /* Copies the next frame. Returns false when the walk is over. */
 static __always_inline bool python_step(struct python_walk *walk, __u32 step)
 {
 	const struct pg_python_layout *layout = &walk->python.layout;
-	const __u64 frame = walk->frame;
+	const __u64 address = walk->frame;
 
-	if (!frame || step + 1 >= PYTHON_MAX_STEPS || !python_has_room(walk)) {
-		pg_python_add(walk, frame ? PG_PYTHON_FULL : PG_PYTHON_ROOT, 0, 0);
+	if (!address || step + 1 >= PYTHON_MAX_STEPS || !python_has_room(walk)) {
+		pg_python_add(walk, address ? PG_PYTHON_FULL : PG_PYTHON_ROOT, 0, 0);
 		return false;
 	}
-	if (!python_read(walk, walk->frame_words, PYTHON_FRAME_BYTES, frame))
-		return false;
-	walk->frame = PYTHON_WORD(walk->frame_words, layout->frame_previous);
 
-	const __u8 mark = PYTHON_FIELD(__u8, walk->frame_words, layout->frame_mark);
+	const __u64 *frame = python_read_frame(walk, address);
+
+	if (!frame)
+		return false;
+	walk->frame = PYTHON_WORD(frame, layout->frame_previous);
+
+	const __u8 mark = PYTHON_FIELD(__u8, frame, layout->frame_mark);
 
 	if (!layout->outer_cframe && mark >= PYTHON_OWNED_BY_EVALUATOR)
-		return pg_python_add(walk, PG_PYTHON_EVALUATOR, frame, 0);
-	return python_add_frame(walk) &&
+		return pg_python_add(walk, PG_PYTHON_EVALUATOR, address, 0);
+	return python_add_frame(walk, frame) &&
 	       (!layout->outer_cframe || !mark || python_leave_cframe(walk));
 }

@@ -99,9 +99,10 @@ class Rig(Fixtures):
         return Paced(workload)
 
     @contextmanager
-    def recording(self, *options: object, program: Path = PERFGATE) -> Iterator[Recording]:
+    def recording(self, *options: object, program: Path = PERFGATE,
+                  rate: int = HZ) -> Iterator[Recording]:
         """With no budget, which would hide the cost that is being measured."""
-        self.last = self.record("-F", HZ, "--budget", "none", *options, program=program,
+        self.last = self.record("-F", rate, "--budget", "none", *options, program=program,
                                 output=self.scratch / "perfgate.db")
         yield self.last
         self.last.stop()

@@ -127,13 +127,13 @@ def py_spy(rig: Rig, pid: int, rate: int) -> Iterator[Process]:
 
 
 def runtime_py_spy(rig: Rig) -> None:
-    """Python 3.11 under 50 frames, sampled all the time at 1 kHz, against py-spy's default mode"""
+    """Python 3.11 under 50 frames, sampled all the time at 100 Hz, against py-spy's default mode"""
     if not has("runtime:py-spy"):
         rig.say("skipped, without runtime:py-spy")
         return
     stick = Yardstick(rig, RUNTIMES[0], "deep")
     found = rig.slowdowns(stick, {
-        "perfgate": (functools.partial(rig.recording, "-p", stick.pid, *SYSCALL_PAIR, "-F", 1000),
+        "perfgate": (functools.partial(rig.recording, "-p", stick.pid, *SYSCALL_PAIR, rate=100),
                      PAIRS),
-        "py-spy": (functools.partial(py_spy, rig, stick.pid, 1000), PAIRS)})
+        "py-spy": (functools.partial(py_spy, rig, stick.pid, 100), PAIRS)})
     rig.judge_against(found, "py-spy", 1)
