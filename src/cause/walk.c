@@ -3,6 +3,8 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "cause/gil.h"
+
 /* Bounds a path's size, whatever the other threads did meanwhile. */
 #define GRAINS_IN_A_WINDOW 512
 /* Bounds the C stack. What lies deeper is REASON_OTHER. */
@@ -361,11 +363,16 @@ static void explain_blocked(struct walk *walk, struct past_wait *wait, uint64_t 
 	const struct path_link link = link_of_wait(walk, wait);
 	struct past_wait *ended = last_of(walk, wait, link.reason);
 	const struct thread_wait *is = &ended->is;
+	struct witness holder;
 
 	push(walk, STATE_BLOCKED, link);
 	history_name(walk->history, &ended->past);
-	if (!leads_to_waker(link.reason) || is->by_interrupt || !is->wait.waker.pid ||
-	    is->wait.resource.timed_out)
+	if (link.reason == REASON_GIL && wait->is.wait.resource.timed_out &&
+	    gil_holder(walk->history, &link.thread,
+		       (struct interval){wait->is.wait.start, woken_at(wait)}, &holder))
+		explain_thread(walk, &holder, from, until);
+	else if (!leads_to_waker(link.reason) || is->by_interrupt || !is->wait.waker.pid ||
+		 is->wait.resource.timed_out)
 		emit(walk, until - from);
 	else if (!is->waker_in_target)
 		walk_add(walk, STATE_BLOCKED,

@@ -568,14 +568,13 @@ static void tell_runtime(struct checkup *checkup, const struct target_runtime *r
 {
 	const struct runtime_build *build = runtime->build;
 	auto_free char *name = text_escape(build->name, NULL);
-	auto_free char *heading = xasprintf("%s, in %s", name, runtime->path);
 	auto_free char *frames = build->refusal ? xasprintf("only native ones: %s", build->refusal)
 						: xstrdup(build->ops->gives);
 	auto_free char *pauses = runtime->pause.count ? xasprintf("collector pauses, from %s",
 								  runtime->pause.items[0].text)
 						      : target_runtime_lack(runtime);
 
-	screen_heading(&checkup->screen, heading);
+	screen_heading(&checkup->screen, "%s, in %s", name, runtime->path);
 	tell(checkup, build->refusal ? FINDING_ABSENT : FINDING_OK, "frames", frames);
 	tell(checkup, runtime->pause.count ? FINDING_OK : FINDING_ABSENT, "--during gc", pauses);
 }

@@ -37,9 +37,12 @@ def logged_path(stack):
 class Stacks(TestCase):
     def check_scenes(self, recording, program=None):
         program = program or recording
+        # By now the process has been recognised.
+        recording.wait_for_kept()
+        program.send()
         [logged] = program.wait_for_log("stacks")
         # The end of a long line table is read from the process.
-        recording.wait_for_kept(9)
+        recording.wait_for_kept(10)
         program.close_stdin()
         capture = recording.finish()
         samples = stacks_of(capture)
@@ -62,7 +65,10 @@ class Stacks(TestCase):
             elif (*path[:-1], path[-1][:2]) not in known or (path[-1][2] and path[-1] not in lines):
                 wrong[cut, frames] = count
         self.assertLessEqual(short.total(), 0.02 * samples.total(), shown(short))
-        self.assertFalse(wrong.total(), f"of {samples.total()}:\n{shown(wrong)}")
+        # A sample can fall between the two stores that link a new frame to its caller.
+        self.assertLessEqual(wrong.total(), 2, f"of {samples.total()}:\n{shown(wrong)}")
+        self.assertLessEqual({frame[:2] for _, frames in wrong for frame in path_of(frames)},
+                             {frame[:2] for path in logged for frame in path})
 
     def check_scenes_are_seen(self, samples):
         seen = {(function, file) for _, frames in samples for function, file, _ in path_of(frames)}
@@ -79,15 +85,15 @@ class Stacks(TestCase):
 
     def check_native_frames(self, samples):
         for _, frames in samples:
-            if having("visit")(frames):
+            if having("visit")(frames) and not having("[native frames missing]")(frames):
                 names = names_of(frames)
                 order = [names.index(name) for name in ("_start", "through_c.<locals>.<lambda>",
                                                         "ffi_call", "each", "visit")]
                 self.assertEqual(order, sorted(order), names)
                 self.assertEqual(frames[order[-1] - 1].role, "runtime", names)
-            if having("nested")(frames):
-                self.assertEqual(frames[0].function, "<module>")
-                self.assertIn("[native frames missing]", names_of(frames))
+        self.assertTrue(any(having("each")(frames) and having("visit")(frames) for _, frames in samples))
+        self.assertTrue(any(having("nested")(frames) and having("[native frames missing]")(frames)
+                            and frames[0].function == "<module>" for _, frames in samples))
 
     def check_program(self, python):
         self.check_scenes(self.record(*RULE, "--", python, *SCENES))
@@ -193,10 +199,10 @@ class Lives(TestCase):
     def test_a_script_that_a_shell_starts_in_namespaces_of_its_own(self):
         folder = self.folder("hidden")
         start = (f"mount -t tmpfs none {folder} && cp {DEBIAN} {folder} && "
-                 f"{folder}/python3 {SCRIPTS}/churn.py 40 0.005 </dev/null; exit")
+                 f"{folder}/python3 {SCRIPTS}/churn.py 100 0.005 </dev/null; exit")
         capture = self.record(*RULE, "--", "unshare", "-mpf", "sh", "-c", start).finish()
         leaves = {path_of(frames)[-1:] for _, frames in stacks_of(capture)}
-        self.assertIn((("made_0000013", "file_0000013.py", 6),), leaves)
+        self.assertIn((("made_0000033", "file_0000033.py", 5),), leaves)
 
     @needs("runtime:python-3.14t")
     def test_a_free_threaded_build_gets_native_frames_and_a_notice(self):

@@ -1,7 +1,8 @@
 """Usage: scenes.py LIBCALLBACK SECONDS
 
 Spends SECONDS of CPU time in a window for each way in which Python calls Python. A traced round
-comes first, which logs every stack that the traceback module sees there.
+comes first, which logs every stack that the traceback module sees there. After a first, brief
+window, and at its end, it waits for a line.
 """
 
 import asyncio
@@ -132,6 +133,8 @@ def long_function() -> Any:
 
 
 def main() -> None:
+    observe(spin, 0)
+    sys.stdin.readline()
     observe(Cart().total)
     observe(generators)
     observe(entering_and_leaving)
