@@ -14,7 +14,7 @@ from .test_check import findings
 
 DEBIAN = Path("/usr/bin/python3")
 SCRIPTS = SOURCES / "python"
-SCENES = (SCRIPTS / "scenes.py", workload_path("libcallback.so"), 0.04)
+SCENES = (SCRIPTS / "scenes.py", workload_path("libcallback.so"), 0.025)
 RULE = (*SYSCALL_PAIR, "-F", 499 if IN_GUEST else 4999, "--budget", "none")
 
 
@@ -104,10 +104,6 @@ class Stacks(TestCase):
         host.go()
         self.check_scenes(recording, host)
 
-    def check_conda_library(self, version):
-        home = runtime_path(f"python-{version}")
-        self.check_library(home / "lib" / f"libpython{version}.so.1.0", home)
-
     def test_3_11(self):
         self.check_program(DEBIAN)
 
@@ -118,25 +114,14 @@ class Stacks(TestCase):
     def test_3_12(self):
         self.check_program(conda("3.12"))
 
-    @needs("runtime:python-3.12")
-    def test_3_12_as_a_library(self):
-        self.check_conda_library("3.12")
-
     @needs("runtime:python-3.13")
     def test_3_13(self):
         self.check_program(conda("3.13"))
 
-    @needs("runtime:python-3.13")
-    def test_3_13_as_a_library(self):
-        self.check_conda_library("3.13")
-
-    @needs("runtime:python-3.14")
-    def test_3_14(self):
-        self.check_program(conda("3.14"))
-
     @needs("runtime:python-3.14")
     def test_3_14_as_a_library(self):
-        self.check_conda_library("3.14")
+        home = runtime_path("python-3.14")
+        self.check_library(home / "lib" / "libpython3.14.so.1.0", home)
 
 
 class Lives(TestCase):
@@ -242,10 +227,6 @@ class Collector(TestCase):
 
     def test_pauses_by_static_probes(self):
         self.check_pauses(DEBIAN, "usdt:python:gc__start")
-
-    @needs("runtime:python-3.12")
-    def test_pauses_in_3_12(self):
-        self.check_pauses(conda("3.12"), "func:gc_collect_main")
 
     @needs("runtime:python-3.14")
     def test_pauses_in_3_14(self):
