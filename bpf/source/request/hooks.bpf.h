@@ -503,7 +503,9 @@ static __always_inline int transfer(void *ctx, struct sock *socket, int result, 
 	struct connection *connection = begin_transfer(socket, scratch);
 
 	if (connection) {
-		if (result > 0 && hook != HOOK_SENDPAGE && !(flags & MSG_TRUNC)) {
+		/* Given a test of RESULT here, the verifier of 6.1 takes the calls for dead code.
+		 */
+		if (scratch->transfer.bytes.size && hook != HOOK_SENDPAGE && !(flags & MSG_TRUNC)) {
 			pg_find_bytes(connection->socket, &scratch->transfer.bytes);
 			if (has_message && !scratch->transfer.bytes.address)
 				pg_find_bytes_before(address_of(message), &scratch->transfer.bytes);
