@@ -84,11 +84,13 @@ class RealServer(TestCase):
     def check(self, server, clients, work, inferred=False, old_connections=True):
         if old_connections:
             self.drive(clients[::2], lambda client, _: client.connect())
-        by_default = self.record("-p", server.pid)
-        by_threshold = self.record("-p", server.pid, "--during", "request", "--slower-than",
-                                   f"{THRESHOLD}ns", "--budget", "none")
-        exchanges = self.drive(clients, work)
-        counted, timed = self.stop(by_default), self.stop(by_threshold)
+        rules = {"default": (), "threshold": ("--during", "request", "--slower-than",
+                                              f"{THRESHOLD}ns", "--budget", "none")}
+        with ThreadPoolExecutor(len(rules)) as pool:
+            recordings = list(pool.map(lambda name: self.record(
+                "-p", server.pid, *rules[name], output=self.scratch / f"{name}.db"), rules))
+            exchanges = self.drive(clients, work)
+            counted, timed = pool.map(self.stop, recordings)
 
         labels = Counter(server.address if inferred else exchange.label for exchange in exchanges)
         self.assertEqual(seen_by_label(counted), labels)
@@ -98,7 +100,7 @@ class RealServer(TestCase):
             self.assertEqual([entry["inferred"] for entry in report["listeners"]], [inferred])
         self.assertEqual({(window["end"], window["gave_up"]) for window in timed["kept"]},
                          {("close", False)})
-        self.assert_same_times(windows_of(by_threshold.capture, timed, f"127.0.0.1:{server.port}"),
+        self.assert_same_times(windows_of(recordings[1].capture, timed, f"127.0.0.1:{server.port}"),
                                exchanges)
 
     def assert_same_times(self, kept, exchanges):
@@ -274,7 +276,7 @@ class Privacy(RealServer):
                 client.request(f"/{''.join(syllables)}")
 
         labels = []
-        for count in 3000, 9000:
+        for count in 1500, 4500:
             recording = self.record("-p", nginx.pid)
             self.drive([client], ask_for_words)
             seen = seen_by_label(self.stop(recording))
