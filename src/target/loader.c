@@ -216,6 +216,12 @@ int process_files_predict(const char *command, struct process_files *process)
 		auto_with(cleanup_binary) struct binary *user =
 			binary_new(untrusted_open(user_path), user_path, 0);
 
+		/* Java's launcher loads the VM itself, from beside this. */
+		if (!strcmp(strrchr(user_path, '/') ?: "", "/libjli.so")) {
+			auto_free char *folder = xstrdup(user_path);
+
+			add_file(process, xasprintf("%s/server/libjvm.so", dirname(folder)));
+		}
 		for (size_t n = 0; user && n < MAX_LIBRARIES &&
 				   (name = binary_dynamic_string(user, DT_NEEDED, n));
 		     n++)

@@ -12,7 +12,7 @@ BENCHMARKS = [
     slowdown.open_short, slowdown.stepped, slowdown.bystanders, servers.redis, servers.postgres,
     following.fast_windows, following.crowd,
     runtimes.runtime_samples, runtimes.runtime_requests, runtimes.runtime_churn,
-    runtimes.runtime_py_spy,
+    runtimes.runtime_py_spy, runtimes.runtime_jfr,
     requests.request_postgres, requests.request_tail, requests.request_bystanders,
     requests.request_connections,
     loader.armed, loader.cgroup_outsiders, loader.overload, loader.start_stop, loader.replay,

@@ -8,12 +8,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from support import ROOT, Process, Workload, has, workload_path
+from support import BUILD, ROOT, Process, Workload, has, workload_path
 from support.machine import runtime_path
 
 from .rig import MB, Estimate, Paced, Rig, memory_bytes, pin_to_target
 
-SYSCALL_PAIR = ("--on", "tp:syscalls:sys_enter_getppid", "--off", "tp:syscalls:sys_enter_getsid")
+# Java can make neither call of the first pair, and Node only one.
+SYSCALL_PAIR = ("--on", "tp:syscalls:sys_enter_getppid", "--off", "tp:syscalls:sys_enter_getsid",
+                "--on", "tp:syscalls:sys_enter_mkdir", "--off", "tp:syscalls:sys_enter_statfs")
 PYTHON_YARDSTICK = ROOT / "tests/workloads/python/yardstick.py"
 RUN_SECONDS = 0.1
 PAIRS = 12
@@ -29,10 +31,14 @@ class Runtime:
 
 
 C = Runtime("C", [workload_path("yardstick")])
+JAVA = Runtime("Java", ["java", "-XX:+PerfDisableSharedMem", "-cp", BUILD / "tests/java",
+                        "shop.Yardstick"], 32 << 20, "program:java")
 RUNTIMES = [
     Runtime("Python 3.11", ["/usr/bin/python3", PYTHON_YARDSTICK], 16 << 20),
     Runtime("Python 3.14", [runtime_path("python-3.14") / "bin/python3", PYTHON_YARDSTICK], 16 << 20,
             "runtime:python-3.14"),
+    JAVA,
+    Runtime("Node", ["node", ROOT / "tests/workloads/yardstick.js"], 32 << 20, "program:node"),
 ]
 
 
@@ -137,3 +143,23 @@ def runtime_py_spy(rig: Rig) -> None:
                      PAIRS),
         "py-spy": (functools.partial(py_spy, rig, stick.pid, 100), PAIRS)})
     rig.judge_against(found, "py-spy", 1)
+
+
+@contextmanager
+def flight_recorder(rig: Rig, pid: int, rate: int) -> Iterator[None]:
+    rig.execute("jcmd", pid, "JFR.start", "name=bench", "settings=none", "disk=false",
+                "+jdk.ExecutionSample#enabled=true", f"+jdk.ExecutionSample#period={1000 // rate}ms")
+    yield
+    rig.execute("jcmd", pid, "JFR.stop", "name=bench")
+
+
+def runtime_jfr(rig: Rig) -> None:
+    """Java under 50 frames, sampled all the time at 1 kHz, beside JFR with only its sampler on"""
+    stick = Yardstick(rig, JAVA, "deep")
+    # The first recording loads and compiles JFR's own classes.
+    with flight_recorder(rig, stick.pid, 1000):
+        stick()
+    rig.slowdowns(stick, {
+        "perfgate": (functools.partial(rig.recording, "-p", stick.pid, *SYSCALL_PAIR, "-F", 1000),
+                     PAIRS),
+        "JFR": (functools.partial(flight_recorder, rig, stick.pid, 1000), PAIRS)})

@@ -98,7 +98,8 @@ static void fuzz_runtime(struct runtime_build *build, const uint8_t *data, size_
 					  site_named(file, 0, xstrdup("builtin"))};
 	process.in_file->location->frames[0].role = FRAME_RUNTIME;
 
-	struct runtime *runtime = build->ops->open(&(struct runtime){build, 0, {read_input, 0}});
+	struct runtime *runtime =
+		build->ops->open(&(struct runtime){build, .memory = {read_input, 0}});
 
 	if (prepare)
 		prepare(runtime);

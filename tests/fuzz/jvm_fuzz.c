@@ -5,14 +5,13 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
-/* No input would spell out the tables, so after a try at them it gives the offsets directly. */
+/* No input would spell out the tables, so after the try at opening, it gives the offsets. */
 static void give_layout(struct runtime *runtime)
 {
 	struct jvm *jvm = container_of(runtime, struct jvm, common);
 	uint64_t *offsets = (uint64_t *)&jvm->layout;
 	const size_t count = sizeof(jvm->layout) / sizeof(*offsets);
 
-	jvm_is_ready(jvm, 0);
 	process.reads = 0;
 	for (size_t i = 0; i < count; i++)
 		offsets[i] = process.data[process.size - 4 - i] * 2 % MAX_HOTSPOT_STRUCT;

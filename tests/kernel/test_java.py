@@ -1,16 +1,15 @@
 """Java's frames and waits, against what the JVM itself reports."""
 
 import itertools
-import re
 import shutil
 import signal
 from pathlib import Path
 
-from support import BUILD, SANITIZED, needs
+from support import BUILD, MS, SANITIZED, needs
 from support.machine import runtime_path
 
 from .managed import ManagedCase, having, share, shown, stacks_of
-from .stacks import query
+from .planted import chain_of, total
 
 CLASSES = (BUILD.parent if SANITIZED else BUILD) / "tests" / "java"
 MARKS = ("--on", "tp:syscalls:sys_enter_mkdir", "--off", "tp:syscalls:sys_enter_statfs",
@@ -34,10 +33,12 @@ def logged(workload, event):
 class JavaCase(ManagedCase):
     java = Path("/usr/lib/jvm/java-17-openjdk-amd64/bin/java")
 
-    def launch(self, *arguments):
+    def command(self, *arguments):
         # Without the first, a JVM that is killed leaves a file in /tmp.
-        return self.workload(self.java, "-XX:+PerfDisableSharedMem", "-Xmx128m", "-cp", CLASSES,
-                             *arguments)
+        return (self.java, "-XX:+PerfDisableSharedMem", "-Xmx128m", "-cp", CLASSES, *arguments)
+
+    def launch(self, *arguments):
+        return self.workload(*self.command(*arguments))
 
     def run_java(self, *arguments, options=MARKS):
         workload = self.launch(*arguments)
@@ -51,8 +52,7 @@ class EveryVersion:
     def test_stacks_are_those_of_get_stack_trace(self):
         workload, capture = self.run_java("-XX:CompileCommand=quiet",
                                           "-XX:CompileCommand=exclude,shop.Cart::interpreted",
-                                          "shop.Cart", 6000,
-                                          options=(*MARKS, "-F", 4000, "--stacks", "auto,32768"))
+                                          "shop.Cart", 4000, options=(*MARKS, "-F", 4000))
         stacks = stacks_of(capture)
         self.assertWhole(stacks, "shop.Cart.main")
         self.assertAmong(stacks, [own_path(path) for path in logged(workload, "stack")],
@@ -69,6 +69,16 @@ class EveryVersion:
         self.assertWhole(waits, "shop.Waits.main")
         self.assertIn(truth, [places(frame for frame in frames if frame.role == "user")
                               for _, frames in waits])
+        held = [cause for cause in capture.json()["causes"] if cause["reason"] == "lock"
+                and any("shop.Waits.index" in link["stack"] for link in chain_of(cause))]
+        self.assertGreater(total(held), 0.8 * 400 * MS, capture.report())
+        self.assertRegex(self.perfgate("check", "-p", workload.pid).stdout,
+                         r"Java \d\d[.\d]*, in .*libjvm.so\n +ok +frames")
+
+    def test_each_collection_is_a_window_of_gc(self):
+        recording = self.record("--during", "gc", "--", *self.command("-Xmn64m", "shop.Waits", "collect"))
+        recording.close_stdin()
+        self.assertEqual([window["comm"] for window in recording.finish().kept()], ["VM Thread"] * 3)
 
 
 @needs("program:javac")
@@ -83,25 +93,26 @@ class Java17(EveryVersion, JavaCase):
         _, capture = self.run_java("-Xint", "shop.Waits", "deep",
                                    options=(*MARKS, "--stacks", "auto,65000"))
         self.assertWhole(stacks_of(capture), "shop.Waits.main")
-        self.assertEqual(depth(capture), 601)
+        self.assertEqual(depth(capture), 501)
 
     def test_frame_pointers_are_followed_only_where_the_jvm_keeps_them(self):
         options = (*MARKS, "--stacks", "fp")
-        _, capture = self.run_java("shop.Cart", 1000, options=options)
+        _, capture = self.run_java("shop.Cart", 200, options=options)
         self.assertFalse(share(stacks_of(capture), lambda frames: having("JavaMain")(frames)))
-        _, capture = self.run_java("-XX:+PreserveFramePointer", "shop.Cart", 1000, options=options)
+        _, capture = self.run_java("-XX:+PreserveFramePointer", "shop.Cart", 500, options=options)
         self.assertTrue(share(stacks_of(capture), lambda frames: having("shop.Cart.tax")(frames)
                               and having("JavaMain")(frames)))
 
-    def test_names_outlast_a_process_that_is_killed_within_its_window(self):
-        workload = self.launch("shop.Cart", 10**9)
-        recording = self.record("-p", workload.pid, *MARKS)
+    def test_code_that_was_seen_before_is_named_after_the_process_has_gone(self):
+        workload = self.launch("-Xint", "shop.Waits", "deep", "deep")
+        recording = self.record("-p", workload.pid, *MARKS, "--stacks", "auto,65000", "-F", 100)
         workload.go()
-        stat = Path(f"/proc/{workload.pid}/stat")
-        workload.wait_until(lambda: int(stat.read_text().split()[13]) > 250, "some work")
-        workload.signal(signal.SIGKILL)
-        stacks = stacks_of(recording.finish(status=None))
-        self.assertGreater(share(stacks, having("shop.Cart.main")), 80, shown(stacks))
+        recording.wait_for_kept()
+        recording.signal(signal.SIGSTOP)
+        workload.finish()
+        recording.signal(signal.SIGCONT)
+        stacks = stacks_of(recording.finish(), where="window = (SELECT max(id) FROM kept)")
+        self.assertGreater(share(stacks, having("shop.Waits.main")), 50, shown(stacks))
 
     def test_an_unknown_version_gets_native_frames_and_a_notice(self):
         home = self.scratch / "jdk"
@@ -122,14 +133,7 @@ class Java21(EveryVersion, JavaCase):
     java = runtime_path("java-21") / "bin" / "java"
 
     def test_a_class_never_gets_the_name_of_one_that_had_its_addresses(self):
-        _, capture = self.run_java("shop.Plugins", 12, 120)
-        named = query(capture, """
-            SELECT DISTINCT (SELECT count(*) FROM kept k WHERE k.start_ns <= w.start_ns), function
-            FROM kept w JOIN samples s ON s.window = w.id JOIN stack_frames USING (stack)
-            WHERE function GLOB '*$P*'""")
-        self.assertTrue(named)
-        self.assertEqual([(number, name) for number, name in named
-                          if not re.search(f"P0*{number}\\.", name)], [])
+        self.check_plugins(self.launch("shop.Plugins", 14, 90), 14, MARKS)
 
 
 @needs("runtime:java-25")

@@ -2,7 +2,6 @@
 
 import itertools
 import os
-import re
 import shutil
 from pathlib import Path
 
@@ -10,7 +9,7 @@ from support import needs
 from support.machine import runtime_path
 
 from .managed import ManagedCase, having, share, shown, stacks_of
-from .stacks import SOURCES, query
+from .stacks import SOURCES
 
 MARKS = ("--on", "tp:syscalls:sys_enter_getppid", "--off", "tp:syscalls:sys_enter_kill",
          "--timeout", "100s")
@@ -27,8 +26,12 @@ class NodeCase(ManagedCase):
     node = Path(shutil.which("node") or "node")
     unnamed = 2
 
+    def launch(self, flags, *arguments):
+        # The reducer would compact the heap if a slow machine left the workload idle for long.
+        return self.workload(self.node, "--no-memory-reducer", *flags, SOURCES / "cart.js", *arguments)
+
     def run_node(self, flags, *arguments, options=MARKS):
-        workload = self.workload(self.node, *flags, SOURCES / "cart.js", *arguments)
+        workload = self.launch(flags, *arguments)
         recording = self.record("-p", workload.pid, *options)
         workload.go()
         workload.wait_for_log("ready", 2)
@@ -62,15 +65,18 @@ class Installed(EveryVersion, NodeCase):
     def test_interpreted_code_has_the_same(self):
         self.check_stacks(300, "--no-sparkplug", "--no-opt")
 
+    def test_each_collection_is_a_window_of_gc(self):
+        workload, capture = self.run_node(["--expose-gc", "--no-compact"], "collect", 3,
+                                          options=("--during", "gc"))
+        self.assertGreaterEqual(len(capture.kept()), 3)
+        stacks = stacks_of(capture)
+        self.assertGreater(share(stacks, having("collect")), 50, shown(stacks))
+        self.assertRegex(self.perfgate("check", "-p", workload.pid).stdout,
+                         r"Node \d\d .*\n +ok +frames")
+
     def test_a_function_never_gets_the_name_of_one_that_had_its_addresses(self):
-        _, capture = self.run_node(["--expose-gc"], "plugins", 12, 120)
-        named = query(capture, """
-            SELECT DISTINCT (SELECT count(*) FROM kept k WHERE k.start_ns <= w.start_ns), function
-            FROM kept w JOIN samples s ON s.window = w.id JOIN stack_frames USING (stack)
-            WHERE function GLOB 'plugin0*'""")
-        self.assertTrue(named)
-        self.assertEqual([(number, name) for number, name in named
-                          if not re.fullmatch(f"plugin0*{number}", name)], [])
+        self.check_plugins(self.launch(["--expose-gc", "--no-compilation-cache"], "plugins", 14, 90),
+                           14, MARKS)
 
 
 @needs("runtime:node-18")

@@ -61,9 +61,9 @@ class JavaShop(WebServer):
 
 class NodeShop(WebServer):
     def __init__(self, fixtures: Fixtures, tls: bool = False, node: str | Path = "node",
-                 **options: Any) -> None:
+                 flags: tuple[str, ...] = (), **options: Any) -> None:
         super().__init__(fixtures)
-        self._start(node, SOURCES / "shop.js", self.port,
+        self._start(node, *flags, SOURCES / "shop.js", self.port,
                     *([make_identity(fixtures)] if tls else []), **options)
 
 

@@ -108,20 +108,25 @@ async function shapes(rounds) {
 }
 
 // Functions that differ only in name. Each is collected, so that the next takes its addresses.
+// One more follows in peace.
 function plugins(count, milliseconds) {
 	waitForGo();
 	for (let number = 1; number <= count; number++) {
-		const name = `plugin${String(number).padStart(5, "0")}`;
-		const source = `(function ${name}() { for (let i = 0; i < 999; i++) this.sum = i; })`;
-		open();
-		use(vm.runInThisContext(source), milliseconds);
-		close();
-		global.gc({ type: "major", flavor: "last-resort" });
+		global.gc();
+		global.gc();
+		use(number, milliseconds);
 	}
+	waitForGo();
+	use(count + 1, milliseconds);
 }
 
-function use(plugin, milliseconds) {
+function use(number, milliseconds) {
+	const name = `plugin${String(number).padStart(5, "0")}`;
+	const source = `(function ${name}() { for (let i = 0; i < 999; i++) this.sum = i; })`;
+	const plugin = vm.runInThisContext(source);
+	open();
 	for (const end = Date.now() + milliseconds; Date.now() < end;) plugin.call({});
+	close();
 }
 
 function collect(count) {

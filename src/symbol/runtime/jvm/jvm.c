@@ -61,6 +61,9 @@ static struct runtime *open_jvm(const struct runtime *common)
 	jvm->common = *common;
 	jvm->version = container_of(common->build, struct jvm_build, common)->version;
 	jvm->module = module_new(MODULE_JIT, "[java]", NULL);
+	/* To tell later whether classes were unloaded after a sample. It may be too early. */
+	if (!jvm_is_ready(jvm, 0))
+		jvm->tried_at = 0;
 	return &jvm->common;
 }
 
@@ -107,10 +110,10 @@ static bool forget_before(struct runtime *runtime, uint64_t time)
 	return false;
 }
 
-/* Some builds have no USDT probes, and keep the empty functions that would hold them. */
+/* Some builds have no USDT probes. The object that fires them holds a JvmtiGCMarker too. */
 static const struct pause_probe PAUSES[] = {
 	{"usdt", "hotspot:gc__begin", "hotspot:gc__end"},
-	{"uprobe", "VM_GC_Operation::notify_gc_begin", "VM_GC_Operation::notify_gc_end"},
+	{"uprobe", "JvmtiGCMarker::JvmtiGCMarker", "JvmtiGCMarker::~JvmtiGCMarker"},
 	{0},
 };
 
@@ -121,6 +124,8 @@ const struct runtime_ops jvm_runtime = {
 	.gives = "interpreted, compiled and inlined methods, with files and lines; waits for the "
 		 "collector",
 	.pauses = PAUSES,
+	/* The VM's own frames take up to 15 KiB, for the maps of registers that they hold. */
+	.stack_bytes = 32768,
 	.recognise = recognise,
 	.open = open_jvm,
 	.close = close_jvm,

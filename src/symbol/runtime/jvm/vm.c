@@ -46,7 +46,7 @@ bool jvm_is_ready(struct jvm *jvm, uint64_t time)
 	read_heaps(jvm);
 	jvm->keeps_frame_pointers = hotspot_flag_is_on(runtime, layout, "PreserveFramePointer");
 	jvm->unloaded_counter = hotspot_find_counter(runtime, layout, "java.cls.unloadedClasses");
-	jvm->unloaded_classes = remote_word(runtime, jvm->unloaded_counter);
+	jvm_watch_unloading(jvm);
 	jvm->is_ready = true;
 	return true;
 }

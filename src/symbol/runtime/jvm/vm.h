@@ -48,7 +48,7 @@ struct jvm {
 	struct object_cache objects;
 };
 
-/* Call it when code that the JVM generated has run. False if that cannot be read. */
+/* False until the JVM has started, and can be read. TIME is that of a sample. */
 bool jvm_is_ready(struct jvm *jvm, uint64_t time);
 bool jvm_has_gone(const struct jvm *jvm);
 void jvm_watch_unloading(struct jvm *jvm);

@@ -160,7 +160,7 @@ static struct remote_object *look_up(struct node *node, uint64_t address, uint64
 	    known->extent == fresh->object.extent)
 		fresh->object.identity = known->identity;
 	return objects_confirm(&node->objects, NODE_CODE, start, fresh->object.identity)
-		       ?: node_add_object(node, &take(fresh)->object);
+		       ?: node_add_object(node, &take(fresh)->object, INT32_MAX);
 }
 
 struct js_code *node_code(struct node *node, uint64_t address, uint64_t time)

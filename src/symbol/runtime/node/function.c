@@ -210,7 +210,7 @@ static struct js_function *look_up(struct node *node, uint64_t shared, uint64_t 
 		function = read_function(node, script, &scope, time);
 		function->object.address = shared;
 		function->object.identity = identity;
-		if (!node_add_object(node, &function->object))
+		if (!node_add_object(node, &function->object, script_id(node, script)))
 			return NULL;
 	}
 	function->script = script;

@@ -24,6 +24,9 @@ struct isolate {
 	uint64_t script_list; /* the root that holds it, or 0 */
 	uint64_t used_at;
 	int64_t dead_scripts;
+	int32_t newest_script;
+	int32_t settled_script; /* the newest from before the latest collections of scripts */
+	uint64_t unloaded_at;	/* when one was last seen to have been collected */
 	uint64_t indexed_at;
 	uint64_t next_index_at;
 };
@@ -37,7 +40,6 @@ struct node {
 
 	struct isolate isolates[MAX_ISOLATES];
 	struct isolate *isolate; /* of the latest stack */
-	uint64_t unloaded_at;	 /* when a script was last seen to have been collected */
 	uint64_t any_map;	 /* readable while the process lives */
 	uint64_t instructions_map;
 	struct map owners; /* of bytecode: what its SharedFunctionInfo was last seen to be */

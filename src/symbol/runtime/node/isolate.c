@@ -1,5 +1,6 @@
 #include "symbol/runtime/node/isolate.h"
 
+#include "base/text.h"
 #include "os/clock.h"
 
 #define ROOTS_SEARCHED 2048
@@ -8,6 +9,9 @@
 #define MAX_FUNCTIONS_INDEXED (1U << 20)
 /* Indexing takes at most one part of the time in so many, after a first few rounds. */
 #define INDEX_PAUSE_FACTOR 10
+#define RECENT_SCRIPTS 64
+/* No sample waits so long to be named. */
+#define SETTLING_NS (10 * NS_PER_S)
 #define CLEARED_WEAK 3
 #define SHARED_DATA 8
 
@@ -71,20 +75,50 @@ int32_t script_id(const struct node *node, uint64_t script)
 		heap_field(node, script, node->layout->script_line_ends + (int64_t)WORD_BYTES));
 }
 
+static bool is_from_file(const struct node *node, uint64_t script)
+{
+	auto_free char *name = heap_name(node, heap_field(node, script, node->layout->script_name));
+
+	return name && starts_with(name, "/", "file:", "node:");
+}
+
+/*
+ * Scripts that come and go are made from strings. At the first look, a gap among those since the
+ * last file is the only sign that one may have gone lately.
+ */
+static void take_first_look(const struct node *node, struct isolate *isolate,
+			    struct word_list scripts)
+{
+	size_t older = scripts.count;
+
+	while (older > 1 && scripts.count - older < RECENT_SCRIPTS &&
+	       !is_from_file(node, scripts.words[older - 1]))
+		older--;
+	isolate->newest_script = script_id(node, scripts.words[older - 1]);
+	isolate->dead_scripts = isolate->newest_script - (int64_t)older;
+}
+
 void node_watch_unloading(struct node *node, struct isolate *isolate)
 {
 	auto_with(word_list_free) struct word_list scripts = read_scripts(node, isolate);
 
 	if (!scripts.count)
 		return;
+	if (!isolate->newest_script)
+		take_first_look(node, isolate, scripts);
 
+	const int32_t newest = script_id(node, scripts.words[scripts.count - 1]);
 	/* Scripts are numbered in order, so this changes only when one goes. */
-	const int64_t dead =
-		script_id(node, scripts.words[scripts.count - 1]) - (int64_t)scripts.count;
+	const int64_t dead = newest - (int64_t)scripts.count;
+	const uint64_t now = now_ns();
 
-	if (isolate->dead_scripts != dead && isolate->dead_scripts != INT64_MIN)
-		node->unloaded_at = node->objects.replaced_at = now_ns();
+	if (isolate->dead_scripts != dead) {
+		if (!isolate->unloaded_at || now - isolate->unloaded_at > SETTLING_NS)
+			isolate->settled_script = isolate->newest_script;
+		isolate->unloaded_at = node->objects.replaced_at = now;
+	}
 	isolate->dead_scripts = dead;
+	isolate->newest_script = newest;
 	node->any_map = heap_field(node, scripts.words[0], 0);
 }
 
@@ -102,17 +136,18 @@ void node_enter_isolate(struct node *node, uint64_t roots, uint64_t time)
 		if (isolate->used_at < idlest->used_at)
 			idlest = isolate;
 	}
-	*idlest = (struct isolate){roots, find_script_list(node, roots), time,
-				   .dead_scripts = INT64_MIN};
+	*idlest = (struct isolate){roots, find_script_list(node, roots), .used_at = time};
 	node->isolate = idlest;
 	node_watch_unloading(node, idlest);
 }
 
-struct remote_object *node_add_object(struct node *node, struct remote_object *object)
+struct remote_object *node_add_object(struct node *node, struct remote_object *object,
+				      int32_t script)
 {
 	/* A script that took a collected one's memory can look just like it. */
 	node_watch_unloading(node, node->isolate);
-	object->sure_from = node->unloaded_at;
+	if (node->isolate && script > node->isolate->settled_script)
+		object->sure_from = node->isolate->unloaded_at;
 	return objects_add(&node->objects, object);
 }
 

@@ -6,8 +6,9 @@
 /* Makes the isolate whose roots are at ROOTS the current one. */
 void node_enter_isolate(struct node *node, uint64_t roots, uint64_t time);
 void node_watch_unloading(struct node *node, struct isolate *isolate);
-/* As objects_add(), for what has just been read. */
-struct remote_object *node_add_object(struct node *node, struct remote_object *object);
+/* As objects_add(), for what has just been read. SCRIPT is its script's id, or INT32_MAX. */
+struct remote_object *node_add_object(struct node *node, struct remote_object *object,
+				      int32_t script);
 
 int32_t script_id(const struct node *node, uint64_t script);
 /* Of a SharedFunctionInfo; 0 for a builtin, or a function that has not been compiled. */

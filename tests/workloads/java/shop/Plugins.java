@@ -6,6 +6,7 @@ import java.nio.charset.StandardCharsets;
 /**
  * Usage: Plugins COUNT MILLISECONDS. Loads COUNT classes that differ only in name, and runs each for
  * so long in a window of its own. Each is then unloaded, so that the next takes its addresses.
+ * One more follows in peace.
  */
 public final class Plugins {
     private Plugins() {}
@@ -28,7 +29,13 @@ public final class Plugins {
         }
     }
 
-    private static void use(String pattern, int number, long nanoseconds) throws Exception {
+    static String pattern() throws Exception {
+        try (InputStream in = Plugins.class.getResourceAsStream("Plugins$P00000.class")) {
+            return new String(in.readAllBytes(), StandardCharsets.ISO_8859_1);
+        }
+    }
+
+    static void use(String pattern, int number, long nanoseconds) throws Exception {
         String renamed = pattern.replace("P00000", String.format("P%05d", number));
         Runnable plugin = new Loader().load(renamed.getBytes(StandardCharsets.ISO_8859_1));
         Truth.open();
@@ -39,15 +46,16 @@ public final class Plugins {
     }
 
     public static void main(String[] arguments) throws Exception {
-        String pattern;
-        try (InputStream in = Plugins.class.getResourceAsStream("Plugins$P00000.class")) {
-            pattern = new String(in.readAllBytes(), StandardCharsets.ISO_8859_1);
+        String pattern = pattern();
+        int count = Integer.parseInt(arguments[0]);
+        long nanoseconds = Long.parseLong(arguments[1]) * 1_000_000;
+        Truth.waitForGo();
+        for (int number = 1; number <= count; number++) {
+            System.gc();
+            use(pattern, number, nanoseconds);
         }
         Truth.waitForGo();
-        for (int number = 1; number <= Integer.parseInt(arguments[0]); number++) {
-            use(pattern, number, Long.parseLong(arguments[1]) * 1_000_000);
-            System.gc();
-        }
+        use(pattern, count + 1, nanoseconds);
         Truth.waitForGo();
     }
 }

@@ -3,8 +3,8 @@ package shop;
 import java.util.concurrent.CountDownLatch;
 
 /**
- * Usage: Waits monitor|collect|deep. Each is one window: a wait for a monitor that another thread
- * holds while it computes, three collections, or work at the end of 600 calls.
+ * Usage: Waits (monitor|collect|deep)... Each is one window: a wait for a monitor that another thread
+ * holds while it computes, three collections, or work at the end of 500 calls.
  */
 public final class Waits {
     private static final Object CATALOGUE = new Object();
@@ -56,18 +56,20 @@ public final class Waits {
         Thread self = Thread.currentThread();
         CountDownLatch held = new CountDownLatch(1);
         Truth.logStack("warm", self.getStackTrace());
-        Truth.waitForGo();
-        if (arguments[0].equals("monitor")) {
-            new Thread(() -> index(self, held), "indexer").start();
-            held.await();
+        for (String kind : arguments) {
+            Truth.waitForGo();
+            if (kind.equals("monitor")) {
+                new Thread(() -> index(self, held), "indexer").start();
+                held.await();
+            }
+            Truth.open();
+            switch (kind) {
+                case "monitor" -> lookUpItem();
+                case "collect" -> collect();
+                default -> descend(500);
+            }
+            Truth.close();
         }
-        Truth.open();
-        switch (arguments[0]) {
-            case "monitor" -> lookUpItem();
-            case "collect" -> collect();
-            default -> descend(600);
-        }
-        Truth.close();
         Truth.waitForGo();
     }
 }
