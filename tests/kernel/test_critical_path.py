@@ -16,6 +16,7 @@ from .planted import PlantedCase, shown, total
 
 UNIT = 40 * MS  # how long a culprit of the workloads takes
 ROUNDS = 3
+SLEEPS = 12
 
 
 def root_of(cause):
@@ -268,8 +269,8 @@ class Real(Case):
         """A runtime's timer shows only if it, and no other client, wakes the thread."""
         def ask():
             client = HttpClient(server.port)
-            for _ in range(ROUNDS):
-                for path in ["/"] * 10 + ["/sleep?ms=100"]:
+            for _ in range(SLEEPS // clients):
+                for path in ["/"] * 10 + ["/sleep?ms=60"]:
                     client.request(path)
             client.close()
 
@@ -280,7 +281,7 @@ class Real(Case):
         with ThreadPoolExecutor() as pool:
             for done in [pool.submit(ask) for _ in range(clients)]:
                 done.result()
-        self.check(recording.stop(), clients * ROUNDS * 100 * MS, reason=reason, **expected)
+        self.check(recording.stop(), SLEEPS * 60 * MS, reason=reason, **expected)
 
     @needs("program:go")
     def test_a_goroutine_is_followed(self):
