@@ -160,6 +160,6 @@ def runtime_jfr(rig: Rig) -> None:
     with flight_recorder(rig, stick.pid, 1000):
         stick()
     rig.slowdowns(stick, {
-        "perfgate": (functools.partial(rig.recording, "-p", stick.pid, *SYSCALL_PAIR, "-F", 1000),
+        "perfgate": (functools.partial(rig.recording, "-p", stick.pid, *SYSCALL_PAIR, rate=1000),
                      PAIRS),
         "JFR": (functools.partial(flight_recorder, rig, stick.pid, 1000), PAIRS)})
