@@ -575,11 +575,9 @@ __noinline int pg_set_stage(const struct connection *connection, struct request 
 					       (protocol->inferred && !request->facts.replied_at)
 				       ? piece->time
 				       : 0;
-	if (protocol->phase == PROTOCOL_UNTIL_CLOSE)
-		request->stage = STAGE_UNTIL_CLOSE;
-	else if (protocol->phase == PROTOCOL_MAY_END && !is_full)
+	if (protocol->phase == PROTOCOL_MAY_END && !is_full)
 		request->stage = STAGE_MAY_END;
-	else if (protocol->phase == PROTOCOL_MAY_END)
+	else if (protocol->phase == PROTOCOL_MAY_END || protocol->phase == PROTOCOL_UNTIL_CLOSE)
 		request->stage = STAGE_UNTIL_CLOSE;
 	else if (protocol_in_window(protocol))
 		request->stage = STAGE_SERVING;
