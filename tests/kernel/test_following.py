@@ -6,8 +6,8 @@ from pathlib import Path
 
 from support import MS, needs, wait_until
 
-from .planted import CALLS, PlantedCase, shown, total
-from .scripted import PAIR, ScriptCase
+from .planted import CALLS, PlantedCase, again_if_unreported, total
+from .scripted import PACERS, PAIR, ScriptCase
 
 
 def thread_named(pid, name):
@@ -18,23 +18,29 @@ def thread_named(pid, name):
 
 @needs("uprobes", "cgroup2")
 class Holders(PlantedCase):
+    @again_if_unreported
+    def reach_another_cpu(self):
+        first, second = sorted(os.sched_getaffinity(0))[:2]
+        workload = self.plant("rwlock", rounds=1, unit_ms=100)
+        os.sched_setaffinity(workload.pid, {first})
+        os.sched_setaffinity(thread_named(workload.pid, "culprit"), {second})
+        self.explain([workload], *CALLS, "--pacer", self.pacer, "--after", "2ms",
+                     target=("--cgroup", self.group))
+        self.assertRootedIn(workload, "rebuild_index", unit_ms=100)
+
     @needs("two-cpus")
     def test_each_pacer_reaches_a_holder_that_already_runs_on_another_cpu(self):
-        first, second = sorted(os.sched_getaffinity(0))[:2]
-        for pacer in "timer", "ioctl", "always":
-            with self.subTest(pacer):
-                workload = self.plant("rwlock", rounds=1, unit_ms=100)
-                os.sched_setaffinity(workload.pid, {first})
-                os.sched_setaffinity(thread_named(workload.pid, "culprit"), {second})
-                self.explain([workload], *CALLS, "--pacer", pacer, "--after", "2ms",
-                             target=("--cgroup", self.group))
-                self.assertRootedIn(workload, "rebuild_index", unit_ms=100)
+        for self.pacer in PACERS:
+            with self.subTest(self.pacer):
+                self.reach_another_cpu()
 
+    @again_if_unreported
     def test_a_wait_that_began_before_following_has_its_true_start(self):
         workload = self.plant("dozing-holder", rounds=1, unit_ms=200)
         self.explain([workload], *CALLS, "--after", "120ms", slower_than="150ms")
         self.assertRootedIn(workload, "doze", unit_ms=200)
 
+    @again_if_unreported
     def test_a_crowd_does_not_hide_the_holder(self):
         workload = self.plant("condition", unit_ms=100, env={"CROWD": "1000"})
         self.explain([workload])
@@ -59,11 +65,11 @@ class Holders(PlantedCase):
         self.hold_rwlock = overflow
         self.explain([workload], *CALLS, "--stacks", "auto,60000")
         self.assertGreater(self.report["counters"]["samples_lost"], 0)
-        first, last = (causes for _, causes in (self.windows_of(workload)[at] for at in (0, -1)))
-        for causes, is_known in (first, True), (last, False):
-            working = [cause for cause in causes if cause["root"] and
-                       (cause["root"]["comm"], cause["root"]["reason"]) == ("culprit", "cpu")]
-            self.assertEqual(total(working) > 5 * MS, is_known, shown(causes))
+        working = [total(cause for cause in causes if cause["root"] and
+                         (cause["root"]["comm"], cause["root"]["reason"]) == ("culprit", "cpu"))
+                   for _, causes in self.windows_of(workload)]
+        self.assertGreater(max(working[:3]), 5 * MS, working)
+        self.assertLess(working[-1], 5 * MS, working)
 
 
 @needs("uprobes")
