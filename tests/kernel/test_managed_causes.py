@@ -23,7 +23,8 @@ class ServiceCase(PlantedCase):
         client, victim = self.connect(), self.connect()
         for path in planted:
             client.request(path)
-        recording = self.record("-p", server.pid)
+        # At the default rate, the rings overflow if a busy machine holds perfgate up.
+        recording = self.record("-p", server.pid, "-F", 500)
         for path in ["/"] * 30 + list(planted):
             client.request(path)
         victim.request("/")
