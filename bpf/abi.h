@@ -17,6 +17,21 @@
 /* A --count value that could not be read exactly, because the clock ended the window. */
 #define PG_COUNT_UNKNOWN (~0ULL)
 
+/* A thread of a Go program that is in the scheduler. */
+#define PG_NO_GOROUTINE 1
+#define PG_GOROUTINE_BIT (1U << 31)
+
+/* A goroutine's id, which no thread has. A later goroutine at the same ADDRESS has it too. */
+static inline __u32 pg_goroutine_id(__u32 pid, __u64 address)
+{
+	return (address + ((__u64)pid << 44)) * 0x9e3779b97f4a7c15ULL >> 32 | PG_GOROUTINE_BIT;
+}
+
+static inline _Bool pg_is_goroutine(__u32 id)
+{
+	return id & PG_GOROUTINE_BIT;
+}
+
 enum pg_scope {
 	PG_SCOPE_THREAD,
 	PG_SCOPE_PROCESS,

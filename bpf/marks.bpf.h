@@ -1,6 +1,7 @@
 /* Marks say which socket a thread has turned to, and so cut its time among requests. */
 #pragma once
 
+#include "runtime/go.bpf.h"
 #include "thinning.bpf.h"
 
 struct pg_mark_facts {
@@ -12,7 +13,8 @@ struct pg_mark_facts {
 	__u32 asked_by;
 };
 
-static __noinline int send_mark(void *ctx, const struct pg_mark_facts *facts, __u64 time)
+static __noinline int send_mark(void *ctx, const struct pg_mark_facts *facts, __u64 time,
+				__u32 goroutine)
 {
 	struct pg_mark record = {
 		.kind = PG_RECORD_MARK,
@@ -22,6 +24,7 @@ static __noinline int send_mark(void *ctx, const struct pg_mark_facts *facts, __
 		.arrived = facts->arrived,
 		.asked_at = facts->asked_at,
 		.asked_by = facts->asked_by,
+		.goroutine = goroutine,
 	};
 	struct pg_cpu *cpu = this_cpu();
 
@@ -54,9 +57,9 @@ static __always_inline void mark(void *ctx, struct pg_followed *followed,
 	}
 	if (last->time)
 		send_mark(ctx, &(struct pg_mark_facts){.kind = last->kind, .token = last->token},
-			  last->time);
+			  last->time, 0);
 	last->time = 0;
 	if (owes_waits(followed))
 		send_unsent(ctx, followed, now);
-	send_mark(ctx, facts, now);
+	send_mark(ctx, facts, now, pg_note_goroutine_ran(pid_of(bpf_get_current_task_btf())));
 }

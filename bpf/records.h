@@ -118,6 +118,7 @@ struct pg_mark {
 	__u64 arrived;
 	__u64 asked_at;
 	__u32 asked_by;
+	__u32 goroutine;
 	struct pg_task task;
 	struct pg_address address;
 };
@@ -142,7 +143,8 @@ struct pg_moment {
 		struct pg_wait wait;
 	};
 	__u64 thread_pointer;
-	__u64 runtime_size; /* of the runtime's copy, which follows what is sent of this */
+	__u32 runtime_size; /* of the runtime's copy, which follows what is sent of this */
+	__u32 goroutine;
 	struct pg_uprobe_state uprobes;
 	struct pg_return returns[PG_MAX_RETURNS]; /* only those in use are sent */
 	struct pg_quota quota;			  /* a throttled wait is sent whole, with this */
@@ -187,6 +189,7 @@ struct pg_window_record {
 	__u64 start;
 	__u64 duration_ns;
 	__u64 after_ns;
+	__u64 goroutine;
 	struct pg_task task;
 	__u32 cpu;
 	enum pg_scope scope;

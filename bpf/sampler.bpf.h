@@ -45,6 +45,7 @@ static __noinline __u64 describe_moment(struct pg_moment *moment, struct task_st
 	describe_task(&moment->task, task);
 	moment->thread_pointer = thread_pointer(task);
 	moment->runtime_size = 0;
+	moment->goroutine = 0;
 	moment->uprobes = (struct pg_uprobe_state){};
 	if (bpf_core_field_exists(task->utask)) {
 		struct uprobe_task *state = task->utask;

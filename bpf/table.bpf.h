@@ -65,6 +65,9 @@ struct pg_window {
 	__u64 label_hash;
 	__u64 excused_ns; /* spent waiting for its client, which does not make it slow */
 
+	__u64 goroutine; /* the address of the one that serves it, or 0 */
+	__u32 watch;	 /* on that, from pg_watch_goroutine(); or 0 */
+
 	__u32 last_cpu; /* where it was last worked for */
 	__u64 since;	/* time up to this is in `times` */
 	struct pg_times times;
@@ -111,6 +114,9 @@ struct pg_keyed {
 	__u64 hash; /* of its value and its process */
 	struct pg_task opener;
 	_Bool is_closed_in_target;
+	/* Of a Go function's call. */
+	__u64 depth;
+	__u64 return_address;
 };
 
 /* All that lies under one key. A thread and its own window are thus found by one lookup. */

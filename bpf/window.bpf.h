@@ -8,6 +8,7 @@
 #include "following.bpf.h"
 #include "keyed_record.bpf.h"
 #include "request_table.bpf.h"
+#include "runtime/go.bpf.h"
 #include "slots.bpf.h"
 #include "table.bpf.h"
 #include "target.bpf.h"
@@ -84,6 +85,27 @@ static __always_inline void window_set_label(struct pg_window *window, __u64 has
 	consider_pick(window);
 	window->sample_from = first_sample_time(window, window->start_ns);
 	window->sampling_began = window->sample_from;
+}
+
+static __always_inline void window_forget_goroutine(struct pg_window *window)
+{
+	if (!config.threadless)
+		return;
+	if (window->watch)
+		pg_unwatch_goroutine(window->watch);
+	window->watch = 0;
+	window->goroutine = 0;
+}
+
+/* GOROUTINE, which is the current thread's or 0, serves the window from NOW. */
+static __always_inline void window_watch_goroutine(struct pg_window *window, __u64 goroutine,
+						   __u64 now)
+{
+	if (!config.threadless || !goroutine || goroutine == window->goroutine)
+		return;
+	window_forget_goroutine(window);
+	window->watch = pg_watch_goroutine(pid_of(bpf_get_current_task_btf()), goroutine, now);
+	window->goroutine = goroutine;
 }
 
 /* Its source has filled in its task, CPU, scope and `exempt`. Returns whether it is open. */
@@ -291,6 +313,7 @@ static __noinline long window_send(void *ctx, const struct pg_window *window,
 		.start = window->start_ns,
 		.duration_ns = window->since - window->start_ns,
 		.after_ns = window->sampling_began - window->start_ns,
+		.goroutine = window->goroutine,
 		.task = {.pid = window->pid, .tid = window->tid},
 		.cpu = window->cpu,
 		.scope = window->scope,
@@ -362,6 +385,7 @@ static __noinline int window_end(void *ctx, struct pg_window *window, __u64 time
 			delete_keyed_record(cpu, window->key);
 	}
 	label_release(cpu, window);
+	window_forget_goroutine(window);
 	COUNT(cpu, ended);
 	publish(window, PG_IDLE);
 	return 0;

@@ -1,6 +1,7 @@
 /* Adds to a stack what its process's runtime keeps elsewhere, and would change at once. */
 #pragma once
 
+#include "runtime/go.bpf.h"
 #include "runtime/processes.bpf.h"
 #include "runtime/python.bpf.h"
 
@@ -8,6 +9,7 @@
 union runtime_scratch {
 	struct pg_runtime_copy copy;
 	struct python_walk python;
+	struct go_walk go;
 };
 
 /* For the filter, and for what runs with interrupts off. */
@@ -27,9 +29,13 @@ __noinline __u32 pg_copy_runtime(union runtime_scratch *scratch, __u32 pid)
 	const __u64 thread = thread_pointer(bpf_get_current_task_btf());
 	const __u64 salt = (__u64)(runtime->serial + (lost_copies << 16)) << 32 | pid;
 
+	scratch->copy.goroutine = 0;
 	switch (runtime->kind) {
 	case PG_RUNTIME_PYTHON:
 		python_copy(&scratch->python, &runtime->python, thread, salt);
+		return scratch->copy.size;
+	case PG_RUNTIME_GO:
+		scratch->copy.goroutine = go_copy(&scratch->go, &runtime->go, pid);
 		return scratch->copy.size;
 	default:
 		return 0;
@@ -56,8 +62,10 @@ static __always_inline long send_with_runtime(void *ctx, __u32 event, void *reco
 	__u8 *start = scratch->copy.front + unused;
 
 	moment->runtime_size = copied;
+	moment->goroutine = scratch->copy.goroutine;
 	bpf_probe_read_kernel(start, size, record);
 	moment->runtime_size = 0;
+	moment->goroutine = 0;
 
 	const long status = bpf_perf_event_output(ctx, &pg_events, event, start, size + copied);
 

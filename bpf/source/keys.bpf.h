@@ -241,12 +241,8 @@ static __noinline bool open_keyed(void *ctx, const struct keyed_hit *keyed)
 	return true;
 }
 
-/*
- * Returns whether a window has opened. USER is a uprobe's context. Each step has a frame of its
- * own, since together they would not fit on the BPF stack.
- */
-static __always_inline bool handle_keyed_hit(void *ctx, struct keyed_hit *keyed,
-					     union pg_action action, const struct pt_regs *user)
+static __always_inline bool accept_keyed_hit(void *ctx, struct keyed_hit *keyed,
+					     union pg_action action)
 {
 	struct hit *hit = &keyed->hit;
 
@@ -261,6 +257,20 @@ static __always_inline bool handle_keyed_hit(void *ctx, struct keyed_hit *keyed,
 		return false;
 	hit->task = bpf_get_current_task_btf();
 	keyed->context = address_of(ctx);
+	return true;
+}
+
+/*
+ * Returns whether a window has opened. USER is a uprobe's context. Each step has a frame of its
+ * own, since together they would not fit on the BPF stack.
+ */
+static __always_inline bool handle_keyed_hit(void *ctx, struct keyed_hit *keyed,
+					     union pg_action action, const struct pt_regs *user)
+{
+	struct hit *hit = &keyed->hit;
+
+	if (!accept_keyed_hit(ctx, keyed, action))
+		return false;
 	keyed->close_hash = hash_key_of(keyed, select_keyed_clauses(keyed, user, action.cookie));
 	keyed->open_hash = hash_key_of(keyed, keyed->open_clause);
 	hit->now = bpf_ktime_get_ns();

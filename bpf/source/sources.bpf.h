@@ -1,6 +1,7 @@
 /* The sources of windows, and what the scheduler's programs and the sweep ask of each. */
 #pragma once
 
+#include "source/goroutines.bpf.h"
 #include "source/keys.bpf.h"
 #include "source/manual.bpf.h"
 #include "source/probes.bpf.h"

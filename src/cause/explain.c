@@ -165,11 +165,18 @@ static void add_waiting(struct explanation *result, struct walk *walk,
 		.reason = span->reason,
 		.resource = span->resource && *span->resource ? span->resource : NULL,
 		.stack = span->stack};
+	const struct witness *root = span->behind.thread.tid ? &span->behind : &span->who;
+	const uint64_t ns = span->end - span->start;
+	const bool is_ready = span->reason == REASON_PREEMPTED;
 
-	walk_behind(walk, link, span->busy ? &span->who : &(struct witness){0}, span->start,
-		    span->end);
+	if (span->root.thread.tid)
+		walk_add_rooted(walk, link, span->root, ns);
+	else
+		walk_behind(walk, link, span->busy ? root : &(struct witness){0}, span->start,
+			    span->end);
 	vec_push(&result->waits, (struct request_wait){{.start = span->start,
-							.blocked_ns = span->end - span->start,
+							.blocked_ns = is_ready ? 0 : ns,
+							.runnable_ns = is_ready ? ns : 0,
 							.count = 1,
 							.stack = span->stack},
 						       span->stack ? REASON_OTHER : span->reason});
@@ -183,6 +190,7 @@ struct explanation explain_request(struct history *history, const struct window 
 	struct service service = service_of(history, window, token);
 	uint64_t by_state[STATE_COUNT] = {0};
 
+	walk.is_goroutines = window->goroutine;
 	vec_for_each(span, &service.spans) {
 		if (span->worked) {
 			walk_thread(&walk, &span->who, span->start, span->end);

@@ -284,6 +284,7 @@ static void *append(struct history *history, const struct record *record,
 	*past = (struct past){.time = record->time,
 			      .size = whole + INDEX_BYTES,
 			      .tid = thread->tid,
+			      .goroutine = record->goroutine,
 			      .kind = record->kind};
 	*(history->oldest ? &history->newest->newer : &history->oldest) = past;
 	history->newest = past;
@@ -299,7 +300,7 @@ static void *append(struct history *history, const struct record *record,
 
 static bool has_stack(const struct raw_stack *raw)
 {
-	return raw->kernel_count || raw->user_count || raw->registers;
+	return raw->runtime_size || raw->kernel_count || raw->user_count || raw->registers;
 }
 
 static void hold_raw(struct history *history, struct past *past, struct record *record)

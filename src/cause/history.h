@@ -27,6 +27,7 @@ struct past {
 	uint64_t time;
 	uint32_t size;
 	uint32_t tid;
+	uint32_t goroutine; /* as in struct record */
 	enum record_kind kind;
 };
 

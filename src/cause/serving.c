@@ -8,6 +8,7 @@
 
 #include <sys/param.h>
 
+#include "cause/goroutine.h"
 #include "os/clock.h"
 
 /* How far a batch of reads is searched for the one that belongs to a reply. */
@@ -526,8 +527,13 @@ struct service service_of(struct history *history, const struct window *window, 
 		.in_doubt = NOT_IN_DOUBT,
 	};
 
-	if (!answered && request->read_at)
+	if (window->goroutine && request->read_at) {
+		goroutine_serve(history, window, &search.service);
+		reverse(&search.service);
+		search.time = search.read_at;
+	} else if (!answered && request->read_at) {
 		begin_unanswered(&search);
+	}
 	while (search.time > search.read_at) {
 		const uint64_t before = search.time;
 

@@ -110,6 +110,13 @@ void walk_add(struct walk *walk, enum thread_state state, struct path_link link,
 	walk->chain.count--;
 }
 
+void walk_add_rooted(struct walk *walk, struct path_link link, struct path_link root, uint64_t ns)
+{
+	push(walk, STATE_BLOCKED, link);
+	walk_add(walk, STATE_BLOCKED, root, ns);
+	walk->chain.count--;
+}
+
 static void add_plain(struct walk *walk, enum thread_state state, const struct thread *thread,
 		      enum reason reason, uint64_t ns)
 {
@@ -459,8 +466,9 @@ void walk_thread(struct walk *walk, const struct witness *own, uint64_t from, ui
 static bool closes_cycle(const struct walk *walk, uint32_t tid)
 {
 	vec_for_each(link, &walk->chain)
-		if (link->thread.tid == tid && link->reason != REASON_QUEUE &&
-		    link->reason != REASON_OTHER)
+		if (link->thread.tid == tid &&
+		    !(walk->is_goroutines && link == walk->chain.items) &&
+		    link->reason != REASON_QUEUE && link->reason != REASON_OTHER)
 			return true;
 	return false;
 }
@@ -501,7 +509,7 @@ static void explain_thread(struct walk *walk, const struct witness *witness, uin
 void walk_behind(struct walk *walk, struct path_link link, const struct witness *root,
 		 uint64_t from, uint64_t until)
 {
-	push(walk, STATE_BLOCKED, link);
+	push(walk, link.reason == REASON_PREEMPTED ? STATE_RUNNABLE : STATE_BLOCKED, link);
 	if (root->thread.tid)
 		explain_thread(walk, root, from, until);
 	else

@@ -21,6 +21,7 @@ struct walk {
 	uint64_t scale;	       /* what one nanosecond of such a sample stands for */
 	struct interval asked; /* the time for which the last thread of the chain is followed */
 	enum thread_state state;
+	bool is_goroutines; /* so the window's own thread may have run another meanwhile */
 	VEC(struct path_link) chain;
 };
 
@@ -30,6 +31,8 @@ void walk_end(struct walk *walk);
 
 /* The window's own thread did as LINK says, and the chain ends there. */
 void walk_add(struct walk *walk, enum thread_state state, struct path_link link, uint64_t ns);
+/* It waited as LINK says, for another that did as ROOT says. */
+void walk_add_rooted(struct walk *walk, struct path_link link, struct path_link root, uint64_t ns);
 /* It did as LINK says from FROM to UNTIL, because of what ROOT did then. */
 void walk_behind(struct walk *walk, struct path_link link, const struct witness *root,
 		 uint64_t from, uint64_t until);

@@ -265,14 +265,13 @@ static void gather_usdt(struct user_lines *found, const struct binary *binary, c
 static void gather_functions(struct user_lines *found, struct binary *binary, const char *path)
 {
 	const struct listing *listing = found->listing;
-	bool is_go = elf_file_is_go(binary->elf);
-	const char *kind = *listing->kind ? listing->kind : is_go ? "uprobe" : "func";
+	const char *kind = *listing->kind ? listing->kind : "func";
 	bool needs_return = strcmp(kind, "uprobe") != 0;
 
 	binary_load_symbols(binary);
 	vec_for_each(symbol, &binary->symbols) {
 		if (!symbol_is_function(symbol) || is_cold_part(symbol->name) ||
-		    (needs_return && (is_go || symbol->address == binary->header.e_entry)))
+		    (needs_return && symbol->address == binary->header.e_entry))
 			continue;
 
 		auto_free char *name = function_name(symbol, true);

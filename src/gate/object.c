@@ -45,6 +45,8 @@ static struct bpf_program *trigger_program(const struct gate_object *object,
 	const struct pg_bpf *bpf = object->bpf;
 	const bool starts_timer = settings->pacer == PACER_TIMER && kernel_features()->uprobe_timer;
 
+	if (settings->by_goroutine)
+		return starts_timer ? bpf->progs.pg_go_uprobe_timer : bpf->progs.pg_go_uprobe;
 	if (settings->config.has_key)
 		return keyed_program(bpf, kind, starts_timer);
 	switch (kind) {
@@ -210,6 +212,7 @@ static void size_maps(struct pg_bpf *bpf, const struct pg_config *config)
 	bpf_map__set_autocreate(bpf->maps.pg_awaited,
 				config->follows_calls && config->nesting != PG_NEST_USER_FRAME);
 	bpf_map__set_autocreate(bpf->maps.pg_returns, config->nesting == PG_NEST_USER_FRAME);
+	bpf_map__set_autocreate(bpf->maps.pg_goroutines, config->threadless);
 	bpf_map__set_autocreate(bpf->maps.pg_keyed_records, config->has_key);
 	bpf_map__set_max_entries(bpf->maps.pg_keyed_records, ENDINGS_PER_CPU * config->cpu_count);
 	bpf_map__set_autocreate(bpf->maps.pg_labels, config->has_label);

@@ -10,7 +10,6 @@
 #include "os/clock.h"
 #include "perf/set.h"
 #include "probe/values.h"
-#include "requests.h"
 #include "rule/trigger.h"
 
 #define FEWEST_REQUEST_SLOTS 16384
@@ -246,8 +245,9 @@ int settings_derive(const struct rule *rule, const struct plan *plan,
 {
 	const bool fixed = rule->shape == SHAPE_FIXED &&
 			   !(rule->timeout_ns && rule->timeout_ns < rule->for_ns);
+	const bool is_keyed = rule->has_key || plan->by_goroutine;
 
-	*settings = (struct gate_settings){0};
+	*settings = (struct gate_settings){.by_goroutine = plan->by_goroutine};
 	settings->config = (struct pg_config){
 		.target = target_of(rule),
 		.nesting = nesting_of(rule),
@@ -265,9 +265,9 @@ int settings_derive(const struct rule *rule, const struct plan *plan,
 		.slower_than_ns = rule->slower_than_ns,
 		.after_ns = rule->after_ns,
 		.auto_threshold = rule->auto_threshold,
-		.has_key = rule->has_key,
+		.has_key = is_keyed,
 		.keys_span_processes = rule->has_key,
-		.threadless = rule->has_key && rule->scope == PG_SCOPE_THREAD,
+		.threadless = is_keyed && rule->scope == PG_SCOPE_THREAD,
 		.lifetime_ns = fixed ? rule->for_ns : rule->timeout_ns,
 		.max_windows = rule->max_windows,
 		.limit_count = rule->limit_count < UINT32_MAX ? rule->limit_count : UINT32_MAX,

@@ -23,6 +23,7 @@ struct gate_settings {
 	struct event events[PG_MAX_EVENTS]; /* the rule's, at rates that the kernel allows */
 	/* The tracepoint of each raw program, or 0. */
 	uint32_t raw_tracepoints[PG_RAW_PROGRAMS];
+	bool by_goroutine;
 	bool may_use_trampolines; /* fentry and fexit, in place of a kernel span's kprobes */
 	struct pg_config config;
 };

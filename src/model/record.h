@@ -50,8 +50,10 @@ struct record {
 	struct record *next;
 	size_t size; /* of the allocation */
 	enum record_kind kind;
-	bool named;  /* `raw` has given way to a stack */
-	bool urgent; /* its names would not keep, so it is not to be held unnamed */
+	bool named;	    /* `raw` has given way to a stack */
+	bool urgent;	    /* its names would not keep, so it is not to be held unnamed */
+	uint32_t goroutine; /* the id of the one that its thread had, PG_NO_GOROUTINE, or 0 if
+			       unknown */
 	uint64_t time;
 	uint64_t token;	     /* the kernel's name for the window */
 	uint64_t deadline;   /* by which that window ends */

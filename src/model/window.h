@@ -45,6 +45,7 @@ struct window {
 	/* They add up to duration_ns with PG_SCOPE_THREAD, and mean nothing otherwise. */
 	struct pg_times times;
 	uint64_t counts[PG_MAX_COUNTS];	     /* each may be PG_COUNT_UNKNOWN */
+	uint64_t goroutine;		     /* the address of the one that served it, or 0 */
 	const char *label;		     /* any bytes, or NULL */
 	const struct request_facts *request; /* or NULL */
 };

@@ -172,7 +172,8 @@ static enum name_match match_symbol(const struct symbol *symbol, const struct na
 	if (!symbol_is_function(symbol))
 		return MATCH_NONE;
 
-	const char *name = symbol->name;
+	auto_free char *generic = strstr(query->name, "[...]") ? go_shown_name(symbol->name) : NULL;
+	const char *name = generic ?: symbol->name;
 	size_t length = strlen(query->name);
 	enum name_match match = MATCH_EXACT;
 
@@ -392,8 +393,13 @@ static int inspect_function(Dwarf_Die *function, void *context)
 	return DWARF_CB_ABORT;
 }
 
-size_t count_inlined_calls(struct binary *binary, uint64_t address)
+bool has_inlined_calls(struct binary *binary, const struct function *function)
 {
+	const uint64_t address = function->code.start;
+
+	if (binary_is_go_code(binary, address))
+		return go_table_inlines(binary_go_table(binary), function->symbol);
+
 	const struct binary *source = binary->debug_file ?: binary;
 	Dwarf *dwarf = source->status.st_size > MAX_FILE_SIZE ? NULL : binary_dwarf(binary);
 	struct inlining inlining = {.address = address};

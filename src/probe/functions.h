@@ -40,8 +40,8 @@ bool is_cold_part(const char *symbol);
 /* The name of an unrelated function that has the same code, as after the linker folds them; or
  * NULL. */
 char *function_folded_with(struct binary *binary, const struct function *function);
-/* Those of the function at ADDRESS, in its own unit. 0 also where no debug data can tell. */
-size_t count_inlined_calls(struct binary *binary, uint64_t address);
+/* Outside Go, only in its own unit, and false also where no debug data can tell. */
+bool has_inlined_calls(struct binary *binary, const struct function *function);
 
 static inline bool function_holds(const struct function *function, uint64_t address)
 {

@@ -9,7 +9,6 @@
 #include "elf/loaded_code.h"
 #include "elf/usdt.h"
 #include "probe/functions.h"
-#include "probe/uprobe.h"
 
 #define MAX_PROCESSES_SEARCHED 64
 
@@ -40,7 +39,7 @@ struct absence {
 	char *first_path;
 	size_t file_count;
 	bool has_sections;
-	bool is_go;
+	bool is_inlined_go;
 	bool is_stripped;
 	bool has_unread_symbols;
 	bool is_imported;
@@ -64,8 +63,9 @@ static bool describe_absence(struct binary *binary, void *context)
 		return false;
 	absence->first_path = xstrdup(binary->path);
 	absence->has_sections = binary->header.e_shnum;
-	absence->is_go = elf_file_is_go(binary->elf);
-	absence->is_stripped = !binary->debug_file && !binary_has_section(binary, ".symtab");
+	absence->is_inlined_go = go_table_inlines(binary_go_table(binary), absence->probe->name);
+	absence->is_stripped = !binary->debug_file && !binary_has_section(binary, ".symtab") &&
+			       !binary_go_table(binary);
 	absence->has_unread_symbols = binary_has_unread_symbols(binary->debug_file ?: binary);
 	absence->is_imported = binary_imports(binary, (const char *[]){absence->probe->name, NULL});
 	return false;
@@ -94,8 +94,11 @@ static int refuse_absent(struct planner *planner)
 				 others,
 				 absence.nearest.count ? nearest_hint(&absence.nearest)
 						       : "; see 'perfgate list usdt: -p PID'");
-	if (absence.is_go && wants_return(planner))
-		return refuse_go(planner, path);
+	if (absence.is_inlined_go)
+		return error_set(planner->error, -EINVAL,
+				 "the compiler inlined every call of it in %s; probe a function "
+				 "that calls it",
+				 path);
 	if (absence.has_unread_symbols)
 		return error_set(planner->error, -EINVAL,
 				 "the symbol table of %s is damaged or over %llu GiB, so it is not "

@@ -42,6 +42,7 @@ struct place {
 	int file_fd; /* owned by the plan; attach through /proc/self/fd */
 	struct stat file;
 	bool in_library;
+	bool is_in_go;
 	uint64_t address;
 	uint64_t offset;
 	uint64_t semaphore_offset; /* or 0 */
@@ -87,6 +88,7 @@ struct plan {
 	VEC(int) fds;
 	bool needs_exits;	 /* return sites alone may miss calls, or cost more */
 	bool needs_return_sites; /* exits alone would miss calls */
+	bool by_goroutine;	 /* its windows are goroutines', and no thread's */
 	bool target_may_fork;	 /* looked at only if a place is in a library */
 };
 

@@ -101,7 +101,7 @@ static int descriptor_for(struct plan *plan, const struct binary *binary)
 	return fd;
 }
 
-int planner_add_at(struct planner *planner, const struct binary *binary, uint64_t address,
+int planner_add_at(struct planner *planner, struct binary *binary, uint64_t address,
 		   struct place place, const struct values *values)
 {
 	const enum probing probing = probing_at(binary, address);
@@ -112,6 +112,7 @@ int planner_add_at(struct planner *planner, const struct binary *binary, uint64_
 	place.in_library = binary_is_library(binary);
 	place.address = address;
 	place.offset = binary_offset(binary, address, PF_X);
+	place.is_in_go = binary_is_go_code(binary, address);
 	place.action.stepped = probing == PROBING_STEPPED;
 	place.file_fd = descriptor_for(planner->plan, binary);
 	if (!place.offset)

@@ -29,7 +29,7 @@ size_t planner_trigger_index(const struct planner *planner);
 int planner_add(struct planner *planner, struct place place, const struct values *values);
 /* The same for the instruction at ADDRESS of BINARY, which is refused unless it is safe to probe.
  */
-int planner_add_at(struct planner *planner, const struct binary *binary, uint64_t address,
+int planner_add_at(struct planner *planner, struct binary *binary, uint64_t address,
 		   struct place place, const struct values *values);
 void planner_notice(struct planner *planner, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));

@@ -1,5 +1,7 @@
 #include "probe/resolve.h"
 
+#include <errno.h>
+
 #include "elf/binary.h"
 #include "probe/holders.h"
 #include "probe/kprobe.h"
@@ -65,6 +67,27 @@ static int plan_trigger(struct planner *planner)
 	return err;
 }
 
+/* A pair that closes outside Go code could not know whose window it ends. */
+static int choose_goroutines(const struct rule *rule, struct plan *plan, struct error *error)
+{
+	size_t in_go = 0;
+
+	vec_for_each(place, &plan->places)
+		in_go += place->is_in_go;
+	if (rule->shape == SHAPE_FUNCTION && in_go && in_go < plan->places.count)
+		return error_set(error, -EINVAL,
+				 "%.300s is in Go code and in other code; name one binary",
+				 rule->triggers.items->text);
+	if (rule->shape == SHAPE_FUNCTION && in_go && rule->counts.count)
+		return error_set(error, -EINVAL,
+				 "--count follows a thread, and a goroutine may change threads; "
+				 "leave it out");
+	plan->by_goroutine = in_go && in_go == plan->places.count && !rule->has_key &&
+			     !rule->counts.count &&
+			     (rule->shape == SHAPE_FUNCTION || rule->shape == SHAPE_PAIR);
+	return 0;
+}
+
 int plan_resolve(const struct rule *rule, const struct probe_target *target, struct plan **plan,
 		 struct error *error)
 {
@@ -78,8 +101,12 @@ int plan_resolve(const struct rule *rule, const struct probe_target *target, str
 		if (err)
 			return error_prefix(error, err, "%.300s", trigger->text);
 	}
-	*plan = take(planner.plan);
-	return 0;
+
+	const int err = choose_goroutines(rule, planner.plan, error);
+
+	if (!err)
+		*plan = take(planner.plan);
+	return err;
 }
 
 bool plan_is_stale(const struct plan *plan, const struct rule *rule,

@@ -7,6 +7,7 @@
 #include "elf/binary.h"
 #include "model/notice.h"
 #include "probe/code/calls.h"
+#include "probe/code/go_calls.h"
 #include "probe/ifunc.h"
 
 #define MAX_PROGRAMS_SEARCHED 4
@@ -20,21 +21,13 @@ struct probed_function {
 	const struct trigger *on_return; /* or NULL */
 	bool leaves;
 	bool may_unwind;
+	bool is_go;
 };
 
-bool wants_return(const struct planner *planner)
+static bool wants_return(const struct planner *planner)
 {
 	return planner->rule->shape == SHAPE_FUNCTION ||
 	       planner->trigger->probe->kind == PROBE_URETPROBE;
-}
-
-int refuse_go(struct planner *planner, const char *path)
-{
-	return error_set(planner->error, -EINVAL,
-			 "%s is a Go program: Go moves stacks, and a goroutine may return on "
-			 "another thread; use --on uprobe:... with --for, or with --off uprobe:... "
-			 "and --scope process",
-			 path);
 }
 
 /* Those of any uprobe, so that two triggers on one function agree on where it begins. */
@@ -64,8 +57,8 @@ static enum place_use use_of(const struct code_site *site)
 	return site->is_join ? USE_AS_JOIN : USE_AS_RETURN_SITE;
 }
 
-int plan_return_at(struct planner *planner, const struct binary *binary,
-		   const struct code_site *site, bool is_in_call, bool is_optional)
+int plan_return_at(struct planner *planner, struct binary *binary, const struct code_site *site,
+		   bool is_in_call, bool is_optional)
 {
 	auto_with(values_free) struct values values = {};
 
@@ -75,7 +68,7 @@ int plan_return_at(struct planner *planner, const struct binary *binary,
 			      &values);
 }
 
-static int add_returns(const struct probed_function *probed, const struct binary *binary,
+static int add_returns(const struct probed_function *probed, struct binary *binary,
 		       const struct code_sites *sites, bool is_optional)
 {
 	struct planner *planner = probed->planner;
@@ -139,7 +132,11 @@ static int add_function(struct probed_function *probed, const struct function *f
 	if (function->copy >= COPY_ALTERED)
 		needs.arguments = 0;
 
-	const char *problem = call_places_find(binary, function, probed->family, needs, &places);
+	probed->is_go = binary_is_go_code(binary, function->code.start);
+
+	const char *problem =
+		probed->is_go ? go_call_places_find(binary, function, needs, &places)
+			      : call_places_find(binary, function, probed->family, needs, &places);
 
 	if (problem)
 		return error_set(planner->error, -EINVAL, "%s", problem);
@@ -181,7 +178,8 @@ static int add_surroundings(const struct probed_function *probed, struct binary 
 		callers_find_of_import(binary, slot, &callers);
 	find_return_sites(binary, &callers, probed->needs.value, &returns);
 	if (probed->may_unwind && probed->needs.entry)
-		find_unwinding_sites(binary, &unwinding);
+		(probed->is_go ? go_find_unwinding_sites : find_unwinding_sites)(binary,
+										 &unwinding);
 	if (!has_room_for(probed, &returns))
 		code_sites_free(&returns);
 
@@ -317,7 +315,7 @@ static void describe_family(const struct probed_function *probed, const struct f
 				       "only if it gets as far as %s",
 				       name, function->symbol);
 	}
-	if (!is_split && count_inlined_calls(probed->binary, found->all.items->code.start))
+	if (!is_split && has_inlined_calls(probed->binary, found->all.items))
 		planner_notice(planner,
 			       NOTICE_CAUTION
 			       "the compiler inlined some calls of %s, and those are "
@@ -368,8 +366,6 @@ int plan_uprobe(struct planner *planner, struct binary *binary)
 		.on_return = is_span ? trigger + 1 : trigger,
 	};
 
-	if (probed.needs.returns && elf_file_is_go(binary->elf))
-		return refuse_go(planner, binary->path);
 	if (is_span && is_return)
 		return 0;
 

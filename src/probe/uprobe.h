@@ -6,9 +6,5 @@
 
 int plan_uprobe(struct planner *planner, struct binary *binary);
 /* Without IS_IN_CALL, each hit fires the trigger, whatever call it belongs to. */
-int plan_return_at(struct planner *planner, const struct binary *binary,
-		   const struct code_site *site, bool is_in_call, bool is_optional);
-
-/* Whether the trigger is a part of func:, or a uretprobe. */
-bool wants_return(const struct planner *planner);
-int refuse_go(struct planner *planner, const char *path);
+int plan_return_at(struct planner *planner, struct binary *binary, const struct code_site *site,
+		   bool is_in_call, bool is_optional);

@@ -84,6 +84,7 @@ static struct record *new_with_stacks(enum record_kind kind, const struct perf_s
 
 	record->token = moment->token;
 	record->deadline = moment->deadline;
+	record->goroutine = moment->goroutine;
 	*raw = (struct raw_stack){
 		.pid = moment->task.pid,
 		.time = sample->time,
@@ -394,6 +395,7 @@ static struct record *decode_mark(const struct perf_sample *sample)
 	struct record *record = record_new(RECORD_MARK, from.time, name_size(&name));
 
 	record->token = from.token;
+	record->goroutine = from.goroutine;
 	record->mark = (struct mark){
 		.kind = from.mark,
 		.thread = thread_of(&from.task),
@@ -498,6 +500,7 @@ static struct record *decode_window(const struct perf_sample *sample,
 		.start = from->start,
 		.duration_ns = from->duration_ns,
 		.after_ns = from->after_ns,
+		.goroutine = from->goroutine,
 		.times = from->times,
 	};
 	record->ending.window.request = place(&space, request, request_size);

@@ -5,6 +5,8 @@
 #include <sys/uio.h>
 
 #include "base/memory.h"
+#include "os/clock.h"
+#include "stream/goroutines.h"
 #include "arch/machine.h"
 #include "cause/explain.h"
 #include "os/cgroup.h"
@@ -45,7 +47,7 @@ static void name_record(const struct pipeline *pipeline, struct record *record)
 				pipeline->symbolizer, raw->pid, raw->time, sample->data_address);
 		return;
 	}
-	if (raw->kernel_count || raw->registers)
+	if (raw->kernel_count || raw->registers || raw->runtime_size)
 		record->wait.stack = symbolizer_stack(pipeline->symbolizer, raw);
 	if (record->wake)
 		name_waker(pipeline, record->wake, &record->wait);
@@ -177,9 +179,28 @@ static void add_request_wait(struct pipeline *pipeline, int64_t id, const struct
 	stack_release(marker);
 }
 
+/* In a process that sleeps, no stack brings a sighting, and none is needed until a window hangs. */
+static void sight_hung_goroutine(struct pipeline *pipeline, const struct window *window)
+{
+	const bool hangs = window->end == PG_END_TIMEOUT ||
+			   (window->end == PG_END_STOP && window->duration_ns > NS_PER_S);
+	auto_free struct pg_saved_goroutine *saved =
+		window->goroutine && hangs
+			? symbolizer_parked_goroutine(pipeline->symbolizer, window->thread.pid,
+						      window->start, window->goroutine)
+			: NULL;
+
+	if (!saved)
+		return;
+	saved->previous_look = window->start;
+	goroutines_add_last_sighting(&pipeline->history, window, saved);
+}
+
 /* Its times, samples and waits are those of the threads that worked for it. */
 static void add_request(struct pipeline *pipeline, struct window *window, uint64_t token)
 {
+	sight_hung_goroutine(pipeline, window);
+
 	struct explanation explanation = explain_request(&pipeline->history, window, token);
 
 	window->times = explanation.times;
@@ -280,10 +301,12 @@ void pipeline_add(struct pipeline *pipeline, struct record *record)
 		add_request(pipeline, &record->ending.window, record->token);
 		record->ending.verdict = VERDICT_DISCARD;
 	}
-	if (record_is_of_following(record))
-		history_add(&pipeline->history, record);
-	else
+	if (!record_is_of_following(record)) {
 		assembler_add(&pipeline->assembler, record);
+		return;
+	}
+	goroutines_add_sightings(&pipeline->history, record);
+	history_add(&pipeline->history, record);
 }
 
 void pipeline_tidy(struct pipeline *pipeline, uint64_t now)

@@ -177,6 +177,16 @@ struct stack *symbolizer_stack(struct symbolizer *symbolizer, const struct raw_s
 	return stack_table_intern(&symbolizer->stacks, &symbolizer->trace);
 }
 
+struct pg_saved_goroutine *symbolizer_parked_goroutine(struct symbolizer *symbolizer, uint32_t pid,
+						       uint64_t time, uint64_t address)
+{
+	struct runtime *runtime = runtime_at(symbolizer, pid, time);
+
+	return runtime && runtime->build->ops->read_parked
+		       ? runtime->build->ops->read_parked(runtime, address)
+		       : NULL;
+}
+
 bool symbolizer_is_urgent(struct symbolizer *symbolizer, const struct raw_stack *raw)
 {
 	const struct runtime *runtime = raw->registers || raw->user_count

@@ -14,6 +14,7 @@
 #include "model/reason.h"
 #include "model/stack.h"
 #include "model/tracking.h"
+#include "runtime/go.h"
 
 struct symbolizer;
 
@@ -58,6 +59,10 @@ struct stack *symbolizer_waker(struct symbolizer *symbolizer, const uint64_t *ke
 /* A stack of one frame, such as "[queue]", for time that was no thread's. The caller releases it.
  */
 struct stack *symbolizer_marker(struct symbolizer *symbolizer, const char *name);
+
+/* Reads the goroutine at ADDRESS as it is now, for the caller to free. NULL unless it is parked. */
+struct pg_saved_goroutine *symbolizer_parked_goroutine(struct symbolizer *symbolizer, uint32_t pid,
+						       uint64_t time, uint64_t address);
 
 /* "[heap]", "[stack]", "[anon]", "[unknown]" or a path; valid until the next call of any kind. */
 const char *symbolizer_data_mapping(struct symbolizer *symbolizer, uint32_t pid, uint64_t time,

@@ -39,6 +39,7 @@ RUNTIMES = [
             "runtime:python-3.14"),
     JAVA,
     Runtime("Node", ["node", ROOT / "tests/workloads/yardstick.js"], 32 << 20, "program:node"),
+    Runtime("Go 1.19", [BUILD / "tests/go/debian/yardstick"], needs="program:go"),
 ]
 
 
@@ -109,6 +110,9 @@ def runtime_requests(rig: Rig) -> None:
 def runtime_churn(rig: Rig) -> None:
     """the loader's memory while the target makes and frees code, all of it sampled"""
     for runtime in installed(rig):
+        if not runtime.cache_bytes:
+            rig.say("it makes no code")
+            continue
         stick = Yardstick(rig, runtime, "churn")
         resident = []
         with rig.recording("-p", stick.pid, *SYSCALL_PAIR) as recording:

@@ -76,6 +76,67 @@ class GoTests:
     def test_stacks_of_a_stripped_program(self):
         self.check_stacks(stripped=True)
 
+    def profile(self, *steps, rule=HANDLE, options=(), stripped=False):
+        self.calls = self.workload(self.program("calls", stripped), *steps,
+                                   env={"GOMAXPROCS": "3"})
+        recording = self.record("-p", self.calls.pid, *rule, "--budget", "none", *options)
+        self.calls.finish()
+        return recording.stop()
+
+    def assertEachCallIsItsWindow(self, capture):
+        calls = {call["number"]: call for call in self.calls.log("call")}
+        windows = capture.kept()
+        self.assertEqual(sorted(int(window["label"]) for window in windows), sorted(calls))
+        for window in windows:
+            call = calls[int(window["label"])]
+            if "leaving_ns" not in call:
+                self.assertEqual(window["end"], "abandoned", call)
+                continue
+            self.assertEqual(window["end"], "close", call)
+            self.assertBetween(window["duration_ns"], call["leaving_ns"] - call["entered_ns"],
+                               call["end_ns"] - call["start_ns"], call)
+
+    def test_a_call_is_one_window_wherever_its_goroutine_goes(self):
+        self.assertEachCallIsItsWindow(self.profile("many", "grow", "recurse", "panic", "exit",
+                                                    options=("--label", "arg1"), stripped=True))
+
+    def test_a_pair_of_probes_follows_the_goroutine_too(self):
+        pair = ("--on", "uprobe:main.opened", "--off", "uprobe:main.closed", "--label", "arg0")
+        capture = self.profile("many", "grow", rule=pair)
+        self.assertEachCallIsItsWindow(capture)
+
+    def test_causes_are_the_goroutines_and_not_its_threads(self):
+        capture = self.profile("decoy", "nap", "reckon", *3 * ["lock"], "heap", "collect")
+        nap, reckon, *locks, collect = (capture.json("--window", window["id"])["causes"]
+                                        for window in capture.kept())
+        lock = [cause for causes in locks for cause in causes]
+        for causes, reason, function in ((nap, "sleep", "main.nap"), (lock, "lock", "main.reserve"),
+                                         (collect, "gc", "runtime.GC")):
+            self.assertTrue([cause for cause in causes
+                             if cause["reason"] == reason and function in cause["stack"]], causes)
+        behind = {name for cause in lock if cause["reason"] == "lock" and cause["root"]
+                  for link in (*cause["through"], cause["root"]) for name in link["stack"]}
+        self.assertIn("main.restock", behind, lock)
+        self.assertTrue([cause for cause in reckon if "main.reckon" in cause["stack"]], reckon)
+        self.assertEqual(capture.folded().sampled().weight("main.decoy"), 0)
+
+    def test_a_goroutine_that_hangs_has_its_stack(self):
+        calls = self.workload(self.program("calls"), "hang")
+        recording = self.record("-p", calls.pid, *HANDLE, "--timeout", "200ms", "--after", "50ms")
+        calls.go()
+        recording.wait_for_kept()
+        [window] = recording.stop().kept()
+        self.assertEqual(window["end"], "timeout")
+        self.assertIn("main.forever", recording.capture.json()["causes"][0]["stack"])
+
+    def test_each_pause_of_the_collector_is_a_window(self):
+        windows = self.profile("heap", "collect", "collect", rule=("--during", "gc")).kept()
+        [total] = self.calls.log("total")
+        # Two for each collection, and one for reading the total. The last may not have ended.
+        self.assertGreaterEqual(len(windows), 2 * total["collections"] + 1)
+        self.assertLess(len(windows), 4 * total["collections"] + 4)
+        self.assertEqual({window["end"] for window in windows} - {"exit"}, {"close"})
+
 
 @needs("uprobes", "program:go")
 class Debian(GoTests, TestCase):

@@ -136,16 +136,6 @@ class Harm(ProbeCase):
     def test_a_seccomp_allow_list_does_not_kill_the_target(self):
         self.assertMatchCalls(self.windows("probed", "seccomp", "--during", "func:handle"), 1)
 
-    @needs("program:gofmt")
-    def test_go_is_refused_and_survives(self):
-        target = self.start("gofmt")
-        refusal = self.perfgate("record", "-p", target.pid, "--during", "func:main.main",
-                                status=125)
-        self.assertIn("Go moves stacks", refusal.stderr)
-        target.send("package main")
-        target.close_stdin()
-        target.wait()
-
 
 class Usdt(ProbeCase):
     PAIR = ("--on", "usdt:shop:order", "--off", "usdt:shop:paid")

@@ -505,6 +505,9 @@ __noinline int pg_take_read(struct request *request, const struct hook_scratch *
 
 	const struct piece *piece = current_piece(scratch);
 
+	if (piece->is_own && !request->facts.replied_at)
+		window_watch_goroutine(&request->window, pg_current_goroutine(piece->task.pid),
+				       piece->time);
 	if (request->stage != STAGE_UNREAD) {
 		if (request->client_from)
 			pg_add_client_wait(request, request->client_from, arrived);
@@ -542,6 +545,10 @@ __noinline int pg_take_reply(struct connection *connection, struct request *requ
 				comes_after(transfer->sent, connection->sent_at_finish);
 	if (!piece->is_own)
 		return 0;
+	/* A hand-over between goroutines is left to the threads' own marks. */
+	if (request->window.goroutine &&
+	    request->window.goroutine != pg_current_goroutine(piece->task.pid))
+		window_forget_goroutine(&request->window);
 	if (transfer->blocked_from)
 		pg_add_client_wait(request, transfer->blocked_from,
 				   earlier(transfer->woken_at, time));

@@ -171,6 +171,7 @@ __noinline int pg_drop_request(struct request *request, __u64 now)
 	struct pg_window *window = &request->window;
 
 	following_release(&window->ticket);
+	window_forget_goroutine(window);
 	if (config.scope != PG_SCOPE_THREAD && request->stage != STAGE_DROPPED)
 		vacate_slot(window, now);
 	request->stage = STAGE_DROPPED;

@@ -15,6 +15,8 @@
 #define JMP_BUF_SP 48
 #define POINTER_GUARD 0x30
 #define POINTER_ROTATION 17
+/* Where Go keeps what a thread runs, from the thread pointer. */
+#define GO_THREAD_SLOT (-8)
 
 /* The layout is ABI, so it needs no relocation. */
 struct pt_regs {

@@ -121,11 +121,10 @@ static bool find_entries(struct call_analysis *analysis)
 		callers_of(analysis);
 	if (analysis->is_continued)
 		site.point = PG_AT_LOOP_ENTRY;
-	if ((!site.address || site.point == PG_AT_LOOP_ENTRY) && !places->values.is_go &&
-	    enter_at_callers(analysis))
+	if ((!site.address || site.point == PG_AT_LOOP_ENTRY) && enter_at_callers(analysis))
 		return true;
 	if ((!site.address || is_moved_into_loop) && !analysis->needs.returns &&
-	    !places->values.is_go && enter_at_exits(analysis))
+	    enter_at_exits(analysis))
 		return true;
 	if (site.address)
 		vec_push(&places->entries.all, site);

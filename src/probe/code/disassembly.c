@@ -26,8 +26,12 @@ static bool read_frame_rule(struct binary *binary, uint64_t address, Dwarf_Op *f
 
 bool has_frame_at(struct binary *binary, uint64_t address)
 {
+	const struct go_table *go = binary_go_table(binary);
+	struct go_function function;
 	Dwarf_Op rule;
 
+	if (go_table_find(go, address, &function))
+		return go_table_frame_size(go, &function, address) > 0;
 	return read_frame_rule(binary, address, &rule) &&
 	       (rule.number != REGISTER_SP || rule.number2 != CALL_PUSHED_BYTES);
 }

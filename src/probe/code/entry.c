@@ -1,7 +1,5 @@
 #include "probe/code/entry.h"
 
-#include <string.h>
-
 #include "arch/registers.h"
 
 #define STACK_ARGUMENTS (~0U << REGISTER_ARGUMENTS)
@@ -108,7 +106,6 @@ static bool jumps_back_to(const struct disassembly *code, const struct instructi
 	return false;
 }
 
-/* Go's arguments are in other registers, and its unwinder must find the stack check where it is. */
 static struct entry_site unmoved_entry(struct binary *binary, const struct function *function)
 {
 	const enum probing probing = probing_at(binary, function->code.start);
@@ -117,7 +114,6 @@ static struct entry_site unmoved_entry(struct binary *binary, const struct funct
 		.site = {.address = probing == PROBING_UNSAFE ? 0 : function->code.start,
 			 .point = PG_AT_ENTRY,
 			 .single_stepped = probing == PROBING_STEPPED},
-		.is_go = elf_file_is_go(binary->elf) && strchr(function->symbol, '.'),
 	};
 }
 
@@ -127,8 +123,7 @@ struct entry_site entry_find(struct binary *binary, const struct function *funct
 	auto_with(disassembly_free) struct disassembly code = {.binary = binary};
 	struct entry_site entry = unmoved_entry(binary, function);
 
-	if ((entry.is_go && (entry.site.address || arguments)) ||
-	    !disassembly_add(&code, function->code))
+	if (!disassembly_add(&code, function->code))
 		return entry;
 	if (function->cold.start)
 		disassembly_add(&code, function->cold);

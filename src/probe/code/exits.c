@@ -131,7 +131,8 @@ static bool gather_code(struct exit_search *search, const struct function *funct
 
 		if (is_direct_jump(&at) && !disassembly_holds(code, at.target))
 			follow_jump(search, at);
-		if (at.flow == FLOW_INDIRECT && has_frame_at(code->binary, at.address))
+		if (at.flow == FLOW_INDIRECT && (has_frame_at(code->binary, at.address) ||
+						 binary_is_go_code(code->binary, at.address)))
 			code->instructions.items[i].is_switch = true;
 		search->has_inner_jumps |= code->instructions.items[i].is_switch;
 	}
@@ -229,8 +230,12 @@ struct exits exits_find(struct binary *binary, const struct function *function, 
 		return unknown;
 
 	auto_free bool *reached = find_reachable(code, function->code.start);
-	/* Cases and exception handlers are entered unseen. Other unreached bytes may be data. */
-	bool trust_all = search.has_inner_jumps || has_handlers(code);
+	/*
+	 * Cases, exception handlers and the return after Go's recover() are entered unseen. Other
+	 * unreached bytes may be data.
+	 */
+	bool trust_all = search.has_inner_jumps || has_handlers(code) ||
+			 binary_is_go_code(binary, function->code.start);
 
 	vec_for_each(at, &code->instructions) {
 		if (!trust_all && !reached[at - code->instructions.items])

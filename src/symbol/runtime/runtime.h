@@ -91,6 +91,8 @@ struct runtime_ops {
 	/* Whether RAW has one, which then continues the stack that is running. */
 	bool (*saved_stack)(struct runtime *runtime, const struct raw_stack *raw,
 			    struct saved_stack *saved);
+	/* As symbolizer_parked_goroutine(). */
+	struct pg_saved_goroutine *(*read_parked)(struct runtime *runtime, uint64_t address);
 	/*
 	 * The reason for a wait of the runtime's own, or else REASON_OTHER. FUTEX is the address
 	 * waited on, or 0. STACK may be NULL.

@@ -555,7 +555,7 @@ void unwind_user(struct resolver *resolver, const struct raw_stack *raw,
 		 struct unwound_stack *trace)
 {
 	trace->kernel_count = trace->count;
-	if (!raw->registers && !raw->user_count)
+	if (!raw->registers && !raw->user_count && !raw->runtime_size)
 		return;
 
 	struct stack_walk walk = {
@@ -568,9 +568,11 @@ void unwind_user(struct resolver *resolver, const struct raw_stack *raw,
 	const size_t first = trace->count;
 
 	walk.runtime = runtime && runtime->build->ops->unwind ? runtime : NULL;
-	if (!raw->registers ||
-	    (raw->user_count &&
-	     (!raw->memory_size || site_at(&walk, raw->user[0])->flags & SITE_FOREIGN))) {
+	if (!raw->registers && !raw->user_count) {
+		trace->cut = add_saved_stack(&walk) ? CUT_DEPTH : CUT_NONE;
+	} else if (!raw->registers ||
+		   (raw->user_count &&
+		    (!raw->memory_size || site_at(&walk, raw->user[0])->flags & SITE_FOREIGN))) {
 		trace->cut = walk_chain(&walk) ? CUT_NONE : CUT_CHAIN;
 	} else {
 		walk.memory = (struct stack_memory){raw->registers[REGISTER_SP], raw->memory,

@@ -1,8 +1,16 @@
 #include "symbol/runtime/go/go.h"
 
+#include <fnmatch.h>
 #include <string.h>
 
 #include "base/text.h"
+
+#define MAX_PARKING_FRAMES 8
+
+struct go_build {
+	struct runtime_build common;
+	struct pg_go offsets;
+};
 
 // clang-format off
 /* The first elements of the standard library's paths. */
@@ -14,17 +22,35 @@ static const char *const STANDARD_PACKAGES[] = {
 	"text", "time", "unicode", "unique", "vendor", "weak", NULL,
 };
 
-/* A stack has the reason of its outermost call into the runtime or the library that is here. */
+/* Why a goroutine is parked: the first row that has one of its innermost frames. */
 static const struct {
 	enum reason reason;
 	const char *functions[12];
-} WAITS[] = {
+} PARKS[] = {
 	{REASON_GC, {"runtime.GC", "runtime.gcAssistAlloc*", "runtime.gcStart*", "runtime.gcMark*",
-		     "runtime.gcstopm", "runtime.preemptPark", "runtime.stopTheWorld*"}},
+		     "runtime.gcstopm", "runtime.stopTheWorld*"}},
+	{REASON_PREEMPTED, {"runtime.asyncPreempt*", "runtime.Gosched", "runtime.gosched*"}},
 	{REASON_SLEEP, {"time.Sleep"}},
-	{REASON_LOCK, {"sync.(*", "runtime.chanrecv", "runtime.chansend", "runtime.selectgo"}},
+	{REASON_PIPE, {"os.(\\*File).read", "os.(\\*File).write"}},
+	{REASON_PEER, {"runtime.netpollblock", "net/http.(\\*Transport).getConn",
+		       "*.[rR]oundTrip", "*/grpc/*.waitOnHeader", "net.(\\*Resolver).*"}},
+	{REASON_LOCK, {"*.runtime_Semacquire*", "sync.runtime_notifyListWait", "runtime.chanrecv",
+		       "runtime.chansend", "runtime.selectgo"}},
 };
 // clang-format on
+
+/* Go 1.23 added a word before the status, and 1.25 took one out of the saved registers. */
+static struct pg_go offsets_in(unsigned int version)
+{
+	if (version >= 25)
+		return (struct pg_go){.saved_fp = 96, .status = 144, .current = 184};
+	return (struct pg_go){.saved_fp = 104, .status = version >= 23 ? 152 : 144, .current = 192};
+}
+
+static const struct pg_go *offsets_of(const struct runtime *runtime)
+{
+	return &container_of(runtime->build, struct go_build, common)->offsets;
+}
 
 static struct runtime_build *recognise(struct binary *binary)
 {
@@ -32,8 +58,10 @@ static struct runtime_build *recognise(struct binary *binary)
 		return NULL;
 
 	const unsigned int version = go_version_of(binary->elf);
-	struct runtime_build *build = xcalloc(1, sizeof(*build));
+	struct go_build *go = xcalloc(1, sizeof(*go));
+	struct runtime_build *build = &go->common;
 
+	go->offsets = offsets_in(version);
 	build->name = version ? xasprintf("Go 1.%u", version) : xstrdup("Go");
 	if (version < GO_OLDEST_VERSION || version > GO_NEWEST_VERSION)
 		build->refusal = xasprintf("perfgate knows the goroutines of Go 1.%u to 1.%u",
@@ -54,6 +82,8 @@ static enum frame_role role_of(const char *path, const struct frame *frame)
 
 	auto_free char *top = xstrndup(frame->function, length);
 
+	if (!fnmatch("runtime.[A-Z]*", frame->function, 0))
+		return FRAME_LIBRARY;
 	/* Assembly has helpers without a package. */
 	if (!frame->function[length] || !strcmp(top, "runtime") || !strcmp(top, "internal"))
 		return FRAME_RUNTIME;
@@ -69,23 +99,99 @@ static struct runtime *open_runtime(const struct runtime *common)
 	return memcpy(xmalloc(sizeof(*common)), common, sizeof(*common));
 }
 
-static enum reason wait_reason(struct runtime *runtime, uint64_t futex, const struct stack *stack)
+static void plan_copy(struct runtime *runtime, struct pg_runtime *plan)
 {
-	enum reason reason = REASON_OTHER;
+	plan->kind = PG_RUNTIME_GO;
+	plan->go = *offsets_of(runtime);
+}
+
+static bool saved_stack(struct runtime *runtime, const struct raw_stack *raw,
+			struct saved_stack *stack)
+{
+	const struct pg_saved_goroutine *saved =
+		pg_saved_goroutine_at(raw->runtime_copy, raw->runtime_size, 0);
 
 	(void)runtime;
-	(void)futex;
-	for (size_t i = 0; stack && i < stack->count; i++) {
+	if (!saved || !saved->ip)
+		return false;
+	*stack = (struct saved_stack){saved->ip, saved->top, (const uint64_t *)(saved + 1),
+				      saved->count};
+	return true;
+}
+
+static uint64_t word_at(const struct runtime *runtime, uint64_t address)
+{
+	uint64_t word;
+
+	return runtime_read(runtime, address, &word, sizeof(word)) ? word : 0;
+}
+
+static struct pg_saved_goroutine *read_parked(struct runtime *runtime, uint64_t g)
+{
+	const struct pg_go *offsets = offsets_of(runtime);
+	const uint64_t sp = word_at(runtime, g + GO_SAVED_SP);
+	const uint64_t stack_top = word_at(runtime, g + GO_STACK_TOP);
+	auto_free struct pg_saved_goroutine *saved =
+		xmalloc(sizeof(*saved) + GO_MAX_CALLERS * sizeof(uint64_t));
+	uint64_t *callers = (uint64_t *)(saved + 1);
+	uint64_t frame[2] = {word_at(runtime, g + offsets->saved_fp)};
+
+	*saved = (struct pg_saved_goroutine){.goroutine = pg_goroutine_id(runtime->memory.pid, g),
+					     .ip = word_at(runtime, g + GO_SAVED_IP),
+					     .top = word_at(runtime, sp)};
+	for (uint64_t below = sp;
+	     saved->count < GO_MAX_CALLERS && frame[0] >= below && frame[0] < stack_top;) {
+		below = frame[0] + 1;
+		if (!runtime_read(runtime, frame[0], frame, sizeof(frame)))
+			break;
+		callers[saved->count++] = frame[1];
+	}
+	saved->state = pg_goroutine_state(word_at(runtime, g + GO_THREAD),
+					  word_at(runtime, g + offsets->status));
+	return saved->state == PG_GOROUTINE_PARKED && sp && sp == word_at(runtime, g + GO_SAVED_SP)
+		       ? take(saved)
+		       : NULL;
+}
+
+/* Fills NAMES with the innermost functions that are not the user's, and returns their number. */
+static size_t list_parking_frames(const struct stack *stack,
+				  const char *names[static MAX_PARKING_FRAMES])
+{
+	size_t count = 0;
+
+	for (size_t i = 0; i < stack->count; i++) {
 		const struct location *location = stack->locations[i];
 
-		for (const struct frame *frame = location->frames;
-		     frame < location->frames + location->frame_count; frame++) {
-			for (size_t j = 0; j < ARRAY_SIZE(WAITS); j++)
-				if (matches_any(WAITS[j].functions, frame->function))
-					return WAITS[j].reason;
+		for (size_t j = 0;
+		     location->module->kind != MODULE_KERNEL && j < location->frame_count; j++) {
+			if (location->frames[j].role == FRAME_USER || count == MAX_PARKING_FRAMES)
+				return count;
+			names[count++] = location->frames[j].function;
 		}
 	}
-	return reason;
+	return count;
+}
+
+/* A thread's wait has kernel frames, and is the runtime's own only if it is for the collector. */
+static enum reason wait_reason(struct runtime *runtime, uint64_t futex, const struct stack *stack)
+{
+	const char *names[MAX_PARKING_FRAMES];
+
+	(void)runtime;
+	if (!stack || !stack->count)
+		return REASON_OTHER;
+
+	const size_t count = list_parking_frames(stack, names);
+	const bool is_thread = stack->locations[0]->module->kind == MODULE_KERNEL;
+	const size_t rows = !is_thread ? ARRAY_SIZE(PARKS) : futex != 0;
+
+	for (size_t row = 0; row < rows; row++)
+		for (size_t i = 0; i < count; i++)
+			if (matches_any(PARKS[row].functions, names[i]))
+				return PARKS[row].reason;
+	/* One that is preempted at a function's stack check has only that function to show. */
+	return is_thread || (count && starts_with(names[0], "runtime.gopark")) ? REASON_OTHER
+									       : REASON_PREEMPTED;
 }
 
 const struct runtime_ops go_runtime = {
@@ -96,5 +202,8 @@ const struct runtime_ops go_runtime = {
 	.recognise = recognise,
 	.role_of = role_of,
 	.open = open_runtime,
+	.plan_copy = plan_copy,
+	.saved_stack = saved_stack,
+	.read_parked = read_parked,
 	.wait_reason = wait_reason,
 };

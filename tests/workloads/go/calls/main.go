@@ -78,12 +78,16 @@ func grow(depth int) byte {
 func nap() { time.Sleep(30 * time.Millisecond) }
 
 //go:noinline
+func forever() { <-make(chan bool) }
+
+//go:noinline
 func reckon() { truth.Spin(40) }
 
 //go:noinline
-func restock(holding chan<- bool) {
+func restock(holding, wanted chan bool) {
 	shop.stock.Lock()
 	holding <- true
+	<-wanted
 	truth.Spin(60)
 	shop.stock.Unlock()
 }
@@ -113,13 +117,18 @@ var steps = map[string]func(){
 	"reckon": func() { together(1, func() { call("reckon", reckon) }) },
 	"nap":    func() { together(1, func() { call("nap", nap) }) },
 	"lock": func() {
-		holding := make(chan bool)
-		go restock(holding)
+		holding, wanted := make(chan bool), make(chan bool)
+		go restock(holding, wanted)
 		<-holding
-		together(1, func() { call("lock", reserve) })
+		together(1, func() {
+			call("lock", func() {
+				close(wanted)
+				reserve()
+			})
+		})
 	},
 	"hang": func() {
-		go call("hang", func() { select {} })
+		go call("hang", forever)
 		truth.WaitForGo()
 	},
 	"heap": func() {
