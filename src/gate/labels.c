@@ -274,6 +274,7 @@ static void start_thresholds(struct gate_labels *labels, const struct rule *rule
 		.moves_after = rule->auto_after,
 		/* Following all of the target's threads is too dear for shorter windows. */
 		.may_descend = !labels->object->bpf->rodata->config.threadless,
+		.follows = labels->object->bpf->rodata->config.threadless,
 	};
 	struct pg_shared *shared = labels->object->shared;
 

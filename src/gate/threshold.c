@@ -29,6 +29,16 @@
 #define THRESHOLD_MEDIANS 2.5
 #define AFTER_DIVISOR 5
 
+/*
+ * A busy service stalls briefly all the time, and each stall that reaches --after has it followed.
+ * Its alarm must also be moved once in each --after. So that grows with the rate of windows.
+ */
+#define BUSY_PER_S 5000.0
+#define BUSY_AFTER_NS NS_PER_MS
+/* It also grows until only so many windows reach it, but leaves this part of a kept one sampled. */
+#define LATE_PER_S (2 * PLACES_PER_S)
+#define SAMPLED_DIVISOR 2
+
 /* A label this slow, and this many times slower than the rest, says nothing of what is typical. */
 #define ALOOF_NS (50 * NS_PER_MS)
 #define ALOOF_FACTOR 20
@@ -77,6 +87,8 @@ struct thresholds {
 	double credit;	    /* places that were not used; below 0, that were overdrawn */
 	uint64_t median_ns; /* 0: unknown */
 	uint64_t least_ns;
+	uint64_t busy_after_ns; /* the least, for the rate of windows */
+	uint64_t rare_after_ns; /* which few enough windows reach */
 };
 
 #define for_each_label(label, thresholds)                                                          \
@@ -141,7 +153,11 @@ static uint64_t after_for(const struct thresholds *thresholds, uint64_t slower_t
 {
 	if (!thresholds->spec.moves_after)
 		return thresholds->spec.after_ns;
-	return MAX(least_ns, slower_than_ns / AFTER_DIVISOR);
+
+	const uint64_t sparing_ns = MIN(MAX(thresholds->busy_after_ns, thresholds->rare_after_ns),
+					slower_than_ns / SAMPLED_DIVISOR);
+
+	return MAX(MAX(least_ns, sparing_ns), slower_than_ns / AFTER_DIVISOR);
 }
 
 /* What a label has while its windows find room. */
@@ -268,11 +284,37 @@ static double find_median(struct thresholds *thresholds)
 	return all.total;
 }
 
+static void spare_following(struct thresholds *thresholds, double windows)
+{
+	const double most_late = LATE_PER_S * thresholds->span_s;
+	struct weights slowest = {0};
+
+	if (!thresholds->spec.follows || !thresholds->spec.moves_after)
+		return;
+	for_each_label(label, thresholds) {
+		if (label->waits_by_design || label->slowest.total == 0)
+			continue;
+		for (unsigned int bucket = 0; bucket < PG_BUCKETS; bucket++)
+			add_weight(&slowest, bucket, label->slowest.of[bucket]);
+	}
+
+	/* A label's last windows never fade, so only the weight beyond them shows a rate. */
+	for_each_label(label, thresholds)
+		windows -= fmin(label->all.total, WINDOWS_REMEMBERED);
+	thresholds->busy_after_ns =
+		windows > 0
+			? times(fmin(windows / thresholds->span_s / BUSY_PER_S, 1), BUSY_AFTER_NS)
+			: 0;
+	thresholds->rare_after_ns =
+		slowest.total > most_late ? quantile(&slowest, 1 - most_late / slowest.total) : 0;
+}
+
 static uint64_t least_threshold(const struct thresholds *thresholds, double windows)
 {
 	const bool descends = thresholds->spec.may_descend && windows >= WINDOWS_TO_DESCEND &&
 			      thresholds->span_s >= ADVANCE_S;
-	const uint64_t start_ns = thresholds->spec.start_ns;
+	const uint64_t start_ns =
+		MAX(thresholds->spec.start_ns, SAMPLED_DIVISOR * thresholds->busy_after_ns);
 
 	return MAX(times(THRESHOLD_MEDIANS, thresholds->median_ns),
 		   descends ? MIN(start_ns, PG_SURE_MEDIANS * thresholds->median_ns) : start_ns);
@@ -441,6 +483,7 @@ void thresholds_review(struct thresholds *thresholds, uint64_t kept, uint64_t no
 
 	const double windows = find_median(thresholds);
 
+	spare_following(thresholds, windows);
 	thresholds->least_ns = least_threshold(thresholds, windows);
 	for_each_label(label, thresholds)
 		choose_standard(thresholds, label, windows);

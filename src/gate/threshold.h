@@ -16,6 +16,7 @@ struct threshold_spec {
 	uint64_t after_ns; /* likewise */
 	bool moves_after;
 	bool may_descend; /* below start_ns, where windows are many and short */
+	bool follows;	  /* any window past --after has all of the target's threads followed */
 };
 
 struct thresholds *thresholds_new(const struct threshold_spec *spec, uint64_t now);

@@ -267,6 +267,39 @@ static void it_descends_only_where_it_may(UNUSED void **state)
 	}
 }
 
+static void only_a_busy_service_is_spared_its_brief_stalls(UNUSED void **state)
+{
+	for (int is_busy = 0; is_busy < 2; is_busy++) {
+		struct simulation run = {{{1, is_busy ? 30000 : 300, .low_ms = 0.1, .high_ms = 0.2},
+					  {1, is_busy ? 500 : 5, .low_ms = 0.5, .high_ms = 0.9},
+					  {1, 5, .low_ms = is_busy ? 2.1 : 1.1, .high_ms = 3}},
+					 .seconds = 5,
+					 .look_from_s = 0.2,
+					 .spec = usual};
+
+		run.spec.follows = true;
+		simulate(&run);
+		assert_int_equal(run.outcomes[1].sampled, is_busy ? 0 : run.outcomes[1].seen);
+		assert_all_kept(&run.outcomes[2]);
+	}
+}
+
+static void few_are_followed_that_will_not_be_kept(UNUSED void **state)
+{
+	struct simulation run = {{FAST(1),
+				  {1, 200, .low_ms = 5, .high_ms = 8},
+				  {1, 30, .low_ms = 20, .high_ms = 22}},
+				 .seconds = 20,
+				 .look_from_s = 5,
+				 .spec = usual};
+
+	run.spec.follows = true;
+	simulate(&run);
+	assert_in_range(run.outcomes[1].sampled, 0, 20 * 15);
+	assert_in_range(run.outcomes[2].kept, 15 * 15, 22 * 15);
+	assert_int_equal(run.outcomes[2].kept_unsampled, 0);
+}
+
 static void a_given_after_stays(UNUSED void **state)
 {
 	struct simulation run = {{{0, 100, .low_ms = 45, .high_ms = 55}},
@@ -292,6 +325,8 @@ int main(void)
 		cmocka_unit_test(long_polls_do_not_keep_sampling_on),
 		cmocka_unit_test(it_follows_a_service_that_recovers),
 		cmocka_unit_test(it_descends_only_where_it_may),
+		cmocka_unit_test(only_a_busy_service_is_spared_its_brief_stalls),
+		cmocka_unit_test(few_are_followed_that_will_not_be_kept),
 		cmocka_unit_test(a_given_after_stays),
 	};
 
