@@ -126,6 +126,17 @@ static __always_inline bool following_now(void *ctx, __u64 now)
 	return following->on;
 }
 
+/* As pace_now(), for windows without a thread. Mostly the timer is due early enough as it is. */
+static __always_inline bool pace_if_needed(void *ctx, struct pg_cpu *cpu, __u64 now)
+{
+	if (config.pacer == PG_PACER_TIMER && config.scope == PG_SCOPE_THREAD && !cpu->follows &&
+	    !cpu->alarm_is_unset && cpu->timer_due > now)
+		return false;
+	cpu->alarm_is_unset = 0;
+	barrier();
+	return pace_now(ctx, cpu, now);
+}
+
 /*
  * For a program that may start a timer, after following_expect(). While fast windows follow each
  * other, the alarm is moved on before it rings.
@@ -135,8 +146,9 @@ static __always_inline void pace_alarm(void *ctx, struct pg_cpu *cpu, __u64 now)
 	const __u64 gap = now - cpu->alarm_asked_at;
 
 	cpu->alarm_asked_at = now;
-	if (!pace_now(ctx, cpu, now) && config.pacer == PG_PACER_TIMER)
-		postpone_timer(cpu, now, 4 * gap);
+	/* The next gap may be longer, but each move reprograms the clock. */
+	if (!pace_if_needed(ctx, cpu, now) && config.pacer == PG_PACER_TIMER)
+		postpone_timer(cpu, now, later(gap, earlier(4 * gap, rule_after() / 6)));
 }
 
 /* The pacer's thread runs it when a window may have become late, if no timer watches for that. */

@@ -110,7 +110,7 @@ struct bucket_search {
 };
 
 /* If times of many scales have filled the buckets, it shares an earlier one's, and at last any. */
-static long join_bucket(__u32 attempt, struct bucket_search *search)
+static __always_inline long join_bucket(__u32 attempt, struct bucket_search *search)
 {
 	const __u64 index = (search->first + attempt / 2) % PG_LATENESS_BUCKETS;
 	__u64 *place = &shared.following.buckets[index];
@@ -145,10 +145,14 @@ __noinline __u64 pg_expect_late(__u64 late_at, __u64 now)
 						       (late_at >> LATENESS_UNIT_BITS) / width + 1};
 
 		search.time = search.first * width;
-		bpf_loop(LATENESS_ATTEMPTS, join_bucket, &search, 0);
+		if (!join_bucket(0, &search))
+			bpf_loop(LATENESS_ATTEMPTS, join_bucket, &search, 0);
 		if (search.ticket) {
 			cpu->alarm_until = later(cpu->alarm_until, bucket_time(search.ticket));
 			review_by(bucket_time(search.ticket));
+			barrier();
+			if (bucket_time(search.ticket) < cpu->timer_due)
+				cpu->alarm_is_unset = 1;
 			return search.ticket;
 		}
 	}
@@ -156,7 +160,7 @@ __noinline __u64 pg_expect_late(__u64 late_at, __u64 now)
 	return LATE_TICKET;
 }
 
-static long leave_bucket(__u32 attempt, __u64 *ticket)
+static __always_inline long leave_bucket(__u32 attempt, __u64 *ticket)
 {
 	__u64 *place = &shared.following.buckets[*ticket % PG_LATENESS_BUCKETS];
 	const __u64 bucket = *(volatile __u64 *)place;
@@ -171,7 +175,7 @@ static long leave_bucket(__u32 attempt, __u64 *ticket)
 
 __noinline int pg_return_ticket(__u64 ticket)
 {
-	if (ticket != LATE_TICKET)
+	if (ticket != LATE_TICKET && !leave_bucket(0, &ticket))
 		bpf_loop(1 << 16, leave_bucket, &ticket, 0);
 	if (!ticket)
 		return 0;

@@ -136,18 +136,21 @@ static __always_inline bool lock_if_free(struct lock *lock, __u64 unlocked)
 	return true;
 }
 
-/* Fails if its word is another than UNLOCKED, or if this program has interrupted the holder. */
-__noinline bool pg_lock(struct lock *lock, __u64 unlocked)
+__noinline bool pg_await_lock(struct lock *lock, __u64 unlocked)
 {
 	if (!lock)
 		return false;
-	if (lock_if_free(lock, unlocked))
-		return true;
 
 	struct lock_attempt attempt = {lock, unlocked};
 
 	bpf_loop(LOCK_SPINS, wait_for_lock, &attempt, 0);
 	return lock_if_free(lock, unlocked);
+}
+
+/* Fails if its word is another than UNLOCKED, or if this program has interrupted the holder. */
+static __always_inline bool take_lock(struct lock *lock, __u64 unlocked)
+{
+	return lock_if_free(lock, unlocked) || pg_await_lock(lock, unlocked);
 }
 
 static __always_inline void unlock(struct lock *lock, __u64 word)
@@ -162,7 +165,7 @@ static __always_inline struct request *request_lock(__u64 handle)
 {
 	struct request *request = request_peek(handle);
 
-	return request && pg_lock(&request->handle, handle) ? request : NULL;
+	return request && take_lock(&request->handle, handle) ? request : NULL;
 }
 
 static __always_inline void request_unlock(struct request *request)
@@ -176,7 +179,7 @@ static __always_inline void request_free(struct request *request)
 }
 
 /* Returns the handle, locked, or 0. */
-__noinline __u64 pg_take_request_slot(__u32 index)
+static __always_inline __u64 take_request_slot(__u32 index)
 {
 	struct request *request = LOOKUP(pg_requests, index);
 
@@ -196,18 +199,23 @@ static long try_request_slot(__u32 attempt, __u64 *handle)
 	if (attempt >= SLOT_ATTEMPTS && count < config.request_capacity &&
 	    __sync_val_compare_and_swap(&requests.slot_count, count, count + 1) == count)
 		index = count;
-	*handle = pg_take_request_slot(index);
+	*handle = take_request_slot(index);
 	return *handle != 0;
 }
 
-/* The slot that a connection had LAST is warm. The part in use grows only when it is crowded. */
-__noinline __u64 pg_new_request(__u32 last)
+/* The part in use grows only when it is crowded. */
+__noinline __u64 pg_find_request_slot(void)
 {
-	__u64 handle = pg_take_request_slot(last);
+	__u64 handle = 0;
 
-	if (!handle)
-		bpf_loop(LAST_SLOT_ATTEMPTS, try_request_slot, &handle, 0);
+	bpf_loop(LAST_SLOT_ATTEMPTS, try_request_slot, &handle, 0);
 	return handle;
+}
+
+/* The slot that a connection had LAST is warm. */
+static __always_inline __u64 new_request(__u32 last)
+{
+	return take_request_slot(last) ?: pg_find_request_slot();
 }
 
 __noinline int pg_fill_request_record(struct pg_request_record *out, const struct request *request)

@@ -8,6 +8,7 @@
 
 #define PG_MAX_SLOTS 4096 /* open windows with a scope wider than a thread */
 #define PG_RAW_PROGRAMS 8
+#define PG_PID_CELLS 32768
 /*
  * The timer needs a softirq to go on. Before 6.5 those wait for ksoftirqd once that has been woken,
  * and a real-time thread can starve it. When the timer is this late, the perf clock takes over.
@@ -257,6 +258,7 @@ struct pg_cpu {
 	__u64 run_queue;   /* the address of the scheduler's, or 0 */
 	__u64 alarm_until; /* its pacer watches for windows that become late up to then */
 	__u64 alarm_asked_at;
+	__u32 alarm_is_unset; /* a window will be late before the timer is due */
 	__u32 followed_overflows[PG_MAX_EVENTS];
 
 	__u64 timer_due;       /* or PG_NEVER */

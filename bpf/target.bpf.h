@@ -7,6 +7,8 @@
 #include "runtime/processes.bpf.h"
 
 struct pg_tracking tracking;
+/* Set for each pid that pg_targets has held, from the arming on. Pids share cells. */
+__u8 pid_cells[PG_PID_CELLS];
 
 DEFINE_MAP(pg_targets, HASH, __u32, __u32, 1, 0);
 DEFINE_MAP(pg_cgroup, CGROUP_ARRAY, __u32, __u32, 1, 0);
@@ -61,6 +63,12 @@ static __always_inline void describe_task(struct pg_task *out, struct task_struc
 	out->pid = pid_of(task);
 	out->tid = tid_of(task);
 	__builtin_memcpy(out->comm, task->comm, sizeof(out->comm));
+}
+
+/* Whether it is sure without a lookup that PID is not in the target. */
+static __always_inline bool is_bystander(__u32 pid)
+{
+	return config.target == PG_TARGET_PIDS && !pid_cells[pid % PG_PID_CELLS];
 }
 
 static __always_inline bool current_in_target(__u32 pid)
@@ -174,9 +182,11 @@ static __always_inline void target_fork(void *ctx, struct task_struct *task)
 	if (child == parent)
 		return;
 	runtime_inherit(child, parent);
-	if (config.target == PG_TARGET_PIDS && LOOKUP(pg_targets, parent) &&
-	    bpf_map_update_elem(&pg_targets, &child, &parent, BPF_ANY) && cpu)
-		COUNT(cpu, processes_lost);
+	if (config.target == PG_TARGET_PIDS && LOOKUP(pg_targets, parent)) {
+		pid_cells[child % PG_PID_CELLS] = 1;
+		if (bpf_map_update_elem(&pg_targets, &child, &parent, BPF_ANY) && cpu)
+			COUNT(cpu, processes_lost);
+	}
 
 	const bool from_member = current_in_target(parent);
 

@@ -53,7 +53,7 @@ static __noinline int note_waking(void *ctx, struct waking *waking, struct pg_fo
 
 	struct task_struct *current = bpf_get_current_task_btf();
 	struct pg_followed *waker = followed_of(current, false);
-	const bool by_interrupt = is_in_interrupt(address_of(ctx), current);
+	const bool by_interrupt = is_in_interrupt(ctx, current);
 
 	followed_wake(followed, waker, task, by_interrupt, now);
 	if (followed->report == PG_REPORT_NOTHING)

@@ -259,6 +259,8 @@ INLINE int postgres_request(struct protocol_state *state, struct protocol_scratc
 		/* Two short loops cost the verifier less than one long one. */
 		for (int i = 0; i < 8 && is_at(&state->requests, scratch, POSTGRES_TEXT); i++)
 			pg_postgres_text(state, scratch);
+		if (is_at(&state->requests, scratch, POSTGRES_TEXT_END))
+			pg_postgres_end_text(state, scratch);
 		break;
 	case POSTGRES_TEXT_END:
 		return pg_postgres_end_text(state, scratch);

@@ -1,5 +1,6 @@
 #include "gate/gate.h"
 
+#include <bpf/bpf.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -126,8 +127,13 @@ static int fill_target(struct gate *gate, struct error *error)
 {
 	if (gate->settings.config.target != PG_TARGET_PIDS)
 		return 0;
-	return target_fill(gate->spec.target, bpf_map__fd(gate->object.bpf->maps.pg_targets),
-			   error);
+
+	const int members = bpf_map__fd(gate->object.bpf->maps.pg_targets);
+	const int status = target_fill(gate->spec.target, members, error);
+
+	for (uint32_t pid, *at = NULL; !bpf_map_get_next_key(members, at, &pid); at = &pid)
+		gate->object.bpf->bss->pid_cells[pid % PG_PID_CELLS] = 1;
+	return status;
 }
 
 static int attach_request_hooks(struct gate *gate, struct error *error)

@@ -150,7 +150,7 @@ __noinline __u64 pg_prepare_request(struct connection *connection, __u32 sent)
 	if (!connection || !triggers_decide() || connection->closing.steps & SERVER_CLOSED)
 		return HANDLE_UNWANTED;
 
-	const __u64 handle = pg_new_request(connection->last_slot);
+	const __u64 handle = new_request(connection->last_slot);
 	struct request *request = handle ? LOOKUP(pg_requests, index_of_handle(handle)) : NULL;
 	const struct protocol_state *protocol = &connection->protocol;
 
@@ -562,12 +562,9 @@ __noinline int pg_take_reply(struct connection *connection, struct request *requ
 }
 
 /* Goes by the parser's phase, after a piece. */
-__noinline int pg_set_stage(const struct connection *connection, struct request *request,
-			    const struct hook_scratch *scratch)
+static __always_inline void set_stage(const struct connection *connection, struct request *request,
+				      const struct hook_scratch *scratch)
 {
-	if (!connection || !request || !scratch)
-		return 0;
-
 	const struct protocol_state *protocol = &connection->protocol;
 	const struct piece *piece = current_piece(scratch);
 	const bool is_full = piece->bytes.sent && scratch->transfer.is_full;
@@ -588,7 +585,6 @@ __noinline int pg_set_stage(const struct connection *connection, struct request 
 		request->stage = STAGE_UNTIL_CLOSE;
 	else if (protocol_in_window(protocol))
 		request->stage = STAGE_SERVING;
-	return 0;
 }
 
 static __always_inline void note_request(struct connection *connection)
@@ -719,7 +715,7 @@ __noinline int pg_take_events(struct connection *connection, struct hook_scratch
 	if (events & PROTOCOL_ANSWERED)
 		pg_take_reply(connection, request, scratch);
 	copy_closing(&request->closing, &connection->closing);
-	pg_set_stage(connection, request, scratch);
+	set_stage(connection, request, scratch);
 	if (has_ended) {
 		request->stage = STAGE_COMPLETE;
 		request->awaits_client = 0;
@@ -733,10 +729,10 @@ __noinline int pg_take_events(struct connection *connection, struct hook_scratch
 }
 
 /* Readies the parser's scratch for the next piece. Returns whether there is one. */
-__noinline bool pg_next_piece(const struct connection *connection, struct hook_scratch *scratch,
-			      __u32 index)
+static __always_inline bool next_piece(const struct connection *connection,
+				       struct hook_scratch *scratch, __u32 index)
 {
-	if (!connection || !scratch || index >= scratch->piece_count)
+	if (index >= scratch->piece_count)
 		return false;
 	scratch->next_piece = index;
 	scratch->protocol.bytes = current_piece(scratch)->bytes;
@@ -748,7 +744,7 @@ __noinline bool pg_next_piece(const struct connection *connection, struct hook_s
 static __always_inline void feed_pieces(struct connection *connection, struct hook_scratch *scratch)
 {
 	pg_plan_pieces(connection, scratch);
-	for (__u32 i = 0; i < MAX_PIECES && pg_next_piece(connection, scratch, i); i++)
+	for (__u32 i = 0; i < MAX_PIECES && next_piece(connection, scratch, i); i++)
 		pg_take_events(connection, scratch,
 			       pg_protocol_feed(&connection->protocol, &scratch->protocol));
 }

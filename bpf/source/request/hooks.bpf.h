@@ -29,6 +29,11 @@ static __always_inline bool is_stream_socket(const struct sock *socket)
 	       (socket->sk_protocol == IPPROTO_TCP || socket->__sk_common.skc_family == AF_UNIX);
 }
 
+static __always_inline struct tcp_sock *tcp_of(struct sock *socket)
+{
+	return socket->__sk_common.skc_family == AF_UNIX ? NULL : bpf_skc_to_tcp_sock(socket);
+}
+
 static __always_inline bool is_subflow(const struct tcp_sock *tcp)
 {
 	return tcp && bpf_core_field_exists(tcp->is_mptcp) && tcp->is_mptcp;
@@ -74,7 +79,7 @@ static __noinline struct connection *create_connection(struct sock *socket, __u6
 {
 	struct connection *connection =
 		bpf_sk_storage_get(&pg_connections, socket, NULL, BPF_SK_STORAGE_GET_F_CREATE);
-	struct tcp_sock *tcp = bpf_skc_to_tcp_sock(socket);
+	struct tcp_sock *tcp = tcp_of(socket);
 
 	/* Another CPU may have been creating it. */
 	if (!connection)
@@ -99,11 +104,8 @@ static __noinline struct connection *create_connection(struct sock *socket, __u6
 	return connection;
 }
 
-__noinline __u32 pg_count_unix_sent(struct connection *connection)
+static __always_inline __u32 count_unix_sent(struct connection *connection)
 {
-	if (!connection)
-		return 0;
-
 	const struct stamp *stamp = stamp_find(STAMP_SEND, connection->cookie);
 
 	if (stamp) {
@@ -115,7 +117,7 @@ __noinline __u32 pg_count_unix_sent(struct connection *connection)
 
 static __always_inline __u32 count_sent(struct connection *connection, const struct tcp_sock *tcp)
 {
-	return tcp ? tcp->write_seq : pg_count_unix_sent(connection);
+	return tcp ? tcp->write_seq : count_unix_sent(connection);
 }
 
 /* The end of a TCP stream is in the queue too, and takes a sequence number. */
@@ -129,7 +131,7 @@ static __always_inline bool has_unread(struct sock *socket, const struct tcp_soc
 
 static __noinline int arrive(void *ctx, struct connection *connection, struct sock *socket)
 {
-	struct tcp_sock *tcp = bpf_skc_to_tcp_sock(socket);
+	struct tcp_sock *tcp = tcp_of(socket);
 	struct pg_cpu *cpu = this_cpu();
 
 	if (!cpu || !has_requests_to_pair(connection) || connection->is_foreign ||
@@ -171,7 +173,7 @@ static __always_inline void stamp_arrival(struct sock *socket, const struct tcp_
 /* SOCKET has no storage, and was or will be accepted. */
 static __noinline struct connection *meet_socket(struct sock *socket, __u8 *cell)
 {
-	struct tcp_sock *tcp = bpf_skc_to_tcp_sock(socket);
+	struct tcp_sock *tcp = tcp_of(socket);
 
 	if (is_subflow(tcp))
 		return NULL;
@@ -269,7 +271,7 @@ static __noinline struct connection *adopt_socket(struct sock *socket, struct tr
 {
 	const __u64 listener = pg_add_listener(address_of(socket), transfer->task.pid);
 	struct connection *connection = create_connection(socket, listener, transfer->hook);
-	struct tcp_sock *tcp = bpf_skc_to_tcp_sock(socket);
+	struct tcp_sock *tcp = tcp_of(socket);
 
 	if (!connection)
 		return NULL;
@@ -340,7 +342,7 @@ static __always_inline bool is_full(struct sock *socket, const struct tcp_sock *
 static __noinline int read_socket(struct sock *socket, struct connection *connection,
 				  struct transfer *transfer)
 {
-	struct tcp_sock *tcp = bpf_skc_to_tcp_sock(socket);
+	struct tcp_sock *tcp = tcp_of(socket);
 
 	transfer->sent = count_sent(connection, tcp);
 	transfer->has_unread = has_unread(socket, tcp);
@@ -410,7 +412,7 @@ static __noinline struct connection *begin_transfer(struct sock *socket,
 	}
 	if (!connection || !has_requests_to_pair(connection) || connection->is_foreign)
 		return NULL;
-	if (!pg_lock(&connection->lock, 0)) {
+	if (!take_lock(&connection->lock, 0)) {
 		__sync_fetch_and_add(&requests.missed, 1);
 		return NULL;
 	}
@@ -485,7 +487,10 @@ static __always_inline int transfer(void *ctx, struct sock *socket, int result, 
 	    (!sent && (result == -EAGAIN || flags & (MSG_PEEK | MSG_OOB | MSG_ERRQUEUE))) ||
 	    !shared.armed)
 		return 0;
-	if (!current_in_target(pid_of(bpf_get_current_task_btf()))) {
+
+	const __u32 pid = pid_of(bpf_get_current_task_btf());
+
+	if (is_bystander(pid) || !current_in_target(pid)) {
 		struct connection *foreign = result > 0 ? connection_of(socket) : NULL;
 
 		return foreign ? pg_disown_connection(foreign, sent) : 0;
@@ -514,7 +519,8 @@ static __always_inline int transfer(void *ctx, struct sock *socket, int result, 
 			open_unless_waiting(ctx, connection, &scratch->transfer);
 		feed_pieces(connection, scratch);
 		if (!sent) {
-			connection->has_leftover = has_unread(socket, bpf_skc_to_tcp_sock(socket));
+			connection->has_leftover =
+				socket->sk_receive_queue.qlen && has_unread(socket, tcp_of(socket));
 			if (connection->has_leftover)
 				open_unless_waiting(ctx, connection, &scratch->transfer);
 		}
@@ -531,7 +537,10 @@ static __always_inline int transfer(void *ctx, struct sock *socket, int result, 
 
 	if (cpu) {
 		cpu->counts.probe_hits++;
-		pace_now(ctx, cpu, scratch->transfer.now);
+		/* A label's own --after makes the reader's CPU watch too. */
+		if (!pace_if_needed(ctx, cpu, scratch->transfer.now) && !sent &&
+		    config.pacer == PG_PACER_TIMER)
+			postpone_timer(cpu, scratch->transfer.now, rule_after() / 16);
 	}
 	return 0;
 }
@@ -629,7 +638,7 @@ int pg_tcp_state(__u64 *ctx)
 {
 	struct sock *socket = (struct sock *)ctx[0];
 	const int before = (int)ctx[1], state = (int)ctx[2];
-	struct tcp_sock *tcp = bpf_skc_to_tcp_sock(socket);
+	struct tcp_sock *tcp = tcp_of(socket);
 
 	if (!tcp)
 		return 0;

@@ -53,7 +53,7 @@ static long sweep_request(__u32 index, struct sweep_walk *walk)
 
 	const __u64 handle = request->handle.word & ~HANDLE_LOCKED;
 
-	if (!handle || !pg_request_is_due(request) || !pg_lock(&request->handle, handle))
+	if (!handle || !pg_request_is_due(request) || !take_lock(&request->handle, handle))
 		return 0;
 
 	const enum request_fate fate = pg_review_request(request, &end);

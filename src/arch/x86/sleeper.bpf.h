@@ -137,11 +137,13 @@ static __always_inline bool has_signal(struct task_struct *task)
  * Whether a tracepoint with CONTEXT has fired in an interrupt of TASK. One of the kernel runs on a
  * stack of its own, and one of user code leaves no system call's number.
  */
-static __always_inline bool is_in_interrupt(__u64 context, struct task_struct *task)
+static __always_inline bool is_in_interrupt(const void *context, struct task_struct *task)
 {
 	const struct pt_regs *registers = (struct pt_regs *)bpf_task_pt_regs(task);
+	__u64 depth = (__u64)registers; /* they lie at the top of the task's stack */
 
-	if (!task->pid || !interrupts_user_code(context, task))
+	asm("%0 -= %1" : "+r"(depth) : "r"(context));
+	if (!task->pid || depth >= SMALLEST_TASK_STACK)
 		return true;
 	return !(task->flags & (PF_KTHREAD | PF_IO_WORKER | PF_EXITING)) &&
 	       (__s64)registers->orig_ax < 0;
