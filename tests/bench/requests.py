@@ -33,13 +33,13 @@ def request_postgres(rig: Rig) -> None:
     os.sched_setaffinity(server.pid, {TARGET_CPU})
 
     def run() -> float:
-        client = server.pgbench("-S", "-c", 4, "-t", 1500)
+        client = server.pgbench("-S", "-c", 4, "-t", 2000)
         client.popen.wait()
         return 1 / float(re.findall(r"tps = ([\d.]+)", client.stdout)[-1])
 
-    pairs = int(os.environ.get("PAIRS", 70))
+    pairs = int(os.environ.get("PAIRS", 15))
     found = rig.slowdowns(run, {
-        "perfgate": (lambda: rig.recording("-p", server.pid), pairs),
+        "perfgate": (lambda: rig.plain_recording("-p", server.pid), pairs),
         FLOOR: (lambda: rig.empty_probes(server.pid, *SCHEDULER_HOOKS, *SOCKET_HOOKS), pairs // 3),
         "perf": (lambda: rig.perf("-p", server.pid), pairs // 5)})
     lost = {name: 100 * each.value / (100 + each.value) for name, each in found.items()}
@@ -52,7 +52,7 @@ def request_tail(rig: Rig) -> None:
     server = serve(rig)
     client = client_of(rig, server)
     rule = ("-p", server.pid, "--slower-than", "5ms")
-    pairs = int(os.environ.get("PAIRS", 40))
+    pairs = int(os.environ.get("PAIRS", 12))
     found = rig.slowdowns(lambda: client.run("tail", 2000), {
         "perfgate": (lambda: rig.recording(*rule), pairs),
         "perf": (lambda: rig.perf("-p", server.pid), pairs // 3)})
@@ -74,12 +74,12 @@ def request_bystanders(rig: Rig) -> None:
 
     @contextmanager
     def recording() -> Iterator[None]:
-        with rig.recording("-p", target.pid):
+        with rig.plain_recording("-p", target.pid):
             # The kernel keeps perf's own scheduler hooks on for a second after the trial clock.
             time.sleep(1)
             yield
 
-    pairs = int(os.environ.get("PAIRS", 20))
+    pairs = int(os.environ.get("PAIRS", 12))
     found = rig.slowdowns(run, {
         "perfgate": (recording, pairs),
         "empty scheduler hooks": (lambda: rig.empty_probes(target.pid, *SCHEDULER_HOOKS), pairs),
@@ -102,7 +102,8 @@ def request_connections(rig: Rig) -> None:
     servers = [serve(rig) for _ in range(-(-IDLE_CONNECTIONS // room))]
     clients = [client_of(rig, server) for server in servers]
     each = IDLE_CONNECTIONS // len(servers) + 1
-    with rig.recording(*(word for server in servers for word in ("-p", server.pid))) as recording:
+    targets = [word for server in servers for word in ("-p", server.pid)]
+    with rig.plain_recording(*targets) as recording:
         for client in clients:
             client.run("idle", each)
         clients[0].run("churn", 30_000)

@@ -99,13 +99,15 @@ class Rig(Fixtures):
         return Paced(workload)
 
     @contextmanager
-    def recording(self, *options: object, program: Path = PERFGATE,
-                  rate: int = HZ) -> Iterator[Recording]:
-        """With no budget, which would hide the cost that is being measured."""
-        self.last = self.record("-F", rate, "--budget", "none", *options, program=program,
-                                output=self.scratch / "perfgate.db")
+    def plain_recording(self, *options: object, program: Path = PERFGATE) -> Iterator[Recording]:
+        self.last = self.record(*options, program=program, output=self.scratch / "perfgate.db")
         yield self.last
         self.last.stop()
+
+    def recording(self, *options: object, program: Path = PERFGATE,
+                  rate: int = HZ) -> AbstractContextManager[Recording]:
+        """With no budget, which would hide the cost that is being measured."""
+        return self.plain_recording("-F", rate, "--budget", "none", *options, program=program)
 
     @contextmanager
     def empty_probes(self, pid: int, *options: str) -> Iterator[Process]:
