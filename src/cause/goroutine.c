@@ -84,34 +84,60 @@ static struct readier readier_on(struct history *history, uint32_t tid, uint64_t
 	return (struct readier){};
 }
 
-/* The one goroutine that any thread had just before TIME, if there is just one. */
-static struct readier only_candidate(const struct history *history, const struct thread *goroutine,
-				     uint64_t time)
+/* Whether GOROUTINE too was last seen parked on STACK, before TIME. */
+static bool was_parked_on(struct history *history, uint32_t goroutine, const struct stack *stack,
+			  uint64_t time)
 {
-	struct readier only = {};
+	const struct time_series *sightings = &history_of(history, goroutine)->waits;
+	struct past_wait *last;
 
-	map_for_each(entry, &history->threads) {
-		const struct thread *thread =
-			&((const struct thread_history *)entry->value)->thread;
-		const struct thread_trace trace =
-			thread->pid == goroutine->pid && !pg_is_goroutine(thread->tid)
-				? trace_before(history, thread->tid, time)
-				: (struct thread_trace){};
-
-		if (!pg_is_goroutine(trace.goroutine) || trace.goroutine == goroutine->tid ||
-		    trace.time.end > time || trace.time.end + RECENT_NS < time)
-			continue;
-		if (only.trace.past)
-			return (struct readier){};
-		only = (struct readier){.trace = trace, .thread = *thread};
+	for (size_t i = series_from(sightings, time); (last = series_at(sightings, --i));) {
+		history_name(history, &last->past);
+		if (last->is.wait.count)
+			return last->is.wait.stack == stack;
 	}
-	return only;
+	return false;
 }
 
-/* READY is the sighting that first found it ready, or NULL. */
+/*
+ * Of the goroutines that any thread had just before TIME: one that came out of the same wait, on
+ * STACK, or else the only one.
+ */
+static struct readier sole_candidate(struct history *history, const struct thread *goroutine,
+				     const struct stack *stack, uint64_t time)
+{
+	struct readier last = {};
+	size_t count = 0;
+
+	map_for_each(entry, &history->threads) {
+		const struct thread *thread = &((const struct thread_history *)entry->value)->thread;
+		struct thread_trace trace = {.time.start = time};
+
+		if (thread->pid != goroutine->pid || pg_is_goroutine(thread->tid))
+			continue;
+		for (int step = 0; step < MAX_SCHEDULER_TRACES; step++) {
+			trace = trace_before(history, thread->tid, trace.time.start);
+			if (!trace.past || trace.time.end + RECENT_NS < time)
+				break;
+			if (!pg_is_goroutine(trace.goroutine) || trace.goroutine == goroutine->tid)
+				continue;
+			if (was_parked_on(history, trace.goroutine, stack, time))
+				return (struct readier){.trace = trace, .thread = *thread};
+			if (trace.time.end > time && trace.past->kind == RECORD_THREAD_WAIT &&
+			    container_of(trace.past, struct past_wait, past)->is.wait.blocked_ns)
+				break;
+			count += trace.goroutine != last.trace.goroutine;
+			last = (struct readier){.trace = trace, .thread = *thread};
+			break;
+		}
+	}
+	return count == 1 ? last : (struct readier){};
+}
+
+/* It was parked on STACK. READY is the sighting that first found it ready, or NULL. */
 static struct readier find_readier(struct history *history,
 				   const struct absence_from_thread *absence,
-				   const struct past_wait *ready)
+				   const struct stack *stack, const struct past_wait *ready)
 {
 	const uint64_t time = ready ? sighted_at(ready) + 1 : absence->time.end;
 	const uint32_t looker = ready ? ready->is.wait.waker.tid : 0;
@@ -125,7 +151,7 @@ static struct readier find_readier(struct history *history,
 		return readier;
 
 	/* A thread that was already looking for work needed no waking, and took it from another. */
-	struct readier only = only_candidate(history, absence->goroutine, time);
+	struct readier only = sole_candidate(history, absence->goroutine, stack, time);
 
 	only.is_timer = readier.is_timer;
 	return only;
@@ -258,7 +284,7 @@ static void add_parked(struct goroutine_search *search, const struct absence_fro
 					?: only_peer(history, absence->goroutine->pid,
 						     (struct interval){time.start, until});
 	} else if (span.reason == REASON_LOCK && ends_absence && time.start < time.end) {
-		const struct readier readier = find_readier(history, absence, ready);
+		const struct readier readier = find_readier(history, absence, span.stack, ready);
 
 		if (readier.is_timer && is_on_channel(span.stack)) {
 			span.reason = REASON_SLEEP;

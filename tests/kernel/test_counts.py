@@ -6,8 +6,8 @@ from support import IN_GUEST, US, also_in_guests, needs
 
 from .scripted import PAIR, ScriptCase
 
-# The first window faults in the program's own code.
-WARM_UP = "open touch:1 work:1 other:1 sleep:1 close"
+# The program's own pages must not fault, however the machine reclaims memory.
+WARM_UP = "lock open touch:1 work:1 other:1 sleep:1 close"
 COUNTS = ("--count", "page-faults,context-switches,task-clock", "-F", 500)
 
 

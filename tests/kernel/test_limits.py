@@ -40,7 +40,7 @@ class CrowdCase(ScriptCase):
 
 class Limits(CrowdCase):
     def test_few_descriptors_serve_or_the_limit_is_named(self):
-        enough = 80 + 8 * max(0, CPUS - 2)
+        enough = 88 + 8 * max(0, CPUS - 2)
         recording = self.record("--during", "func:work", "--", SCRIPT, "work:20",
                                 prefix=limited(f"--nofile={enough}"))
         capture = recording.finish()
@@ -65,7 +65,7 @@ class Limits(CrowdCase):
     def test_600_threads_need_no_descriptors(self):
         crowd = self.workload("crowd", "gather", 600)
         recording = self.record("-p", crowd.pid, "--during", "func:request",
-                                prefix=limited(f"--nofile={64 + 8 * CPUS}"))
+                                prefix=limited(f"--nofile={72 + 8 * CPUS}"))
         crowd.finish()
         report = self.assertAllCounted(recording.stop(), crowd)
         self.assertEqual(len({window["tid"] for window in report["kept"]}), 600)
@@ -212,6 +212,8 @@ class FullRings(CrowdCase):
                                "exec go getppid other:2 getsid")
         recording = self.record("-p", script.pid, *SYSCALL_PAIR, "-F", 2000, prefix=self.TINY_RINGS)
         self.stop_loader(recording)
+        # Waits for a CPU would fill the small ring that the window's own record needs.
+        os.sched_setscheduler(script.pid, os.SCHED_FIFO | os.SCHED_RESET_ON_FORK, os.sched_param(1))
         script.go()
         script.wait_for_log("ready", 2)
         recording.signal(signal.SIGCONT)

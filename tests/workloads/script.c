@@ -7,6 +7,7 @@
  *   getppid getsid        make that system call
  *   work:MS other:MS outside:MS   spin in work(), other_work() or outside()
  *   sleep:MS touch:PAGES  sleep in nap(); fault new pages in touch()
+ *   lock                  fault in all that is mapped, and keep it
  *   go hang               wait for the test; block for good in stuck()
  *   post:N await:N        semaphores that threads and children share
  *   cpu:N name:COMM       move or rename this thread
@@ -162,6 +163,8 @@ static void take_step(const char *step, const char *argument, char **words)
 		nap(number * MS);
 	else if (!strcmp(step, "touch"))
 		touch(number);
+	else if (!strcmp(step, "lock"))
+		require(!mlockall(MCL_CURRENT), "mlockall");
 	else if (!strcmp(step, "go"))
 		wait_for_go();
 	else if (!strcmp(step, "hang"))
