@@ -192,7 +192,8 @@ static void add_behind(struct goroutine_search *search, struct service_span wait
 		own.busy = span->worked || span->busy;
 		own.behind = span->worked ? span->who : span->behind;
 		own.root = span->root;
-		if (!is_rooted)
+		/* The waiter in front is not the holder, even if that is unknown. */
+		if (!is_rooted && !(span->stack && span->stack == waiting.stack))
 			own.root = span->stack ? (struct path_link){readier->thread, span->reason,
 								    span->resource,
 								    .stack = span->stack}
