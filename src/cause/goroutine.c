@@ -110,7 +110,8 @@ static struct readier sole_candidate(struct history *history, const struct threa
 	size_t count = 0;
 
 	map_for_each(entry, &history->threads) {
-		const struct thread *thread = &((const struct thread_history *)entry->value)->thread;
+		const struct thread *thread =
+			&((const struct thread_history *)entry->value)->thread;
 		struct thread_trace trace = {.time.start = time};
 
 		if (thread->pid != goroutine->pid || pg_is_goroutine(thread->tid))

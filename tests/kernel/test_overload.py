@@ -24,9 +24,15 @@ def beside(threads, then):
     return (*TWO_CPUS, "sh", "-c", f"exec 3<&0; {OVERLOAD} {threads} 1000 <&3 & {then}", "sh")
 
 
+def is_real_time(tid):
+    try:
+        return os.sched_getscheduler(tid) & ~os.SCHED_RESET_ON_FORK == os.SCHED_RR
+    except ProcessLookupError:
+        return False
+
+
 def real_time_threads(pid):
-    return [task for task in Path(f"/proc/{pid}/task").iterdir()
-            if os.sched_getscheduler(int(task.name)) & ~os.SCHED_RESET_ON_FORK == os.SCHED_RR]
+    return [task for task in Path(f"/proc/{pid}/task").iterdir() if is_real_time(int(task.name))]
 
 
 def heap_bytes(pid):
