@@ -8,6 +8,6 @@ bench-programs: all workloads $(patsubst %.c,$(BUILD)/%,$(wildcard tests/bench/*
 
 bench:
 	$(Q)scripts/packages install build test bench
-	$(Q)scripts/runtimes $(BUILD)/runtimes
+	$(Q)scripts/runtimes $(BUILD)/runtimes scripts/runtimes.txt scripts/more-runtimes.txt
 	$(Q)$(MAKE) $(SUBMAKE_FLAGS) bench-programs
 	$(Q)$(return_build_on_exit); BUILD=$(BUILD) tests/bench/run $(FILTER)

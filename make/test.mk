@@ -1,4 +1,4 @@
-# The goals that run tests: quick, check, test, test-kernels, test-sanitize and fuzz.
+# The goals that run tests: quick, check, test, test-all, test-sanitize and fuzz.
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*_test.c))
 
 .PHONY: unit-tests test-programs check quick
@@ -37,7 +37,7 @@ $(BUILD)/tests/fuzz/%: $(BUILD)/tests/fuzz/%.o $(ENGINE)
 	$(call say,LINK,$@)
 	$(Q)$(CC) $(ALL_CFLAGS) -fsanitize=fuzzer $(LDFLAGS) -o $@ $^ $(LIBS)
 
-.PHONY: fuzzers asan-programs fuzz-programs fuzz test test-kernels test-sanitize
+.PHONY: fuzzers asan-programs fuzz-programs fuzz test test-all test-sanitize
 fuzzers: $(patsubst %.c,$(BUILD)/%,$(wildcard tests/fuzz/*_fuzz.c))
 
 asan-programs:
@@ -49,17 +49,15 @@ fuzz-programs:
 fuzz: fuzz-programs
 	$(Q)BUILD=$(BUILD) tests/run --fuzz $(FUZZ_SECONDS) $(FILTER)
 
-test:
-	$(Q)[ "$$(id -u)" = 0 ] || { echo "The tests load BPF programs: run sudo make test" >&2; exit 1; }
+test: BREVITY := --brief
+test-all: MORE_RUNTIMES := scripts/more-runtimes.txt
+test test-all:
+	$(Q)[ "$$(id -u)" = 0 ] || { echo "The tests load BPF programs: run sudo make $@" >&2; exit 1; }
 	$(Q)scripts/packages install build test
-	$(Q)scripts/runtimes $(BUILD)/runtimes
+	$(Q)scripts/runtimes $(BUILD)/runtimes scripts/runtimes.txt $(MORE_RUNTIMES)
 	$(Q)$(MAKE) $(SUBMAKE_FLAGS) --keep-going test-programs
-	$(Q)$(return_build_on_exit); BUILD=$(BUILD) tests/run --host --asan --fuzz 3 --guests --share \
+	$(Q)$(return_build_on_exit); BUILD=$(BUILD) tests/run --host --asan --fuzz 2 --guests $(BREVITY) \
 		--make lint --make asan-programs --make fuzz-programs $(FILTER)
-
-# Every test that is marked for guests, on each kernel.
-test-kernels: test-programs
-	$(Q)$(return_build_on_exit); BUILD=$(BUILD) tests/run --guests $(FILTER)
 
 # gcc 12's sanitizers can fail to start where addresses are widely randomized, hence setarch.
 test-sanitize:

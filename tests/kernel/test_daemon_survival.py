@@ -6,7 +6,7 @@ import random
 import signal
 import time
 
-from support import SANITIZED, SECOND, Capture, TestCase, needs, time_limit, wait_until
+from support import SANITIZED, SECOND, Capture, TestCase, lengthy, needs, time_limit, wait_until
 from support.daemon import Daemon, Service, bpf_ids, bpftool
 
 REQUESTS = {"during": "func:request", "label": "arg0", "budget": "none"}
@@ -90,6 +90,7 @@ class Growth(TestCase):
                    if "hash" in bpftool(self, "-j", "map", "show", "id", number)["type"])
 
     @time_limit(240)
+    @lengthy
     def test_50000_short_processes_leave_nothing_behind(self):
         group = self.cgroup()
         service = Service(self, cgroup=group)
@@ -161,6 +162,7 @@ class Killed(TestCase):
         return ours & {int(line.split(":")[0]) for line in listing.splitlines() if line[0].isdigit()}
 
     @time_limit(240)
+    @lengthy
     def test_50_sigkills_at_random_moments(self):
         seed = random.randrange(1 << 32)
         dice = random.Random(seed)

@@ -5,7 +5,7 @@ import shutil
 import signal
 from pathlib import Path
 
-from support import BUILD, MS, SANITIZED, needs
+from support import BUILD, MS, SANITIZED, lengthy, needs
 from support.machine import runtime_path
 
 from .managed import ManagedCase, having, share, shown, stacks_of
@@ -136,6 +136,7 @@ class Java21(EveryVersion, JavaCase):
         self.check_plugins(self.launch("shop.Plugins", 14, 90), 14, MARKS)
 
 
+@lengthy
 @needs("runtime:java-25")
 class Java25(EveryVersion, JavaCase):
     java = runtime_path("java-25") / "bin" / "java"

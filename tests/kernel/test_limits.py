@@ -5,8 +5,8 @@ import re
 import signal
 from pathlib import Path
 
-from support import (MS, PERFGATE, Capture, also_in_guests, needs, only_in_guests,
-                     time_limit, wait_until)
+from support import (MS, PERFGATE, Capture, also_in_guests, lengthy, lengthy_in_guests, needs,
+                     only_in_guests, time_limit, wait_until)
 from support.daemon import Daemon
 
 from .scripted import SCRIPT, SYSCALL_PAIR, ScriptCase
@@ -39,6 +39,7 @@ class CrowdCase(ScriptCase):
 
 
 class Limits(CrowdCase):
+    @lengthy
     def test_few_descriptors_serve_or_the_limit_is_named(self):
         enough = 88 + 8 * max(0, CPUS - 2)
         recording = self.record("--during", "func:work", "--", SCRIPT, "work:20",
@@ -201,6 +202,7 @@ class FullRings(CrowdCase):
 
     @also_in_guests
     @time_limit(90)
+    @lengthy_in_guests
     def test_a_storm_adds_up(self):
         self.assertGreater(self.storm(*SYSCALL_PAIR, "-F", 1000)["lost"]["samples"], 0)
 

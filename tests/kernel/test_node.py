@@ -5,7 +5,7 @@ import os
 import shutil
 from pathlib import Path
 
-from support import needs
+from support import lengthy, needs
 from support.machine import runtime_path
 
 from .managed import ManagedCase, having, share, shown, stacks_of
@@ -85,11 +85,13 @@ class Node18(EveryVersion, NodeCase):
     unnamed = 30  # it forgets whose code it has deoptimised, perhaps before perfgate has looked
 
 
+@lengthy
 @needs("runtime:node-22")
 class Node22(EveryVersion, NodeCase):
     node = runtime_path("node-22") / "bin" / "node"
 
 
+@lengthy
 @needs("runtime:node-24")
 class Node24(EveryVersion, NodeCase):
     node = runtime_path("node-24") / "bin" / "node"

@@ -4,7 +4,8 @@ import shutil
 from collections import Counter
 from pathlib import Path
 
-from support import IN_GUEST, TestCase, also_in_guests, needs, on_every_kernel, workload_path
+from support import (IN_GUEST, TestCase, also_in_guests, lengthy, needs, on_every_kernel,
+                     workload_path)
 from support.machine import runtime_path
 
 from .managed import having, shown, stacks_of
@@ -189,6 +190,7 @@ class Lives(TestCase):
         leaves = {path_of(frames)[-1:] for _, frames in stacks_of(capture)}
         self.assertIn((("made_0000033", "file_0000033.py", 5),), leaves)
 
+    @lengthy
     @needs("runtime:python-3.14t")
     def test_a_free_threaded_build_gets_native_frames_and_a_notice(self):
         self.check_refusal(conda("3.14t"), "free-threaded")

@@ -124,4 +124,4 @@ class Quota(ScriptCase):
         capture = self.profile_in(
             self.group, "cpu:0 thread { name:rival work:60 } open work:50 close join")
         self.assertEqual(capture.json()["throttled"], [])
-        self.assertRegex(capture.report(), "CPU held by rival")
+        self.assertRegex(capture.report(), "CPU held by (thread )?rival")

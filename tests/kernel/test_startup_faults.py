@@ -10,7 +10,7 @@ import re
 import subprocess
 from collections import Counter
 
-from support import PERFGATE, Capture, TestCase, needs, time_limit, wait_until
+from support import PERFGATE, Capture, TestCase, lengthy, needs, time_limit, wait_until
 
 from .scripted import SCRIPT
 
@@ -97,6 +97,7 @@ class StartupFaults(TestCase):
         self.assertTrue(files["new.db"] == earlier)
 
     @time_limit(3600 if EVERY_FAULT else 300)
+    @lengthy
     def test_each_step(self):
         first = self.record("--during", "func:work", "--", SCRIPT, "go work:1")
         self.assertIn(first.pid, loaders())

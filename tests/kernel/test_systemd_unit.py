@@ -4,7 +4,8 @@ import re
 import shutil
 from pathlib import Path
 
-from support import PERFGATE, ROOT, SANITIZED, Capture, TestCase, needs, time_limit, workload_path
+from support import (PERFGATE, ROOT, SANITIZED, Capture, TestCase, lengthy, needs, time_limit,
+                     workload_path)
 from support.daemon import Daemon, Service
 
 UNIT = ROOT / "packaging" / "perfgate.service"
@@ -32,6 +33,7 @@ class Files(TestCase):
 
     @needs("program:systemctl", "program:qemu-system-x86_64")
     @time_limit(240)
+    @lengthy
     def test_it_runs_under_systemd(self):
         if SANITIZED:
             self.skipTest("the sanitizers need more than the unit's sandbox allows")

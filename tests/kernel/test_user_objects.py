@@ -4,8 +4,8 @@ import os
 import re
 import signal
 
-from support import (BUILD, IN_GUEST, MS, PERFGATE, also_in_guests, needs,
-                     only_in_guests, time_limit, wait_until, workload_path)
+from support import (BUILD, IN_GUEST, MS, PERFGATE, also_in_guests, lengthy, needs, only_in_guests,
+                     time_limit, wait_until, workload_path)
 
 from .scripted import PACERS, SCRIPT, ScriptCase, wall
 
@@ -92,6 +92,7 @@ class Switches(ScriptCase):
     TWO_CPUS = ("cpu:0 outside:10 getppid getppid getsid "
                 "thread { cpu:1 other:60 } work:60 join getsid getsid outside:20")
 
+    @lengthy
     def test_one_cpu_or_all(self):
         for variant, pacer, expected in (("all", "auto", {"work", "other_work"}),
                                          ("cpu0", "ioctl", {"work"}), ("cpu0", "timer", {"work"})):
@@ -119,6 +120,7 @@ class Switches(ScriptCase):
         self.assertEqual(counts["kept"], 0)
 
     @time_limit(120)
+    @lengthy
     def test_the_demonstration_samples_every_cpu_only_inside_write(self):
         workload = self.workload("writer", 20, 1 << 20)
         # Two faster clocks would leave an emulated CPU on a busy host no time for anything else.

@@ -14,7 +14,7 @@ from support.machine import IN_BACKGROUND, enter_private_mounts
 
 from . import background, guest_tests, programs, python_tests, relay
 from .guest_image import KERNELS
-from .outcome import Listener, Tally
+from .outcome import Listener, Outcome, Tally
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -36,9 +36,9 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--make", action="append", default=[], metavar="GOAL",
                         help="make this too. It then runs on the CPU time that the host's other "
                         "tests leave, as does each test that records nothing.")
-    parser.add_argument("--share", action="store_true",
-                        help="share the tests out between the guests, but for those that are "
-                        "marked for every kernel")
+    parser.add_argument("--brief", action="store_true",
+                        help="skip the lengthy tests, and share those for guests out between them, "
+                        "unless they are marked for every kernel")
     arguments = parser.parse_args()
     if not (arguments.host or arguments.guests or arguments.asan or arguments.fuzz):
         arguments.host, arguments.guests = True, list(KERNELS)
@@ -61,16 +61,29 @@ def prepare_process() -> None:
         enter_private_mounts()
 
 
+def chosen(arguments: argparse.Namespace, tests: Sequence[unittest.TestCase], place: str,
+           listener: Listener) -> list[unittest.TestCase]:
+    """Those to run in PLACE. The listener hears of any that there is no time for."""
+    marked = [test for test in tests if python_tests.runs_in(test, place)]
+    lengthy = [test for test in marked
+               if arguments.brief and isinstance(test, TestCase) and test.is_lengthy_in(place)]
+    for test in lengthy:
+        listener.ended(Outcome(("guest/" if place == "guest" else "") + python_tests.name_of(test),
+                               "skipped", detail="make test-all runs it"))
+    return [test for test in marked if test not in lengthy]
+
+
 def guests_tests(tests: Sequence[unittest.TestCase], sharers: int, index: int) -> list[str]:
     """The names of the tests for one of so many guests that share them."""
-    marked = [test for test in tests if isinstance(test, TestCase) and test.runs_in("guest")]
-    own = [test for test in marked if not test.needs_every_kernel()][index % sharers::sharers]
-    return [python_tests.name_of(test) for test in marked if test.needs_every_kernel() or test in own]
+    shared = [test for test in tests if isinstance(test, TestCase) and not test.needs_every_kernel()]
+    own = shared[index % sharers::sharers]
+    return [python_tests.name_of(test) for test in tests if test in own or test not in shared]
 
 
 def run_guests(arguments: argparse.Namespace, tests: Sequence[unittest.TestCase],
                tally: Tally) -> None:
-    sharers = len(arguments.guests) if arguments.share else 1
+    tests = chosen(arguments, tests if arguments.guests else [], "guest", tally)
+    sharers = len(arguments.guests) if arguments.brief else 1
     threads = [threading.Thread(target=guest_tests.run, daemon=True,
                                 args=(version, guests_tests(tests, sharers, index), tally))
                for index, version in enumerate(arguments.guests)]
@@ -80,10 +93,10 @@ def run_guests(arguments: argparse.Namespace, tests: Sequence[unittest.TestCase]
         thread.join()
 
 
-def on_host(arguments: argparse.Namespace, tests: Sequence[unittest.TestCase],
-            recording: bool) -> list[unittest.TestCase]:
-    return [test for test in tests if arguments.host and python_tests.runs_in(test, "host")
-            and python_tests.records(test) == recording]
+def run_on_host(arguments: argparse.Namespace, tests: Sequence[unittest.TestCase], recording: bool,
+                listener: Listener) -> None:
+    tests = [test for test in tests if arguments.host and python_tests.records(test) == recording]
+    python_tests.run(chosen(arguments, tests, "host", listener), listener)
 
 
 def run_untimed(arguments: argparse.Namespace, tests: Sequence[unittest.TestCase],
@@ -91,7 +104,7 @@ def run_untimed(arguments: argparse.Namespace, tests: Sequence[unittest.TestCase
     """All that records nothing, and so does not mind when it gets a CPU."""
     if arguments.host:
         programs.run_unit_tests(BUILD, "", arguments.filters, listener)
-    python_tests.run(on_host(arguments, tests, recording=False), listener)
+    run_on_host(arguments, tests, False, listener)
     if arguments.make:
         programs.run_make(arguments.make, listener)
     if arguments.asan:
@@ -114,6 +127,6 @@ def main() -> int:
             meanwhile.enter_context(background.running(sys.argv[1:], tally))
         else:
             run_untimed(arguments, tests, tally)
-        python_tests.run(on_host(arguments, tests, recording=True), tally)
+        run_on_host(arguments, tests, True, tally)
     run_guests(arguments, tests, tally)
     return 0 if tally.summarize() else 1

@@ -34,6 +34,15 @@ def on_every_kernel(test: Marked) -> Marked:
     return _marker("marked_every_kernel", True)(test)
 
 
+def lengthy(test: Marked) -> Marked:
+    """Only `make test-all` has the time for it."""
+    return _marker("marked_lengthy", {"host", "guest"})(test)
+
+
+def lengthy_in_guests(test: Marked) -> Marked:
+    return _marker("marked_lengthy", {"guest"})(test)
+
+
 def needs(*features: str) -> Callable[[Marked], Marked]:
     """Skips, naming the feature, where one is missing. See features.has()."""
     def mark(test: Marked) -> Marked:
@@ -51,6 +60,7 @@ class TestCase(Fixtures, unittest.TestCase):
 
     marked_places = {"host"}
     marked_every_kernel = False
+    marked_lengthy: set[str] = set()
     marked_needs: tuple[str, ...] = ()
     marked_seconds = 60
     last_words = ""  # what the test's processes wrote to stderr
@@ -61,6 +71,9 @@ class TestCase(Fixtures, unittest.TestCase):
 
     def runs_in(self, place: str) -> bool:
         return place in self._mark("marked_places")
+
+    def is_lengthy_in(self, place: str) -> bool:
+        return place in self._mark("marked_lengthy")
 
     def needs_every_kernel(self) -> bool:
         return bool(self._mark("marked_every_kernel"))

@@ -6,7 +6,7 @@ import shutil
 import unittest
 from pathlib import Path
 
-from support import BUILD, ROOT, SANITIZED, TestCase, needs, time_limit, workload_path
+from support import BUILD, ROOT, SANITIZED, TestCase, lengthy, needs, time_limit, workload_path
 
 # The test's own make must not take options from the one that runs the suite.
 OWN_MAKE = {"MAKEFLAGS": "", "MAKELEVEL": ""}
@@ -127,6 +127,7 @@ class Shipping(TestCase):
     @needs("root", "btf", "uprobes", "program:git")
     @unittest.skipUnless((ROOT / ".git").exists(), "needs a git checkout")
     @time_limit(400)
+    @lengthy
     def test_a_clone(self):
         clone, stage, trust = self.scratch / "clone", self.folder("stage"), self.scratch / "gitconfig"
         # Under sudo, the checkout is another user's.
