@@ -12,6 +12,8 @@
 
 #define TICKS_PER_LOOK_AROUND 6
 #define BACKLOG 1024
+/* A ring that has waited this long, and is filling, shows that the draining thread is held up. */
+#define PATIENCE_NS NS_PER_MS
 #define STOP_ID 0 /* no client's */
 
 struct loop {
@@ -49,11 +51,15 @@ static void *watch(void *argument)
 	struct loop *loop = argument;
 
 	priority_take_watch(&loop->priority);
-	for (;;) {
+	for (uint64_t waiting_since = 0;;) {
 		struct epoll_event events[64];
 		const int count = epoll_wait(loop->epoll_fd, events, ARRAY_SIZE(events), -1);
+		const uint64_t now = now_ns();
 
-		priority_review(&loop->priority, false);
+		if (loop->taken == loop->written)
+			waiting_since = now;
+		/* Niceness counts for nothing against a busy cgroup of greater weight. */
+		priority_review(&loop->priority, now - waiting_since > PATIENCE_NS);
 		for (int i = 0; i < count; i++) {
 			if (events[i].data.u64 == STOP_ID)
 				return NULL;
@@ -74,9 +80,9 @@ static void serve_one(struct loop *loop)
 
 	struct loop_client *client = map_get(&loop->clients, loop->ready[loop->taken % BACKLOG]);
 
-	loop->taken++;
 	if (client)
 		client->ready(client);
+	loop->taken++;
 }
 
 static void tick_if_due(struct loop *loop)

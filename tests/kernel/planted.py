@@ -66,11 +66,7 @@ class PlantedCase(TestCase):
         """Other work on the machine seldom has the CPU while this group wants it."""
         group = self.cgroup()
         if has("cpu-cgroup"):
-            self.cpu_folder = group.controller("cpu")
-            if (weight := self.cpu_folder / "cpu.weight").exists():
-                weight.write_text("10000")
-            else:
-                (self.cpu_folder / "cpu.shares").write_text("102400")
+            self.cpu_folder = group.favour()
         return group
 
     def plant(self, name, *mode, unit_ms=UNIT_MS, rounds=ROUNDS, **options):

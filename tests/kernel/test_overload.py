@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import signal
 from pathlib import Path
 
@@ -79,6 +80,21 @@ class Overload(ScriptCase):
         recording.wait_until(lambda: not real_time_threads(recording.pid), "ordinary threads")
         recording.stop()
         self.assertKeptUp(recording)
+
+    @needs("cgroup2", "cpu-cgroup")
+    def test_nothing_is_lost_beside_one_thread_in_a_cgroup_of_great_weight(self):
+        """They share one CPU, so whatever holds that up holds up both."""
+        one_cpu = ("taskset", "-c", min(os.sched_getaffinity(0)))
+        group = self.cgroup()
+        group.favour()
+        script = self.workload(Path(shutil.which("taskset")), *one_cpu[1:], SCRIPT,
+                               "go getppid work:500 getsid", *PADDING, cgroup=group)
+        recording = self.record(*EVERY_WINDOW, "-p", script.pid, prefix=one_cpu)
+        script.finish()
+        report = recording.finish().json()
+        self.assertGreater(report["samples"], 0)
+        if not SANITIZED:
+            self.assertEqual(report["lost"]["samples"], 0, recording)
 
     def test_without_priority_losses_are_counted_and_the_remedy_is_priority(self):
         recording = self.record(*EVERY_WINDOW, "--", OVERLOAD, 200, 1000,

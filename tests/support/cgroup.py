@@ -66,6 +66,15 @@ class Cgroup:
         self._folders.append(_make_group(parent))
         return self._folders[-1]
 
+    def favour(self) -> Path:
+        """Gives it a hundred times the usual weight for CPU time. Returns as controller() does."""
+        folder = self.controller("cpu")
+        if (weight := folder / "cpu.weight").exists():
+            weight.write_text("10000")
+        else:
+            (folder / "cpu.shares").write_text("102400")
+        return folder
+
     def limit_writes(self, path: Path, bytes_per_second: int) -> None:
         """To the disk that holds PATH. Call it before any process joins."""
         if controller_parent("io"):
