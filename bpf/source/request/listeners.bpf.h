@@ -182,6 +182,9 @@ __noinline int pg_spell_address(struct pg_listener *listener, const struct local
 	}
 	if (address->length && address->family == AF_INET) {
 		APPEND(listener, "%pI4", address->bytes);
+	} else if (!address->words[0] && !address->groups[4] && address->groups[5] == 0xffff) {
+		/* A JVM binds to an IPv4 address in this form. */
+		APPEND(listener, "%pI4", &address->groups[6]);
 	} else if (address->length) {
 		/* The zeros are read from memory, or the verifier may check one round only. */
 		struct ipv6_spelling spelling = {listener, address, listener->length,
