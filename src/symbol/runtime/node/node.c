@@ -79,6 +79,7 @@ const struct runtime_ops node_runtime = {
 		 "time "
 		 "in the collector",
 	.pauses = (const struct pause_probe[]){{"func", COLLECTION, NULL}, {0}},
+	.stack_bytes = 24576, /* libuv's poll alone has a frame of 15 KiB */
 	.recognise = recognise,
 	.role_of = role_of,
 	.open = open_node,
