@@ -78,7 +78,8 @@ int capture_create(const char *path, const struct capture_settings *settings, ui
 static void write_window(struct capture_writer *writer, int64_t id, const struct window *window)
 {
 	struct capture_store *store = &writer->store;
-	const struct request_facts *request = window->request;
+	const struct request_facts *request =
+		window->request && !window->request->is_keyed ? window->request : NULL;
 	const bool timed = window->scope == PG_SCOPE_THREAD;
 	const uint64_t thread = intern_thread(store, &window->thread);
 

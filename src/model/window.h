@@ -26,6 +26,7 @@ struct request_facts {
 	uint64_t client_ns; /* the sum of client_waits, of which the unused are zero */
 	struct pg_client_wait client_waits[PG_CLIENT_WAITS];
 	uint16_t status; /* HTTP's, or 0 */
+	bool is_keyed;	 /* it is paired by a key or a goroutine, and has no client */
 	bool gave_up;
 	bool inferred;		       /* its end comes from alternation, not from framing */
 	char address[PG_ADDRESS_SIZE]; /* where it was served: ":8080" or a path; any bytes */

@@ -529,6 +529,7 @@ static struct record *decode_keyed(const struct perf_sample *sample)
 		.woken_at = from.woken_at,
 		.waker = thread_of(&from.waker),
 		.by_interrupt = from.by_interrupt,
+		.is_keyed = true,
 	};
 
 	rest.payload += header_size;

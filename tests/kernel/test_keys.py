@@ -2,6 +2,8 @@
 
 from support import MS, TestCase, also_in_guests, needs, on_every_kernel, only_in_guests
 
+from .stacks import query
+
 PAIR = ("--on", "uprobe:begin", "--off", "uprobe:finish")
 BY_NUMBER = (*PAIR, "--key", "arg0, arg1", "--label", "arg0")
 
@@ -51,6 +53,7 @@ class Keys(TestCase):
                           ("3", False, "exit")])
         self.assert_is_job(kept[0], 1)
         self.assertEqual(capture.json()["stray_closes"], 2)
+        self.assertEqual(set(query(capture, "SELECT gave_up, status FROM windows")), {(None, None)})
 
     def test_keys_that_never_close_time_out_and_leave_room(self):
         count = 17000
