@@ -317,7 +317,7 @@ static void wait_for_end(struct record_run *run, uint64_t start)
 
 		if (live) {
 			recorder_status(run->recorder, &status);
-			status_line_draw(&status, now - start);
+			status_line_draw(run->rule, &status, now - start);
 		}
 		if (ppoll(fds, ARRAY_SIZE(fds), &wait, NULL) > 0 &&
 		    (fds[1].revents || take_signal(run)))

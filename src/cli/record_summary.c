@@ -25,17 +25,23 @@ static uint64_t losses(const struct counters *counters)
 	       counters->value[COUNTER_WAITS_LOST] + counters->value[COUNTER_TRACKING_LOST];
 }
 
-void status_line_draw(const struct recorder_status *status, uint64_t elapsed_ns)
+static const char *window_noun(const struct rule *rule)
+{
+	return rule->shape == SHAPE_REQUEST ? "request" : "window";
+}
+
+void status_line_draw(const struct rule *rule, const struct recorder_status *status,
+		      uint64_t elapsed_ns)
 {
 	const struct counters *counters = &status->counters;
 	struct winsize size = {0};
 	auto_free char *line =
-		xasprintf("%" PRIu64 " s%s: %" PRIu64 " windows, %" PRIu64 " kept, %" PRIu64
+		xasprintf("%" PRIu64 " s%s: %" PRIu64 " %ss, %" PRIu64 " kept, %" PRIu64
 			  " samples, %" PRIu64 " lost, slowest %s",
 			  (uint64_t)(elapsed_ns / NS_PER_S), status->paused ? " (paused)" : "",
-			  counters_windows_seen(counters), counters->value[COUNTER_WINDOWS_KEPT],
-			  counters->value[COUNTER_SAMPLES], losses(counters),
-			  format_duration(status->histogram.max_ns).text);
+			  counters_windows_seen(counters), window_noun(rule),
+			  counters->value[COUNTER_WINDOWS_KEPT], counters->value[COUNTER_SAMPLES],
+			  losses(counters), format_duration(status->histogram.max_ns).text);
 	const double blind = counters_blind_share(counters, elapsed_ns);
 	auto_free char *whole =
 		blind > 0 ? xasprintf("%s, %.0f%% blind", line, 100 * blind) : take(line);
@@ -146,9 +152,8 @@ void print_summary(const struct rule *rule, const struct recorder_status *status
 	const bool is_default = !strcmp(capture, DEFAULT_CAPTURE);
 	auto_free char *word = shell_quote(capture);
 
-	fprintf(stderr,
-		"perfgate: %" PRIu64 " window%s in %s, %" PRIu64 " kept, %" PRIu64 " sample%s",
-		seen, seen == 1 ? "" : "s", format_duration(elapsed_ns).text,
+	fprintf(stderr, "perfgate: %" PRIu64 " %s%s in %s, %" PRIu64 " kept, %" PRIu64 " sample%s",
+		seen, window_noun(rule), seen == 1 ? "" : "s", format_duration(elapsed_ns).text,
 		counters->value[COUNTER_WINDOWS_KEPT], samples, samples == 1 ? "" : "s");
 	if (status->histogram.max_ns)
 		fprintf(stderr, "; slowest %s", format_duration(status->histogram.max_ns).text);

@@ -5,7 +5,8 @@
 
 /* The line is drawn only on a terminal. */
 bool status_line_wanted(void);
-void status_line_draw(const struct recorder_status *status, uint64_t elapsed_ns);
+void status_line_draw(const struct rule *rule, const struct recorder_status *status,
+		      uint64_t elapsed_ns);
 void status_line_clear(void);
 
 void print_notice(const struct rule *rule, const char *text);
