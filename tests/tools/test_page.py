@@ -334,6 +334,18 @@ class PageTest(TestCase):
         self.assertEqual(self.column("#windows", "Label"),
                          ["(no label)"] + ["SELECT"] * 6 + ["UPDATE"] * 2)
 
+    def test_statements_of_one_shape_are_one_label(self):
+        made = Made(self)
+        for at in range(3):
+            made.steps(at * SECOND, [Step("running", MS, SERVE + "select")],
+                       f"SELECT a FROM t WHERE b = {at}")
+        page = self.open(made.finish().path)
+        page.click("#tables button", text="By label")
+        self.assertEqual(self.column("#labels", "Label"), ["SELECT a FROM t WHERE b = ?"])
+        self.assertEqual(self.column("#labels", "All seen"), ["3"])
+        page.click("#labels .row")
+        self.assertShows("#total", 3 * MS)
+
     def test_narrowing_by_label_and_text(self):
         page = self.open()
         page.click("#tables button", text="By label")

@@ -3,7 +3,7 @@
 import re
 
 from support import MS, TestCase
-from support.made import PERIOD, SLEEP, Made, generated, ordinary
+from support.made import PERIOD, SLEEP, Made, Step, generated, ordinary
 
 
 def by_text(profile):
@@ -173,6 +173,12 @@ class Text(TestCase):
                   "throttle_[k]|schedule_[k]", blocked=50 * MS)
         self.assertIn("in write in the kernel: throttle < shrink < reclaim < ... < ksys_write",
                       made.finish().words())
+
+    def test_scattered_waits_for_a_cpu_are_not_blamed_on_their_common_caller(self):
+        made = Made(self)
+        made.steps(0, [Step("runnable", 10 * MS, f"main|serve|{name}|schedule_[k]")
+                       for name in ("parse", "sort", "render")])
+        self.assertRegex(made.finish().report(), r"30.0 ms  waiting for a CPU\n")
 
     def test_scattered_samples_are_blamed_on_their_common_caller(self):
         made = Made(self)

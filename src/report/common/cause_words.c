@@ -98,9 +98,13 @@ char *reason_in_words(const struct selection *selection, const struct report_lin
 			 link->reason == REASON_MEMORY ? cgroup_name(resource) : resource);
 }
 
-const char *relation_in_words(enum reason reason)
+const char *relation_in_words(const struct report_link *waiter, const struct report_link *next)
 {
-	return phrases[reason].relation ?: "woken by";
+	/* No thread slept: its own ran something that may be another request's. */
+	if (waiter->reason == REASON_OTHER && waiter->stack == NO_INDEX && next &&
+	    next->same_process && next->thread.comm == waiter->thread.comm)
+		return "meanwhile";
+	return phrases[waiter->reason].relation ?: "woken by";
 }
 
 const char *limiting_cgroup(const struct selection *selection, const struct report_link *link)
@@ -189,6 +193,12 @@ char *stack_in_words(const struct selection *selection, uint32_t stack)
 	return words;
 }
 
+/* A thread loses the CPU wherever it is, so a caller that those places share says nothing. */
+static bool is_scattered(const struct activity *activity)
+{
+	return activity->link.reason == REASON_PREEMPTED && activity->site.spread;
+}
+
 /* " in f (a.c:4) from g", or "". */
 static char *place_in_words(const struct causes *causes, const struct cause *cause, size_t depth)
 {
@@ -196,7 +206,8 @@ static char *place_in_words(const struct causes *causes, const struct cause *cau
 	const struct site_in_code *site = &activity->site;
 	const enum reason reason = activity->link.reason;
 
-	if (reason == REASON_THROTTLED || reason == REASON_PROBE || reason == REASON_UNSAMPLED)
+	if (reason == REASON_THROTTLED || reason == REASON_PROBE || reason == REASON_UNSAMPLED ||
+	    is_scattered(activity))
 		return xstrdup("");
 	if (site->focus == NO_INDEX && activity->has_stacks)
 		return xstrdup(reason == REASON_CPU ? " in various functions" : "");
@@ -212,8 +223,8 @@ static char *place_in_words(const struct causes *causes, const struct cause *cau
 				   : short_name(function_in(causes->selection, site, origin)->name,
 						NAME_COLUMNS);
 
-	return xasprintf(" %s %s%s%s", site->spread && reason == REASON_CPU ? "under" : "in", focus,
-			 caller ? " from " : "", caller ?: "");
+	return xasprintf(" %s %s%s%s", site->spread ? "under" : "in", focus, caller ? " from " : "",
+			 caller ?: "");
 }
 
 static double percent_of(uint64_t part, uint64_t whole)
@@ -311,9 +322,10 @@ char *cause_sentence(const struct causes *causes, const struct cause *cause, siz
 	auto_free char *who = threads_in_words(selection, activity, waiter);
 	/* With nothing known of a thread but that it ended the wait, it may have held nothing. */
 	const bool is_unknown = link->reason == REASON_UNSAMPLED;
-	const char *relation = is_unknown && waiter->reason != REASON_QUEUE
-				       ? "woken by"
-				       : relation_in_words(waiter->reason);
+	const char *relation =
+		is_unknown && waiter->reason != REASON_QUEUE && waiter->reason != REASON_OTHER
+			? "woken by"
+			: relation_in_words(waiter, link);
 
 	if (waiter->reason == REASON_PREEMPTED && !strcmp(who, "[idle]"))
 		return xstrdup("while an idle CPU woke up");
@@ -443,7 +455,7 @@ char *cause_callers(const struct causes *causes, const struct cause *cause, size
 	const struct activity *activity = &cause->chain.items[depth];
 	const struct site_in_code *site = &activity->site;
 
-	if (site->focus == NO_INDEX || is_only_named(cause, depth) ||
+	if (site->focus == NO_INDEX || is_only_named(cause, depth) || is_scattered(activity) ||
 	    activity->link.reason == REASON_THROTTLED || activity->link.reason == REASON_PROBE)
 		return NULL;
 

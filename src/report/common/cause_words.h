@@ -10,8 +10,8 @@ char *short_name(const char *name, size_t columns);
 char *reason_in_words(const struct selection *selection, const struct report_link *link);
 /* "f (a.c:4)": where STACK is in the program's own terms; or NULL. */
 char *stack_in_words(const struct selection *selection, uint32_t stack);
-/* How the next link of a chain bears on a wait for REASON: "held by", "behind"... */
-const char *relation_in_words(enum reason reason);
+/* How the NEXT link of a chain, if any, bears on the wait: "held by", "behind"... */
+const char *relation_in_words(const struct report_link *waiter, const struct report_link *next);
 
 /*
  * The link at DEPTH of one of CAUSES: "waiting for a lock in f (a.c:4)" at 0, and then "held by

@@ -1,9 +1,11 @@
 #include "report/html/data.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "base/text.h"
 #include "capture/schema.h"
+#include "model/label_tally.h"
 #include "report/common/baseline.h"
 #include "report/common/cause_words.h"
 #include "report/common/probe_overhead.h"
@@ -380,15 +382,17 @@ static const char *kind_on_page(const struct report_function *function)
 	return function->kind <= FUNCTION_SYSTEM ? "system" : "user";
 }
 
-static json_t *link_json(const struct selection *selection, const struct page_link *made)
+static json_t *link_json(const struct selection *selection, const struct page_link *links,
+			 const struct page_link *made)
 {
 	const struct report_link *link = &made->link;
 	auto_free char *words = reason_in_words(selection, link);
 	auto_free char *place = stack_in_words(selection, link->stack);
+	const struct report_link *next = made->next < 0 ? NULL : &links[made->next].link;
 
 	return json_pack("{sI ss ss ss ss ss sI sI}", "thread", made->thread, "reason",
 			 reason_name(link->reason), "words", words, "place", place ?: "",
-			 "relation", relation_in_words(link->reason), "cgroup",
+			 "relation", relation_in_words(link, next), "cgroup",
 			 link->cgroup == NO_INDEX ? ""
 						  : selection->resources.items[link->cgroup].text,
 			 "trace", made->trace, "next", made->next);
@@ -434,7 +438,7 @@ static void put_tables(const struct page_data *page)
 	}
 	fputs("],\"links\":[", out);
 	for (size_t i = 0; i < page->links.count && !ferror(out); i++)
-		put_element(out, i, link_json(selection, &page->links.items[i]));
+		put_element(out, i, link_json(selection, page->links.items, &page->links.items[i]));
 	fputs("],\"threads\":[", out);
 	for (size_t i = 0; i < page->threads.count && !ferror(out); i++) {
 		const struct report_thread thread = page->threads.items[i];
@@ -454,7 +458,37 @@ static void put_tables(const struct page_data *page)
 	fputs("]", out);
 }
 
-void html_data_write(const struct selection *selection, FILE *out)
+static json_t *seen_json(const struct label_rows *rows, const char *group)
+{
+	vec_for_each(row, rows)
+		if (row->knows_seen && row->raw && !strcmp(row->raw, group))
+			return json_integer((json_int_t)row->seen);
+	return json_null();
+}
+
+/* Labels count together if they are statements of one shape. */
+static void put_label_groups(const struct page_data *page, const struct label_rows *rows)
+{
+	auto_with(map_free) struct map numbers = {0};
+	json_auto_t *groups = json_array();
+
+	fputs(",\"groupOfLabel\":[", page->out);
+	for (size_t i = 0; i < page->labels.count; i++) {
+		auto_free char *group = label_group(page->labels.items[i]);
+		auto_free char *name = text_escape(group, NULL);
+		int64_t number;
+
+		if (!find_number(&numbers, hash_text(0, group), &number))
+			json_array_append_new(groups, json_pack("{ss so}", "name", name, "seen",
+								seen_json(rows, group)));
+		separate(page->out, i);
+		fprintf(page->out, "%" PRId64, number);
+	}
+	fputs("],\"labelGroups\":", page->out);
+	json_dumpf(groups, page->out, JSON_COMPACT);
+}
+
+void html_data_write(const struct selection *selection, const struct label_rows *labels, FILE *out)
 {
 	auto_with(causes_free) struct causes causes = causes_of_profile(selection);
 	struct page_data page = {.selection = selection, .out = out, .sum.causes = &causes};
@@ -476,6 +510,7 @@ void html_data_write(const struct selection *selection, FILE *out)
 	}
 	fputs("]", out);
 	put_tables(&page);
+	put_label_groups(&page, labels);
 	fputs("}", out);
 	vec_free(&page.traces);
 	vec_free(&page.links);

@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "report/common/selection.h"
+#include "report/load/label_rows.h"
 
 /* SELECTION is of one rule. It stops early once OUT has an error. */
-void html_data_write(const struct selection *selection, FILE *out);
+void html_data_write(const struct selection *selection, const struct label_rows *labels, FILE *out);

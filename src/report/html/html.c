@@ -55,7 +55,8 @@ static ssize_t pack_written(void *cookie, const char *bytes, size_t size)
 		       : 0;
 }
 
-static bool pack_selections(struct packer *packer, const struct report *report)
+static bool pack_selections(struct packer *packer, const struct report *report,
+			    const struct label_rows *labels)
 {
 	auto_fclose FILE *data =
 		fopencookie(packer, "w", (cookie_io_functions_t){.write = pack_written});
@@ -64,19 +65,20 @@ static bool pack_selections(struct packer *packer, const struct report *report)
 		return false;
 	for (size_t i = 0; i < report->count; i++) {
 		fputs(i ? "," : "[", data);
-		html_data_write(&report->selections[i], data);
+		html_data_write(&report->selections[i], &labels[i], data);
 	}
 	fputs("]", data);
 	return !fflush(data) && !ferror(data) && pack(packer, NULL, 0, Z_FINISH);
 }
 
-static int make_data(const struct report *report, char **packed, size_t *size, struct error *error)
+static int make_data(const struct report *report, const struct label_rows *labels, char **packed,
+		     size_t *size, struct error *error)
 {
 	const uint64_t allowed = allowance_limit(&report->allowance);
 	struct packer packer = {.limit = allowed < MAX_DATA_BYTES ? allowed : MAX_DATA_BYTES,
 				.packed = open_memstream(packed, size)};
 	const bool made = packer.packed && deflateInit(&packer.zlib, Z_BEST_SPEED) == Z_OK &&
-			  pack_selections(&packer, report);
+			  pack_selections(&packer, report, labels);
 
 	deflateEnd(&packer.zlib);
 	if (packer.packed && !fclose(packer.packed) && made)
@@ -109,8 +111,14 @@ static int html_write(const struct report *report, FILE *out, struct error *erro
 	const char *mark = strstr(html_page, DATA_MARK);
 	auto_free char *packed = NULL;
 	size_t size = 0;
-	const int status = make_data(report, &packed, &size, error);
+	auto_free struct label_rows *labels = xcalloc(report->count, sizeof(*labels));
+	int status = 0;
 
+	for (size_t i = 0; i < report->count && !status; i++)
+		status = label_rows_of(&report->selections[i], &labels[i], error);
+	status = status ?: make_data(report, labels, &packed, &size, error);
+	for (size_t i = 0; i < report->count; i++)
+		label_rows_free(&labels[i]);
 	if (status)
 		return status;
 	fwrite(html_page, 1, (size_t)(mark - html_page), out);

@@ -183,7 +183,12 @@ void print_windows(const struct screen *screen)
 
 static char *slow_against_seen(const struct selection *selection, const struct label_row *row)
 {
-	const char *word = selection->captures.items[0].slower_than_ns ? "slow" : "kept";
+	const uint64_t *counts = selection->counters.value;
+	/* If slow ones were left out, the rest of those seen were not all fast. */
+	const bool kept_all_slow = selection->captures.items[0].slower_than_ns &&
+				   !counts[COUNTER_WINDOWS_OVER_BUDGET] &&
+				   !counts[COUNTER_WINDOWS_LOST];
+	const char *word = kept_all_slow ? "slow" : "kept";
 
 	if (!row->knows_seen)
 		return xasprintf("%s %s", grouped(row->merged).text, word);

@@ -201,6 +201,22 @@ export function labelName(data, label) {
 }
 
 /**
+ * @param {Data} data
+ * @param {Kept} kept
+ */
+export function labelGroup(data, kept) {
+	return kept.label < 0 ? -1 : data.groupOfLabel[kept.label];
+}
+
+/**
+ * @param {Data} data
+ * @param {number} group
+ */
+export function groupName(data, group) {
+	return group < 0 ? labelName(data, group) : data.labelGroups[group].name;
+}
+
+/**
  * When a window opened, as "2026-01-31 12:00:00.000".
  * @param {Data} data
  * @param {Kept} kept

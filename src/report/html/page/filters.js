@@ -1,6 +1,6 @@
 // The bar that shows the selection, and lets the reader type or undo it.
 
-import {labelName, sumTimes, windowName} from "./data.js";
+import {groupName, sumTimes, windowName} from "./data.js";
 import {button, element, find, part} from "./dom.js";
 import {counted, formatCount, formatDuration, formatTick, parseDuration} from "./format.js";
 import {NO_FILTER} from "./selection.js";
@@ -49,7 +49,7 @@ function makeChips(selection) {
 	if (cause !== null)
 		add("cause", data.causes[cause].chain[0].sentence);
 	if (label !== null)
-		add("label", labelName(data, label));
+		add("label", groupName(data, label));
 	if (picked)
 		chips.push(chip(`window ${windowName(data, picked)}`, () => selection.pick(null)));
 	return chips;

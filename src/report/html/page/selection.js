@@ -1,12 +1,12 @@
 // Which windows the reader is looking at. Every view follows this one object.
 
-import {hasDuration, labelName, threadName} from "./data.js";
+import {hasDuration, labelGroup, labelName, threadName} from "./data.js";
 
 /**
  * @typedef {object} Filter
  * @property {Span | null} durations
  * @property {Span | null} moments on the axis of Selection.moment()
- * @property {number | null} label
+ * @property {number | null} label one of `labelGroups`
  * @property {number | null} capture
  * @property {number | null} cause
  * @property {string} text
@@ -73,7 +73,8 @@ export class Selection {
 			(cause === null || kept.causes.includes(cause)) &&
 			(!text || mentions(threadName(data, kept.thread)) ||
 				(kept.label >= 0 && mentions(labelName(data, kept.label)))));
-		this.matching = this.anyLabel.filter(kept => label === null || kept.label === label);
+		this.matching = this.anyLabel.filter(kept =>
+			label === null || labelGroup(data, kept) === label);
 		this.picked = null;
 		this.listeners.forEach(listener => listener(true));
 	}

@@ -35,6 +35,9 @@ interface Data {
 	/** Which cgroup used what CPU quota, in words. */
 	quotas: string[];
 	labels: string[];
+	/** Statements of one shape are one group. `seen` counts windows that were not kept too. */
+	labelGroups: {name: string, seen: number | null}[];
+	groupOfLabel: number[];
 	threads: {pid: number; tid: number; comm: string}[];
 	/** The kept ones. */
 	windows: Kept[];

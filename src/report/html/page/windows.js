@@ -1,8 +1,8 @@
 // The tables of kept windows, one by one and by label.
 
 import {
-	BLOCKED, durationName, hasDuration, labelName, openedAt, sumOf, sumTimes, threadName,
-	windowName,
+	BLOCKED, durationName, groupName, hasDuration, labelGroup, labelName, openedAt, sumOf,
+	sumTimes, threadName, windowName,
 } from "./data.js";
 import {choices, element, part} from "./dom.js";
 import {formatCount, formatDuration} from "./format.js";
@@ -106,18 +106,19 @@ function windowColumns(selection) {
 }
 
 /**
+ * @param {Data} data
  * @param {Kept[]} windows
  * @returns {Group[]}
  */
-function groupByLabel(windows) {
+function groupByLabel(data, windows) {
 	/** @type {Map<number, Kept[]>} */
 	const groups = new Map();
 
 	for (const kept of windows.filter(each => !each.leftOut)) {
-		const group = groups.get(kept.label) || [];
+		const group = groups.get(labelGroup(data, kept)) || [];
 
 		group.push(kept);
-		groups.set(kept.label, group);
+		groups.set(labelGroup(data, kept), group);
 	}
 	return Array.from(groups, ([label, group]) => ({
 		label,
@@ -133,15 +134,19 @@ function showLabels(selection) {
 	const {data} = selection;
 	/** @type {(group: Group) => boolean} */
 	const isChosen = group => group.label === selection.filter.label;
+	/** @type {(group: Group) => number} */
+	const seen = group => group.label < 0 ? 0 : data.labelGroups[group.label].seen || 0;
 	/** @type {Table<Group>} */
 	const table = new Table(part("labels"), {
 		columns: [
 			numberColumn("Total", group => group.total, formatDuration),
 			numberColumn("Windows", group => group.count, formatCount),
+			...data.labelGroups.some(group => group.seen) ?
+				[numberColumn("All seen", seen, count => count ? formatCount(count) : "")] : [],
 			numberColumn("Mean", group => group.total / group.count, formatDuration),
 			numberColumn("Max", group => group.max, formatDuration),
 			...statesColumn(data),
-			{title: "Label", style: "code", key: group => labelName(data, group.label)},
+			{title: "Label", style: "code", key: group => groupName(data, group.label)},
 		],
 		sortBy: "Total",
 		choose: group => selection.narrow({label: isChosen(group) ? null : group.label}),
@@ -150,7 +155,7 @@ function showLabels(selection) {
 
 	selection.follow(filtered => {
 		if (filtered) {
-			table.show(groupByLabel(selection.anyLabel));
+			table.show(groupByLabel(data, selection.anyLabel));
 			table.reveal();
 		}
 	});
