@@ -46,11 +46,6 @@ static void add_back(struct search *search, struct service_span span)
 		vec_push(&search->service.spans, span);
 }
 
-static void add_work(struct search *search, uint64_t start)
-{
-	add_back(search, (struct service_span){.start = start, .worked = true});
-}
-
 static void add_queue(struct search *search, uint64_t start)
 {
 	add_back(search, (struct service_span){.start = start,
@@ -90,6 +85,43 @@ static void settle_doubt(struct search *search, bool confirmed)
 static const struct thread_history *thread_at(const struct search *search)
 {
 	return history_of(search->history, search->at.thread.tid);
+}
+
+/* When the thread first ran a loop's timer callback after START, or else `time`. */
+static uint64_t timers_from(const struct search *search, uint64_t start)
+{
+	const struct time_series *samples = &thread_at(search)->samples;
+	struct past_sample *at;
+
+	for (size_t i = series_from(samples, start);
+	     (at = series_at(samples, i)) && at->sample.time < search->time; i++) {
+		history_name(search->history, &at->past);
+		if (is_in_timer_callback(at->sample.stack))
+			return at->sample.time;
+	}
+	return search->time;
+}
+
+/* A loop that is busy goes on to its timers without a wait, and they may be anyone's. */
+static void add_work(struct search *search, uint64_t start)
+{
+	add_unattributed(search, timers_from(search, MAX(start, search->read_at)), true);
+	add_back(search, (struct service_span){.start = start, .worked = true});
+}
+
+/*
+ * No mark claims the time from START. A thread that serves one request at a time can only have
+ * worked for this one, but an event loop runs whichever callbacks are due.
+ */
+static void add_unclaimed(struct search *search, uint64_t start)
+{
+	const struct sample *sample = sample_near(search->history, search->at.thread.tid, start,
+						  (struct interval){start, search->time});
+
+	if (sample && is_in_event_loop(sample->stack))
+		add_unattributed(search, start, true);
+	else
+		add_work(search, start);
 }
 
 static bool is_own(const struct search *search, const struct past_mark *mark)
@@ -159,6 +191,25 @@ struct work_end {
 	uint64_t unsure_until;
 };
 
+/* Until when the thread was seen to stay in the callback that made the read at ANCHOR. */
+static uint64_t end_of_callback(const struct search *search, struct anchor anchor, uint64_t limit)
+{
+	const struct time_series *samples =
+		&history_of(search->history, anchor.thread.tid)->samples;
+	uint64_t seen = anchor.time;
+	struct past_sample *at;
+
+	for (size_t i = series_from(samples, anchor.time);
+	     (at = series_at(samples, i)) && at->sample.time < limit; i++) {
+		history_name(search->history, &at->past);
+		if (is_in_read_callback(at->sample.stack))
+			seen = at->sample.time + 1;
+		else if (is_in_event_loop(at->sample.stack))
+			break;
+	}
+	return seen;
+}
+
 /* With MOVED, the request went on elsewhere, so any sleep of the thread ends its work. */
 static struct work_end end_of_work(const struct search *search, struct anchor anchor, bool moved)
 {
@@ -182,8 +233,10 @@ static struct work_end end_of_work(const struct search *search, struct anchor an
 	}
 	/* Between reading one request and answering another, a thread may work for either. */
 	if (turn)
-		return (struct work_end){
-			turn->mark.kind == PG_MARK_REQUEST_SENT ? anchor.time : limit, limit};
+		return (struct work_end){turn->mark.kind == PG_MARK_REQUEST_SENT
+						 ? end_of_callback(search, anchor, limit)
+						 : limit,
+					 limit};
 
 	/* A thread that is still asleep has left no record of that. */
 	const struct past_sample *sample = series_before(&thread->samples, limit);
@@ -231,11 +284,12 @@ static void take_up_after(struct search *search, struct past_wait *idle)
 	const bool on_socket = resource->kind == PG_ON_PEER || resource->kind == PG_ON_CLIENT ||
 			       resource->kind == PG_ON_LISTENER;
 
-	add_work(search, woken_at(idle));
 	if (is_woken_by_target(idle) && !on_socket && !resource->timed_out) {
+		add_work(search, woken_at(idle));
 		hand_back(search, idle);
 		return;
 	}
+	add_unclaimed(search, woken_at(idle));
 	history_name(search->history, &idle->past);
 
 	struct service_span waiting = pause_before(idle);
@@ -265,6 +319,10 @@ static bool stay_until(struct search *search, uint64_t since)
 		if (was_elsewhere(idle) && woken_at(idle) < search->time) {
 			take_up_after(search, idle);
 			return false;
+		}
+		if (is_in_event_loop(idle->is.wait.stack)) {
+			add_unclaimed(search, resumed_at(idle));
+			add_work(search, idle->is.wait.start);
 		}
 	}
 	add_work(search, since);
@@ -403,7 +461,7 @@ static void take_up(struct search *search, const struct past_mark *turn)
 		return;
 	}
 	if (turn->mark.kind == PG_MARK_REQUEST_SENT)
-		add_work(search, since);
+		add_unclaimed(search, since);
 	else
 		add_unattributed(search, since, true);
 	bridge(search, last_anchor(search), (struct service_span){.reason = REASON_QUEUE});

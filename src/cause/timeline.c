@@ -1,5 +1,6 @@
 #include "cause/timeline.h"
 
+#include <string.h>
 #include <sys/param.h>
 
 #include "base/text.h"
@@ -10,6 +11,8 @@
 
 /* How many waits on either side of a moment are looked at. */
 #define NEARBY_WAITS 32
+
+#define PREFIXES(...) ((const char *const[]){__VA_ARGS__, NULL})
 
 static bool has_gap(const struct history *history, uint64_t from, uint64_t until)
 {
@@ -229,18 +232,27 @@ enum reason reason_of_wait(struct history *history, struct past_wait *wait)
 	return wait->reason;
 }
 
-/* Whether a runtime's scheduler or executor sleeps there, for lack of work. */
-static bool is_idle_stack(const struct stack *stack)
+static bool has_function(const struct stack *stack, const char *const *prefixes)
 {
 	for (size_t i = 0; stack && i < stack->count; i++) {
 		const struct location *location = stack->locations[i];
 
-		for (size_t depth = 0; depth < location->frame_count; depth++)
-			if (starts_with(location->frames[depth].function, "runtime.schedule",
-					"java.util.concurrent.ThreadPoolExecutor.getTask"))
-				return true;
+		for (size_t depth = 0; depth < location->frame_count; depth++) {
+			const char *name = location->frames[depth].function;
+
+			for (const char *const *prefix = prefixes; *prefix; prefix++)
+				if (**prefix == *name && !strncmp(name, *prefix, strlen(*prefix)))
+					return true;
+		}
 	}
 	return false;
+}
+
+/* Whether a runtime's scheduler or executor sleeps there, for lack of work. */
+static bool is_idle_stack(const struct stack *stack)
+{
+	return has_function(stack, PREFIXES("runtime.schedule",
+					    "java.util.concurrent.ThreadPoolExecutor.getTask"));
 }
 
 bool is_loop_wait(struct history *history, struct past_wait *wait)
@@ -265,6 +277,28 @@ bool is_loop_wait(struct history *history, struct past_wait *wait)
 		    (for_client && starts_with(frames.names[i], "do_sys_poll", "do_select")))
 			return true;
 	return for_client && !frames.count;
+}
+
+bool is_in_event_loop(const struct stack *stack)
+{
+	return has_function(stack, PREFIXES("uv_run", "uv__io_poll", "node::SpinEventLoop",
+					    "BaseEventLoop._run_once", "aeMain", "aeProcessEvents",
+					    "ngx_process_events", "event_base_loop", "ev_run",
+					    "g_main_context_iterat",
+					    "io.netty.util.concurrent.SingleThreadEventExecutor"));
+}
+
+bool is_in_timer_callback(const struct stack *stack)
+{
+	return has_function(stack, PREFIXES("processTimers", "node::Environment::RunTimers",
+					    "uv__run_timers", "processTimeEvents", "serverCron",
+					    "ngx_event_expire_timers"));
+}
+
+bool is_in_read_callback(const struct stack *stack)
+{
+	return has_function(stack,
+			    PREFIXES("readQueryFromClient", "node::LibuvStreamWrap::OnUvRead"));
 }
 
 bool is_same_place(struct history *history, struct past_wait *a, struct past_wait *b)

@@ -45,5 +45,10 @@ struct stack *preemption_near(struct history *history, uint32_t tid, uint64_t ti
 enum reason reason_of_wait(struct history *history, struct past_wait *wait);
 /* Whether WAIT is an event loop's or a scheduler's, for whatever comes first. It names WAIT. */
 bool is_loop_wait(struct history *history, struct past_wait *wait);
+/* Whether STACK, which may be NULL, is under a well-known loop that runs callbacks. */
+bool is_in_event_loop(const struct stack *stack);
+bool is_in_timer_callback(const struct stack *stack);
+/* In a function that reads from a socket and then acts on what it read. */
+bool is_in_read_callback(const struct stack *stack);
 /* Whether both are on one futex, or in one place in the code. It names them. */
 bool is_same_place(struct history *history, struct past_wait *a, struct past_wait *b);

@@ -23,6 +23,9 @@ static const char *const *const reclaim = PREFIXES(
 	"throttle_direct_reclaim", "try_to_compact_pages", "compact_zone", "alloc_pages_direct_",
 	"mem_cgroup_oom", "mem_cgroup_out_of_memory", "out_of_memory", "migration_entry_wait");
 
+static const char *const *const pausing =
+	PREFIXES("do_sys_pause", "x64_sys_pause", "ia32_sys_pause");
+
 /* The first rule that any frame matches counts: reclaim may wait for a disk, and a disk for a lock.
  */
 static const struct reason_rule waiter_rules[] = {
@@ -115,7 +118,11 @@ enum reason reason_of_blocking(struct kernel_frames waiter, struct kernel_frames
 		return own;
 	if (waker_comm && !strcmp(waker_comm, "[disk]"))
 		return REASON_DISK;
-	return by_rules(waker, waker_rules, ARRAY_SIZE(waker_rules));
+
+	const enum reason wakers = by_rules(waker, waker_rules, ARRAY_SIZE(waker_rules));
+
+	/* pause() cannot wait for a latch: it would miss a signal that came just before. */
+	return wakers == REASON_LOCK && has_frame(waiter, pausing) ? REASON_OTHER : wakers;
 }
 
 struct kernel_frames kernel_frames_of(const struct stack *stack,

@@ -6,7 +6,7 @@ from support import MS, needs
 from support.clients import HttpClient
 from support.web_servers import JavaShop, NodeShop
 
-from .planted import PlantedCase, chain_of, shown, total
+from .planted import PlantedCase, Unreported, again_if_unreported, chain_of, shown, total
 
 UNIT_MS = 200
 
@@ -23,8 +23,7 @@ class ServiceCase(PlantedCase):
         client, victim = self.connect(), self.connect()
         for path in planted:
             client.request(path)
-        # At the default rate, the rings overflow if a busy machine holds perfgate up.
-        recording = self.record("-p", server.pid, "-F", 500)
+        recording = self.record("-p", server.pid)
         for path in ["/"] * 30 + list(planted):
             client.request(path)
         victim.request("/")
@@ -39,6 +38,12 @@ class ServiceCase(PlantedCase):
                     break
         self.capture = recording.stop()
         self.kept = self.capture.kept()
+        self.retry_after_losses(self.kept)
+
+    def retry_after_losses(self, kept):
+        """The host of a virtual machine can hold perfgate's CPU for longer than a ring lasts."""
+        if self.attempts_left and any(window["lost_samples"] for window in kept):
+            raise Unreported
 
     def assertFirst(self, path, reason, own=None, culprit=None, resource=None, least_ms=0):
         """The planted cause comes first, unless the machine was busy."""
@@ -58,11 +63,14 @@ class ServiceCase(PlantedCase):
 
 class Services(ServiceCase):
     @needs("program:javac", "program:node")
+    @again_if_unreported
     def test_the_jdks_http_server(self):
         peer = NodeShop(self, cgroup=self.group)
         self.serve(JavaShop(self, "-XX:+PerfDisableSharedMem", "-Dthreads=1", cgroup=self.group),
                    f"/locked?ms={UNIT_MS}", f"/sleep?ms={UNIT_MS}", f"/rates?port={peer.port}",
                    "/collect")
+        self.assertEqual({cause["resource"] for cause in self.capture.json()["causes"]
+                          if cause["reason"] == "queue"}, {self.server.address})
         self.assertFirst("/locked", "lock", "Shop.lookUpItem", "Shop.rebuildIndex")
         self.assertFirst("/sleep", "sleep", "Shop.pause", least_ms=UNIT_MS)
         self.assertFirst("/rates", "peer", "Shop.fetchRates", resource=peer.address)
@@ -71,6 +79,7 @@ class Services(ServiceCase):
         self.assertFirst("/victim", "queue", culprit="Shop.rebuildIndex")
 
     @needs("program:node")
+    @again_if_unreported
     def test_nodes_http(self):
         peer = NodeShop(self, cgroup=self.group)
         self.serve(NodeShop(self, flags=("--expose-gc", "--no-compact"), cgroup=self.group),
@@ -79,3 +88,18 @@ class Services(ServiceCase):
         self.assertFirst("/collect", "gc", "collect")
         self.assertFirst("/stall", "cpu", "rebuildIndex")
         self.assertFirst("/victim", "queue", culprit="rebuildIndex")
+
+    @needs("program:node")
+    @again_if_unreported
+    def test_a_timer_in_node_is_not_charged_to_a_request_that_sleeps(self):
+        self.server = NodeShop(self, cgroup=self.group)
+        client = self.connect()
+        client.request("/housekeep")
+        recording = self.record("-p", self.server.pid, "--slower-than", "10ms", "-F", 500)
+        client.request("/sleep?ms=500")
+        capture = recording.stop()
+        self.retry_after_losses(capture.kept())
+        self.assertEqual(capture.folded().sampled().weight("expireCarts"), 0)
+        self.assertGreater(capture.folded("--follow").weight("expireCarts"), 0)
+        self.assertIn("meanwhile thread", capture.report())
+        self.assertRegex(recording.stderr, r"perfgate: \d+ requests? in ")

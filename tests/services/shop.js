@@ -50,8 +50,17 @@ function fetchRates(query, reply) {
 	peer.once("data", () => answer(query, reply));
 }
 
+function expireCarts() {
+	rebuildIndex(20);
+}
+
+function housekeep(query, reply) {
+	setInterval(expireCarts, 50);
+	answer(query, reply);
+}
+
 const routes = new Map([["/sleep", sleep], ["/parts", parts], ["/large", large], ["/stall", stall],
-	["/collect", collect], ["/rates", fetchRates]]);
+	["/collect", collect], ["/rates", fetchRates], ["/housekeep", housekeep]]);
 
 function serve(request, reply) {
 	const url = new URL(request.url, "http://shop");

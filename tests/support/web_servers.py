@@ -9,6 +9,7 @@ Those in Java and Node also have:
   /collect        collects garbage
   /rates?port=N   asks the shop at that port for /sleep?ms=100
   /locked?ms=N    in Java: waits for a monitor, whose holder computes
+  /housekeep      in Node: starts a timer that computes for 20 ms in every 50
 That in Go has the routes of `planted`, in shop.go.
 """
 

@@ -415,6 +415,16 @@ static void time_between_one_read_and_another_reply_is_nobodys(void **state)
 		    "20 1:cpu, 5000 1:other 1:cpu@whose");
 }
 
+static void unless_it_is_spent_in_the_callback_that_read(void **state)
+{
+	(void)state;
+	RUN(1, 1000, 5000, "readQueryFromClient|keys");
+	RUN(1, 5000, 6000, "aeMain|beforeSleep");
+	SENT(1, 6000, 5);
+	expect_path(with_samples(EXPLAIN(1000, 1, 1000, 1, 6020), "keys", 40),
+		    "3950 1:cpu, 1050 1:other 1:cpu@aeMain, 20 1:cpu");
+}
+
 static void a_loop_waits_for_a_peer_while_it_serves_others(void **state)
 {
 	(void)state;
@@ -425,6 +435,45 @@ static void a_loop_waits_for_a_peer_while_it_serves_others(void **state)
 	answer(1, 6000 + 10, "db:5432", 1, 1100, 5000);
 	expect_path(with_samples(EXPLAIN(1000, 1, 1000, 1, 6100), "", 0),
 		    "100 1:cpu, 3900 1:peer=db:5432, 1010 1:queue=:80 1:cpu@another, 90 1:cpu");
+}
+
+static void a_callback_after_a_loops_wait_is_nobodys(void **state)
+{
+	(void)state;
+	WAIT(1, 1200, 2000, .on = PG_ON_POLL, .timed_out = true, .stack = "uv_run|ep_poll_[k]");
+	RUN(1, 2000, 5000, "uv_run|tidy");
+	WAIT(1, 5000, 6000, .on = PG_ON_POLL, .timed_out = true, .stack = "uv_run|ep_poll_[k]");
+	expect_path(with_samples(EXPLAIN(1000, 1, 1000, 1, 6100), "", 0),
+		    "200 1:cpu, 800 1:sleep@uv_run, 3000 1:other 1:cpu@uv_run, "
+		    "1000 1:sleep@uv_run, 100 1:cpu");
+}
+
+static void so_is_one_after_another_reply(void **state)
+{
+	(void)state;
+	READ(1, 1200, 5);
+	SENT(1, 2000, 5);
+	RUN(1, 2000, 6000, "uv_run|tidy");
+	expect_path(with_samples(EXPLAIN(1000, 1, 1000, 1, 6000), "", 0),
+		    "200 1:cpu, 800 1:queue=:80 1:cpu@uv_run, 4000 1:other 1:cpu@uv_run");
+}
+
+static void so_is_a_timer_that_follows_without_a_wait(void **state)
+{
+	(void)state;
+	RUN(1, 1000, 2000, "ours");
+	RUN(1, 2000, 6000, "uv__run_timers|tidy");
+	expect_path(with_samples(EXPLAIN(1000, 1, 1000, 1, 6000), "ours", 10),
+		    "1050 1:cpu, 3950 1:other 1:cpu@uv__run_timers");
+}
+
+static void a_thread_that_polls_for_its_one_request_keeps_its_work(void **state)
+{
+	(void)state;
+	WAIT(1, 1200, 2000, .on = PG_ON_POLL, .timed_out = true, .stack = "pg_sleep|ep_poll_[k]");
+	RUN(1, 2000, 6000, "ours");
+	expect_path(with_samples(EXPLAIN(1000, 1, 1000, 1, 6000), "ours", 40),
+		    "200 1:cpu, 800 1:sleep@pg_sleep, 4000 1:cpu");
 }
 
 static void answers_that_are_read_in_a_batch_are_not_mixed_up(void **state)
@@ -631,6 +680,7 @@ static void kernel_stacks_give_reasons(void **state)
 	assert_int_equal(blocking("f|try_to_free_pages_[k]|io_schedule_[k]", "", NULL),
 			 REASON_MEMORY);
 	assert_int_equal(blocking(EPOLL, "kill_pid_info_[k]", "postgres"), REASON_LOCK);
+	assert_int_equal(blocking("f|__do_sys_pause_[k]", "kill_pid_info_[k]", "sh"), REASON_OTHER);
 	assert_int_equal(blocking(EPOLL, "", "[network]"), REASON_OTHER);
 	assert_int_equal(blocking("pipe_read", "", NULL), REASON_OTHER);
 }
@@ -664,7 +714,12 @@ int main(void)
 		TEST(a_worker_that_was_busy_before_is_not_taken_for_ours),
 		TEST(a_batch_of_commands_is_cut_by_its_reads),
 		TEST(time_between_one_read_and_another_reply_is_nobodys),
+		TEST(unless_it_is_spent_in_the_callback_that_read),
 		TEST(a_loop_waits_for_a_peer_while_it_serves_others),
+		TEST(a_callback_after_a_loops_wait_is_nobodys),
+		TEST(so_is_one_after_another_reply),
+		TEST(so_is_a_timer_that_follows_without_a_wait),
+		TEST(a_thread_that_polls_for_its_one_request_keeps_its_work),
 		TEST(answers_that_are_read_in_a_batch_are_not_mixed_up),
 		TEST(a_thread_that_blocks_for_its_peer_keeps_its_stack),
 		TEST(a_goroutine_sleeps_and_goes_on_elsewhere),

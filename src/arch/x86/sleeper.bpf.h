@@ -84,7 +84,6 @@ static const __u8 syscall_classes[] = {
 	[__NR_vfork] = SYSCALL_CLONE,
 	[__NR_clone] = SYSCALL_CLONE,
 	[__NR_clone3] = SYSCALL_CLONE,
-	[__NR_pause] = SYSCALL_LATCH,
 	[__NR_rt_sigsuspend] = SYSCALL_LATCH,
 	[__NR_rt_sigtimedwait] = SYSCALL_LATCH,
 	[__NR_semop] = SYSCALL_LATCH,
