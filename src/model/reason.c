@@ -23,8 +23,14 @@ static const char *const *const reclaim = PREFIXES(
 	"throttle_direct_reclaim", "try_to_compact_pages", "compact_zone", "alloc_pages_direct_",
 	"mem_cgroup_oom", "mem_cgroup_out_of_memory", "out_of_memory", "migration_entry_wait");
 
-static const char *const *const pausing =
-	PREFIXES("do_sys_pause", "x64_sys_pause", "ia32_sys_pause");
+/* Each machine puts a prefix of its own before a system call's name. */
+static bool is_pausing(struct kernel_frames frames)
+{
+	for (size_t i = 0; i < frames.count; i++)
+		if (strstr(frames.names[i], "_sys_pause"))
+			return true;
+	return false;
+}
 
 /* The first rule that any frame matches counts: reclaim may wait for a disk, and a disk for a lock.
  */
@@ -122,7 +128,7 @@ enum reason reason_of_blocking(struct kernel_frames waiter, struct kernel_frames
 	const enum reason wakers = by_rules(waker, waker_rules, ARRAY_SIZE(waker_rules));
 
 	/* pause() cannot wait for a latch: it would miss a signal that came just before. */
-	return wakers == REASON_LOCK && has_frame(waiter, pausing) ? REASON_OTHER : wakers;
+	return wakers == REASON_LOCK && is_pausing(waiter) ? REASON_OTHER : wakers;
 }
 
 struct kernel_frames kernel_frames_of(const struct stack *stack,
