@@ -159,14 +159,14 @@ static __always_inline __u64 cookie_if_known(const struct sock *socket)
 	return socket && socket->sk_bpf_storage ? socket->__sk_common.skc_cookie.counter : 0;
 }
 
-/* Only the oldest unread bytes are stamped. */
+/* Only the oldest unread bytes are stamped. A reader on another CPU may just have taken them. */
 static __always_inline void stamp_arrival(struct sock *socket, const struct tcp_sock *tcp)
 {
 	const __u64 cookie = bpf_get_socket_cookie(socket);
 	const struct stamp *stamp = stamp_find(STAMP_ARRIVAL, cookie);
 	const __u32 read = tcp ? tcp->copied_seq : 0;
 
-	if (tcp ? !stamp || stamp->detail != read : socket->sk_receive_queue.qlen == 1)
+	if (tcp ? !stamp || stamp->detail != read : socket->sk_receive_queue.qlen <= 1)
 		stamp_now(STAMP_ARRIVAL, cookie, read);
 }
 
