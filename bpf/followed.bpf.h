@@ -110,15 +110,11 @@ static __always_inline void followed_delete(struct pg_cpu *cpu, __u32 tid)
 	end_map_change(cpu);
 }
 
-/* The entry of any task. One in the target gets one if MAY_CREATE. */
-static __noinline struct pg_followed *followed_of(struct task_struct *task, bool may_create)
+/* FOLLOWED is the entry that TASK has, or NULL. */
+static __noinline struct pg_followed *followed_if_in_target(struct task_struct *task,
+							    struct pg_followed *followed)
 {
-	struct pg_followed *followed = followed_find(task->pid);
-
-	/* A thread can leave a cgroup. */
-	if (followed && !(may_create && config.target == PG_TARGET_CGROUP))
-		return followed;
-	if (!may_create || !task_in_target(task))
+	if (!task_in_target(task))
 		return NULL;
 	if (!followed)
 		followed = followed_create(task);
@@ -130,6 +126,17 @@ static __noinline struct pg_followed *followed_of(struct task_struct *task, bool
 		note_gap(0, bpf_ktime_get_ns());
 	}
 	return followed;
+}
+
+/* The entry of any task. One in the target gets one if MAY_CREATE. */
+static __always_inline struct pg_followed *followed_of(struct task_struct *task, bool may_create)
+{
+	struct pg_followed *followed = followed_find(task->pid);
+
+	/* A thread can leave a cgroup. */
+	if (!may_create || (followed && config.target != PG_TARGET_CGROUP))
+		return followed;
+	return followed_if_in_target(task, followed);
 }
 
 static __always_inline __u64 switches_of(struct task_struct *task)

@@ -24,7 +24,8 @@ static __always_inline bool wants_waker(struct pg_thread *thread, const struct p
 }
 
 /* Notes the wake-up in FOLLOWED, which may be NULL, and decides how much of the wait is sent. */
-static __noinline int note_waking(void *ctx, struct waking *waking, struct pg_followed *followed)
+static __always_inline int note_waking(void *ctx, struct waking *waking,
+				       struct pg_followed *followed)
 {
 	struct task_struct *task = waking->task;
 	const __u64 now = waking->now;

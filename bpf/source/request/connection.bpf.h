@@ -497,12 +497,9 @@ static __always_inline const struct piece *current_piece(const struct hook_scrat
 	return &scratch->pieces[scratch->next_piece % MAX_PIECES];
 }
 
-__noinline int pg_take_read(struct request *request, const struct hook_scratch *scratch,
-			    __u64 arrived)
+static __always_inline int take_read(struct request *request, const struct hook_scratch *scratch,
+				     __u64 arrived)
 {
-	if (!request || !scratch)
-		return 0;
-
 	const struct piece *piece = current_piece(scratch);
 
 	if (piece->is_own && !request->facts.replied_at)
@@ -523,12 +520,9 @@ __noinline int pg_take_read(struct request *request, const struct hook_scratch *
 	return 0;
 }
 
-__noinline int pg_take_reply(struct connection *connection, struct request *request,
-			     const struct hook_scratch *scratch)
+static __always_inline int take_reply(struct connection *connection, struct request *request,
+				      const struct hook_scratch *scratch)
 {
-	if (!connection || !request || !scratch)
-		return 0;
-
 	const struct transfer *transfer = &scratch->transfer;
 	const struct piece *piece = current_piece(scratch);
 	struct pg_request *facts = &request->facts;
@@ -707,13 +701,13 @@ __noinline int pg_take_events(struct connection *connection, struct hook_scratch
 		return 0;
 	}
 	if (!piece->bytes.sent)
-		pg_take_read(request, scratch, arrived);
+		take_read(request, scratch, arrived);
 	if (events & PROTOCOL_SHAPED)
 		pg_label_request(request, &scratch->protocol.shape, scratch->transfer.hook);
 	else if (events & PROTOCOL_BEGAN && protocol->phase != PROTOCOL_RECEIVING)
 		pg_label_request(request, NULL, scratch->transfer.hook);
 	if (events & PROTOCOL_ANSWERED)
-		pg_take_reply(connection, request, scratch);
+		take_reply(connection, request, scratch);
 	copy_closing(&request->closing, &connection->closing);
 	set_stage(connection, request, scratch);
 	if (has_ended) {

@@ -129,7 +129,7 @@ static __always_inline bool has_unread(struct sock *socket, const struct tcp_soc
 			       (__s32)(socket->__sk_common.skc_flags >> SOCK_DONE & 1);
 }
 
-static __noinline int arrive(void *ctx, struct connection *connection, struct sock *socket)
+static __always_inline int arrive(void *ctx, struct connection *connection, struct sock *socket)
 {
 	struct tcp_sock *tcp = tcp_of(socket);
 	struct pg_cpu *cpu = this_cpu();
@@ -339,8 +339,8 @@ static __always_inline bool is_full(struct sock *socket, const struct tcp_sock *
 }
 
 /* The hook of a send may run long after its bytes left, if they woke a client on this CPU. */
-static __noinline int read_socket(struct sock *socket, struct connection *connection,
-				  struct transfer *transfer)
+static __always_inline int read_socket(struct sock *socket, struct connection *connection,
+				       struct transfer *transfer)
 {
 	struct tcp_sock *tcp = tcp_of(socket);
 
@@ -360,11 +360,8 @@ static __noinline int read_socket(struct sock *socket, struct connection *connec
 	return 0;
 }
 
-__noinline int pg_read_thread(struct hook_scratch *scratch)
+static __always_inline int read_thread(struct hook_scratch *scratch)
 {
-	if (!scratch)
-		return 0;
-
 	struct transfer *transfer = &scratch->transfer;
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct pg_followed *followed = followed_current(transfer->now);
@@ -385,8 +382,8 @@ __noinline int pg_read_thread(struct hook_scratch *scratch)
 }
 
 /* Returns the connection, if it is one whose requests are the target's. */
-static __noinline struct connection *begin_transfer(struct sock *socket,
-						    struct hook_scratch *scratch)
+static __always_inline struct connection *begin_transfer(struct sock *socket,
+							 struct hook_scratch *scratch)
 {
 	struct transfer *transfer = &scratch->transfer;
 	struct connection *connection = connection_of(socket);
@@ -419,7 +416,7 @@ static __noinline struct connection *begin_transfer(struct sock *socket,
 	connection->pid = transfer->task.pid;
 	read_socket(socket, connection, transfer);
 	if (transfer->bytes.sent)
-		pg_read_thread(scratch);
+		read_thread(scratch);
 	return connection;
 }
 
@@ -435,11 +432,9 @@ static __noinline int open_unless_waiting(void *ctx, struct connection *connecti
 	return 0;
 }
 
-__noinline enum request_fate pg_settle_request(struct request *request,
-					       struct hook_scratch *scratch)
+static __always_inline enum request_fate settle_request(struct request *request,
+							struct hook_scratch *scratch)
 {
-	if (!request || !scratch)
-		return FATE_OPEN;
 	if (request->unconfirmed)
 		poll_request(request, scratch->transfer.now);
 	return pg_judge_request(request, scratch->transfer.now, false, &scratch->end);
@@ -452,7 +447,7 @@ static __noinline int settle(void *ctx, struct hook_scratch *scratch)
 	if (!request)
 		return 0;
 
-	const enum request_fate fate = pg_settle_request(request, scratch);
+	const enum request_fate fate = settle_request(request, scratch);
 
 	if (fate == FATE_OPEN)
 		request_unlock(request);
