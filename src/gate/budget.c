@@ -16,10 +16,16 @@
 /* A reading that takes longer is not waited for. */
 #define READING_PATIENCE_NS (400 * NS_PER_MS)
 
-struct spending spending_of(const struct pg_counts *counts, struct costs costs, bool user_probes)
+struct spending spending_of(const struct pg_counts *counts, struct costs costs, enum hit_kind hit)
 {
-	/* Our program takes up to half as long as a uprobe's trap; a kernel probe has none. */
-	const uint64_t hit_ns = costs.trap_ns / 2 + (user_probes ? costs.trap_ns : 0);
+	/*
+	 * Our program takes up to half as long as a uprobe's trap; a kernel probe has none. A
+	 * request's read or send also stands for its parsing, its arrival and its thread's
+	 * switches.
+	 */
+	static const uint64_t half_traps[] = {
+		[HIT_IN_KERNEL] = 1, [HIT_IN_USER_CODE] = 3, [HIT_OF_REQUEST] = 6};
+	const uint64_t hit_ns = half_traps[hit] * costs.trap_ns / 2;
 
 	return (struct spending){
 		.probes_ns = counts->probe_hits * hit_ns + counts->stepped_hits * costs.step_ns +
@@ -55,7 +61,9 @@ void budget_update(struct budget *budget, struct spending spent, uint64_t now)
 
 	const double allowance = budget->share * budget->cpus;
 	const double earned = (double)(now - budget->time);
-	const double probes = (double)(spent.probes_ns - budget->spent.probes_ns) / allowance;
+	/* Probes that stay whatever they cost must not leave every window unsampled. */
+	const double probes = fmin((double)(spent.probes_ns - budget->spent.probes_ns) / allowance,
+				   budget->keeps_probes ? earned / 2 : INFINITY);
 	const double sampling = (double)(spent.sampling_ns - budget->spent.sampling_ns) / allowance;
 	const double most = budget->burst_ns;
 

@@ -15,7 +15,13 @@ struct spending {
 	uint64_t sampling_ns;
 };
 
-struct spending spending_of(const struct pg_counts *counts, struct costs costs, bool user_probes);
+enum hit_kind {
+	HIT_IN_KERNEL,
+	HIT_IN_USER_CODE,
+	HIT_OF_REQUEST,
+};
+
+struct spending spending_of(const struct pg_counts *counts, struct costs costs, enum hit_kind hit);
 
 /*
  * Credit is time in which the allowance went unspent, so it keeps its meaning when the allowance

@@ -390,8 +390,11 @@ void gate_obey_mode(struct gate *gate)
 
 static struct spending spending_so_far(const struct gate *gate, const struct pg_counts *counts)
 {
-	return spending_of(counts, costs_known(),
-			   gate->settings.config.probes_user_code || gate->user_probes);
+	const bool traps = gate->settings.config.probes_user_code || gate->user_probes;
+
+	if (gate->spec.rule->shape == SHAPE_REQUEST)
+		return spending_of(counts, costs_known(), HIT_OF_REQUEST);
+	return spending_of(counts, costs_known(), traps ? HIT_IN_USER_CODE : HIT_IN_KERNEL);
 }
 
 enum gate_spending gate_review_budget(struct gate *gate, uint64_t now)

@@ -13,6 +13,7 @@ from support import Workload
 from .rig import FLOOR, MB, TARGET_CPU, Paced, Rig, memory_bytes, pin_to_target
 
 IDLE_CONNECTIONS = 50_000
+DEFAULT_HZ = 5000
 SCHEDULER_HOOKS = ("hook=sched_switch", "hook=sched_waking")
 SOCKET_HOOKS = ("hook=sk_data_ready", "hook=sock_recv_length", "hook=sock_send_length")
 
@@ -41,7 +42,7 @@ def request_postgres(rig: Rig) -> None:
     found = rig.slowdowns(run, {
         "perfgate": (lambda: rig.plain_recording("-p", server.pid), pairs),
         FLOOR: (lambda: rig.empty_probes(server.pid, *SCHEDULER_HOOKS, *SOCKET_HOOKS), pairs // 3),
-        "perf": (lambda: rig.perf("-p", server.pid), pairs // 5)})
+        "perf": (lambda: rig.perf("-p", server.pid, rate=DEFAULT_HZ), pairs // 4)})
     lost = {name: 100 * each.value / (100 + each.value) for name, each in found.items()}
     rig.judge("percent of throughput lost", lost["perfgate"], most=5)
     rig.judge("loss over perf's", lost["perfgate"] / lost["perf"], most=1 / 5)

@@ -119,12 +119,12 @@ class Rig(Fixtures):
         probes.wait()
 
     @contextmanager
-    def perf(self, *target: object) -> Iterator[Process]:
+    def perf(self, *target: object, rate: int = HZ) -> Iterator[Process]:
         """It starts disabled, and says when it has enabled its events."""
         commands, acks = os.pipe(), os.pipe()
         self.perf_data = self.scratch / "perf.data"
         self.perf_data.unlink(missing_ok=True)
-        perf = self.start("perf", "record", "-e", "cpu-clock", "-F", HZ, "--call-graph", "dwarf",
+        perf = self.start("perf", "record", "-e", "cpu-clock", "-F", rate, "--call-graph", "dwarf",
                           "--no-buildid", "--no-bpf-event", "-o", self.perf_data, "-D", -1,
                           f"--control=fd:{commands[0]},{acks[1]}", *target,
                           pass_fds=(commands[0], acks[1]))

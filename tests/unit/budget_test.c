@@ -240,6 +240,21 @@ static void a_target_that_becomes_busy_is_allowed_more_at_once(void **state)
 	assert_false(budget.detach);
 }
 
+static void hooks_that_stay_leave_half_of_the_budget_for_sampling(UNUSED void **state)
+{
+	for (uint64_t thousandths = 9; thousandths <= 15; thousandths += 6) {
+		struct budget budget = budget_new(2, START);
+
+		budget.keeps_probes = true;
+		for (uint64_t time = TICK; time < 10 * NS_PER_S; time += TICK)
+			budget_update(&budget,
+				      (struct spending){time / 5, time * thousandths / 1000},
+				      START + time);
+		assert_int_equal(budget.level, thousandths < 10 ? PG_BUDGET_OK : PG_BUDGET_SHED);
+		assert_false(budget.detach);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -248,6 +263,7 @@ int main(void)
 		cmocka_unit_test(a_hot_function_is_caught_within_a_second_on_any_number_of_cpus),
 		cmocka_unit_test(an_idle_target_is_allowed_a_quarter_of_one_cpu),
 		cmocka_unit_test(a_target_that_becomes_busy_is_allowed_more_at_once),
+		cmocka_unit_test(hooks_that_stay_leave_half_of_the_budget_for_sampling),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
