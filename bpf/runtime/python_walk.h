@@ -129,6 +129,9 @@ VERIFIED_ONCE __u64 pg_python_hash(struct python_walk *walk, __u64 object, __u32
 		if (!python_read(walk, walk->words, count * 8, walk->content.address))
 			return 0;
 	}
+	/* The verifier of 6.12 loses its bounds in the test of the sum. */
+	__asm__ volatile("" : "+r"(first));
+	first = (__u8)(first * 8) / 8;
 	for (__u64 i = 0; i < count; i++)
 		hash = python_mix(hash, walk->words[first + i]);
 	return hash | 1;
