@@ -179,7 +179,7 @@ static void test_errors_name_the_line_and_the_remedy(void **state)
 		{"[rule]\n", ":1: a rule needs a name"},
 		{"[rule ../a]\n", ":1: --name: '../a' is not a name"},
 		{"[rule empty]\n" RULE, ":1: rule empty: it has no target"},
-		{RULE "[rule b]\nall\n", ":4: rule b: "},
+		{RULE "[rule b]\nall\nfor = 1s\n", ":4: rule b: "},
 		{RULE RULE, ":4: line 1 already has a rule 'a'"},
 		{RULE "slower-then = 1s\n",
 		 ":4: unknown option 'slower-then'; did you mean 'slower-than'"},

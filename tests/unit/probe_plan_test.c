@@ -75,11 +75,16 @@ static void too_many_places_are_refused_with_the_limit(UNUSED void **state)
 	assert_holds(last.error.text, "1024 places");
 }
 
-static void go_is_refused(UNUSED void **state)
+static void go_is_followed_by_goroutine(UNUSED void **state)
 {
 	needs("/usr/bin/gofmt");
-	assert_refused(make_plan("/usr/bin/gofmt", WORDS("during=func:main.main")),
-		       "Go moves stacks");
+	assert_done(make_plan("/usr/bin/gofmt", WORDS("during=func:main.main")));
+	assert_true(last.plan->by_goroutine);
+	assert_done(make_plan("/usr/bin/gofmt", WORDS("on=uprobe:main.main", "for=1s")));
+	assert_false(last.plan->by_goroutine);
+	assert_refused(
+		make_plan("/usr/bin/gofmt", WORDS("during=func:main.main", "count=page-faults")),
+		"--count follows a thread");
 }
 
 static void overloads_are_listed_or_chosen(UNUSED void **state)
@@ -312,7 +317,7 @@ int main(void)
 		TEST(code_past_a_limit_is_left_to_its_callers),
 		TEST(a_library_that_can_be_run_is_still_a_library),
 		TEST(too_many_places_are_refused_with_the_limit),
-		TEST(go_is_refused),
+		TEST(go_is_followed_by_goroutine),
 		TEST(overloads_are_listed_or_chosen),
 		TEST(imports_resolve_to_the_implementation),
 		TEST(postgres_probes_have_semaphores),
