@@ -85,6 +85,18 @@ bool thread_has_slept_since(pid_t tid, uint64_t switches)
 	return thread.pid && !thread.is_runnable && thread.switches == switches;
 }
 
+uint64_t thread_sleeping_sp(pid_t tid)
+{
+	char text[256];
+	/* The line ends with the stack pointer and the instruction's address, or is "running". */
+	char *last = read_kernel_text(text, sizeof(text), "/proc/%d/syscall", tid)
+			     ? strrchr(text, ' ')
+			     : NULL;
+	const char *before = last ? memrchr(text, ' ', last - text) : NULL;
+
+	return before ? strtoull(before, NULL, 16) : 0;
+}
+
 /* Gives the fields after the name, up to the start time. False if the process has gone. */
 static bool read_stat(pid_t pid, uint64_t fields[STAT_START_TIME + 1])
 {

@@ -45,6 +45,8 @@ struct process_status process_status_of(pid_t id);
 bool process_is_alive(pid_t pid);
 /* Whether the thread is asleep, and has not run since it had made so many context SWITCHES. */
 bool thread_has_slept_since(pid_t tid, uint64_t switches);
+/* Its user stack pointer if it is asleep; else 0. */
+uint64_t thread_sleeping_sp(pid_t tid);
 /* Leaves IDENTITY alone if the process has gone. */
 void process_read_identity(pid_t pid, struct process_identity *identity);
 /* Copies up to SIZE bytes of its memory, or that of its thread PID. Returns how many. */

@@ -245,6 +245,17 @@ void pipeline_free(struct pipeline *pipeline)
 	symbolizer_free(pipeline->symbolizer);
 }
 
+/* Whether a thread that was blocked has left that place, so that its stack is now another call's.
+ */
+static bool has_moved_on(const struct record *record)
+{
+	const struct raw_stack *raw = &record->raw;
+
+	return !record->wait.runnable_ns &&
+	       !thread_has_slept_since((pid_t)raw->sleep.tid, raw->sleep.switches) &&
+	       thread_sleeping_sp((pid_t)raw->sleep.tid) != raw->registers[REGISTER_SP];
+}
+
 /* The kernel copies only the running thread's stack. A sleeping one's keeps until we read it. */
 static void name_sleeper(struct pipeline *pipeline, struct record *record)
 {
@@ -255,7 +266,7 @@ static void name_sleeper(struct pipeline *pipeline, struct record *record)
 	const ssize_t size = process_vm_readv((pid_t)record->raw.sleep.tid, &here, 1, &there, 1, 0);
 
 	record->raw.memory = memory;
-	record->raw.memory_size = size > 0 ? size : 0;
+	record->raw.memory_size = size > 0 && !has_moved_on(record) ? size : 0;
 	record->wait.stack = symbolizer_stack(pipeline->symbolizer, &record->raw);
 	record->raw = (struct raw_stack){0};
 }
