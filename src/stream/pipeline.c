@@ -11,6 +11,7 @@
 #include "cause/explain.h"
 #include "os/cgroup.h"
 #include "os/mutex.h"
+#include "os/process.h"
 
 /* For a hung thread with --stacks fp, whose chain the kernel cannot walk. */
 #define HUNG_STACK_BYTES 16384
