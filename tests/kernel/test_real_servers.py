@@ -40,9 +40,15 @@ def is_bulky(exchange):
     return exchange.reply_size > 32 << 10
 
 
+def least_ns(exchange):
+    if exchange.closed:
+        return SLOW_MS * MS if exchange.label in ("GET /sleep", "GET /parts") else 0
+    return 0 if is_bulky(exchange) else exchange.answered_ns - exchange.sent_ns
+
+
 def agrees(window, exchange):
     margin = max(MS, window.duration_ns // 20)
-    shortest = 0 if is_bulky(exchange) else exchange.answered_ns - exchange.sent_ns
+    shortest = least_ns(exchange)
     return (exchange.sending_ns - MS <= window.start_ns <= exchange.sent_ns + MS and
             shortest - margin <= window.duration_ns <= exchange.answered_ns - exchange.sending_ns + margin
             and (window.label, window.status) in ((exchange.label, exchange.status), (None, None)))
@@ -104,8 +110,7 @@ class RealServer(TestCase):
                                exchanges)
 
     def assert_same_times(self, kept, exchanges):
-        slow = [exchange for exchange in exchanges if not is_bulky(exchange) and
-                exchange.answered_ns - exchange.sent_ns > THRESHOLD + MS]
+        slow = [exchange for exchange in exchanges if least_ns(exchange) > THRESHOLD + MS]
         missed = [exchange for exchange in slow if not any(agrees(window, exchange) for window in kept)]
         unreal = [window for window in kept if not any(agrees(window, exchange) for exchange in exchanges)]
         self.assertTrue(slow)

@@ -26,6 +26,7 @@ class Exchange:
     answered_ns: int  # when the reply's last byte reached the client's socket
     reply_size: int
     status: int | None
+    closed: bool = False  # `answered_ns` may then be the close's, which the kernel merges with the reply
 
 
 class TimedSocket(io.RawIOBase):
@@ -139,6 +140,7 @@ class HttpClient(Client):
         head = f"{method} {target} HTTP/1.1\r\nHost: shop\r\n{headers}\r\n"
         self._exchange(f"{method} {label or target.partition('?')[0]}", head.encode() + body)
         if self._must_close:
+            self.log[-1].closed = True
             self.close()
 
     def _read_reply(self) -> int:

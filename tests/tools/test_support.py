@@ -7,6 +7,7 @@ from unittest import mock
 import support
 from runner import background
 from support import MS, Profile, TestCase, also_in_guests, needs, time_limit
+from support.machine import PATIENCE
 
 
 def problems_of(case):
@@ -25,7 +26,7 @@ class Guards(unittest.TestCase):
                 started.append((self.start("sleep", 600), self.scratch))
                 time.sleep(600)
 
-        self.assertIn("took over 1 s", problems_of(Hangs))
+        self.assertIn(f"took over {PATIENCE} s", problems_of(Hangs))
         process, scratch = started[0]
         self.assertFalse(process.running)
         self.assertFalse(scratch.exists())
@@ -50,7 +51,7 @@ class Guards(unittest.TestCase):
 
     def test_what_is_made_beside_the_tests_can_fail(self):
         listener = mock.Mock()
-        with background.making(["no-such-goal"], listener):
+        with background.running(["--asan", "--make", "no-such-goal", "no-such-test"], listener):
             pass
         [outcome] = listener.ended.call_args.args
         self.assertEqual(outcome.status, "failed")

@@ -138,7 +138,8 @@ def main() -> None:
     observe(Cart().total)
     observe(generators)
     observe(entering_and_leaving)
-    observe(long_function())
+    long = long_function()  # It must outlive the reading of its line table.
+    observe(long)
     asyncio.run(serve())
     through_c()
     nested(100)
