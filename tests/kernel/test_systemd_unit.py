@@ -26,7 +26,7 @@ class Files(TestCase):
         enabled = self.scratch / "enabled.conf"
         enabled.write_text(re.sub(r"(?m)^#(?=\S)", "", example.read_text()))
         checked = self.perfgate("daemon", "--check", "-c", enabled, user="nobody")
-        self.assertEqual(checked.stdout.count("\nrule "), 4)
+        self.assertEqual(checked.stdout.count("\nrule "), 5)
         enabled.write_text("[daemon]\n\nlisen = 1\n")
         self.assertIn(f"{enabled}:3: unknown key 'lisen'; did you mean 'listen'?",
                       self.perfgate("daemon", "--check", "-c", enabled, status=1).stderr)
