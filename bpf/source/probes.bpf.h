@@ -130,10 +130,14 @@ static __always_inline bool handle_hit(void *ctx, struct probe_hit *probe, union
 /* Starting the timer can outlast a short window, so the window starts after it. */
 static __noinline int exclude_pacing(const struct hit *hit)
 {
-	struct pg_window *window = window_of(entry_find(hit->key));
+	struct pg_entry *entry = entry_find(hit->key);
+	struct pg_window *window = window_of(entry);
 	const __u64 now = bpf_ktime_get_ns();
 
 	if (!window || window->since != hit->now || now >= window->deadline)
+		return 0;
+	/* A tick may have counted that time already. */
+	if (config.count_count && entry->thread.counted_until != hit->now)
 		return 0;
 	if (window->deadline != PG_NEVER && window->scope == PG_SCOPE_THREAD) {
 		window->deadline += now - hit->now;
