@@ -1,7 +1,6 @@
 """Each call of a function is one window, however it begins and ends, and the target never knows."""
 
-from support import (MS, ROOT, US, TestCase, also_in_guests, lengthy_in_guests, needs,
-                     on_every_kernel, workload_path)
+from support import MS, ROOT, US, TestCase, also_in_guests, needs, on_every_kernel, workload_path
 
 CXX = {"LD_PRELOAD": "libstdc++.so.6"}
 
@@ -41,7 +40,6 @@ class Stacks(CallCase):
                                  (untraced["frames"], untraced["caller"]))
 
     @also_in_guests
-    @lengthy_in_guests
     def test_a_plugin_throws_through_the_function_as_soon_as_it_is_loaded(self):
         capture = self.profile("plugin_host", str(workload_path("libcatching.so")),
                                "--during", "func:dispatch")
@@ -59,7 +57,6 @@ class Stacks(CallCase):
                         ["abandoned", "close", "close", "close"] * 2)
 
     @also_in_guests
-    @lengthy_in_guests
     def test_a_call_that_the_condition_rejects_does_not_close_one_that_left_unseen(self):
         self.assertEnds(self.profile("calls", "vanish", "--during", "func:vanishes if arg0 & 1",
                                      "--label", "arg0"), ["abandoned"])
@@ -132,7 +129,6 @@ class Pointers(CallCase):
 
 class Processes(CallCase):
     @also_in_guests
-    @lengthy_in_guests
     def test_a_child_calls_at_once(self):
         windows = self.profile("calls", "fork", "--during", "func:brief").kept()
         self.assertEqual(len({window["pid"] for window in windows}), 200)

@@ -4,7 +4,7 @@ import os
 import pty
 import re
 
-from support import PERFGATE, TestCase, also_in_guests, has, lengthy_in_guests, needs, time_limit
+from support import PERFGATE, TestCase, also_in_guests, has, needs, time_limit
 
 NOBODY = ("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups")
 
@@ -37,7 +37,6 @@ class Check(TestCase):
     @also_in_guests
     @needs("uprobes")
     @time_limit(120)
-    @lengthy_in_guests
     def test_it_agrees_with_what_the_machine_has(self):
         rows = self.check()
         for name in ("BTF", "privileges", "request", "func:", "uprobe:", "usdt:", "tp:", "syscall:",

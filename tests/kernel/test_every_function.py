@@ -15,8 +15,7 @@ import time
 from collections import Counter, namedtuple
 from pathlib import Path
 
-from support import (IN_GUEST, PERFGATE, Fixtures, TestCase, also_in_guests, lengthy_in_guests,
-                     needs, time_limit)
+from support import IN_GUEST, PERFGATE, Fixtures, TestCase, also_in_guests, needs, time_limit
 
 from . import shells, true_calls
 
@@ -218,12 +217,10 @@ class EveryFunction(TestCase):
                                 for (name, fault), count in self.faults.items()))
 
     @needs("program:sqlite3")
-    @lengthy_in_guests
     def test_sqlite(self):
         self.stress(shells.sqlite(self.folder("sqlite")), "sum|31.5", "FOREIGN KEY constraint")
 
     @needs("program:ginsh")
-    @lengthy_in_guests
     def test_cpp_that_throws(self):
         self.stress(shells.ginsh(self.folder("ginsh")), "13/3", "singular matrix")
 

@@ -5,8 +5,8 @@ import re
 import signal
 from pathlib import Path
 
-from support import (MS, PERFGATE, Capture, also_in_guests, lengthy, lengthy_in_guests, needs,
-                     only_in_guests, time_limit, wait_until)
+from support import (MS, PERFGATE, Capture, also_in_guests, lengthy, needs, only_in_guests,
+                     time_limit, wait_until)
 from support.daemon import Daemon
 
 from .scripted import SCRIPT, SYSCALL_PAIR, ScriptCase
@@ -202,7 +202,6 @@ class FullRings(CrowdCase):
 
     @also_in_guests
     @time_limit(90)
-    @lengthy_in_guests
     def test_a_storm_adds_up(self):
         self.assertGreater(self.storm(*SYSCALL_PAIR, "-F", 1000)["lost"]["samples"], 0)
 

@@ -4,7 +4,7 @@ import re
 import shutil
 from pathlib import Path
 
-from support import IN_GUEST, also_in_guests, lengthy_in_guests, needs, workload_path
+from support import IN_GUEST, also_in_guests, needs, workload_path
 
 from .stacks import SOURCES, StackCase, cut_share, query
 
@@ -25,14 +25,12 @@ class Shapes(StackCase):
         self.assertLess(cut_share(capture), 5)
 
     @also_in_guests
-    @lengthy_in_guests
     def test_libc_without_frame_pointers(self):
         capture = self.profile("libc")
         self.assertWhole(capture, "_start", "through_libc")
         self.assertMostlyUnder(capture, "main", "compare", share=0)
 
     @also_in_guests
-    @lengthy_in_guests
     def test_signal_frames(self):
         capture = self.profile("signal")
         self.assertWhole(capture, "through_signal")
@@ -45,7 +43,6 @@ class Shapes(StackCase):
         self.assertTrue(query(capture, "SELECT 1 FROM stack_frames WHERE mapping = '[vdso]'"))
 
     @also_in_guests
-    @lengthy_in_guests
     def test_a_return_probe_hides_no_caller_in_either_mode(self):
         for mode in "auto", "fp":
             for pacer in ("auto",) if IN_GUEST else ("auto", "always"):

@@ -30,17 +30,13 @@ def only_in_guests(test: Marked) -> Marked:
 
 
 def on_every_kernel(test: Marked) -> Marked:
-    """For what the guests' kernels differ in. `make test` runs each other test in one guest."""
+    """For what the guests' kernels differ in: even `make test` runs it on each."""
     return _marker("marked_every_kernel", True)(test)
 
 
 def lengthy(test: Marked) -> Marked:
     """Only `make test-all` has the time for it."""
-    return _marker("marked_lengthy", {"host", "guest"})(test)
-
-
-def lengthy_in_guests(test: Marked) -> Marked:
-    return _marker("marked_lengthy", {"guest"})(test)
+    return _marker("marked_lengthy", True)(test)
 
 
 def needs(*features: str) -> Callable[[Marked], Marked]:
@@ -60,7 +56,7 @@ class TestCase(Fixtures, unittest.TestCase):
 
     marked_places = {"host"}
     marked_every_kernel = False
-    marked_lengthy: set[str] = set()
+    marked_lengthy = False
     marked_needs: tuple[str, ...] = ()
     marked_seconds = 60
     last_words = ""  # what the test's processes wrote to stderr
@@ -73,7 +69,10 @@ class TestCase(Fixtures, unittest.TestCase):
         return place in self._mark("marked_places")
 
     def is_lengthy_in(self, place: str) -> bool:
-        return place in self._mark("marked_lengthy")
+        """Emulation makes any test so, unless a guest is needed to show what it shows."""
+        repeats_host = (self.runs_in("host") and not self.needs_every_kernel()
+                        and all(map(has, self.features())))
+        return bool(self._mark("marked_lengthy")) or (place == "guest" and repeats_host)
 
     def needs_every_kernel(self) -> bool:
         return bool(self._mark("marked_every_kernel"))
