@@ -1,5 +1,7 @@
 """Each call of a function is one window, however it begins and ends, and the target never knows."""
 
+from collections import Counter
+
 from support import MS, ROOT, US, TestCase, also_in_guests, needs, on_every_kernel, workload_path
 
 CXX = {"LD_PRELOAD": "libstdc++.so.6"}
@@ -188,7 +190,11 @@ class Instructions(CallCase):
         capture = self.profile("vector_code", "", "--for", "1ns", "--label", "arg1",
                                *(f"--on=uprobe:{name}" for name in functions))
         self.assertEqual(self.target.log("done")[0]["wrong"], 0)
-        self.assertEqual([int(window["label"]) for window in capture.kept()], [*range(100)] * 4)
+        # An open that meets the sweep as it ends the window before is counted as lost.
+        labels = Counter(int(window["label"]) for window in capture.kept())
+        self.assertLessEqual(labels, Counter([*range(100)] * 4))
+        self.assertEqual(labels.total() + capture.json()["windows"]["lost"], 400)
+        self.assertGreater(labels.total(), 300)
 
     @also_in_guests
     def test_nor_at_an_entry_or_a_return_site_of_a_span(self):

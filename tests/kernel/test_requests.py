@@ -159,6 +159,8 @@ class Windows(Traffic):
             self.fetch(client)
         spliced = self.connect(self.server.listen(where, "splice"))
         self.ask(spliced)
+        # Nothing knows of a unix connection that is read by splice until its first send has returned.
+        self.server.served(self.expected[-1].name)
         self.ask(spliced)
 
     def replies_in_parts(self, listener):
