@@ -78,7 +78,7 @@ class Paced:
         pipe = self.workload.popen.stdout
         assert pipe
         self.workload.send(f"{shape} {count}")
-        found = re.search(rb'"ns": (\d+)', pipe.readline())
+        found = re.search(rb'"ns": ?(\d+)', pipe.readline())
         assert found
         return int(found[1]) / 1e9
 
