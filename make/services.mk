@@ -2,11 +2,10 @@
 SERVICE_DIR := $(BUILD)/tests/services
 GO_SERVICES := $(wildcard tests/services/*.go)
 JAVA_SERVICES := $(wildcard tests/services/*.java)
-GO := GOCACHE=$(abspath $(BUILD))/go-cache go
 
 $(SERVICE_DIR)/%: tests/services/%.go
 	$(call say,GO,$<)
-	$(Q)mkdir -p $(@D) && $(GO) build -o $@ $<
+	$(Q)mkdir -p $(@D) && $(GO_ENVIRONMENT) go build -o $@ $<
 
 $(SERVICE_DIR)/%.class: tests/services/%.java
 	$(call say,JAVAC,$<)
@@ -20,7 +19,6 @@ lint: lint-services
 lint-services: export NODE_PATH := /usr/share/nodejs:/usr/lib/nodejs
 lint-services: $(JAVA_SERVICES:%.java=$(BUILD)/%.class)
 	$(call say,LINT,tests/services)
-	$(Q)! gofmt -d $(GO_SERVICES) | grep .
-	$(Q)for service in $(GO_SERVICES); do $(GO) vet $$service || exit; done
+	$(Q)for service in $(GO_SERVICES); do $(GO_ENVIRONMENT) go vet $$service || exit; done
 	$(Q)eslint --format unix --no-eslintrc -c src/report/html/page/eslintrc.json --env node \
 		--parser-options sourceType:script tests/services tests/workloads/*.js

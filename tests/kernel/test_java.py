@@ -73,7 +73,7 @@ class EveryVersion:
                 and any("shop.Waits.index" in link["stack"] for link in chain_of(cause))]
         self.assertGreater(total(held), 0.8 * 400 * MS, capture.report())
         self.assertRegex(self.perfgate("check", "-p", workload.pid).stdout,
-                         r"Java \d\d[.\d]*, in .*libjvm.so\n +ok +frames")
+                         r"Java \d\d[.\d]*, in\s+\S+/libjvm.so\n +ok +frames")
 
     def test_each_collection_is_a_window_of_gc(self):
         recording = self.record("--during", "gc", "--", *self.command("-Xmn64m", "shop.Waits", "collect"))

@@ -72,7 +72,7 @@ class Installed(EveryVersion, NodeCase):
         stacks = stacks_of(capture)
         self.assertGreater(share(stacks, having("collect")), 50, shown(stacks))
         self.assertRegex(self.perfgate("check", "-p", workload.pid).stdout,
-                         r"Node \d\d .*\n +ok +frames")
+                         r"Node \d\d [^/]*/\S+\n +ok +frames")
 
     def test_a_function_never_gets_the_name_of_one_that_had_its_addresses(self):
         self.check_plugins(self.launch(["--expose-gc", "--no-compilation-cache"], "plugins", 14, 90),
