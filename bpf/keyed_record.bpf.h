@@ -39,13 +39,8 @@ __noinline int pg_prepare_keyed_record(__u32 key)
 	record->is_closed_in_target = entry->keyed.is_closed_in_target;
 	if (label)
 		bpf_probe_read_kernel(&record->window, sizeof(record->window), label);
-	if (!closer)
-		return 0;
-	record->ran_from = closer->ran_from;
-	record->left_at = closer->left_at;
-	record->woken_at = closer->woken_at;
-	record->waker = closer->waker;
-	record->by_interrupt = closer->ending.by_interrupt;
+	if (closer)
+		record->ran_from = closer->ran_from;
 	return 0;
 }
 

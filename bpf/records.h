@@ -224,11 +224,7 @@ struct pg_request {
 	struct pg_task reader;
 	__u64 replied_at;
 	__u64 ran_from;
-	__u64 left_at;
-	__u64 woken_at;
-	struct pg_task waker;
 	__u16 status;
-	__u8 by_interrupt;
 	__u8 gave_up;
 	__u8 inferred;
 	__u8 client_wait_count;
@@ -250,11 +246,7 @@ struct pg_request_record {
 struct pg_keyed_record {
 	enum pg_record_kind kind;
 	__u8 is_closed_in_target;
-	__u8 by_interrupt;
 	__u64 ran_from;
-	__u64 left_at;
-	__u64 woken_at;
-	struct pg_task waker;
 	struct pg_task opener;
 	struct pg_labelled_window window;
 };

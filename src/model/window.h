@@ -19,10 +19,6 @@ struct request_facts {
 	struct thread reader; /* tid 0 if the read was not seen */
 	uint64_t replied_at;  /* the last send of its reply, or 0; the rest is as of then */
 	uint64_t ran_from;    /* the replier's last switch-in, or 0 if unknown */
-	uint64_t left_at;     /* the switch-out before that */
-	uint64_t woken_at;    /* its last wake-up */
-	struct thread waker;  /* who did that, or whom an interrupt did it on */
-	bool by_interrupt;
 	uint64_t client_ns; /* the sum of client_waits, of which the unused are zero */
 	struct pg_client_wait client_waits[PG_CLIENT_WAITS];
 	uint16_t status; /* HTTP's, or 0 */

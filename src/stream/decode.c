@@ -525,10 +525,6 @@ static struct record *decode_keyed(const struct perf_sample *sample)
 		.reader = thread_of(&from.opener),
 		.replied_at = from.is_closed_in_target ? window->start + window->duration_ns : 0,
 		.ran_from = from.ran_from,
-		.left_at = from.left_at,
-		.woken_at = from.woken_at,
-		.waker = thread_of(&from.waker),
-		.by_interrupt = from.by_interrupt,
 		.is_keyed = true,
 	};
 
@@ -553,10 +549,6 @@ static struct record *decode_request(const struct perf_sample *sample)
 		.reader = thread_of(&from->reader),
 		.replied_at = from->replied_at,
 		.ran_from = from->ran_from,
-		.left_at = from->left_at,
-		.woken_at = from->woken_at,
-		.waker = thread_of(&from->waker),
-		.by_interrupt = from->by_interrupt,
 		.status = from->status,
 		.gave_up = from->gave_up,
 		.inferred = from->inferred,

@@ -87,10 +87,7 @@ struct transfer {
 	/* Of a send's thread. */
 	__u64 blocked_from; /* when the send first slept, or 0 */
 	__u64 ran_from;
-	__u64 switched_out_at;
 	__u64 woken_at;
-	struct pg_task waker;
-	__u32 by_interrupt;
 };
 
 struct piece {
@@ -548,10 +545,6 @@ static __always_inline int take_reply(struct connection *connection, struct requ
 				   earlier(transfer->woken_at, time));
 	window_name(&request->window, &piece->task);
 	facts->ran_from = transfer->ran_from;
-	facts->left_at = transfer->switched_out_at;
-	facts->woken_at = transfer->woken_at;
-	facts->waker = transfer->waker;
-	facts->by_interrupt = transfer->by_interrupt;
 	return 0;
 }
 

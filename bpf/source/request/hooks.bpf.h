@@ -374,10 +374,7 @@ static __always_inline int read_thread(struct hook_scratch *scratch)
 		transfer->blocked_from = followed->send_from;
 	followed->send_from = 0;
 	transfer->ran_from = followed->ran_from;
-	transfer->switched_out_at = followed->left_at;
 	transfer->woken_at = followed->woken_at;
-	transfer->waker = followed->waker;
-	transfer->by_interrupt = followed->ending.by_interrupt;
 	return 0;
 }
 
