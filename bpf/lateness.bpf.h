@@ -25,15 +25,17 @@ static __always_inline __u64 stride_step(void)
 }
 
 /* Followed threads are sampled at one in so many ticks. Beside a window's own, few are needed. */
-static __always_inline __u64 sample_stride(void)
+static __always_inline __u64 sample_stride(enum pg_follows follows)
 {
 	const __u64 period = config.period_ns;
-	const __u64 least = config.threadless || period >= FOLLOWED_PERIOD_NS ? 1
-			    : 2 * period >= FOLLOWED_PERIOD_NS		      ? 2
-			    : 4 * period >= FOLLOWED_PERIOD_NS		      ? 4
-									      : 8;
+	const __u64 least = config.threadless		       ? shared.following.budget_stride
+			    : period >= FOLLOWED_PERIOD_NS     ? 1
+			    : 2 * period >= FOLLOWED_PERIOD_NS ? 2
+			    : 4 * period >= FOLLOWED_PERIOD_NS ? 4
+							       : 8;
 
-	return later(shared.following.stride, least);
+	return follows == PG_FOLLOWS_FULLY ? shared.following.budget_stride
+					   : later(shared.following.stride, least);
 }
 
 static __always_inline __u64 bucket_time(__u64 bucket)

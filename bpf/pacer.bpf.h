@@ -109,8 +109,7 @@ __noinline __u64 pg_timer_goal(const struct pg_cpu *cpu, __u64 now)
 
 	if (!cpu->follows)
 		return goal;
-	return earlier(goal,
-		       pg_tick_after(now, cpu->follows == PG_FOLLOWS_FULLY ? 1 : sample_stride()));
+	return earlier(goal, pg_tick_after(now, sample_stride(cpu->follows)));
 }
 
 /* The timer is never cancelled: one that fires early finds out what to do then. */
@@ -279,7 +278,7 @@ static __noinline __u64 pace(void *ctx, struct pg_cpu *cpu, __u64 now)
 /* Whether pace() could have anything to do for the followed thread on this CPU. */
 static __always_inline bool following_needs_pacing(const struct pg_cpu *cpu, __u64 now)
 {
-	const __u64 stride = cpu->follows == PG_FOLLOWS_FULLY ? 1 : sample_stride();
+	const __u64 stride = sample_stride(cpu->follows);
 
 	/* The ticks' jitter can put the next one off by a little. */
 	return cpu->follows && (config.pacer != PG_PACER_TIMER ||

@@ -111,7 +111,7 @@ static __always_inline bool send_sample(void *ctx, struct pg_cpu *cpu, struct pg
 	}
 	COUNT(cpu, samples_lost);
 	if (moment->followed)
-		note_gap(now - config.period_ns * sample_stride(), now);
+		note_gap(now - config.period_ns * sample_stride(PG_FOLLOWS_SPARSELY), now);
 	return false;
 }
 
@@ -154,11 +154,12 @@ __noinline __u64 pg_followed_weight(__u64 event, bool is_tick, __u64 now)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct pg_cpu *cpu = this_cpu();
-	const __u64 stride = sample_stride();
+	const enum pg_follows follows = follows_of(followed_find(task->pid), now);
+	const __u64 stride = sample_stride(follows);
 
-	if (!cpu || stride == 1 || follows_of(followed_find(task->pid), now) == PG_FOLLOWS_FULLY)
+	if (!cpu || stride == 1)
 		return 1;
-	if (config.pacer == PG_PACER_IOCTL &&
+	if (config.pacer == PG_PACER_IOCTL && follows == PG_FOLLOWS_SPARSELY &&
 	    pg_follows_in_bursts(shared.following.newest_late_at, now))
 		return pg_next_burst(now) == now ? PG_MAX_STRIDE : 0;
 	if (is_tick)

@@ -125,7 +125,8 @@ struct pg_following {
 	__u64 newest_late_at;
 	__u64 stride_doubles_at;
 	__u32 is_turning;
-	__u64 untold_from; /* the loader has missed a record of `on` since then, or 0 */
+	__u32 budget_stride; /* no thread is sampled at more than one in so many ticks */
+	__u64 untold_from;   /* the loader has missed a record of `on` since then, or 0 */
 
 	__u64 review_at __attribute__((aligned(64))); /* no window becomes late before this */
 	__s64 late;

@@ -8,6 +8,8 @@
 #define BURST_NS (1.0 * NS_PER_S)
 /* The default's share is large, so a whole second of it would hide a hot function for too long. */
 #define DEFAULT_BURST_NS (0.5 * NS_PER_S)
+/* An incident's first moments are sampled in full, and thinning needs the time to repay that. */
+#define THINNED_DEBT_NS (5.0 * NS_PER_S)
 /* So deep in debt, open windows stop being sampled too. */
 #define DEEPEST_DEBT_NS (10.0 * NS_PER_S)
 /* Readings add about 2% to a rule's cost, and never take over a tenth of a CPU. */
@@ -43,6 +45,7 @@ struct budget budget_new(double percent, uint64_t now)
 	struct budget budget = {
 		.share = percent / 100,
 		.cpus = 1,
+		.stride = 1,
 		.burst_ns = BURST_NS,
 		.time = now,
 		.credit_ns = BURST_NS,
@@ -52,6 +55,14 @@ struct budget budget_new(double percent, uint64_t now)
 	snprintf(budget.description, sizeof(budget.description), "the budget of %g%% of a CPU",
 		 percent);
 	return budget;
+}
+
+/* The rate halves with each quarter of the burst that is spent beyond its first half. */
+static uint32_t stride_for(const struct budget *budget)
+{
+	const double halvings = ceil(2 - 4 * budget->credit_ns / budget->burst_ns);
+
+	return (uint32_t)fmin(exp2(fmax(halvings, 0)), PG_MAX_STRIDE);
 }
 
 void budget_update(struct budget *budget, struct spending spent, uint64_t now)
@@ -76,7 +87,8 @@ void budget_update(struct budget *budget, struct spending spent, uint64_t now)
 	/* Come back with some credit, or the first hits would detach the probes again. */
 	budget->detach =
 		!budget->keeps_probes && budget->probe_credit_ns < (budget->detach ? most / 2 : 0);
-	if (budget->credit_ns >= 0)
+	budget->stride = budget->thins ? stride_for(budget) : 1;
+	if (budget->credit_ns >= (budget->thins ? -THINNED_DEBT_NS : 0))
 		budget->level = PG_BUDGET_OK;
 	else if (budget->credit_ns > -DEEPEST_DEBT_NS)
 		budget->level = PG_BUDGET_SHED;
@@ -109,7 +121,8 @@ static uint64_t spent_since(struct spending before, struct spending spent)
 static bool needs_reading(const struct budget *budget, struct cpu_reading last,
 			  struct spending spent, uint64_t now)
 {
-	const double credit_ns = budget->credit_ns * budget->share * budget->cpus;
+	const double spare_ns = budget->credit_ns - (budget->thins ? budget->burst_ns / 2 : 0);
+	const double credit_ns = spare_ns * budget->share * budget->cpus;
 
 	if (now < last.time + TIME_PER_READING * last.cost_ns)
 		return false;
@@ -141,7 +154,7 @@ void budget_review(struct budget *budget, struct spending spent, uint64_t now)
 		budget->asked_at = now;
 		budget->spent_when_asked = spent;
 		cpu_meter_ask(budget->meter);
-	} else if (budget->level != PG_BUDGET_OK || budget->detach) {
+	} else if (budget->stride > 1 || budget->level != PG_BUDGET_OK || budget->detach) {
 		budget_update(budget, spent, now);
 	}
 }

@@ -37,6 +37,8 @@ struct budget {
 	double probe_credit_ns; /* as if nothing were sampled */
 	enum pg_budget level;
 	bool keeps_probes; /* only sampling is ever shed */
+	bool thins;	   /* it samples less often before it sheds a window */
+	uint32_t stride;   /* one tick in so many is taken */
 	bool detach;
 
 	/* For a share of each busy CPU. Spending is judged by a reading that is no older. */
@@ -48,7 +50,7 @@ struct budget {
 
 /* A fixed share of one CPU. */
 struct budget budget_new(double percent, uint64_t now);
-/* Sets `level` and `detach`, by `cpus` as it stands. */
+/* Sets `stride`, `level` and `detach`, by `cpus` as it stands. */
 void budget_update(struct budget *budget, struct spending spent, uint64_t now);
 
 /* The rule's budget, which may follow how busy TARGET is. */

@@ -205,6 +205,7 @@ int gate_open(const struct gate_spec *spec, struct gate **out, struct gate_choic
 void gate_start(struct gate *gate)
 {
 	gate->budget = budget_start(gate->spec.rule, gate->spec.target, now_ns());
+	gate->budget.thins = gate->object.bpf->rodata->config.threadless;
 }
 
 void gate_close(struct gate *gate)
@@ -401,9 +402,16 @@ enum gate_spending gate_review_budget(struct gate *gate, uint64_t now)
 {
 	struct budget *budget = &gate->budget;
 	const enum pg_budget level_before = budget->level;
+	const uint32_t stride_before = budget->stride;
 	const bool detach_before = budget->detach;
 
 	budget_review(budget, spending_so_far(gate, &gate->polled), now);
+	if (budget->stride != stride_before)
+		WRITE_ONCE(gate->object.shared->following.budget_stride, budget->stride);
+	if (budget->stride > 1 && stride_before == 1)
+		notify(gate->spec.notifier,
+		       "to stay within %s, samples are taken less often at times, and weigh more",
+		       budget->description);
 	if (budget->level != level_before)
 		WRITE_ONCE(gate->object.shared->budget, budget->level);
 	if (budget->level != PG_BUDGET_OK && level_before == PG_BUDGET_OK)

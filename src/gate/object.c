@@ -291,7 +291,7 @@ static int map_state(struct gate_object *object, struct error *error)
 	for (struct pg_cpu *cpu = object->cpus; cpu < object->cpus + object->cpu_count; cpu++)
 		cpu->want_from = cpu->wide_from = cpu->timer_due = cpu->timer_owed_from = PG_NEVER;
 	object->shared->following.review_at = PG_NEVER;
-	object->shared->following.stride = 1;
+	object->shared->following.stride = object->shared->following.budget_stride = 1;
 	object->shared->seed = arc4random();
 	return 0;
 }

@@ -19,7 +19,7 @@ struct request_facts {
 	struct thread reader; /* tid 0 if the read was not seen */
 	uint64_t replied_at;  /* the last send of its reply, or 0; the rest is as of then */
 	uint64_t ran_from;    /* the replier's last switch-in, or 0 if unknown */
-	uint64_t client_ns; /* the sum of client_waits, of which the unused are zero */
+	uint64_t client_ns;   /* the sum of client_waits, of which the unused are zero */
 	struct pg_client_wait client_waits[PG_CLIENT_WAITS];
 	uint16_t status; /* HTTP's, or 0 */
 	bool is_keyed;	 /* it is paired by a key or a goroutine, and has no client */

@@ -407,6 +407,20 @@ class Rules(Traffic):
         self.assertEqual(report["counters"]["detaches"], 0)
         self.assertGreater(report["counters"]["windows_over_budget"], 0)
 
+    def test_an_incident_keeps_its_windows_and_their_cause_on_the_daemon_s_budget(self):
+        client = self.connect(self.server.listen())
+        recording = self.record("-p", self.server.pid, "--during", "request", "--slower-than", "5ms",
+                                "--budget", "2%", "-F", 10000)
+        for _ in range(24):
+            client.fetch("invoice?spin=50")
+        self.server.process.wait_for_log("request", 24)
+        capture = recording.stop()
+        report = capture.json()
+        self.assertIn("samples are taken less often", recording.stderr)
+        self.assertEqual(report["windows"]["kept"], 24)
+        running = sum(window["time_ns"]["running"] for window in report["kept"])
+        self.assertGreater(capture.folded().sampled().weight("compute"), 0.8 * running)
+
     def test_what_cannot_be_timed_is_told_while_recording_with_a_rule_that_would_work(self):
         idle = Server(self)
         sink, plain = self.server.listen(options="sink"), self.server.listen()

@@ -255,6 +255,36 @@ static void hooks_that_stay_leave_half_of_the_budget_for_sampling(UNUSED void **
 	}
 }
 
+/* Late windows all the time, whose samples would take BUSY percent of a CPU at the full rate. */
+static struct budget through_incident(uint64_t busy, uint64_t seconds)
+{
+	struct budget budget = budget_new(2, START);
+	struct spending spent = {0};
+
+	budget.thins = true;
+	for (uint64_t time = TICK; time <= seconds * NS_PER_S; time += TICK) {
+		spent.sampling_ns += TICK * busy / 100 / budget.stride;
+		budget_update(&budget, spent, START + time);
+		if (budget.level != PG_BUDGET_OK)
+			break;
+	}
+	return budget;
+}
+
+static void an_incident_is_sampled_more_thinly_and_not_shed(UNUSED void **state)
+{
+	assert_int_equal(through_incident(1, 60).stride, 1);
+	for (uint64_t busy = 5; busy <= 60; busy += 11) {
+		struct budget budget = through_incident(busy, 60);
+
+		assert_int_equal(budget.level, PG_BUDGET_OK);
+		assert_float_equal((double)budget.spent.sampling_ns / NS_PER_S, 0.02 * 60, 0.05);
+		budget_update(&budget, budget.spent, budget.time + 4 * NS_PER_S);
+		assert_int_equal(budget.stride, 1);
+	}
+	assert_int_equal(through_incident(100, 60).level, PG_BUDGET_SHED);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -264,6 +294,7 @@ int main(void)
 		cmocka_unit_test(an_idle_target_is_allowed_a_quarter_of_one_cpu),
 		cmocka_unit_test(a_target_that_becomes_busy_is_allowed_more_at_once),
 		cmocka_unit_test(hooks_that_stay_leave_half_of_the_budget_for_sampling),
+		cmocka_unit_test(an_incident_is_sampled_more_thinly_and_not_shed),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
