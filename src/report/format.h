@@ -2,12 +2,16 @@
 #pragma once
 
 #include "report/common/selection.h"
+#include "report/compare/changes.h"
 
 /* Captures that have proved readable. A zeroed one is empty. */
 struct report {
 	const struct report_request *request;
 	struct selection *selections; /* one, unless the format shows rules apart */
 	size_t count;
+	/* With --compare: the other side, and what changed in each selection. Else NULL. */
+	struct report *before;
+	struct comparison *comparisons;
 	struct allowance allowance;
 };
 
