@@ -129,15 +129,14 @@ static void add_number(sqlite3_str *sql, const char *table, const char *name, ui
 			    (long long)value);
 }
 
-static void add_start(sqlite3_str *sql, uint64_t monotonic)
+static void add_start(sqlite3_str *sql, const struct capture_settings *settings)
 {
-	const uint64_t realtime = clock_ns(CLOCK_REALTIME) - (now_ns() - monotonic);
 	char text[32];
 
-	capture_format_time(realtime, text);
+	capture_format_time(settings->started_realtime, text);
 	add_text(sql, "settings", "started", text);
-	add_number(sql, "settings", "started_realtime_ns", realtime);
-	add_number(sql, "settings", "started_monotonic_ns", monotonic);
+	add_number(sql, "settings", "started_realtime_ns", settings->started_realtime);
+	add_number(sql, "settings", "started_monotonic_ns", settings->started);
 }
 
 static void add_settings(sqlite3_str *sql, const struct capture_settings *settings)
@@ -155,7 +154,7 @@ static void add_settings(sqlite3_str *sql, const struct capture_settings *settin
 	add_number(sql, "settings", "baseline", settings->baseline);
 	add_number(sql, "settings", "stack_bytes", settings->stack_bytes);
 	add_number(sql, "settings", "data", settings->data);
-	add_start(sql, settings->started);
+	add_start(sql, settings);
 	for (size_t i = 0; i < settings->event_count; i++) {
 		const struct event *event = &settings->events[i];
 

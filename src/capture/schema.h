@@ -29,7 +29,8 @@ struct capture_settings {
 	size_t event_count;
 	const struct event *counts;
 	size_t count_count;
-	uint64_t started; /* CLOCK_MONOTONIC; a window may have opened before it */
+	uint64_t started;	   /* CLOCK_MONOTONIC; a window may have opened before it */
+	uint64_t started_realtime; /* the same moment since 1970; 0 leaves it to the clock */
 };
 
 /* The bytes of a capture that holds only its settings, for sqlite3_free(); NULL after a failure. */

@@ -6,6 +6,7 @@
 #include "base/vec.h"
 #include "capture/labels.h"
 #include "capture/store.h"
+#include "os/clock.h"
 
 #define MAX_NOTICES 1000
 /* What waits for the disk to have room again. */
@@ -27,6 +28,8 @@ struct window_revision {
 struct capture_writer {
 	struct capture_store store;
 	uint64_t started;
+	uint64_t started_realtime;
+	struct capture_tag tag;
 	struct event counts[PG_MAX_COUNTS];
 	size_t count_count;
 	bool auto_threshold;
@@ -60,14 +63,20 @@ int capture_create(const char *path, const struct capture_settings *settings, ui
 		   gid_t group, struct capture_writer **writer, struct error *error)
 {
 	auto_free struct capture_writer *new = xcalloc(1, sizeof(*new));
-	const int status =
-		capture_file_create(&new->store.file, path, settings, owner, group, error);
+	struct capture_settings dated = *settings;
+
+	if (!dated.started_realtime)
+		dated.started_realtime = clock_ns(CLOCK_REALTIME) - (now_ns() - dated.started);
+
+	const int status = capture_file_create(&new->store.file, path, &dated, owner, group, error);
 
 	if (status) {
 		capture_file_close(&new->store.file);
 		return status;
 	}
 	new->started = settings->started;
+	new->started_realtime = dated.started_realtime;
+	new->tag = capture_tag_of(dated.started_realtime, dated.started, dated.name);
 	new->auto_threshold = settings->auto_threshold;
 	for (; new->count_count < settings->count_count; new->count_count++)
 		new->counts[new->count_count] = settings->counts[new->count_count];
@@ -105,6 +114,16 @@ int64_t capture_add_window(struct capture_writer *writer, const struct window *w
 	capture_labels_keep(&writer->labels, window);
 	write_window(writer, ++writer->last_window, window);
 	return writer->last_window;
+}
+
+struct window_uid capture_window_uid(const struct capture_writer *writer, int64_t id)
+{
+	return window_uid_of(writer->tag, id);
+}
+
+uint64_t capture_realtime(const struct capture_writer *writer, uint64_t monotonic)
+{
+	return writer->started_realtime + (monotonic - writer->started);
 }
 
 static void revision_free(struct window_revision *revision)

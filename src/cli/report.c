@@ -115,7 +115,7 @@ static int read_arguments(const struct arguments *arguments, struct report_reque
 		return error_set(error, -EINVAL,
 				 "--window takes a window's id, such as 12, not '%s'",
 				 arguments->window);
-	request->window = (int64_t)window;
+	request->filter.window = (int64_t)window;
 	if (choose_format(arguments, request, error))
 		return -EINVAL;
 	request->follow = arguments->follow != NULL;
@@ -123,7 +123,7 @@ static int read_arguments(const struct arguments *arguments, struct report_reque
 		return error_set(error, -EINVAL,
 				 "the %s format has no place for --follow; use folded or pprof",
 				 request->format->name);
-	request->rule = arguments->rule;
+	request->filter.rule = arguments->rule;
 	request->event = arguments->event;
 	request->warnings = stderr;
 	if (arguments->output)

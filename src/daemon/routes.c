@@ -59,7 +59,7 @@ static void render(const struct routes *routes, const struct string_list *captur
 		.paths = (const char *const *)captures->all.items,
 		.path_count = captures->all.count,
 		.format = report_format_named("pprof"),
-		.range = range,
+		.filter.range = range,
 		.without_labels = !routes->serves_labels,
 	};
 	struct error error;

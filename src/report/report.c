@@ -105,7 +105,8 @@ int report_load(const struct report_request *request, struct report *report, str
 {
 	auto_with(rule_groups_free) struct rule_groups groups = {0};
 	const bool may_split = request->format->rules_apart && request->path_count > 1;
-	int status = may_split || request->rule ? rule_groups_find(request, &groups, error) : 0;
+	int status =
+		may_split || request->filter.rule ? rule_groups_find(request, &groups, error) : 0;
 	const bool splits = may_split && groups.list.count > 1;
 
 	report->request = request;
@@ -114,7 +115,7 @@ int report_load(const struct report_request *request, struct report *report, str
 		return status;
 	if (!groups.list.count)
 		return load_paths(report, request->paths, request->path_count, error);
-	if (splits && !request->window) {
+	if (splits && !request->filter.window) {
 		for (size_t i = 0; !status && i < groups.list.count; i++)
 			status = load_paths(report, groups.list.items[i].paths.items,
 					    groups.list.items[i].paths.count, error);

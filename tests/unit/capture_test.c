@@ -104,8 +104,8 @@ static int load(struct selection *selection, struct report_range range)
 	const char *path = test.path;
 	struct error error;
 	const int status = selection_load(
-		&(struct report_request){.paths = &path, .path_count = 1, .range = range}, false,
-		&allowance, selection, &error);
+		&(struct report_request){.paths = &path, .path_count = 1, .filter.range = range},
+		false, &allowance, selection, &error);
 
 	if (status)
 		fprintf(stderr, "%s\n", error.text);

@@ -6,11 +6,26 @@
 #include <stdio.h>
 #include <time.h>
 
+#include "capture/uid.h"
+
+/* The `to` of a range that has only a start. */
+#define RANGE_NO_END ((uint64_t)INT64_MAX)
+
 /* Windows that ended after FROM and no later than TO, in nanoseconds of CLOCK. */
 struct report_range {
 	clockid_t clock; /* CLOCK_MONOTONIC or CLOCK_REALTIME */
 	uint64_t from;
 	uint64_t to; /* 0: every window */
+};
+
+/* Which windows a report is of. A zeroed one chooses all. */
+struct report_filter {
+	const char *rule; /* only the captures of this rule, by name or trigger; or NULL */
+	struct report_range range;
+	const char *label;	    /* a shell pattern, or NULL */
+	uint64_t slower_than_ns;    /* faster windows count as seen, but not as kept */
+	int64_t window;		    /* only the window of this id, or 0 */
+	struct capture_tag capture; /* that window's, if it was named by its uid; else empty */
 };
 
 struct report_progress {
@@ -22,10 +37,8 @@ struct report_request {
 	const char *const *paths; /* finished or still being written; there may be none */
 	size_t path_count;
 	const struct report_format *format;
-	const char *rule;  /* only the captures of this rule, by name or trigger; or NULL */
-	int64_t window;	   /* only the window of this id, or 0 */
-	const char *event; /* this event alone, or NULL for wall time */
-	struct report_range range;
+	struct report_filter filter;
+	const char *event;   /* this event alone, or NULL for wall time */
 	int64_t latest_rows; /* only the last windows, with about this many rows a table; or 0 */
 	bool without_labels; /* as if the rule had no --label */
 	bool follow;	     /* stacks go on into the threads that they waited for */

@@ -72,6 +72,7 @@ struct report_capture {
 				   missing */
 	bool sets_breakpoints;	/* its rule may have probes that trap */
 	bool has_user_programs; /* --bpf */
+	struct capture_tag tag; /* the first half of its windows' uids */
 	char started[32];	/* "2026-01-31T12:00:00.000000Z" */
 	uint64_t started_realtime;  /* nanoseconds since 1970 */
 	uint64_t started_monotonic; /* the same moment */
@@ -381,6 +382,7 @@ struct loader;
 struct sum;
 
 struct selection {
+	struct report_filter filter; /* the request's */
 	VEC(struct report_capture) captures;
 	VEC(struct report_rule) rules;
 	VEC(struct report_event) events;
@@ -449,6 +451,19 @@ struct kernel_frames kernel_frames_in(const struct selection *selection, uint32_
 static inline bool is_merged(const struct selection *selection, const struct report_window *window)
 {
 	return !window->baseline && (!window->exclusion || selection->one_window);
+}
+
+static inline struct window_uid uid_of(const struct selection *selection,
+				       const struct report_window *window)
+{
+	return window_uid_of(selection->captures.items[window->capture].tag, window->id);
+}
+
+/* When WINDOW opened, in nanoseconds since 1970. */
+static inline uint64_t opened_at(const struct selection *selection,
+				 const struct report_window *window)
+{
+	return selection->captures.items[window->capture].started_realtime + window->start;
 }
 
 /* NULL if the captures are of several rules, whose durations must not be merged. */

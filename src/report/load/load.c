@@ -67,17 +67,17 @@ static int check_window(const struct report_request *request, const struct selec
 	const struct report_capture *captures = selection->captures.items;
 	const struct report_window *windows = selection->windows.items;
 
-	if (!request->window || selection->windows.count == 1)
+	if (!request->filter.window || selection->windows.count == 1)
 		return 0;
 	if (selection->windows.count)
 		return error_set(
 			error, -EINVAL,
 			"both %s and %s have a window %ld; name only the capture that you mean",
 			captures[windows[0].capture].path, captures[windows[1].capture].path,
-			request->window);
+			request->filter.window);
 	return error_set(error, -EINVAL,
 			 "there is no kept window %ld in %s; '--format json' lists them all",
-			 request->window,
+			 request->filter.window,
 			 selection->captures.count == 1 ? captures[0].path : "these captures");
 }
 
@@ -91,9 +91,10 @@ int selection_load(const struct report_request *request, bool with_rows,
 	loader->request = *request;
 	loader->selection = selection;
 	loader->capture = NO_INDEX;
-	*selection = (struct selection){.event = NO_INDEX,
+	*selection = (struct selection){.filter = request->filter,
+					.event = NO_INDEX,
 					.one_event = request->event != NULL,
-					.one_window = request->window != 0,
+					.one_window = request->filter.window != 0,
 					.with_causes = request->follow || !request->format ||
 						       !request->format->only_stacks,
 					.allowance = allowance,

@@ -77,14 +77,14 @@ static void show_progress(const struct row_scan *scan, size_t half, int64_t row,
 /* TIME, of the capture being read, on the clock of the request's range. */
 static uint64_t on_range_clock(const struct row_scan *scan, int64_t time)
 {
-	return (uint64_t)time + (scan->loader->request.range.clock == CLOCK_REALTIME
+	return (uint64_t)time + (scan->loader->request.filter.range.clock == CLOCK_REALTIME
 					 ? scan->capture->started_realtime
 					 : scan->capture->started_monotonic);
 }
 
 static bool in_range(const struct row_scan *scan, int64_t time)
 {
-	const struct report_range *range = &scan->loader->request.range;
+	const struct report_range *range = &scan->loader->request.filter.range;
 	const uint64_t when = on_range_clock(scan, time);
 
 	return !range->to || (when > range->from && when <= range->to);
@@ -101,11 +101,11 @@ static bool is_chosen(const struct row_scan *scan, const struct report_window *w
 	const struct report_request *request = &scan->loader->request;
 	const int64_t end = window->start + (int64_t)window->duration_ns;
 
-	if (window->baseline && request->window)
+	if (window->baseline && request->filter.window)
 		return false;
-	if (request->range.to && is_manual(window))
-		return on_range_clock(scan, end) > request->range.from &&
-		       on_range_clock(scan, window->start) <= request->range.to;
+	if (request->filter.range.to && is_manual(window))
+		return on_range_clock(scan, end) > request->filter.range.from &&
+		       on_range_clock(scan, window->start) <= request->filter.range.to;
 	return in_range(scan, end);
 }
 

@@ -148,7 +148,8 @@ int rule_groups_find(const struct report_request *request, struct rule_groups *g
 		capture_open(&reader, request->paths[i]);
 
 		const struct rule_identity identity = rule_identity_read(&reader);
-		const bool chosen = !request->rule || is_called(&identity, request->rule);
+		const bool chosen =
+			!request->filter.rule || is_called(&identity, request->filter.rule);
 		struct rule_group *group = group_of(chosen ? groups : &others, identity);
 		const int status = capture_close(&reader, error);
 
@@ -158,8 +159,9 @@ int rule_groups_find(const struct report_request *request, struct rule_groups *g
 		if (chosen)
 			vec_push(&groups->paths, request->paths[i]);
 	}
-	return request->rule && !groups->list.count ? refuse_choice(request->rule, &others, error)
-						    : 0;
+	return request->filter.rule && !groups->list.count
+		       ? refuse_choice(request->filter.rule, &others, error)
+		       : 0;
 }
 
 void rule_groups_free(struct rule_groups *groups)

@@ -53,6 +53,8 @@ static void read_rule(struct loader *loader, struct report_capture *capture)
 									 "--during 'request ")});
 		vec_push(&loader->endings, (struct endings){0});
 	}
+	capture->tag = capture_tag_of(capture->started_realtime, capture->started_monotonic,
+				      identity.name);
 	capture->has_user_programs = identity.has_user_programs;
 	capture->sets_breakpoints = identity.has_user_programs || may_trap(identity.triggers);
 }

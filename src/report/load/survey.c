@@ -127,8 +127,8 @@ void load_survey(struct loader *loader)
 	extent->parts_in_order =
 		extent->last_part && is_in_order(loader, "parts", extent->first_part);
 	read_endings(loader, extent);
-	if (loader->request.window)
-		extent->first_window = extent->last_window = loader->request.window;
+	if (loader->request.filter.window)
+		extent->first_window = extent->last_window = loader->request.filter.window;
 }
 
 static uint64_t less(uint64_t amount, uint64_t part)

@@ -327,7 +327,7 @@ static void put_sample(struct pprof_exporter *exporter, const struct share *shar
 
 		add_label(exporter, &labels, "quota", quota, 0);
 	}
-	if (selection->captures.count > 1 && !exporter->request->range.to)
+	if (selection->captures.count > 1 && !exporter->request->filter.range.to)
 		add_label(exporter, &labels, "capture",
 			  selection->captures.items[exporter->capture].path, 0);
 
@@ -377,7 +377,7 @@ static void add_share(struct share_reader *reader, const struct report_window *w
 
 static void set_times(const struct pprof_exporter *exporter, Pprof__Profile *header)
 {
-	const struct report_range *range = &exporter->request->range;
+	const struct report_range *range = &exporter->request->filter.range;
 
 	if (range->to) {
 		const uint64_t shift =
