@@ -114,14 +114,15 @@ def runtime_churn(rig: Rig) -> None:
             rig.say("it makes no code")
             continue
         stick = Yardstick(rig, runtime, "churn")
-        resident = []
+        resident = [0.0] * 3
         with rig.recording("-p", stick.pid, *SYSCALL_PAIR) as recording:
-            for _ in range(3):
+            # The capture's table of known rows fills and is emptied, so only peaks compare.
+            for third in range(3):
                 end = time.monotonic() + CHURN_SECONDS / 3
                 while time.monotonic() < end:
                     stick()
-                resident.append(memory_bytes(recording.pid, "RssAnon") / MB)
-        rig.say("MB after each third: " + ", ".join(f"{size:.1f}" for size in resident))
+                    resident[third] = max(resident[third], memory_bytes(recording.pid, "RssAnon") / MB)
+        rig.say("most MB in each third: " + ", ".join(f"{size:.1f}" for size in resident))
         rig.judge("growth in the last third, over the cache's cap",
                   (resident[2] - resident[1]) * MB / runtime.cache_bytes, most=0.25)
 
