@@ -11,7 +11,7 @@ struct report {
 	size_t count;
 	/* With --compare: the other side, and what changed in each selection. Else NULL. */
 	struct report *before;
-	struct comparison *comparisons;
+	struct report_comparison *comparisons;
 	struct allowance allowance;
 };
 

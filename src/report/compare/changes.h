@@ -28,7 +28,7 @@ struct compared_rule {
 };
 
 /* Of one selection. */
-struct comparison {
+struct report_comparison {
 	char *against;			 /* "old.db", or "the same range 1d earlier" */
 	VEC(struct compared_rule) rules; /* not those that only one side has */
 	struct causes causes;		 /* as causes_of_windows() gives them */
