@@ -83,6 +83,12 @@ struct pg_client_wait {
 	__u64 ns; /* until - from, less the gaps */
 };
 
+/* Of version 2. Its address may come to be another's, but its id never does. */
+struct pg_cgroup {
+	__u64 address;
+	__u64 id; /* 0 if unknown */
+};
+
 struct pg_times {
 	__u64 running;
 	__u64 runnable;

@@ -22,6 +22,7 @@ enum pg_record_kind {
 	PG_RECORD_MARK,
 	PG_RECORD_FOLLOWING,
 	PG_RECORD_KEYED,
+	PG_RECORD_CGROUP,
 };
 
 struct pg_sample {
@@ -34,6 +35,16 @@ struct pg_path {
 	__u32 names_size;
 	__u32 reaches_root;
 	char names[3 * PG_NAME_SIZE]; /* its own first, then its parent's...; each terminated */
+};
+
+/* One comes before the first of a cgroup's kept windows in each such period. */
+#define PG_CGROUP_NAMING_NS (1ULL << 30)
+
+struct pg_cgroup_record {
+	enum pg_record_kind kind;
+	__u32 unused;
+	__u64 id;
+	struct pg_path path;
 };
 
 /* The cgroup that throttled a wait. */
@@ -190,6 +201,7 @@ struct pg_window_record {
 	__u64 duration_ns;
 	__u64 after_ns;
 	__u64 goroutine;
+	__u64 cgroup_id;
 	struct pg_task task;
 	__u32 cpu;
 	enum pg_scope scope;

@@ -23,10 +23,11 @@ struct pg_request_values {
 
 /* An address at which the target listens, or has read from a connection. */
 struct pg_listener {
-	__u64 hash; /* of the text */
+	__u64 hash;		 /* of the text */
+	struct pg_cgroup cgroup; /* of `pid` */
 	__u32 length;
-	__u32 port; /* 0 for a unix socket */
-	__u32 pid;
+	__u32 port;  /* 0 for a unix socket */
+	__u32 pid;   /* the last of the target's to be found with it */
 	__u8 shared; /* with a process outside the target */
 	__u8 has_requests;
 	__u8 has_replies;

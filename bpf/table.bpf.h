@@ -65,6 +65,8 @@ struct pg_window {
 	__u64 label_hash;
 	__u64 excused_ns; /* spent waiting for its client, which does not make it slow */
 
+	struct pg_cgroup cgroup; /* of the task that it is listed under */
+
 	__u64 goroutine; /* the address of the one that serves it, or 0 */
 	__u32 watch;	 /* on that, from pg_watch_goroutine(); or 0 */
 

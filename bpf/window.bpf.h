@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "cgroup_names.bpf.h"
 #include "following.bpf.h"
 #include "keyed_record.bpf.h"
 #include "request_table.bpf.h"
@@ -68,6 +69,7 @@ static __always_inline void window_name_task(struct pg_window *window, struct ta
 	window->pid = pid_of(task);
 	window->tid = tid_of(task);
 	__builtin_memcpy(window->comm, task->comm, sizeof(window->comm));
+	note_cgroup(&window->cgroup, task);
 }
 
 /*
@@ -314,6 +316,7 @@ static __noinline long window_send(void *ctx, const struct pg_window *window,
 		.duration_ns = window->since - window->start_ns,
 		.after_ns = window->sampling_began - window->start_ns,
 		.goroutine = window->goroutine,
+		.cgroup_id = window->cgroup.id,
 		.task = {.pid = window->pid, .tid = window->tid},
 		.cpu = window->cpu,
 		.scope = window->scope,
@@ -373,6 +376,8 @@ static __noinline int window_end(void *ctx, struct pg_window *window, __u64 time
 
 		account_running(window, time);
 		window->since = time;
+		if (verdict != PG_DISCARD)
+			send_cgroup_name(ctx, &window->cgroup);
 		if (config.has_label && verdict != PG_DISCARD)
 			pg_fetch_label_text(window);
 		if (has_keyed_record(window))

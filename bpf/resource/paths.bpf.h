@@ -46,15 +46,18 @@ static long add_cgroup_name(__u32 depth, struct path_walk *walk)
 	return !walk->at || !add_name(walk->path, (__u64)BPF_CORE_READ(node, name));
 }
 
-__noinline int pg_name_cgroup(struct pg_path *path, __u64 cgroup)
+static __always_inline void name_cgroup_node(struct pg_path *path, struct kernfs_node *node)
 {
-	if (!path)
-		return 0;
-
-	struct path_walk walk = {path, BPF_CORE_READ((struct cgroup *)cgroup, kn), NULL};
+	struct path_walk walk = {path, node, NULL};
 
 	path->names_size = 0;
 	bpf_loop(sizeof(path->names), add_cgroup_name, &walk, 0);
+}
+
+__noinline int pg_name_cgroup(struct pg_path *path, __u64 cgroup)
+{
+	if (path)
+		name_cgroup_node(path, BPF_CORE_READ((struct cgroup *)cgroup, kn));
 	return 0;
 }
 

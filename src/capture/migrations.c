@@ -7,7 +7,7 @@ static const char *const migrations[] = {
 	[1] = "CREATE TEMP VIEW waits AS SELECT *, 0 AS throttled_ns, NULL AS quota FROM "
 	      "main.waits;"
 	      "CREATE TEMP VIEW windows AS SELECT *, NULL AS gave_up, NULL AS status, "
-	      "NULL AS client_ns FROM main.windows;"
+	      "NULL AS client_ns, NULL AS cgroup FROM main.windows;"
 	      "CREATE TEMP VIEW listeners (address, inferred) AS SELECT 0,0 WHERE 0;"
 	      "CREATE TEMP VIEW unpaired (kind, connections, advice) AS SELECT 0,0,0 WHERE 0;"
 	      "CREATE TEMP VIEW labels (id, label, seen, sum_ns, max_ns) AS "

@@ -46,7 +46,8 @@ CREATE TABLE windows (
   label TEXT,
   gave_up INTEGER,       -- these three are NULL unless it is a request
   status INTEGER,
-  client_ns INTEGER
+  client_ns INTEGER,
+  cgroup INTEGER REFERENCES resources
 );
 CREATE TABLE listeners (address TEXT PRIMARY KEY, inferred INTEGER) WITHOUT ROWID;
 CREATE TABLE unpaired (kind TEXT PRIMARY KEY, connections INTEGER, advice TEXT) WITHOUT ROWID;
@@ -126,8 +127,9 @@ CREATE TABLE data_mappings (id INTEGER PRIMARY KEY, name TEXT);
 CREATE VIEW kept AS
   SELECT w.id, pid, tid, comm, label, start_ns,
          CASE WHEN ended_by != 'abandoned' THEN duration_ns END AS duration_ns, ended_by,
-         running_ns, runnable_ns, blocked_ns, unsampled_ns, lost_samples
-  FROM windows w JOIN threads t ON t.id = w.thread WHERE NOT baseline;
+         running_ns, runnable_ns, blocked_ns, unsampled_ns, lost_samples, r.name AS cgroup
+  FROM windows w JOIN threads t ON t.id = w.thread LEFT JOIN resources r ON r.id = w.cgroup
+  WHERE NOT baseline;
 CREATE VIEW stack_frames AS
   SELECT s.id AS stack, e.key AS depth, f.depth AS inline_depth, y.name AS function,
          o.name AS source, f.line, m.path AS mapping, m.kind, l.address, f.role

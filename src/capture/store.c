@@ -27,7 +27,7 @@ static const char *const statement_sql[STATEMENT_COUNT] = {
 	[SQL_UNPAIRED] = "REPLACE INTO unpaired VALUES (?,?,?)",
 	[SQL_NOTICE] = "INSERT INTO notices VALUES (NULL,?)",
 	[SQL_THREAD] = "INSERT INTO threads VALUES (NULL,?,?,?)",
-	[SQL_WINDOW] = "REPLACE INTO windows VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
+	[SQL_WINDOW] = "REPLACE INTO windows VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
 	[SQL_FIND_WINDOW] = "SELECT 1 FROM windows WHERE id = ? AND lost_samples >= ?",
 	[SQL_MARK_WINDOW] = "UPDATE windows SET lost_samples = 1 WHERE id = ?",
 	[SQL_COUNT] = "REPLACE INTO counts VALUES (?,?,?)",

@@ -102,7 +102,8 @@ static void write_window(struct capture_writer *writer, int64_t id, const struct
 		  number_if(timed, window->times.unsampled), text_value(window->label),
 		  number_if(request != NULL, request && request->gave_up),
 		  id_value(request ? request->status : 0),
-		  number_if(request != NULL, request ? request->client_ns : 0));
+		  number_if(request != NULL, request ? request->client_ns : 0),
+		  id_value(intern_name(store, SQL_RESOURCE, window->cgroup)));
 	for (size_t i = 0; i < writer->count_count; i++)
 		store_run(store, SQL_COUNT, number_value(id), text_value(writer->counts[i].name),
 			  number_if(window->counts[i] != PG_COUNT_UNKNOWN, window->counts[i]));
@@ -148,6 +149,7 @@ void capture_update_window(struct capture_writer *writer, int64_t id, const stru
 	*revision = (struct window_revision){id, *window,
 					     window->label ? xstrdup(window->label) : NULL};
 	revision->window.label = revision->label;
+	revision->window.cgroup = NULL; /* only the manual window is revised, and it has none */
 	map_put(&writer->revisions, id, revision);
 }
 

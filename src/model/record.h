@@ -16,6 +16,7 @@ enum record_kind {
 	RECORD_WAKE, /* who ends the window's next wait */
 	RECORD_LOSS, /* the window's samples did not fit in the queue */
 	RECORD_WINDOW,
+	RECORD_CGROUP, /* `cgroup` is the path of the one whose id is the token */
 	RECORD_TRACKING,
 	/* The rest come of following. They have no window, and but for marks no token. */
 	RECORD_THREAD_SAMPLE, /* `sample`; with a weight of 0, taken as the thread woke another */
@@ -69,6 +70,7 @@ struct record {
 		struct wakeup wakeup;
 		struct mark mark;
 		struct period period;
+		const char *cgroup;
 	};
 	uint64_t space[]; /* what the pointers above point to */
 };

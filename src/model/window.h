@@ -41,9 +41,11 @@ struct window {
 	uint64_t after_ns; /* the age at which sampling began */
 	/* They add up to duration_ns with PG_SCOPE_THREAD, and mean nothing otherwise. */
 	struct pg_times times;
-	uint64_t counts[PG_MAX_COUNTS];	     /* each may be PG_COUNT_UNKNOWN */
-	uint64_t goroutine;		     /* the address of the one that served it, or 0 */
-	const char *label;		     /* any bytes, or NULL */
+	uint64_t counts[PG_MAX_COUNTS]; /* each may be PG_COUNT_UNKNOWN */
+	uint64_t goroutine;		/* the address of the one that served it, or 0 */
+	uint64_t cgroup_id;
+	const char *cgroup; /* its thread's, as /proc/PID/cgroup spells it, or NULL */
+	const char *label;  /* any bytes, or NULL */
 	const struct request_facts *request; /* or NULL */
 };
 

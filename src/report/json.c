@@ -399,6 +399,8 @@ static void list_window(struct row_visitor *visitor, const struct report_window 
 	capture_format_time(opened_at(lister->selection, window), opened);
 	json_object_set_new(json, "uid", json_string(uid_of(lister->selection, window).text));
 	json_object_set_new(json, "started", json_string(opened));
+	json_object_set_new(json, "cgroup",
+			    json_pack("s?", resource_name(lister->selection, window->cgroup)));
 	json_object_set_new(json, "gave_up", json_boolean(window->gave_up));
 	json_object_set_new(json, "status", number_or_null(window->status, window->status));
 	json_object_set_new(json, "cause", number_or_null(cause != NO_INDEX, cause));

@@ -255,7 +255,7 @@ static void begin_early(struct assembler *assembler, struct record *record)
 	struct pending_window *pending = pending_of(assembler, record->token, PG_NEVER);
 
 	pending->open = record->ending.window;
-	pending->open.label = NULL;
+	pending->open.label = pending->open.cgroup = NULL;
 	pending->id = assembler->ops->add_window(assembler, &pending->open);
 	for (struct record *held; (held = release(assembler, pending));)
 		pass_on(assembler, pending->id, held);

@@ -420,6 +420,24 @@ static struct record *decode_following(const struct perf_sample *sample)
 	return record;
 }
 
+static struct record *decode_cgroup(const struct perf_sample *sample)
+{
+	struct pg_cgroup_record from;
+	struct resource_name name;
+
+	if (!read_payload(sample, &from, sizeof(from), sizeof(from)))
+		return NULL;
+	name_path(&from.path, &name);
+	if (!name.text[0])
+		return NULL;
+
+	struct record *record = record_new(RECORD_CGROUP, sample->time, name_size(&name));
+
+	record->token = from.id;
+	record->cgroup = place_name(record, &name, 0);
+	return record;
+}
+
 static struct record *new_of_wake(enum record_kind kind, uint64_t time, const struct pg_wake *wake)
 {
 	const size_t size = wake->kernel_count * sizeof(uint64_t);
@@ -501,6 +519,7 @@ static struct record *decode_window(const struct perf_sample *sample,
 		.duration_ns = from->duration_ns,
 		.after_ns = from->after_ns,
 		.goroutine = from->goroutine,
+		.cgroup_id = from->cgroup_id,
 		.times = from->times,
 	};
 	record->ending.window.request = place(&space, request, request_size);
@@ -590,6 +609,8 @@ struct record *decode_sample(const struct perf_sample *sample, uint32_t cpu)
 		return decode_thread_wait(sample);
 	case PG_RECORD_UNSENT:
 		return decode_unsent(sample);
+	case PG_RECORD_CGROUP:
+		return decode_cgroup(sample);
 	case PG_RECORD_MARK:
 		return decode_mark(sample);
 	case PG_RECORD_FOLLOWING:

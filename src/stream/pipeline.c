@@ -242,6 +242,7 @@ void pipeline_free(struct pipeline *pipeline)
 {
 	assembler_free(&pipeline->assembler);
 	history_free(&pipeline->history);
+	cgroup_names_free(&pipeline->cgroup_names);
 	forget_cgroups(pipeline);
 	symbolizer_free(pipeline->symbolizer);
 }
@@ -303,6 +304,15 @@ void pipeline_add(struct pipeline *pipeline, struct record *record)
 		record_free(record);
 		return;
 	}
+	if (record->kind == RECORD_CGROUP) {
+		cgroup_names_add(&pipeline->cgroup_names, record->token, record->cgroup,
+				 record->time);
+		record_free(record);
+		return;
+	}
+	if (record->kind == RECORD_WINDOW)
+		record->ending.window.cgroup =
+			cgroup_names_find(&pipeline->cgroup_names, record->ending.window.cgroup_id);
 	record->urgent = symbolizer_is_urgent(pipeline->symbolizer, &record->raw);
 	symbolizer_note(pipeline->symbolizer, &record->raw);
 	if (record->raw.sleep.tid)
@@ -328,5 +338,6 @@ void pipeline_tidy(struct pipeline *pipeline, uint64_t now)
 		history_tidy(&pipeline->history, pipeline->assembler.waiting_since, now);
 
 	forget_cgroups(pipeline);
+	cgroup_names_tidy(&pipeline->cgroup_names, now);
 	symbolizer_forget_before(pipeline->symbolizer, MIN(in_windows, in_history));
 }

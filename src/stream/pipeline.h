@@ -5,10 +5,12 @@
 #include "cause/history.h"
 #include "symbol/symbolizer.h"
 #include "stream/assembler.h"
+#include "stream/cgroup_names.h"
 
 struct pipeline {
 	struct assembler assembler;
 	struct history history;
+	struct cgroup_names cgroup_names;
 	struct symbolizer *symbolizer;
 	struct capture_writer *writer; /* the caller's to set and to finish */
 	struct counters explained;     /* only `cause_ns`; the caller's to reset */

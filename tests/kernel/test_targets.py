@@ -76,7 +76,9 @@ class Targets(ScriptCase):
         (cgroup.path / "inner").mkdir()
         (cgroup.path / "inner/cgroup.procs").write_text(str(self.script.pid))
         self.script.finish()
-        self.assertEnds(recording.stop(), "close")
+        capture = recording.stop()
+        self.assertEnds(capture, "close")
+        self.assertEqual(capture.kept()[0]["cgroup"], f"/{cgroup}/inner")
 
     @only_in_guests
     def test_whole_system(self):

@@ -118,6 +118,7 @@ static void add_window(void)
 			  number("unsampled")},
 		.counts = {number("count")},
 		.label = text("label"),
+		.cgroup = text("cgroup"),
 		.request = text("status") ? &request : NULL,
 	};
 

@@ -134,8 +134,10 @@ static __always_inline void drop_handle(__u64 handle, __u64 now)
 		pg_drop_request(request, now);
 }
 
+/* TASK is the current one, or shares the socket with it. */
 static __always_inline void window_name(struct pg_window *window, const struct pg_task *task)
 {
+	note_cgroup(&window->cgroup, bpf_get_current_task_btf());
 	window->pid = task->pid;
 	window->tid = task->tid;
 	__builtin_memcpy(window->comm, task->comm, sizeof(window->comm));
@@ -157,6 +159,7 @@ __noinline __u64 pg_prepare_request(struct connection *connection, __u32 sent)
 	request->window.pid = connection->pid;
 	request->window.tid = 0;
 	request->window.comm[0] = 0;
+	request->window.cgroup.id = 0;
 	request->window.cpu = bpf_get_smp_processor_id();
 	request->window.scope = config.scope;
 	request->stage = STAGE_UNREAD;

@@ -269,7 +269,7 @@ __noinline int pg_disown_connection(struct connection *connection, bool sent)
 /* The call that has just moved SIZE bytes is the first that the target is seen to make on it. */
 static __noinline struct connection *adopt_socket(struct sock *socket, struct transfer *transfer)
 {
-	const __u64 listener = pg_add_listener(address_of(socket), transfer->task.pid);
+	const __u64 listener = add_listener(socket, bpf_get_current_task_btf());
 	struct connection *connection = create_connection(socket, listener, transfer->hook);
 	struct tcp_sock *tcp = tcp_of(socket);
 
@@ -622,7 +622,7 @@ static __always_inline void note_listen(struct sock *socket)
 	if (listener)
 		listener->shared = 1;
 	else if (socket->__sk_common.skc_num && current_in_target(pid))
-		pg_add_listener(address_of(socket), pid);
+		add_listener(socket, bpf_get_current_task_btf());
 }
 
 SEC("tp_btf/inet_sock_set_state")

@@ -140,9 +140,9 @@ __noinline __u64 pg_find_listener(__u64 socket)
 struct ipv6_spelling {
 	struct pg_listener *listener;
 	const struct local_address *address;
-	__u32 run;
-	__u32 zeros_from; /* the longest run of them, which "::" stands for */
-	__u32 zeros;
+	__u16 run;
+	__u16 zeros_from; /* the longest run of them, which "::" stands for */
+	__u16 zeros;
 };
 
 static long find_zeros(__u32 index, struct ipv6_spelling *spelling)
@@ -199,8 +199,8 @@ __noinline int pg_spell_address(struct pg_listener *listener, const struct local
 	return 0;
 }
 
-/* SOCKET belongs to process PID of the target, and listens or was accepted. Returns its key. */
-__noinline __u64 pg_add_listener(__u64 socket, __u32 pid)
+/* Returns its key. */
+__noinline __u64 pg_add_listener(__u64 socket)
 {
 	struct local_address address;
 	const __u64 key = pg_read_local_address(socket, &address);
@@ -209,7 +209,7 @@ __noinline __u64 pg_add_listener(__u64 socket, __u32 pid)
 	if (listener)
 		return key;
 
-	struct pg_listener new = {.port = address.port, .pid = pid};
+	struct pg_listener new = {.port = address.port};
 	__u8 *cell =
 		listener_cell(address.family == AF_UNIX ? unix_cell(address.owner) : address.port);
 
@@ -220,6 +220,19 @@ __noinline __u64 pg_add_listener(__u64 socket, __u32 pid)
 	bpf_map_update_elem(&pg_listeners, &key, &new, BPF_NOEXIST);
 	if (cell)
 		*cell = CELL_IN_TARGET;
+	return key;
+}
+
+/* SOCKET belongs to TASK, of the target, and listens or was accepted. Returns its key. */
+static __always_inline __u64 add_listener(struct sock *socket, struct task_struct *task)
+{
+	const __u64 key = pg_add_listener(address_of(socket));
+	struct pg_listener *listener = listener_find(key);
+
+	if (listener) {
+		listener->pid = pid_of(task);
+		note_cgroup(&listener->cgroup, task);
+	}
 	return key;
 }
 
@@ -264,6 +277,6 @@ int pg_listeners_of(struct bpf_iter__task_file *ctx)
 
 	if (socket && socket->sk_type == SOCK_STREAM && task_in_target(task) &&
 	    pg_is_server_socket(address_of(socket)))
-		pg_add_listener(address_of(socket), pid_of(task));
+		add_listener(socket, task);
 	return 0;
 }

@@ -321,6 +321,12 @@ __noinline bool pg_conclude_request(struct request *request, const struct reques
 	if (config.request_filter == PG_FILTER_NONE)
 		cpu->matches[0]++;
 	request->facts.gave_up = end->gave_up;
+
+	const struct pg_listener *listener =
+		request->window.cgroup.id ? NULL : listener_find(request->listener);
+
+	if (listener)
+		request->window.cgroup = listener->cgroup;
 	if (still_awaits_client(request))
 		pg_add_client_wait(request, request->client_from, end->time);
 

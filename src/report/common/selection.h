@@ -316,6 +316,7 @@ struct report_window {
 	uint32_t capture;
 	struct report_thread thread;
 	const char *raw_label; /* any bytes, or NULL */
+	uint32_t cgroup;       /* in resources, or NO_INDEX */
 	uint32_t cpu;
 	enum pg_scope scope;
 	enum pg_end end;
@@ -353,7 +354,9 @@ struct report_ranking {
 struct report_totals {
 	uint64_t kept;
 	uint64_t kept_with_losses;
-	uint64_t labelled; /* of the kept */
+	uint64_t labelled;    /* of the kept */
+	uint32_t last_cgroup; /* of the kept that have one, plus 1 */
+	bool spans_cgroups;
 	struct pg_times kept_times;
 	bool any_timed;	  /* a kept window has states */
 	uint64_t samples; /* in the kept windows */

@@ -13,7 +13,8 @@
 
 #define WINDOW_SELECT                                                                              \
 	"SELECT id, thread, cpu, scope, ended_by, baseline, lost_samples, start_ns, duration_ns, " \
-	"after_ns, label, gave_up, status, running_ns, runnable_ns, blocked_ns, unsampled_ns "     \
+	"after_ns, label, gave_up, status, cgroup, running_ns, runnable_ns, blocked_ns, "          \
+	"unsampled_ns "                                                                            \
 	"FROM windows "
 
 enum {
@@ -30,6 +31,7 @@ enum {
 	W_LABEL,
 	W_GAVE_UP,
 	W_STATUS,
+	W_CGROUP,
 	W_TIMES
 };
 
@@ -209,6 +211,7 @@ static bool read_window(struct row_scan *scan, sqlite3_stmt *row, struct report_
 		return false;
 	if (!scan->loader->request.without_labels)
 		window->raw_label = capture_text(row, W_LABEL);
+	window->cgroup = load_resource(scan->loader, sqlite3_column_int64(row, W_CGROUP));
 	*uneven = window->scope == PG_SCOPE_THREAD && !read_times(scan, row, window);
 	window->exclusion = exclusion_of(scan, window);
 	return !reader->failure;

@@ -85,6 +85,11 @@ static void count_kept(struct summation *summation, const struct report_window *
 
 	totals->kept++;
 	totals->labelled += window->raw_label != NULL;
+	if (window->cgroup != NO_INDEX) {
+		totals->spans_cgroups |=
+			totals->last_cgroup && totals->last_cgroup != window->cgroup + 1;
+		totals->last_cgroup = window->cgroup + 1;
+	}
 	totals->kept_with_losses += window->lost_samples;
 	totals->any_timed |= window->scope == PG_SCOPE_THREAD;
 	add_times(&totals->kept_times, window);

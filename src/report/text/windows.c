@@ -152,6 +152,9 @@ static void print_ranking(const struct screen *screen, const struct report_windo
 		if (*remarks && !remarks_fit)
 			screen_wrap(screen, 0, id_columns + 3, "%*s%s", id_columns + 3, "",
 				    remarks);
+		if (selection->totals.spans_cgroups && window->cgroup != NO_INDEX)
+			screen_wrap(screen, 0, id_columns + 3, "%*scgroup %s", id_columns + 3, "",
+				    selection->resources.items[window->cgroup].text);
 	}
 }
 
@@ -261,6 +264,9 @@ void print_window_heading(const struct screen *screen)
 
 		screen_wrap(screen, 0, 4, "  label: %s", label);
 	}
+	if (window->cgroup != NO_INDEX)
+		screen_wrap(screen, 0, 4, "  cgroup: %s",
+			    selection->resources.items[window->cgroup].text);
 	if (window->scope != PG_SCOPE_THREAD)
 		screen_wrap(screen, 0, 4, "  scope: %s", capture_scope_name(window->scope));
 	if (window->end == PG_END_ABANDONED)
