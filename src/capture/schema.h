@@ -22,6 +22,8 @@ struct capture_settings {
 	uint64_t after_ns;
 	bool auto_threshold; /* those two then follow the commits */
 	uint64_t timeout_ns;
+	uint64_t before_ns;	 /* 0 without --before */
+	uint64_t before_started; /* the first capture's `started`, which names the recording */
 	uint32_t baseline;
 	uint32_t stack_bytes; /* 0 with --stacks fp */
 	bool data;

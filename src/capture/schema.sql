@@ -81,6 +81,19 @@ CREATE TABLE waits (
   throttled_ns INTEGER,  -- a part of runnable_ns, for which the holder does not answer
   quota INTEGER REFERENCES quotas
 );
+CREATE TABLE before_windows (
+  window INTEGER PRIMARY KEY REFERENCES windows,
+  sampled_ns INTEGER,    -- of the setting "before_ns" before it opened
+  lost INTEGER
+);
+CREATE TABLE before_samples ( -- they belong to each window that opened within "before_ns" after
+  time_ns INTEGER,
+  cpu INTEGER,
+  thread INTEGER REFERENCES threads,
+  weight INTEGER,
+  stack INTEGER REFERENCES stacks,
+  PRIMARY KEY (time_ns, cpu)
+) WITHOUT ROWID;
 CREATE TABLE quotas (id INTEGER PRIMARY KEY, cgroup TEXT, quota_ns INTEGER, period_ns INTEGER);
 CREATE TABLE parts (     -- of a window's critical path; they add up to its duration
   id INTEGER PRIMARY KEY,

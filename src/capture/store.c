@@ -35,6 +35,8 @@ static const char *const statement_sql[STATEMENT_COUNT] = {
 	/* OR FAIL spares SQLite a journal for each statement. */
 	[SQL_SAMPLE_BATCH] = ("INSERT OR FAIL INTO samples VALUES " FOUR(FOUR(FOUR(SAMPLE_ROW)))),
 	[SQL_WAIT] = "INSERT INTO waits VALUES (NULL,?,?,?,?,?,?,?,?,?,?,?)",
+	[SQL_BEFORE_WINDOW] = "REPLACE INTO before_windows VALUES (?,?,?)",
+	[SQL_BEFORE_SAMPLE] = "INSERT OR IGNORE INTO before_samples VALUES (?,?,?,?,?)",
 	[SQL_QUOTA] = "INSERT INTO quotas VALUES (NULL,?,?,?)",
 	[SQL_PART] = "INSERT INTO parts VALUES (NULL,?,?,?,?,?)",
 	[SQL_LINK] = "INSERT INTO links VALUES (NULL,?,?,?,?,?,?,?)",

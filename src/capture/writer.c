@@ -263,6 +263,22 @@ void capture_add_part(struct capture_writer *writer, int64_t window, const struc
 		  text_value(state_name(part->state)), number_value(intern_chain(store, part)));
 }
 
+void capture_add_before(struct capture_writer *writer, int64_t window, uint64_t sampled_ns,
+			bool lost)
+{
+	store_run(&writer->store, SQL_BEFORE_WINDOW, number_value(window), number_value(sampled_ns),
+		  number_value(lost));
+}
+
+void capture_add_before_sample(struct capture_writer *writer, const struct sample *sample)
+{
+	struct capture_store *store = &writer->store;
+
+	store_run(store, SQL_BEFORE_SAMPLE, number_value(sample->time - writer->started),
+		  number_value(sample->cpu), number_value(intern_thread(store, &sample->thread)),
+		  number_value(sample->weight), id_value(intern_stack(store, sample->stack)));
+}
+
 void capture_add_labels(struct capture_writer *writer, const struct label_batch *batch)
 {
 	capture_labels_add(&writer->labels, batch);

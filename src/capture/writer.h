@@ -53,6 +53,11 @@ void capture_add_sample(struct capture_writer *writer, int64_t window, const str
 void capture_add_wait(struct capture_writer *writer, int64_t window, const struct wait *wait);
 /* A window has all of its parts, in time order and in the window's own commit, or none. */
 void capture_add_part(struct capture_writer *writer, int64_t window, const struct path_part *part);
+/* With --before: SAMPLED_NS of the time before WINDOW has samples, unless some were LOST. */
+void capture_add_before(struct capture_writer *writer, int64_t window, uint64_t sampled_ns,
+			bool lost);
+/* One of those samples, in the same commit. A repeat is stored once. */
+void capture_add_before_sample(struct capture_writer *writer, const struct sample *sample);
 /* Of all windows, kept or not. A failed commit loses none of it. */
 void capture_add_labels(struct capture_writer *writer, const struct label_batch *batch);
 /* Something that a reader of the report should know. Repeats are stored once. */

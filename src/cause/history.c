@@ -79,42 +79,6 @@ static const struct time_series *keyed_series(const struct map *map, uint64_t ke
 	return map_get(map, key) ?: &none;
 }
 
-const struct interval *interval_after(const struct intervals *intervals, uint64_t time)
-{
-	size_t index = count_starting_by(intervals, time);
-
-	index -= index && intervals->items[index - 1].end > time;
-	return index < intervals->count ? &intervals->items[index] : NULL;
-}
-
-uint64_t intervals_cover(const struct intervals *intervals, uint64_t from, uint64_t until)
-{
-	uint64_t covered = 0;
-
-	for (const struct interval *at = interval_after(intervals, from);
-	     at && at < intervals->items + intervals->count && at->start < until; at++)
-		covered += MIN(at->end, until) - MAX(at->start, from);
-	return covered;
-}
-
-static void intervals_add(struct intervals *intervals, struct interval new)
-{
-	const size_t after = count_starting_by(intervals, new.end);
-	size_t first = after;
-
-	for (; first && intervals->items[first - 1].end >= new.start; first--) {
-		new.start = MIN(new.start, intervals->items[first - 1].start);
-		new.end = MAX(new.end, intervals->items[first - 1].end);
-	}
-
-	const size_t later = intervals->count - after;
-
-	vec_push(intervals, new);
-	memmove(&intervals->items[first + 1], &intervals->items[after], later * sizeof(new));
-	intervals->items[first] = new;
-	intervals->count = first + 1 + later;
-}
-
 /* What came before TIME becomes one gap. */
 static void forget_before(struct history *history, uint64_t time)
 {

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "base/intervals.h"
 #include "base/map.h"
 #include "base/vec.h"
 #include "model/reason.h"
@@ -78,18 +79,6 @@ struct thread_history {
 	size_t entries;
 };
 
-struct interval {
-	uint64_t start;
-	uint64_t end;
-};
-
-/* Sorted, and none touches another. */
-struct intervals {
-	struct interval *items;
-	size_t count;
-	size_t capacity;
-};
-
 /* Embed it, and set the first three members. */
 struct history {
 	const struct history_ops *ops;
@@ -144,11 +133,6 @@ static inline void *series_before(const struct time_series *series, uint64_t tim
 {
 	return series_at(series, series_from(series, time) - 1);
 }
-
-/* The first interval that ends after TIME, or NULL. */
-const struct interval *interval_after(const struct intervals *intervals, uint64_t time);
-/* How much of the time from FROM to UNTIL they cover. */
-uint64_t intervals_cover(const struct intervals *intervals, uint64_t from, uint64_t until);
 
 static inline uint64_t woken_at(const struct past_wait *wait)
 {

@@ -26,6 +26,7 @@ struct arguments {
 	const char *window;
 	const char *event;
 	const char *follow;
+	const char *before;
 	const char *output;
 	const char *help;
 };
@@ -125,6 +126,7 @@ static int read_arguments(const struct arguments *arguments, struct report_reque
 				 request->format->name);
 	request->filter.rule = arguments->rule;
 	request->event = arguments->event;
+	request->before = arguments->before != NULL;
 	request->warnings = stderr;
 	if (arguments->output)
 		return 0;
@@ -195,6 +197,8 @@ int report_main(int argc, char **argv)
 		 &arguments.event},
 		{"follow", 0, NULL, "in folded and pprof, go on into the threads waited for",
 		 &arguments.follow},
+		{"before", 0, NULL, "add what ran before each window, if the rule had --before",
+		 &arguments.before},
 		{"output", 'o', "FILE", "write to FILE instead of standard output",
 		 &arguments.output},
 		{"help", 'h', NULL, "show this help", &arguments.help},

@@ -89,36 +89,45 @@ static void put_line(const struct selection *selection, const struct folded_line
 	fprintf(out, " %lu\n", line->weight);
 }
 
+struct folded_lines {
+	VEC(struct folded_line) list;
+	struct map indexes;
+};
+
+static void add_share(struct folded_lines *lines, const struct selection *selection,
+		      const struct share *share)
+{
+	const struct folded_line line = {share->thread.comm, stack_path(selection, share->stack),
+					 share->state,	     share->tag,
+					 share->next,	     0};
+	const uint64_t key =
+		hash_mix(hash_mix(hash_of_chain(selection, line.next), key_of(&line)), line.tag);
+	uint64_t index;
+
+	if (!lines->list.count || !numbers_get(&lines->indexes, key, &index)) {
+		index = lines->list.count;
+		numbers_put(&lines->indexes, key, index);
+		vec_push(&lines->list, line);
+	}
+	lines->list.items[index].weight += share->weight;
+}
+
 static int folded_write(const struct report *report, FILE *out, struct error *error)
 {
 	const struct selection *selection = report->selections;
-	VEC(struct folded_line) lines = {0};
-	struct map indexes = {0};
+	struct folded_lines lines = {0};
 
 	(void)error;
 	for (struct share_walk walk = {.selection = selection, .on_path = true};
-	     shares_next(&walk);) {
-		const struct share *share = &walk.share;
-		const struct folded_line line = {
-			share->thread.comm, stack_path(selection, share->stack),
-			share->state,	    share->tag,
-			share->next,	    0};
-		const uint64_t key = hash_mix(
-			hash_mix(hash_of_chain(selection, line.next), key_of(&line)), line.tag);
-		uint64_t index;
-
-		if (!lines.count || !numbers_get(&indexes, key, &index)) {
-			index = lines.count;
-			numbers_put(&indexes, key, index);
-			vec_push(&lines, line);
-		}
-		lines.items[index].weight += share->weight;
-	}
-	map_free(&indexes);
-	vec_sort(&lines, compare_lines);
-	for (size_t i = 0; i < lines.count && !ferror(out); i++)
-		put_line(selection, &lines.items[i], out);
-	vec_free(&lines);
+	     shares_next(&walk);)
+		add_share(&lines, selection, &walk.share);
+	vec_for_each(share, &selection->before.sums)
+		add_share(&lines, selection, share);
+	map_free(&lines.indexes);
+	vec_sort(&lines.list, compare_lines);
+	for (size_t i = 0; i < lines.list.count && !ferror(out); i++)
+		put_line(selection, &lines.list.items[i], out);
+	vec_free(&lines.list);
 	return 0;
 }
 

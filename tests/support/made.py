@@ -71,6 +71,7 @@ class Made(Capture):
     def window(self, **fields: Any) -> int:
         duration = sum(fields.get(state, 0) for state in STATES)
         self.windows += "update" not in fields
+        fields.setdefault("before", self.settings.get("before"))
         self._send("window", **{"thread": THREAD, "scope": self.settings["scope"], "end": "close",
                                 "duration": duration, **fields})
         return self.windows
@@ -78,6 +79,10 @@ class Made(Capture):
     def samples(self, stack: str | None, repeat: int = 1, **fields: Any) -> None:
         self._send("samples", **{"window": self.windows, "thread": THREAD, "weight": PERIOD,
                                  "stack": stack, "repeat": repeat, **fields})
+
+    def history(self, stack: str | None, start: int, ns: int, **fields: Any) -> None:
+        """Samples for the setting `before`, one each millisecond. They belong to no one window."""
+        self.samples(stack, ns // MS, before=1, time=start + MS // 2, every=MS, weight=MS, **fields)
 
     def wait(self, stack: str | None, **fields: Any) -> None:
         self._send("wait", **{"window": self.windows, "stack": stack, "count": 1, **fields})
@@ -195,6 +200,18 @@ def chained(fixtures: Fixtures, **settings: Any) -> Made:
                                             (held, "GET /cart"), (fetch, "GET /cart"),
                                             (flush, "GET /items")]):
         made.steps(number * 100 * MS, [Step("running", 4 * MS, "main|serve|parse"), wait], label)
+    return made.finish()
+
+
+def with_history(fixtures: Fixtures, name: str = "history.db", **settings: Any) -> Made:
+    """Two windows with --before 100ms. The indexer's last 40 ms are in the history of both."""
+    made = Made(fixtures, name, rule="--during func:request --before 100ms", before=100 * MS,
+                **settings)
+    made.history("main|warm_up", 100 * MS, 30 * MS)
+    made.history("indexer|rebuild_index@index.c:88", 130 * MS, 70 * MS, thread=INDEXER, cpu=1)
+    made.steps(200 * MS, [Step("running", 10 * MS, "main|request|parse")], "GET /items")
+    made.history("main|evict", 240 * MS, 20 * MS)
+    made.steps(260 * MS, [Step("running", 20 * MS, "main|request|render")], "GET /cart")
     return made.finish()
 
 

@@ -86,6 +86,8 @@ static void create(void)
 		.scope = capture_scope_named(text("scope")),
 		.slower_than_ns = number("slower_than"),
 		.after_ns = number("after"),
+		.before_ns = number("before"),
+		.before_started = number("recording") ?: now_ns(),
 		.stack_bytes = number("stack_bytes"),
 		.data = number("data"),
 		.events = events + number("no_clock"),
@@ -126,7 +128,11 @@ static void add_window(void)
 		capture_update_window(writer, (int64_t)number("update"), &window);
 		return;
 	}
-	capture_add_window(writer, &window);
+
+	const int64_t id = capture_add_window(writer, &window);
+
+	if (text("before"))
+		capture_add_before(writer, id, number("before"), number("before_lost"));
 	if (window.start + window.duration_ns > totals.time)
 		totals.time = window.start + window.duration_ns;
 	totals.counters.value[COUNTER_WINDOWS_TOO_FAST] += window.baseline;
@@ -150,7 +156,10 @@ static void add_samples(void)
 	};
 
 	for (uint64_t left = number("repeat"); left; left--, sample.time += number("every") ?: 1)
-		capture_add_sample(writer, (int64_t)number("window"), &sample);
+		if (number("before"))
+			capture_add_before_sample(writer, &sample);
+		else
+			capture_add_sample(writer, (int64_t)number("window"), &sample);
 }
 
 static void add_wait(void)

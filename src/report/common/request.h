@@ -42,6 +42,7 @@ struct report_request {
 	int64_t latest_rows; /* only the last windows, with about this many rows a table; or 0 */
 	bool without_labels; /* as if the rule had no --label */
 	bool follow;	     /* stacks go on into the threads that they waited for */
+	bool before;	     /* add what the target did before each window opened */
 	bool colour;
 	FILE *warnings;			  /* for what a format of only stacks is missing; or NULL */
 	struct report_progress *progress; /* or NULL */

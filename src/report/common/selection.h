@@ -28,6 +28,9 @@
 
 #define RANKED_WINDOWS 5
 
+/* The outermost frame of each sample from before a window. */
+#define BEFORE_FRAME "[before]"
+
 /* A run of elements in one of the selection's arrays. */
 struct index_span {
 	uint32_t first;
@@ -62,9 +65,11 @@ struct report_capture {
 	enum pg_scope scope;
 	uint64_t slower_than_ns;
 	uint64_t after_ns;
-	bool auto_threshold; /* those two are then as they stood at its last commit */
-	bool counts_labels;  /* of the windows that were not kept, too */
-	bool kept_all;	     /* of the windows that it saw */
+	bool auto_threshold;	 /* those two are then as they stood at its last commit */
+	bool counts_labels;	 /* of the windows that were not kept, too */
+	bool kept_all;		 /* of the windows that it saw */
+	uint64_t before_ns;	 /* its rule's --before, or 0 */
+	uint64_t before_started; /* then equal for the captures of one recording */
 	uint32_t stack_bytes;
 	bool data;
 	bool complete;		/* false while it is being written, or after a crash */
@@ -330,6 +335,9 @@ struct report_window {
 	uint64_t duration_ns;  /* of an abandoned window, only how long it stayed open */
 	uint64_t after_ns;     /* the age at which sampling began */
 	struct pg_times times; /* adds up to duration_ns with PG_SCOPE_THREAD; else zero */
+	/* Only in a selection with_before: how much of its capture's before_ns was sampled. */
+	uint64_t before_ns;
+	bool before_lost;
 	/* Only in rankings: the reason with the most time, all of running counted as one. */
 	enum reason main_reason;
 	uint64_t main_reason_ns;
@@ -382,7 +390,19 @@ struct report_totals {
 };
 
 struct loader;
+struct share;
 struct sum;
+
+/* What the target did before the merged windows opened. No other figure includes it. */
+struct report_before {
+	VEC(struct share) sums; /* weighed in CPU time, by thread name and stack */
+	uint64_t time_ns;
+	uint64_t samples;
+	uint64_t cut_stacks;
+	uint64_t windows;
+	uint64_t partial; /* of those: not all of their --before was sampled */
+	uint64_t lost;	  /* of those again: for a loss, not for a recording's start or a pause */
+};
 
 struct selection {
 	struct report_filter filter; /* the request's */
@@ -394,6 +414,7 @@ struct selection {
 	bool one_event;	  /* --event left out the samples of the others */
 	bool one_window;  /* --window chose windows.items[0] */
 	bool with_causes; /* critical paths are read too */
+	bool with_before; /* and so is what came before each window */
 
 	/* Summed over the captures, whichever windows were chosen. */
 	struct counters counters;
@@ -404,6 +425,7 @@ struct selection {
 	struct report_totals totals;
 	VEC(struct sum) sums; /* see shares.h */
 	struct map sum_indexes;
+	struct report_before before;
 
 	/* The kept windows by capture and id, with --window or for a format that needs_rows. */
 	VEC(struct report_window) windows;

@@ -59,18 +59,13 @@ static void blame_probe(struct share *share)
 	share->resource = share->next = NO_INDEX;
 }
 
-struct share share_of_sample(const struct selection *selection, const struct report_window *window,
-			     const struct report_sample *sample)
+static struct share sample_share(const struct selection *selection,
+				 const struct report_window *window,
+				 const struct report_sample *sample, enum measure measure)
 {
 	struct share share = share_of(selection, window, STATE_RUNNING, sample->stack);
 
-	if (sample->event != selection->captures.items[window->capture].clock)
-		share.measure = MEASURE_EVENT;
-	else if (window->scope == PG_SCOPE_THREAD)
-		share.measure = MEASURE_CLOCK;
-	else
-		share.measure = selection->events.items[sample->event].is_time ? MEASURE_CPU_TIME
-									       : MEASURE_EVENT;
+	share.measure = measure;
 	share.reason =
 		share.stack == NO_INDEX
 			? REASON_CPU
@@ -87,6 +82,24 @@ struct share share_of_sample(const struct selection *selection, const struct rep
 	share.count = 1;
 	share.late = sample->time >= late_from(selection, window);
 	return share;
+}
+
+struct share share_of_sample(const struct selection *selection, const struct report_window *window,
+			     const struct report_sample *sample)
+{
+	if (sample->event != selection->captures.items[window->capture].clock)
+		return sample_share(selection, window, sample, MEASURE_EVENT);
+	if (window->scope == PG_SCOPE_THREAD)
+		return sample_share(selection, window, sample, MEASURE_CLOCK);
+	return sample_share(selection, window, sample,
+			    selection->events.items[sample->event].is_time ? MEASURE_CPU_TIME
+									   : MEASURE_EVENT);
+}
+
+struct share share_before(const struct selection *selection, const struct report_window *window,
+			  const struct report_sample *sample)
+{
+	return sample_share(selection, window, sample, MEASURE_CPU_TIME);
 }
 
 /* Waits explain no more than the window's own time in their state, of which LEFT remains. */

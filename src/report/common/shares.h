@@ -96,6 +96,9 @@ struct division divide_rest(const struct selection *selection, const struct repo
 			    struct pg_times left, enum share_view view);
 struct share share_of_sample(const struct selection *selection, const struct report_window *window,
 			     const struct report_sample *sample);
+/* For a sample from before WINDOW. It is weighed already, in CPU time. */
+struct share share_before(const struct selection *selection, const struct report_window *window,
+			  const struct report_sample *sample);
 
 /* Returns whether SHARE started a new sum. */
 bool sums_add(struct selection *selection, const struct share *share);

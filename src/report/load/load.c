@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "report/format.h"
+#include "report/load/before.h"
 #include "report/load/summary.h"
 #include "report/load/sums.h"
 #include "report/load/survey.h"
@@ -97,6 +98,7 @@ int selection_load(const struct report_request *request, bool with_rows,
 					.one_window = request->filter.window != 0,
 					.with_causes = request->follow || !request->format ||
 						       !request->format->only_stacks,
+					.with_before = request->before,
 					.allowance = allowance,
 					.loader = loader};
 	for (size_t i = 0; !status && i < request->path_count; i++)
@@ -104,7 +106,7 @@ int selection_load(const struct report_request *request, bool with_rows,
 			status = add_capture(loader, request->paths[i], error);
 	map_free(&files);
 	if (!status)
-		status = check_event(request, selection, error);
+		status = check_event(request, selection, error) ?: before_check(loader, error);
 	if (status)
 		return status;
 	settle_endings(loader);
@@ -141,6 +143,7 @@ void selection_free(struct selection *selection)
 	vec_free(&selection->listeners);
 	vec_free(&selection->unpaired);
 	vec_free(&selection->sums);
+	vec_free(&selection->before.sums);
 	vec_free(&selection->windows);
 	vec_free(&selection->samples);
 	vec_free(&selection->waits);

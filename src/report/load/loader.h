@@ -17,6 +17,8 @@ enum row_lookup {
 	LOOKUP_QUOTA,
 	LOOKUP_RESOURCE,
 	LOOKUP_LINK,
+	LOOKUP_BEFORE_WINDOW,
+	LOOKUP_BEFORE_SAMPLES,
 	LOOKUP_COUNT,
 };
 
@@ -40,6 +42,8 @@ enum shared_kind {
 	SHARED_LOCATION,
 	SHARED_STACK,
 	SHARED_PATH,
+	SHARED_STACK_UNDER,
+	SHARED_BEFORE_SUM,
 	SHARED_COUNT,
 };
 
@@ -86,6 +90,7 @@ struct loader {
 	bool is_loaded;			 /* the rows have been read once */
 	uint64_t total;			 /* of all amounts, so that no sum can overflow */
 	size_t uneven_windows;
+	struct map before_given; /* by recording: the times whose history this scan has given */
 
 	/* The rest is for the capture that is open. Its maps go from a row id to an index. */
 	uint32_t capture; /* or NO_INDEX */

@@ -26,13 +26,23 @@ static const struct {
 	[LOOKUP_RESOURCE] = {"resource", "SELECT name FROM resources WHERE id = ?"},
 	[LOOKUP_LINK] = {"link", "SELECT thread, reason, resource, stack, cgroup, quota, next "
 				 "FROM links WHERE id = ?"},
+	[LOOKUP_BEFORE_WINDOW] = {"window",
+				  "SELECT sampled_ns, lost FROM before_windows WHERE window = ?"},
+	[LOOKUP_BEFORE_SAMPLES] = {"sample",
+				   "SELECT time_ns, cpu, thread, weight, stack "
+				   "FROM before_samples WHERE time_ns >= ? AND time_ns < ?"},
 };
 
-sqlite3_stmt *load_row(struct loader *loader, enum row_lookup what, int64_t id)
+sqlite3_stmt *load_query(struct loader *loader, enum row_lookup what)
 {
 	if (!loader->lookups[what])
 		loader->lookups[what] = capture_query(&loader->reader, lookups[what].sql);
-	if (capture_find(&loader->reader, loader->lookups[what], id))
+	return loader->lookups[what];
+}
+
+sqlite3_stmt *load_row(struct loader *loader, enum row_lookup what, int64_t id)
+{
+	if (capture_find(&loader->reader, load_query(loader, what), id))
 		return loader->lookups[what];
 	capture_damaged(&loader->reader, "%s %ld is missing", lookups[what].noun, id);
 	return NULL;
@@ -357,4 +367,48 @@ uint32_t load_empty_stack(struct loader *loader)
 	return add_stack(
 		loader,
 		(struct report_stack){.locations.first = loader->selection->stack_locations.count});
+}
+
+static uint32_t location_of_mark(struct loader *loader, const char *mark)
+{
+	struct selection *selection = loader->selection;
+	const char *name = load_string(loader, mark);
+	uint32_t index;
+
+	if (!load_is_new(loader, SHARED_LOCATION, hash_text(0, mark), selection->locations.count,
+			 &index))
+		return index;
+	vec_push(&selection->locations,
+		 (struct report_location){.module = selection->modules.count,
+					  .frames = {selection->frames.count, 1}});
+	vec_push(&selection->frames, (struct report_frame){.function = selection->functions.count});
+	vec_push(&selection->functions,
+		 (struct report_function){.name = name, .kind = FUNCTION_PLUMBING});
+	vec_push(&selection->modules,
+		 (struct report_module){.kind = MODULE_UNKNOWN, .path = name, .raw_path = name});
+	return index;
+}
+
+uint32_t load_stack_under(struct loader *loader, int64_t id, const char *mark)
+{
+	struct selection *selection = loader->selection;
+	const uint32_t inner = id ? load_stack(loader, id) : load_empty_stack(loader);
+	const uint64_t key = hash_mix(location_of_mark(loader, mark), inner);
+	uint64_t index = 0;
+
+	if (loader->reader.failure || numbers_get(&loader->shared[SHARED_STACK_UNDER], key, &index))
+		return index;
+
+	struct report_stack stack = selection->stacks.items[inner];
+	const uint32_t first = stack.locations.first;
+
+	stack.locations.first = selection->stack_locations.count;
+	for (uint32_t i = 0; i < stack.locations.count; i++)
+		vec_push(&selection->stack_locations, selection->stack_locations.items[first + i]);
+	vec_push(&selection->stack_locations, location_of_mark(loader, mark));
+	stack.locations.count++;
+	index = add_stack(loader, stack);
+	numbers_put(&loader->shared[SHARED_STACK_UNDER], key, index);
+	load_charge(loader, ENTRY_BYTES);
+	return index;
 }

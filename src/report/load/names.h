@@ -3,6 +3,8 @@
 
 #include "report/load/loader.h"
 
+/* Prepared once for each capture; NULL after a failure. */
+sqlite3_stmt *load_query(struct loader *loader, enum row_lookup what);
 /* The row, until the next of its table; or NULL after a failure. */
 sqlite3_stmt *load_row(struct loader *loader, enum row_lookup what, int64_t id);
 /* NO_THREAD for id 0. */
@@ -16,3 +18,5 @@ uint32_t load_resource_named(struct loader *loader, const char *name);
 /* For id 0, a quota of which nothing is known. */
 uint32_t load_quota(struct loader *loader, int64_t id);
 uint32_t load_empty_stack(struct loader *loader);
+/* The stack of that id, or none for 0, with an outermost frame MARK that stands for no code. */
+uint32_t load_stack_under(struct loader *loader, int64_t id, const char *mark);

@@ -80,12 +80,20 @@ static void reread_sample(struct row_visitor *visitor, const struct report_windo
 		rereader->reader->sample(rereader->reader, window, sample);
 }
 
+static void reread_before(struct row_visitor *visitor, const struct report_window *window,
+			  const struct report_sample *sample)
+{
+	struct share_reader *reader = container_of(visitor, struct rereader, rows)->reader;
+
+	reader->before(reader, window, sample);
+}
+
 int shares_read(const struct selection *selection, struct share_reader *reader, struct error *error)
 {
 	auto_free uint64_t *remainders = xcalloc(selection->sums.count, sizeof(*remainders));
 	struct rereader rereader = {
-		.rows = {reread_window, reread_part, reread_wait, reread_rest, reread_sample,
-			 false},
+		.rows = {reread_window, reread_part, reread_wait, reread_rest, reread_sample, false,
+			 reader->before ? reread_before : NULL},
 		.selection = selection,
 		.reader = reader,
 		.remainders = remainders,

@@ -10,6 +10,9 @@ struct share_reader {
 	/* Gets the samples as they are, instead of their shares; or NULL. */
 	void (*sample)(struct share_reader *reader, const struct report_window *window,
 		       const struct report_sample *sample);
+	/* As a row_visitor's; or NULL. */
+	void (*before)(struct share_reader *reader, const struct report_window *window,
+		       const struct report_sample *sample);
 };
 
 /* Those on the critical path, if the selection is with_causes. */

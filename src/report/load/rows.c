@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "capture/schema.h"
+#include "report/load/before.h"
 #include "report/load/links.h"
 #include "report/load/names.h"
 #include "report/load/overlap.h"
@@ -470,6 +471,7 @@ static void read_windows(struct row_scan *scan)
 		window.has_parts = timed && cursor_reaches(scan, &parts, window.id);
 		if (extent->has_counts)
 			read_counts(scan, counts, &window);
+		before_describe(scan->loader, &window);
 		if (visitor->window)
 			visitor->window(visitor, &window);
 		while (timed && cursor_take(scan, &parts, window.id))
@@ -478,6 +480,7 @@ static void read_windows(struct row_scan *scan)
 			read_wait(scan, waits.row, &window);
 		while (timed && cursor_take(scan, &samples, window.id))
 			read_sample(scan, samples.row, &window);
+		before_visit(scan->loader, &window, visitor);
 		if (visitor->window_end)
 			visitor->window_end(visitor, &window);
 	}
@@ -564,6 +567,7 @@ int selection_scan(const struct selection *selection, struct row_visitor *visito
 		read_rows(loader, visitor);
 		status = loader_status(loader, error);
 	}
+	before_forget(loader);
 	report_progress(&loader->request, "reading", 1, 1);
 	return status;
 }

@@ -17,6 +17,13 @@ struct row_visitor {
 		       const struct report_sample *sample);
 	/* Instead, only those of thread windows come, each window's before its end. */
 	bool samples_by_window;
+	/*
+	 * In a selection with_before, the samples from before a merged window precede its end. Each
+	 * comes once, with the first window whose history has it. Its stack is under BEFORE_FRAME,
+	 * its weight is CPU time, and its event is NO_INDEX.
+	 */
+	void (*before)(struct row_visitor *visitor, const struct report_window *window,
+		       const struct report_sample *sample);
 };
 
 /* Baseline windows too. Each scan gives the same rows, even of a capture that has grown. */

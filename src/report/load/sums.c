@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "report/common/shares.h"
+#include "report/load/before.h"
 #include "report/load/rows.h"
 #include "report/load/survey.h"
 #include "report/load/turns.h"
@@ -19,6 +20,7 @@ struct summation {
 	struct pg_times left_on_path;	/* after its parts */
 	uint64_t reasons[REASON_COUNT]; /* its time on its critical path */
 	struct turn_counter turns;
+	struct turn_counter turns_before;
 	bool keeps_rows;
 	bool has_wall_time;
 	uint64_t *longest; /* by rule: of the kept windows that its histogram counts */
@@ -132,6 +134,7 @@ static void add_window(struct row_visitor *visitor, const struct report_window *
 		return;
 	}
 	count_kept(summation, window);
+	before_count_window(summation->loader, window);
 	if (is_merged(selection, window))
 		count_merged(summation->totals, window);
 	if (!summation->keeps_rows)
@@ -296,6 +299,17 @@ static void add_sample(struct row_visitor *visitor, const struct report_window *
 		keep_sample(summation, window, *sample);
 }
 
+static void add_before(struct row_visitor *visitor, const struct report_window *window,
+		       const struct report_sample *sample)
+{
+	struct summation *summation = summation_of(visitor);
+
+	before_sum_sample(summation->loader, window, sample);
+	if (summation->selection->with_causes)
+		turns_add(&summation->turns_before, summation->loader,
+			  sequence_of(window, sample->thread.tid, sample->event), sample->stack, 1);
+}
+
 static int compare_samples(const void *left, const void *right)
 {
 	const struct report_sample *a = left;
@@ -350,7 +364,7 @@ int load_sums(struct loader *loader, bool keeps_rows, struct error *error)
 	struct selection *selection = loader->selection;
 	auto_free uint64_t *longest = xcalloc(selection->rules.count, sizeof(*longest));
 	struct summation summation = {
-		.rows = {add_window, add_part, add_wait, end_window, add_sample, false},
+		.rows = {add_window, add_part, add_wait, end_window, add_sample, false, add_before},
 		.loader = loader,
 		.selection = selection,
 		.totals = &selection->totals,
@@ -360,6 +374,7 @@ int load_sums(struct loader *loader, bool keeps_rows, struct error *error)
 	const int status = selection_scan(selection, &summation.rows, error);
 
 	turns_settle(&summation.turns, selection);
+	turns_settle(&summation.turns_before, selection);
 	if (status)
 		return status;
 	if (!selection->one_event && !summation.has_wall_time &&
