@@ -5,7 +5,7 @@ import shutil
 import unittest
 
 from support import MS, SECOND, US, Fixtures, TestCase, needs, time_limit
-from support.browser import Browser
+from support.chromium import Chromium
 from support.made import (HOSTILE, Link, Made, Step, chained, generated, ordinary, probed,
                           throttled, two_rules, waiting)
 
@@ -54,7 +54,7 @@ class PageTest(TestCase):
     def setUpClass(cls):
         shared = cls.enterClassContext(Fixtures())
         cls.server = made_server(shared)
-        cls.page = Browser(shared.folder("browser"))
+        cls.page = Chromium(shared.folder("browser"))
         cls.addClassCleanup(cls.page.close)
 
     def open(self, *arguments, **options):
