@@ -377,6 +377,7 @@ struct report_totals {
 	struct pg_times merged_times;
 	uint64_t merged_samples;
 	uint64_t merged_waits;
+	uint64_t merged_parts;
 	uint64_t hangs;
 	int64_t longest_hang; /* its id */
 	uint64_t longest_hang_ns;

@@ -215,6 +215,9 @@ static bool read_window(struct row_scan *scan, sqlite3_stmt *row, struct report_
 	window->cgroup = load_resource(scan->loader, sqlite3_column_int64(row, W_CGROUP));
 	*uneven = window->scope == PG_SCOPE_THREAD && !read_times(scan, row, window);
 	window->exclusion = exclusion_of(scan, window);
+	if (scan->visitor->wants && window->scope == PG_SCOPE_THREAD &&
+	    !scan->visitor->wants(scan->visitor, window))
+		return false;
 	return !reader->failure;
 }
 

@@ -24,6 +24,8 @@ struct row_visitor {
 	 */
 	void (*before)(struct row_visitor *visitor, const struct report_window *window,
 		       const struct report_sample *sample);
+	/* False passes over a thread window and its rows. It may be asked more than once. */
+	bool (*wants)(struct row_visitor *visitor, const struct report_window *window);
 };
 
 /* Baseline windows too. Each scan gives the same rows, even of a capture that has grown. */

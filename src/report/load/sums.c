@@ -241,6 +241,7 @@ static void add_part(struct row_visitor *visitor, const struct report_window *wi
 			   divide_part(selection, window, part, &summation->left_on_path));
 		count_root_turn(summation, window, part);
 	}
+	summation->totals->merged_parts += is_merged(selection, window);
 	if (summation->keeps_rows && !window->baseline) {
 		load_charge(summation->loader, sizeof(*part));
 		vec_push(&selection->parts, *part);
@@ -364,7 +365,8 @@ int load_sums(struct loader *loader, bool keeps_rows, struct error *error)
 	struct selection *selection = loader->selection;
 	auto_free uint64_t *longest = xcalloc(selection->rules.count, sizeof(*longest));
 	struct summation summation = {
-		.rows = {add_window, add_part, add_wait, end_window, add_sample, false, add_before},
+		.rows = {add_window, add_part, add_wait, end_window, add_sample, false,
+			 .before = add_before},
 		.loader = loader,
 		.selection = selection,
 		.totals = &selection->totals,
