@@ -14,7 +14,7 @@ DEFINE_MAP(pg_label_slots, ARRAY, __u32, struct pg_label_slot, PG_LABEL_SLOTS, B
 struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
 	__uint(max_entries, 1 << 20);
-} pg_rare_labels SEC(".maps");
+} pg_rare_labels MAP_SECTION;
 
 static const struct pg_labelled_window blank_label;
 

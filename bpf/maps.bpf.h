@@ -9,6 +9,9 @@
 const volatile struct pg_config config;
 struct pg_shared shared;
 
+/* SEC() is for programs alone: see pg.bpf.c. */
+#define MAP_SECTION __attribute__((section(".maps"), used))
+
 /* NOLINTBEGIN(bugprone-macro-parentheses) */
 #define DEFINE_MAP(name, kind, key_type, value_type, entries, flags)                               \
 	struct {                                                                                   \
@@ -17,7 +20,7 @@ struct pg_shared shared;
 		__type(value, value_type);                                                         \
 		__uint(max_entries, entries);                                                      \
 		__uint(map_flags, flags);                                                          \
-	} name SEC(".maps")
+	} name MAP_SECTION
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 /* A buffer for each context that can interrupt another. */

@@ -4,6 +4,14 @@
  * A source opens and ends a window; the thread that works for it is followed through the scheduler;
  * the pacer makes its CPU tick; the sampler sends the ticks that some window admits.
  */
+#include "machine.bpf.h"
+
+char LICENSE[] SEC("license") = "Dual BSD/GPL";
+
+/* The prefix has libbpf leave the programs to src/attach/program_loader.c. */
+#undef SEC
+#define SEC(name) __attribute__((section("pg/" name), used))
+
 #include "sampler.bpf.h"
 #include "scheduler.bpf.h"
 #include "source/request/hooks.bpf.h"
@@ -18,5 +26,3 @@ int pg_prepare(void *ctx)
 	adopt_pid_namespace(bpf_get_current_task_btf());
 	return config.has_timer && !prepare_timers();
 }
-
-char LICENSE[] SEC("license") = "Dual BSD/GPL";

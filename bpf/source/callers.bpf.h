@@ -22,7 +22,7 @@ DEFINE_MAP(pg_awaited, LRU_HASH, struct pg_awaited_key, struct pg_call, AWAITED_
 struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
 	__uint(max_entries, 16384);
-} pg_new_callers SEC(".maps");
+} pg_new_callers MAP_SECTION;
 
 /* The registers at a probe in user code. */
 struct pg_position {

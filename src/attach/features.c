@@ -1,10 +1,10 @@
 #include "attach/features.h"
 
 #include <bpf/bpf.h>
-#include <bpf/btf.h>
 #include <bpf/libbpf.h>
 #include <pthread.h>
 
+#include "attach/kernel_types.h"
 #include "attach/libbpf_log.h"
 #include "attach/uprobe_multi.h"
 #include "pg_features.skel.h"
@@ -53,32 +53,24 @@ const struct kernel_features *kernel_features(void)
 
 static struct socket_features found_for_sockets;
 
-static bool has_tracepoint(const struct btf *types, const char *name)
+static bool has_tracepoint(const char *name)
 {
-	auto_free char *type = xasprintf("btf_trace_%s", name);
-
-	return btf__find_by_name_kind(types, type, BTF_KIND_TYPEDEF) > 0;
+	return kernel_type_id("btf_trace_", name, BTF_KIND_TYPEDEF) > 0;
 }
 
 static void find_socket_features(void)
 {
-	struct btf *types = btf__load_vmlinux_btf();
-
-	if (!types)
-		return;
-
 	LIBBPF_OPTS(bpf_prog_load_opts, options, .expected_attach_type = BPF_TRACE_FENTRY,
-		    .attach_btf_id = btf__find_by_name_kind(types, "unix_release", BTF_KIND_FUNC));
+		    .attach_btf_id = kernel_type_id("", "unix_release", BTF_KIND_FUNC));
 	auto_close int program = load_empty(BPF_PROG_TYPE_TRACING, &options);
 	auto_close int link = program < 0 ? -1 : bpf_raw_tracepoint_open(NULL, program);
 
 	found_for_sockets = (struct socket_features){
-		.tracepoints = has_tracepoint(types, "sock_recv_length") &&
-			       has_tracepoint(types, "sk_data_ready"),
-		.io_uring = has_tracepoint(types, "io_uring_submit_req"),
+		.tracepoints =
+			has_tracepoint("sock_recv_length") && has_tracepoint("sk_data_ready"),
+		.io_uring = has_tracepoint("io_uring_submit_req"),
 		.trampolines = link >= 0,
 	};
-	btf__free(types);
 }
 
 const struct socket_features *socket_features(void)

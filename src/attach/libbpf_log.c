@@ -36,6 +36,15 @@ void libbpf_log_begin(void)
 	warnings[0] = 0;
 }
 
+void libbpf_log_add(const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	collect_warning(LIBBPF_WARN, format, args);
+	va_end(args);
+}
+
 const char *libbpf_log(void)
 {
 	return warnings;

@@ -265,6 +265,8 @@ static int start_capture(const struct record_run *run, struct error *error)
 
 static int arm(struct record_run *run, struct error *error)
 {
+	raise_limits();
+
 	int status = catch_signals(run, error) ?: loop_start(&run->loop, error);
 
 	if (status)
@@ -281,7 +283,6 @@ static int arm(struct record_run *run, struct error *error)
 		.done_fd = run->done_fd,
 	};
 
-	raise_limits();
 	status = recorder_open(&options, &run->recorder, error);
 	if (status)
 		return status;

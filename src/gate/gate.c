@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "attach/attacher.h"
+#include "attach/program_loader.h"
 #include "gate/budget.h"
 #include "gate/labels.h"
 #include "gate/pacer.h"
@@ -188,6 +189,7 @@ int gate_open(const struct gate_spec *spec, struct gate **out, struct gate_choic
 	struct gate *gate = xcalloc(1, sizeof(*gate));
 
 	gate->spec = *spec;
+	program_loader_register();
 	for (size_t i = 0; i < ARRAY_SIZE(stages); i++) {
 		const int status = stages[i](gate, error);
 

@@ -10,7 +10,9 @@
 
 #include "os/limits.h"
 #include "attach/features.h"
+#include "attach/kernel_types.h"
 #include "attach/libbpf_log.h"
+#include "attach/program_loader.h"
 #include "arch/registers.h"
 
 /* Short of them, libbpf takes the kernel to lack features. No rule runs with so few. */
@@ -227,15 +229,30 @@ static void size_maps(struct pg_bpf *bpf, const struct pg_config *config)
 static int load(struct gate_object *object, const struct gate_settings *settings,
 		const struct plan *plan)
 {
+	auto_close int types = memfd_create("kernel types", MFD_CLOEXEC);
+
+	if (types < 0)
+		return -errno;
+
+	/* CO-RE would search all the kernel's types for each of ours. */
+	auto_free char *types_path = xasprintf("/proc/self/fd/%d", types);
+	LIBBPF_OPTS(bpf_object_open_opts, options, .btf_custom_path = types_path);
+
 	pg_bpf__destroy(object->bpf);
 	libbpf_log_begin();
-	object->bpf = pg_bpf__open();
+	object->bpf = pg_bpf__open_opts(&options);
 	if (!object->bpf)
 		return -errno;
+	program_loader_prepare(object->bpf->obj);
 	object->bpf->rodata->config = settings->config;
 	size_maps(object->bpf, &settings->config);
 	size_request_maps(object->bpf, &settings->config);
-	return select_programs(object, settings, plan) ?: pg_bpf__load(object->bpf);
+
+	const int status =
+		select_programs(object, settings, plan)
+			?: kernel_types_write_subset(bpf_object__btf(object->bpf->obj), types);
+
+	return status ?: program_loader_load(object->bpf->skeleton);
 }
 
 static int explain_load(int status, struct error *error)

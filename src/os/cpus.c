@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/netlink.h>
+#include <sched.h>
 #include <string.h>
 #include <sys/socket.h>
 
@@ -49,6 +50,14 @@ void cpu_list_free(struct cpu_list *list)
 int cpus_online(struct cpu_list *list, struct error *error)
 {
 	return cpu_list_read(ONLINE_PATH, list, error);
+}
+
+int cpus_allowed(void)
+{
+	cpu_set_t allowed;
+
+	return sched_getaffinity(0, sizeof(allowed), &allowed) ? (int)sysconf(_SC_NPROCESSORS_ONLN)
+							       : CPU_COUNT(&allowed);
 }
 
 bool some_cpus_are_tickless(void)

@@ -16,6 +16,8 @@ bool cpu_list_has(const struct cpu_list *list, int cpu);
 void cpu_list_free(struct cpu_list *list);
 
 int cpus_online(struct cpu_list *list, struct error *error);
+/* How many the calling thread may run on. */
+int cpus_allowed(void);
 bool some_cpus_are_tickless(void);
 /* The nanoseconds for which all CPUs together have been busy; 0 if that cannot be read. */
 uint64_t cpus_busy_time(void);

@@ -10,6 +10,7 @@
 
 #include "base/memory.h"
 
+#define USUAL_DESCRIPTORS 1024
 #define PRIVILEGE_REMEDY                                                                           \
 	"run perfgate as root (with sudo), or with CAP_BPF, CAP_PERFMON and CAP_SYS_ADMIN"
 
@@ -61,6 +62,15 @@ int require_descriptors(int count, struct error *error)
 	return require_descriptors(count - 1, error);
 }
 
+/* Once there are threads, each doubling of the table waits for an RCU grace period. */
+static void grow_descriptor_table(void)
+{
+	auto_close int any = open("/", O_PATH | O_CLOEXEC);
+	const int high = fcntl(any, F_DUPFD_CLOEXEC, USUAL_DESCRIPTORS - 1);
+
+	cleanup_fd(&high);
+}
+
 void raise_limits(void)
 {
 	static const int resources[] = {RLIMIT_NOFILE, RLIMIT_MEMLOCK};
@@ -73,4 +83,5 @@ void raise_limits(void)
 		limit.rlim_cur = limit.rlim_max;
 		setrlimit(resources[i], &limit);
 	}
+	grow_descriptor_table();
 }

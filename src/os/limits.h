@@ -15,5 +15,6 @@ int require_tracing_privileges(struct error *error);
 /* Fails, with the remedy, unless COUNT more files can be open at once. */
 int require_descriptors(int count, struct error *error);
 
-/* Raises the soft limits on open files and locked memory to the hard ones. */
+/* Raises the soft limits on open files and locked memory to the hard ones. Call it before threads
+ * start. */
 void raise_limits(void);

@@ -144,12 +144,8 @@ static int be_least_nice(void)
 
 int priority_start(struct priority *priority)
 {
-	cpu_set_t allowed;
-
 	*priority = (struct priority){
-		.cpus = sched_getaffinity(0, sizeof(allowed), &allowed)
-				? (int)sysconf(_SC_NPROCESSORS_ONLN)
-				: CPU_COUNT(&allowed),
+		.cpus = cpus_allowed(),
 		.usual_nice = getpriority(PRIO_PROCESS, 0),
 	};
 	sem_init(&priority->wake, 0, 0);
