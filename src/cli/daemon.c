@@ -28,7 +28,7 @@ static void print_help(const struct command_option *options)
 	     "  sudo perfgate daemon -c perfgate.conf\n"
 	     "  sudo sh -c 'perfgate report /var/lib/perfgate/stalls/*.db'\n"
 	     "  curl 127.0.0.1:9477/metrics\n"
-	     "  go tool pprof 'http://127.0.0.1:9477/debug/pprof/profile?rule=stalls'");
+	     "  go tool pprof http://127.0.0.1:9477/debug/pprof/profile/stalls");
 }
 
 static int check_config(const char *path, struct error *error)

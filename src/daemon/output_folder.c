@@ -10,6 +10,7 @@
 
 #include "os/clock.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "daemon/stored_captures.h"
 #include "elf/identity.h"
 
@@ -24,11 +25,17 @@
 
 struct open_capture {
 	char *path;
+	char *rule;
 	uint64_t bytes;
 	uint64_t log_version;
 	bool is_at_rest; /* the last look found no change */
 	bool wants_rotation;
 	bool elsewhere; /* in an earlier output folder */
+};
+
+struct output_hold {
+	char *rule;
+	struct string_list finished; /* the rule's captures that have, since the hold began */
 };
 
 struct output_folder {
@@ -37,6 +44,7 @@ struct output_folder {
 	uint64_t limit;
 	uint64_t last_stamp_ms;
 	VEC(struct open_capture) open;
+	VEC(struct output_hold *) holds;
 
 	uint64_t open_bytes;
 	uint64_t finished_bytes;
@@ -45,6 +53,7 @@ struct output_folder {
 	uint64_t captures_deleted;
 	bool warned_of_deleting;
 	bool warned_of_excess;
+	bool warned_of_holds;
 };
 
 struct output_folder *output_new(void)
@@ -55,11 +64,18 @@ struct output_folder *output_new(void)
 	return output;
 }
 
+static void open_capture_free(struct open_capture *capture)
+{
+	free(capture->path);
+	free(capture->rule);
+}
+
 void output_free(struct output_folder *output)
 {
 	vec_for_each(capture, &output->open)
-		free(capture->path);
+		open_capture_free(capture);
 	vec_free(&output->open);
+	vec_free(&output->holds);
 	locked_folder_free(&output->folder);
 	free(output);
 }
@@ -127,7 +143,7 @@ void output_configure(struct output_folder *output, struct locked_folder *folder
 	output->folder = (struct locked_folder){take(folder->path), folder->fd};
 	output->limit = limit;
 	output->next_scan = 0;
-	output->warned_of_deleting = output->warned_of_excess = false;
+	output->warned_of_deleting = output->warned_of_excess = output->warned_of_holds = false;
 	pthread_mutex_unlock(&output->lock);
 }
 
@@ -142,7 +158,7 @@ int output_reserve(struct output_folder *output, const char *rule, char **path, 
 		output->last_stamp_ms =
 			MAX(output->last_stamp_ms + 1, clock_ns(CLOCK_REALTIME) / NS_PER_MS);
 		*path = stored_capture_path(output->folder.path, rule, output->last_stamp_ms);
-		vec_push(&output->open, (struct open_capture){.path = xstrdup(*path)});
+		vec_push(&output->open, (struct open_capture){.path = xstrdup(*path), .rule = xstrdup(rule)});
 	}
 	pthread_mutex_unlock(&output->lock);
 	return result;
@@ -165,7 +181,10 @@ void output_release(struct output_folder *output, const char *path)
 	if (capture) {
 		if (!capture->elsewhere)
 			output->finished_bytes += stored_capture_bytes(path);
-		free(capture->path);
+		vec_for_each(hold, &output->holds)
+			if (!strcmp((*hold)->rule, capture->rule))
+				vec_push(&(*hold)->finished.all, xstrdup(path));
+		open_capture_free(capture);
 		*capture = output->open.items[--output->open.count];
 	}
 	pthread_mutex_unlock(&output->lock);
@@ -180,6 +199,40 @@ bool output_wants_rotation(struct output_folder *output, const char *path)
 
 	pthread_mutex_unlock(&output->lock);
 	return wanted;
+}
+
+struct output_hold *output_hold(struct output_folder *output, const char *rule)
+{
+	struct output_hold *hold = xmalloc(sizeof(*hold));
+
+	*hold = (struct output_hold){.rule = xstrdup(rule)};
+	pthread_mutex_lock(&output->lock);
+	vec_push(&output->holds, hold);
+	pthread_mutex_unlock(&output->lock);
+	return hold;
+}
+
+void output_let_go(struct output_folder *output, struct output_hold *hold)
+{
+	struct output_hold **place;
+
+	pthread_mutex_lock(&output->lock);
+	for (place = output->holds.items; *place != hold;)
+		place++;
+	*place = output->holds.items[--output->holds.count];
+	pthread_mutex_unlock(&output->lock);
+	string_list_free(&hold->finished);
+	free(hold->rule);
+	free(hold);
+}
+
+static bool is_held(const struct output_folder *output, const char *path)
+{
+	vec_for_each(hold, &output->holds)
+		vec_for_each(held, &(*hold)->finished.all)
+			if (!strcmp(*held, path))
+				return true;
+	return false;
 }
 
 /* Every write starts in the log, so one file tells that a capture is still at rest. */
@@ -235,6 +288,7 @@ static uint64_t room_for_finished(const struct output_folder *output)
 static void delete_oldest(struct output_folder *output, uint64_t room)
 {
 	struct stored_captures files = {};
+	uint64_t held_bytes = 0;
 
 	stored_captures_scan(output->folder.path, &files);
 	output->finished_bytes = 0;
@@ -246,6 +300,10 @@ static void delete_oldest(struct output_folder *output, uint64_t room)
 			break;
 		if (find_open(output, file->path))
 			continue;
+		if (is_held(output, file->path)) {
+			held_bytes += file->bytes;
+			continue;
+		}
 
 		int result = stored_capture_delete(file->path);
 
@@ -259,6 +317,12 @@ static void delete_oldest(struct output_folder *output, uint64_t room)
 		}
 	}
 	stored_captures_free(&files);
+	if (held_bytes && held_bytes + output->open_bytes > output->limit &&
+	    !output->warned_of_holds) {
+		log_line(NULL, "the captures that a profile in progress needs exceed disk-limit; "
+			       "raise it, or scrape fewer seconds at a time");
+		output->warned_of_holds = true;
+	}
 }
 
 uint64_t output_enforce(struct output_folder *output, uint64_t now)

@@ -7,6 +7,7 @@
 #include "base/error.h"
 
 struct output_folder;
+struct output_hold;
 
 /* A zeroed one is empty. */
 struct locked_folder {
@@ -36,6 +37,10 @@ int output_reserve(struct output_folder *output, const char *rule, char **path,
 void output_release(struct output_folder *output, const char *path);
 /* Whether a reserved capture has outgrown its share of the limit, or the output has moved. */
 bool output_wants_rotation(struct output_folder *output, const char *path);
+
+/* Until output_let_go(), no capture of RULE that is open now or later is deleted. */
+struct output_hold *output_hold(struct output_folder *output, const char *rule);
+void output_let_go(struct output_folder *output, struct output_hold *hold);
 
 /* Measures, and deletes the oldest captures as needed. Returns when to do so again. */
 uint64_t output_enforce(struct output_folder *output, uint64_t now);

@@ -3,10 +3,13 @@
 #include <malloc.h>
 #include <microhttpd.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "daemon/metrics.h"
+#include "report/pprof/scraped.h"
 #include "report/report.h"
 
+#define PROFILE_ROUTE "/debug/pprof/profile"
 #define DEFAULT_SECONDS 30
 #define MAX_SECONDS 300
 #define MAX_PROFILES (HTTP_MAX_CONNECTIONS / 2)
@@ -58,7 +61,7 @@ static void render(const struct routes *routes, const struct string_list *captur
 	const struct report_request request = {
 		.paths = (const char *const *)captures->all.items,
 		.path_count = captures->all.count,
-		.format = report_format_named("pprof"),
+		.format = &scraped_pprof_format,
 		.filter.range = range,
 		.without_labels = !routes->serves_labels,
 	};
@@ -67,8 +70,7 @@ static void render(const struct routes *routes, const struct string_list *captur
 	vec_for_each(path, &captures->all) {
 		if (access(*path, F_OK)) {
 			refuse(reply, MHD_HTTP_INSUFFICIENT_STORAGE,
-			       "part of this profile has been deleted already; ask for fewer "
-			       "seconds, or raise disk-limit");
+			       "another program has moved or deleted a capture of this profile");
 			return;
 		}
 	}
@@ -82,6 +84,8 @@ static void render(const struct routes *routes, const struct string_list *captur
 static void profile(struct routes *routes, struct runner *runner, uint64_t seconds,
 		    struct MHD_Connection *connection, struct http_reply *reply)
 {
+	struct output_folder *output = routes->runners->context.output;
+	struct output_hold *hold = output_hold(output, runner_name(runner));
 	uint64_t now = now_ns();
 	const struct report_range range = {CLOCK_MONOTONIC, now, now + seconds * NS_PER_S};
 	struct string_list captures = {};
@@ -94,31 +98,48 @@ static void profile(struct routes *routes, struct runner *runner, uint64_t secon
 	else
 		refuse(reply, MHD_HTTP_SERVICE_UNAVAILABLE, "the profile was cut short");
 	pthread_mutex_unlock(&routes->rendering);
+	output_let_go(output, hold);
 	malloc_trim(0);
 	string_list_free(&captures);
 }
 
-/* 0 if TEXT is out of range or no number. */
-static uint64_t parse_seconds(const char *text)
+/* A scraper adds its own to any that it was given, and times out by that. So the least counts. */
+static enum MHD_Result note_seconds(void *context, enum MHD_ValueKind kind, const char *key,
+				    const char *text)
 {
-	if (!text)
-		return DEFAULT_SECONDS;
+	uint64_t *least = context;
 
-	uint64_t seconds = text[strspn(text, "0123456789")] ? 0 : strtoull(text, NULL, 10);
+	(void)kind;
+	if (strcmp(key, "seconds") != 0)
+		return MHD_YES;
 
-	return seconds <= MAX_SECONDS ? seconds : 0;
+	const bool is_number = text && !text[strspn(text, "0123456789")];
+	const uint64_t seconds = is_number ? strtoull(text, NULL, 10) : 0;
+
+	*least = MIN(*least, MIN(seconds, MAX_SECONDS + 1));
+	return MHD_YES;
 }
 
-static void serve_profile(struct routes *routes, struct MHD_Connection *connection,
-			  struct http_reply *reply)
+/* 0 if it is out of range or no number. */
+static uint64_t seconds_asked(struct MHD_Connection *connection)
 {
-	const char *name = MHD_lookup_connection_value(connection, MHD_GET_ARGUMENT_KIND, "rule");
-	uint64_t seconds = parse_seconds(
-		MHD_lookup_connection_value(connection, MHD_GET_ARGUMENT_KIND, "seconds"));
+	uint64_t least = UINT64_MAX;
 
-	if (!name || !seconds) {
+	MHD_get_connection_values(connection, MHD_GET_ARGUMENT_KIND, note_seconds, &least);
+	if (least == UINT64_MAX)
+		return DEFAULT_SECONDS;
+	return least <= MAX_SECONDS ? least : 0;
+}
+
+/* NAME may be NULL. */
+static void serve_profile(struct routes *routes, const char *name,
+			  struct MHD_Connection *connection, struct http_reply *reply)
+{
+	const uint64_t seconds = seconds_asked(connection);
+
+	if (!name || !*name || !seconds) {
 		reply->status = MHD_HTTP_BAD_REQUEST;
-		fprintf(reply->body, "ask for ?rule=NAME&seconds=N, where N is 1 to %d\n",
+		fprintf(reply->body, "ask for " PROFILE_ROUTE "/RULE?seconds=N, where N is 1 to %d\n",
 			MAX_SECONDS);
 		return;
 	}
@@ -146,12 +167,15 @@ static void serve(struct http_handler *handler, struct MHD_Connection *connectio
 		serve_metrics(routes, reply);
 	else if (!strcmp(path, "/healthz"))
 		serve_health(routes, reply);
-	else if (!strcmp(path, "/debug/pprof/profile"))
-		serve_profile(routes, connection, reply);
+	else if (starts_with(path, PROFILE_ROUTE "/"))
+		serve_profile(routes, path + strlen(PROFILE_ROUTE "/"), connection, reply);
+	else if (!strcmp(path, PROFILE_ROUTE))
+		serve_profile(routes,
+			      MHD_lookup_connection_value(connection, MHD_GET_ARGUMENT_KIND, "rule"),
+			      connection, reply);
 	else
 		refuse(reply, MHD_HTTP_NOT_FOUND,
-		       "the routes are /metrics, /healthz and "
-		       "/debug/pprof/profile?rule=NAME&seconds=N");
+		       "the routes are /metrics, /healthz and " PROFILE_ROUTE "/RULE?seconds=N");
 }
 
 void routes_init(struct routes *routes, struct runner_table *runners, uint64_t stuck_after_ns)
