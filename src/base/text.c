@@ -118,6 +118,14 @@ bool matches_any(const char *const *patterns, const char *name)
 	return false;
 }
 
+bool string_list_has(const struct string_list *list, const char *text)
+{
+	vec_for_each(item, &list->all)
+		if (!strcmp(*item, text))
+			return true;
+	return false;
+}
+
 void string_list_free(struct string_list *list)
 {
 	vec_for_each(text, &list->all)

@@ -44,4 +44,5 @@ struct string_list {
 	VEC(char *) all;
 };
 
+bool string_list_has(const struct string_list *list, const char *text);
 void string_list_free(struct string_list *list);

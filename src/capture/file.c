@@ -210,7 +210,7 @@ void capture_file_close(struct capture_file *file)
 	free(file->path);
 }
 
-static bool is_being_written(const char *path)
+bool capture_is_being_written(const char *path)
 {
 	auto_close int fd = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
 	struct flock lock = writer_lock;
@@ -242,7 +242,7 @@ int capture_set_aside(const char *path, struct error *error)
 	if (!S_ISREG(existing.st_mode))
 		return error_set(error, -EINVAL,
 				 "%s is not a regular file; give -o the name of a file", path);
-	if (is_being_written(path))
+	if (capture_is_being_written(path))
 		return error_set(error, -EBUSY,
 				 "another perfgate is recording to %s; give -o another name", path);
 

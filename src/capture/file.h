@@ -5,6 +5,7 @@
 #pragma once
 
 #include <sqlite3.h>
+#include <stdbool.h>
 #include <sys/types.h>
 
 #include "capture/schema.h"
@@ -22,6 +23,9 @@ int capture_file_create(struct capture_file *file, const char *path,
 /* Leaves a single file. Every statement must be finalized. */
 int capture_file_seal(struct capture_file *file, struct error *error);
 void capture_file_close(struct capture_file *file);
+
+/* Never call it while this process has the capture open: it would drop SQLite's locks. */
+bool capture_is_being_written(const char *path);
 
 /* Moves the capture at PATH, if any, to PATH.old, whole even if its writer was killed. */
 int capture_set_aside(const char *path, struct error *error);

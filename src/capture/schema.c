@@ -157,6 +157,9 @@ static void add_settings(sqlite3_str *sql, const struct capture_settings *settin
 	add_number(sql, "settings", "stack_bytes", settings->stack_bytes);
 	add_number(sql, "settings", "data", settings->data);
 	add_start(sql, settings);
+	add_number(sql, "settings", "recording_started_ns",
+		   settings->recording_started ?: settings->started);
+	add_number(sql, "settings", "kept_before", settings->kept_before);
 	for (size_t i = 0; i < settings->event_count; i++) {
 		const struct event *event = &settings->events[i];
 

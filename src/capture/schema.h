@@ -33,6 +33,9 @@ struct capture_settings {
 	size_t count_count;
 	uint64_t started;	   /* CLOCK_MONOTONIC; a window may have opened before it */
 	uint64_t started_realtime; /* the same moment since 1970; 0 leaves it to the clock */
+	/* After a rotation: the first capture's `started`, and the windows kept since. Else 0. */
+	uint64_t recording_started;
+	uint64_t kept_before;
 };
 
 /* The bytes of a capture that holds only its settings, for sqlite3_free(); NULL after a failure. */

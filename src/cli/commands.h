@@ -10,6 +10,7 @@ enum {
 int record_main(int argc, char **argv);
 int report_main(int argc, char **argv);
 int daemon_main(int argc, char **argv);
+int watch_main(int argc, char **argv);
 int list_main(int argc, char **argv);
 int check_main(int argc, char **argv);
 int status_main(int argc, char **argv);

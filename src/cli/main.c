@@ -14,6 +14,7 @@ static const struct command {
 	{"list", list_main, "show probes, their fields, presets and events"},
 	{"report", report_main, "explain a capture, or export it"},
 	{"daemon", daemon_main, "run the rules of a config file, with metrics"},
+	{"watch", watch_main, "print each window that the daemon keeps, as it happens"},
 	{"check", check_main, "try what this kernel and these privileges allow"},
 	{"status", status_main, "show the named rules that are running"},
 	{"ctl", ctl_main, "open, close, pause or resume a named rule"},

@@ -16,6 +16,7 @@
 #include "capture/file.h"
 #include "cli/commands.h"
 #include "cli/options.h"
+#include "cli/record_lines.h"
 #include "cli/record_summary.h"
 #include "cli/user.h"
 #include "os/limits.h"
@@ -155,6 +156,7 @@ struct record_run {
 	int done_fd;
 	struct loop *loop;
 	struct recorder *recorder;
+	struct record_lines lines;
 	struct signalfd_siginfo interruption; /* zeroed if there was none */
 };
 
@@ -306,7 +308,7 @@ static bool take_signal(struct record_run *run)
 static void wait_for_end(struct record_run *run, uint64_t start)
 {
 	const uint64_t end = run->duration_ns ? start + run->duration_ns : PG_NEVER;
-	const bool live = status_line_wanted();
+	const bool live = isatty(STDERR_FILENO);
 	struct pollfd fds[] = {{.fd = run->signal_fd, .events = POLLIN},
 			       {.fd = run->done_fd, .events = POLLIN}};
 
@@ -318,6 +320,7 @@ static void wait_for_end(struct record_run *run, uint64_t start)
 
 		if (live) {
 			recorder_status(run->recorder, &status);
+			record_lines_show(&run->lines, &status);
 			status_line_draw(run->rule, &status, now - start);
 		}
 		if (ppoll(fds, ARRAY_SIZE(fds), &wait, NULL) > 0 &&
@@ -362,6 +365,7 @@ static int record(struct record_run *run, struct error *error)
 
 	const uint64_t start = now_ns();
 
+	record_lines_init(&run->lines, run->capture);
 	child_release(&run->child);
 	wait_for_end(run, start);
 
@@ -372,6 +376,7 @@ static int record(struct record_run *run, struct error *error)
 
 	const int exit_status = run->command ? end_command(run, status.outcome) : 0;
 
+	record_lines_finish(&run->lines);
 	print_summary(run->rule, &status, elapsed_ns, run->capture);
 	return failure ?: exit_status;
 }
@@ -397,6 +402,7 @@ int record_main(int argc, char **argv)
 		.rule = rule_new(), .capture = DEFAULT_CAPTURE, .signal_fd = -1, .done_fd = -1};
 	const int status = run_command_line(&run, argc, argv);
 
+	record_lines_free(&run.lines);
 	recorder_free(run.recorder);
 	loop_stop(run.loop);
 	child_free(&run.child);

@@ -14,7 +14,7 @@
 
 #define ERASE_LINE "\r\033[K"
 
-bool status_line_wanted(void)
+static bool status_line_wanted(void)
 {
 	return terminal_can_draw(STDERR_FILENO);
 }
@@ -33,6 +33,9 @@ static const char *window_noun(const struct rule *rule)
 void status_line_draw(const struct rule *rule, const struct recorder_status *status,
 		      uint64_t elapsed_ns)
 {
+	if (!status_line_wanted())
+		return;
+
 	const struct counters *counters = &status->counters;
 	struct winsize size = {0};
 	auto_free char *line =

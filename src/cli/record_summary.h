@@ -3,8 +3,7 @@
 
 #include "recorder/recorder.h"
 
-/* The line is drawn only on a terminal. */
-bool status_line_wanted(void);
+/* The line is drawn only on a terminal that can erase it. */
 void status_line_draw(const struct rule *rule, const struct recorder_status *status,
 		      uint64_t elapsed_ns);
 void status_line_clear(void);

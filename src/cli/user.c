@@ -24,9 +24,14 @@ bool terminal_can_draw(int fd)
 	return isatty(fd) && strcmp(getenv("TERM") ?: "dumb", "dumb") != 0;
 }
 
+bool wants_colour(int fd)
+{
+	return terminal_can_draw(fd) && !*(getenv("NO_COLOR") ?: "");
+}
+
 bool stdout_wants_colour(void)
 {
-	return terminal_can_draw(STDOUT_FILENO) && !*(getenv("NO_COLOR") ?: "");
+	return wants_colour(STDOUT_FILENO);
 }
 
 int stdout_finish(struct error *error)

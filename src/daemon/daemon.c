@@ -11,6 +11,7 @@
 #include "os/bpffs.h"
 #include "os/limits.h"
 #include "base/log.h"
+#include "daemon/announcement.h"
 #include "daemon/routes.h"
 
 /* Without a watchdog, whose period is used instead. */
@@ -25,6 +26,7 @@ struct daemon {
 	struct runner_table runners;
 	struct routes routes;
 	struct http *http;
+	int announcement_fd; /* for `watch` */
 	uint64_t watchdog_ns; /* 0: none */
 	uint64_t next_housekeeping;
 	uint64_t next_watchdog;
@@ -55,6 +57,7 @@ static int apply_settings(struct daemon *daemon, const struct config *config, st
 		result = http_listen(daemon->http, &config->listen, error);
 	if (result)
 		return result;
+	announcement_renew(&daemon->announcement_fd, folder.path, config);
 	output_configure(output, &folder, config->disk_limit);
 	daemon->runners.context.rotate_ns = config->rotate_ns;
 	daemon->routes.serves_labels = config->serve_labels;
@@ -241,6 +244,7 @@ static void finish(struct daemon *daemon)
 	output_free(context->output);
 	cleanup_fd(&context->changed_fd);
 	cleanup_fd(&daemon->signal_fd);
+	cleanup_fd(&daemon->announcement_fd);
 	free(daemon->announcement);
 }
 
@@ -248,6 +252,7 @@ int daemon_run(const char *config_path, struct error *error)
 {
 	struct daemon daemon = {
 		.config_path = config_path,
+		.announcement_fd = -1,
 		.runners = {.lock = PTHREAD_MUTEX_INITIALIZER},
 	};
 	int result = start(&daemon, error);

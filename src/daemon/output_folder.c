@@ -229,9 +229,8 @@ void output_let_go(struct output_folder *output, struct output_hold *hold)
 static bool is_held(const struct output_folder *output, const char *path)
 {
 	vec_for_each(hold, &output->holds)
-		vec_for_each(held, &(*hold)->finished.all)
-			if (!strcmp(*held, path))
-				return true;
+		if (string_list_has(&(*hold)->finished, path))
+			return true;
 	return false;
 }
 

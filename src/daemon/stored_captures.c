@@ -124,7 +124,7 @@ static int is_visible(const struct dirent *entry)
 	return entry->d_name[0] != '.';
 }
 
-static void scan_rule(const char *output, const char *rule, struct stored_captures *files)
+void stored_captures_scan_rule(const char *output, const char *rule, struct stored_captures *files)
 {
 	auto_free char *folder = xasprintf("%s/%s", output, rule);
 	auto_free struct dirent **entries = NULL;
@@ -144,15 +144,26 @@ static int by_age(const void *left, const void *right)
 	return order(a->modified_ns, b->modified_ns) ?: strcmp(a->path, b->path);
 }
 
-void stored_captures_scan(const char *output, struct stored_captures *files)
+int stored_rules_scan(const char *output, struct string_list *rules)
 {
 	auto_free struct dirent **entries = NULL;
-	int count = scandir(output, &entries, is_visible, NULL);
+	const int count = scandir(output, &entries, is_visible, alphasort);
 
 	for (int i = 0; i < count; i++) {
-		scan_rule(output, entries[i]->d_name, files);
+		if (entries[i]->d_type != DT_REG)
+			vec_push(&rules->all, xstrdup(entries[i]->d_name));
 		free(entries[i]);
 	}
+	return count < 0 ? -errno : 0;
+}
+
+void stored_captures_scan(const char *output, struct stored_captures *files)
+{
+	auto_with(string_list_free) struct string_list rules = {};
+
+	stored_rules_scan(output, &rules);
+	vec_for_each(rule, &rules.all)
+		stored_captures_scan_rule(output, *rule, files);
 	vec_sort(&files->list, by_age);
 }
 

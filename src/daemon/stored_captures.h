@@ -8,7 +8,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "base/vec.h"
+#include "base/text.h"
 
 struct stored_capture {
 	char *path; /* of the main file */
@@ -27,6 +27,10 @@ uint64_t stored_capture_log_version(const char *path);
 /* With its side files. Returns a negative errno if any of them remains. */
 int stored_capture_delete(const char *path);
 
+/* Adds the names of the rules that have a folder. Returns a negative errno, or 0. */
+int stored_rules_scan(const char *output, struct string_list *rules);
+/* Adds the captures of one, in the order of their names. */
+void stored_captures_scan_rule(const char *output, const char *rule, struct stored_captures *files);
 /* Finds the captures of every rule, present or past, oldest first. */
 void stored_captures_scan(const char *output, struct stored_captures *files);
 void stored_captures_free(struct stored_captures *files);

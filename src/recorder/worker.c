@@ -123,6 +123,9 @@ static int rotate(struct worker *worker, const struct rotation *rotation)
 	struct capture_writer *writer;
 	struct error unfinished;
 
+	worker->spec.settings.recording_started =
+		worker->spec.settings.recording_started ?: worker->spec.settings.started;
+	worker->spec.settings.kept_before = own_counts(worker).value[COUNTER_WINDOWS_KEPT];
 	worker->spec.settings.started = worker->latest.time;
 
 	const int status =

@@ -1,5 +1,5 @@
 /* The summary and the kept windows, for scripts. */
-#include <jansson.h>
+#include "report/json.h"
 
 #include "base/text.h"
 #include "capture/schema.h"
@@ -16,7 +16,7 @@
 /* This escapes all that could steer a terminal. DEL stays, and is harmless. */
 #define DUMP_FLAGS (JSON_ENSURE_ASCII | JSON_ENCODE_ANY)
 
-static void put(json_t *value, FILE *out)
+void json_put(json_t *value, FILE *out)
 {
 	auto_free char *text = json_dumps(value, DUMP_FLAGS);
 
@@ -27,7 +27,7 @@ static void put(json_t *value, FILE *out)
 static void put_member(const char *name, json_t *value, FILE *out)
 {
 	fprintf(out, "\"%s\": ", name);
-	put(value, out);
+	json_put(value, out);
 	fputs(",\n ", out);
 }
 
@@ -284,7 +284,7 @@ static json_t *link_json(const struct selection *selection, const struct activit
 	return json;
 }
 
-static json_t *cause_json(const struct selection *selection, const struct cause *cause,
+json_t *json_of_cause(const struct selection *selection, const struct cause *cause,
 			  uint64_t windows)
 {
 	const size_t last = cause->chain.count - 1;
@@ -329,6 +329,22 @@ static json_t *window_json(const struct selection *selection, const struct repor
 		window->exclusion == EXCLUDED_STILL_OPEN, "lost_samples", window->lost_samples,
 		"time_ns", timed ? times_json(&window->times) : json_null(), "throttled_ns",
 		number_or_null(timed, throttled_ns), "counts", counts, "counts_unknown", unknown);
+}
+
+json_t *json_of_window(const struct selection *selection, const struct report_window *window,
+		       uint64_t throttled_ns)
+{
+	json_t *json = window_json(selection, window, throttled_ns);
+	char opened[32];
+
+	capture_format_time(opened_at(selection, window), opened);
+	json_object_set_new(json, "uid", json_string(uid_of(selection, window).text));
+	json_object_set_new(json, "started", json_string(opened));
+	json_object_set_new(json, "cgroup",
+			    json_pack("s?", resource_name(selection, window->cgroup)));
+	json_object_set_new(json, "gave_up", json_boolean(window->gave_up));
+	json_object_set_new(json, "status", number_or_null(window->status, window->status));
+	return json;
 }
 
 struct lister {
@@ -392,20 +408,11 @@ static void list_window(struct row_visitor *visitor, const struct report_window 
 			lister->windows[entry->key]++;
 	}
 
-	json_t *json = window_json(lister->selection, window, lister->throttled_ns);
+	json_t *json = json_of_window(lister->selection, window, lister->throttled_ns);
 
-	char opened[32];
-
-	capture_format_time(opened_at(lister->selection, window), opened);
-	json_object_set_new(json, "uid", json_string(uid_of(lister->selection, window).text));
-	json_object_set_new(json, "started", json_string(opened));
-	json_object_set_new(json, "cgroup",
-			    json_pack("s?", resource_name(lister->selection, window->cgroup)));
-	json_object_set_new(json, "gave_up", json_boolean(window->gave_up));
-	json_object_set_new(json, "status", number_or_null(window->status, window->status));
 	json_object_set_new(json, "cause", number_or_null(cause != NO_INDEX, cause));
 	fputs(lister->listed++ ? ",\n  " : "\n  ", lister->out);
-	put(json, lister->out);
+	json_put(json, lister->out);
 }
 
 /* Window by window, since a tree of a million of them would take gigabytes. */
@@ -458,7 +465,7 @@ static int json_write(const struct report *report, FILE *out, struct error *erro
 	fputs("],\n \"causes\": [", out);
 	for (size_t i = 0; i < causes.list.count; i++) {
 		fputs(i ? ",\n  " : "\n  ", out);
-		put(cause_json(selection, &causes.list.items[i], windows[i]), out);
+		json_put(json_of_cause(selection, &causes.list.items[i], windows[i]), out);
 	}
 	fputs("]}\n", out);
 	return 0;

@@ -28,6 +28,19 @@ struct report_filter {
 	struct capture_tag capture; /* that window's, if it was named by its uid; else empty */
 };
 
+/* The ids of a row in each of a capture's tables that grow with its windows. */
+struct row_position {
+	int64_t window;
+	int64_t sample;
+	int64_t wait;
+	int64_t part;
+};
+
+struct row_slice {
+	struct row_position after;
+	struct row_position last;
+};
+
 struct report_progress {
 	/* FRACTION runs from 0 to 1 within each STEP, such as "reading". */
 	void (*update)(struct report_progress *progress, const char *step, double fraction);
@@ -40,6 +53,7 @@ struct report_request {
 	struct report_filter filter;
 	const char *event;   /* this event alone, or NULL for wall time */
 	int64_t latest_rows; /* only the last windows, with about this many rows a table; or 0 */
+	const struct row_slice *slice; /* only these rows, of the one capture; or NULL */
 	bool without_labels; /* as if the rule had no --label */
 	bool follow;	     /* stacks go on into the threads that they waited for */
 	bool before;	     /* add what the target did before each window opened */

@@ -51,9 +51,22 @@ static void find_extent(struct loader *loader, struct row_extent *extent)
 	}
 }
 
-static bool is_in_order(struct loader *loader, const char *table, int64_t first)
+static void narrow_to_slice(const struct row_slice *slice, struct row_extent *extent)
 {
-	auto_free char *sql = xasprintf("SELECT window FROM %s WHERE id >= ? ORDER BY id", table);
+	extent->first_window = slice->after.window + 1;
+	extent->first_sample = slice->after.sample + 1;
+	extent->first_wait = slice->after.wait + 1;
+	extent->first_part = slice->after.part + 1;
+	extent->last_window = slice->last.window;
+	extent->last_sample = slice->last.sample;
+	extent->last_wait = slice->last.wait;
+	extent->last_part = slice->last.part;
+}
+
+static bool is_in_order(struct loader *loader, const char *table, int64_t first, int64_t last)
+{
+	auto_free char *sql =
+		xasprintf("SELECT window FROM %s WHERE id BETWEEN ? AND %ld ORDER BY id", table, last);
 	struct capture_reader *reader = &loader->reader;
 	auto_finalize sqlite3_stmt *row = capture_query(reader, sql);
 	int64_t reached = INT64_MIN;
@@ -123,9 +136,11 @@ void load_survey(struct loader *loader)
 	struct row_extent *extent = &loader->files.items[loader->capture].extent;
 
 	find_extent(loader, extent);
-	extent->waits_in_order = is_in_order(loader, "waits", extent->first_wait);
+	if (loader->request.slice)
+		narrow_to_slice(loader->request.slice, extent);
+	extent->waits_in_order = is_in_order(loader, "waits", extent->first_wait, extent->last_wait);
 	extent->parts_in_order =
-		extent->last_part && is_in_order(loader, "parts", extent->first_part);
+		extent->last_part && is_in_order(loader, "parts", extent->first_part, extent->last_part);
 	read_endings(loader, extent);
 	if (loader->request.filter.window)
 		extent->first_window = extent->last_window = loader->request.filter.window;

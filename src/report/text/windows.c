@@ -62,8 +62,7 @@ static char *counts_in_words(const struct selection *selection, const struct rep
 	return words;
 }
 
-/* On one line: a query's layout would take the room of its words. */
-static char *label_in_words(const char *raw)
+char *label_in_words(const char *raw)
 {
 	auto_free char *flat = xstrdup(raw);
 	size_t used = 0;
@@ -88,8 +87,7 @@ static char *thread_in_words(const struct selection *selection, const struct rep
 		       : xstrdup("[manual]");
 }
 
-/* What is unusual about WINDOW, and its counts. */
-static char *remarks_on(const struct selection *selection, const struct report_window *window)
+char *remarks_on(const struct selection *selection, const struct report_window *window)
 {
 	static const char *const ends[] = {
 		[PG_END_CLOSE] = "",
