@@ -70,3 +70,10 @@ workloads: $(WORKLOAD_DIR)/script_capture
 $(WORKLOAD_DIR)/script_capture: $(BUILD)/tests/support/script_capture.o $(ENGINE)
 	$(call say,LINK,$@)
 	$(Q)mkdir -p $(@D) && $(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
+
+# Writes the profile that the daemon would serve of one.
+workloads: $(WORKLOAD_DIR)/scraped_profile
+
+$(WORKLOAD_DIR)/scraped_profile: $(BUILD)/tests/support/scraped_profile.o $(ENGINE)
+	$(call say,LINK,$@)
+	$(Q)mkdir -p $(@D) && $(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)

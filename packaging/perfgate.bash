@@ -98,7 +98,7 @@ _perfgate_value() {
 	*:--cgroup)
 		_perfgate_offer < <([[ $current == /* ]] || cd /sys/fs/cgroup && compgen -d -S / -- "$current")
 		;;
-	*:--bpffs) _perfgate_files -d ;;
+	*:--bpffs | watch:--folder) _perfgate_files -d ;;
 	*:-o | *:--output | *:--bpf | daemon:-c | *:--config) _perfgate_files ;;
 	*:-*) "${words[0]}" "${words[1]}" --help 2>/dev/null |
 		grep -Eq -- "^ +(-., )?${words[-1]}(, --[a-z-]+)? [A-Z]" ;;
@@ -125,7 +125,7 @@ _perfgate() {
 		case ${words[1]}:${#words[@]} in
 		report:*) _perfgate_files ;;
 		list:*) _perfgate_probes presets events tp: syscall: kprobe: usdt: func: ;;
-		status:2 | ctl:2) _perfgate_rules ;;
+		status:2 | ctl:2 | watch:*) _perfgate_rules ;;
 		ctl:3) _perfgate_choices open close auto pause resume ;;
 		esac
 	fi

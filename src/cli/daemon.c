@@ -26,6 +26,7 @@ static void print_help(const struct command_option *options)
 	     "Examples:\n"
 	     "  perfgate daemon --check -c perfgate.conf\n"
 	     "  sudo perfgate daemon -c perfgate.conf\n"
+	     "  sudo perfgate watch\n"
 	     "  sudo sh -c 'perfgate report /var/lib/perfgate/stalls/*.db'\n"
 	     "  curl 127.0.0.1:9477/metrics\n"
 	     "  go tool pprof http://127.0.0.1:9477/debug/pprof/profile/stalls");

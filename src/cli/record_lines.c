@@ -44,8 +44,9 @@ static void show(struct record_lines *lines, bool is_final)
 	status_line_clear();
 	fputs(news.lines, stderr);
 	if (news.left_out)
-		fprintf(stderr, "%*s... and %s more, of up to %s\n", (int)strlen("14:05:09.042 "), "",
-			grouped(news.left_out).text, format_duration(news.slowest_left_out_ns).text);
+		fprintf(stderr, "%*s... and %s more, of up to %s\n", (int)strlen("14:05:09.042 "),
+			"", grouped(news.left_out).text,
+			format_duration(news.slowest_left_out_ns).text);
 }
 
 void record_lines_show(struct record_lines *lines, const struct recorder_status *status)

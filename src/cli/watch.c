@@ -98,6 +98,26 @@ static void tell_of_folders(const struct watch_run *run, size_t first)
 	}
 }
 
+/* Watching it as an output folder would show nothing, for ever. */
+static int refuse_folder_of_rule(const char *folder, struct error *error)
+{
+	auto_with(stored_captures_free) struct stored_captures files = {};
+	auto_free char *output = realpath(folder, NULL);
+	char *slash = output ? strrchr(output, '/') : NULL;
+
+	if (!slash)
+		return 0;
+	*slash = '\0';
+	stored_captures_scan_rule(output, slash + 1, &files);
+	if (!files.list.count)
+		return 0;
+
+	auto_free char *word = shell_quote(output);
+
+	return error_set(error, -EINVAL, "%s is one rule's folder; use: --folder %s %s", folder,
+			 word, slash + 1);
+}
+
 static int start(struct watch_run *run, struct error *error)
 {
 	auto_with(string_list_free) struct string_list rules = {};
@@ -105,7 +125,8 @@ static int start(struct watch_run *run, struct error *error)
 
 	if (run->folder) {
 		stored_rules_scan(run->folder, &rules);
-		status = follow(run, run->folder, &rules, error);
+		status = refuse_folder_of_rule(run->folder, error)
+				 ?: follow(run, run->folder, &rules, error);
 	} else {
 		status = find_daemons(run, &rules, error);
 	}
@@ -200,7 +221,8 @@ int watch_main(int argc, char **argv)
 	const char *json = NULL;
 	const char *help = NULL;
 	const struct command_option options[] = {
-		{"json", 0, NULL, "for scripts: each line is an entry of the report's 'kept'", &json},
+		{"json", 0, NULL, "for scripts: each line is an entry of the report's 'kept'",
+		 &json},
 		{"folder", 0, "DIR", "the daemon's output (default: that of each running daemon)",
 		 &run.folder},
 		{"help", 'h', NULL, "show this help", &help},

@@ -26,8 +26,9 @@ void announcement_renew(int *fd, const char *output, const struct config *config
 
 	auto_free struct announced *value = xcalloc(1, size);
 	char *end = stpcpy(value->names, output);
-	auto_close int withdrawn = take_fd(fd);
-	auto_close int map = bpf_map_create(BPF_MAP_TYPE_ARRAY, MAP_NAME, sizeof(key), size, 1, NULL);
+	const int withdrawn = take_fd(fd);
+	auto_close int map =
+		bpf_map_create(BPF_MAP_TYPE_ARRAY, MAP_NAME, sizeof(key), size, 1, NULL);
 
 	value->pid_namespace = own_pid_namespace();
 	vec_for_each(entry, &config->rules)
@@ -37,6 +38,7 @@ void announcement_renew(int *fd, const char *output, const struct config *config
 			 strerror(errno));
 	else
 		*fd = take_fd(&map);
+	cleanup_fd(&withdrawn);
 }
 
 /* NULL if the map is something else, or has gone. Sets *SIZE to that of the names. */
@@ -73,7 +75,8 @@ int announcement_next(struct announcement *found, struct error *error)
 			continue;
 		found->id = id;
 		found->output = xstrdup(value->names);
-		for (const char *name = value->names; (name += strlen(name) + 1) < value->names + size;)
+		for (const char *name = value->names;
+		     (name += strlen(name) + 1) < value->names + size;)
 			vec_push(&found->rules.all, xstrdup(name));
 		return 1;
 	}

@@ -26,7 +26,7 @@ struct daemon {
 	struct runner_table runners;
 	struct routes routes;
 	struct http *http;
-	int announcement_fd; /* for `watch` */
+	int announcement_fd;  /* for `watch` */
 	uint64_t watchdog_ns; /* 0: none */
 	uint64_t next_housekeeping;
 	uint64_t next_watchdog;

@@ -158,7 +158,8 @@ int output_reserve(struct output_folder *output, const char *rule, char **path, 
 		output->last_stamp_ms =
 			MAX(output->last_stamp_ms + 1, clock_ns(CLOCK_REALTIME) / NS_PER_MS);
 		*path = stored_capture_path(output->folder.path, rule, output->last_stamp_ms);
-		vec_push(&output->open, (struct open_capture){.path = xstrdup(*path), .rule = xstrdup(rule)});
+		vec_push(&output->open,
+			 (struct open_capture){.path = xstrdup(*path), .rule = xstrdup(rule)});
 	}
 	pthread_mutex_unlock(&output->lock);
 	return result;

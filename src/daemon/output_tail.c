@@ -298,7 +298,8 @@ static int read_capture(struct output_tail *tail, struct tailed_rule *rule,
 
 	const enum tail_progress progress = options.is_final ? TAIL_ENDED : TAIL_CAUGHT_UP;
 
-	return sink->write(sink, news.lines, error) ?: (int)(news.has_more ? TAIL_BEHIND : progress);
+	return sink->write(sink, news.lines, error)
+		       ?: (int)(news.has_more ? TAIL_BEHIND : progress);
 }
 
 /* A capture gets its last window before the next is made, so they are listed first, then read. */

@@ -139,7 +139,8 @@ static void serve_profile(struct routes *routes, const char *name,
 
 	if (!name || !*name || !seconds) {
 		reply->status = MHD_HTTP_BAD_REQUEST;
-		fprintf(reply->body, "ask for " PROFILE_ROUTE "/RULE?seconds=N, where N is 1 to %d\n",
+		fprintf(reply->body,
+			"ask for " PROFILE_ROUTE "/RULE?seconds=N, where N is 1 to %d\n",
 			MAX_SECONDS);
 		return;
 	}
@@ -170,9 +171,10 @@ static void serve(struct http_handler *handler, struct MHD_Connection *connectio
 	else if (starts_with(path, PROFILE_ROUTE "/"))
 		serve_profile(routes, path + strlen(PROFILE_ROUTE "/"), connection, reply);
 	else if (!strcmp(path, PROFILE_ROUTE))
-		serve_profile(routes,
-			      MHD_lookup_connection_value(connection, MHD_GET_ARGUMENT_KIND, "rule"),
-			      connection, reply);
+		serve_profile(
+			routes,
+			MHD_lookup_connection_value(connection, MHD_GET_ARGUMENT_KIND, "rule"),
+			connection, reply);
 	else
 		refuse(reply, MHD_HTTP_NOT_FOUND,
 		       "the routes are /metrics, /healthz and " PROFILE_ROUTE "/RULE?seconds=N");

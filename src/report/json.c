@@ -285,7 +285,7 @@ static json_t *link_json(const struct selection *selection, const struct activit
 }
 
 json_t *json_of_cause(const struct selection *selection, const struct cause *cause,
-			  uint64_t windows)
+		      uint64_t windows)
 {
 	const size_t last = cause->chain.count - 1;
 	json_t *json =

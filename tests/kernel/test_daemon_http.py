@@ -10,6 +10,7 @@ import urllib.parse
 
 from support import MS, SECOND, TestCase, needs, wait_until
 from support.daemon import NO_PROXY, Daemon, Service
+from support.scrapers import Scraped, documented
 
 PROFILE = "/debug/pprof/profile"
 
@@ -59,6 +60,8 @@ class Routes(TestCase):
         for counter in status["counters"]:
             self.assertIn(f'perfgate_{re.sub("_ns$", "_seconds", counter)}_total{{rule="api"}}',
                           metrics)
+        for name in re.findall(r"\bperfgate_\w+", documented("perfgate-alerts.yml")):
+            self.assertIn(name, {series.partition("{")[0] for series in metrics})
         self.daemon.stop()
         self.assertEqual(round(metrics['perfgate_window_duration_seconds_sum{rule="api"}'] * SECOND),
                          sum(window["duration_ns"] for window in self.daemon.kept("api")))
@@ -134,6 +137,8 @@ class Routes(TestCase):
         for route, status in [
             ("/", 404), ("/metrics/../x", 404), (PROFILE, 400), (f"{PROFILE}?rule=b", 404),
             (f"{PROFILE}?rule=../api&seconds=1", 404), (f"{PROFILE}?rule=api&seconds=1", 200),
+            (f"{PROFILE}/", 400), (f"{PROFILE}/b?rule=api", 404), (f"{PROFILE}/api?seconds", 400),
+            (f"{PROFILE}/api?seconds=1&seconds=x", 400),
             *((f"{PROFILE}?rule=api&seconds={n}", 400) for n in ("0", "-1", "301", "", "1x", 9**99)),
         ]:
             self.assertEqual(self.daemon.get(route)[0], status, route)
@@ -177,3 +182,27 @@ class Routes(TestCase):
         wait_until(lambda: one_more_profile() == 200, "the place of a client that left")
         self.daemon.stop()
         self.assertEqual(self.daemon.labels("api"), list(range(1, 51)))
+
+
+@needs("uprobes")
+class Scrapers(TestCase):
+    def test_the_documented_paths_give_whole_profiles_however_small_the_disk_limit(self):
+        service = Service(self)
+        rule = {"pid": service.pid, "during": "func:request", "label": "arg0", "budget": "none"}
+        daemon = Daemon(self, {"slow-queries": rule}, rotate="1s", disk_limit="512KiB",
+                        serve_labels="yes").start()
+        [path] = {re.search(r'path[ =:"]+([^\s"]+)', documented(name))[1]
+                  for name in ("parca.yaml", "config.alloy")}
+        service.begin("serve", 100000, 1000, 2000)
+        service.process.wait_for_log("request")
+
+        status, body = daemon.get(f"{path}?seconds=200&seconds=3&seconds=100&timeout=9")
+        self.assertEqual(status, 200, body)
+        scraped = Scraped(body)
+        self.assertEqual((scraped.type, scraped.seconds), ("wall", 3))
+        served = sorted(map(int, scraped.labels["label"]))
+        self.assertEqual(served, list(range(served[0], served[-1] + 1)))
+        ends = {entry["number"]: entry["end_ns"] for entry in service.process.log("request")}
+        self.assertGreater(ends[served[-1]] - ends[served[0]], 2 * SECOND)
+        wait_until(lambda: daemon.metrics()["perfgate_captures_deleted_total"] >= 2,
+                   "the limit to take what the profile had held")

@@ -92,6 +92,8 @@ static void create(void)
 		.data = number("data"),
 		.events = events + number("no_clock"),
 		.event_count = ARRAY_SIZE(events) - number("no_clock"),
+		.recording_started = number("recording"),
+		.kept_before = number("kept_before"),
 		.counts = &events[1],
 		.count_count = number("counting"),
 		.started = started = now_ns(),

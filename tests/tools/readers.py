@@ -4,6 +4,8 @@ import gzip
 import re
 from collections import Counter
 
+from support.scrapers import protobuf_fields
+
 
 def export(test, capture, name, *options):
     path = test.scratch / name
@@ -41,29 +43,10 @@ def pprof_flat(test, path, *options):
     return +Counter({name: int(weight) for weight, name in rows})
 
 
-def protobuf_fields(data):
-    """(number, value) for each field of a message that has only varints and byte strings."""
-    at = 0
-
-    def varint():
-        nonlocal at
-        start = at
-        while data[at] & 0x80:
-            at += 1
-        at += 1
-        return sum((byte & 0x7f) << 7 * place for place, byte in enumerate(data[start:at]))
-
-    while at < len(data):
-        tag, value = varint(), varint()
-        if tag & 7 == 2:
-            value, at = data[at:at + value], at + value
-        yield tag >> 3, value
-
-
 def pprof_ids(path):
     """The ids of each table as the file has them: pprof itself renumbers what it reads."""
-    fields = list(protobuf_fields(gzip.decompress(path.read_bytes())))
-    return {table: [dict(protobuf_fields(value))[1] for field, value in fields if field == number]
+    fields = protobuf_fields(gzip.decompress(path.read_bytes()))
+    return {table: [protobuf_fields(row)[1][0] for row in fields[number]]
             for number, table in ((3, "mapping"), (4, "location"), (5, "function"))}
 
 

@@ -110,6 +110,42 @@ static void test_the_oldest_go_first_with_their_side_files(void **state)
 	assert_int_equal(output_usage(folder).captures_deleted, 2);
 }
 
+static char *finished_capture(const char *rule, long bytes)
+{
+	char *path;
+
+	assert_int_equal(output_reserve(folder, rule, &path, &error), 0);
+	write_file(path, "", bytes, 1000);
+	output_release(folder, path);
+	return path;
+}
+
+static void test_a_hold_keeps_its_rules_captures_until_the_last_lets_go(void **state)
+{
+	auto_free char *earlier = finished_capture("a", LIMIT);
+	auto_free char *current = NULL;
+
+	(void)state;
+	assert_int_equal(output_reserve(folder, "a", &current, &error), 0);
+	write_file(current, "", LIMIT, 1000);
+
+	struct output_hold *first = output_hold(folder, "a");
+	struct output_hold *second = output_hold(folder, "a");
+
+	output_release(folder, current);
+
+	auto_free char *later = finished_capture("a", LIMIT);
+	auto_free char *other = finished_capture("ab", LIMIT);
+
+	output_let_go(folder, first);
+	output_enforce(folder, now_ns());
+	assert_true(exists(current, "") && exists(later, ""));
+	assert_false(exists(earlier, "") || exists(other, ""));
+	output_let_go(folder, second);
+	output_enforce(folder, now_ns());
+	assert_false(exists(current, "") || exists(later, ""));
+}
+
 static void test_files_of_others_stay_and_do_not_count(void **state)
 {
 	auto_free char *ours = old_capture("a", 9000, 2 * LIMIT);
@@ -182,6 +218,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_names_are_stable),
 		with_store(test_the_oldest_go_first_with_their_side_files),
+		with_store(test_a_hold_keeps_its_rules_captures_until_the_last_lets_go),
 		with_store(test_files_of_others_stay_and_do_not_count),
 		with_store(test_an_open_capture_is_rotated_and_never_deleted),
 		with_store(test_an_output_has_one_daemon_and_can_move),

@@ -54,9 +54,9 @@ struct report_request {
 	const char *event;   /* this event alone, or NULL for wall time */
 	int64_t latest_rows; /* only the last windows, with about this many rows a table; or 0 */
 	const struct row_slice *slice; /* only these rows, of the one capture; or NULL */
-	bool without_labels; /* as if the rule had no --label */
-	bool follow;	     /* stacks go on into the threads that they waited for */
-	bool before;	     /* add what the target did before each window opened */
+	bool without_labels;	       /* as if the rule had no --label */
+	bool follow;		       /* stacks go on into the threads that they waited for */
+	bool before;		       /* add what the target did before each window opened */
 	bool colour;
 	FILE *warnings;			  /* for what a format of only stacks is missing; or NULL */
 	struct report_progress *progress; /* or NULL */

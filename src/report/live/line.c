@@ -89,7 +89,7 @@ static void settle_causes(struct line_printer *printer, const struct report_wind
 		weight += share->weight;
 	vec_for_each(share, &printer->clock_samples) {
 		const uint64_t ns =
-			(unsigned __int128)printer->left.running * share->weight / weight;
+			(unsigned __int128)printer->left.running * share->weight / (weight ?: 1);
 
 		weight -= share->weight;
 		printer->left.running -= ns;
@@ -140,7 +140,8 @@ static void print_cause(const struct line_printer *printer, const struct report_
 	if (window->end == PG_END_ABANDONED)
 		fputs("abandoned: no close was seen", printer->out);
 	else if (!cause)
-		fprintf(printer->out, "scope %s: no single cause", capture_scope_name(window->scope));
+		fprintf(printer->out, "scope %s: no single cause",
+			capture_scope_name(window->scope));
 	else
 		fprintf(printer->out, "%3.0f%%",
 			100.0 * (double)cause->weight / (double)causes->total);
@@ -180,7 +181,8 @@ static void print_text(const struct line_printer *printer, const struct report_w
 		auto_free char *whole = label_in_words(window->raw_label);
 		auto_free char *label = style->cuts_labels ? text_fit(whole, LONGEST_LABEL) : NULL;
 
-		print_cell(printer->out, label ?: whole, &style->label_columns, WIDEST_LABEL_COLUMN);
+		print_cell(printer->out, label ?: whole, &style->label_columns,
+			   WIDEST_LABEL_COLUMN);
 	}
 	print_cause(printer, window);
 	if (*remarks)

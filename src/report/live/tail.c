@@ -93,11 +93,11 @@ static struct row_position end_of_window(struct tail_plan *plan, struct row_posi
 static int64_t find_open_window(struct tail_plan *plan, const struct capture_tail *tail,
 				int64_t last)
 {
-	const int64_t newest = number_with(
-		plan,
-		"SELECT max(w.id) FROM windows w JOIN threads t ON t.id = w.thread "
-		"WHERE w.id > ? AND w.id <= ? AND scope != 'thread' AND NOT pid",
-		VALUES(tail->read.window, last));
+	const int64_t newest =
+		number_with(plan,
+			    "SELECT max(w.id) FROM windows w JOIN threads t ON t.id = w.thread "
+			    "WHERE w.id > ? AND w.id <= ? AND scope != 'thread' AND NOT pid",
+			    VALUES(tail->read.window, last));
 
 	return number_with(plan, "SELECT id FROM windows WHERE id = ? AND ended_by = 'stop'",
 			   VALUES(newest ?: tail->open_window));
@@ -132,12 +132,12 @@ static int compare_slices(const void *left, const void *right)
 static void plan_slowest(struct tail_plan *plan, struct row_position from, uint64_t count,
 			 struct tail_news *news)
 {
-	auto_finalize sqlite3_stmt *row = query_with(
-		plan,
-		"SELECT id, duration_ns * (ended_by != 'abandoned') AS ns " ENDED_WINDOWS
-		" ORDER BY ns DESC LIMIT ?4 + 1",
-		VALUES(from.window, plan->after.read.window, plan->after.open_window,
-		       (int64_t)count));
+	auto_finalize sqlite3_stmt *row =
+		query_with(plan,
+			   "SELECT id, duration_ns * (ended_by != 'abandoned') AS ns " ENDED_WINDOWS
+			   " ORDER BY ns DESC LIMIT ?4 + 1",
+			   VALUES(from.window, plan->after.read.window, plan->after.open_window,
+				  (int64_t)count));
 
 	while (capture_next(&plan->reader, row)) {
 		if (plan->slices.count < count)
@@ -154,7 +154,8 @@ static void plan_slowest(struct tail_plan *plan, struct row_position from, uint6
 }
 
 static int plan_read(struct tail_plan *plan, const struct capture_tail *tail,
-		     const struct tail_options *options, struct tail_news *news, struct error *error)
+		     const struct tail_options *options, struct tail_news *news,
+		     struct error *error)
 {
 	struct capture_tail *after = &plan->after;
 
@@ -209,8 +210,9 @@ int capture_tail_read(struct capture_tail *tail, const struct tail_options *opti
 	int status = plan_read(&plan, tail, options, news, error);
 
 	vec_for_each(slice, &plan.slices)
-		status = status ?: print_slice(&plan.after, slice, options->style, out,
-					       &news->count, error);
+		status = status
+				 ?: print_slice(&plan.after, slice, options->style, out,
+						&news->count, error);
 	if (fclose(out) && !status)
 		status = error_errno(error, "cannot read %s", tail->path);
 	if (status)

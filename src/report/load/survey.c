@@ -65,8 +65,8 @@ static void narrow_to_slice(const struct row_slice *slice, struct row_extent *ex
 
 static bool is_in_order(struct loader *loader, const char *table, int64_t first, int64_t last)
 {
-	auto_free char *sql =
-		xasprintf("SELECT window FROM %s WHERE id BETWEEN ? AND %ld ORDER BY id", table, last);
+	auto_free char *sql = xasprintf(
+		"SELECT window FROM %s WHERE id BETWEEN ? AND %ld ORDER BY id", table, last);
 	struct capture_reader *reader = &loader->reader;
 	auto_finalize sqlite3_stmt *row = capture_query(reader, sql);
 	int64_t reached = INT64_MIN;
@@ -138,9 +138,11 @@ void load_survey(struct loader *loader)
 	find_extent(loader, extent);
 	if (loader->request.slice)
 		narrow_to_slice(loader->request.slice, extent);
-	extent->waits_in_order = is_in_order(loader, "waits", extent->first_wait, extent->last_wait);
+	extent->waits_in_order =
+		is_in_order(loader, "waits", extent->first_wait, extent->last_wait);
 	extent->parts_in_order =
-		extent->last_part && is_in_order(loader, "parts", extent->first_part, extent->last_part);
+		extent->last_part &&
+		is_in_order(loader, "parts", extent->first_part, extent->last_part);
 	read_endings(loader, extent);
 	if (loader->request.filter.window)
 		extent->first_window = extent->last_window = loader->request.filter.window;

@@ -53,13 +53,13 @@ static void put(struct pprof_encoder *encoder, const Pprof__Profile *part)
 		compress_pending(encoder, Z_NO_FLUSH);
 }
 
-#define put_element(encoder, field, element)                                                      \
+#define put_element(encoder, field, element)                                                       \
 	do {                                                                                       \
 		Pprof__Profile part_ = PPROF__PROFILE__INIT;                                       \
 		__typeof__(*part_.field) element_ = (element);                                     \
 		part_.n_##field = 1;                                                               \
 		part_.field = &element_;                                                           \
-		put(encoder, &part_);                                                             \
+		put(encoder, &part_);                                                              \
 	} while (0)
 
 static int64_t index_in(struct pprof_encoder *encoder, struct map *known, const char *text)
@@ -249,7 +249,8 @@ uint64_t pprof_frame(struct pprof_encoder *encoder, const char *name)
 	return id;
 }
 
-static void add_stack(const struct selection *selection, uint32_t stack, struct pprof_sample *sample)
+static void add_stack(const struct selection *selection, uint32_t stack,
+		      struct pprof_sample *sample)
 {
 	if (stack == NO_INDEX)
 		return;

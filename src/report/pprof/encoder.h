@@ -20,7 +20,7 @@ struct pprof_encoder {
 	uint64_t string_count;
 	struct map labels; /* likewise, but only recent ones: each window may have its own */
 	struct map functions;
-	uint32_t program; /* the module that is the first mapping */
+	uint32_t program;  /* the module that is the first mapping */
 	struct map frames; /* from a name's hash to the location that pprof_frame() gave it */
 };
 

@@ -63,9 +63,11 @@ static void add_share(struct share_reader *reader, const struct report_window *w
 		put_shares(exporter);
 		exporter->window = window->id;
 		exporter->capture = window->capture;
-		exporter->uid = pprof_window_label(&exporter->encoder,
-						   uid_of(exporter->encoder.selection, window).text);
-		exporter->label = window->raw_label ? pprof_window_label(&exporter->encoder, window->raw_label) : -1;
+		exporter->uid = pprof_window_label(
+			&exporter->encoder, uid_of(exporter->encoder.selection, window).text);
+		exporter->label = window->raw_label ? pprof_window_label(&exporter->encoder,
+									 window->raw_label)
+						    : -1;
 	}
 	if (numbers_get(&exporter->share_indexes, key, &index)) {
 		exporter->shares.items[index].weight += share->weight;

@@ -71,7 +71,7 @@ static void sum_sample(struct summed_samples *samples, uint64_t stack_key,
 	const uint64_t key = hash_bytes(hash_mix(0, stack_key), fields, sizeof(fields));
 	uint64_t index;
 
-	if (numbers_get(&samples->indexes, key, &index)) {
+	if (samples->list.count && numbers_get(&samples->indexes, key, &index)) {
 		samples->list.items[index].share.weight += share->weight;
 		return;
 	}
@@ -167,7 +167,8 @@ static void merge_callees(struct merger *merger, const struct summed_sample *fir
 		const int64_t function = function_of(merger->selection, first, depth);
 		uint64_t weight = 0;
 
-		for (; next < end && function_of(merger->selection, next, depth) == function; next++)
+		for (; next < end && function_of(merger->selection, next, depth) == function;
+		     next++)
 			weight += next->share.weight;
 		if (function >= 0 && weight >= merger->least_weight)
 			merge_callees(merger, first, next, depth + 1,
@@ -234,8 +235,9 @@ static void put_sample(const struct scrape *scrape, struct pprof_encoder *encode
 			0);
 	if (from->label != NO_LABEL)
 		pprof_add_label(encoder, &sample, "label", NULL, 0)->str = pprof_window_label(
-			encoder,
-			from->label == MERGED_NAME ? MERGED : scrape->labels.all.items[from->label]);
+			encoder, from->label == MERGED_NAME
+					 ? MERGED
+					 : scrape->labels.all.items[from->label]);
 	pprof_put_sample(encoder, &sample, share->weight);
 }
 
@@ -272,8 +274,9 @@ static int write_samples(const struct scrape *scrape, const struct summed_sample
 	vec_for_each(sample, &samples->list)
 		put_sample(scrape, &encoder, sample, by_function);
 	if (by_function)
-		pprof_put_comment(&encoder, "too large for a scraper, so lines are left out, and " MERGED
-					    " stands for the lightest calls and labels");
+		pprof_put_comment(&encoder,
+				  "too large for a scraper, so lines are left out, and " MERGED
+				  " stands for the lightest calls and labels");
 	else
 		pprof_put_locations(&encoder);
 	if (pprof_end(&encoder) > MAX_BYTES)
