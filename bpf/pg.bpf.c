@@ -12,6 +12,7 @@ char LICENSE[] SEC("license") = "Dual BSD/GPL";
 #undef SEC
 #define SEC(name) __attribute__((section("pg/" name), used))
 
+#include "before.bpf.h"
 #include "sampler.bpf.h"
 #include "scheduler.bpf.h"
 #include "source/request/hooks.bpf.h"

@@ -22,6 +22,7 @@ enum pg_record_kind {
 	PG_RECORD_MARK,
 	PG_RECORD_FOLLOWING,
 	PG_RECORD_KEYED,
+	PG_RECORD_BEFORE, /* struct pg_moment */
 	PG_RECORD_CGROUP,
 };
 

@@ -82,8 +82,9 @@ struct pg_config {
 	__u8 has_user_object;
 	__u8 threadless; /* no thread works for its windows: following gives their samples and waits
 			  */
-	__u64 period_ns; /* of the timer */
-	__u64 brief_wait_ns; /* shorter waits share stacks */
+	__u8 before_epoch_bits; /* 0 without --before */
+	__u64 period_ns;	/* of the timer */
+	__u64 brief_wait_ns;	/* shorter waits share stacks */
 	__u64 slower_than_ns;
 	__u64 after_ns;
 	__u64 lifetime_ns; /* --for or --timeout, or 0 */

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "cgroup_names.bpf.h"
+#include "epochs.bpf.h"
 #include "following.bpf.h"
 #include "keyed_record.bpf.h"
 #include "request_table.bpf.h"
@@ -143,6 +144,7 @@ static __noinline bool window_open(void *ctx, struct pg_cpu *cpu, struct pg_wind
 		publish(window, PG_IDLE);
 		return false;
 	}
+	epoch_enter(now);
 	COUNT(cpu, opened);
 	publish(window, PG_OPENED);
 	return true;
@@ -391,6 +393,7 @@ static __noinline int window_end(void *ctx, struct pg_window *window, __u64 time
 	}
 	label_release(cpu, window);
 	window_forget_goroutine(window);
+	epoch_leave(window->start_ns);
 	COUNT(cpu, ended);
 	publish(window, PG_IDLE);
 	return 0;

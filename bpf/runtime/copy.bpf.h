@@ -19,7 +19,8 @@ DEFINE_MAP(pg_copies, PERCPU_ARRAY, __u32, union runtime_scratch, 2, 0);
 __u32 lost_copies;
 
 /* Fills the scratch's copy for the current thread, of the process PID. Returns its size. */
-__noinline __u32 pg_copy_runtime(union runtime_scratch *scratch, __u32 pid)
+__noinline __u32 pg_copy_runtime(union runtime_scratch *scratch, __u32 pid,
+				 enum pg_record_kind kind)
 {
 	const struct pg_runtime *runtime = runtime_of(pid);
 
@@ -35,7 +36,10 @@ __noinline __u32 pg_copy_runtime(union runtime_scratch *scratch, __u32 pid)
 		python_copy(&scratch->python, &runtime->python, thread, salt);
 		return scratch->copy.size;
 	case PG_RUNTIME_GO:
-		scratch->copy.goroutine = go_copy(&scratch->go, &runtime->go, pid);
+		/* A look is sent once, so a sample that no window reads must take none. */
+		scratch->copy.goroutine =
+			go_copy(&scratch->go, &runtime->go, pid,
+				!config.before_epoch_bits || kind != PG_RECORD_BEFORE);
 		return scratch->copy.size;
 	default:
 		return 0;
@@ -47,7 +51,7 @@ static __always_inline long send_with_runtime(void *ctx, __u32 event, void *reco
 					      struct pg_moment *moment)
 {
 	union runtime_scratch *scratch = LOOKUP(pg_copies, moment->in_own_interrupt);
-	__u64 copied = pg_copy_runtime(scratch, moment->task.pid);
+	__u64 copied = pg_copy_runtime(scratch, moment->task.pid, moment->kind);
 	__u64 unused = sizeof(scratch->copy.front) - size;
 
 	_Static_assert(sizeof(struct pg_description) + sizeof(*moment) <=

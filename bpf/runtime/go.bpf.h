@@ -254,7 +254,8 @@ static long look_further(__u32 step, struct look_round *round)
 }
 
 /* Fills the copy, and returns the id of the current thread's goroutine. */
-static __always_inline __u32 go_copy(struct go_walk *walk, const struct pg_go *go, __u32 pid)
+static __always_inline __u32 go_copy(struct go_walk *walk, const struct pg_go *go, __u32 pid,
+				     bool looks)
 {
 	const __u64 g = current_g();
 	const __u64 goroutine = goroutine_of(go, g);
@@ -269,7 +270,7 @@ static __always_inline __u32 go_copy(struct go_walk *walk, const struct pg_go *g
 	walk->saved = (struct pg_saved_goroutine){.goroutine = id};
 	pg_save_goroutine(walk, goroutine != g ? goroutine : 0);
 	walk->copy.size = walk->end;
-	if (round.table) {
+	if (looks && round.table) {
 		round.word = round.table->next_word;
 		bpf_loop(WATCHED_GOROUTINES, look_further, &round, 0);
 		round.table->next_word = round.word;

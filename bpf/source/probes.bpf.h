@@ -143,6 +143,8 @@ static __noinline int exclude_pacing(const struct hit *hit)
 		window->deadline += now - hit->now;
 		hit->cpu->want_until = window->deadline;
 	}
+	epoch_enter(now);
+	epoch_leave(window->start_ns);
 	window->start_ns = now;
 	window->since = now;
 	window->sample_from = later(window->sample_from, now);

@@ -23,7 +23,8 @@ struct capture_settings {
 	bool auto_threshold; /* those two then follow the commits */
 	uint64_t timeout_ns;
 	uint64_t before_ns;	 /* 0 without --before */
-	uint64_t before_started; /* the first capture's `started`, which names the recording */
+	uint64_t before_started; /* with it, when the recording began: the same in all its captures
+				  */
 	uint32_t baseline;
 	uint32_t stack_bytes; /* 0 with --stacks fp */
 	bool data;

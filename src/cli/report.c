@@ -55,6 +55,7 @@ static void print_help(const struct command_option *options)
 	     "  perfgate report                       where the slow windows' time went\n"
 	     "  perfgate report --window 12           one window, as a timeline\n"
 	     "  perfgate report -o slow.html          a page with a flame graph\n"
+	     "  perfgate report --window 12 --before  and what ran before it opened\n"
 	     "  perfgate report --follow -o a.folded  stacks that go on to the root cause\n"
 	     "  perfgate report --event page-faults   one event, in its own unit\n"
 	     "  perfgate report monday.db tuesday.db -o slow.pb.gz\n"

@@ -6,6 +6,7 @@
 
 #include "attach/attacher.h"
 #include "attach/program_loader.h"
+#include "gate/before.h"
 #include "gate/budget.h"
 #include "gate/labels.h"
 #include "gate/pacer.h"
@@ -33,6 +34,7 @@ struct gate {
 	struct sweeper sweeper;
 	struct gate_labels *labels;
 	struct user_commands *commands; /* of the user's object */
+	struct before_clocks *before;	/* or NULL */
 	struct percpu_events events;
 	struct gate_rings rings;
 	struct pacer_thread *pacer; /* NULL while there are no events */
@@ -124,6 +126,11 @@ static int load_user_object(struct gate *gate, struct error *error)
 			  : 0;
 }
 
+static int open_before(struct gate *gate, struct error *error)
+{
+	return before_open(&gate->object, gate->spec.rule->before_ns, &gate->before, error);
+}
+
 static int fill_target(struct gate *gate, struct error *error)
 {
 	if (gate->settings.config.target != PG_TARGET_PIDS)
@@ -182,9 +189,9 @@ int gate_open(const struct gate_spec *spec, struct gate **out, struct gate_choic
 	      struct error *error)
 {
 	static int (*const stages[])(struct gate *, struct error *) = {
-		read_user_object, plan_probes,		claim_name,	  derive_settings,
-		load_programs,	  open_labels,		load_user_object, fill_target,
-		gate_map,	  attach_request_hooks, attach_probes,	  pin_maps,
+		read_user_object,     plan_probes,	claim_name,  derive_settings, load_programs,
+		open_labels,	      load_user_object, open_before, fill_target,     gate_map,
+		attach_request_hooks, attach_probes,	pin_maps,
 	};
 	struct gate *gate = xcalloc(1, sizeof(*gate));
 
@@ -208,6 +215,7 @@ void gate_start(struct gate *gate)
 {
 	gate->budget = budget_start(gate->spec.rule, gate->spec.target, now_ns());
 	gate->budget.thins = gate->object.bpf->rodata->config.threadless;
+	before_start(gate->before);
 }
 
 void gate_close(struct gate *gate)
@@ -218,6 +226,7 @@ void gate_close(struct gate *gate)
 	attacher_stop(gate->attacher);
 	request_hooks_detach(&gate->requests);
 	gate_unmap(gate);
+	before_close(gate->before);
 	user_commands_close(gate->commands);
 	user_object_close(gate->user);
 	gate_labels_close(gate->labels);
@@ -246,6 +255,8 @@ int gate_map(struct gate *gate, struct error *error)
 	int status = percpu_events_open(&gate->events, &spec, error);
 
 	if (!status)
+		status = before_map(gate->before, &gate->events, error);
+	if (!status)
 		status = pacer_start(&gate->object, config, &gate->events, gate->spec.notifier,
 				     &gate->pacer, error);
 	if (status) {
@@ -268,6 +279,7 @@ void gate_unmap(struct gate *gate)
 	for (unsigned int cpu = 0; gate->pacer && cpu < gate->object.cpu_count; cpu++)
 		object_forget_events(&gate->object, gate->object.bpf->maps.pg_tracker, (int)cpu);
 	pacer_stop(take(gate->pacer));
+	before_unmap(gate->before);
 	percpu_events_close(&gate->events, &gate->object);
 	vec_free(&gate->rings.channels);
 	gate->rings.mapped_bytes = gate->sweeper.ring_size = 0;
@@ -276,6 +288,11 @@ void gate_unmap(struct gate *gate)
 const struct gate_rings *gate_rings(const struct gate *gate)
 {
 	return &gate->rings;
+}
+
+struct before_clocks *gate_before(const struct gate *gate)
+{
+	return gate->before;
 }
 
 int gate_announce_arrivals(struct gate *gate, uint32_t id, const struct channel *channels,
@@ -394,10 +411,14 @@ void gate_obey_mode(struct gate *gate)
 static struct spending spending_so_far(const struct gate *gate, const struct pg_counts *counts)
 {
 	const bool traps = gate->settings.config.probes_user_code || gate->user_probes;
+	const enum hit_kind hit = traps ? HIT_IN_USER_CODE : HIT_IN_KERNEL;
+	struct spending spent =
+		spending_of(counts, costs_known(),
+			    gate->spec.rule->shape == SHAPE_REQUEST ? HIT_OF_REQUEST : hit);
 
-	if (gate->spec.rule->shape == SHAPE_REQUEST)
-		return spending_of(counts, costs_known(), HIT_OF_REQUEST);
-	return spending_of(counts, costs_known(), traps ? HIT_IN_USER_CODE : HIT_IN_KERNEL);
+	/* Shedding windows does not stop its clocks. */
+	spent.probes_ns += before_cost_ns(gate->before);
+	return spent;
 }
 
 enum gate_spending gate_review_budget(struct gate *gate, uint64_t now)
@@ -407,6 +428,7 @@ enum gate_spending gate_review_budget(struct gate *gate, uint64_t now)
 	const uint32_t stride_before = budget->stride;
 	const bool detach_before = budget->detach;
 
+	before_fit(gate->before, budget, gate->spec.notifier);
 	budget_review(budget, spending_so_far(gate, &gate->polled), now);
 	if (budget->stride != stride_before)
 		WRITE_ONCE(gate->object.shared->following.budget_stride, budget->stride);
@@ -473,7 +495,7 @@ void gate_totals(struct gate *gate, struct gate_totals *totals)
 				[COUNTER_PROCESSES_LOST] = counts.processes_lost,
 				[COUNTER_DETACHES] = gate->detaches,
 				[COUNTER_PROBE_HITS] = counts.probe_hits,
-				[COUNTER_TICKS] = counts.ticks,
+				[COUNTER_TICKS] = counts.ticks + before_ticks(gate->before),
 				[COUNTER_COST_NS] = spent.probes_ns + spent.sampling_ns,
 			},
 	};

@@ -16,6 +16,7 @@
 #include "target/target.h"
 
 struct gate;
+struct before_clocks;
 
 /* What it points to outlives the gate. */
 struct gate_spec {
@@ -60,6 +61,8 @@ struct gate_rings {
 int gate_map(struct gate *gate, struct error *error);
 void gate_unmap(struct gate *gate);
 const struct gate_rings *gate_rings(const struct gate *gate);
+/* NULL without --before. */
+struct before_clocks *gate_before(const struct gate *gate);
 /* Until gate_unmap(), tells the tracker's CHANNELS who comes into the target, under the name ID. */
 int gate_announce_arrivals(struct gate *gate, uint32_t id, const struct channel *channels,
 			   size_t count, struct error *error);

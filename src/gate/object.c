@@ -142,6 +142,7 @@ static int select_programs(struct gate_object *object, const struct gate_setting
 	bpf_program__set_autoload(bpf->progs.pg_prepare, true);
 	bpf_program__set_autoload(bpf->progs.pg_filter, true);
 	bpf_program__set_autoload(bpf->progs.pg_sweep, true);
+	bpf_program__set_autoload(bpf->progs.pg_sample_before, config->before_epoch_bits);
 	bpf_program__set_autoload(bpf->progs.pg_softirq, config->has_timer);
 	bpf_program__set_autoload(bpf->progs.pg_start_timer, config->has_timer);
 	bpf_program__set_autoload(bpf->progs.pg_review, config->pacer == PG_PACER_IOCTL);
@@ -199,6 +200,7 @@ static void size_maps(struct pg_bpf *bpf, const struct pg_config *config)
 	bpf_map__set_max_entries(bpf->maps.pg_windows, config->thread_capacity);
 	bpf_map__set_max_entries(bpf->maps.pg_followed, config->thread_capacity);
 	bpf_map__set_autocreate(bpf->maps.pg_cgroup, config->target == PG_TARGET_CGROUP);
+	bpf_map__set_autocreate(bpf->maps.pg_before, config->before_epoch_bits);
 	bpf_map__set_autocreate(bpf->maps.pg_counters, config->count_count);
 	if (config->count_count)
 		bpf_map__set_max_entries(bpf->maps.pg_counters,
@@ -516,8 +518,9 @@ uint64_t object_missed(const struct gate_object *object)
 		struct bpf_prog_info info = {0};
 		uint32_t size = sizeof(info);
 
-		/* The filter and the hooks are not triggers. */
-		if (!bpf_program__autoload(program) || program == object->bpf->progs.pg_filter ||
+		/* The filters and the hooks are not triggers. */
+		if (!bpf_program__autoload(program) ||
+		    bpf_program__type(program) == BPF_PROG_TYPE_PERF_EVENT ||
 		    (bpf_program__expected_attach_type(program) == BPF_TRACE_RAW_TP &&
 		     !is_socket_hook(object, program)))
 			continue;

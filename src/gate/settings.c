@@ -7,6 +7,7 @@
 
 #include "arch/registers.h"
 #include "attach/features.h"
+#include "model/epochs.h"
 #include "os/clock.h"
 #include "perf/set.h"
 #include "probe/values.h"
@@ -269,6 +270,7 @@ int settings_derive(const struct rule *rule, const struct plan *plan,
 		.keys_span_processes = rule->has_key,
 		.threadless = is_keyed && rule->scope == PG_SCOPE_THREAD,
 		.lifetime_ns = fixed ? rule->for_ns : rule->timeout_ns,
+		.before_epoch_bits = before_epoch_bits(rule->before_ns),
 		.max_windows = rule->max_windows,
 		.limit_count = rule->limit_count < UINT32_MAX ? rule->limit_count : UINT32_MAX,
 		.limit_ns = rule->limit_ns ? rule->limit_ns : 1,

@@ -31,6 +31,7 @@
 	X(TICKS, ticks, false, "interrupts caused by sampling")                                    \
 	X(UNPAIRED_CONNECTIONS, unpaired_connections, true,                                        \
 	  "connections whose requests are not timed")                                              \
+	X(BEFORE_LOST, before_lost, true, "kept windows that lost samples of --before")            \
 	X(COST_NS, cost_ns, false, "estimated CPU time of ticks and probes")
 
 enum counter {

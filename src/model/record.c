@@ -10,11 +10,19 @@ struct record *record_new(enum record_kind kind, uint64_t time, size_t space)
 	return record;
 }
 
+struct record *record_of_period(enum record_kind kind, struct period period)
+{
+	struct record *record = record_new(kind, period.until, 0);
+
+	record->period = period;
+	return record;
+}
+
 void record_free(struct record *record)
 {
 	if (!record)
 		return;
-	if (record->kind == RECORD_SAMPLE || record->kind == RECORD_THREAD_SAMPLE)
+	if (record_is_sample(record))
 		stack_release(record->sample.stack);
 	if (record->kind == RECORD_WAIT || record->kind == RECORD_THREAD_WAIT) {
 		stack_release(record->wait.stack);

@@ -5,6 +5,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "model/epochs.h"
 #include "model/following.h"
 #include "model/stack.h"
 #include "model/tracking.h"
@@ -18,6 +19,11 @@ enum record_kind {
 	RECORD_WINDOW,
 	RECORD_CGROUP, /* `cgroup` is the path of the one whose id is the token */
 	RECORD_TRACKING,
+	/* These four come of --before. They have no window and no token. */
+	RECORD_BEFORE_SAMPLE, /* `sample` */
+	RECORD_BEFORE_PAUSE,  /* `period`: none were taken */
+	RECORD_BEFORE_LOSS,   /* `period`: some were lost */
+	RECORD_OPEN_EPOCHS,   /* `epochs`, of the windows whose records are yet to come */
 	/* The rest come of following. They have no window, and but for marks no token. */
 	RECORD_THREAD_SAMPLE, /* `sample`; with a weight of 0, taken as the thread woke another */
 	RECORD_THREAD_WAIT,
@@ -70,6 +76,7 @@ struct record {
 		struct wakeup wakeup;
 		struct mark mark;
 		struct period period;
+		struct open_epochs epochs;
 		const char *cgroup;
 	};
 	uint64_t space[]; /* what the pointers above point to */
@@ -86,7 +93,20 @@ static inline bool record_is_of_following(const struct record *record)
 	return record->kind >= RECORD_THREAD_SAMPLE;
 }
 
+static inline bool record_is_of_before(const struct record *record)
+{
+	return record->kind >= RECORD_BEFORE_SAMPLE && record->kind <= RECORD_OPEN_EPOCHS;
+}
+
+static inline bool record_is_sample(const struct record *record)
+{
+	return record->kind == RECORD_SAMPLE || record->kind == RECORD_THREAD_SAMPLE ||
+	       record->kind == RECORD_BEFORE_SAMPLE;
+}
+
 struct record *record_new(enum record_kind kind, uint64_t time, size_t space);
+/* Its time is the period's end. */
+struct record *record_of_period(enum record_kind kind, struct period period);
 /* Releases its stacks too. NULL is allowed. */
 void record_free(struct record *record);
 

@@ -1,5 +1,6 @@
 #include "recorder/rings.h"
 
+#include "gate/before.h"
 #include "os/process.h"
 #include "stream/decode.h"
 #include "stream/drain.h"
@@ -119,6 +120,28 @@ static size_t room_below(size_t limit, size_t queued)
 	return queued < limit ? limit - queued : 0;
 }
 
+/* Samples of --before come all the time, and concern no capture until a window is kept. */
+static bool is_news(const struct record *record)
+{
+	return record->kind != RECORD_TRACKING && !record_is_of_before(record);
+}
+
+/* A window must come after word of any gap in its history, and before word that it has ended. */
+static void submit(struct rings *rings, struct record_list *records, struct record *epochs)
+{
+	struct period *lost = &rings->drain.before_lost;
+	struct record_list all = {0};
+
+	before_take_gaps(gate_before(rings->spec.gate), &all);
+	if (lost->from)
+		record_list_add(&all, record_of_period(RECORD_BEFORE_LOSS, *lost));
+	*lost = (struct period){0};
+	record_list_join(&all, records);
+	if (epochs)
+		record_list_add(&all, epochs);
+	worker_submit(rings->worker, &all);
+}
+
 void rings_drain(struct rings *rings)
 {
 	if (!rings->is_mapped)
@@ -130,6 +153,7 @@ void rings_drain(struct rings *rings)
 					room_below(limit + limit / 2, queued)};
 	struct drain *drain = &rings->drain;
 	struct record_list records = {0};
+	struct record *epochs = before_take_epochs(gate_before(rings->spec.gate));
 
 	if (queued > limit / BACKLOG_DIVISOR || drain->fullest > LATE_FILL)
 		loop_fell_behind(rings->spec.loop);
@@ -143,9 +167,9 @@ void rings_drain(struct rings *rings)
 	rings->losses.saw_full_queue |= records.bytes >= room.for_stacks;
 	rings->has_news |= rings->has_tracked_news;
 	for (const struct record *at = records.first; at && !rings->has_news; at = at->next)
-		rings->has_news = at->kind != RECORD_TRACKING;
+		rings->has_news = is_news(at);
 	rings->has_tracked_news = false;
-	worker_submit(rings->worker, &records);
+	submit(rings, &records, epochs);
 }
 
 bool rings_have_news(const struct rings *rings)

@@ -15,6 +15,11 @@
  */
 #define PROMPT_SCANS 128
 
+#define BEFORE_BYTES_PER_CPU (8UL << 20)
+/* A request that came behind another on its connection starts at its arrival, which is long past.
+ */
+#define REQUEST_BACKDATING_NS (10 * NS_PER_S)
+
 struct totals_at {
 	uint64_t time;
 	struct gate_totals totals;
@@ -98,6 +103,8 @@ static void commit_and_tell(struct worker *worker)
 		capture_add_notice(worker->pipeline.writer, text);
 	pipeline_tidy(&worker->pipeline, worker->latest.time);
 	worker->commit_status = commit(worker, &worker->commit_error);
+	if (worker->commit_status)
+		before_forget_stored(&worker->pipeline.before);
 	if (worker->commit_status && !was_failing)
 		notify(&worker->spec.notices->notifier, "%s", worker->commit_error.text);
 }
@@ -142,6 +149,7 @@ static int rotate(struct worker *worker, const struct rotation *rotation)
 	if (capture_finish(worker->pipeline.writer, &unfinished))
 		notify(&worker->spec.notices->notifier, "%s", unfinished.text);
 	worker->pipeline.writer = writer;
+	before_forget_stored(&worker->pipeline.before);
 	assembler_restart(&worker->pipeline.assembler, worker->latest.time);
 	return 0;
 }
@@ -243,6 +251,14 @@ static int worker_free(struct worker *worker, struct error *error)
 	return status;
 }
 
+static void size_before(struct before_buffer *buffer, const struct worker_spec *spec)
+{
+	const size_t wanted = BEFORE_BYTES_PER_CPU * (size_t)sysconf(_SC_NPROCESSORS_ONLN);
+
+	buffer->byte_limit = MIN(MAX(wanted, spec->byte_limit / 2), 4 * spec->byte_limit);
+	buffer->backdating_ns = spec->rule->shape == SHAPE_REQUEST ? REQUEST_BACKDATING_NS : 0;
+}
+
 int worker_start(const struct worker_spec *spec, const char *capture, struct worker **out,
 		 struct error *error)
 {
@@ -261,6 +277,8 @@ int worker_start(const struct worker_spec *spec, const char *capture, struct wor
 	pthread_cond_init(&worker->progress, NULL);
 	pipeline_init(&worker->pipeline, &spec->settings, spec->byte_limit);
 	worker->pipeline.writer = writer;
+	if (spec->settings.before_ns)
+		size_before(&worker->pipeline.before, spec);
 	symbolizer_connect(worker->pipeline.symbolizer, &spec->notices->notifier,
 			   spec->runtimes_fd);
 	target_list(spec->target, &worker->first_processes);

@@ -8,6 +8,7 @@
 #include "report/common/window_causes.h"
 #include "report/common/words.h"
 #include "report/format.h"
+#include "report/json_before.h"
 #include "report/load/label_rows.h"
 #include "report/load/rows.h"
 
@@ -50,12 +51,13 @@ static json_t *captures_json(const struct selection *selection)
 	vec_for_each(capture, &selection->captures)
 		json_array_append_new(
 			captures,
-			json_pack("{ss ss so sb ss ss ss so sb}", "path", capture->raw_path,
+			json_pack("{ss ss so sb ss ss ss so sb so}", "path", capture->raw_path,
 				  "started", capture->started, "duration_ns",
 				  number(capture->duration_ns), "complete", capture->complete,
 				  "rule", capture->command, "target", capture->target, "pacer",
 				  capture->pacer, "slower_than_ns", number(capture->slower_than_ns),
-				  "auto_threshold", capture->auto_threshold));
+				  "auto_threshold", capture->auto_threshold, "before_ns",
+				  number(capture->before_ns)));
 	return captures;
 }
 
@@ -410,6 +412,10 @@ static void list_window(struct row_visitor *visitor, const struct report_window 
 
 	json_t *json = json_of_window(lister->selection, window, lister->throttled_ns);
 
+	if (lister->selection->with_before)
+		json_object_set_new(json, "before",
+				    json_pack("{so sb}", "sampled_ns", number(window->before_ns),
+					      "lost", window->before_lost));
 	json_object_set_new(json, "cause", number_or_null(cause != NO_INDEX, cause));
 	fputs(lister->listed++ ? ",\n  " : "\n  ", lister->out);
 	json_put(json, lister->out);
@@ -456,6 +462,7 @@ static int json_write(const struct report *report, FILE *out, struct error *erro
 		   out);
 	put_member("counters", counters_json(&selection->counters), out);
 	put_member("notices", notices_json(selection), out);
+	json_put_before(selection, out);
 	fputs("\"kept\": [", out);
 	status = selection_scan(selection, &lister.visitor, error);
 	window_causes_free(&lister.sum);

@@ -8,6 +8,8 @@
 #include "rule/rule.h"
 
 #define DEFAULT_TIMEOUT (10 * NS_PER_S)
+#define SHORTEST_BEFORE NS_PER_MS
+#define LONGEST_BEFORE (300 * NS_PER_S)
 #define DEFAULT_BUDGET_PERCENT 25
 
 static bool has(const struct rule *rule, const char *name)
@@ -161,6 +163,11 @@ static int finish_times(struct rule *rule, struct error *error)
 	if (rule->baseline && !rule->slower_than_ns)
 		return refuse(error, "--baseline needs --slower-than, "
 				     "which tells slow windows from typical ones");
+	if (has(rule, "before") &&
+	    (rule->before_ns < SHORTEST_BEFORE || rule->before_ns > LONGEST_BEFORE))
+		return error_set(error, -EINVAL,
+				 "--before must be from 1ms to 5min, not %s; 1s suits most uses",
+				 rule_get(rule, "before"));
 
 	uint64_t longest = MIN(rule->for_ns ?: PG_NEVER, rule->timeout_ns ?: PG_NEVER);
 	const char *bound = longest == rule->for_ns ? "--for" : "--timeout";

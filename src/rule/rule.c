@@ -329,6 +329,9 @@ static const struct option_row rows[] = {
 	{{"after", 0, "DURATION", 0,
 	  "start sampling when a window is this old (default: a fifth of --slower-than when only "
 	  "time is sampled, else 0)"}, DURATION(after_ns)},
+	{{"before", 0, "DURATION", 0,
+	  "also keep what the target ran in this long before each kept window, for 'report --before'"},
+	 DURATION(before_ns)},
 	{{"baseline", 0, "N", 0, "also sample one window in N, to compare with"},
 	 .set = set_baseline},
 	{{"timeout", 0, "DURATION", 0,

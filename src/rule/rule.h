@@ -49,6 +49,7 @@ struct rule {
 	uint64_t for_ns;
 	uint64_t slower_than_ns;
 	uint64_t after_ns;
+	uint64_t before_ns;  /* 0: none */
 	bool auto_threshold; /* slower_than_ns is only where it starts */
 	bool auto_after;     /* and so is after_ns */
 	uint64_t timeout_ns; /* 0: none */

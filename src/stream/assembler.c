@@ -217,6 +217,7 @@ static void keep(struct assembler *assembler, struct pending_window *pending, st
 	const int64_t id = assembler->ops->add_window(assembler, window);
 	struct record_list waits = {0};
 
+	assembler->ops->add_before(assembler, id, window);
 	for (struct record *record; pending && (record = release(assembler, pending));) {
 		if (!is_inside(record, window)) {
 			record_free(record);
@@ -257,6 +258,7 @@ static void begin_early(struct assembler *assembler, struct record *record)
 	pending->open = record->ending.window;
 	pending->open.label = pending->open.cgroup = NULL;
 	pending->id = assembler->ops->add_window(assembler, &pending->open);
+	assembler->ops->add_before(assembler, pending->id, &pending->open);
 	for (struct record *held; (held = release(assembler, pending));)
 		pass_on(assembler, pending->id, held);
 }

@@ -20,6 +20,8 @@ struct assembler_ops {
 	/* Follows the last record of a finished window, and gives its WAITS again. */
 	void (*end_window)(struct assembler *assembler, int64_t id, const struct window *window,
 			   const struct record *waits);
+	/* Follows a window's first add_window(), but not that of a restart. */
+	void (*add_before)(struct assembler *assembler, int64_t id, const struct window *window);
 };
 
 /* Embed it, and set the first two members. */

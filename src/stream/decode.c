@@ -248,6 +248,9 @@ static struct record *new_all_of_moment(struct moment_parts *parts)
 	if (is_throttled(moment))
 		name_path(&moment->quota.cgroup, &parts->names.throttler);
 
+	if (moment->kind == PG_RECORD_BEFORE)
+		return new_of_moment(RECORD_BEFORE_SAMPLE, parts);
+
 	struct record *own =
 		moment->token ? new_of_moment(is_wait ? RECORD_WAIT : RECORD_SAMPLE, parts) : NULL;
 
@@ -594,6 +597,7 @@ struct record *decode_sample(const struct perf_sample *sample, uint32_t cpu)
 	case PG_RECORD_SAMPLE:
 	case PG_RECORD_WAIT:
 	case PG_RECORD_DESCRIBED:
+	case PG_RECORD_BEFORE:
 		return decode_moment(sample, cpu);
 	case PG_RECORD_STUCK:
 		return decode_stuck(sample);
@@ -631,6 +635,8 @@ struct lost_moment decode_loss(const struct perf_sample *sample)
 
 	struct lost_moment lost = {.is_wait = moment.kind == PG_RECORD_WAIT};
 
+	if (moment.kind == PG_RECORD_BEFORE)
+		lost.before_from = sample->time - moment.sample.period;
 	if (is_followed(&moment, &description))
 		lost.gap_from = lost.is_wait ? description.unsent.from ?: description.wait.start
 					     : sample->time;

@@ -13,7 +13,8 @@ struct record *decode_sample(const struct perf_sample *sample, uint32_t cpu);
 struct lost_moment {
 	struct record *record; /* a RECORD_LOSS, if it was a window's */
 	bool is_wait;
-	uint64_t gap_from; /* 0 unless it was a followed thread's */
+	uint64_t gap_from;    /* 0 unless it was a followed thread's */
+	uint64_t before_from; /* 0 unless it was of --before */
 };
 
 /* For a sample that there is no room for. */

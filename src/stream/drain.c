@@ -22,12 +22,17 @@ static struct record *read_tracking(struct drain *drain, const struct perf_event
 	return decode_tracking(&tracking);
 }
 
+static void widen(struct period *period, struct period more)
+{
+	if (!more.from)
+		return;
+	period->from = period->from ? MIN(period->from, more.from) : more.from;
+	period->until = MAX(period->until, more.until);
+}
+
 void drain_note_gap(struct drain *drain, struct period gap)
 {
-	if (!gap.from)
-		return;
-	drain->gap.from = drain->gap.from ? MIN(drain->gap.from, gap.from) : gap.from;
-	drain->gap.until = MAX(drain->gap.until, gap.until);
+	widen(&drain->gap, gap);
 }
 
 static void add_gap(struct drain *drain, uint64_t time, struct record_list *out)
@@ -48,6 +53,11 @@ static struct record *drop_sample(struct drain *drain, const struct perf_sample 
 	const struct lost_moment lost = decode_loss(sample);
 	struct record *loss = lost.record;
 
+	/* It counts only if a kept window turns out to need it. */
+	if (lost.before_from) {
+		widen(&drain->before_lost, (struct period){lost.before_from, sample->time});
+		return NULL;
+	}
 	drain->counters.value[lost.is_wait ? COUNTER_WAITS_LOST : COUNTER_SAMPLES_LOST]++;
 	drain_note_gap(drain, (struct period){lost.gap_from, sample->time});
 	if (loss && previous && previous->kind == RECORD_LOSS && previous->token == loss->token)

@@ -27,7 +27,8 @@ struct drain {
 	bool (*wants)(const struct drain *drain, const struct tracking *tracking);
 	struct counters counters;
 	bool saw_tracking_loss;
-	double fullest; /* the highest share of a ring that was found in use */
+	double fullest;		   /* the highest share of a ring that was found in use */
+	struct period before_lost; /* samples of --before, from 0 if none; the caller's to reset */
 
 	bool owes_loss_record;
 	uint64_t dropped_until;

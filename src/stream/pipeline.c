@@ -39,7 +39,7 @@ static void name_record(const struct pipeline *pipeline, struct record *record)
 {
 	const struct raw_stack *raw = &record->raw;
 
-	if (record->kind == RECORD_SAMPLE || record->kind == RECORD_THREAD_SAMPLE) {
+	if (record_is_sample(record)) {
 		struct sample *sample = &record->sample;
 
 		sample->stack = symbolizer_stack(pipeline->symbolizer, raw);
@@ -62,6 +62,29 @@ static void name(struct assembler *assembler, struct record *record)
 static void name_past(struct history *history, struct record *record)
 {
 	name_record(container_of(history, struct pipeline, history), record);
+}
+
+static void name_before(struct before_buffer *buffer, struct record *record)
+{
+	name_record(container_of(buffer, struct pipeline, before), record);
+}
+
+static void store_before(struct before_buffer *buffer, const struct sample *sample)
+{
+	capture_add_before_sample(container_of(buffer, struct pipeline, before)->writer, sample);
+}
+
+static void add_before(struct assembler *assembler, int64_t id, const struct window *window)
+{
+	struct pipeline *pipeline = pipeline_of(assembler);
+
+	if (!pipeline->before.before_ns || window->baseline)
+		return;
+
+	const struct before_extent extent = before_keep(&pipeline->before, window->start);
+
+	assembler->lost.value[COUNTER_BEFORE_LOST] += extent.lost;
+	capture_add_before(pipeline->writer, id, extent.sampled_ns, extent.lost);
 }
 
 static enum reason runtime_reason(struct history *history, const struct thread_wait *wait)
@@ -210,6 +233,7 @@ static void add_request(struct pipeline *pipeline, struct window *window, uint64
 
 	const int64_t id = add_window(&pipeline->assembler, window);
 
+	add_before(&pipeline->assembler, id, window);
 	vec_for_each(sample, &explanation.samples)
 		add_sample(pipeline, id, *sample);
 	vec_for_each(wait, &explanation.waits)
@@ -222,13 +246,15 @@ static void add_request(struct pipeline *pipeline, struct window *window, uint64
 void pipeline_init(struct pipeline *pipeline, const struct capture_settings *settings,
 		   size_t byte_limit)
 {
-	static const struct assembler_ops ops = {name, add_window, update_window, add_record,
-						 end_window};
+	static const struct assembler_ops ops = {name,	     add_window, update_window,
+						 add_record, end_window, add_before};
+	static const struct before_ops before_ops = {name_before, store_before};
 	static const struct history_ops history_ops = {name_past, runtime_reason, cgroup_of};
 
 	*pipeline = (struct pipeline){
 		.assembler = {.ops = &ops, .byte_limit = byte_limit},
 		.history = {.ops = &history_ops, .byte_limit = byte_limit / 2},
+		.before = {.ops = &before_ops, .before_ns = settings->before_ns},
 		/* Only the target's records come here, though perhaps not all of them. */
 		.symbolizer = symbolizer_new(settings->data),
 		.stack_bytes = settings->stack_bytes ?: HUNG_STACK_BYTES,
@@ -242,6 +268,7 @@ void pipeline_free(struct pipeline *pipeline)
 {
 	assembler_free(&pipeline->assembler);
 	history_free(&pipeline->history);
+	before_free(&pipeline->before);
 	cgroup_names_free(&pipeline->cgroup_names);
 	forget_cgroups(pipeline);
 	symbolizer_free(pipeline->symbolizer);
@@ -315,6 +342,10 @@ void pipeline_add(struct pipeline *pipeline, struct record *record)
 			cgroup_names_find(&pipeline->cgroup_names, record->ending.window.cgroup_id);
 	record->urgent = symbolizer_is_urgent(pipeline->symbolizer, &record->raw);
 	symbolizer_note(pipeline->symbolizer, &record->raw);
+	if (record_is_of_before(record)) {
+		before_add(&pipeline->before, record);
+		return;
+	}
 	if (record->raw.sleep.tid)
 		name_sleeper(pipeline, record);
 	if (record->kind == RECORD_THREAD_WAIT && record->thread_wait.unfinished)
@@ -336,8 +367,9 @@ void pipeline_tidy(struct pipeline *pipeline, uint64_t now)
 	const uint64_t in_windows = assembler_tidy(&pipeline->assembler, now);
 	const uint64_t in_history =
 		history_tidy(&pipeline->history, pipeline->assembler.waiting_since, now);
+	const uint64_t in_before = before_oldest_raw(&pipeline->before);
 
 	forget_cgroups(pipeline);
 	cgroup_names_tidy(&pipeline->cgroup_names, now);
-	symbolizer_forget_before(pipeline->symbolizer, MIN(in_windows, in_history));
+	symbolizer_forget_before(pipeline->symbolizer, MIN(MIN(in_windows, in_history), in_before));
 }

@@ -5,11 +5,13 @@
 #include "cause/history.h"
 #include "symbol/symbolizer.h"
 #include "stream/assembler.h"
+#include "stream/before.h"
 #include "stream/cgroup_names.h"
 
 struct pipeline {
 	struct assembler assembler;
 	struct history history;
+	struct before_buffer before;
 	struct cgroup_names cgroup_names;
 	struct symbolizer *symbolizer;
 	struct capture_writer *writer; /* the caller's to set and to finish */

@@ -12,6 +12,7 @@ struct stored {
 	size_t records;
 	uint64_t time_sum; /* of its records */
 	uint32_t waker;
+	unsigned int histories;
 };
 
 /* Stands in for the capture. A window's id is its index, plus one. */
@@ -62,10 +63,18 @@ static void end_window(struct assembler *assembler, int64_t id, const struct win
 		assert_true(waits->kind == RECORD_WAIT && waits->named);
 }
 
+static void add_before(struct assembler *assembler, int64_t id, const struct window *window)
+{
+	struct stored *stored = &sink_of(assembler)->windows.items[id - 1];
+
+	assert_int_equal(stored->window.start, window->start);
+	assert_int_equal(stored->histories++, 0);
+}
+
 static struct sink sink_new(size_t byte_limit)
 {
-	static const struct assembler_ops ops = {name, add_window, update_window, add_record,
-						 end_window};
+	static const struct assembler_ops ops = {name,	     add_window, update_window,
+						 add_record, end_window, add_before};
 
 	return (struct sink){.assembler = {.ops = &ops, .byte_limit = byte_limit}};
 }
@@ -321,6 +330,8 @@ static void a_manual_window_is_stored_while_open_and_splits_across_captures(void
 	assert_int_equal(sink.windows.count, 2);
 	assert_int_equal(sink.windows.items[1].records, 1);
 	assert_int_equal(sink.windows.items[1].window.duration_ns, 50);
+	assert_int_equal(sink.windows.items[0].histories, 1);
+	assert_int_equal(sink.windows.items[1].histories, 0);
 	sink_finish(&sink);
 }
 

@@ -180,6 +180,7 @@ __noinline int pg_drop_request(struct request *request, __u64 now)
 		return 0;
 	}
 	label_release(cpu, window);
+	epoch_leave(window->start_ns);
 	COUNT(cpu, ended);
 	publish(window, PG_IDLE);
 	request_free(request);

@@ -3,6 +3,7 @@
 #include <stdarg.h>
 #include <string.h>
 
+#include "report/common/before.h"
 #include "report/common/shares.h"
 #include "report/common/words.h"
 
@@ -396,6 +397,17 @@ static void note_no_samples(struct notes *notes, const struct selection *selecti
 	}
 }
 
+static void note_before(struct notes *notes, const struct selection *selection)
+{
+	auto_free char *warning = before_warning(selection);
+	auto_free char *hint = before_hint(selection);
+
+	if (warning)
+		note(notes, NOTE_WARNING, "%s", warning);
+	if (hint)
+		note(notes, NOTE_REMARK, "%s", hint);
+}
+
 struct notes notes_of(const struct selection *selection)
 {
 	struct notes notes = {0};
@@ -407,6 +419,7 @@ struct notes notes_of(const struct selection *selection)
 	note_losses(&notes, selection);
 	note_cut_stacks(&notes, selection);
 	note_no_samples(&notes, selection);
+	note_before(&notes, selection);
 	return notes;
 }
 

@@ -5,6 +5,7 @@
 
 #include "base/intervals.h"
 #include "report/common/shares.h"
+#include "report/format.h"
 #include "report/load/names.h"
 
 /* Added to a time, so that none of a capture's is negative. */
@@ -158,11 +159,14 @@ int before_check(const struct loader *loader, struct error *error)
 	const struct selection *selection = loader->selection;
 	const struct report_event *event =
 		selection->event == NO_INDEX ? NULL : &selection->events.items[selection->event];
+	const struct report_format *format = loader->request.format;
 
-	if (selection->with_before && event && !event->is_time && selection->one_event)
+	if (selection->before.samples && event && !event->is_time &&
+	    (selection->one_event || (format && format->only_stacks)))
 		return error_set(error, -EINVAL,
-				 "--before shows CPU time, which cannot be added to %s; drop "
-				 "--event, or --before",
-				 event->name);
+				 "--before is CPU time, which cannot be added to %s; %s",
+				 event->name,
+				 selection->one_event ? "drop --event, or --before"
+						      : "the text and the JSON show it apart");
 	return 0;
 }

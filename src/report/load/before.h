@@ -20,5 +20,5 @@ void before_count_window(struct loader *loader, const struct report_window *wind
 void before_sum_sample(struct loader *loader, const struct report_window *window,
 		       const struct report_sample *sample);
 
-/* Fails if the request has --before, and the loaded captures cannot answer it. */
+/* After loading: fails if the history would be added to weights of another unit. */
 int before_check(const struct loader *loader, struct error *error);

@@ -106,13 +106,13 @@ int selection_load(const struct report_request *request, bool with_rows,
 			status = add_capture(loader, request->paths[i], error);
 	map_free(&files);
 	if (!status)
-		status = check_event(request, selection, error) ?: before_check(loader, error);
+		status = check_event(request, selection, error);
 	if (status)
 		return status;
 	settle_endings(loader);
 	status = load_sums(loader, with_rows || selection->one_window, error);
 	if (!status)
-		status = check_window(request, selection, error);
+		status = check_window(request, selection, error) ?: before_check(loader, error);
 	loader->is_loaded = true;
 	if (loader->uneven_windows && !status) {
 		auto_free char *notice = xasprintf("the times of %zu windows did not add up to "

@@ -10,6 +10,8 @@
 #define ATTR_SIZE PERF_ATTR_SIZE_VER5
 /* perf knows time off the CPU by this name. */
 #define OFF_CPU_NAME "offcpu-time"
+/* An event of its own keeps the history out of the windows' figures. */
+#define BEFORE_NAME "before"
 #define MISC_BUILD_ID_SIZE (1 << 15)
 
 struct perf_section {
@@ -74,6 +76,8 @@ static void put_attr(const struct perf_export *export, uint32_t number, struct s
 		attr.freq = !event->period && event->frequency;
 		attr.sample_period = event->period ?: event->frequency ?: 1;
 		attr.sample_type |= export->data ? PERF_SAMPLE_ADDR : 0;
+	} else if (number == before_event(export->selection)) {
+		attr.config = PERF_COUNT_SW_CPU_CLOCK;
 	}
 	sink_put(sink, &attr, ATTR_SIZE);
 }
@@ -139,9 +143,11 @@ static void put_event_names(const struct perf_export *export, struct sink *sink)
 	vec_for_each(number, &export->events) {
 		put_attr(export, *number, sink);
 		sink_value(sink, (uint32_t){1});
-		put_string(sink, *number < selection->events.count
-					 ? selection->events.items[*number].name
-					 : OFF_CPU_NAME);
+		if (*number < selection->events.count)
+			put_string(sink, selection->events.items[*number].name);
+		else
+			put_string(sink,
+				   *number == before_event(selection) ? BEFORE_NAME : OFF_CPU_NAME);
 		sink_value(sink, (uint64_t){*number + 1});
 	}
 }
@@ -255,6 +261,18 @@ static void gather_sample(struct share_reader *reader, const struct report_windo
 				      sample->cpu, sample->event, share.tag});
 }
 
+static void gather_before(struct share_reader *reader, const struct report_window *window,
+			  const struct report_sample *sample)
+{
+	struct gatherer *gatherer = container_of(reader, struct gatherer, reader);
+	const struct selection *selection = gatherer->export->selection;
+
+	add_entry(gatherer, (struct perf_entry){file_time(gatherer, window, sample->time),
+						sample->weight, 0, sample->thread, sample->stack,
+						sample->cpu, before_event(selection),
+						share_before(selection, window, sample).tag});
+}
+
 static int compare_entries(const void *left, const void *right)
 {
 	return order(((const struct perf_entry *)left)->time,
@@ -264,7 +282,7 @@ static int compare_entries(const void *left, const void *right)
 static int gather(struct perf_export *export, struct error *error)
 {
 	const struct selection *selection = export->selection;
-	struct gatherer gatherer = {.reader = {gather_wait, gather_sample},
+	struct gatherer gatherer = {.reader = {gather_wait, gather_sample, gather_before},
 				    .export = export,
 				    .earliest = earliest_capture(selection)};
 
@@ -285,6 +303,8 @@ static int gather(struct perf_export *export, struct error *error)
 			vec_push(&export->events, number);
 	if (gatherer.has_waits)
 		vec_push(&export->events, selection->events.count);
+	if (selection->before.samples)
+		vec_push(&export->events, before_event(selection));
 	return 0;
 }
 

@@ -14,6 +14,7 @@
 #define ANY_PROCESS UINT32_MAX
 /* Above any kernel's code. A file can carry names only for the kernel's addresses. */
 #define TAG_ADDRESS(tag) (0xffffffffff100000ULL + (tag)*PAGE_BYTES)
+#define BEFORE_ADDRESS TAG_ADDRESS(TAG_COUNT)
 
 /* The part of a module that the capture refers to, and what to add to make an address of it. */
 struct module_place {
@@ -147,6 +148,8 @@ static void put_kernel(struct record_writer *writer)
 	for (enum share_tag tag = TAG_NONE + 1; tag < TAG_COUNT; tag++)
 		if (writer->export->has_tag[tag])
 			put_kernel_symbol(writer, TAG_ADDRESS(tag), tag_frame(tag));
+	if (selection->before.samples)
+		put_kernel_symbol(writer, BEFORE_ADDRESS, BEFORE_FRAME);
 }
 
 enum announcement {
@@ -260,6 +263,11 @@ static void put_entry(struct record_writer *writer, const struct perf_entry *ent
 	writer->trailer.cpu = entry->cpu;
 	announce_thread(writer, thread);
 	build_chain(writer, entry->stack, entry->tag);
+	/* Its outermost frame stands for no code, so it needs an address that the file names. */
+	if (entry->event == before_event(writer->selection)) {
+		writer->chain.items[writer->chain.count - 1] = PERF_CONTEXT_KERNEL;
+		vec_push(&writer->chain, BEFORE_ADDRESS);
+	}
 
 	const uint64_t *chain = writer->chain.items;
 	const size_t chain_size = writer->chain.count * sizeof(*chain);

@@ -28,9 +28,14 @@ struct perf_entry {
 	struct report_thread thread;
 	uint32_t stack; /* or NO_INDEX */
 	uint32_t cpu;
-	uint32_t event; /* the selection's, or one past them for time off the CPU */
+	uint32_t event; /* the selection's, one past them for time off the CPU, or before_event() */
 	enum share_tag tag;
 };
+
+static inline uint32_t before_event(const struct selection *selection)
+{
+	return selection->events.count + 1;
+}
 
 struct perf_export {
 	const struct selection *selection;

@@ -77,10 +77,20 @@ static void add_share(struct share_reader *reader, const struct report_window *w
 	vec_push(&exporter->shares, *share);
 }
 
+static void add_before(struct share_reader *reader, const struct report_window *window,
+		       const struct report_sample *sample)
+{
+	const struct pprof_exporter *exporter = container_of(reader, struct pprof_exporter, reader);
+	const struct share share = share_before(exporter->encoder.selection, window, sample);
+
+	add_share(reader, window, &share, sample->time);
+}
+
 static int pprof_write(const struct report *report, FILE *out, struct error *error)
 {
 	const struct selection *selection = report->selections;
-	struct pprof_exporter exporter = {.reader.visit = add_share, .capture = NO_INDEX};
+	struct pprof_exporter exporter = {.reader = {.visit = add_share, .before = add_before},
+					  .capture = NO_INDEX};
 	int status =
 		pprof_begin(&exporter.encoder, report, pprof_sample_type(selection), out, error);
 

@@ -5,6 +5,7 @@
 #include "report/common/notes.h"
 #include "report/common/words.h"
 #include "report/format.h"
+#include "report/text/before.h"
 #include "report/text/causes.h"
 #include "report/text/timeline.h"
 #include "report/text/windows.h"
@@ -207,6 +208,7 @@ static int print_rule(const struct screen *screen, struct error *error)
 		print_windows(screen);
 		status = print_labels(screen, error);
 	}
+	status = status ?: print_before(screen, error);
 	print_warnings(screen, &notes);
 	return status;
 }
