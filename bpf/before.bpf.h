@@ -24,7 +24,7 @@ int pg_sample_before(struct bpf_perf_event_data *ctx)
 	moment->followed = 0;
 	moment->token = 0;
 	moment->deadline = 0;
-	moment->sample = (struct pg_sample){.period = before->period_ns};
+	moment->sample = (struct pg_sample){.period = ctx->sample_period};
 	if (!send_moment(ctx, moment, false)) {
 		__sync_fetch_and_add(&before->samples, 1);
 		return 0;
@@ -33,6 +33,6 @@ int pg_sample_before(struct bpf_perf_event_data *ctx)
 	const __u64 now = bpf_ktime_get_ns();
 
 	before->lost_until = now;
-	__sync_val_compare_and_swap(&before->lost_from, 0, now - before->period_ns);
+	__sync_val_compare_and_swap(&before->lost_from, 0, now - ctx->sample_period);
 	return 0;
 }

@@ -7,7 +7,6 @@
 #define PG_BEFORE_EPOCHS 1024
 
 struct pg_before {
-	__u64 period_ns; /* the loader's to set: a perf clock does not tell of a change */
 	__u64 ticks;
 	__u64 samples;
 	__u64 lost_from; /* 0 unless samples were lost since the loader last looked */

@@ -18,13 +18,13 @@
 #define BUDGET_DIVISOR 4
 
 struct before_clocks {
+	const struct rule *rule;
+	struct notifier *notifier;
 	struct pg_before *state;
 	int program_fd; /* not owned */
-	unsigned int epoch_bits;
 	VEC(int) fds;
 	bool is_started;
 	bool is_running;
-	size_t fitted_cpus;
 	uint64_t stopped_at; /* 0 before the start */
 	struct period pause; /* that no record has told of yet */
 	uint64_t epochs_due;
@@ -52,28 +52,26 @@ uint64_t before_affordable_period(double share, size_t cpus, struct costs costs)
 {
 	const double round_ns = (double)cost_of(cpus, cpus, costs);
 
-	return share > 0 ? drifting((uint64_t)MIN(BUDGET_DIVISOR * round_ns / share, NS_PER_S)) : 0;
+	return drifting((uint64_t)MIN(BUDGET_DIVISOR * round_ns / share, NS_PER_S));
 }
 
-int before_open(const struct gate_object *object, uint64_t before_ns, struct before_clocks **out,
-		struct error *error)
+int before_open(const struct gate_object *object, const struct rule *rule,
+		struct notifier *notifier, struct before_clocks **out, struct error *error)
 {
-	if (!before_ns)
+	if (!rule->before_ns)
 		return 0;
 
 	struct pg_before *state = mmap(NULL, sizeof(*state), PROT_READ | PROT_WRITE, MAP_SHARED,
 				       bpf_map__fd(object->bpf->maps.pg_before), 0);
-	struct event clock = {.is_time = true, .period = before_wanted_period(before_ns)};
 
 	if (state == MAP_FAILED)
 		return error_errno(error, "cannot map the BPF state of --before");
-	event_fit_rate(&clock);
-	state->period_ns = clock.period;
 	*out = xmalloc(sizeof(**out));
 	**out = (struct before_clocks){
+		.rule = rule,
+		.notifier = notifier,
 		.state = state,
 		.program_fd = bpf_program__fd(object->bpf->progs.pg_sample_before),
-		.epoch_bits = before_epoch_bits(before_ns),
 	};
 	return 0;
 }
@@ -96,6 +94,26 @@ static void run(struct before_clocks *clocks)
 		clocks->pause.until ? clocks->pause.from : clocks->stopped_at, now_ns()};
 }
 
+/* It waits for the costs: on many CPUs, a first moment at the full rate could drain the budget. */
+static uint64_t choose_period(const struct before_clocks *clocks, size_t cpus)
+{
+	const double percent = clocks->rule->budget_percent;
+	const uint64_t affordable =
+		percent > 0 ? before_affordable_period(percent / 100, cpus, costs_measure()) : 0;
+	struct event clock = {.is_time = true,
+			      .period = before_wanted_period(clocks->rule->before_ns)};
+
+	event_fit_rate(&clock);
+	if (affordable <= clock.period)
+		return clock.period;
+	notify(clocks->notifier,
+	       "--before samples at %.0f Hz, not %.0f, to take at most a quarter of the budget of "
+	       "%g%%",
+	       (double)NS_PER_S / (double)affordable, (double)NS_PER_S / (double)clock.period,
+	       percent);
+	return affordable;
+}
+
 int before_map(struct before_clocks *clocks, const struct percpu_events *events,
 	       struct error *error)
 {
@@ -104,7 +122,8 @@ int before_map(struct before_clocks *clocks, const struct percpu_events *events,
 
 	const struct perf_event_attr attr = {.type = PERF_TYPE_SOFTWARE,
 					     .config = PERF_COUNT_SW_CPU_CLOCK,
-					     .sample_period = clocks->state->period_ns,
+					     .sample_period =
+						     choose_period(clocks, events->cpus.count),
 					     .disabled = 1};
 
 	vec_for_each(cpu, &events->cpus) {
@@ -145,25 +164,6 @@ void before_start(struct before_clocks *clocks)
 	run(clocks);
 }
 
-void before_fit(struct before_clocks *clocks, const struct budget *budget,
-		struct notifier *notifier)
-{
-	if (!clocks || clocks->fitted_cpus >= clocks->fds.count || !costs_known().tick_ns)
-		return;
-	clocks->fitted_cpus = clocks->fds.count;
-
-	uint64_t period_ns =
-		before_affordable_period(budget->share, clocks->fds.count, costs_known());
-
-	if (period_ns <= clocks->state->period_ns)
-		return;
-	WRITE_ONCE(clocks->state->period_ns, period_ns);
-	vec_for_each(fd, &clocks->fds)
-		ioctl(*fd, PERF_EVENT_IOC_PERIOD, &period_ns);
-	notify(notifier, "--before samples at %.0f Hz, to take at most a quarter of %s",
-	       (double)NS_PER_S / (double)period_ns, budget->description);
-}
-
 uint64_t before_ticks(const struct before_clocks *clocks)
 {
 	return clocks ? READ_ONCE(clocks->state->ticks) : 0;
@@ -183,8 +183,8 @@ struct record *before_take_epochs(struct before_clocks *clocks)
 
 	struct record *record = record_new(RECORD_OPEN_EPOCHS, now_ns(), 0);
 
-	clocks->epochs_due = record->time + (1ULL << clocks->epoch_bits);
-	record->epochs = (struct open_epochs){.bits = clocks->epoch_bits};
+	record->epochs = (struct open_epochs){.bits = before_epoch_bits(clocks->rule->before_ns)};
+	clocks->epochs_due = record->time + (1ULL << record->epochs.bits);
 	for (uint64_t epoch = 0; epoch < PG_BEFORE_EPOCHS; epoch++)
 		if (__atomic_load_n(&clocks->state->open[epoch], __ATOMIC_ACQUIRE))
 			epochs_add(&record->epochs, epoch);

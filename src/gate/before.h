@@ -13,8 +13,9 @@ uint64_t before_wanted_period(uint64_t before_ns);
 /* The shortest at which CPUS clocks take no more than their part of a budget of SHARE of a CPU. */
 uint64_t before_affordable_period(double share, size_t cpus, struct costs costs);
 
-int before_open(const struct gate_object *object, uint64_t before_ns, struct before_clocks **out,
-		struct error *error);
+/* RULE and NOTIFIER outlive them. */
+int before_open(const struct gate_object *object, const struct rule *rule,
+		struct notifier *notifier, struct before_clocks **out, struct error *error);
 void before_close(struct before_clocks *clocks);
 
 /* Opens a clock beside the rings of each CPU. They tick from before_start() on. */
@@ -22,9 +23,6 @@ int before_map(struct before_clocks *clocks, const struct percpu_events *events,
 	       struct error *error);
 void before_unmap(struct before_clocks *clocks);
 void before_start(struct before_clocks *clocks);
-/* Slows the clocks to fit BUDGET, once the costs are known. */
-void before_fit(struct before_clocks *clocks, const struct budget *budget,
-		struct notifier *notifier);
 
 /* Since the start. */
 uint64_t before_ticks(const struct before_clocks *clocks);

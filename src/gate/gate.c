@@ -128,7 +128,8 @@ static int load_user_object(struct gate *gate, struct error *error)
 
 static int open_before(struct gate *gate, struct error *error)
 {
-	return before_open(&gate->object, gate->spec.rule->before_ns, &gate->before, error);
+	return before_open(&gate->object, gate->spec.rule, gate->spec.notifier, &gate->before,
+			   error);
 }
 
 static int fill_target(struct gate *gate, struct error *error)
@@ -428,7 +429,6 @@ enum gate_spending gate_review_budget(struct gate *gate, uint64_t now)
 	const uint32_t stride_before = budget->stride;
 	const bool detach_before = budget->detach;
 
-	before_fit(gate->before, budget, gate->spec.notifier);
 	budget_review(budget, spending_so_far(gate, &gate->polled), now);
 	if (budget->stride != stride_before)
 		WRITE_ONCE(gate->object.shared->following.budget_stride, budget->stride);
