@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "base/memory.h"
+#include "base/text.h"
 
 /* Two bytes of SQLite's header say whether the file has a write-ahead log. */
 #define HEADER_JOURNAL_OFFSET 18
@@ -167,7 +168,7 @@ static int copy_pages(const struct capture_file *file, const char *path, struct 
 /* A reader pins the log. It keeps the old file, and a whole copy takes the name. */
 static int replace_with_copy(struct capture_file *file, struct error *error)
 {
-	auto_free char *path = xasprintf("%s.XXXXXX", file->path);
+	auto_free char *path = xasprintf("%s~XXXXXX", file->path);
 	auto_close int fd = mkostemp(path, O_CLOEXEC);
 	struct stat original;
 
@@ -212,10 +213,17 @@ void capture_file_close(struct capture_file *file)
 
 bool capture_is_being_written(const char *path)
 {
-	auto_close int fd = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+	auto_close int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
 	struct flock lock = writer_lock;
 
 	return fd >= 0 && !fcntl(fd, F_OFD_GETLK, &lock) && lock.l_type != F_UNLCK;
+}
+
+bool capture_is_side_file(const char *name)
+{
+	static const char *const patterns[] = {"*-wal", "*-shm", "*-journal", "*~??????", NULL};
+
+	return matches_any(patterns, name);
 }
 
 static int move_capture(const char *path, const char *new_path, struct error *error)

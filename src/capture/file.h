@@ -26,6 +26,8 @@ void capture_file_close(struct capture_file *file);
 
 /* Never call it while this process has the capture open: it would drop SQLite's locks. */
 bool capture_is_being_written(const char *path);
+/* Whether NAME is that of a log, or of the copy that sealing may make. */
+bool capture_is_side_file(const char *name);
 
 /* Moves the capture at PATH, if any, to PATH.old, whole even if its writer was killed. */
 int capture_set_aside(const char *path, struct error *error);

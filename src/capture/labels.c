@@ -8,19 +8,12 @@
 void capture_labels_add(struct capture_labels *labels, const struct label_batch *batch)
 {
 	label_tally_add_batch(&labels->tally, batch);
-	labels->changed |=
-		batch->runs.count || batch->rest.histogram.sum_ns || batch->rest.abandoned;
+	labels->changed |= !label_batch_is_empty(batch);
 }
 
-void capture_labels_keep(struct capture_labels *labels, const struct window *window)
+void capture_labels_keep(struct capture_labels *labels, const char *group, uint64_t kept_ns)
 {
-	if (!window->label || window->baseline)
-		return;
-
-	auto_free char *group = label_group(window->label);
-
-	label_tally_keep(&labels->tally, group, 1,
-			 window->end == PG_END_ABANDONED ? 0 : window->duration_ns);
+	label_tally_keep(&labels->tally, group, 1, kept_ns);
 	labels->changed = true;
 }
 

@@ -13,6 +13,7 @@ struct capture_labels {
 };
 
 void capture_labels_add(struct capture_labels *labels, const struct label_batch *batch);
-void capture_labels_keep(struct capture_labels *labels, const struct window *window);
+/* GROUP is a kept window's label, by label_group(). */
+void capture_labels_keep(struct capture_labels *labels, const char *group, uint64_t kept_ns);
 /* Writes what has changed. The caller sets `in_doubt` if the commit then fails. */
 void capture_labels_write(struct capture_labels *labels, struct capture_store *store);

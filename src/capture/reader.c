@@ -1,32 +1,18 @@
 #include "capture/reader.h"
 
-#include <endian.h>
 #include <errno.h>
 #include <stdarg.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "base/text.h"
+#include "capture/header.h"
 #include "capture/migrations.h"
-#include "capture/schema.h"
 
 #define MAX_VALUE_BYTES (1 << 20)
 /* Pages that refer to each other can make a small file endless, so work is bounded by size. */
 #define STEPS_PER_CHECK 4096
 #define STEPS_PER_BYTE 256
-
-/* The start of every SQLite file. Numbers are big-endian. */
-struct database_header {
-	char magic[16];
-	uint16_t page_size;
-	uint8_t write_version; /* 2 with a write-ahead log */
-	uint8_t unused[9];
-	uint32_t page_count;
-	uint8_t unused_too[28];
-	uint32_t user_version;
-	uint32_t vacuum_mode;
-	uint32_t application_id;
-};
 
 /* KEY is the column by which rows are looked up or ordered. SINCE is the first version with it. */
 static const struct {
@@ -62,6 +48,11 @@ static const struct {
 	{"before_samples", "time_ns", 2},
 	{"listeners", "address", 2},
 	{"unpaired", "kind", 2},
+	{"labels", "id", 2},
+	{"label_histogram", "label", 2},
+	{"slices", "id", 2},
+	{"label_slices", "id", 2},
+	{"label_names", "id", 2},
 };
 
 #define fail(reader, code, ...) ((reader)->failure = error_set(&(reader)->error, code, __VA_ARGS__))
@@ -180,7 +171,6 @@ static char *uri_of(const char *path, bool has_log, bool has_log_index)
 /* Through SQLite's own descriptor: closing another would drop the locks of a writer here. */
 static void check_header(struct capture_reader *reader, off_t size, bool has_log)
 {
-	static const char magic[] = "SQLite format 3";
 	struct database_header header = {0};
 	sqlite3_file *file = NULL;
 
@@ -190,10 +180,9 @@ static void check_header(struct capture_reader *reader, off_t size, bool has_log
 
 	const uint64_t whole = (uint64_t)be16toh(header.page_size) * be32toh(header.page_count);
 	const uint32_t version = be32toh(header.user_version);
-	const bool is_database = !memcmp(header.magic, magic, sizeof(magic));
+	const bool is_database = is_database_header(&header);
 
-	reader->is_capture =
-		is_database && be32toh(header.application_id) == CAPTURE_APPLICATION_ID;
+	reader->is_capture = is_capture_header(&header);
 	reader->wants_log = header.write_version == 2;
 	reader->lacks_log = reader->wants_log && !has_log;
 	reader->version = version;
@@ -336,8 +325,7 @@ void capture_open(struct capture_reader *reader, const char *path)
 	}
 	if (!S_ISREG(file.st_mode)) {
 		fail(reader, -EINVAL, "%s is not a perfgate capture: it is %s", reader->path,
-		     S_ISDIR(file.st_mode) ? "a directory; name the .db files in it"
-					   : "not a regular file");
+		     S_ISDIR(file.st_mode) ? "a directory" : "not a regular file");
 		return;
 	}
 	if (strlen(real) > CAPTURE_MAX_PATH) {

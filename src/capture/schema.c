@@ -15,6 +15,11 @@ __asm__(".pushsection .rodata\n"
 	".popsection");
 extern const char capture_schema_sql[];
 
+#define COLUMN(id, name, ...) ", " #name " INTEGER"
+static const char slices_sql[] =
+	"CREATE TABLE slices (id INTEGER PRIMARY KEY, start_ns INTEGER, end_ns INTEGER, "
+	"sum_ns INTEGER, max_ns INTEGER, buckets BLOB" COUNTERS(COLUMN) ");";
+
 static const char *const scopes[] = {
 	[PG_SCOPE_THREAD] = "thread",
 	[PG_SCOPE_PROCESS] = "process",
@@ -192,6 +197,7 @@ unsigned char *schema_image(const struct capture_settings *settings, size_t *siz
 
 	sqlite3_str_appendf(sql, "PRAGMA application_id = %d; PRAGMA user_version = %d; BEGIN;%s",
 			    CAPTURE_APPLICATION_ID, CAPTURE_VERSION, capture_schema_sql);
+	sqlite3_str_appendall(sql, slices_sql);
 	add_settings(sql, settings);
 	add_machine(sql);
 	for (int counter = 0; counter < COUNTER_COUNT; counter++)

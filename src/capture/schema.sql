@@ -19,6 +19,17 @@ CREATE TABLE labels (
 CREATE TABLE label_histogram (
   label INTEGER REFERENCES labels, low_ns INTEGER, windows INTEGER, PRIMARY KEY (label, low_ns)
 ) WITHOUT ROWID;
+CREATE TABLE label_slices ( -- like slices, which schema.c adds with a column for each counter
+  id INTEGER PRIMARY KEY,
+  start_ns INTEGER,
+  end_ns INTEGER,
+  sum_ns INTEGER,
+  max_ns INTEGER,
+  buckets BLOB,
+  label INTEGER REFERENCES label_names, -- NULL for all that have no row in this slice
+  seen INTEGER
+);
+CREATE TABLE label_names (id INTEGER PRIMARY KEY, name TEXT);
 CREATE TABLE triggers (
   id INTEGER PRIMARY KEY, probe TEXT, opens INTEGER, hits INTEGER, matches INTEGER
 );

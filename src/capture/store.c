@@ -3,10 +3,12 @@
 #include <stdlib.h>
 
 #include "base/text.h"
+#include "model/counters.h"
 
 /* A table of 8 MiB. Past it all is forgotten, and rows repeat, which readers allow for. */
 #define MAX_INTERNED 390000
 #define SAMPLE_ROW "(NULL,?,?,?,?,?,?,?,?,?,?)"
+#define PARAMETER(...) ",?"
 #define FOUR(row) row "," row "," row "," row
 
 static const char *const statement_sql[STATEMENT_COUNT] = {
@@ -22,6 +24,10 @@ static const char *const statement_sql[STATEMENT_COUNT] = {
 	[SQL_LABEL_BUCKET] = "REPLACE INTO label_histogram VALUES (?,?,?)",
 	[SQL_DELETE_LABELS] = "DELETE FROM labels WHERE id BETWEEN ? AND ?",
 	[SQL_DELETE_LABEL_BUCKETS] = "DELETE FROM label_histogram WHERE label BETWEEN ? AND ?",
+	[SQL_SLICE] = ("REPLACE INTO slices VALUES (?,?,?,?,?,?" COUNTERS(PARAMETER) ")"),
+	[SQL_LABEL_SLICE] = "INSERT INTO label_slices VALUES (?,?,?,?,?,?,?,?)",
+	[SQL_DELETE_LABEL_SLICES] = "DELETE FROM label_slices WHERE id > ?",
+	[SQL_LABEL_NAME] = "INSERT INTO label_names VALUES (NULL,?)",
 	[SQL_TRIGGER] = "REPLACE INTO triggers VALUES (?,?,?,?,?)",
 	[SQL_LISTENER] = "REPLACE INTO listeners VALUES (?,?)",
 	[SQL_UNPAIRED] = "REPLACE INTO unpaired VALUES (?,?,?)",
@@ -56,6 +62,9 @@ static void bind_value(sqlite3_stmt *statement, int index, const struct sql_valu
 		sqlite3_bind_int64(statement, index, value->number);
 	else if (value->kind == VALUE_TEXT)
 		sqlite3_bind_text(statement, index, text_utf8(value->text), -1, free);
+	else if (value->kind == VALUE_BLOB)
+		sqlite3_bind_blob(statement, index, value->blob.bytes, (int)value->blob.size,
+				  SQLITE_STATIC);
 	else
 		sqlite3_bind_null(statement, index);
 }

@@ -20,6 +20,10 @@ enum sql_statement {
 	SQL_LABEL_BUCKET,
 	SQL_DELETE_LABELS,
 	SQL_DELETE_LABEL_BUCKETS,
+	SQL_SLICE,
+	SQL_LABEL_SLICE,
+	SQL_DELETE_LABEL_SLICES,
+	SQL_LABEL_NAME,
 	SQL_TRIGGER,
 	SQL_LISTENER,
 	SQL_UNPAIRED,
@@ -55,11 +59,16 @@ struct sql_value {
 	enum {
 		VALUE_NULL,
 		VALUE_NUMBER,
-		VALUE_TEXT
+		VALUE_TEXT,
+		VALUE_BLOB
 	} kind;
 	union {
 		int64_t number;
 		const char *text; /* any bytes */
+		struct {
+			const void *bytes;
+			size_t size;
+		} blob;
 	};
 };
 
@@ -82,6 +91,11 @@ static inline struct sql_value id_value(uint64_t id)
 static inline struct sql_value text_value(const char *text)
 {
 	return (struct sql_value){text ? VALUE_TEXT : VALUE_NULL, {.text = text}};
+}
+
+static inline struct sql_value blob_value(const void *bytes, size_t size)
+{
+	return (struct sql_value){VALUE_BLOB, {.blob = {bytes, size}}};
 }
 
 struct capture_store {

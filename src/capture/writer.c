@@ -1,10 +1,12 @@
 #include "capture/writer.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/map.h"
 #include "base/vec.h"
 #include "capture/labels.h"
+#include "capture/slices.h"
 #include "capture/store.h"
 #include "os/clock.h"
 
@@ -34,6 +36,8 @@ struct capture_writer {
 	size_t count_count;
 	bool auto_threshold;
 	struct capture_labels labels;
+	struct capture_slices slices;
+	uint64_t max_ns;
 
 	struct sql_value batch[SAMPLE_BATCH * SAMPLE_COLUMNS];
 	size_t batched;
@@ -109,10 +113,23 @@ static void write_window(struct capture_writer *writer, int64_t id, const struct
 			  number_if(window->counts[i] != PG_COUNT_UNKNOWN, window->counts[i]));
 }
 
+/* Labels with kept time are the last to lose their own rows. */
+static void favour_label(struct capture_writer *writer, const struct window *window)
+{
+	if (!window->label || window->baseline)
+		return;
+
+	const uint64_t kept_ns = window->end == PG_END_ABANDONED ? 0 : window->duration_ns;
+	auto_free char *group = label_group(window->label);
+
+	capture_labels_keep(&writer->labels, group, kept_ns);
+	capture_slices_keep(&writer->slices, group, kept_ns);
+}
+
 int64_t capture_add_window(struct capture_writer *writer, const struct window *window)
 {
 	writer->pending.windows += !window->baseline;
-	capture_labels_keep(&writer->labels, window);
+	favour_label(writer, window);
 	write_window(writer, ++writer->last_window, window);
 	return writer->last_window;
 }
@@ -282,6 +299,7 @@ void capture_add_before_sample(struct capture_writer *writer, const struct sampl
 void capture_add_labels(struct capture_writer *writer, const struct label_batch *batch)
 {
 	capture_labels_add(&writer->labels, batch);
+	capture_slices_add_labels(&writer->slices, batch);
 }
 
 void capture_add_notice(struct capture_writer *writer, const char *text)
@@ -325,15 +343,24 @@ static uint64_t hash_triggers(const struct capture_totals *totals)
 	return hash;
 }
 
+static uint64_t since_start(const struct capture_writer *writer, uint64_t time)
+{
+	return time > writer->started ? time - writer->started : 0;
+}
+
 static void write_totals(struct capture_writer *writer, const struct capture_totals *totals,
 			 const struct counters *counters)
 {
 	struct capture_store *store = &writer->store;
 	const struct histogram *histogram = &totals->histogram;
+	const struct slice_news news = {since_start(writer, totals->time),
+					since_start(writer, totals->quiet_until), counters,
+					histogram};
 
-	store_run(store, SQL_PROGRESS,
-		  number_value(totals->time > writer->started ? totals->time - writer->started : 0),
-		  number_value(histogram->sum_ns), number_value(histogram->max_ns));
+	writer->max_ns = MAX(writer->max_ns, histogram->max_ns);
+	store_run(store, SQL_PROGRESS, number_value(news.time), number_value(histogram->sum_ns),
+		  number_value(writer->max_ns));
+	capture_slices_write(&writer->slices, &news, store);
 	for (int i = 0; i < COUNTER_COUNT; i++)
 		if (counters->value[i] != writer->stored_counters.value[i])
 			store_run(store, SQL_COUNTER, number_value(counters->value[i]),
@@ -420,6 +447,7 @@ int capture_commit(struct capture_writer *writer, const struct capture_totals *t
 		writer->notices_written = writer->notices.count;
 		map_free(&writer->to_mark);
 		forget_revisions(writer);
+		capture_slices_committed(&writer->slices);
 	}
 	map_free(&writer->extended);
 	writer->pending = (struct row_counts){0};
@@ -434,6 +462,7 @@ static void writer_free(struct capture_writer *writer)
 	capture_file_close(&writer->store.file);
 	forget_revisions(writer);
 	label_tally_free(&writer->labels.tally);
+	label_tally_free(&writer->slices.tally);
 	map_free(&writer->extended);
 	map_free(&writer->to_mark);
 	vec_for_each(notice, &writer->notices)

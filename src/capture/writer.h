@@ -24,8 +24,9 @@ struct capture_trigger {
 /* Totals since the capture began. */
 struct capture_totals {
 	uint64_t time;
+	uint64_t quiet_until; /* no window ended between the last commit and this; or 0 */
 	struct counters counters;
-	struct histogram histogram;
+	struct histogram histogram; /* its maximum is since the last commit */
 	/* In force at this moment. They are read only under --slower-than auto. */
 	uint64_t slower_than_ns;
 	uint64_t after_ns;

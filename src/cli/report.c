@@ -12,6 +12,7 @@
 #include "capture/reader.h"
 #include "cli/commands.h"
 #include "cli/options.h"
+#include "cli/time_range.h"
 #include "cli/user.h"
 #include "report/report.h"
 #include "rule/quantity.h"
@@ -23,6 +24,10 @@
 struct arguments {
 	const char *format;
 	const char *rule;
+	const char *since;
+	const char *until;
+	const char *label;
+	const char *slower_than;
 	const char *window;
 	const char *event;
 	const char *follow;
@@ -41,12 +46,15 @@ static void print_help(const struct command_option *options)
 {
 	const struct report_format *format;
 
-	puts("Usage: perfgate report [CAPTURE...] [OPTION...]\n\n"
-	     "Explains a capture, by default perfgate.db. Several of one rule are merged,\n"
-	     "and different rules are shown apart. It needs neither root nor the profiled\n"
-	     "programs, and reads a capture that is still being recorded.\n\n"
+	puts("Usage: perfgate report [CAPTURE|FOLDER...] [OPTION...]\n\n"
+	     "Explains a capture, by default perfgate.db, or all those in and below a folder.\n"
+	     "Several of one rule are merged, and different rules are shown apart. It needs\n"
+	     "neither root nor the profiled programs, and reads a capture that is still being\n"
+	     "recorded.\n\n"
 	     "Options:");
 	options_print(stdout, options);
+	puts("\nT is 14:05, '2026-01-31 14:05', 2026-01-31T14:05:00Z, or an age such as 2h. It is\n"
+	     "local time unless it names a zone.");
 	puts("\nFormats, and the extension of -o that chooses each:");
 	for (size_t i = 0; (format = report_format_at(i)); i++)
 		printf("  %-7s %-8.*s %s\n", format->name, (int)strcspn(format->extensions, " "),
@@ -58,6 +66,8 @@ static void print_help(const struct command_option *options)
 	     "  perfgate report --window 12 --before  and what ran before it opened\n"
 	     "  perfgate report --follow -o a.folded  stacks that go on to the root cause\n"
 	     "  perfgate report --event page-faults   one event, in its own unit\n"
+	     "  perfgate report /var/lib/perfgate --since 14:00 --until 14:10\n"
+	     "  perfgate report /var/lib/perfgate --since 2h --label 'GET /items/*'\n"
 	     "  perfgate report monday.db tuesday.db -o slow.pb.gz\n"
 	     "  perfgate report -o perf.data && perf annotate");
 }
@@ -108,24 +118,39 @@ static int choose_format(const struct arguments *arguments, struct report_reques
 						 : "; see 'perfgate report --help'");
 }
 
+static int read_filter(const struct arguments *arguments, struct report_filter *filter,
+		       struct error *error)
+{
+	uint64_t id = 0;
+
+	filter->rule = arguments->rule;
+	filter->label = arguments->label;
+	if (arguments->window && !parse_count(arguments->window, 1, INT64_MAX, &id, error))
+		filter->window = (int64_t)id;
+	else if (arguments->window &&
+		 !window_uid_parse(arguments->window, &filter->capture, &filter->window))
+		return error_set(error, -EINVAL,
+				 "--window takes a window's id, such as 12, or its uid, such as "
+				 "k3f9a2q-12, not '%s'",
+				 arguments->window);
+	if (arguments->slower_than &&
+	    parse_duration(arguments->slower_than, &filter->slower_than_ns, error))
+		return error_prefix(error, -EINVAL, "--slower-than");
+	return parse_time_range(arguments->since, arguments->until, clock_ns(CLOCK_REALTIME),
+				&filter->range, error);
+}
+
 static int read_arguments(const struct arguments *arguments, struct report_request *request,
 			  struct error *error)
 {
-	uint64_t window = 0;
-
-	if (arguments->window && parse_count(arguments->window, 1, INT64_MAX, &window, error))
-		return error_set(error, -EINVAL,
-				 "--window takes a window's id, such as 12, not '%s'",
-				 arguments->window);
-	request->filter.window = (int64_t)window;
-	if (choose_format(arguments, request, error))
+	if (read_filter(arguments, &request->filter, error) ||
+	    choose_format(arguments, request, error))
 		return -EINVAL;
 	request->follow = arguments->follow != NULL;
 	if (request->follow && request->format->only_stacks && !request->format->can_follow)
 		return error_set(error, -EINVAL,
 				 "the %s format has no place for --follow; use folded or pprof",
 				 request->format->name);
-	request->filter.rule = arguments->rule;
 	request->event = arguments->event;
 	request->before = arguments->before != NULL;
 	request->warnings = stderr;
@@ -193,7 +218,14 @@ int report_main(int argc, char **argv)
 		 &arguments.format},
 		{"rule", 0, "NAME", "only the captures of this rule: its name, or a trigger",
 		 &arguments.rule},
-		{"window", 0, "ID", "only this window; in text, as a timeline", &arguments.window},
+		{"since", 0, "T", "only the windows that ended after this time", &arguments.since},
+		{"until", 0, "T", "only those that had ended by this time", &arguments.until},
+		{"label", 0, "GLOB", "only those whose label matches this shell pattern",
+		 &arguments.label},
+		{"slower-than", 0, "D", "of the kept windows, only those that took this long",
+		 &arguments.slower_than},
+		{"window", 0, "ID", "only this window, by id or uid; in text, a timeline",
+		 &arguments.window},
 		{"event", 0, "NAME", "this event alone, in its own unit, instead of wall time",
 		 &arguments.event},
 		{"follow", 0, NULL, "in folded and pprof, go on into the threads waited for",
@@ -207,6 +239,7 @@ int report_main(int argc, char **argv)
 	};
 	struct bar bar = {{draw_bar}, now_ns() + BAR_DELAY_NS, false};
 	struct report_request request = {
+		.from_user = true,
 		.progress = terminal_can_draw(STDERR_FILENO) ? &bar.progress : NULL};
 	struct error error;
 	const int first = options_parse(argc, argv, options, &error);
@@ -233,6 +266,9 @@ int report_main(int argc, char **argv)
 	if (!status || status == -EPIPE)
 		return 0;
 	log_line(NULL, "%s%s", error.text,
-		 status == -ENOENT && first == argc ? "; 'perfgate record' makes it" : "");
+		 status == -ENOENT && first == argc
+			 ? "; 'perfgate record' makes it, or name the daemon's folder, by default "
+			   "/var/lib/perfgate"
+			 : "");
 	return EXIT_FAILURE;
 }

@@ -46,6 +46,7 @@ struct gate {
 	struct pg_enabler enabler; /* as of the last poll */
 	struct pg_counts polled;
 	struct pg_counts totalled;
+	uint64_t quiet_until;
 };
 
 static int read_user_object(struct gate *gate, struct error *error)
@@ -388,6 +389,8 @@ struct gate_news gate_poll(struct gate *gate)
 
 	gate->enabler = now;
 	gate->polled = read_counts(gate);
+	if (gate->polled.ended == gate->totalled.ended)
+		gate->quiet_until = now_ns();
 	if (steered && now.mode > PG_CLOSED)
 		notify(gate->spec.notifier,
 		       "the enabler's mode is not 0, 1 or 2, so the gate stays closed");
@@ -479,6 +482,7 @@ void gate_totals(struct gate *gate, struct gate_totals *totals)
 
 	gate->totalled = counts;
 	*totals = (struct gate_totals){
+		.quiet_until = gate->quiet_until,
 		.open_windows = counts.opened > counts.ended ? counts.opened - counts.ended : 0,
 		.threshold = gate_labels_threshold(gate->labels),
 		.counters.value =

@@ -111,6 +111,7 @@ void gate_acknowledge(struct gate *gate);
 
 /* Since the gate was opened, but the histogram's maximum is since the last reading. */
 struct gate_totals {
+	uint64_t quiet_until; /* no window ended between the last reading and this */
 	uint64_t open_windows;
 	struct threshold_in_force threshold;
 	struct counters counters;

@@ -11,6 +11,11 @@ uint64_t histogram_low(unsigned int bucket)
 	       << (bucket / PG_SUB_BUCKETS - 1);
 }
 
+uint64_t histogram_middle(unsigned int bucket)
+{
+	return (histogram_low(bucket) + histogram_low(bucket + 1)) / 2;
+}
+
 void histogram_add(struct histogram *histogram, uint64_t duration_ns)
 {
 	histogram->buckets[pg_bucket_of(duration_ns)]++;
@@ -42,11 +47,8 @@ uint64_t histogram_percentile(const struct histogram *histogram, double fraction
 
 	for (unsigned int bucket = 0; bucket < PG_BUCKETS; bucket++) {
 		below += histogram->buckets[bucket];
-		if ((double)below >= rank) {
-			uint64_t middle = (histogram_low(bucket) + histogram_low(bucket + 1)) / 2;
-
-			return MIN(middle, histogram->max_ns);
-		}
+		if ((double)below >= rank)
+			return MIN(histogram_middle(bucket), histogram->max_ns);
 	}
 	return 0;
 }

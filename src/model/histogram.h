@@ -13,6 +13,7 @@ struct histogram {
 
 /* Bucket N holds durations from histogram_low(N) up to, not including, histogram_low(N + 1). */
 uint64_t histogram_low(unsigned int bucket);
+uint64_t histogram_middle(unsigned int bucket);
 void histogram_add(struct histogram *histogram, uint64_t duration_ns);
 void histogram_merge(struct histogram *sum, const struct histogram *histogram);
 uint64_t histogram_count(const struct histogram *histogram);

@@ -1,6 +1,8 @@
 /* The labels of the windows that ended in a while, kept or not, on their way to the capture. */
 #pragma once
 
+#include <stdbool.h>
+
 #include "base/vec.h"
 #include "model/histogram.h"
 
@@ -37,6 +39,11 @@ struct label_batch {
 /* LABEL may be NULL, for the rest. */
 void label_batch_add(struct label_batch *batch, const char *label,
 		     const struct label_windows *windows);
+static inline bool label_batch_is_empty(const struct label_batch *batch)
+{
+	return !batch->runs.count && !batch->rest.histogram.sum_ns && !batch->rest.abandoned;
+}
+
 /* Leaves FROM empty. */
 void label_batch_move(struct label_batch *to, struct label_batch *from);
 void label_batch_free(struct label_batch *batch);

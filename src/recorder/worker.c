@@ -68,6 +68,7 @@ static int commit(struct worker *worker, struct error *error)
 	struct capture_trigger triggers[PG_MAX_TRIGGERS];
 	struct capture_totals totals = {
 		.time = worker->latest.time,
+		.quiet_until = now->quiet_until,
 		.counters = worker->pipeline.assembler.lost,
 		.histogram = now->histogram,
 		.slower_than_ns = now->threshold.slower_than_ns,
@@ -105,6 +106,7 @@ static void commit_and_tell(struct worker *worker)
 	worker->commit_status = commit(worker, &worker->commit_error);
 	if (worker->commit_status)
 		before_forget_stored(&worker->pipeline.before);
+	worker->latest.totals.histogram.max_ns = 0;
 	if (worker->commit_status && !was_failing)
 		notify(&worker->spec.notices->notifier, "%s", worker->commit_error.text);
 }
@@ -144,7 +146,6 @@ static int rotate(struct worker *worker, const struct rotation *rotation)
 	worker->pipeline.assembler.lost = (struct counters){0};
 	worker->pipeline.explained = (struct counters){0};
 	worker->at_capture_start = worker->latest.totals;
-	worker->latest.totals.histogram.max_ns = 0;
 	worker->notices_written = 0;
 	if (capture_finish(worker->pipeline.writer, &unfinished))
 		notify(&worker->spec.notices->notifier, "%s", unfinished.text);
@@ -154,7 +155,7 @@ static int rotate(struct worker *worker, const struct rotation *rotation)
 	return 0;
 }
 
-/* A reading's maximum covers only the time since the one before. */
+/* A reading's maximum and its quiet cover only the time since the one before. */
 static void supersede(struct totals_at *older, const struct gate_totals *totals, uint64_t time)
 {
 	const uint64_t max_ns = older->totals.histogram.max_ns;
@@ -162,6 +163,8 @@ static void supersede(struct totals_at *older, const struct gate_totals *totals,
 	older->time = time;
 	older->totals = *totals;
 	older->totals.histogram.max_ns = MAX(max_ns, totals->histogram.max_ns);
+	if (max_ns)
+		older->totals.quiet_until = 0;
 }
 
 /* Does all that has been asked so far. The lock is held on entry and on return. */

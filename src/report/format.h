@@ -13,6 +13,7 @@ struct report {
 	struct report *before;
 	struct report_comparison *comparisons;
 	struct allowance allowance;
+	struct report_omissions omissions;
 };
 
 struct report_format {

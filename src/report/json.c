@@ -37,6 +37,11 @@ static json_t *number(uint64_t value)
 	return json_integer((json_int_t)value);
 }
 
+static json_t *number_or_null(bool known, uint64_t value)
+{
+	return known ? number(value) : json_null();
+}
+
 static json_t *times_json(const struct pg_times *times)
 {
 	return json_pack("{so so so so}", "running", number(times->running), "runnable",
@@ -49,28 +54,65 @@ static json_t *captures_json(const struct selection *selection)
 	json_t *captures = json_array();
 
 	vec_for_each(capture, &selection->captures)
-		json_array_append_new(
-			captures,
-			json_pack("{ss ss so sb ss ss ss so sb so}", "path", capture->raw_path,
-				  "started", capture->started, "duration_ns",
-				  number(capture->duration_ns), "complete", capture->complete,
-				  "rule", capture->command, "target", capture->target, "pacer",
-				  capture->pacer, "slower_than_ns", number(capture->slower_than_ns),
-				  "auto_threshold", capture->auto_threshold, "before_ns",
-				  number(capture->before_ns)));
+		json_array_append_new(captures,
+				      json_pack("{ss ss so sb sb ss ss ss so sb so}", "path",
+						capture->raw_path, "started", capture->started,
+						"duration_ns", number(capture->duration_ns),
+						"complete", capture->complete, "live",
+						capture->is_live, "rule", capture->command,
+						"target", capture->target, "pacer", capture->pacer,
+						"slower_than_ns", number(capture->slower_than_ns),
+						"auto_threshold", capture->auto_threshold,
+						"before_ns", number(capture->before_ns)));
 	return captures;
 }
 
-static json_t *windows_json(const struct counters *counters)
+static json_t *windows_json(const struct selection *selection, const struct counters *counters)
 {
 	const uint64_t *value = counters->value;
+	const bool known = !selection->precision.hides_outcomes;
 
 	return json_pack("{so so so so so so}", "seen", number(counters_windows_seen(counters)),
 			 "kept", number(value[COUNTER_WINDOWS_KEPT]), "too_fast",
-			 number(value[COUNTER_WINDOWS_TOO_FAST]), "over_limit",
-			 number(value[COUNTER_WINDOWS_OVER_LIMIT]), "over_budget",
-			 number(value[COUNTER_WINDOWS_OVER_BUDGET]), "lost",
-			 number(value[COUNTER_WINDOWS_LOST]));
+			 number_or_null(known, value[COUNTER_WINDOWS_TOO_FAST]), "over_limit",
+			 number_or_null(known, value[COUNTER_WINDOWS_OVER_LIMIT]), "over_budget",
+			 number_or_null(known, value[COUNTER_WINDOWS_OVER_BUDGET]), "lost",
+			 number_or_null(known, value[COUNTER_WINDOWS_LOST]));
+}
+
+static json_t *time_or_null(bool known, uint64_t realtime)
+{
+	char text[32];
+
+	capture_format_time(realtime, text);
+	return known ? json_string(text) : json_null();
+}
+
+static json_t *range_json(const struct selection *selection)
+{
+	const struct report_range *range = &selection->filter.range;
+	const struct count_precision *precision = &selection->precision;
+	const struct report_range covered = covered_range(selection);
+
+	if (!range->to)
+		return json_null();
+	return json_pack("{so so so so so so so}", "since", time_or_null(range->from, range->from),
+			 "until", time_or_null(range->to != RANGE_NO_END, range->to),
+			 "covered_since", time_or_null(covered.to, covered.from), "covered_until",
+			 time_or_null(covered.to, covered.to), "edge_ns",
+			 number(precision->edge_ns), "label_edge_ns",
+			 number(precision->label_edge_ns), "whole_captures",
+			 number(precision->of_whole_capture));
+}
+
+static json_t *skipped_json(const struct report_omissions *omissions)
+{
+	json_t *skipped = json_array();
+
+	vec_for_each(file, &omissions->skipped)
+		json_array_append_new(skipped, json_pack("{ss ss}", "path", file->raw_path,
+							 "reason", file->reason));
+	return skipped;
 }
 
 static json_t *durations_json(const struct histogram *histogram)
@@ -102,7 +144,7 @@ static json_t *rule_json(const struct selection *selection, uint32_t index)
 			json_array_append_new(captures, number(i));
 	return json_pack("{ss? ss so so so so so so so}", "name", rule->name, "triggers",
 			 rule->triggers, "captures", captures, "windows",
-			 windows_json(&rule->counters), "stray_closes",
+			 windows_json(selection, &rule->counters), "stray_closes",
 			 number(rule->counters.value[COUNTER_STRAY_CLOSES]), "duration_ns",
 			 durations_json(&rule->histogram), "left_out",
 			 excluded_json(rule->abandoned, rule->still_open), "blind_ns",
@@ -142,11 +184,6 @@ static json_t *total_times_json(const struct selection *selection)
 	vec_for_each(capture, &selection->captures)
 		timed |= !selection->totals.kept && capture->scope == PG_SCOPE_THREAD;
 	return timed ? times_json(&selection->totals.kept_times) : json_null();
-}
-
-static json_t *number_or_null(bool known, uint64_t value)
-{
-	return known ? number(value) : json_null();
 }
 
 static json_t *throttled_json(const struct selection *selection)
@@ -444,7 +481,9 @@ static int json_write(const struct report *report, FILE *out, struct error *erro
 	fputc('{', out);
 	put_member("version", number(JSON_VERSION), out);
 	put_member("captures", captures_json(selection), out);
-	put_member("windows", windows_json(&selection->counters), out);
+	put_member("skipped", skipped_json(&report->omissions), out);
+	put_member("range", range_json(selection), out);
+	put_member("windows", windows_json(selection, &selection->counters), out);
 	put_member("stray_closes", number(counter[COUNTER_STRAY_CLOSES]), out);
 	put_rules(selection, out);
 	put_traffic(selection, out);

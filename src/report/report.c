@@ -2,11 +2,11 @@
 
 #include <string.h>
 #include <strings.h>
+#include <unistd.h>
 
 #include "report/common/notes.h"
 #include "report/common/words.h"
-#include "report/load/load.h"
-#include "report/load/rules.h"
+#include "report/load/selections.h"
 
 /* In --help order, the default first. Each is defined in the file or folder of its name. */
 #define FORMATS(X)                                                                                 \
@@ -72,59 +72,25 @@ static void warn_of_gaps(const struct selection *selection, FILE *out)
 			fprintf(out, "perfgate: warning: %s\n", note->text);
 }
 
-static int load_paths(struct report *report, const char *const *paths, size_t path_count,
-		      struct error *error)
+/* Only the text on a terminal is sure to be read before it is relied on. */
+static void warn_of_omissions(const struct report *report, FILE *out)
 {
-	struct report_request request = *report->request;
+	FILE *warnings = report->request->warnings;
+	const bool is_shown =
+		report->request->format == formats[0] && report->count == 1 && isatty(fileno(out));
+	auto_with(notes_free) struct notes notes = notes_of_omissions(&report->omissions);
 
-	request.paths = paths;
-	request.path_count = path_count;
-	return selection_load(&request, request.format->needs_rows, &report->allowance,
-			      &report->selections[report->count++], error);
-}
-
-/* Only the rule of the window that REPORT holds is shown with it. */
-static int narrow_to_window(struct report *report, const struct rule_groups *groups,
-			    struct error *error)
-{
-	const struct selection *all = report->selections;
-	/* Groups and rules are both in the order of their first capture. */
-	const uint32_t rule = all->captures.items[all->windows.items[0].capture].rule;
-
-	if (rule >= groups->list.count)
-		return 0;
-
-	const struct rule_group *group = &groups->list.items[rule];
-
-	selection_free(&report->selections[--report->count]);
-	report->allowance = (struct allowance){0};
-	return load_paths(report, group->paths.items, group->paths.count, error);
+	if (report->omissions.uncovered && !is_shown)
+		fprintf(warnings, "perfgate: %s\n", report->omissions.uncovered);
+	vec_for_each(note, &notes.list)
+		if (note->severity != NOTE_REMARK && !is_shown)
+			fprintf(warnings, "perfgate: warning: %s\n", note->text);
 }
 
 int report_load(const struct report_request *request, struct report *report, struct error *error)
 {
-	auto_with(rule_groups_free) struct rule_groups groups = {0};
-	const bool may_split = request->format->rules_apart && request->path_count > 1;
-	int status =
-		may_split || request->filter.rule ? rule_groups_find(request, &groups, error) : 0;
-	const bool splits = may_split && groups.list.count > 1;
-
 	report->request = request;
-	report->selections = xcalloc(groups.list.count, sizeof(*report->selections));
-	if (status)
-		return status;
-	if (!groups.list.count)
-		return load_paths(report, request->paths, request->path_count, error);
-	if (splits && !request->filter.window) {
-		for (size_t i = 0; !status && i < groups.list.count; i++)
-			status = load_paths(report, groups.list.items[i].paths.items,
-					    groups.list.items[i].paths.count, error);
-		return status;
-	}
-	status = load_paths(report, groups.paths.items, groups.paths.count, error);
-	if (status || !splits)
-		return status;
-	return narrow_to_window(report, &groups, error);
+	return selections_load(report, error);
 }
 
 int report_render(const struct report *report, FILE *out, struct error *error)
@@ -139,14 +105,15 @@ int report_render(const struct report *report, FILE *out, struct error *error)
 	report_progress(request, "writing", 1, 1);
 	if (request->format->only_stacks && request->warnings)
 		warn_of_gaps(report->selections, request->warnings);
+	else if (request->warnings)
+		warn_of_omissions(report, out);
 	return 0;
 }
 
 void report_free(struct report *report)
 {
-	for (size_t i = 0; i < report->count; i++)
-		selection_free(&report->selections[i]);
-	free(report->selections);
+	selections_free(report);
+	omissions_free(&report->omissions);
 }
 
 int report_write(const struct report_request *request, FILE *out, struct error *error)

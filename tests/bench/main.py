@@ -4,7 +4,7 @@ import os
 
 from support.machine import enter_private_mounts
 
-from . import daemon, following, loader, requests, runtimes, servers, slowdown
+from . import daemon, following, loader, looking_back, requests, runtimes, servers, slowdown
 from .rig import TOOL_CPU, Rig
 
 BENCHMARKS = [
@@ -17,6 +17,7 @@ BENCHMARKS = [
     requests.request_connections,
     loader.armed, loader.cgroup_outsiders, loader.overload, loader.start_stop, loader.replay,
     loader.walk, loader.unwinding, loader.report, loader.growth,
+    looking_back.week, looking_back.day,
     daemon.idle_rules, daemon.idle_among_forks, daemon.budget, daemon.soak,
 ]
 

@@ -1,8 +1,12 @@
 """Captures with known contents, written by the real writer through script_capture."""
 
 import random
+import shutil
+import sqlite3
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +19,8 @@ Thread = tuple[int, int, str]  # pid, tid, comm
 THREAD = (100, 101, "app")
 INDEXER = (100, 109, "indexer")
 PERIOD = 200 * US
+SECOND = 1000 * MS
+ROTATION = 600 * SECOND
 STATES = ("running", "runnable", "blocked", "unsampled")
 SLEEP = "do_syscall_64_[k]|ep_poll_[k]|schedule_[k]|__schedule_[k]"
 HOSTILE = "</script><img src=x onerror=alert(1)>;\"'&\\\033[31m\n\udcff\u202e%s"
@@ -130,14 +136,17 @@ class Made(Capture):
             start += step.ns
         return window
 
-    def commit(self) -> str:
-        """Returns the error, or ""."""
-        self._send("commit")
+    def send_commit(self, **fields: Any) -> None:
+        self._send("commit", **fields)
         self.commits += 1
+
+    def commit(self, **fields: Any) -> str:
+        """Returns the error, or ""."""
+        self.send_commit(**fields)
         return str(self.writer.wait_for_log("commit", self.commits)[-1]["error"])
 
-    def finish(self) -> "Made":
-        assert not self.commit()
+    def finish(self, **fields: Any) -> "Made":
+        assert not self.commit(**fields)
         self.writer.close_stdin()
         self.writer.wait(0)
         return self
@@ -256,3 +265,45 @@ def generated(fixtures: Fixtures, *, windows: int = 100, samples: int = 100, sta
         made.totals(windows_too_fast=100, duration=dice.randrange(MS),
                     notice=HOSTILE if hostile else None)
     return made.finish()
+
+
+def ten_minutes(fixtures: Fixtures, kept_per_second: int) -> Made:
+    """One of a daemon's captures, of a service with eight routes and 300 stacks."""
+    dice = random.Random(1)
+    root = "_start|main|serve|handle_request@server.c:88"
+    tree = _call_tree(dice, root, 300)
+    routes = [f"GET /{name}/:id" for name in "items carts users orders rates tags ads logs".split()]
+    made = Made(fixtures, f"ten-minutes-{kept_per_second}.db", rule="--during request",
+                rule_name="api", after=MS, slower_than=5 * MS, counts_labels=1)
+    for second in range(ROTATION // SECOND):
+        for number in range(kept_per_second):
+            thread = (4211, 4211 + dice.randrange(16), "server")
+            steps = [Step("unsampled", MS),
+                     waiting(4 * MS + int(dice.lognormvariate(15, 0.6)),
+                             Link("lock", f"{root}|lock_row|{SLEEP}", thread),
+                             Link("cpu", dice.choice(tree[:20]), INDEXER)),
+                     *(Step("running", 5 * PERIOD, dice.choice(tree)) for _ in range(2))]
+            made.steps(second * SECOND + number * SECOND // kept_per_second, steps,
+                       dice.choice(routes), thread)
+        for route in routes * 3:
+            made.totals(windows_too_fast=40, duration=dice.randrange(100 * US, MS), label=route)
+        made.send_commit(time=(second + 1) * SECOND)
+    return made.finish(time=ROTATION)
+
+
+def rotated(capture: Capture, folder: Path, count: int, started_realtime: int) -> list[Path]:
+    """COUNT copies of CAPTURE, ten minutes apart, each of a target with new thread ids."""
+    folder.mkdir(parents=True, exist_ok=True)
+    paths = []
+    for number in range(count):
+        started = started_realtime + number * ROTATION
+        moment = datetime.fromtimestamp(started // SECOND, UTC)
+        paths.append(folder / f"{moment:%Y%m%dT%H%M%S}.000Z-{number:08x}.db")
+        shutil.copyfile(capture.path, paths[-1])
+        with closing(sqlite3.connect(paths[-1])) as copy:
+            copy.executescript(f"""
+                PRAGMA synchronous = OFF;
+                UPDATE settings SET value = {started} WHERE name = 'started_realtime_ns';
+                UPDATE settings SET value = '{moment:%FT%T}.000000Z' WHERE name = 'started';
+                UPDATE threads SET pid = pid + {100 * number}, tid = tid + {100 * number};""")
+    return paths

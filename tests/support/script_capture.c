@@ -16,6 +16,8 @@ static struct capture_totals totals;
 static VEC(struct capture_trigger) triggers;
 static VEC(char *) fields;
 static uint64_t started;
+static bool counts_labels;
+static struct label_batch labels;
 
 static bool read_step(void)
 {
@@ -97,17 +99,31 @@ static void create(void)
 		.counts = &events[1],
 		.count_count = number("counting"),
 		.started = started = now_ns(),
+		.started_realtime = number("started_realtime"),
 	};
 	struct error error;
 
+	counts_labels = number("counts_labels");
 	if (capture_create(path, &settings, number("owner"), number("owner"), &writer, &error))
 		fail(&error);
+}
+
+static void count_windows(uint64_t count, uint64_t ns, bool abandoned)
+{
+	const struct label_windows timed = {pg_bucket_of(ns), count, count * ns, ns};
+	const struct label_windows untimed = {.bucket = NO_BUCKET, .count = count};
+
+	if (counts_labels && count)
+		label_batch_add(&labels, text("label"), abandoned ? &untimed : &timed);
+	for (; count && !abandoned; count--)
+		histogram_add(&totals.histogram, ns);
 }
 
 static void add_window(void)
 {
 	const struct request_facts request = {.status = number("status"),
-					      .gave_up = number("gave_up")};
+					      .gave_up = number("gave_up"),
+					      .client_ns = number("client")};
 	const struct window window = {
 		.thread = thread("thread"),
 		.cpu = number("cpu"),
@@ -138,8 +154,7 @@ static void add_window(void)
 	if (window.start + window.duration_ns > totals.time)
 		totals.time = window.start + window.duration_ns;
 	totals.counters.value[COUNTER_WINDOWS_TOO_FAST] += window.baseline;
-	if (window.end != PG_END_ABANDONED)
-		histogram_add(&totals.histogram, window.duration_ns);
+	count_windows(1, window.duration_ns, window.end == PG_END_ABANDONED);
 }
 
 static void add_samples(void)
@@ -212,8 +227,8 @@ static void add_totals(void)
 {
 	for (int i = 0; i < COUNTER_COUNT; i++)
 		totals.counters.value[i] += number(counter_info[i].name);
-	for (uint64_t left = number("windows_too_fast"); left; left--)
-		histogram_add(&totals.histogram, number("duration"));
+	count_windows(number("windows_too_fast") + number("windows_over_limit"), number("duration"),
+		      false);
 	if (text("trigger"))
 		vec_push(&triggers,
 			 (struct capture_trigger){xstrdup(text("trigger")), number("opens"),
@@ -234,10 +249,15 @@ static void commit(void)
 {
 	struct error error = {""};
 
-	totals.time = (totals.time ?: started) + NS_PER_S / 10;
+	totals.time =
+		text("time") ? started + number("time") : (totals.time ?: started) + NS_PER_S / 10;
+	totals.quiet_until = started + number("quiet_until");
+	capture_add_labels(writer, &labels);
+	label_batch_free(&labels);
 	totals.triggers = triggers.items;
 	totals.trigger_count = triggers.count;
 	capture_commit(writer, &totals, &error);
+	totals.histogram.max_ns = 0;
 	printf("{\"event\": \"commit\", \"error\": \"%s\"}\n", error.text);
 	fflush(stdout);
 }

@@ -2,7 +2,10 @@
 
 #include <stdarg.h>
 #include <string.h>
+#include <sys/param.h>
 
+#include "base/text.h"
+#include "os/clock.h"
 #include "report/common/before.h"
 #include "report/common/shares.h"
 #include "report/common/words.h"
@@ -12,6 +15,10 @@
 #define PROBE_PERCENT_TO_TELL 5
 /* Fewer could be chance. */
 #define LEAST_PROBE_SAMPLES 5
+
+#define SKIPPED_NAMED 10
+/* Slices are about this long, unless a rule has very many labels. */
+#define USUAL_SLICE_NS NS_PER_S
 
 #define PAIRING_ADVICE                                                                             \
 	"Try two probes that one thread passes in turn, --during func:NAME on the function that "  \
@@ -84,15 +91,48 @@ bool is_unwritten(const struct selection *selection)
 	vec_for_each(capture, &selection->captures)
 		if (!capture->is_unwritten)
 			return false;
-	return selection->captures.count && !selection->totals.kept;
+	return selection->captures.count && !selection->totals.kept &&
+	       !(selection->omissions && selection->omissions->uncovered);
+}
+
+/* NULL if the filter is not to blame. */
+static char *why_none_chosen(const struct selection *selection)
+{
+	const struct report_filter *filter = &selection->filter;
+	const char *when = filter->range.to ? " in this range" : "";
+	auto_free char *label = text_escape(filter->label ?: "", NULL);
+	bool has_labels = false;
+
+	vec_for_each(capture, &selection->captures)
+		has_labels |= capture->counts_labels || !capture->has_slices;
+	if (filter->label && !counters_windows_seen(&selection->counters))
+		return xasprintf("No window%s has a label like '%s'. %s", when, label,
+				 has_labels
+					 ? "The pattern must match all of a label, as '*items*' "
+					   "does; without --label, the report lists them."
+					 : "The captures count no labels: give the rule --label.");
+	if (!counters_windows_seen(&selection->counters))
+		return filter->range.to ? xstrdup("The rule was recording, but no window ended in "
+						  "this range.")
+					: NULL;
+	if (!filter->slower_than_ns && !selection->precision.hides_outcomes)
+		return NULL;
+
+	auto_free char *filters = filters_in_words(selection);
+
+	return xasprintf("Of the windows that the rule kept, none is%s%s%s.", when,
+			 *filters ? " " : "", filters);
 }
 
 char *why_empty(const struct selection *selection)
 {
+	if (selection->omissions && selection->omissions->uncovered)
+		return xstrdup(selection->omissions->uncovered);
 	if (selection->totals.kept || is_unwritten(selection))
 		return NULL;
-	return counters_windows_seen(&selection->counters) ? why_none_kept(selection)
-							   : why_none_seen(selection);
+	return why_none_chosen(selection)
+		       ?: counters_windows_seen(&selection->counters) ? why_none_kept(selection)
+								      : why_none_seen(selection);
 }
 
 char *why_no_samples(const struct selection *selection)
@@ -141,7 +181,7 @@ static void note_strays(struct notes *notes, const struct selection *selection, 
 {
 	const struct report_rule *rule = &selection->rules.items[index];
 	const struct trigger_side opening = side_of(selection, index, true);
-	const uint64_t strays = rule->counters.value[COUNTER_STRAY_CLOSES];
+	const uint64_t strays = rule->stray_closes;
 	const uint64_t seen = counters_windows_seen(&rule->counters);
 	const char *why = "A close only ends a window that its own thread opened.";
 
@@ -216,9 +256,9 @@ static void note_hangs(struct notes *notes, const struct selection *selection)
 					  : ". No window closed at all";
 	if (totals->hangs)
 		note(notes, NOTE_CAUTION,
-		     "window %ld%s may be a hang: it never closed, and was mostly blocked for "
+		     "window %s%s may be a hang: it never closed, and was mostly blocked for "
 		     "%s%s.",
-		     totals->longest_hang, totals->hangs > 1 ? ", among others," : "",
+		     totals->longest_hang.text, totals->hangs > 1 ? ", among others," : "",
 		     format_duration(totals->longest_hang_ns).text, comparison);
 }
 
@@ -280,25 +320,147 @@ static void note_incomplete(struct notes *notes, const struct selection *selecti
 	size_t count = 0;
 
 	vec_for_each(capture, &selection->captures) {
-		first = first || capture->complete ? first : capture;
-		count += !capture->complete;
+		const bool is_cut = !capture->complete && !capture->is_live;
+
+		first = first || !is_cut ? first : capture;
+		count += is_cut;
 	}
 	if (count > 1)
 		note(notes, NOTE_WARNING,
-		     "%zu captures are incomplete: "
-		     "still being written, or their recorder was killed.",
-		     count);
+		     "%zu captures are incomplete, such as %s: their recorder was killed or out of "
+		     "disk, or they were copied while it wrote them.",
+		     count, first->path);
 	else if (first && first->is_unwritten)
 		note(notes, NOTE_WARNING,
-		     "%s is incomplete: its recording has only just begun, or it was copied "
+		     "%s is incomplete: its recorder was killed at the start, or it was copied "
 		     "without its -wal file. Keep that beside it, or copy it once the recording "
 		     "has ended.",
 		     first->path);
 	else if (first)
 		note(notes, NOTE_WARNING,
-		     "%s is incomplete: it is still being written, or its recorder was killed or "
-		     "out of disk. It covers the first %s; keep its -wal file beside it.",
-		     first->path, format_duration(first->duration_ns).text);
+		     "%s is incomplete: its recorder was killed or out of disk, or it was copied "
+		     "while it was written. It covers the first %s; keep its -wal file beside it.",
+		     first->path, length_in_words(first->duration_ns).text);
+	else if (is_unwritten(selection))
+		note(notes, NOTE_REMARK,
+		     "the recording has only just begun; try again in a second.");
+}
+
+static void add_omissions(struct notes *notes, const struct report_omissions *omissions)
+{
+	size_t unreadable = 0;
+	size_t deleted = 0;
+
+	vec_for_each(file, &omissions->skipped) {
+		if (file->was_deleted)
+			deleted++;
+		else if (++unreadable <= SKIPPED_NAMED)
+			note(notes, NOTE_WARNING, "skipped a file: %s.", file->reason);
+	}
+	if (unreadable > SKIPPED_NAMED)
+		note(notes, NOTE_WARNING, "skipped %zu more; '--format json' names them all.",
+		     unreadable - SKIPPED_NAMED);
+	if (deleted)
+		note(notes, NOTE_REMARK, "left out %zu capture%s that had just been deleted.",
+		     deleted, plural(deleted));
+	if (omissions->deleted_late)
+		note(notes, NOTE_WARNING,
+		     "the totals include %zu capture%s that had been deleted by the time that "
+		     "windows "
+		     "and labels were listed.",
+		     omissions->deleted_late, plural(omissions->deleted_late));
+}
+
+struct notes notes_of_omissions(const struct report_omissions *omissions)
+{
+	struct notes notes = {0};
+
+	add_omissions(&notes, omissions);
+	return notes;
+}
+
+static void note_copies(struct notes *notes, const struct selection *selection)
+{
+	struct map by_tag = {0};
+
+	vec_for_each(capture, &selection->captures) {
+		const uint64_t key = hash_text(0, capture->tag.text);
+		const struct report_capture *twin = map_get(&by_tag, key);
+
+		if (twin && twin->started_realtime == capture->started_realtime) {
+			note(notes, NOTE_WARNING,
+			     "%s and %s are copies of one capture, so its windows count twice.",
+			     twin->path, capture->path);
+			break;
+		}
+		map_put(&by_tag, key, capture);
+	}
+	map_free(&by_tag);
+}
+
+static void note_older_captures(struct notes *notes, uint32_t count, const char *by,
+				const char *cover)
+{
+	if (count)
+		note(notes, NOTE_CAUTION,
+		     "an older perfgate wrote %u of the captures, and did not count windows by %s: "
+		     "the number seen and the percentiles cover %s. Only the kept windows follow "
+		     "the filter.",
+		     count, by, cover);
+}
+
+/* Where the counts cannot follow the filter as the kept windows do. */
+static void note_precision(struct notes *notes, const struct selection *selection)
+{
+	const struct count_precision *precision = &selection->precision;
+
+	note_older_captures(notes, precision->of_whole_capture, "time",
+			    "the whole capture, not just the range");
+	note_older_captures(notes, precision->of_every_label, "label",
+			    "the whole capture, whatever the label");
+	if (precision->by_literals)
+		note(notes, NOTE_CAUTION,
+		     "--label chose %s kept window%s by literals. Statements are counted by their "
+		     "shape, so the number seen and the percentiles lack those that were not kept.",
+		     grouped(precision->by_literals).text, plural(precision->by_literals));
+	if (precision->missed)
+		note(notes, NOTE_WARNING, "windows of any label that were shed or lost: %s.",
+		     grouped(precision->missed).text);
+	if (precision->of_unknown_label)
+		note(notes, NOTE_REMARK,
+		     "%s window%s had no label, or one too rare to be counted; unless kept, they "
+		     "are "
+		     "left out.",
+		     grouped(precision->of_unknown_label).text,
+		     plural(precision->of_unknown_label));
+	if (precision->label_edge_ns > MAX(precision->edge_ns, USUAL_SLICE_NS))
+		note(notes, NOTE_REMARK,
+		     "each label's windows that were not kept are counted to within %s of the "
+		     "range's ends.",
+		     format_duration(precision->label_edge_ns).text);
+}
+
+static void note_filter(struct notes *notes, const struct selection *selection)
+{
+	const uint64_t asked_ns = selection->filter.slower_than_ns;
+	uint64_t threshold_ns = 0;
+	uint64_t longest_ns = 0;
+
+	vec_for_each(capture, &selection->captures)
+		threshold_ns = MAX(threshold_ns, capture->slower_than_ns);
+	vec_for_each(rule, &selection->rules)
+		longest_ns = MAX(longest_ns, rule->histogram.max_ns);
+	if (asked_ns && asked_ns < threshold_ns)
+		note(notes, NOTE_REMARK,
+		     "the rule's own threshold was as high as %s, and faster windows were not "
+		     "kept.",
+		     format_duration(threshold_ns).text);
+	if (selection->overrun_ns > longest_ns)
+		note(notes, NOTE_REMARK,
+		     "window %s took %s, and was still open at the end of the range. A window "
+		     "counts "
+		     "where it ended: give a later --until to include it.",
+		     selection->overrun.text, format_duration(selection->overrun_ns).text);
 }
 
 static void note_losses(struct notes *notes, const struct selection *selection)
@@ -412,8 +574,17 @@ struct notes notes_of(const struct selection *selection)
 {
 	struct notes notes = {0};
 
+	if (selection->is_first)
+		add_omissions(&notes, selection->omissions);
+	if (selection->omissions && selection->omissions->uncovered)
+		return notes;
 	if (!is_unwritten(selection))
 		note_cautions(&notes, selection);
+	if (!selection->one_window) {
+		note_precision(&notes, selection);
+		note_filter(&notes, selection);
+	}
+	note_copies(&notes, selection);
 	note_incomplete(&notes, selection);
 	note_traffic(&notes, selection);
 	note_losses(&notes, selection);

@@ -22,6 +22,8 @@ struct notes {
 
 /* With those of the recorder's notices that are cautions. */
 struct notes notes_of(const struct selection *selection);
+/* Those that do not depend on a rule. */
+struct notes notes_of_omissions(const struct report_omissions *omissions);
 void notes_free(struct notes *notes);
 
 /* NULL if a window was kept, or if the captures are too incomplete to tell. */

@@ -49,6 +49,11 @@ struct report_progress {
 struct report_request {
 	const char *const *paths; /* finished or still being written; there may be none */
 	size_t path_count;
+	/*
+	 * The paths may be folders, and a file among several that cannot be read is skipped. The
+	 * process must not be writing any of them.
+	 */
+	bool from_user;
 	const struct report_format *format;
 	struct report_filter filter;
 	const char *event;   /* this event alone, or NULL for wall time */

@@ -1,6 +1,7 @@
 #include "report/common/selection.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 struct trigger_side side_of(const struct selection *selection, uint32_t rule, bool opens)
 {
@@ -17,6 +18,24 @@ struct trigger_side side_of(const struct selection *selection, uint32_t rule, bo
 		}
 	}
 	return side;
+}
+
+struct report_range covered_range(const struct selection *selection)
+{
+	const struct report_range *asked = &selection->filter.range;
+	struct report_range covered = {.clock = CLOCK_REALTIME};
+
+	vec_for_each(capture, &selection->captures) {
+		const uint64_t origin = asked->clock == CLOCK_REALTIME ? capture->started_realtime
+								       : capture->started_monotonic;
+		const uint64_t from = capture->started_realtime + MAX(asked->from, origin) - origin;
+
+		if (asked->to && !capture->covered_ns)
+			continue;
+		covered.from = covered.to ? MIN(covered.from, from) : from;
+		covered.to = MAX(covered.to, from + capture->covered_ns);
+	}
+	return covered;
 }
 
 const struct report_capture *earliest_capture(const struct selection *selection)

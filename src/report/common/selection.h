@@ -18,6 +18,7 @@
 #include "model/reason.h"
 #include "model/stack.h"
 #include "report/common/allowance.h"
+#include "report/common/omissions.h"
 #include "report/common/request.h"
 
 #define NO_INDEX UINT32_MAX
@@ -73,6 +74,8 @@ struct report_capture {
 	uint32_t stack_bytes;
 	bool data;
 	bool complete;		/* false while it is being written, or after a crash */
+	bool is_live;		/* it is being written. Only known for a request from_user. */
+	bool has_slices;	/* it counts its windows by time */
 	bool is_unwritten;	/* it holds nothing to conclude from: no commit yet, or its log is
 				   missing */
 	bool sets_breakpoints;	/* its rule may have probes that trap */
@@ -82,6 +85,7 @@ struct report_capture {
 	uint64_t started_realtime;  /* nanoseconds since 1970 */
 	uint64_t started_monotonic; /* the same moment */
 	uint64_t duration_ns;	    /* up to its last commit */
+	uint64_t covered_ns;	    /* the part of that in the range */
 	uint32_t clock;		    /* the event that divides running time, or NO_INDEX */
 	VEC(struct report_trigger) triggers;
 };
@@ -99,16 +103,17 @@ struct report_unpaired {
 	uint64_t connections;
 };
 
-/* The captures whose name and triggers match. */
+/* The captures whose name and triggers match. Its figures follow the filter, but for --window. */
 struct report_rule {
 	const char *name;     /* or NULL */
 	const char *triggers; /* "--on A --off B" */
 	uint64_t duration_ns;
 	struct counters counters;
 	struct histogram histogram; /* without the abandoned windows, or those still open */
-	uint64_t closed;	    /* windows, kept or not */
-	uint64_t abandoned;	    /* likewise */
-	uint64_t still_open;	    /* among the kept */
+	uint64_t closed;	    /* windows, kept or not. These two are of whole captures. */
+	uint64_t stray_closes;
+	uint64_t abandoned;  /* kept or not */
+	uint64_t still_open; /* among the kept */
 	bool of_requests;
 	bool unpaired;	  /* nearly all of its closes were stray */
 	uint64_t hang_ns; /* an idle window of this length or more is a hang */
@@ -379,7 +384,7 @@ struct report_totals {
 	uint64_t merged_waits;
 	uint64_t merged_parts;
 	uint64_t hangs;
-	int64_t longest_hang; /* its id */
+	struct window_uid longest_hang;
 	uint64_t longest_hang_ns;
 
 	uint64_t typical; /* baseline windows */
@@ -417,8 +422,15 @@ struct selection {
 	bool with_causes; /* critical paths are read too */
 	bool with_before; /* and so is what came before each window */
 
-	/* Summed over the captures, whichever windows were chosen. */
-	struct counters counters;
+	struct counters counters; /* the sum of the rules' */
+	struct count_precision precision;
+	struct report_omissions *omissions; /* its report's, or NULL */
+	bool is_first;			    /* of its report, and so the one to tell of those */
+	/* The longest kept window that was open at the end of the range, and so is not in it. */
+	struct window_uid overrun;
+	uint64_t overrun_ns;
+
+	/* Of whole captures. */
 	VEC(const char *) notices;
 	VEC(struct report_listener) listeners;
 	VEC(struct report_unpaired) unpaired;
@@ -466,6 +478,8 @@ struct trigger_side {
 
 /* RULE may be NO_INDEX, for all. */
 struct trigger_side side_of(const struct selection *selection, uint32_t rule, bool opens);
+/* From the first moment that the captures cover of the range to the last, since 1970; or zeros. */
+struct report_range covered_range(const struct selection *selection);
 /* The first to start, of at least one. */
 const struct report_capture *earliest_capture(const struct selection *selection);
 
@@ -477,6 +491,13 @@ struct kernel_frames kernel_frames_in(const struct selection *selection, uint32_
 static inline bool is_merged(const struct selection *selection, const struct report_window *window)
 {
 	return !window->baseline && (!window->exclusion || selection->one_window);
+}
+
+/* Whether a window did little but wait until the recording, or its thread, ended. */
+static inline bool ended_idle(enum pg_end end, const struct pg_times *times)
+{
+	return (end == PG_END_STOP || end == PG_END_EXIT) &&
+	       times->blocked > times->running + times->runnable;
 }
 
 static inline struct window_uid uid_of(const struct selection *selection,

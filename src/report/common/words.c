@@ -2,6 +2,9 @@
 
 #include <string.h>
 
+#include "base/text.h"
+#include "os/clock.h"
+
 #define LISTENERS_SHOWN 3
 #define FIRST_HTTP_ERROR 400
 
@@ -41,6 +44,67 @@ static struct formatted setting_duration(uint64_t ns)
 
 	snprintf(out.text, sizeof(out.text), "%.10g%.3s", value, unit);
 	return out;
+}
+
+struct formatted length_in_words(uint64_t ns)
+{
+	const uint64_t seconds = (ns + NS_PER_S / 2) / NS_PER_S;
+	const bool in_hours = seconds >= 3600;
+	const uint64_t units = in_hours ? (seconds + 30) / 60 : seconds;
+	struct formatted out;
+
+	if (seconds < 120)
+		return format_duration(ns);
+
+	const int used =
+		snprintf(out.text, sizeof(out.text), "%lu %s", units / 60, in_hours ? "h" : "min");
+
+	if (units % 60)
+		snprintf(out.text + used, sizeof(out.text) - used, " %lu %s", units % 60,
+			 in_hours ? "min" : "s");
+	return out;
+}
+
+char *range_in_words(uint64_t from, uint64_t to)
+{
+	const uint64_t first = from ?: to;
+	auto_free char *start = xasprintf("%s %s %s", format_date(first).text,
+					  format_time(first).text, format_zone(first).text);
+
+	if (!from || to == RANGE_NO_END)
+		return xasprintf("%s %s", from ? "since" : "until", start);
+
+	const bool same_day = !strcmp(format_date(from).text, format_date(to).text);
+	const bool same_zone = !strcmp(format_zone(from).text, format_zone(to).text);
+
+	return xasprintf("from %s to %s%s%s%s%s", start, same_day ? "" : format_date(to).text,
+			 same_day ? "" : " ", format_time(to).text, same_zone ? "" : " ",
+			 same_zone ? "" : format_zone(to).text);
+}
+
+char *opening_in_words(const struct selection *selection, const struct report_window *window)
+{
+	const struct report_range covered = covered_range(selection);
+	const uint64_t opened = opened_at(selection, window);
+	const struct formatted date = format_date(opened);
+	const bool one_day = !strcmp(format_date(covered.from).text, date.text) &&
+			     !strcmp(format_date(covered.to).text, date.text);
+
+	return xasprintf("%s%s%s", one_day ? "" : date.text, one_day ? "" : " ",
+			 format_time_ms(opened).text);
+}
+
+char *filters_in_words(const struct selection *selection)
+{
+	const struct report_filter *filter = &selection->filter;
+	auto_free char *pattern = text_escape(filter->label ?: "", NULL);
+	auto_free char *label =
+		filter->label ? xasprintf("with a label like '%s'", pattern) : xstrdup("");
+
+	if (!filter->slower_than_ns)
+		return take(label);
+	return xasprintf("%s%sslower than %s", label, *label ? ", " : "",
+			 setting_duration(filter->slower_than_ns).text);
 }
 
 char *exclusions_in_words(const struct report_rule *rule)

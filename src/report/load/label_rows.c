@@ -5,49 +5,18 @@
 
 #include "model/label_tally.h"
 #include "report/load/labels.h"
-#include "report/load/loader.h"
+#include "report/load/seen.h"
 
-static void read_counts(struct loader *loader, struct label_tally *tally)
+struct seen_by_label {
+	struct seen_visitor visitor;
+	struct label_tally *tally;
+};
+
+static void add_seen(struct seen_visitor *visitor, const struct seen_slice *slice,
+		     const struct label_windows *windows)
 {
-	struct capture_reader *reader = &loader->reader;
-	auto_finalize sqlite3_stmt *labels =
-		capture_query(reader, "SELECT id, label, seen, max_ns FROM labels");
-	auto_finalize sqlite3_stmt *buckets = capture_query(
-		reader, "SELECT low_ns, windows FROM label_histogram WHERE label = ?");
-
-	while (capture_next(reader, labels)) {
-		const char *label = capture_text(labels, 1);
-		struct label_windows abandoned = {NO_BUCKET, capture_amount(reader, labels, 2),
-						  .max_ns = capture_amount(reader, labels, 3)};
-
-		for (bool more = capture_find(reader, buckets, sqlite3_column_int64(labels, 0));
-		     more; more = capture_next(reader, buckets)) {
-			const struct label_windows windows = {
-				.bucket = pg_bucket_of(capture_amount(reader, buckets, 0)),
-				.count = MIN(capture_amount(reader, buckets, 1), abandoned.count)};
-
-			label_tally_add(tally, label, &windows);
-			abandoned.count -= windows.count;
-		}
-		label_tally_add(tally, label, &abandoned);
-	}
-}
-
-static void count_kept_windows(struct loader *loader, struct label_tally *tally)
-{
-	struct capture_reader *reader = &loader->reader;
-	auto_finalize sqlite3_stmt *row = capture_query(
-		reader, "SELECT label, duration_ns, ended_by = 'abandoned' FROM windows");
-
-	while (capture_next(reader, row)) {
-		auto_free char *group =
-			capture_text(row, 0) ? label_group(capture_text(row, 0)) : NULL;
-		const uint64_t ns = capture_amount(reader, row, 1);
-		const struct label_windows timed = {pg_bucket_of(ns), 1, .max_ns = ns};
-		const struct label_windows abandoned = {.bucket = NO_BUCKET, .count = 1};
-
-		label_tally_add(tally, group, sqlite3_column_int(row, 2) ? &abandoned : &timed);
-	}
+	label_tally_add(container_of(visitor, struct seen_by_label, visitor)->tally, slice->label,
+			windows);
 }
 
 static bool knows_seen(const struct selection *selection, uint32_t rule)
@@ -56,25 +25,6 @@ static bool knows_seen(const struct selection *selection, uint32_t rule)
 		if (capture->rule == rule && !capture->counts_labels && !capture->kept_all)
 			return false;
 	return true;
-}
-
-static int read_seen(const struct selection *selection, uint32_t rule, struct label_tally *tally,
-		     struct error *error)
-{
-	struct loader *loader = selection->loader;
-	int status = 0;
-
-	for (uint32_t i = 0; !status && i < selection->captures.count; i++) {
-		if (selection->captures.items[i].rule != rule)
-			continue;
-		loader_open(loader, i);
-		if (selection->captures.items[i].counts_labels)
-			read_counts(loader, tally);
-		else
-			count_kept_windows(loader, tally);
-		status = loader_status(loader, error);
-	}
-	return status;
 }
 
 /* Windows that idled until the end stay out of percentiles. */
@@ -177,6 +127,7 @@ static int add_rule(const struct selection *selection, uint32_t rule, struct lab
 	const struct label_row other = {.rule = rule, .knows_seen = knows_seen(selection, rule)};
 	auto_with(labels_free) struct labels kept = {0};
 	auto_with(label_tally_free) struct label_tally tally = {0};
+	struct seen_by_label seen = {{add_seen, .by_label = true}, &tally};
 	int status = selection->totals.labelled ? labels_of(selection, rule, &kept, error) : 0;
 	bool has_labels = kept.list.count;
 
@@ -185,7 +136,7 @@ static int add_rule(const struct selection *selection, uint32_t rule, struct lab
 	if (status || !has_labels)
 		return status;
 	if (other.knows_seen)
-		status = read_seen(selection, rule, &tally, error);
+		status = selection_scan_seen(selection, rule, &seen.visitor, error);
 	if (!status)
 		add_rows(selection, other, &kept, &tally, rows);
 	return status;

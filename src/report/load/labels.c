@@ -12,7 +12,6 @@ struct label_counter {
 	struct row_visitor visitor;
 	const struct selection *selection;
 	struct labels *labels;
-	uint32_t rule;
 	bool is_part; /* there were too many */
 	bool recounts;
 };
@@ -97,8 +96,7 @@ static void count_window(struct row_visitor *visitor, const struct report_window
 	struct label_counter *counter = container_of(visitor, struct label_counter, visitor);
 	struct labels *labels = counter->labels;
 
-	if (window->baseline ||
-	    counter->selection->captures.items[window->capture].rule != counter->rule)
+	if (window->baseline)
 		return;
 
 	auto_free char *raw = window->raw_label ? label_group(window->raw_label) : NULL;
@@ -115,10 +113,10 @@ static void count_window(struct row_visitor *visitor, const struct report_window
 int labels_of(const struct selection *selection, uint32_t rule, struct labels *labels,
 	      struct error *error)
 {
-	struct label_counter counter = {.visitor.window = count_window,
-					.selection = selection,
-					.labels = labels,
-					.rule = rule};
+	struct label_counter counter = {
+		.visitor = {.window = count_window, .rule = &selection->rules.items[rule]},
+		.selection = selection,
+		.labels = labels};
 	int status = selection_scan(selection, &counter.visitor, error);
 
 	/* A survivor may have gone and come back, so each is counted again. */

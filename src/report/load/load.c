@@ -5,8 +5,11 @@
 #include <sys/stat.h>
 
 #include "base/text.h"
+#include "capture/file.h"
 #include "report/format.h"
 #include "report/load/before.h"
+#include "report/load/filter.h"
+#include "report/load/narrow.h"
 #include "report/load/summary.h"
 #include "report/load/sums.h"
 #include "report/load/survey.h"
@@ -14,6 +17,8 @@
 static int add_capture(struct loader *loader, const char *path, struct error *error)
 {
 	struct selection *selection = loader->selection;
+	/* Before the snapshot, since a writer lets go only after its last commit. */
+	const bool is_live = loader->request.from_user && capture_is_being_written(path);
 
 	vec_push(&loader->files, (struct loaded_file){.path = xstrdup(path)});
 	loader_open(loader, selection->captures.count);
@@ -23,9 +28,11 @@ static int add_capture(struct loader *loader, const char *path, struct error *er
 
 	vec_push(&selection->captures,
 		 (struct report_capture){.path = load_string(loader, path),
-					 .raw_path = load_label(loader, raw_path)});
+					 .raw_path = load_label(loader, raw_path),
+					 .is_live = is_live});
 	load_summary(loader);
 	load_survey(loader);
+	load_narrowed(loader);
 	return loader_status(loader, error);
 }
 
@@ -73,13 +80,16 @@ static int check_window(const struct report_request *request, const struct selec
 	if (selection->windows.count)
 		return error_set(
 			error, -EINVAL,
-			"both %s and %s have a window %ld; name only the capture that you mean",
+			"both %s and %s have a window %ld; give --window the uid of the one "
+			"that you mean, such as %s or %s, or name only its capture",
 			captures[windows[0].capture].path, captures[windows[1].capture].path,
-			request->filter.window);
+			request->filter.window, uid_of(selection, &windows[0]).text,
+			uid_of(selection, &windows[1]).text);
 	return error_set(error, -EINVAL,
-			 "there is no kept window %ld in %s; '--format json' lists them all",
+			 "there is no kept window %ld in %s%s; '--format json' lists them all",
 			 request->filter.window,
-			 selection->captures.count == 1 ? captures[0].path : "these captures");
+			 selection->captures.count == 1 ? captures[0].path : "these captures",
+			 filter_narrows(&request->filter) ? " that the other options choose" : "");
 }
 
 int selection_load(const struct report_request *request, bool with_rows,
@@ -122,6 +132,17 @@ int selection_load(const struct report_request *request, bool with_rows,
 		load_notice(loader, notice);
 	}
 	return status;
+}
+
+const char *selection_failed_path(const struct selection *selection)
+{
+	return selection->loader->failed_path;
+}
+
+void selection_hold_no_file(struct selection *selection)
+{
+	selection->loader->holds_no_file = true;
+	loader_rest(selection->loader);
 }
 
 void selection_free(struct selection *selection)

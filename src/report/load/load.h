@@ -9,4 +9,8 @@
  */
 int selection_load(const struct report_request *request, bool with_rows,
 		   struct allowance *allowance, struct selection *selection, struct error *error);
+/* After a failure, the capture that could not be read; NULL if it was of another kind. */
+const char *selection_failed_path(const struct selection *selection);
+/* For one of many selections: it then has a capture open only while it is scanned. */
+void selection_hold_no_file(struct selection *selection);
 void selection_free(struct selection *selection);

@@ -1,15 +1,15 @@
 #include "report/load/loader.h"
 
+#include <errno.h>
+
 #include "base/text.h"
 
 #define MAX_TOTAL (1ULL << 62)
 /* About what an object takes in its array. */
 #define OBJECT_BYTES 48
 
-uint64_t load_amount(struct loader *loader, sqlite3_stmt *query, int column)
+uint64_t load_summand(struct loader *loader, uint64_t amount)
 {
-	const uint64_t amount = capture_amount(&loader->reader, query, column);
-
 	if (loader->is_loaded)
 		return amount;
 	if (loader->total + amount > MAX_TOTAL) {
@@ -18,6 +18,11 @@ uint64_t load_amount(struct loader *loader, sqlite3_stmt *query, int column)
 	}
 	loader->total += amount;
 	return amount;
+}
+
+uint64_t load_amount(struct loader *loader, sqlite3_stmt *query, int column)
+{
+	return load_summand(loader, capture_amount(&loader->reader, query, column));
 }
 
 void load_charge(struct loader *loader, size_t bytes)
@@ -54,9 +59,49 @@ void loader_open(struct loader *loader, uint32_t capture)
 	capture_open(&loader->reader, loader->files.items[capture].path);
 }
 
+void loader_reopen(struct loader *loader, uint32_t capture)
+{
+	struct capture_reader *reader = &loader->reader;
+
+	if (loader->capture == capture)
+		return;
+	loader_open(loader, capture);
+
+	auto_finalize sqlite3_stmt *start = capture_query(
+		reader, "SELECT max(value, 0) FROM settings WHERE name = 'started_realtime_ns'");
+
+	if (capture_next(reader, start) &&
+	    (uint64_t)sqlite3_column_int64(start, 0) !=
+		    loader->selection->captures.items[capture].started_realtime)
+		reader->failure =
+			error_set(&reader->error, -ESTALE,
+				  "%s was replaced while it was read; try again", reader->path);
+}
+
 int loader_status(struct loader *loader, struct error *error)
 {
-	return loader->reader.failure ? close_capture(loader, error) : 0;
+	if (!loader->reader.failure)
+		return 0;
+
+	struct loaded_file *file = &loader->files.items[loader->capture];
+	struct report_omissions *omissions = loader->selection->omissions;
+	const int status = close_capture(loader, error);
+
+	if (status == -ENOENT && loader->is_loaded && loader->request.from_user && omissions) {
+		omissions->deleted_late += !file->has_gone;
+		file->has_gone = true;
+		return 0;
+	}
+	loader->failed_path = file->path;
+	return status;
+}
+
+void loader_rest(struct loader *loader)
+{
+	struct error already_told;
+
+	if (loader->holds_no_file)
+		close_capture(loader, &already_told);
 }
 
 void loader_free(struct loader *loader)
@@ -72,6 +117,7 @@ void loader_free(struct loader *loader)
 	}
 	vec_free(&loader->files);
 	vec_free(&loader->endings);
+	vec_free(&loader->narrowed);
 	free(loader);
 }
 

@@ -3,6 +3,7 @@
 
 #include "base/map.h"
 #include "capture/reader.h"
+#include "model/label_batch.h"
 #include "report/common/selection.h"
 
 enum row_lookup {
@@ -72,6 +73,7 @@ struct loaded_file {
 	char *path;
 	struct row_extent extent;
 	struct map events; /* from a row id to an index */
+	bool has_gone;
 };
 
 /* The durations of a rule's kept windows that did not close. */
@@ -81,20 +83,35 @@ struct endings {
 	bool max_is_rough;     /* the rule's longest window was taken out */
 };
 
+/* What the filter leaves of a rule. */
+struct narrowed_rule {
+	struct counters counters;
+	struct label_rest seen;
+	uint64_t duration_ns;
+	/* Of the kept windows. */
+	struct histogram idle;
+	uint64_t abandoned;
+	uint64_t longest_ns;
+};
+
 struct loader {
 	struct report_request request;
 	struct selection *selection;
-	struct map shared[SHARED_COUNT]; /* a hash of an object's content, to its index */
-	VEC(struct loaded_file) files;	 /* by capture */
-	VEC(struct endings) endings;	 /* by rule */
-	bool is_loaded;			 /* the rows have been read once */
-	uint64_t total;			 /* of all amounts, so that no sum can overflow */
+	struct map shared[SHARED_COUNT];    /* a hash of an object's content, to its index */
+	VEC(struct loaded_file) files;	    /* by capture */
+	VEC(struct endings) endings;	    /* by rule */
+	VEC(struct narrowed_rule) narrowed; /* likewise, if the filter narrows */
+	const char *failed_path;	    /* of a capture that could not be read */
+	bool holds_no_file;		    /* between scans */
+	bool is_loaded;			    /* the rows have been read once */
+	uint64_t total;			    /* of all amounts, so that no sum can overflow */
 	size_t uneven_windows;
 	struct map before_given; /* by recording: the times whose history this scan has given */
 
 	/* The rest is for the capture that is open. Its maps go from a row id to an index. */
 	uint32_t capture; /* or NO_INDEX */
 	struct capture_reader reader;
+	struct counters counters; /* once its summary is read */
 	sqlite3_stmt *lookups[LOOKUP_COUNT];
 	struct map known[LOOKUP_COUNT];
 	size_t known_bytes; /* what they took from the allowance */
@@ -114,8 +131,15 @@ struct loader {
 
 /* Closes any other: one is open at a time, since there may be thousands. */
 void loader_open(struct loader *loader, uint32_t capture);
-/* The first failure to read the open capture, which is then closed; or 0. */
+/* The same for one that was read before, unless it is still open. */
+void loader_reopen(struct loader *loader, uint32_t capture);
+/*
+ * The first failure to read the open capture, which is then closed; or 0. A user's capture that
+ * was deleted after it was loaded is only counted.
+ */
 int loader_status(struct loader *loader, struct error *error);
+/* After each scan. */
+void loader_rest(struct loader *loader);
 void loader_free(struct loader *loader);
 
 /* Takes BYTES from the allowance, or fails. */
@@ -130,6 +154,8 @@ const char *load_label(struct loader *loader, const char *raw);
 void load_notice(struct loader *loader, const char *raw);
 /* Like capture_amount(), for a value that will be summed. */
 uint64_t load_amount(struct loader *loader, sqlite3_stmt *query, int column);
+/* The same for a value that is in hand. */
+uint64_t load_summand(struct loader *loader, uint64_t amount);
 
 /* True if no object of KIND had HASH, which now stands for NEXT. Sets *INDEX either way. */
 bool load_is_new(struct loader *loader, enum shared_kind kind, uint64_t hash, size_t next,

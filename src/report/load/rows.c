@@ -1,21 +1,20 @@
 #include "report/load/rows.h"
 
-#include <errno.h>
 #include <string.h>
 
 #include "capture/schema.h"
 #include "report/load/before.h"
+#include "report/load/filter.h"
 #include "report/load/links.h"
 #include "report/load/names.h"
 #include "report/load/overlap.h"
-#include "report/load/survey.h"
 
 #define ROWS_PER_PROGRESS 16384
 
 #define WINDOW_SELECT                                                                              \
 	"SELECT id, thread, cpu, scope, ended_by, baseline, lost_samples, start_ns, duration_ns, " \
 	"after_ns, label, gave_up, status, cgroup, running_ns, runnable_ns, blocked_ns, "          \
-	"unsampled_ns "                                                                            \
+	"unsampled_ns, client_ns "                                                                 \
 	"FROM windows "
 
 enum {
@@ -33,7 +32,8 @@ enum {
 	W_GAVE_UP,
 	W_STATUS,
 	W_CGROUP,
-	W_TIMES
+	W_TIMES,
+	W_CLIENT = W_TIMES + 4
 };
 
 struct row_scan {
@@ -42,6 +42,7 @@ struct row_scan {
 	const struct report_capture *capture;
 	struct loaded_file *file;
 	struct row_visitor *visitor;
+	struct time_span range;
 
 	/* The ids of the chosen windows lie within these. */
 	int64_t first_chosen;
@@ -77,39 +78,24 @@ static void show_progress(const struct row_scan *scan, size_t half, int64_t row,
 				loader->files.count * 100);
 }
 
-/* TIME, of the capture being read, on the clock of the request's range. */
-static uint64_t on_range_clock(const struct row_scan *scan, int64_t time)
-{
-	return (uint64_t)time + (scan->loader->request.filter.range.clock == CLOCK_REALTIME
-					 ? scan->capture->started_realtime
-					 : scan->capture->started_monotonic);
-}
-
-static bool in_range(const struct row_scan *scan, int64_t time)
-{
-	const struct report_range *range = &scan->loader->request.filter.range;
-	const uint64_t when = on_range_clock(scan, time);
-
-	return !range->to || (when > range->from && when <= range->to);
-}
-
 /* A manual window may stay open across many ranges, so each takes the samples of its own time. */
 static bool is_manual(const struct report_window *window)
 {
 	return window->scope != PG_SCOPE_THREAD && !window->thread.pid;
 }
 
-static bool is_chosen(const struct row_scan *scan, const struct report_window *window)
+static bool is_chosen(const struct row_scan *scan, sqlite3_stmt *row,
+		      const struct report_window *window)
 {
-	const struct report_request *request = &scan->loader->request;
-	const int64_t end = window->start + (int64_t)window->duration_ns;
+	const struct report_filter *filter = &scan->loader->request.filter;
 
-	if (window->baseline && request->filter.window)
+	if (!span_has_window(scan->range, window->start, window->duration_ns, is_manual(window)) ||
+	    (filter->label && !filter_takes_label(filter, capture_text(row, W_LABEL))))
 		return false;
-	if (request->filter.range.to && is_manual(window))
-		return on_range_clock(scan, end) > request->filter.range.from &&
-		       on_range_clock(scan, window->start) <= request->filter.range.to;
-	return in_range(scan, end);
+	if (window->baseline)
+		return !filter->window;
+	return filter_takes_duration(filter, window->duration_ns,
+				     capture_amount(scan->reader, row, W_CLIENT));
 }
 
 static uint64_t take_up_to(uint64_t *left, uint64_t wanted)
@@ -208,7 +194,7 @@ static bool read_window(struct row_scan *scan, sqlite3_stmt *row, struct report_
 	};
 	if (scope < 0 || end < 0)
 		capture_damaged(reader, "window %ld has an unknown scope or end", window->id);
-	if (reader->failure || !is_chosen(scan, window))
+	if (reader->failure || !is_chosen(scan, row, window))
 		return false;
 	if (!scan->loader->request.without_labels)
 		window->raw_label = capture_text(row, W_LABEL);
@@ -424,7 +410,7 @@ static void read_sample(struct row_scan *scan, sqlite3_stmt *row,
 	if (scan->reader->failure ||
 	    (loader->selection->one_window && sqlite3_column_int64(row, S_WINDOW) != window->id &&
 	     !window_admits(window, &sample)) ||
-	    (is_manual(window) && !in_range(scan, sample.time)))
+	    (is_manual(window) && !span_has(scan->range, sample.time)))
 		return;
 	sample.stack = load_stack(loader, sqlite3_column_int64(row, S_STACK));
 	if (sample.stack == NO_INDEX)
@@ -489,6 +475,19 @@ static void read_windows(struct row_scan *scan)
 	}
 }
 
+/* A chosen window that admits the sample in ROW, or NULL. */
+static const struct report_window *find_heir(struct row_scan *scan, sqlite3_stmt *row)
+{
+	const struct report_sample sample = {
+		.time = capture_time(scan->reader, row, S_TIME),
+		.thread = required_thread(scan, row, S_THREAD),
+		.cpu = sqlite3_column_int(row, S_CPU),
+	};
+	const int64_t id = openings_find(&scan->openings, &sample);
+
+	return id < 0 ? NULL : find_window(scan, id);
+}
+
 static void read_samples(struct row_scan *scan)
 {
 	const struct row_extent *extent = &scan->file->extent;
@@ -496,9 +495,14 @@ static void read_samples(struct row_scan *scan)
 	/* A wide window alone takes every sample that it admits, whichever window holds it. */
 	const bool sharing =
 		scan->loader->selection->one_window && first && first->scope != PG_SCOPE_THREAD;
-	const int64_t bounds[] = {sharing ? first->start : scan->first_chosen,
+	/* Scrapes that follow one another must not both count a sample. */
+	const bool inherits = scan->openings.list.count && scan->loader->request.from_user &&
+			      filter_narrows(&scan->loader->request.filter);
+	const int64_t first_holder = inherits ? 0 : scan->first_chosen;
+	const int64_t last_holder = inherits ? extent->last_window : scan->last_chosen;
+	const int64_t bounds[] = {sharing ? first->start : first_holder,
 				  sharing ? first->start + (int64_t)first->duration_ns
-					  : scan->last_chosen,
+					  : last_holder,
 				  extent->first_sample, extent->last_sample};
 	auto_free char *sql =
 		xasprintf(SAMPLE_SELECT " WHERE %s BETWEEN ? AND ? AND id BETWEEN ? AND ?",
@@ -513,6 +517,8 @@ static void read_samples(struct row_scan *scan)
 		if (window && window->scope == PG_SCOPE_THREAD && id < reached)
 			scan->file->extent.samples_out_of_order = true;
 		reached = id > reached ? id : reached;
+		if (!window && inherits)
+			window = find_heir(scan, row);
 		if (window)
 			read_sample(scan, row, window);
 		show_progress(scan, 1, done, extent->last_sample);
@@ -529,6 +535,8 @@ static void read_rows(struct loader *loader, struct row_visitor *visitor)
 		.capture = &loader->selection->captures.items[loader->capture],
 		.file = &loader->files.items[loader->capture],
 		.visitor = visitor,
+		.range = filter_span(&loader->request.filter,
+				     &loader->selection->captures.items[loader->capture]),
 		.window_by_id = window_by_id,
 		.window.id = -1,
 	};
@@ -541,23 +549,6 @@ static void read_rows(struct loader *loader, struct row_visitor *visitor)
 	vec_free(&scan.openings.list);
 }
 
-static void reopen_capture(struct loader *loader, uint32_t capture)
-{
-	struct capture_reader *reader = &loader->reader;
-
-	loader_open(loader, capture);
-
-	auto_finalize sqlite3_stmt *start = capture_query(
-		reader, "SELECT max(value, 0) FROM settings WHERE name = 'started_realtime_ns'");
-
-	if (capture_next(reader, start) &&
-	    (uint64_t)sqlite3_column_int64(start, 0) !=
-		    loader->selection->captures.items[capture].started_realtime)
-		reader->failure =
-			error_set(&reader->error, -ESTALE,
-				  "%s was replaced while it was read; try again", reader->path);
-}
-
 int selection_scan(const struct selection *selection, struct row_visitor *visitor,
 		   struct error *error)
 {
@@ -565,12 +556,16 @@ int selection_scan(const struct selection *selection, struct row_visitor *visito
 	int status = 0;
 
 	for (uint32_t capture = 0; !status && capture < selection->captures.count; capture++) {
-		if (loader->capture != capture)
-			reopen_capture(loader, capture);
+		if (visitor->rule &&
+		    visitor->rule !=
+			    &selection->rules.items[selection->captures.items[capture].rule])
+			continue;
+		loader_reopen(loader, capture);
 		read_rows(loader, visitor);
 		status = loader_status(loader, error);
 	}
 	before_forget(loader);
+	loader_rest(loader);
 	report_progress(&loader->request, "reading", 1, 1);
 	return status;
 }

@@ -26,8 +26,12 @@ struct row_visitor {
 		       const struct report_sample *sample);
 	/* False passes over a thread window and its rows. It may be asked more than once. */
 	bool (*wants)(struct row_visitor *visitor, const struct report_window *window);
+	const struct report_rule *rule; /* only its captures; or NULL for all */
 };
 
-/* Baseline windows too. Each scan gives the same rows, even of a capture that has grown. */
+/*
+ * Baseline windows too. Each scan gives the same rows, even of a capture that has grown; but none
+ * of a user's capture that has been deleted.
+ */
 int selection_scan(const struct selection *selection, struct row_visitor *visitor,
 		   struct error *error);

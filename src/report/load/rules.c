@@ -1,6 +1,5 @@
 #include "report/load/rules.h"
 
-#include <errno.h>
 #include <string.h>
 
 #include "base/map.h"
@@ -12,7 +11,7 @@ static const struct {
 	bool has_value;
 } trigger_options[] = {
 	{"--during", true}, {"--on", true},    {"--off", true},	    {"--for", true},
-	{"--bpf", true},    {"--nest", false}, {"--manual", false},
+	{"--bpf", true},    {"--nest", false}, {"--manual", false}, {"--key", true},
 };
 
 /* The length of the first word of TEXT, which shell_quote() wrote. */
@@ -64,10 +63,9 @@ static char *setting_of(struct capture_reader *reader, const char *name)
 }
 
 /* From the command line, since `triggers` lacks --for and --bpf, and is empty until a commit. */
-struct rule_identity rule_identity_read(struct capture_reader *reader)
+struct rule_identity rule_identity_of(const char *name, const char *command)
 {
-	auto_free char *command = setting_of(reader, "rule") ?: xstrdup("");
-	struct rule_identity identity = {.name = setting_of(reader, "name"),
+	struct rule_identity identity = {.name = name ? xstrdup(name) : NULL,
 					 .triggers = xcalloc(strlen(command) + 1, 1)};
 	char *end = identity.triggers;
 
@@ -89,6 +87,14 @@ struct rule_identity rule_identity_read(struct capture_reader *reader)
 	return identity;
 }
 
+struct rule_identity rule_identity_read(struct capture_reader *reader)
+{
+	auto_free char *name = setting_of(reader, "name");
+	auto_free char *command = setting_of(reader, "rule");
+
+	return rule_identity_of(name, command ?: "");
+}
+
 void rule_identity_free(struct rule_identity *identity)
 {
 	free(identity->name);
@@ -96,7 +102,7 @@ void rule_identity_free(struct rule_identity *identity)
 }
 
 /* A rule need not have a name, so its triggers serve too, or any one of them. */
-static bool is_called(const struct rule_identity *identity, const char *wanted)
+bool rule_is_called(const struct rule_identity *identity, const char *wanted)
 {
 	auto_free char *quoted = shell_quote(wanted);
 
@@ -107,69 +113,4 @@ static bool is_called(const struct rule_identity *identity, const char *wanted)
 		if (*at != '-' && word_is(at, quoted))
 			return true;
 	return false;
-}
-
-static struct rule_group *group_of(struct rule_groups *groups, struct rule_identity identity)
-{
-	vec_for_each(group, &groups->list) {
-		if (group->identity.key == identity.key) {
-			rule_identity_free(&identity);
-			return group;
-		}
-	}
-	vec_push(&groups->list, (struct rule_group){.identity = identity});
-	return &groups->list.items[groups->list.count - 1];
-}
-
-static int refuse_choice(const char *wanted, const struct rule_groups *others, struct error *error)
-{
-	auto_free char *names = xstrdup("");
-
-	vec_for_each(group, &others->list) {
-		auto_free char *before = names;
-		auto_free char *name =
-			text_escape(group->identity.name ?: group->identity.triggers, NULL);
-
-		names = xasprintf("%s%s%s", before, *before ? ", " : "", name);
-	}
-	return error_set(error, -EINVAL,
-			 "no capture is of the rule '%s'; --rule takes a name or a trigger of: %s",
-			 wanted, names);
-}
-
-int rule_groups_find(const struct report_request *request, struct rule_groups *groups,
-		     struct error *error)
-{
-	auto_with(rule_groups_free) struct rule_groups others = {0};
-
-	for (size_t i = 0; i < request->path_count; i++) {
-		struct capture_reader reader;
-
-		capture_open(&reader, request->paths[i]);
-
-		const struct rule_identity identity = rule_identity_read(&reader);
-		const bool chosen =
-			!request->filter.rule || is_called(&identity, request->filter.rule);
-		struct rule_group *group = group_of(chosen ? groups : &others, identity);
-		const int status = capture_close(&reader, error);
-
-		if (status)
-			return status;
-		vec_push(&group->paths, request->paths[i]);
-		if (chosen)
-			vec_push(&groups->paths, request->paths[i]);
-	}
-	return request->filter.rule && !groups->list.count
-		       ? refuse_choice(request->filter.rule, &others, error)
-		       : 0;
-}
-
-void rule_groups_free(struct rule_groups *groups)
-{
-	vec_for_each(group, &groups->list) {
-		rule_identity_free(&group->identity);
-		vec_free(&group->paths);
-	}
-	vec_free(&groups->list);
-	vec_free(&groups->paths);
 }

@@ -170,6 +170,7 @@ static void read_totals(struct loader *loader, struct report_capture *capture)
 
 		capture->duration_ns = load_amount(loader, progress, 0);
 		capture->complete = sqlite3_column_int(progress, 1);
+		capture->is_live &= !capture->complete;
 		histogram->sum_ns += load_amount(loader, progress, 2);
 		if (max_ns > histogram->max_ns)
 			histogram->max_ns = max_ns;
@@ -177,6 +178,8 @@ static void read_totals(struct loader *loader, struct report_capture *capture)
 	for (int i = 0; i < COUNTER_COUNT; i++)
 		if (find_named(loader, counter, counter_info[i].name))
 			counters.value[i] = load_amount(loader, counter, 0);
+	loader->counters = counters;
+	capture->has_slices = reader->version > 1;
 	capture->counts_labels = capture_next(reader, labels);
 	capture->kept_all =
 		counters_windows_seen(&counters) == counters.value[COUNTER_WINDOWS_KEPT];

@@ -5,7 +5,6 @@
 #include "report/common/shares.h"
 #include "report/load/before.h"
 #include "report/load/rows.h"
-#include "report/load/survey.h"
 #include "report/load/turns.h"
 
 /* With its place in the map, and in what a format makes of it. */
@@ -103,7 +102,7 @@ static void count_kept(struct summation *summation, const struct report_window *
 		return;
 	totals->hangs++;
 	if (window->duration_ns > totals->longest_hang_ns) {
-		totals->longest_hang = window->id;
+		totals->longest_hang = uid_of(summation->selection, window);
 		totals->longest_hang_ns = window->duration_ns;
 	}
 }

@@ -1,6 +1,8 @@
 #include "report/load/survey.h"
 
 #include "capture/schema.h"
+#include "report/load/filter.h"
+#include "report/load/narrow.h"
 
 /* An idle window is a hang from this many times the longest that closed. */
 #define HANG_FACTOR 10
@@ -81,12 +83,6 @@ static bool is_in_order(struct loader *loader, const char *table, int64_t first,
 	return true;
 }
 
-bool ended_idle(enum pg_end end, const struct pg_times *times)
-{
-	return (end == PG_END_STOP || end == PG_END_EXIT) &&
-	       times->blocked > times->running + times->runnable;
-}
-
 static void read_endings(struct loader *loader, struct row_extent *extent)
 {
 	enum {
@@ -144,6 +140,9 @@ void load_survey(struct loader *loader)
 		extent->last_part &&
 		is_in_order(loader, "parts", extent->first_part, extent->last_part);
 	read_endings(loader, extent);
+	/* The window that holds a shared sample may be one that the filter leaves out. */
+	extent->shares_samples |=
+		loader->request.from_user && filter_narrows(&loader->request.filter);
 	if (loader->request.filter.window)
 		extent->first_window = extent->last_window = loader->request.filter.window;
 }
@@ -173,6 +172,7 @@ static void check_pairing(struct report_rule *rule, struct trigger_side opening)
 	const uint64_t strays = less(rule->counters.value[COUNTER_STRAY_CLOSES],
 				     less(opening.hits, opening.matches));
 
+	rule->stray_closes = rule->counters.value[COUNTER_STRAY_CLOSES];
 	rule->unpaired = strays >= LEAST_STRAYS && strays / STRAYS_PER_CLOSE >= rule->closed;
 	/* That, and no hang, is then why none closed. */
 	if (rule->unpaired && !rule->closed)
@@ -190,7 +190,7 @@ static void count_unkept_abandoned(const struct selection *selection, uint32_t i
 	const uint64_t ended = counter[COUNTER_WINDOWS_KEPT] + counter[COUNTER_WINDOWS_TOO_FAST] +
 			       counter[COUNTER_WINDOWS_OVER_LIMIT];
 	const uint64_t missing = less(ended, histogram_count(&rule->histogram));
-	bool is_whole = !rule->name;
+	bool is_whole = !rule->name && !selection->filter.range.to;
 
 	vec_for_each(capture, &selection->captures)
 		is_whole &= capture->rule != index || capture->complete;
@@ -226,7 +226,14 @@ void settle_endings(struct loader *loader)
 		if (!closing.text || closing.matches)
 			find_hang_length(rule, &loader->endings.items[index]);
 		check_pairing(rule, side_of(selection, index, true));
-		count_unkept_abandoned(selection, index, rule);
+	}
+	settle_narrowed(loader);
+	for (uint32_t index = 0; index < selection->rules.count; index++) {
+		struct report_rule *rule = &selection->rules.items[index];
+
+		/* Labels count their own. */
+		if (!selection->filter.label)
+			count_unkept_abandoned(selection, index, rule);
 		take_out_idle(rule, &loader->endings.items[index]);
 	}
 }

@@ -7,5 +7,3 @@
 void load_survey(struct loader *loader);
 /* After every survey: decides what a hang is, and takes idle windows out of the histograms. */
 void settle_endings(struct loader *loader);
-/* Whether a window did little but wait until the recording, or its thread, ended. */
-bool ended_idle(enum pg_end end, const struct pg_times *times);

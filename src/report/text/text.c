@@ -12,18 +12,32 @@
 
 #define NOTICES 12
 
+static char *time_in_words(const struct selection *selection)
+{
+	const struct report_range covered = covered_range(selection);
+	const uint64_t started = earliest_capture(selection)->started_realtime;
+
+	if (selection->filter.range.to && !covered.to)
+		return range_in_words(selection->filter.range.from, selection->filter.range.to);
+	if (selection->filter.range.to || selection->captures.count > 1)
+		return range_in_words(covered.from, covered.to);
+	return xasprintf("from %s %s %s", format_date(started).text, format_time(started).text,
+			 format_zone(started).text);
+}
+
 static void print_source(const struct screen *screen)
 {
 	const struct selection *selection = screen->selection;
 	const struct report_capture *first = selection->captures.items;
-	const struct report_capture *earliest = earliest_capture(selection);
 	const struct report_rule *rule = only_rule(selection);
 	bool one_command = true;
 	bool one_target = true;
+	bool is_live = false;
 
 	vec_for_each(capture, &selection->captures) {
 		one_command &= !strcmp(capture->command, first->command);
 		one_target &= !strcmp(capture->target, first->target);
+		is_live |= capture->is_live;
 	}
 
 	const char *slash = strrchr(first->path, '/');
@@ -31,17 +45,21 @@ static void print_source(const struct screen *screen)
 				       ? xstrdup(slash ? slash + 1 : first->path)
 				       : xasprintf("%zu captures", selection->captures.count);
 	auto_free char *length =
-		is_unwritten(selection)
+		is_unwritten(selection) || !rule->duration_ns
 			? xstrdup("")
-			: xasprintf("%s of ", format_duration(rule->duration_ns).text);
+			: xasprintf("%s of ", length_in_words(rule->duration_ns).text);
+	auto_free char *time = time_in_words(selection);
+	auto_free char *filters = filters_in_words(selection);
 
-	screen_wrap(screen, 0, 2, "%s: %s%s, from %.10s %.8s UTC", name, length,
-		    one_target ? first->target : "several targets", earliest->started,
-		    earliest->started + 11);
+	screen_wrap(screen, 0, 2, "%s: %s%s, %s%s", name, length,
+		    one_target ? first->target : "several targets", time,
+		    is_live ? ", still recording" : "");
 	if (!one_command)
 		screen_wrap(screen, 0, 4, "  %s, with options that differ", rule->triggers);
 	else if (*first->command)
 		screen_wrap(screen, 0, 4, "  %s", first->command);
+	if (*filters)
+		screen_wrap(screen, 0, 4, "  only windows %s", filters);
 }
 
 /* A threshold that was given shows in the rule itself. */
@@ -52,7 +70,11 @@ static char *threshold_in_words(const struct selection *selection)
 	vec_for_each(capture, &selection->captures)
 		if (capture->started_realtime > latest->started_realtime)
 			latest = capture;
-	if (!latest->auto_threshold)
+	if (selection->filter.slower_than_ns > latest->slower_than_ns)
+		return xasprintf(", over %s",
+				 format_duration(selection->filter.slower_than_ns).text);
+	/* An automatic one is known only as it stood at the end. */
+	if (!latest->auto_threshold || selection->filter.range.to || selection->filter.label)
 		return xstrdup("");
 	return xasprintf(", over %s", format_duration(latest->slower_than_ns).text);
 }
@@ -76,7 +98,9 @@ static void print_outcomes(const struct screen *screen)
 		if (counters->value[outcomes[i].counter])
 			used += snprintf(others + used, sizeof(others) - used, ", %s %s",
 					 grouped(counters->value[outcomes[i].counter]).text,
-					 outcomes[i].words);
+					 !i && screen->selection->precision.hides_outcomes
+						 ? "others"
+						 : outcomes[i].words);
 
 	auto_free char *listeners = listeners_in_words(screen->selection, false);
 	auto_free char *threshold = threshold_in_words(screen->selection);
@@ -103,6 +127,11 @@ static void print_percentiles(const struct screen *screen)
 			    format_duration(histogram_percentile(histogram, 0.999)).text,
 			    format_duration(histogram->max_ns).text);
 	}
+	if (screen->selection->precision.edge_ns)
+		screen_wrap(
+			screen, 0, 9,
+			"         (windows not kept are counted to within %s of the range's ends)",
+			format_duration(screen->selection->precision.edge_ns).text);
 	if (blind_time(rule))
 		screen_wrap(screen, 0, 9,
 			    "  blind: %s of the time (%s), while --budget had the probes off",
@@ -187,6 +216,11 @@ static int print_rule(const struct screen *screen, struct error *error)
 	auto_with(notes_free) struct notes notes = notes_of(selection);
 	int status = 0;
 
+	if (selection->omissions && selection->omissions->uncovered) {
+		screen_wrap(screen, 0, 2, "%s", selection->omissions->uncovered);
+		print_warnings(screen, &notes);
+		return 0;
+	}
 	print_source(screen);
 	if (selection->one_window) {
 		print_window_heading(screen);

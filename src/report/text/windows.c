@@ -98,12 +98,9 @@ char *remarks_on(const struct selection *selection, const struct report_window *
 	};
 	auto_free char *counts = counts_in_words(selection, window);
 	auto_free char *outcome = outcome_in_words(window);
-	const bool merged = selection->captures.count > 1;
 	auto_free char *all =
-		xasprintf("%s%s%s%s%s%s%s%s", *outcome ? ", " : "", outcome, *counts ? ", " : "",
-			  counts, ends[window->end], window->lost_samples ? ", lost samples" : "",
-			  merged ? ", in " : "",
-			  merged ? selection->captures.items[window->capture].path : "");
+		xasprintf("%s%s%s%s%s%s", *outcome ? ", " : "", outcome, *counts ? ", " : "",
+			  counts, ends[window->end], window->lost_samples ? ", lost samples" : "");
 
 	return xstrdup(*all ? all + 2 : "");
 }
@@ -137,9 +134,8 @@ static void print_ranking(const struct screen *screen, const struct report_windo
 		auto_free char *remarks = remarks_on(selection, window);
 		auto_free char *label =
 			window->raw_label ? label_in_words(window->raw_label) : NULL;
-		const bool remarks_fit = !labelled && used + text_width(remarks) <= SCREEN_COLUMNS;
-		const char *beside = remarks_fit ? remarks : "";
-		auto_free char *tail = text_fit(label ?: beside, SCREEN_COLUMNS - used);
+		auto_free char *tail = text_fit(label ?: "", SCREEN_COLUMNS - used);
+		auto_free char *opening = opening_in_words(selection, window);
 
 		fprintf(screen->out, "%*ld %9s  ", id_columns, window->id,
 			abandoned ? "unknown" : format_duration(window->duration_ns).text);
@@ -147,9 +143,8 @@ static void print_ranking(const struct screen *screen, const struct report_windo
 		fputc(' ', screen->out);
 		screen_cell(screen, thread, *tail ? thread_columns + 2 : text_width(thread));
 		fprintf(screen->out, "%s\n", tail);
-		if (*remarks && !remarks_fit)
-			screen_wrap(screen, 0, id_columns + 3, "%*s%s", id_columns + 3, "",
-				    remarks);
+		screen_wrap(screen, 0, id_columns + 3, "%*sat %s, uid %s%s%s", id_columns + 3, "",
+			    opening, uid_of(selection, window).text, *remarks ? ", " : "", remarks);
 		if (selection->totals.spans_cgroups && window->cgroup != NO_INDEX)
 			screen_wrap(screen, 0, id_columns + 3, "%*scgroup %s", id_columns + 3, "",
 				    selection->resources.items[window->cgroup].text);
@@ -175,7 +170,11 @@ void print_windows(const struct screen *screen)
 	const struct report_ranking *slowest = &screen->selection->totals.rankings[EXCLUDED_NOT];
 
 	if (slowest->count) {
-		screen_heading(screen, "Slowest windows (--window ID shows one as a timeline)");
+		screen_heading(screen, "Slowest windows (--window %s shows one as a timeline)",
+			       screen->selection->captures.count > 1 ||
+					       screen->selection->filter.range.to
+				       ? "UID"
+				       : "ID");
 		print_ranking(screen, slowest->longest, slowest->count);
 	}
 	print_excluded(screen, EXCLUDED_STILL_OPEN, "", " still open: idle until the end");
@@ -188,7 +187,7 @@ static char *slow_against_seen(const struct selection *selection, const struct l
 	/* If slow ones were left out, the rest of those seen were not all fast. */
 	const bool kept_all_slow = selection->captures.items[0].slower_than_ns &&
 				   !counts[COUNTER_WINDOWS_OVER_BUDGET] &&
-				   !counts[COUNTER_WINDOWS_LOST];
+				   !counts[COUNTER_WINDOWS_LOST] && !selection->precision.missed;
 	const char *word = kept_all_slow ? "slow" : "kept";
 
 	if (!row->knows_seen)
@@ -251,12 +250,16 @@ void print_window_heading(const struct screen *screen)
 	const struct report_window *window = selection->windows.items;
 	auto_free char *thread = thread_in_words(selection, window);
 	auto_free char *remarks = remarks_on(selection, window);
+	const uint64_t opened = opened_at(selection, window);
 
 	screen_heading(screen, "Window %ld: %s in %s, opened %s %s recording began", window->id,
 		       window->end == PG_END_ABANDONED ? "abandoned"
 						       : format_duration(window->duration_ns).text,
 		       thread, format_duration((uint64_t)llabs(window->start)).text,
 		       window->start < 0 ? "before" : "after");
+	screen_wrap(screen, 0, 4, "  at %s %s %s, uid %s", format_date(opened).text,
+		    format_time_ms(opened).text, format_zone(opened).text,
+		    uid_of(selection, window).text);
 	if (window->raw_label) {
 		auto_free char *label = label_in_words(window->raw_label);
 
