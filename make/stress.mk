@@ -4,7 +4,7 @@ VECTORIZED := $(BUILD)/vectorized
 VECTORIZED_FLAGS := -std=gnu11 -pthread -O3 -mavx2
 VECTORIZED_SOURCES := \
 	$(filter $(foreach part,base os model arch rule capture report,src/$(part)/%),$(SOURCES)) \
-	$(patsubst %,src/cli/%.c,options report user)
+	$(patsubst %,src/cli/%.c,options report time_range user)
 REPORT_SHELL := $(BUILD)/tests/workloads/report_shell
 
 # The usual object stands for all that a source includes or embeds.

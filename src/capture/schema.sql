@@ -1,4 +1,5 @@
 -- The schema of a capture. docs/capture.md describes it; released captures must open for ever.
+-- peek.c finds settings and progress by their places here.
 CREATE TABLE settings (name TEXT PRIMARY KEY, value) WITHOUT ROWID;
 CREATE TABLE machine (name TEXT PRIMARY KEY, value) WITHOUT ROWID;
 CREATE TABLE progress (

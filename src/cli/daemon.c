@@ -27,7 +27,7 @@ static void print_help(const struct command_option *options)
 	     "  perfgate daemon --check -c perfgate.conf\n"
 	     "  sudo perfgate daemon -c perfgate.conf\n"
 	     "  sudo perfgate watch\n"
-	     "  sudo sh -c 'perfgate report /var/lib/perfgate/stalls/*.db'\n"
+	     "  sudo perfgate report /var/lib/perfgate --since 10m\n"
 	     "  curl 127.0.0.1:9477/metrics\n"
 	     "  go tool pprof http://127.0.0.1:9477/debug/pprof/profile/stalls");
 }

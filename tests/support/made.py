@@ -151,10 +151,6 @@ class Made(Capture):
         self.writer.wait(0)
         return self
 
-    def words(self, *options: object) -> str:
-        """The text report on one line."""
-        return " ".join(self.report(*options).split())
-
 
 def ordinary(fixtures: Fixtures, name: str = "made.db", **settings: Any) -> Made:
     """One window of 40 ms, with something in every table; not yet committed."""

@@ -66,6 +66,10 @@ class Capture:
         assert done.returncode == 0, f"{argv} gave {done.returncode}: {done.stderr!r}"
         return done.stdout.decode(errors="surrogateescape")
 
+    def words(self, *options: object) -> str:
+        """The text report on one line."""
+        return " ".join(self.report(*options).split())
+
     def json(self, *options: object) -> Json:
         report: Json = json.loads(self.report("--format", "json", *options))
         return report

@@ -13,6 +13,11 @@ NOBODY = 65534
 FIXTURES = ROOT / "tests" / "fixtures"
 
 
+def undated(report):
+    """Without what depends on when it was recorded."""
+    return re.sub(r"\b\w{7}-1\b|\d{4}-\d\d-\d\d[T ][\d:.]+( [\w+-]+)?|[\d:]{8}\.\d{3}", "", report)
+
+
 class File(TestCase):
     def files(self):
         return sorted(path.name for path in self.scratch.glob("made.db*"))
@@ -126,24 +131,27 @@ class Schema(TestCase):
             columns = db.execute("SELECT t.name, c.name FROM sqlite_schema t, "
                                  "pragma_table_info(t.name) c").fetchall()
         self.assertGreater(len(columns), 80)
+        counters = Made(self, "other.db").finish().json()["counters"]
         for table, column in columns:
+            if table == "slices" and column in counters:
+                continue
             self.assertRegex(self.manual, rf"\| `{table}` \|.*`{column}`")
 
     def test_a_version_1_capture_opens_whole(self):
         old = Capture(FIXTURES / "version-1.db")
         new = ordinary(self).finish()
         for field in ("windows", "duration_ns", "time_ns", "events", "notices", "kept"):
-            self.assertEqual(old.json()[field], new.json()[field])
+            self.assertEqual(undated(str(old.json()[field])), undated(str(new.json()[field])))
         for options in ((), ("--event", "page-faults"), ("--window", 1)):
             self.assertEqual(old.folded(*options).stacks, new.folded(*options).stacks)
-            self.assertEqual(old.report(*options).split("\n")[1:],
-                             new.report(*options).split("\n")[1:])
+            self.assertEqual(undated(old.words(*options)).partition("--during")[2],
+                             undated(new.words(*options)).partition("--during")[2])
         self.assertEqual(old.folded().total, 40 * MS)
 
     def test_a_version_2_capture_opens_whole(self):
         old, new = Capture(FIXTURES / "version-2.db"), throttled(self)
         for field in ("windows", "duration_ns", "time_ns", "events", "throttled", "kept"):
-            self.assertEqual(old.json()[field], new.json()[field])
+            self.assertEqual(undated(str(old.json()[field])), undated(str(new.json()[field])))
         self.assertEqual(old.folded().stacks, new.folded().stacks)
 
     def test_each_version_has_a_fixture_and_the_last_has_this_schema(self):

@@ -75,6 +75,8 @@ class Output(TestCase):
         lossy = ordinary(self, "lossy.db")
         lossy.totals(samples_lost=1234)
         lossy.commit()
+        lossy.writer.popen.kill()
+        lossy.writer.wait(-9)
         for name in FORMATS:
             with self.subTest(name):
                 said = [self.perfgate("report", made.path, "--format", name).stderr

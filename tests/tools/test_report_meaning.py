@@ -152,7 +152,7 @@ class Text(TestCase):
                       "woken by db (201)", "CPU held by backup (301)", "running in inner < parse"):
             self.assertIn(words, screen)
         self.assertNotIn("schedule", screen)
-        for words in ("app/101 GET /cart 7 page-faults", "Note: the rate was lowered"):
+        for words in ("app/101 GET /cart at ", "-1, 7 page-faults", "Note: the rate was lowered"):
             self.assertIn(words, made.words())
 
     def test_waits_that_differ_only_far_from_the_kernel_are_told_apart(self):
