@@ -1,6 +1,5 @@
 #include "cli/record_lines.h"
 
-#include <string.h>
 #include <sys/param.h>
 
 #include "cli/record_summary.h"
@@ -17,7 +16,7 @@ void record_lines_init(struct record_lines *lines, const char *capture)
 	if (isatty(STDERR_FILENO))
 		*lines = (struct record_lines){
 			.tail.path = xstrdup(capture),
-			.style = {.cuts_labels = true, .colour = wants_colour(STDERR_FILENO)},
+			.style = {.colour = wants_colour(STDERR_FILENO)},
 			.allowed = MOST_AT_ONCE,
 		};
 }
@@ -37,6 +36,7 @@ static void show(struct record_lines *lines, bool is_final)
 	auto_with(tail_news_free) struct tail_news news = {0};
 	struct error unreadable;
 
+	lines->style.width = terminal_width(STDERR_FILENO);
 	if (capture_tail_read(&lines->tail, &options, &news, &unreadable) || !news.count)
 		return;
 	lines->shown_at = now;
@@ -44,7 +44,7 @@ static void show(struct record_lines *lines, bool is_final)
 	status_line_clear();
 	fputs(news.lines, stderr);
 	if (news.left_out)
-		fprintf(stderr, "%*s... and %s more, of up to %s\n", (int)strlen("14:05:09.042 "),
+		fprintf(stderr, "%*s... and %s more, of up to %s\n", LINE_INDENT,
 			"", grouped(news.left_out).text,
 			format_duration(news.slowest_left_out_ns).text);
 }

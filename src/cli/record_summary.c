@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 #include <string.h>
-#include <sys/ioctl.h>
 
 #include "base/format.h"
 #include "model/notice.h"
@@ -37,7 +36,6 @@ void status_line_draw(const struct rule *rule, const struct recorder_status *sta
 		return;
 
 	const struct counters *counters = &status->counters;
-	struct winsize size = {0};
 	auto_free char *line =
 		xasprintf("%" PRIu64 " s%s: %" PRIu64 " %ss, %" PRIu64 " kept, %" PRIu64
 			  " samples, %" PRIu64 " lost, slowest %s",
@@ -49,8 +47,7 @@ void status_line_draw(const struct rule *rule, const struct recorder_status *sta
 	auto_free char *whole =
 		blind > 0 ? xasprintf("%s, %.0f%% blind", line, 100 * blind) : take(line);
 
-	ioctl(STDERR_FILENO, TIOCGWINSZ, &size);
-	fprintf(stderr, ERASE_LINE "%.*s\r", size.ws_col ? size.ws_col - 1 : 79, whole);
+	fprintf(stderr, ERASE_LINE "%.*s\r", (int)(terminal_width(STDERR_FILENO) ?: 80) - 1, whole);
 }
 
 void status_line_clear(void)

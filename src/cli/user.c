@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "base/log.h"
@@ -22,6 +23,13 @@ struct owner sudo_owner(void)
 bool terminal_can_draw(int fd)
 {
 	return isatty(fd) && strcmp(getenv("TERM") ?: "dumb", "dumb") != 0;
+}
+
+size_t terminal_width(int fd)
+{
+	struct winsize size;
+
+	return ioctl(fd, TIOCGWINSZ, &size) ? 0 : size.ws_col;
 }
 
 bool wants_colour(int fd)

@@ -16,6 +16,8 @@ struct owner sudo_owner(void);
 
 /* Whether FD is a terminal that knows escape sequences. */
 bool terminal_can_draw(int fd);
+/* 0 unless FD is a terminal that knows its width. */
+size_t terminal_width(int fd);
 bool wants_colour(int fd);
 bool stdout_wants_colour(void);
 /* Fails if anything that was printed to stdout could not be written. */

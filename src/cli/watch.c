@@ -192,6 +192,7 @@ static int watch(struct watch_run *run, struct error *error)
 	while (more >= 0 && poll(&out, 1, more ? 0 : LOOK_EVERY_MS) <= 0) {
 		if (!run->folder)
 			track_daemons(run);
+		run->style.width = terminal_width(STDOUT_FILENO);
 		more = output_tail_read(run->tail, &sink, error);
 	}
 	return more < 0 && more != -EPIPE ? more : 0;
@@ -240,7 +241,6 @@ int watch_main(int argc, char **argv)
 	for (int i = next; i < argc; i++)
 		vec_push(&run.wanted.all, xstrdup(argv[i]));
 	run.style = (struct line_style){.json = json,
-					.cuts_labels = isatty(STDOUT_FILENO),
 					.colour = stdout_wants_colour(),
 					.rule_columns = 1};
 	run.tail = output_tail_new(&run.wanted, &run.style);

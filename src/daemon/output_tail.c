@@ -12,7 +12,7 @@
 #include "report/common/words.h"
 
 /* A file's time is coarse, and a commit shows a moment after it is written. */
-#define SETTLING_NS NS_PER_S
+#define SETTLING_NS (600 * NS_PER_MS)
 /* A read can meet a capture just as it is sealed. */
 #define FAILURES_TO_TELL 10
 
@@ -83,15 +83,18 @@ int output_tail_add(struct output_tail *tail, const char *folder, struct error *
 	return 0;
 }
 
+/* When it has changed, and once more when that has settled. */
 static bool needs_look(struct file_change *change, uint64_t version)
 {
 	const uint64_t now = now_ns();
 
-	if (version != change->version || !change->noticed)
+	if (version != change->version || !change->noticed) {
 		*change = (struct file_change){version, now, false};
-	if (change->is_settled)
+		return true;
+	}
+	if (change->is_settled || now - change->noticed < SETTLING_NS)
 		return false;
-	change->is_settled = now - change->noticed >= SETTLING_NS;
+	change->is_settled = true;
 	return true;
 }
 
@@ -283,7 +286,7 @@ static int read_capture(struct output_tail *tail, struct tailed_rule *rule,
 	const int status = read_unstopped(&capture->tail, &options, &news, &failure);
 
 	if (status || news.has_more)
-		capture->change.is_settled = false;
+		capture->change = (struct file_change){0};
 	if (status && status != -ENOENT &&
 	    (options.is_final || ++capture->failures == FAILURES_TO_TELL))
 		log_line(rule->name, "%s", failure.text);

@@ -2,6 +2,8 @@
 
 import fcntl
 import json
+import os
+import pty
 import shutil
 import signal
 import subprocess
@@ -90,7 +92,7 @@ class Watch(TestCase):
             " 4.00 ms api #4 tiny 25% running in tiny (a.c:1)",
             " 9.00 ms api #5 100% waiting for a CPU in main; CPU held by backup (7)",
             " unknown api #6 gone abandoned: no close was seen",
-            " 5.00 ms api #7 wide scope process: no single cause"])
+            " 5.00 ms api #7 wide scope process: see its report"])
 
     def test_each_new_window_of_the_named_rules_comes_once(self):
         self.keep(old := self.capture(), "finished before")
@@ -189,6 +191,23 @@ class Watch(TestCase):
         for watch in text, lines:
             watch.wait_until(lambda: watch.stdout.endswith("\n"), "the line")
             self.assertRegex(watch.stdout, r"\A[ -~]*onerror[ -~]*\n\Z")
+
+    def test_on_a_terminal_a_line_wraps_between_its_clauses(self):
+        made = self.capture()
+        ours, theirs = pty.openpty()
+        self.addCleanup(os.close, ours)
+        self.addCleanup(os.close, theirs)
+        termios.tcsetwinsize(theirs, (24, 80))
+        self.watch(stdout=theirs, env={"NO_COLOR": "1"})
+        made.steps(0, [LOCKED], "SELECT\n  " + "column, " * 14)
+        made.commit()
+        screen = ""
+        while not screen.endswith("(index.c:88)\r\n"):
+            screen += os.read(ours, 4096).decode()
+        first, *rest = screen.splitlines()
+        self.assertEqual((len(first), first[41:]), (79, "SELECT column, column, column, colu..."))
+        self.assertEqual(rest, [" " * 13 + "100% waiting for a lock in look_up (catalogue.c:41);",
+                                " " * 13 + "held by thread indexer, running in rebuild (index.c:88)"])
 
     def test_what_cannot_be_watched_is_refused_at_once(self):
         self.capture()

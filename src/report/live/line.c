@@ -10,9 +10,10 @@
 #include "report/load/rows.h"
 #include "report/text/windows.h"
 
-#define LONGEST_LABEL 48
+#define DURATION_COLUMNS 8
+#define USUAL_UID_COLUMNS (CAPTURE_TAG_LENGTH + sizeof("-999") - 1)
 /* Labels are padded to no more than this, so that one long one does not widen every line. */
-#define WIDEST_LABEL_COLUMN 24
+#define LABEL_COLUMNS 24
 
 struct line_printer {
 	struct row_visitor visitor;
@@ -27,6 +28,7 @@ struct line_printer {
 	struct pg_times left;
 	VEC(struct share) clock_samples;
 	uint64_t throttled_ns;
+	size_t column;
 };
 
 static struct line_printer *printer_of(struct row_visitor *visitor)
@@ -132,61 +134,87 @@ static const struct cause *telling_cause(const struct causes *causes)
 	return causes->list.count ? causes->list.items : NULL;
 }
 
-static void print_cause(const struct line_printer *printer, const struct report_window *window)
+/* TEXT follows a space, or on a terminal that it would overflow, starts an indented row. */
+static void print_clause(struct line_printer *printer, const char *text)
 {
-	const struct causes *causes = &printer->causes;
-	const struct cause *cause = telling_cause(causes);
+	const size_t width = printer->style->width;
 
-	if (window->end == PG_END_ABANDONED)
-		fputs("abandoned: no close was seen", printer->out);
-	else if (!cause)
-		fprintf(printer->out, "scope %s: no single cause",
-			capture_scope_name(window->scope));
-	else
-		fprintf(printer->out, "%3.0f%%",
-			100.0 * (double)cause->weight / (double)causes->total);
-	for (size_t depth = 0; cause && depth < cause->chain.count; depth++) {
-		auto_free char *sentence = cause_sentence(causes, cause, depth);
+	if (width && printer->column + 1 + text_width(text) >= width) {
+		fprintf(printer->out, "\n%*s", LINE_INDENT - 1, "");
+		printer->column = LINE_INDENT - 1;
+	}
+	fprintf(printer->out, " %s", text);
+	printer->column += 1 + text_width(text);
+}
 
-		fprintf(printer->out, "%s %s", depth ? ";" : "", sentence);
+static void print_cause(struct line_printer *printer, const struct cause *cause)
+{
+	auto_free char *share =
+		xasprintf("%3.0f%% ", 100.0 * (double)cause->weight / (double)printer->causes.total);
+
+	for (size_t depth = 0; depth < cause->chain.count; depth++) {
+		auto_free char *sentence = cause_sentence(&printer->causes, cause, depth);
+		auto_free char *clause = xasprintf("%s%s%s", depth ? "" : share, sentence,
+						   depth + 1 < cause->chain.count ? ";" : "");
+
+		print_clause(printer, clause);
 	}
 }
 
-static void print_cell(FILE *out, const char *text, size_t *columns, size_t most)
+static void print_explanation(struct line_printer *printer, const struct report_window *window)
+{
+	const struct cause *cause = telling_cause(&printer->causes);
+	auto_free char *scope =
+		xasprintf("scope %s: see its report", capture_scope_name(window->scope));
+	auto_free char *remarks = remarks_on(printer->selection, window);
+	auto_free char *bracketed = xasprintf("[%s]", remarks);
+
+	if (cause)
+		print_cause(printer, cause);
+	else if (window->end == PG_END_ABANDONED)
+		print_clause(printer, "abandoned: no close was seen");
+	else
+		print_clause(printer, scope);
+	if (*remarks)
+		print_clause(printer, bracketed);
+}
+
+static void print_cell(struct line_printer *printer, const char *text, size_t *columns,
+		       size_t widest)
 {
 	const size_t width = text_width(text);
 
-	*columns = MAX(*columns, MIN(width, most));
-	fprintf(out, "%s%*s  ", text, (int)(*columns - MIN(width, *columns)), "");
+	*columns = MAX(*columns, MIN(width, widest));
+	fprintf(printer->out, "  %s%*s", text, (int)(*columns - MIN(width, *columns)), "");
+	printer->column += 2 + MAX(width, *columns);
 }
 
-static void print_text(const struct line_printer *printer, const struct report_window *window)
+static void print_text(struct line_printer *printer, const struct report_window *window)
 {
 	const struct selection *selection = printer->selection;
 	struct line_style *style = printer->style;
 	const struct screen screen = {selection, printer->out, style->colour};
-	auto_free char *remarks = remarks_on(selection, window);
 
 	fprintf(printer->out, "%s ", format_time_ms(opened_at(selection, window)).text);
 	screen_style(&screen, STYLE_STRONG);
-	fprintf(printer->out, "%8s  ",
+	fprintf(printer->out, "%*s", DURATION_COLUMNS,
 		window->end == PG_END_ABANDONED ? "unknown"
 						: format_duration(window->duration_ns).text);
 	screen_style(&screen, STYLE_PLAIN);
+	printer->column = LINE_INDENT + DURATION_COLUMNS;
 	if (style->rule_columns)
-		print_cell(printer->out, rule_name_of(selection, window) ?: "-",
-			   &style->rule_columns, SIZE_MAX);
-	print_cell(printer->out, uid_of(selection, window).text, &style->uid_columns, SIZE_MAX);
+		print_cell(printer, rule_name_of(selection, window) ?: "-", &style->rule_columns,
+			   SIZE_MAX);
+	style->uid_columns = MAX(style->uid_columns, USUAL_UID_COLUMNS);
+	print_cell(printer, uid_of(selection, window).text, &style->uid_columns, SIZE_MAX);
 	if (window->raw_label) {
+		const size_t room = style->width - MIN(style->width, printer->column + 3);
 		auto_free char *whole = label_in_words(window->raw_label);
-		auto_free char *label = style->cuts_labels ? text_fit(whole, LONGEST_LABEL) : NULL;
+		auto_free char *cut = style->width ? text_fit(whole, MAX(room, LABEL_COLUMNS)) : NULL;
 
-		print_cell(printer->out, label ?: whole, &style->label_columns,
-			   WIDEST_LABEL_COLUMN);
+		print_cell(printer, cut ?: whole, &style->label_columns, LABEL_COLUMNS);
 	}
-	print_cause(printer, window);
-	if (*remarks)
-		fprintf(printer->out, " [%s]", remarks);
+	print_explanation(printer, window);
 }
 
 static void print_window(struct row_visitor *visitor, const struct report_window *window)
