@@ -276,11 +276,13 @@ static int read_capture(struct output_tail *tail, struct tailed_rule *rule,
 			struct tailed_capture *capture, struct line_sink *sink, struct error *error)
 {
 	const char *path = capture->tail.path;
+	const bool is_newest = capture == &rule->captures.items[rule->captures.count - 1];
 	const struct tail_options options = {tail->style, !capture_is_being_written(path), 0};
 	auto_with(tail_news_free) struct tail_news news = {};
 	struct error failure;
 
-	if (!needs_look(&capture->change, stored_capture_log_version(path)) && !options.is_final)
+	if (!needs_look(&capture->change, stored_capture_log_version(path)) && !options.is_final &&
+	    is_newest)
 		return TAIL_CAUGHT_UP;
 
 	const int status = read_unstopped(&capture->tail, &options, &news, &failure);
