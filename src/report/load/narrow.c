@@ -1,5 +1,6 @@
 #include "report/load/narrow.h"
 
+#include <string.h>
 #include <sys/param.h>
 
 #include "capture/schema.h"
@@ -103,14 +104,26 @@ static struct kept_counts count_kept(struct loader *loader, struct narrowed_rule
 	return kept;
 }
 
+/* -1 if the capture is older than that counter. */
+static int column_of(sqlite3_stmt *row, enum counter counter)
+{
+	int column = sqlite3_column_count(row) - 1;
+
+	while (column >= 0 && strcmp(sqlite3_column_name(row, column), counter_info[counter].name))
+		column--;
+	return column;
+}
+
 static struct counters counters_of_slices(struct loader *loader, struct time_span range)
 {
-#define COLUMN(id, name, ...) ", " #name
 	struct capture_reader *reader = &loader->reader;
-	auto_finalize sqlite3_stmt *row = capture_query(
-		reader, "SELECT start_ns, end_ns" COUNTERS(COLUMN) " FROM slices WHERE end_ns > ?");
+	auto_finalize sqlite3_stmt *row =
+		capture_query(reader, "SELECT start_ns, end_ns, * FROM slices WHERE end_ns > ?");
 	struct counters counters = {0};
+	int columns[COUNTER_COUNT];
 
+	for (int i = 0; i < COUNTER_COUNT; i++)
+		columns[i] = column_of(row, i);
 	for (bool more = capture_find(reader, row, range.from); more;
 	     more = capture_next(reader, row)) {
 		const struct time_span slice = {capture_time(reader, row, 0),
@@ -119,7 +132,7 @@ static struct counters counters_of_slices(struct loader *loader, struct time_spa
 		if (slice.from > range.to)
 			break;
 		for (int i = 0; slice_is_counted(slice, range) && i < COUNTER_COUNT; i++)
-			counters.value[i] += load_amount(loader, row, 2 + i);
+			counters.value[i] += columns[i] < 0 ? 0 : load_amount(loader, row, columns[i]);
 	}
 	return counters;
 }
