@@ -241,11 +241,11 @@ static void check_table(struct capture_reader *reader, const char *name, const c
 		KEY_POSITION = 5,
 		HIDDEN = 6
 	};
-	auto_free char *kind_sql = xasprintf("PRAGMA table_list(%s)", name);
 	auto_free char *columns_sql = xasprintf("PRAGMA table_xinfo(%s)", name);
-	auto_finalize sqlite3_stmt *kind = capture_query(reader, kind_sql);
 
-	if (!capture_next(reader, kind) || sqlite3_stricmp(capture_text(kind, 2), "table"))
+	/* This fails for a view too. A virtual table fails below, since it has no module. */
+	if (!reader->failure && sqlite3_table_column_metadata(reader->db, "main", name, NULL, NULL,
+							      NULL, NULL, NULL, NULL))
 		capture_damaged(reader, "it has no table '%s'", name);
 
 	auto_finalize sqlite3_stmt *columns = capture_query(reader, columns_sql);

@@ -21,10 +21,11 @@ struct report_format {
 	const char *extensions; /* each with its dot, and followed by a space */
 	const char *help;
 	bool binary;
-	bool only_stacks; /* it has no place to say what is missing */
-	bool can_follow;  /* it can append a chain to each of them */
-	bool needs_rows;  /* it reads the selection's windows, samples and waits */
-	bool rules_apart; /* it wants a selection for each rule */
+	bool only_stacks;     /* it has no place to say what is missing */
+	bool can_follow;      /* it can append a chain to each of them */
+	bool needs_rows;      /* it reads the selection's windows, samples and waits */
+	bool needs_addresses; /* those of one source line must stay apart */
+	bool rules_apart;     /* it wants a selection for each rule */
 	/* The caller checks OUT for write errors. */
 	int (*write)(const struct report *report, FILE *out, struct error *error);
 };

@@ -288,7 +288,7 @@ def ten_minutes(fixtures: Fixtures, kept_per_second: int) -> Made:
 
 
 def rotated(capture: Capture, folder: Path, count: int, started_realtime: int) -> list[Path]:
-    """COUNT copies of CAPTURE, ten minutes apart, each of a target with new thread ids."""
+    """COUNT copies of CAPTURE, ten minutes apart, each of a target with new ids and addresses."""
     folder.mkdir(parents=True, exist_ok=True)
     paths = []
     for number in range(count):
@@ -301,5 +301,6 @@ def rotated(capture: Capture, folder: Path, count: int, started_realtime: int) -
                 PRAGMA synchronous = OFF;
                 UPDATE settings SET value = {started} WHERE name = 'started_realtime_ns';
                 UPDATE settings SET value = '{moment:%FT%T}.000000Z' WHERE name = 'started';
+                UPDATE locations SET address = address + {number};
                 UPDATE threads SET pid = pid + {100 * number}, tid = tid + {100 * number};""")
     return paths

@@ -8,9 +8,11 @@ import shutil
 import signal
 import sqlite3
 import subprocess
+import unittest
 from pathlib import Path
 
-from support import MS, PERFGATE, US, TestCase
+from support import MS, PERFGATE, US, TestCase, needs
+from support.machine import SANITIZED
 from support.made import ROTATION, SECOND, Made, Step, generated, ordinary, rotated
 from support.recording import Capture
 
@@ -108,7 +110,7 @@ class Ranges(LookingBack):
         made.totals(windows_too_fast=50, duration=MS)
         made.finish(time=30 * SECOND, quiet_until=29 * SECOND)
         self.assertEqual(self.folder.json(*between(28, 40))["windows"]["seen"], 50)
-        self.assertIn("recording, but no window ended in this range", self.words(*between(0, 28)))
+        self.assertIn("No window ended in the part of this range", self.words(*between(0, 28)))
 
     def test_every_format_follows_every_filter(self):
         self.incident()
@@ -125,6 +127,12 @@ class Ranges(LookingBack):
                          for chosen in (("--rule", "api", *options), ())]
                 self.assertLess(*sizes, name)
         self.assertEqual(self.folder.folded("--rule", "api", *between(5, 7)).total, 180 * MS)
+
+    def test_rules_that_saw_nothing_take_one_line(self):
+        self.incident()
+        Made(self, "captures/idle.db", rule_name="idle", started_realtime=NOON).finish(time=SECOND)
+        self.assertIn("These saw no such window: idle. == Rule 1 of 1: api", self.words(*between(0, 5)))
+        self.assertIn("== Rule 2 of 2: idle", self.words())
 
     def test_reports_show_local_time(self):
         self.incident()
@@ -320,6 +328,14 @@ class Folders(LookingBack):
         made.writer.wait(-signal.SIGKILL)
         self.assertIn("is incomplete: its recorder was killed", self.words())
         self.assertFalse(self.folder.json()["captures"][0]["live"])
+
+    @unittest.skipIf(SANITIZED, "needs a build without sanitizers")
+    @needs("program:time")
+    def test_memory_does_not_follow_the_addresses_of_many_captures(self):
+        paths = rotated(generated(self, windows=100, stacks=2000), self.folder.path, 30, NOON)
+        peaks = [int(self.execute("time", "-f", "%M", PERFGATE, "report", *some).stderr)
+                 for some in (paths[:3], paths)]
+        self.assertLess(peaks[1], 1.3 * peaks[0])
 
     def test_many_rules_need_few_descriptors(self):
         for number, path in enumerate(rotated(ordinary(self).finish(), self.folder.path, 30, NOON)):

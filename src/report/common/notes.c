@@ -112,8 +112,8 @@ static char *why_none_chosen(const struct selection *selection)
 					   "does; without --label, the report lists them."
 					 : "The captures count no labels: give the rule --label.");
 	if (!counters_windows_seen(&selection->counters))
-		return filter->range.to ? xstrdup("The rule was recording, but no window ended in "
-						  "this range.")
+		return filter->range.to ? xstrdup("No window ended in the part of this range that "
+						  "was recorded.")
 					: NULL;
 	if (!filter->slower_than_ns && !selection->precision.hides_outcomes)
 		return NULL;

@@ -6,6 +6,7 @@
 #include "capture/schema.h"
 #include "report/common/outline.h"
 #include "report/common/probe_overhead.h"
+#include "report/format.h"
 
 static const struct {
 	const char *noun;
@@ -223,6 +224,16 @@ static bool read_frame(struct loader *loader, sqlite3_stmt *row, const struct re
 	return true;
 }
 
+/* Each capture samples new instructions and compiles new code, but a program has only so many
+ * lines. */
+static bool merges_by_line(const struct loader *loader, const struct report_frame *frame)
+{
+	const struct report_request *request = &loader->request;
+
+	return request->from_user && request->path_count > 1 && !request->format->needs_addresses &&
+	       loader->selection->functions.items[frame->function].kind != FUNCTION_UNNAMED;
+}
+
 static uint32_t read_location(struct loader *loader, sqlite3_stmt *row)
 {
 	struct selection *selection = loader->selection;
@@ -233,7 +244,7 @@ static uint32_t read_location(struct loader *loader, sqlite3_stmt *row)
 		.frames.first = selection->frames.count,
 	};
 	sqlite3_stmt *frames = load_row(loader, LOOKUP_FRAMES, sqlite3_column_int64(row, 2));
-	uint64_t hash = hash_mix(hash_mix(0, location.module), location.address);
+	uint64_t hash = hash_mix(0, location.module);
 	struct report_frame frame;
 	uint32_t index;
 
@@ -244,6 +255,9 @@ static uint32_t read_location(struct loader *loader, sqlite3_stmt *row)
 			return 0;
 		vec_push(&selection->frames, frame);
 		hash = hash_mix(hash, frame.function);
+		hash = merges_by_line(loader, &frame)
+			       ? hash_text(hash_mix(hash, frame.line), frame.file)
+			       : hash_mix(hash, location.address);
 	} while (++location.frames.count < MAX_STACK_FRAMES &&
 		 capture_next(&loader->reader, frames));
 	if (load_is_new(loader, SHARED_LOCATION, hash, selection->locations.count, &index)) {

@@ -11,7 +11,7 @@ static const struct {
 	bool has_value;
 } trigger_options[] = {
 	{"--during", true}, {"--on", true},    {"--off", true},	    {"--for", true},
-	{"--bpf", true},    {"--nest", false}, {"--manual", false}, {"--key", true},
+	{"--bpf", true},    {"--nest", false}, {"--manual", false},
 };
 
 /* The length of the first word of TEXT, which shell_quote() wrote. */

@@ -331,5 +331,6 @@ const struct report_format perf_format = {
 	.help = "perf.data, for perf report, annotate and script, and samply",
 	.binary = true,
 	.only_stacks = true,
+	.needs_addresses = true,
 	.write = perf_write,
 };

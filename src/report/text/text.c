@@ -247,25 +247,61 @@ static int print_rule(const struct screen *screen, struct error *error)
 	return status;
 }
 
+/* Of a daemon's many rules, most have nothing to say of a few minutes, or of one label. */
+static bool is_quiet(const struct selection *selection)
+{
+	auto_with(notes_free) struct notes notes = notes_of(selection);
+
+	return (selection->filter.range.to || selection->filter.label) &&
+	       !counters_windows_seen(&selection->counters) && !notes.list.count &&
+	       !selection->notices.count;
+}
+
+/* Names the quiet rules, unless all are. Returns how many it named. */
+static size_t print_rules(const struct report *report, FILE *out)
+{
+	const struct screen screen = {report->selections, out, false};
+	auto_free char *names = xstrdup("");
+	size_t quiet = 0;
+
+	for (size_t i = 0; i < report->count; i++) {
+		if (!is_quiet(&report->selections[i]))
+			continue;
+
+		auto_free char *before = names;
+
+		names = xasprintf("%s%s%s", before, quiet++ ? ", " : "",
+				  rule_title(only_rule(&report->selections[i])));
+	}
+	fprintf(out, "The captures are of %zu rules, each shown apart; --rule picks one.\n",
+		report->count);
+	if (!quiet || quiet == report->count)
+		return 0;
+	screen_wrap(&screen, 0, 2, "These saw no such window: %s.", names);
+	return quiet;
+}
+
 static int text_write(const struct report *report, FILE *out, struct error *error)
 {
 	const size_t count = report->count;
 	int status = 0;
 
-	if (count > 1)
-		fprintf(out, "The captures are of %zu rules, each shown apart; --rule picks one.\n",
-			count);
-	for (size_t i = 0; !status && i < count; i++) {
-		const struct screen screen = {&report->selections[i], out, report->request->colour};
-		const struct report_rule *rule = only_rule(screen.selection);
-
-		if (!rule)
+	for (size_t i = 0; i < count; i++)
+		if (!only_rule(&report->selections[i]))
 			return error_set(
 				error, -ESTALE,
 				"there is no capture, or one was replaced while it was read");
+
+	const size_t quiet = count > 1 ? print_rules(report, out) : 0;
+
+	for (size_t i = 0, shown = 0; !status && i < count; i++) {
+		const struct screen screen = {&report->selections[i], out, report->request->colour};
+
+		if (quiet && is_quiet(screen.selection))
+			continue;
 		if (count > 1)
-			screen_heading(&screen, "== Rule %zu of %zu: %s", i + 1, count,
-				       rule_title(rule));
+			screen_heading(&screen, "== Rule %zu of %zu: %s", ++shown, count - quiet,
+				       rule_title(only_rule(screen.selection)));
 		status = print_rule(&screen, error);
 	}
 	return status;
