@@ -4,6 +4,7 @@ BUILD ?= build
 PREFIX ?= /usr/local
 CFLAGS ?= -O2 -g
 CLANG ?= clang
+OBJCOPY ?= objcopy
 BPFTOOL ?= $(or $(shell command -v bpftool),/usr/sbin/bpftool)
 # The folder of src/arch/ for the compiler's machine, by the kernel's name for it.
 ARCH := $(subst x86_64,x86,$(subst aarch64,arm64,$(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))))
@@ -24,9 +25,11 @@ ALL_CPPFLAGS = -D_GNU_SOURCE -DPERFGATE_VERSION='"$(VERSION)"' -Isrc -iquote src
 ALL_CFLAGS = -std=gnu11 -pthread $(WARNINGS) $(CFLAGS)
 LIBS = -Wl,--as-needed $(shell pkg-config --libs $(PACKAGES)) -liberty -lresolv -lunistring -lm
 # The BPF programs take the kernel's public types from its headers, and the rest from vmlinux/.
+SYSROOT := $(patsubst %/,%,$(shell $(CC) -print-sysroot 2>/dev/null))
+BPF_SYSTEM_HEADERS := -idirafter $(SYSROOT)/usr/include/$(shell $(CC) -print-multiarch)
 BPF_FLAGS := -target bpf -mcpu=v3 -O2 -g -Wall -Wextra -Wno-unused-parameter \
 	-D__TARGET_ARCH_$(ARCH) -Isrc/arch/$(ARCH) -Ibpf -Ivmlinux -Iinclude \
-	-idirafter /usr/include/$(shell $(CC) -print-multiarch)
+	$(BPF_SYSTEM_HEADERS)
 
 SOURCES := $(sort $(shell find src -path 'src/arch/*/*' -prune -o -name '*.c' -print) \
 	$(wildcard src/arch/$(ARCH)/*.c))

@@ -40,7 +40,7 @@ enum pg_reach {
  */
 union pg_action {
 	struct {
-		/* SP plus this is where the return address is. With in_clauses, the first one's
+		/* SP plus this is the call's frame. With in_clauses, the first one's
 		 * key. */
 		__s64 frame_offset : 24;
 		__u64 in_clauses : 1;
@@ -76,7 +76,7 @@ struct pg_clause {
 
 /* The call that a func: window stands for. */
 struct pg_call {
-	__u64 frame; /* where its return address is */
+	__u64 frame; /* SP at its entry */
 	__u64 return_address;
 	__u64 caller; /* its key in pg_callers, or 0 if its exits are sure to be seen */
 	__u64 extent; /* how far below its frame its recursion has gone */

@@ -8,6 +8,7 @@
 #include "following.bpf.h"
 #include "quota.bpf.h"
 #include "resource/resource.bpf.h"
+#include "syscalls.bpf.h"
 #include "transfer.bpf.h"
 
 #define NOTED_SIZE 8192

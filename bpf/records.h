@@ -1,11 +1,11 @@
 /* What the BPF programs write to the rings. Each record starts with its kind. */
 #pragma once
 
+#include "constants.h"
 #include "state.h"
 
 #define PG_WAKER_FRAMES 48
 #define PG_STUCK_FRAMES 127
-#define PG_PT_REGS_WORDS 21
 #define PG_NAME_SIZE 256
 #define PG_UNIX_PATH_SIZE 108
 
@@ -167,7 +167,7 @@ struct pg_stuck {
 	enum pg_record_kind kind;
 	__u32 kernel_count;
 	__u64 kernel[PG_STUCK_FRAMES];
-	__u64 registers[PG_PT_REGS_WORDS];
+	__u64 registers[PT_REGS_WORDS];
 	__u64 switches;
 	struct pg_description description;
 	struct pg_moment moment;

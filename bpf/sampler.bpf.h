@@ -5,6 +5,7 @@
 #include "runtime/copy.bpf.h"
 #include "thread.bpf.h"
 
+/* Another tracer's return probe puts this in place of return addresses. It may be 0. */
 static __always_inline __u64 trampoline_of(struct task_struct *task)
 {
 	if (!bpf_core_field_exists(task->utask))

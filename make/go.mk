@@ -19,7 +19,7 @@ $(BUILD)/tests/go/debian/built: $(GO_SOURCES)
 $(BUILD)/tests/go/%/built: $(GO_SOURCES)
 	$(call build_go,$(abspath $(BUILD))/runtimes/$*/bin/go,-buildmode=pie)
 
-workloads: $(patsubst %,$(BUILD)/tests/go/%/built,$(if $(GO_DEBIAN),debian) $(GO_OTHERS))
+workloads: $(if $(filter x86,$(ARCH)),$(patsubst %,$(BUILD)/tests/go/%/built,$(if $(GO_DEBIAN),debian) $(GO_OTHERS)))
 
 .PHONY: lint-go
 lint: lint-go

@@ -54,7 +54,7 @@ uninstall-library:
 # The examples and the tests' programs see only an installed copy, as a user's would.
 STAGE := $(abspath $(BUILD))/stage
 STAGED := $(BUILD)/stage/lib/pkgconfig/perfgate.pc
-staged = $$(PKG_CONFIG_PATH=$(STAGE)/lib/pkgconfig pkg-config $(1) perfgate)
+staged = $$(PKG_CONFIG_SYSROOT_DIR= PKG_CONFIG_PATH=$(STAGE)/lib/pkgconfig pkg-config $(1) perfgate)
 
 $(STAGED): $(LIBRARIES) $(PUBLIC_HEADERS) src/lib/perfgate.pc.in
 	$(call install_library,,$(STAGE),$(STAGE)/lib,$(STAGE)/include)
@@ -63,7 +63,7 @@ $(STAGED): $(LIBRARIES) $(PUBLIC_HEADERS) src/lib/perfgate.pc.in
 define build_user_object
 $(call say,BPF,$@)
 $(Q)mkdir -p $(@D) && $(CLANG) -target bpf -O2 -g -Wall -Werror \
-	$(call staged,--variable=bpf_cflags) $(1) -c -o $@ $<
+	$(call staged,--variable=bpf_cflags) $(if $(SYSROOT),$(BPF_SYSTEM_HEADERS)) $(1) -c -o $@ $<
 endef
 
 $(BUILD)/examples/%.bpf.o: examples/%.bpf.c $(STAGED)

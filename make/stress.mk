@@ -1,7 +1,7 @@
 # The report command as a program for test_every_function to probe: vectorized, and stripped, with
 # its symbols in a debug file. Like any workload, it ignores CFLAGS.
 VECTORIZED := $(BUILD)/vectorized
-VECTORIZED_FLAGS := -std=gnu11 -pthread -O3 -mavx2
+VECTORIZED_FLAGS := -std=gnu11 -pthread -O3 $(if $(filter x86,$(ARCH)),-mavx2)
 VECTORIZED_SOURCES := \
 	$(filter $(foreach part,base os model arch rule capture report,src/$(part)/%),$(SOURCES)) \
 	$(patsubst %,src/cli/%.c,options report time_range user)
@@ -20,9 +20,9 @@ $(REPORT_SHELL): $(VECTORIZED)/tests/support/report_shell.o $(BUILD)/gen/pprof.p
 		$(VECTORIZED)/report.a
 	$(call say,LINK,$@)
 	$(Q)mkdir -p $(@D) && $(CC) $(ALL_CPPFLAGS) $(VECTORIZED_FLAGS) -o $@ $^ $(LIBS)
-	$(Q)objcopy --only-keep-debug $@ $@.debug && objcopy --strip-all --add-gnu-debuglink=$@.debug $@
+	$(Q)$(OBJCOPY) --only-keep-debug $@ $@.debug && $(OBJCOPY) --strip-all --add-gnu-debuglink=$@.debug $@
 
-workloads: $(REPORT_SHELL)
+workloads: $(if $(filter x86,$(ARCH)),$(REPORT_SHELL))
 
 .PHONY: stress
 stress: export STRESS_FUNCTIONS ?= all

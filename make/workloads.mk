@@ -2,6 +2,11 @@
 # `workloads`; the guests get everything in $(WORKLOAD_DIR).
 WORKLOAD_DIR := $(BUILD)/tests/workloads
 WORKLOAD_NAMES := $(basename $(notdir $(wildcard tests/workloads/*.c tests/workloads/*.cpp)))
+# Those that this machine cannot build.
+FOREIGN_WORKLOADS_arm64 := copies count_calls oversized paced probed prologues short_leaf stack_shapes \
+	turns vector_code libelsewhere calls
+WORKLOAD_NAMES := $(filter-out $(FOREIGN_WORKLOADS_$(ARCH)),$(WORKLOAD_NAMES))
+x86_only = $(if $(filter x86,$(ARCH)),$(1))
 
 # Workloads ignore CFLAGS, since tests depend on the shape of their code. A source adds flags of
 # its own in a line such as "/* Build flags: -static */".
@@ -41,7 +46,7 @@ PROBED_VARIANTS := $(patsubst %,$(WORKLOAD_DIR)/probed-%,fixed static stripped l
 $(PROBED_VARIANTS): $(WORKLOAD_DIR)/probed-%: tests/workloads/probed.c
 	$(call build_workload,$(CC),$(PROBED_FLAGS_$*))
 
-workloads: $(PROBED_VARIANTS)
+workloads: $(call x86_only,$(PROBED_VARIANTS))
 
 $(BUILD)/tests/unit/probe_plan_test $(BUILD)/tests/unit/probe_sites_test: | $(PROBED_VARIANTS) \
 	$(addprefix $(WORKLOAD_DIR)/,oversized probed prologues throwing)
@@ -59,7 +64,7 @@ $(REDEPLOYED_VARIANTS): $(WORKLOAD_DIR)/redeployed-%: tests/workloads/redeployed
 	$(WORKLOAD_DIR)/libelsewhere.so
 	$(call build_workload,$(CC),$(REDEPLOYED_FLAGS_$*))
 
-workloads: $(REDEPLOYED_VARIANTS) $(WORKLOAD_DIR)/stack_shapes_fp
+workloads: $(call x86_only,$(REDEPLOYED_VARIANTS) $(WORKLOAD_DIR)/stack_shapes_fp)
 
 $(WORKLOAD_DIR)/stack_shapes_fp: tests/workloads/stack_shapes.c
 	$(call build_workload,$(CC),-fno-omit-frame-pointer)

@@ -59,6 +59,7 @@ struct vm_area_struct {
 struct mm_struct {
 	struct file *exe_file;
 	unsigned long start_stack;
+	unsigned long saved_auxv[1];
 	struct uprobes_state uprobes_state;
 };
 

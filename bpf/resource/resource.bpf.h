@@ -7,7 +7,7 @@
 #include "resource/memory.bpf.h"
 #include "resource/polls.bpf.h"
 #include "resource/sockets.bpf.h"
-#include "sleeper.bpf.h"
+#include "syscalls.bpf.h"
 
 /* The first eight bytes of a name. */
 #define NAME_WORD(a, b, c, d, e, f, g)                                                             \

@@ -2,6 +2,8 @@
 #pragma once
 
 #include "maps.bpf.h"
+#include "returns.bpf.h"
+#include "sampler.bpf.h"
 
 #define CALLER_CAPACITY 4096
 #define AWAITED_CAPACITY 8192
@@ -33,19 +35,11 @@ struct pg_position {
 	__u32 pid;
 };
 
-/* Another tracer's return probe puts this in place of return addresses. */
-static __always_inline bool is_trampoline(struct task_struct *task, __u64 address)
+/* Whether the current thread still has it. At another call's entry, a link register is that one's. */
+static __always_inline bool holds_return_address(const struct pg_call *call, bool at_entry)
 {
-	return bpf_core_field_exists(task->utask) && address &&
-	       address == task->mm->uprobes_state.xol_area->vaddr;
-}
-
-/* A return leaves the address where it was, just below the stack pointer. */
-static __always_inline bool holds_return_address(const struct pg_call *call)
-{
-	const __u64 word = read_user_word(call->frame);
-
-	return word == call->return_address || is_trampoline(bpf_get_current_task_btf(), word);
+	return keeps_return_address(call->frame, call->return_address,
+				    trampoline_of(bpf_get_current_task_btf()), at_entry);
 }
 
 static __always_inline bool is_entry(union pg_action action)
@@ -70,8 +64,8 @@ static __always_inline struct pg_call call_at(const struct pg_position *at, unio
 	struct pg_call call = {.frame = frame_at(at, entry)};
 
 	call.return_address =
-		entry.point == PG_AT_CALL ? at->ip + DIRECT_CALL_BYTES : read_user_word(call.frame);
-	if (is_trampoline(task, call.return_address))
+		entry.point == PG_AT_CALL ? at->ip + DIRECT_CALL_BYTES : return_address_at_entry(call.frame);
+	if (call.return_address && call.return_address == trampoline_of(task))
 		call.return_address = BPF_CORE_READ(task, utask, return_instances, orig_ret_vaddr);
 	return call;
 }
@@ -120,7 +114,7 @@ static __always_inline void count_return_hit(struct pg_cpu *cpu, union pg_action
 /* Whether a hit at the frame of CALL is its return. */
 static __always_inline bool is_return_of(const struct pg_call *call, union pg_action action)
 {
-	return holds_return_address(call) &&
+	return holds_return_address(call, false) &&
 	       (action.point != PG_AT_RETURN_SITE || !call->caller || action.tag <= call->epoch);
 }
 

@@ -1,6 +1,6 @@
 /*
- * The windows of func:. A call is known by where its return address lies on the stack. Nothing on
- * that stack is ever changed, so a call can also end unseen; its window is then abandoned.
+ * The windows of func:. A call is known by its frame: the stack pointer at its entry. Nothing on
+ * the stack is ever changed, so a call can also end unseen; its window is then abandoned.
  */
 #pragma once
 
@@ -86,13 +86,13 @@ static __always_inline void check_frame(struct pg_entry *entry, struct task_stru
 
 	bpf_probe_read_kernel(&sp, sizeof(sp), &STACK_POINTER(registers));
 
-	const bool is_above = sp > call->frame + sizeof(sp);
+	const bool is_above = sp > call->frame + CALL_PUSHED_BYTES;
 	const __u64 top = own_stack_top(task);
 	const bool on_own_stack = sp <= top && top - call->frame < OWN_STACK_SPAN;
 
 	call->is_over |= is_above && (on_own_stack || sp - call->frame < SMALLEST_STACK);
 	entry->window.in_doubt |= is_above || (is_current && sp <= call->frame && task->mm &&
-					       !holds_return_address(call));
+					       !holds_return_address(call, false));
 }
 
 /* A call may be over already if no probe would have seen it return. */
@@ -191,7 +191,7 @@ __noinline enum pg_call_fate pg_call_fate(struct pg_call *earlier_call,
 	if (next.frame == frame && entry.point == PG_AT_LOOP_ENTRY &&
 	    next.return_address == earlier_call->return_address && is_return_watched(earlier_call))
 		return CALL_ENCLOSES;
-	if (next.frame == frame || !holds_return_address(earlier_call))
+	if (next.frame == frame || !holds_return_address(earlier_call, true))
 		return CALL_IS_OVER;
 	if (next.frame > frame)
 		return pg_on_one_stack(frame, next.frame) ? CALL_IS_OVER : CALL_IS_ELSEWHERE;
@@ -254,7 +254,7 @@ static __noinline int leave_frames(void *ctx, const struct hit *hit, const struc
 	const union pg_action action = {.cookie = cookie};
 	struct pg_entry *entry = entry_find(hit->key);
 	const __u64 frame = action.point == PG_AT_LONGJMP
-				    ? longjmp_target(hit->task, at->first_argument) - sizeof(__u64)
+				    ? longjmp_target(hit->task, at->first_argument) - CALL_PUSHED_BYTES
 				    : frame_at(at, action);
 	const __u64 last_return = is_return(action) ? pg_note_return(at->pid, frame, hit->now) : 0;
 

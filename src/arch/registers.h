@@ -6,8 +6,10 @@
 #include "abi.h"
 #include "arch/machine.h"
 
+#define SYSCALL_ARGUMENTS 6
+
 extern const int arch_arguments[REGISTER_ARGUMENTS];
-extern const int arch_syscall_arguments[REGISTER_ARGUMENTS];
+extern const int arch_syscall_arguments[SYSCALL_ARGUMENTS];
 extern const int arch_go_arguments[GO_REGISTER_ARGUMENTS];
 
 /* The value of perf_event_attr.sample_regs_user. */

@@ -68,7 +68,8 @@ struct frame_rule frame_state_rule_here(const struct frame_state *state);
 /* Whether STATE, begun at a function's start, seems to have run on into the next function. */
 bool frame_state_left_function(const struct frame_state *state, struct text *text);
 
-/* Each takes a return address. */
+/* Each takes a return address. This one gives it without the signature that it may carry. */
+uint64_t arch_unsigned_address(uint64_t address);
 bool arch_follows_call(struct text *text, uint64_t address);
 /* Whether the frame pointer was zeroed just before the call: the ABI's mark of a first frame. */
 bool arch_follows_first_call(struct text *text, uint64_t address);

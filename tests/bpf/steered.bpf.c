@@ -2,7 +2,7 @@
  * getppid() opens the gate and getsid() closes it, for processes named "script" or "steered". The
  * build chooses: -DTHREAD for the thread's window, else -DCPU=expression for a switch.
  */
-#include <asm/unistd_64.h>
+#include <asm/unistd.h>
 #include <perfgate/gate.bpf.h>
 
 #ifndef OPENING

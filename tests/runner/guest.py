@@ -12,15 +12,15 @@ import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from support import BUILD, ROOT
+from support import ROOT
 from support.machine import KERNEL_TROUBLE
 
 from . import monitor
-from .guest_image import KERNELS, kernel, write_initramfs
+from .guest_image import KERNELS, Architecture, kernel_image, write_initramfs
 
 BOOT_SECONDS = 180
 # Emulated timers run late on a busy host, so the kernel must not judge its clocks by them.
-KERNEL_OPTIONS = ("console=ttyS0 loglevel=5 panic=-1 oops=panic softlockup_panic=1 "
+KERNEL_OPTIONS = ("loglevel=5 panic=-1 oops=panic softlockup_panic=1 "
                   "no_timer_check tsc=reliable mitigations=off cryptomgr.notests "
                   "unknown_nmi_panic panic_print=0x40")
 LAST_WORDS_SECONDS = 30
@@ -32,21 +32,29 @@ STALE_CODE_OOPS = "int3: 0000 [#1]"
 LOOK_SECONDS = 8  # Well before the kernel would call it a soft lockup.
 
 
+def _serial_options(architecture: Architecture) -> list[str]:
+    device = architecture.serial_device
+    return ["-serial", "file:console",
+            "-chardev", "stdio,id=output", "-device", f"{device},chardev=output",
+            "-chardev", "file,id=status,path=status", "-device", f"{device},chardev=status"]
+
+
 class Guest:
     def __init__(self, version: str, command: str, extras: Sequence[Path] = ()) -> None:
-        image = kernel(version)
+        architecture = KERNELS[version].architecture
+        console, output, status = architecture.ports
         self._temporary = tempfile.TemporaryDirectory(prefix="perfgate-guest-")
         self._folder = Path(self._temporary.name)
         self._monitor = self._folder / "monitor"
-        job = (f"cd {shlex.quote(str(ROOT))}\nexport BUILD={shlex.quote(str(BUILD))}\n"
+        job = (f"cd {shlex.quote(str(ROOT))}\nexport BUILD={shlex.quote(str(architecture.build))}\n"
                f'PATH="$BUILD:$BUILD/tests/workloads:$PATH"\n{command}\n')
+        initramfs = write_initramfs(self._folder, architecture, job, extras)
         self._qemu = subprocess.Popen(
-            ["setpriv", "--pdeathsig", "KILL", "qemu-system-x86_64", "-accel", "tcg", "-smp", "2",
-             "-cpu", "max", "-m", "1536", "-nic", "none", "-nodefaults", "-display", "none",
-             "-no-reboot",
-             "-kernel", image, "-initrd", write_initramfs(self._folder, job, extras),
-             "-append", KERNEL_OPTIONS,
-             "-serial", "file:console", "-serial", "stdio", "-serial", "file:status",
+            ["setpriv", "--pdeathsig", "KILL", *architecture.qemu, "-accel", "tcg", "-smp", "2",
+             "-m", "1536", "-nic", "none", "-nodefaults", "-display", "none", "-no-reboot",
+             "-kernel", kernel_image(version), "-initrd", initramfs,
+             "-append", f"console={console} {KERNEL_OPTIONS} -- {output} {status}",
+             *_serial_options(architecture),
              "-monitor", "unix:monitor,server=on,wait=off"],
             cwd=self._folder, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE)
         self._deadline = 0.0

@@ -16,6 +16,8 @@ from . import background, guest_tests, programs, python_tests, relay
 from .guest_image import KERNELS
 from .outcome import Listener, Outcome, Tally
 
+USUAL_GUESTS = ["6.1", "6.12"]
+
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
@@ -26,7 +28,7 @@ def parse_arguments() -> argparse.Namespace:
                         help="run only the tests whose names hold one of these")
     parser.add_argument("--host", action="store_true",
                         help="the unit and end-to-end tests, on this machine")
-    parser.add_argument("--guests", action="store_const", const=list(KERNELS), default=[],
+    parser.add_argument("--guests", action="store_const", const=USUAL_GUESTS, default=[],
                         help="the tests marked for guests, on each kernel")
     parser.add_argument("--guest", action="append", choices=KERNELS, dest="guests",
                         help="the same on one kernel")
@@ -41,7 +43,7 @@ def parse_arguments() -> argparse.Namespace:
                         "unless they are marked for every kernel")
     arguments = parser.parse_args()
     if not (arguments.host or arguments.guests or arguments.asan or arguments.fuzz):
-        arguments.host, arguments.guests = True, list(KERNELS)
+        arguments.host, arguments.guests = True, USUAL_GUESTS
     return arguments
 
 

@@ -15,6 +15,7 @@ enum {
 	REGISTER_COUNT = 17,
 	REGISTER_ARGUMENTS = 6,
 	GO_REGISTER_ARGUMENTS = 9,
+	PT_REGS_WORDS = 21,
 };
 
 /* Instructions. */

@@ -11,10 +11,6 @@
 
 #define DIRECT_CALL_BYTES 5
 #define SMALLEST_TASK_STACK 16384
-/* Where glibc and musl keep SP in a jmp_buf, and where glibc keeps the key that it is hidden by. */
-#define JMP_BUF_SP 48
-#define POINTER_GUARD 0x30
-#define POINTER_ROTATION 17
 /* Where Go keeps what a thread runs, from the thread pointer. */
 #define GO_THREAD_SLOT (-8)
 
@@ -60,18 +56,6 @@ static __always_inline __u64 read_user_word(__u64 address)
 
 	bpf_probe_read_user(&word, sizeof(word), (void *)address);
 	return word;
-}
-
-/* The stack pointer that longjmp() restores from the jmp_buf at BUFFER. */
-static __always_inline __u64 longjmp_target(const struct task_struct *task, __u64 buffer)
-{
-	const __u64 word = read_user_word(buffer + JMP_BUF_SP);
-
-	/* A hidden pointer hardly ever looks like an address. */
-	if (!(word >> 47))
-		return word;
-	return (word >> POINTER_ROTATION | word << (64 - POINTER_ROTATION)) ^
-	       read_user_word(thread_pointer(task) + POINTER_GUARD);
 }
 
 /* Whether a branch is taken whose condition code is the low four bits of CODE. */

@@ -31,7 +31,7 @@ static const struct {
 // clang-format on
 
 const int arch_arguments[REGISTER_ARGUMENTS] = {DI, SI, DX, CX, R8, R9};
-const int arch_syscall_arguments[REGISTER_ARGUMENTS] = {DI, SI, DX, R10, R8, R9};
+const int arch_syscall_arguments[SYSCALL_ARGUMENTS] = {DI, SI, DX, R10, R8, R9};
 const int arch_go_arguments[GO_REGISTER_ARGUMENTS] = {AX, BX, CX, DI, SI, R8, R9, R10, R11};
 
 uint64_t sampled_registers(void)

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/ucontext.h>
 
+#include "arch/frame_state.h"
 #include "arch/x86/x86.h"
 
 #define WORD ((int64_t)WORD_BYTES)
@@ -43,55 +44,9 @@ static int whole_register(x86_reg name)
 	return number >= 0 && register_info[number].names[0] == name ? number : NO_REGISTER;
 }
 
-static bool is_callee_saved(int number)
+bool is_callee_saved(int number)
 {
 	return number == BX || number == REGISTER_FP || number >= R12;
-}
-
-static struct term sum(int base, int64_t offset)
-{
-	return (struct term){TERM_SUM, base, offset};
-}
-
-static struct term plus(struct term term, int64_t offset)
-{
-	return term.kind == TERM_SUM ? sum(term.base, term.offset + offset) : (struct term){0};
-}
-
-static bool is_same(struct term left, struct term right)
-{
-	return left.kind && left.kind == right.kind && left.base == right.base &&
-	       left.offset == right.offset;
-}
-
-static bool counts_from_sp(struct term term)
-{
-	return term.kind == TERM_SUM && term.base == REGISTER_SP;
-}
-
-static struct term load(const struct frame_state *state, struct term address)
-{
-	for (size_t i = 0; i < state->store_count; i++)
-		if (is_same(state->stores[i].address, address))
-			return state->stores[i].value;
-	return address.kind == TERM_SUM ? (struct term){TERM_LOADED, address.base, address.offset}
-					: (struct term){0};
-}
-
-/* Unless it IS_PUSH, a new place is noted only if it saves a register for the caller. */
-static void store(struct frame_state *state, struct term address, struct term value, bool is_push)
-{
-	const bool saves = is_same(value, sum(value.base, 0)) && is_callee_saved(value.base);
-	size_t i = 0;
-
-	while (i < state->store_count && !is_same(state->stores[i].address, address))
-		i++;
-	if (i == state->store_count) {
-		if (address.kind != TERM_SUM || !(is_push || saves) || i == MAX_FRAME_STORES)
-			return;
-		state->store_count++;
-	}
-	state->stores[i] = (struct frame_store){address, value};
 }
 
 static struct term address_in(const struct frame_state *state, const cs_x86_op *operand)
@@ -109,7 +64,7 @@ static struct term value_of(const struct frame_state *state, const cs_x86_op *op
 	    whole_register(operand->reg) >= 0)
 		return state->registers[whole_register(operand->reg)];
 	if (operand->size == WORD_BYTES && operand->type == X86_OP_MEM)
-		return load(state, address_in(state, operand));
+		return frame_state_load(state, address_in(state, operand));
 	return (struct term){0};
 }
 
@@ -118,7 +73,7 @@ static void assign(struct frame_state *state, const cs_x86_op *operand, struct t
 	if (operand->size != WORD_BYTES)
 		value = (struct term){0};
 	if (operand->type == X86_OP_MEM)
-		store(state, address_in(state, operand), value, false);
+		frame_state_store(state, address_in(state, operand), value, false);
 	else if (operand->type == X86_OP_REG && register_holding(operand->reg) >= 0)
 		state->registers[register_holding(operand->reg)] = value;
 }
@@ -128,13 +83,13 @@ static void push(struct frame_state *state, struct term value)
 	struct term *sp = &state->registers[REGISTER_SP];
 
 	*sp = plus(*sp, -WORD);
-	store(state, *sp, value, true);
+	frame_state_store(state, *sp, value, true);
 }
 
 static struct term pop(struct frame_state *state)
 {
 	struct term *sp = &state->registers[REGISTER_SP];
-	const struct term value = load(state, *sp);
+	const struct term value = frame_state_load(state, *sp);
 
 	*sp = plus(*sp, WORD);
 	return value;
@@ -154,13 +109,6 @@ static void forget_written(struct frame_state *state, const struct disassembler 
 			state->registers[register_holding(written[i])] = (struct term){0};
 }
 
-void frame_state_init(struct frame_state *state, uint64_t address)
-{
-	*state = (struct frame_state){.address = address};
-	for (int number = 0; number < GENERAL_REGISTERS; number++)
-		state->registers[number] = sum(number, 0);
-}
-
 static unsigned int alignment_bit(int64_t offset)
 {
 	return 1U << (uint64_t)offset % STACK_ALIGNMENT / WORD_BYTES;
@@ -172,9 +120,7 @@ void frame_state_note_call(struct frame_state *state)
 
 	if (counts_from_sp(sp))
 		state->call_alignments |= alignment_bit(sp.offset);
-	for (int number = 0; number < GENERAL_REGISTERS; number++)
-		if (number != REGISTER_SP && !is_callee_saved(number))
-			state->registers[number] = (struct term){0};
+	frame_state_forget_scratch(state);
 }
 
 /* A switch jumps through a table of addresses, or adds an entry of a table to that table's. */
@@ -291,7 +237,7 @@ struct frame_rule frame_state_rule_at_start(const struct frame_state *state)
 {
 	const struct term sp = state->registers[REGISTER_SP];
 	const struct term top = plus(sp, WORD);
-	struct frame_rule rule = {top, .caller[REGISTER_IP] = load(state, sp)};
+	struct frame_rule rule = {top, .caller[REGISTER_IP] = frame_state_load(state, sp)};
 
 	/* A path that runs on past a call that never returns, into the next function, is a word
 	 * off. */
@@ -299,9 +245,7 @@ struct frame_rule frame_state_rule_at_start(const struct frame_state *state)
 	    (counts_from_sp(top) &&
 	     (top.offset < 0 || state->call_alignments & ~alignment_bit(top.offset))))
 		return (struct frame_rule){};
-	for (int number = 0; number < GENERAL_REGISTERS; number++)
-		if (is_callee_saved(number) && !is_same(state->registers[number], sum(number, 0)))
-			rule.caller[number] = state->registers[number];
+	frame_state_add_restored(state, &rule);
 	return rule;
 }
 
@@ -311,7 +255,7 @@ struct frame_rule frame_state_rule_here(const struct frame_state *state)
 	const struct term fp = state->registers[REGISTER_FP];
 	/* Unlike SP, a frame pointer does not depend on the path that was taken. */
 	const bool framed = counts_from_sp(fp) &&
-			    (!counts_from_sp(sp) || is_same(load(state, fp), sum(REGISTER_FP, 0)));
+			    (!counts_from_sp(sp) || is_same(frame_state_load(state, fp), sum(REGISTER_FP, 0)));
 	const int base = framed ? REGISTER_FP : REGISTER_SP;
 	const int64_t depth = -state->registers[base].offset;
 	struct frame_rule rule = {sum(base, depth + WORD),
@@ -319,15 +263,7 @@ struct frame_rule frame_state_rule_here(const struct frame_state *state)
 
 	if (!counts_from_sp(state->registers[base]) || depth < 0)
 		return (struct frame_rule){};
-	for (size_t i = state->store_count; i--;) {
-		const struct frame_store *saved = &state->stores[i];
-		const int number = saved->value.base;
-
-		if (counts_from_sp(saved->address) && is_callee_saved(number) &&
-		    is_same(saved->value, sum(number, 0)))
-			rule.caller[number] =
-				(struct term){TERM_LOADED, base, depth + saved->address.offset};
-	}
+	frame_state_add_saved(state, base, &rule);
 	return rule;
 }
 
@@ -355,6 +291,11 @@ static size_t indirect_call_length(const uint8_t *at)
 	const unsigned int base = at[has_index] & 7;
 
 	return 2 + has_index + (mode == 1 ? 1 : mode == 2 || (mode == 0 && base == 5) ? 4 : 0);
+}
+
+uint64_t arch_unsigned_address(uint64_t address)
+{
+	return address;
 }
 
 bool arch_follows_call(struct text *text, uint64_t address)

@@ -59,7 +59,7 @@ static void add_caller(const struct instruction *at, struct callers *callers)
 	const bool is_call = at->flow == FLOW_CALL;
 	struct caller caller = {at->address, is_call ? at->address + at->size : 0, {}};
 
-	if (at->probing == PROBING_EMULATED) {
+	if (at->flow == FLOW_BRANCH ? can_guard(at) : at->probing == PROBING_EMULATED) {
 		caller.site = site_on(at, is_call ? PG_AT_CALL : PG_AT_ENTRY);
 		caller.site.frame_offset = is_call ? -CALL_PUSHED_BYTES : 0;
 		caller.site.guard = guard_of(at, true);
@@ -125,7 +125,7 @@ void find_import_jumps(struct binary *binary, uint64_t slot, struct code_sites *
 	auto_with(disassembly_free) struct disassembly code = {.binary = binary};
 
 	vec_for_each(reference, &references.relative) {
-		struct code_site site = {.single_stepped = true};
+		struct code_site site = {};
 
 		if (is_plt_jump(binary, reference)) {
 			site.address = jump_in_plt(binary, reference);
@@ -134,7 +134,12 @@ void find_import_jumps(struct binary *binary, uint64_t slot, struct code_sites *
 			site.address = instruction_before(&code, reference->end)->address;
 			site.frame_offset = -CALL_PUSHED_BYTES;
 		}
-		if (site.address && probing_at(binary, site.address) == PROBING_STEPPED)
+
+		const enum probing probing =
+			site.address ? probing_at(binary, site.address) : PROBING_UNSAFE;
+
+		site.single_stepped = probing == PROBING_STEPPED;
+		if (probing != PROBING_UNSAFE)
 			vec_push(&sites->all, site);
 	}
 }

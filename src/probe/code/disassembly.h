@@ -44,7 +44,7 @@ enum probing probing_at(const struct binary *binary, uint64_t address);
 struct code_site {
 	uint64_t address;
 	enum pg_point point;
-	int32_t frame_offset; /* SP there, plus this, is where the return address is */
+	int32_t frame_offset; /* SP there, plus this, is SP at the call's entry */
 	uint8_t guard;	      /* see PG_GUARDED; or 0 */
 	bool single_stepped;
 	bool is_join; /* a return site that other paths of the caller lead to as well */
@@ -77,6 +77,11 @@ static inline struct code_site site_on(const struct instruction *instruction, en
 	return (struct code_site){.address = instruction->address,
 				  .point = point,
 				  .single_stepped = instruction->probing == PROBING_STEPPED};
+}
+
+static inline bool can_guard(const struct instruction *branch)
+{
+	return branch->probing == PROBING_EMULATED && branch->condition >= 0;
 }
 
 /* Lets a site on BRANCH fire only when it is taken, or only when it is not. */

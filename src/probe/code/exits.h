@@ -1,6 +1,6 @@
 /*
- * The ways out of a function, and of those that it jumps to. The kernel single-steps a return
- * instruction, so its probe moves back to an emulated one wherever that provably leads to it.
+ * The ways out of a function, and of those that it jumps to. Where the kernel single-steps a return
+ * instruction, its probe moves back to an emulated one wherever that provably leads to it.
  */
 #pragma once
 

@@ -80,20 +80,36 @@ static bool decode_register(struct formula *formula, Dwarf_Frame *frame, int num
 	return number != REGISTER_SP || !is_value || formula->offset;
 }
 
+/* The table gives the caller's IP under COLUMN, which may be a link register that still has it. */
+static bool decode_return(struct formula *formula, Dwarf_Frame *frame, int column)
+{
+	Dwarf_Op space[3];
+	Dwarf_Op *operations;
+	size_t count;
+
+	if (!decode_register(formula, frame, column)) {
+		if (column == REGISTER_IP ||
+		    dwarf_frame_register(frame, column, space, &operations, &count) || operations)
+			return false;
+		*formula = (struct formula){};
+		keep_expression(formula, &(Dwarf_Op){.atom = DW_OP_regx, .number = column}, 1);
+	}
+	formula->target = REGISTER_IP;
+	return true;
+}
+
 struct unwind_rule *unwind_rule_decode(Dwarf_Frame *frame)
 {
-	struct unwind_rule head = {.outermost = true};
+	struct unwind_rule head = {};
 	struct formula formulas[REGISTER_COUNT];
+	const int column = dwarf_frame_info(frame, NULL, NULL, &head.signal_frame);
 
-	if (dwarf_frame_info(frame, NULL, NULL, &head.signal_frame) != REGISTER_IP ||
-	    !decode_cfa(&head, frame))
+	if (column < 0 || column >= REGISTER_COUNT || !decode_cfa(&head, frame))
 		return NULL;
-	for (int number = 0; number < REGISTER_COUNT; number++) {
-		if (!decode_register(&formulas[head.count], frame, number))
-			continue;
-		head.count++;
-		head.outermost &= number != REGISTER_IP;
-	}
+	for (int number = 0; number < GENERAL_REGISTERS; number++)
+		head.count += number != column && decode_register(&formulas[head.count], frame, number);
+	head.outermost = !decode_return(&formulas[head.count], frame, column);
+	head.count += !head.outermost;
 
 	struct unwind_rule *rule = xmalloc(sizeof(*rule) + head.count * sizeof(*formulas));
 
@@ -152,9 +168,42 @@ bool unwind_rule_is_signal_frame(const struct unwind_rule *rule)
 	return rule->signal_frame;
 }
 
-bool unwind_rule_uses_frame_pointer(const struct unwind_rule *rule)
+/* From the frame's top to where it saves FP, if the return address follows that; or else 0. */
+static int64_t record_offset(const struct unwind_rule *rule)
+{
+	for (size_t i = 0; !rule->outermost && !rule->cfa.operations && i < rule->count; i++) {
+		const struct formula *fp = &rule->registers[i];
+		const struct formula *ip = &rule->registers[rule->count - 1];
+
+		if (fp->target == REGISTER_FP && fp->is_address && !fp->operations && ip->is_address &&
+		    !ip->operations && ip->offset - fp->offset == WORD_BYTES)
+			return fp->offset;
+	}
+	return 0;
+}
+
+bool unwind_rule_counts_from_fp(const struct unwind_rule *rule)
 {
 	return rule->cfa_register == REGISTER_FP && rule->cfa.offset == FRAME_RECORD_BYTES;
+}
+
+bool unwind_rule_has_record_at_fp(const struct unwind_rule *rule,
+				  const uint64_t registers[REGISTER_COUNT])
+{
+	const int64_t offset = record_offset(rule);
+
+	return unwind_rule_counts_from_fp(rule) ||
+	       (offset &&
+		registers[rule->cfa_register] + rule->cfa.offset + offset == registers[REGISTER_FP]);
+}
+
+void unwind_rule_place_by_record(const struct unwind_rule *rule, uint64_t registers[REGISTER_COUNT])
+{
+	const int64_t offset = record_offset(rule);
+	const uint64_t sp = registers[REGISTER_FP] - offset - rule->cfa.offset;
+
+	if (offset && rule->cfa_register == REGISTER_SP && sp > registers[REGISTER_SP])
+		registers[REGISTER_SP] = sp;
 }
 
 static bool push(struct evaluator *evaluator, uint64_t value)
@@ -284,6 +333,7 @@ enum step unwind_rule_apply(const struct unwind_rule *rule, const struct stack_m
 	registers[REGISTER_SP] = evaluator.cfa;
 	for (size_t i = 0; i < rule->count; i++)
 		registers[rule->registers[i].target] = values[i];
+	registers[REGISTER_IP] = arch_unsigned_address(registers[REGISTER_IP]);
 	return rule->signal_frame ? STEP_INTERRUPTED : STEP_CALLER;
 }
 
@@ -301,6 +351,7 @@ enum step step_by_frame_pointer(const struct stack_memory *memory,
 	if (!stack_memory_read(memory, fp, &caller_fp) ||
 	    !stack_memory_read(memory, *slot, &registers[REGISTER_IP]))
 		return STEP_FAILED;
+	registers[REGISTER_IP] = arch_unsigned_address(registers[REGISTER_IP]);
 	registers[REGISTER_FP] = caller_fp;
 	registers[REGISTER_SP] = fp + FRAME_RECORD_BYTES;
 	return STEP_CALLER;

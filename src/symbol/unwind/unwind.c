@@ -326,9 +326,9 @@ static enum step step_out_of_trampoline(const struct stack_walk *walk, uint64_t 
 
 	for (size_t i = 0; i < raw->uprobes.return_count; i++) {
 		*slot = raw->returns[i].slot;
-		if (*slot + WORD_BYTES - sp <= TRAMPOLINE_SAVED_BYTES) {
+		if (*slot + CALL_PUSHED_BYTES - sp <= TRAMPOLINE_SAVED_BYTES) {
 			registers[REGISTER_IP] = raw->returns[i].address;
-			registers[REGISTER_SP] = *slot + WORD_BYTES;
+			registers[REGISTER_SP] = *slot + CALL_PUSHED_BYTES;
 			return STEP_CALLER;
 		}
 	}
@@ -339,8 +339,12 @@ static enum step step_out_of_trampoline(const struct stack_walk *walk, uint64_t 
 	return STEP_CALLER;
 }
 
-static uint64_t real_return(const struct raw_stack *raw, uint64_t address, uint64_t slot)
+/* The kernel lists a hijacked return under SP at the entry: its slot, if the call pushed it. */
+static uint64_t real_return(const struct raw_stack *raw, const uint64_t *caller, uint64_t slot)
 {
+	uint64_t address = caller[REGISTER_IP];
+
+	slot = CALL_PUSHED_BYTES ? slot : caller[REGISTER_SP];
 	for (size_t i = 0; is_trampoline(raw, address) && i < raw->uprobes.return_count; i++)
 		if (raw->returns[i].slot == slot)
 			address = raw->returns[i].address;
@@ -359,7 +363,7 @@ static enum step step_by_inference(const struct stack_walk *walk, const struct u
 
 	if (step == STEP_FAILED ||
 	    (step == STEP_CALLER &&
-	     !call_before(walk, real_return(walk->raw, caller[REGISTER_IP], *slot))))
+	     !call_before(walk, real_return(walk->raw, caller, *slot))))
 		return step_by_frame_pointer(&walk->memory, registers, slot);
 	memcpy(registers, caller, sizeof(caller));
 	return step;
@@ -418,7 +422,7 @@ static enum cut_cause finish_by_chain(const struct stack_walk *walk,
 		return reached_root(walk->trace, first) ? CUT_NONE : CUT_DEPTH;
 	if (has_switched && site->flags & SITE_NEAR_ROOT)
 		return CUT_NONE;
-	if ((!site->rule || site->flags & SITE_GO || unwind_rule_uses_frame_pointer(site->rule)) &&
+	if ((!site->rule || site->flags & SITE_GO || unwind_rule_has_record_at_fp(site->rule, registers)) &&
 	    (has_switched || registers[REGISTER_FP] >= registers[REGISTER_SP]) &&
 	    splice_chain(walk, registers[REGISTER_FP]))
 		return CUT_NONE;
@@ -455,7 +459,7 @@ static enum cut_cause walk_memory(const struct stack_walk *walk, uint64_t ip)
 	if (!add_site(walk->trace, site))
 		return CUT_DEPTH;
 
-	for (bool innermost = true, exact = true, generated = false;; innermost = false) {
+	for (bool exact = true, generated = false;;) {
 		const uint64_t sp = registers[REGISTER_SP];
 		const struct resolved_site *callee = site;
 		struct generated_frame frame = {
@@ -492,7 +496,7 @@ static enum cut_cause walk_memory(const struct stack_walk *walk, uint64_t ip)
 		exact = step == STEP_INTERRUPTED;
 		ip = registers[REGISTER_IP];
 		/* Only a signal's own stack leads downwards, and there the copy ends. */
-		if (registers[REGISTER_SP] < sp + !innermost) {
+		if (registers[REGISTER_SP] < sp + !frame.exact) {
 			if (step != STEP_INTERRUPTED)
 				return cause_at(site);
 			if (ip)
@@ -508,12 +512,14 @@ static enum cut_cause walk_memory(const struct stack_walk *walk, uint64_t ip)
 				return CUT_DEPTH;
 			continue;
 		}
-		registers[REGISTER_IP] = real_return(raw, ip, slot);
+		registers[REGISTER_IP] = real_return(raw, registers, slot);
 		if (is_trampoline(raw, registers[REGISTER_IP]))
 			return CUT_MEMORY;
 		site = add_caller(walk, registers[REGISTER_IP], exact);
 		if (!site)
 			return has_table_rule(callee) ? CUT_FILE : cause_at(callee);
+		if (!CALL_PUSHED_BYTES && !callee->rule && !generated && site->rule)
+			unwind_rule_place_by_record(site->rule, registers);
 		/* A signal's own stack may also lie above the one that it interrupted. */
 		if (step == STEP_INTERRUPTED &&
 		    registers[REGISTER_SP] - sp > MAX_SIGNAL_FRAME_BYTES &&

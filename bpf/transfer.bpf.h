@@ -1,7 +1,7 @@
-/* Where the bytes of x86-64's system calls on sockets are. */
+/* Where the bytes of system calls on sockets are. */
 #pragma once
 
-#include "sleeper.bpf.h"
+#include "task.bpf.h"
 
 enum buffer_form {
 	BUFFER_NONE,	/* no system call of this task's is moving them */
@@ -17,20 +17,15 @@ struct buffer {
 	__u64 address;
 };
 
-static __always_inline bool is_native_call(const struct pt_regs *registers)
-{
-	return (__u16)registers->cs == USER_CODE_SEGMENT;
-}
-
 /* io_uring also works on the way out of other calls, by when their result has been stored. */
 static __always_inline void read_syscall_buffer(struct task_struct *task, struct buffer *buffer)
 {
 	const struct pt_regs *registers = (struct pt_regs *)bpf_task_pt_regs(task);
 
-	*buffer = (struct buffer){BUFFER_UNSEEN, registers->dx, registers->si};
+	*buffer = (struct buffer){BUFFER_UNSEEN, SYSCALL_THIRD_ARGUMENT(registers), SYSCALL_SECOND_ARGUMENT(registers)};
 	if (!is_native_call(registers))
 		return;
-	switch (registers->ax == (__u64)-ENOSYS ? registers->orig_ax : __NR_io_uring_enter) {
+	switch (has_syscall_returned(registers) ? __NR_io_uring_enter : syscall_number(registers)) {
 	case __NR_read:
 	case __NR_write:
 	case __NR_recvfrom:
@@ -60,7 +55,7 @@ static __always_inline int descriptor_sent_to(struct task_struct *task)
 {
 	const struct pt_regs *registers = (struct pt_regs *)bpf_task_pt_regs(task);
 
-	switch (is_native_call(registers) ? registers->orig_ax : __NR_read) {
+	switch (is_native_call(registers) ? syscall_number(registers) : __NR_read) {
 	case __NR_write:
 	case __NR_writev:
 	case __NR_pwritev2:
@@ -68,9 +63,9 @@ static __always_inline int descriptor_sent_to(struct task_struct *task)
 	case __NR_sendmsg:
 	case __NR_sendmmsg:
 	case __NR_sendfile:
-		return (int)registers->di;
+		return (int)SYSCALL_FIRST_ARGUMENT(registers);
 	case __NR_splice:
-		return (int)registers->dx;
+		return (int)SYSCALL_THIRD_ARGUMENT(registers);
 	default:
 		return -1;
 	}

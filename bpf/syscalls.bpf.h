@@ -1,12 +1,8 @@
-/* What x86-64's saved registers and stacks say about a wait and its waker. */
+/* What a task's saved registers say about its wait. */
 #pragma once
 
-#include <asm/unistd_64.h>
+#include "task.bpf.h"
 
-#include "machine.bpf.h"
-
-#define USER_CODE_SEGMENT 0x33
-#define TIF_SIGPENDING 2
 #define NR_FUTEX_WAIT 455
 
 /* System calls, by what they can wait for. */
@@ -72,16 +68,12 @@ static const __u8 syscall_classes[] = {
 	[__NR_syncfs] = SYSCALL_SYNC_DEVICE,
 	[__NR_flock] = SYSCALL_FLOCK,
 	[__NR_fcntl] = SYSCALL_FCNTL,
-	[__NR_epoll_wait] = SYSCALL_EPOLL,
 	[__NR_epoll_pwait] = SYSCALL_EPOLL,
 	[__NR_epoll_pwait2] = SYSCALL_EPOLL,
-	[__NR_poll] = SYSCALL_POLL,
 	[__NR_ppoll] = SYSCALL_POLL,
-	[__NR_select] = SYSCALL_POLL,
 	[__NR_pselect6] = SYSCALL_POLL,
 	[__NR_wait4] = SYSCALL_WAIT,
 	[__NR_waitid] = SYSCALL_WAIT,
-	[__NR_vfork] = SYSCALL_CLONE,
 	[__NR_clone] = SYSCALL_CLONE,
 	[__NR_clone3] = SYSCALL_CLONE,
 	[__NR_rt_sigsuspend] = SYSCALL_LATCH,
@@ -89,6 +81,12 @@ static const __u8 syscall_classes[] = {
 	[__NR_semop] = SYSCALL_LATCH,
 	[__NR_semtimedop] = SYSCALL_LATCH,
 	[__NR_restart_syscall] = SYSCALL_RESTART,
+#ifdef __NR_poll /* Newer machines have only the later forms. */
+	[__NR_epoll_wait] = SYSCALL_EPOLL,
+	[__NR_poll] = SYSCALL_POLL,
+	[__NR_select] = SYSCALL_POLL,
+	[__NR_vfork] = SYSCALL_CLONE,
+#endif
 };
 
 /* Where a task entered the kernel. */
@@ -101,15 +99,15 @@ struct kernel_entry {
 static __always_inline void read_kernel_entry(struct kernel_entry *entry, struct task_struct *task)
 {
 	const struct pt_regs *registers = (struct pt_regs *)bpf_task_pt_regs(task);
-	__u64 number = registers->orig_ax;
+	__u64 number = syscall_number(registers);
 
 	entry->class = (__s64)number < 0 ? SYSCALL_NONE : SYSCALL_OTHER;
 	barrier_var(number);
-	if (number < sizeof(syscall_classes) && (__u16)registers->cs == USER_CODE_SEGMENT)
+	if (number < sizeof(syscall_classes) && is_native_call(registers))
 		entry->class = syscall_classes[number];
-	entry->arguments[0] = registers->di;
-	entry->arguments[1] = registers->si;
-	entry->arguments[2] = registers->dx;
+	entry->arguments[0] = SYSCALL_FIRST_ARGUMENT(registers);
+	entry->arguments[1] = SYSCALL_SECOND_ARGUMENT(registers);
+	entry->arguments[2] = SYSCALL_THIRD_ARGUMENT(registers);
 	entry->stack_end = (__u64)registers;
 }
 
@@ -118,32 +116,6 @@ static __always_inline __u64 place_in_code(struct task_struct *task)
 {
 	const struct pt_regs *registers = (struct pt_regs *)bpf_task_pt_regs(task);
 
-	return registers->ip + (registers->sp << 52) + (registers->orig_ax << 40);
-}
-
-/* Of a task that is off the CPU. */
-static __always_inline __u64 kernel_stack_pointer(struct task_struct *task)
-{
-	return BPF_CORE_READ((struct task_struct___x86 *)task, thread.sp);
-}
-
-static __always_inline bool has_signal(struct task_struct *task)
-{
-	return ((struct task_struct___x86 *)task)->thread_info.flags >> TIF_SIGPENDING & 1;
-}
-
-/*
- * Whether a tracepoint with CONTEXT has fired in an interrupt of TASK. One of the kernel runs on a
- * stack of its own, and one of user code leaves no system call's number.
- */
-static __always_inline bool is_in_interrupt(const void *context, struct task_struct *task)
-{
-	const struct pt_regs *registers = (struct pt_regs *)bpf_task_pt_regs(task);
-	__u64 depth = (__u64)registers; /* they lie at the top of the task's stack */
-
-	asm("%0 -= %1" : "+r"(depth) : "r"(context));
-	if (!task->pid || depth >= SMALLEST_TASK_STACK)
-		return true;
-	return !(task->flags & (PF_KTHREAD | PF_IO_WORKER | PF_EXITING)) &&
-	       (__s64)registers->orig_ax < 0;
+	return INSTRUCTION_POINTER(registers) + (STACK_POINTER(registers) << 52) +
+	       ((__u64)syscall_number(registers) << 40);
 }

@@ -1,0 +1,20 @@
+# `make arm64` cross-builds into $(BUILD)/arm64, against Debian's packages, which it unpacks there.
+ARM64 := $(BUILD)/arm64
+ARM64_ROOT := $(abspath $(ARM64))/root
+ARM64_TOOL := aarch64-linux-gnu
+ARM64_MAKE = PKG_CONFIG_SYSROOT_DIR=$(ARM64_ROOT) \
+	PKG_CONFIG_LIBDIR=$(ARM64_ROOT)/usr/lib/$(ARM64_TOOL)/pkgconfig:$(ARM64_ROOT)/usr/share/pkgconfig \
+	$(MAKE) $(SUBMAKE_FLAGS) BUILD=$(ARM64) AR=$(ARM64_TOOL)-ar OBJCOPY=$(ARM64_TOOL)-objcopy \
+	CC='$(ARM64_TOOL)-gcc --sysroot=$(ARM64_ROOT)' CXX='$(ARM64_TOOL)-g++ --sysroot=$(ARM64_ROOT)'
+
+$(ARM64)/root.ok: scripts/build-packages.txt scripts/arm64-packages.txt
+	$(call say,UNPACK,$(ARM64)/root)
+	$(Q)scripts/sysroot $(ARM64_ROOT) arm64 $$(grep -e '-dev$$' $<; grep -v '^#' $(lastword $^))
+	$(Q)touch $@
+
+.PHONY: arm64 arm64-programs
+arm64: $(ARM64)/root.ok
+	$(Q)+$(ARM64_MAKE) all
+
+arm64-programs: $(ARM64)/root.ok
+	$(Q)+$(ARM64_MAKE) all workloads

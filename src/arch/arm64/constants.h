@@ -1,0 +1,94 @@
+/* What arch/machine.h says of arm64. */
+#pragma once
+
+#define ARCH_NAME "arm64"
+#define WORD_BYTES 8ULL
+#define PAGE_BYTES 4096ULL /* the smallest that a kernel may use */
+
+/* Registers go by DWARF's numbers, as they do in pt_regs and in samples: x0..x30 sp pc. */
+enum {
+	REGISTER_RESULT = 0,
+	REGISTER_FP = 29,
+	REGISTER_LINK = 30,
+	REGISTER_SP = 31,
+	GENERAL_REGISTERS = 32,
+	REGISTER_IP = 32,
+	REGISTER_COUNT = 33,
+	REGISTER_ARGUMENTS = 8,
+	GO_REGISTER_ARGUMENTS = 16,
+	PT_REGS_WORDS = 36,
+};
+
+/* Instructions. */
+#define ARCH_CAPSTONE CS_ARCH_ARM64, CS_MODE_LITTLE_ENDIAN
+#define MAX_INSTRUCTION_BYTES 4
+#define BREAKPOINT_BYTES 0 /* its trap leaves the IP on it */
+/* A direct jump that is smaller than LONG_JUMP_BYTES goes no further than SHORT_JUMP_REACH. */
+#define LONG_JUMP_BYTES 4
+#define SHORT_JUMP_REACH 0
+/* The most that arch/scan.h needs to see at once. */
+#define REFERENCE_BYTES 8
+#define CODE_REFERENCE_BYTES 8
+/* Functions whose first instruction every kernel emulates, and single-steps, under a probe. */
+#define EMULATED_FUNCTION "ret"
+#define STEPPED_FUNCTION "mov x0, #0; ret"
+
+/* Stacks. */
+#define CALL_PUSHED_BYTES 0
+/* A frame pointer points to the caller's frame pointer, and the return address follows. */
+#define FRAME_RECORD_BYTES (2 * WORD_BYTES)
+/* A signal's frame leaves so much below the stack pointer alone. */
+#define RED_ZONE_BYTES 0
+/* With the state of the widest vector and matrix registers. */
+#define MAX_SIGNAL_FRAME_BYTES 81920
+
+/* HotSpot's interpreter. The slots of its frames count in words from the frame pointer. */
+#define HOTSPOT_BCP_REGISTER 22
+#define HOTSPOT_METHOD_SLOT (-3)
+#define HOTSPOT_BCP_SLOT (-9)
+
+/* V8 keeps the address of its isolate's roots here. */
+#define V8_ROOTS_REGISTER 26
+
+/* The "[uprobes]" page is divided into slots. The first holds the return trampoline. */
+#define UPROBE_PAGE_BYTES 4096
+#define UPROBE_SLOT_BYTES 4
+#define TRAMPOLINE_SAVED_BYTES 0
+
+/* From the thread pointer to the first pthread key's value in glibc, and to their array in musl. */
+#define GLIBC_KEY_VALUES 0
+#define GLIBC_KEY_BYTES 16
+#define MUSL_KEY_VALUES 0
+
+/* ELF files and their loader. */
+#define ARCH_ELF_MACHINE EM_AARCH64
+#define ARCH_RELOCATION_IFUNC R_AARCH64_IRELATIVE
+#define ARCH_RELOCATION_CALL R_AARCH64_JUMP_SLOT
+#define ARCH_RELOCATION_ADDRESS R_AARCH64_GLOB_DAT
+#define ARCH_RELOCATION_RELATIVE R_AARCH64_RELATIVE
+#define ARCH_LD_CACHE_FLAGS 0xa03
+#define ARCH_LIBRARY_PATH                                                                          \
+	"/lib/aarch64-linux-gnu:/usr/lib/aarch64-linux-gnu:/lib64:/usr/lib64:/lib:/usr/lib"
+#define LANDING_PAD_BYTES 4 /* bti */
+/* A vdso below this is a 32-bit process's, and not the same as perfgate's own. */
+#define LOWEST_NATIVE_VDSO (1ULL << 32)
+
+/* The kernel's functions, by the start of their names. */
+#define KERNEL_BREAKPOINT_ENTRY "el0_dbg"
+#define KERNEL_EXCEPTION_ENTRIES "el1h_64_sync"
+#define KERNEL_INTERRUPT_ENTRIES "el0t_64_irq", "el0t_32_irq", "el1h_64_irq"
+#define KERNEL_SHARED_ENTRY "\n"
+#define KERNEL_INTERRUPT_HANDLERS "\n"
+/* Of the several names of one system call, the one to show and to probe. */
+#define KERNEL_SYSCALL_PREFIX "__arm64_"
+
+/* The same, by shell patterns. */
+#define KERNEL_ENTRY_PATTERNS                                                                      \
+	"el0t_64_*", "el1h_64_*", "el0_svc*", "do_el0_svc", "invoke_syscall*"
+#define KERNEL_TRAP_PATTERNS "el0_dbg", "el0_brk64", "el0_softstp"
+/* What probe/pacer_path.c lists for this machine alone. */
+#define KERNEL_PACER_TRACEPOINTS "ipi:*"
+#define KERNEL_PACER_FUNCTIONS "arch_timer_*", "arch_counter_*", "gic_*", "*_ipi*", "ipi_*", "*_IPI"
+
+/* What a compiler adds to the name of a function's copy for some processors. */
+#define TARGET_CLONE_PATTERNS "_M*"

@@ -1,0 +1,99 @@
+#include "arch/arm64/arm64.h"
+
+/* The architecture promises progress only to an exclusive pair that is this near. */
+#define MAX_EXCLUSIVE_INSTRUCTIONS 32
+#define ALWAYS 14
+
+static enum flow flow_of(uint32_t word)
+{
+	switch (a64_kind_of(word)) {
+	case A64_B:
+		return FLOW_JUMP;
+	case A64_B_COND:
+	case A64_BC_COND:
+		return a64_field(word, 0, 4) >= ALWAYS ? FLOW_JUMP : FLOW_BRANCH;
+	case A64_CBZ:
+	case A64_TBZ:
+		return FLOW_BRANCH;
+	case A64_BL:
+	case A64_BLR:
+		return FLOW_CALL;
+	case A64_BR:
+		return FLOW_INDIRECT;
+	case A64_RET: /* retaa names no register */
+		return a64_rn(word) >= REGISTER_LINK ? FLOW_RETURN : FLOW_INDIRECT;
+	case A64_TRAP:
+		return FLOW_STOP;
+	default:
+		return FLOW_ON;
+	}
+}
+
+/* A call is known by SP and by the link register, so what writes those is never plain. */
+static void describe_effects(uint32_t word, struct instruction *out)
+{
+	const enum a64_kind kind = a64_kind_of(word);
+	const bool computes = kind >= A64_ADR && kind <= A64_ARITHMETIC;
+	const bool does_nothing = word == NOP || (word & ~0xc0U) == 0xd503241f; /* or bti */
+
+	out->is_padding = word == NOP || !word;
+	out->is_plain = (computes || does_nothing) && !(out->clobbers >> REGISTER_LINK);
+	out->stores = kind >= A64_EXCLUSIVE && kind != A64_VECTOR;
+	if (computes && out->clobbers)
+		out->written = a64_rd(word);
+	if (kind == A64_MOV && out->clobbers && a64_rm(word) != ZERO_REGISTER)
+		out->copied = a64_rm(word);
+}
+
+static struct instruction describe(uint32_t word, uint32_t previous, uint64_t address)
+{
+	const enum a64_kind kind = a64_kind_of(word);
+	struct instruction out = {
+		.address = address,
+		.target = kind == A64_ADRP ? 0 : a64_target(word, address),
+		.flow = flow_of(word),
+		.size = INSTRUCTION_BYTES,
+		.condition = (int8_t)(kind == A64_B_COND ? (int)a64_field(word, 0, 4) : -1),
+		/* A switch adds an entry of its table to the address of a case. */
+		.is_switch = kind == A64_BR && a64_kind_of(previous) == A64_ADD_REGISTER &&
+			     a64_rd(previous) == a64_rn(word),
+		.clobbers = a64_clobbers(word),
+		.written = NO_REGISTER,
+		.copied = NO_REGISTER,
+	};
+
+	describe_effects(word, &out);
+	return out;
+}
+
+bool arch_decode(const struct machine_code *code, struct instructions *instructions)
+{
+	uint32_t previous = NOP;
+	unsigned int exclusive_left = 0;
+	size_t done = 0;
+
+	for (; done + INSTRUCTION_BYTES <= code->size; done += INSTRUCTION_BYTES) {
+		const uint32_t word = a64_word(code->bytes + done);
+		struct instruction instruction = describe(word, previous, code->address + done);
+
+		if (a64_kind_of(word) == A64_UNKNOWN)
+			break;
+		/* A trap between an exclusive load and its store makes the store fail for ever. */
+		if (!exclusive_left)
+			instruction.probing = a64_probing(word, code->has_shadow_stack);
+		if (a64_kind_of(word) == A64_EXCLUSIVE)
+			exclusive_left = a64_field(word, 22, 1) ? MAX_EXCLUSIVE_INSTRUCTIONS : 0;
+		else if (exclusive_left)
+			exclusive_left--;
+		vec_push(instructions, instruction);
+		previous = word;
+	}
+	return done == code->size && code->address % INSTRUCTION_BYTES == 0;
+}
+
+enum probing arch_probing(const struct machine_code *code)
+{
+	if (code->size < INSTRUCTION_BYTES || code->address % INSTRUCTION_BYTES)
+		return PROBING_UNSAFE;
+	return a64_probing(a64_word(code->bytes), code->has_shadow_stack);
+}
