@@ -22,7 +22,8 @@ static __always_inline void read_syscall_buffer(struct task_struct *task, struct
 {
 	const struct pt_regs *registers = (struct pt_regs *)bpf_task_pt_regs(task);
 
-	*buffer = (struct buffer){BUFFER_UNSEEN, SYSCALL_THIRD_ARGUMENT(registers), SYSCALL_SECOND_ARGUMENT(registers)};
+	*buffer = (struct buffer){BUFFER_UNSEEN, SYSCALL_THIRD_ARGUMENT(registers),
+				  SYSCALL_SECOND_ARGUMENT(registers)};
 	if (!is_native_call(registers))
 		return;
 	switch (has_syscall_returned(registers) ? __NR_io_uring_enter : syscall_number(registers)) {

@@ -2,10 +2,13 @@
 ARM64 := $(BUILD)/arm64
 ARM64_ROOT := $(abspath $(ARM64))/root
 ARM64_TOOL := aarch64-linux-gnu
+# The cross-compiler comes with headers of an older build of the C library, which must not mix in.
+ARM64_HEADERS := -isystem $(ARM64_ROOT)/usr/include/$(ARM64_TOOL) -isystem $(ARM64_ROOT)/usr/include
 ARM64_MAKE = PKG_CONFIG_SYSROOT_DIR=$(ARM64_ROOT) \
 	PKG_CONFIG_LIBDIR=$(ARM64_ROOT)/usr/lib/$(ARM64_TOOL)/pkgconfig:$(ARM64_ROOT)/usr/share/pkgconfig \
 	$(MAKE) $(SUBMAKE_FLAGS) BUILD=$(ARM64) AR=$(ARM64_TOOL)-ar OBJCOPY=$(ARM64_TOOL)-objcopy \
-	CC='$(ARM64_TOOL)-gcc --sysroot=$(ARM64_ROOT)' CXX='$(ARM64_TOOL)-g++ --sysroot=$(ARM64_ROOT)'
+	CC='$(ARM64_TOOL)-gcc --sysroot=$(ARM64_ROOT) $(ARM64_HEADERS)' \
+	CXX='$(ARM64_TOOL)-g++ --sysroot=$(ARM64_ROOT)'
 
 $(ARM64)/root.ok: scripts/build-packages.txt scripts/arm64-packages.txt
 	$(call say,UNPACK,$(ARM64)/root)

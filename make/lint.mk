@@ -12,13 +12,13 @@ TYPED_PYTHON = $(filter-out tests/kernel/% tests/tools/%,$(filter %.py,$(LINTED_
 # How far clang's analyzer follows each function's paths. Its own default, 225000, takes five times as long.
 ANALYZER_NODES ?= 25000
 
-# $(call lint_source,COMPILER,FLAGS) is a recipe. gcc finds some faults only when it optimizes.
+# $(call lint_source,COMPILER,FLAGS,MORE FOR CLANG) is a recipe. gcc finds some faults only when it optimizes.
 # Tests run make while lint runs, so the list of headers takes its name only once it is whole.
 define lint_source
 $(call say,LINT,$<)
 $(Q)mkdir -p $(@D) && $(1) $(2) -Werror -MD -MP -MT $@ -MF $@.new -S -o /dev/null $<
 $(Q)mv $@.new $@.d
-$(Q)clang-tidy --quiet $< -- $(2) -fno-caret-diagnostics -Qunused-arguments \
+$(Q)clang-tidy --quiet $< -- $(2) $(3) -fno-caret-diagnostics -Qunused-arguments \
 	-Wno-unknown-warning-option -Wno-ignored-optimization-argument \
 	-Xclang -analyzer-config -Xclang max-nodes=$(ANALYZER_NODES)
 $(Q)touch $@
@@ -35,6 +35,11 @@ $(LINT)/%.cpp.ok: %.cpp .clang-tidy
 
 $(LINT)/%.c.ok: %.c .clang-tidy | generated
 	$(call lint_source,$(CC),$(ALL_CPPFLAGS) -std=gnu11 -pthread -O2 $(WARNINGS))
+
+# Another machine's sources need its compiler and its headers.
+$(LINT)/src/arch/arm64/%.c.ok: src/arch/arm64/%.c .clang-tidy
+	$(call lint_source,aarch64-linux-gnu-gcc,-D_GNU_SOURCE -Isrc -iquote src/arch/arm64 -Ibpf \
+		-isystem /usr/include/capstone -std=gnu11 -O2 $(WARNINGS),--target=aarch64-linux-gnu)
 
 # A public header must compile alone, as strict C and as C++.
 $(LINT)/include/%.h.ok: include/%.h

@@ -35,7 +35,8 @@ struct pg_position {
 	__u32 pid;
 };
 
-/* Whether the current thread still has it. At another call's entry, a link register is that one's. */
+/* Whether the current thread still has it. At another call's entry, a link register is that one's.
+ */
 static __always_inline bool holds_return_address(const struct pg_call *call, bool at_entry)
 {
 	return keeps_return_address(call->frame, call->return_address,
@@ -63,8 +64,8 @@ static __always_inline struct pg_call call_at(const struct pg_position *at, unio
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct pg_call call = {.frame = frame_at(at, entry)};
 
-	call.return_address =
-		entry.point == PG_AT_CALL ? at->ip + DIRECT_CALL_BYTES : return_address_at_entry(call.frame);
+	call.return_address = entry.point == PG_AT_CALL ? at->ip + DIRECT_CALL_BYTES
+							: return_address_at_entry(call.frame);
 	if (call.return_address && call.return_address == trampoline_of(task))
 		call.return_address = BPF_CORE_READ(task, utask, return_instances, orig_ret_vaddr);
 	return call;

@@ -253,9 +253,10 @@ static __noinline int leave_frames(void *ctx, const struct hit *hit, const struc
 {
 	const union pg_action action = {.cookie = cookie};
 	struct pg_entry *entry = entry_find(hit->key);
-	const __u64 frame = action.point == PG_AT_LONGJMP
-				    ? longjmp_target(hit->task, at->first_argument) - CALL_PUSHED_BYTES
-				    : frame_at(at, action);
+	const __u64 frame =
+		action.point == PG_AT_LONGJMP
+			? longjmp_target(hit->task, at->first_argument) - CALL_PUSHED_BYTES
+			: frame_at(at, action);
 	const __u64 last_return = is_return(action) ? pg_note_return(at->pid, frame, hit->now) : 0;
 
 	if (is_in_call(entry) && frame >= entry->call.frame &&

@@ -16,7 +16,8 @@ struct term frame_state_load(const struct frame_state *state, struct term addres
 					: (struct term){0};
 }
 
-void frame_state_store(struct frame_state *state, struct term address, struct term value, bool is_push)
+void frame_state_store(struct frame_state *state, struct term address, struct term value,
+		       bool is_push)
 {
 	const bool saves = is_same(value, sum(value.base, 0)) && is_callee_saved(value.base);
 	size_t i = 0;

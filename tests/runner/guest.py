@@ -53,7 +53,7 @@ class Guest:
             ["setpriv", "--pdeathsig", "KILL", *architecture.qemu, "-accel", "tcg", "-smp", "2",
              "-m", "1536", "-nic", "none", "-nodefaults", "-display", "none", "-no-reboot",
              "-kernel", kernel_image(version), "-initrd", initramfs,
-             "-append", f"console={console} {KERNEL_OPTIONS} -- {output} {status}",
+             "-append", f"console={console} {KERNEL_OPTIONS} OUTPUT={output} STATUS={status}",
              *_serial_options(architecture),
              "-monitor", "unix:monitor,server=on,wait=off"],
             cwd=self._folder, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE)

@@ -47,8 +47,7 @@ static void compare(const struct inference_query *query, const struct eh_frame *
 		/* There is nothing to compare with. */
 	} else if (!inferred || !apply(inferred, found)) {
 		tally->unknown++;
-	} else if (unwind_rule_counts_from_fp(written) ==
-		   unwind_rule_counts_from_fp(inferred)) {
+	} else if (unwind_rule_counts_from_fp(written) == unwind_rule_counts_from_fp(inferred)) {
 		const bool same = found[REGISTER_IP] == expected[REGISTER_IP];
 
 		tally->right += same;

@@ -83,8 +83,7 @@ enum {
 #define KERNEL_SYSCALL_PREFIX "__arm64_"
 
 /* The same, by shell patterns. */
-#define KERNEL_ENTRY_PATTERNS                                                                      \
-	"el0t_64_*", "el1h_64_*", "el0_svc*", "do_el0_svc", "invoke_syscall*"
+#define KERNEL_ENTRY_PATTERNS "el0t_64_*", "el1h_64_*", "el0_svc*", "do_el0_svc", "invoke_syscall*"
 #define KERNEL_TRAP_PATTERNS "el0_dbg", "el0_brk64", "el0_softstp"
 /* What probe/pacer_path.c lists for this machine alone. */
 #define KERNEL_PACER_TRACEPOINTS "ipi:*"

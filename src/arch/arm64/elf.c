@@ -20,7 +20,8 @@ uint64_t arch_plt_slot(const uint8_t *code, size_t size, uint64_t address)
 
 	if (at + REFERENCE_BYTES > size)
 		return 0;
-	return a64_plt_slot(a64_word(code + at), a64_word(code + at + INSTRUCTION_BYTES), address + at);
+	return a64_plt_slot(a64_word(code + at), a64_word(code + at + INSTRUCTION_BYTES),
+			    address + at);
 }
 
 uint64_t arch_plt_entry(uint64_t end)
@@ -33,5 +34,6 @@ bool arch_may_use_shadow_stack(const uint8_t *notes, size_t size)
 	static const uint32_t property[] = {GNU_PROPERTY_AARCH64_FEATURE_1_AND, sizeof(uint32_t)};
 	const uint8_t *found = memmem(notes, size - 1, property, sizeof(property));
 
-	return found && found[sizeof(property)] & PROPERTY_GCS && getauxval(AT_HWCAP) & CAPABILITY_GCS;
+	return found && found[sizeof(property)] & PROPERTY_GCS &&
+	       getauxval(AT_HWCAP) & CAPABILITY_GCS;
 }

@@ -130,7 +130,8 @@ static bool may_write_sp(uint32_t word)
 static uint32_t access_clobbers(uint32_t word, bool is_pair)
 {
 	const struct a64_access access = a64_access_of(word);
-	const uint32_t loaded = unless_zero(a64_rd(word)) | (is_pair ? unless_zero(a64_rt2(word)) : 0);
+	const uint32_t loaded =
+		unless_zero(a64_rd(word)) | (is_pair ? unless_zero(a64_rt2(word)) : 0);
 
 	return (access.loads && !access.is_vector ? loaded : 0) |
 	       (access.writeback ? 1U << a64_rn(word) : 0);
@@ -142,7 +143,8 @@ static uint32_t other_memory_clobbers(uint32_t word)
 	const uint32_t named = unless_zero(a64_rd(word)) | unless_zero(a64_rm(word));
 	const bool is_vector = a64_field(word, 26, 1);
 
-	return ((named | named << 1 | 1U << a64_rt2(word) | 1U << a64_rn(word)) & ~(1U << REGISTER_SP)) |
+	return ((named | named << 1 | 1U << a64_rt2(word) | 1U << a64_rn(word)) &
+		~(1U << REGISTER_SP)) |
 	       (is_vector && a64_field(word, 23, 1) ? 1U << a64_rn(word) : 0);
 }
 
@@ -192,7 +194,8 @@ uint32_t a64_clobbers(uint32_t word)
 		return other_memory_clobbers(word);
 	case A64_VECTOR:
 		/* Conversions to integers, and moves of one element. */
-		return (word & 0x5f000000) == 0x1e000000 || (word & 0xbfe0ec00) == 0x0e002c00 ? rd : 0;
+		return (word & 0x5f000000) == 0x1e000000 || (word & 0xbfe0ec00) == 0x0e002c00 ? rd
+											      : 0;
 	case A64_SCALABLE:
 		return (word & 0xffa0f000) == 0x04205000 ? 1U << a64_rd(word) : rd; /* addvl */
 	case A64_UNKNOWN:

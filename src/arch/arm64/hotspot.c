@@ -33,8 +33,8 @@ void hotspot_add_stub_exits(struct frame_exits *exits, struct text *text, uint64
 	(void)text;
 	(void)ip;
 	if (!exact)
-		add(exits, (struct frame_exit){LOADED(REGISTER_FP, WORD), SUM(REGISTER_FP, 2 * WORD),
-					       LOADED(REGISTER_FP, 0)});
+		add(exits, (struct frame_exit){LOADED(REGISTER_FP, WORD),
+					       SUM(REGISTER_FP, 2 * WORD), LOADED(REGISTER_FP, 0)});
 }
 
 uint64_t hotspot_frame_set_at(struct text *text, uint64_t start, uint64_t end)
@@ -62,6 +62,7 @@ bool hotspot_add_return_exits(struct frame_exits *exits, struct text *text, uint
 struct frame_exit hotspot_interpreted_exit(const uint64_t registers[REGISTER_COUNT])
 {
 	(void)registers;
-	return (struct frame_exit){LOADED(REGISTER_FP, WORD), LOADED(REGISTER_FP, SENDER_SP_SLOT * WORD),
+	return (struct frame_exit){LOADED(REGISTER_FP, WORD),
+				   LOADED(REGISTER_FP, SENDER_SP_SLOT * WORD),
 				   LOADED(REGISTER_FP, 0)};
 }

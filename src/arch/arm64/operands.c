@@ -88,8 +88,8 @@ static int parse_constant(const char *at, struct pg_operand *operand)
 	const uint64_t raised = (uint64_t)number << spare_bits;
 
 	operand->source = PG_SOURCE_CONSTANT;
-	operand->value =
-		operand->is_signed ? (int64_t)raised >> spare_bits : (int64_t)(raised >> spare_bits);
+	operand->value = operand->is_signed ? (int64_t)raised >> spare_bits
+					    : (int64_t)(raised >> spare_bits);
 	return 0;
 }
 

@@ -37,11 +37,14 @@ void arch_find_references(const struct machine_code *code, uint64_t address, siz
 		struct reference found = {here + INSTRUCTION_BYTES, REFERENCE_OTHER};
 
 		if (target_of(word, here) == address) {
-			found.kind = a64_kind_of(word) == A64_ADR ? REFERENCE_OTHER : REFERENCE_TRANSFER;
-		} else if (a64_plt_slot(word, a64_word(bytes + INSTRUCTION_BYTES), here) == address) {
+			found.kind =
+				a64_kind_of(word) == A64_ADR ? REFERENCE_OTHER : REFERENCE_TRANSFER;
+		} else if (a64_plt_slot(word, a64_word(bytes + INSTRUCTION_BYTES), here) ==
+			   address) {
 			/* It ends with the entry's first instruction. */
 			found.kind = REFERENCE_JUMP_THROUGH;
-			if (at >= LANDING_PAD_BYTES && arch_is_landing_pad(bytes - LANDING_PAD_BYTES))
+			if (at >= LANDING_PAD_BYTES &&
+			    arch_is_landing_pad(bytes - LANDING_PAD_BYTES))
 				found.end = here;
 		} else if (!is_suspected && may_complete_address(word, address)) {
 			is_suspected = true;

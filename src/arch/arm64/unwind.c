@@ -9,7 +9,8 @@
 #define FIRST_SAVED_REGISTER 19
 #define SIGN_LINK_REGISTER 0xd503233f /* paciasp; pacibsp is 0x40 more */
 
-/* The link register is not the caller's to keep, but it is saved and restored like those that are. */
+/* The link register is not the caller's to keep, but it is saved and restored like those that are.
+ */
 bool is_callee_saved(int number)
 {
 	return number >= FIRST_SAVED_REGISTER && number <= REGISTER_LINK;
@@ -51,7 +52,8 @@ static void access_memory(struct frame_state *state, uint32_t word, size_t count
 
 		if (!access.loads)
 			frame_state_store(state, address,
-					  is_zero ? (struct term){0} : state->registers[numbers[i]], false);
+					  is_zero ? (struct term){0} : state->registers[numbers[i]],
+					  false);
 		else if (!is_zero)
 			state->registers[numbers[i]] = frame_state_load(state, address);
 	}
@@ -143,9 +145,10 @@ struct frame_rule frame_state_rule_here(const struct frame_state *state)
 	const struct term link = state->registers[REGISTER_LINK];
 	const struct term unmoved = sum(REGISTER_LINK, 0);
 	/* Unlike SP, a frame pointer does not depend on the path that was taken. */
-	const int base = counts_from_sp(fp) && is_same(frame_state_load(state, fp), sum(REGISTER_FP, 0))
-				 ? REGISTER_FP
-				 : REGISTER_SP;
+	const int base =
+		counts_from_sp(fp) && is_same(frame_state_load(state, fp), sum(REGISTER_FP, 0))
+			? REGISTER_FP
+			: REGISTER_SP;
 	const int64_t depth = -state->registers[base].offset;
 	struct frame_rule rule = {.top = sum(base, depth)};
 
@@ -212,13 +215,15 @@ struct frame_rule arch_signal_return_rule(struct text *text, uint64_t address)
 	    word_at(text, address + INSTRUCTION_BYTES) != 0xd4000001)
 		return (struct frame_rule){};
 	for (int number = 0; number < REGISTER_COUNT; number++)
-		rule.caller[number] = (struct term){TERM_LOADED, REGISTER_SP, context + number * WORD};
+		rule.caller[number] =
+			(struct term){TERM_LOADED, REGISTER_SP, context + number * WORD};
 	return rule;
 }
 
 struct frame_rule arch_frameless_rule(void)
 {
-	return (struct frame_rule){sum(REGISTER_SP, 0), .caller[REGISTER_IP] = sum(REGISTER_LINK, 0)};
+	return (struct frame_rule){sum(REGISTER_SP, 0),
+				   .caller[REGISTER_IP] = sum(REGISTER_LINK, 0)};
 }
 
 /* The return address is at a frame's bottom, and its frame pointer points just below that. */

@@ -13,7 +13,8 @@ static __always_inline __u64 return_address_at_entry(__u64 frame)
 	return read_user_word(frame);
 }
 
-/* Or else TRAMPOLINE in its place. A return leaves it where it was, just below the stack pointer. */
+/* Or else TRAMPOLINE in its place. A return leaves it where it was, just below the stack pointer.
+ */
 static __always_inline bool keeps_return_address(__u64 frame, __u64 address, __u64 trampoline,
 						 bool at_entry)
 {

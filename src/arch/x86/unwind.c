@@ -254,8 +254,9 @@ struct frame_rule frame_state_rule_here(const struct frame_state *state)
 	const struct term sp = state->registers[REGISTER_SP];
 	const struct term fp = state->registers[REGISTER_FP];
 	/* Unlike SP, a frame pointer does not depend on the path that was taken. */
-	const bool framed = counts_from_sp(fp) &&
-			    (!counts_from_sp(sp) || is_same(frame_state_load(state, fp), sum(REGISTER_FP, 0)));
+	const bool framed =
+		counts_from_sp(fp) &&
+		(!counts_from_sp(sp) || is_same(frame_state_load(state, fp), sum(REGISTER_FP, 0)));
 	const int base = framed ? REGISTER_FP : REGISTER_SP;
 	const int64_t depth = -state->registers[base].offset;
 	struct frame_rule rule = {sum(base, depth + WORD),

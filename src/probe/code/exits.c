@@ -79,8 +79,7 @@ static bool move_exit(const struct exit_search *search, const struct instruction
 		popped += at->popped;
 	} while (at->is_plain && !is_cheap_site(code, at));
 	if (at->flow == FLOW_BRANCH &&
-	    (!can_guard(at) || !disassembly_holds(code, at->target) ||
-	     is_in_loop(code, at)))
+	    (!can_guard(at) || !disassembly_holds(code, at->target) || is_in_loop(code, at)))
 		return false;
 	if (is_entered_between(code, at->address, ret->address))
 		return false;
@@ -96,7 +95,8 @@ static void add_exit(const struct exit_search *search, const struct instruction 
 	struct code_site site =
 		site_on(ret, is_shared(search, ret->address) ? PG_AT_SHARED_EXIT : PG_AT_EXIT);
 
-	if ((ret->probing != PROBING_EMULATED && !search->has_inner_jumps && move_exit(search, ret, &site)) ||
+	if ((ret->probing != PROBING_EMULATED && !search->has_inner_jumps &&
+	     move_exit(search, ret, &site)) ||
 	    ret->probing != PROBING_UNSAFE)
 		vec_push(&exits->sites.all, site);
 	else

@@ -107,7 +107,8 @@ struct unwind_rule *unwind_rule_decode(Dwarf_Frame *frame)
 	if (column < 0 || column >= REGISTER_COUNT || !decode_cfa(&head, frame))
 		return NULL;
 	for (int number = 0; number < GENERAL_REGISTERS; number++)
-		head.count += number != column && decode_register(&formulas[head.count], frame, number);
+		head.count +=
+			number != column && decode_register(&formulas[head.count], frame, number);
 	head.outermost = !decode_return(&formulas[head.count], frame, column);
 	head.count += !head.outermost;
 
@@ -175,8 +176,8 @@ static int64_t record_offset(const struct unwind_rule *rule)
 		const struct formula *fp = &rule->registers[i];
 		const struct formula *ip = &rule->registers[rule->count - 1];
 
-		if (fp->target == REGISTER_FP && fp->is_address && !fp->operations && ip->is_address &&
-		    !ip->operations && ip->offset - fp->offset == WORD_BYTES)
+		if (fp->target == REGISTER_FP && fp->is_address && !fp->operations &&
+		    ip->is_address && !ip->operations && ip->offset - fp->offset == WORD_BYTES)
 			return fp->offset;
 	}
 	return 0;
@@ -193,8 +194,8 @@ bool unwind_rule_has_record_at_fp(const struct unwind_rule *rule,
 	const int64_t offset = record_offset(rule);
 
 	return unwind_rule_counts_from_fp(rule) ||
-	       (offset &&
-		registers[rule->cfa_register] + rule->cfa.offset + offset == registers[REGISTER_FP]);
+	       (offset && registers[rule->cfa_register] + rule->cfa.offset + offset ==
+				  registers[REGISTER_FP]);
 }
 
 void unwind_rule_place_by_record(const struct unwind_rule *rule, uint64_t registers[REGISTER_COUNT])

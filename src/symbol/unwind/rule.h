@@ -56,8 +56,10 @@ bool unwind_rule_counts_from_fp(const struct unwind_rule *rule);
 /* Whether the frame with these REGISTERS is a link in the chain of frame pointers. */
 bool unwind_rule_has_record_at_fp(const struct unwind_rule *rule,
 				  const uint64_t registers[REGISTER_COUNT]);
-/* Where a record can lie anywhere in its frame, a step by it gives too low an SP. This mends that. */
-void unwind_rule_place_by_record(const struct unwind_rule *rule, uint64_t registers[REGISTER_COUNT]);
+/* Where a record can lie anywhere in its frame, a step by it gives too low an SP. This mends that.
+ */
+void unwind_rule_place_by_record(const struct unwind_rule *rule,
+				 uint64_t registers[REGISTER_COUNT]);
 
 /*
  * Turns REGISTERS into the caller's, and sets *SLOT to where the return address was. After a

@@ -362,8 +362,7 @@ static enum step step_by_inference(const struct stack_walk *walk, const struct u
 	const enum step step = unwind_rule_apply(rule, &walk->memory, caller, slot);
 
 	if (step == STEP_FAILED ||
-	    (step == STEP_CALLER &&
-	     !call_before(walk, real_return(walk->raw, caller, *slot))))
+	    (step == STEP_CALLER && !call_before(walk, real_return(walk->raw, caller, *slot))))
 		return step_by_frame_pointer(&walk->memory, registers, slot);
 	memcpy(registers, caller, sizeof(caller));
 	return step;
@@ -422,7 +421,8 @@ static enum cut_cause finish_by_chain(const struct stack_walk *walk,
 		return reached_root(walk->trace, first) ? CUT_NONE : CUT_DEPTH;
 	if (has_switched && site->flags & SITE_NEAR_ROOT)
 		return CUT_NONE;
-	if ((!site->rule || site->flags & SITE_GO || unwind_rule_has_record_at_fp(site->rule, registers)) &&
+	if ((!site->rule || site->flags & SITE_GO ||
+	     unwind_rule_has_record_at_fp(site->rule, registers)) &&
 	    (has_switched || registers[REGISTER_FP] >= registers[REGISTER_SP]) &&
 	    splice_chain(walk, registers[REGISTER_FP]))
 		return CUT_NONE;
