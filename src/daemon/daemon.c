@@ -16,7 +16,7 @@
 
 /* Without a watchdog, whose period is used instead. */
 #define STUCK_AFTER_NS (60 * NS_PER_S)
-#define RULES_LOADING_AT_ONCE 4
+#define LONGEST_START_NS (5 * NS_PER_S)
 #define MALLOC_ARENAS 2
 #define MALLOC_MMAP_BYTES (256 * 1024)
 
@@ -164,6 +164,7 @@ static void serve(struct daemon *daemon)
 	enum {
 		SIGNAL,
 		CHANGE,
+		PATH,
 		CLIENT
 	};
 	eventfd_t ignored;
@@ -175,6 +176,8 @@ static void serve(struct daemon *daemon)
 		struct pollfd fds[] = {
 			[SIGNAL] = {.fd = daemon->signal_fd, .events = POLLIN},
 			[CHANGE] = {.fd = daemon->runners.context.changed_fd, .events = POLLIN},
+			[PATH] = {.fd = path_watcher_fd(daemon->runners.context.paths),
+				  .events = POLLIN},
 			[CLIENT] = {.fd = http_fd(daemon->http), .events = POLLIN},
 		};
 		uint64_t now = now_ns();
@@ -182,6 +185,8 @@ static void serve(struct daemon *daemon)
 			timespec_of(MAX(daemon->next_housekeeping, now) - now);
 
 		ppoll(fds, ARRAY_SIZE(fds), &timeout, NULL);
+		if (fds[PATH].revents)
+			path_watcher_dispatch(daemon->runners.context.paths);
 		if (fds[CLIENT].revents)
 			http_accept(daemon->http);
 		if (fds[CHANGE].revents && !eventfd_read(fds[CHANGE].fd, &ignored)) {
@@ -223,7 +228,8 @@ static int start(struct daemon *daemon, struct error *error)
 	routes_init(&daemon->routes, &daemon->runners, daemon->watchdog_ns ?: STUCK_AFTER_NS);
 	daemon->http = http_new(&daemon->routes.handler);
 	daemon->announcement = xstrdup("ready");
-	sem_init(&context->loading, 0, RULES_LOADING_AT_ONCE);
+	start_slots_init(&context->slots, LONGEST_START_NS);
+	context->paths = path_watcher_new();
 	context->output = output_new();
 	context->health_check_ns = daemon->routes.stuck_after_ns / 2;
 	context->changed_fd = eventfd(1, EFD_CLOEXEC | EFD_NONBLOCK);
@@ -240,6 +246,7 @@ static void finish(struct daemon *daemon)
 	runner_table_stop(&daemon->runners);
 	http_free(daemon->http);
 	runner_table_free(&daemon->runners);
+	path_watcher_free(context->paths);
 	loop_stop(context->loop);
 	output_free(context->output);
 	cleanup_fd(&context->changed_fd);

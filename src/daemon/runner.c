@@ -12,7 +12,7 @@
 #include "os/clock.h"
 #include "os/limits.h"
 #include "base/log.h"
-#include "daemon/path_watch.h"
+#include "daemon/program_watch.h"
 
 /* The delay between attempts doubles from the first to the last. A watch cuts it short. */
 #define FIRST_WAIT_NS (50 * NS_PER_MS)
@@ -38,7 +38,8 @@ struct runner {
 
 	/* The thread's own. */
 	struct rule *rule;
-	struct path_watch *watch;
+	struct path_watch *paths;
+	struct program_watch programs;
 	char *complaint; /* the last one, which is not repeated */
 	uint64_t last_attempt;
 	uint64_t next_attempt;
@@ -74,9 +75,7 @@ static void back_off(struct runner *runner, enum runner_state state)
 		runner->delay_ns = 0;
 	runner->delay_ns = MIN(MAX(2 * runner->delay_ns, first_delay(state)), longest);
 	runner->next_attempt = now_ns() + runner->delay_ns;
-	if (!runner->watch)
-		runner->watch = path_watch_new();
-	path_watch_arm(runner->watch, runner->rule);
+	path_watch_await(runner->paths, runner->rule);
 	set_state(runner, state);
 }
 
@@ -119,7 +118,8 @@ static void attempt_start(struct runner *runner)
 	set_state(runner, RUNNER_RUNNING);
 	runner->next_health_check = now_ns() + runner->context->health_check_ns;
 	free(take(runner->complaint));
-	path_watch_free(take(runner->watch));
+	program_watch_clear(&runner->programs);
+	path_watch_guard(runner->paths, runner->rule);
 }
 
 static void follow_end(struct runner *runner, enum recorder_outcome outcome)
@@ -141,6 +141,10 @@ static void follow_end(struct runner *runner, enum recorder_outcome outcome)
 /* Each step returns when the next is due. */
 static uint64_t step_recording(struct runner *runner)
 {
+	/* An idle recorder would take seconds to find that its cgroup has been replaced. */
+	if (path_watch_saw_change(runner->paths))
+		series_check_health(runner->series);
+
 	const enum recorder_outcome outcome = series_outcome(runner->series);
 
 	if (outcome != RECORDER_GOES_ON) {
@@ -159,23 +163,41 @@ static uint64_t step_recording(struct runner *runner)
 	return MIN(next_rotation, runner->next_health_check);
 }
 
+static void attempt_in_turn(struct runner *runner)
+{
+	runner->busy_since = 0;
+
+	const struct start_slot slot = start_slots_take(&runner->context->slots);
+
+	runner->busy_since = now_ns();
+	if (!runner->stop_wanted)
+		attempt_start(runner);
+	start_slots_give_back(&runner->context->slots, slot);
+}
+
+static void hasten(struct runner *runner, uint64_t least_delay_ns)
+{
+	runner->delay_ns = 0;
+	runner->next_attempt = MIN(runner->next_attempt, runner->last_attempt + least_delay_ns);
+}
+
 static uint64_t step_trying(struct runner *runner)
 {
 	if (runner->state == RUNNER_ENDED)
 		return PG_NEVER;
-	if (runner->watch && path_watch_saw_change(runner->watch)) {
-		runner->delay_ns = 0;
-		runner->next_attempt = MIN(runner->next_attempt,
-					   runner->last_attempt + first_delay(runner->state));
-	}
+	if (path_watch_saw_change(runner->paths))
+		hasten(runner, first_delay(runner->state));
+	/* Before each attempt too, so that a program that starts during it counts as new. */
+	if (now_ns() >= MIN(runner->programs.next_look, runner->next_attempt) &&
+	    program_watch_look(&runner->programs, runner->rule))
+		hasten(runner, FIRST_WAIT_NS);
 	if (now_ns() < runner->next_attempt)
-		return runner->next_attempt;
-	runner->busy_since = 0;
-	sem_wait(&runner->context->loading);
-	runner->busy_since = now_ns();
-	if (!runner->stop_wanted)
+		return MIN(runner->programs.next_look, runner->next_attempt);
+	/* It will fail at once. */
+	if (runner->programs.lacks_cgroup)
 		attempt_start(runner);
-	sem_post(&runner->context->loading);
+	else
+		attempt_in_turn(runner);
 	return 0;
 }
 
@@ -198,16 +220,13 @@ static void take_orders(struct runner *runner)
 
 static void rest_until(struct runner *runner, uint64_t deadline)
 {
-	struct pollfd fds[] = {
-		{.fd = runner->wake_fd, .events = POLLIN},
-		{.fd = runner->watch ? path_watch_fd(runner->watch) : -1, .events = POLLIN},
-	};
+	struct pollfd wake = {.fd = runner->wake_fd, .events = POLLIN};
 	uint64_t now = now_ns();
 	const struct timespec timeout = timespec_of(deadline > now ? deadline - now : 0);
 	eventfd_t ignored;
 
 	runner->busy_since = 0;
-	ppoll(fds, runner->state == RUNNER_ENDED ? 1 : 2, &timeout, NULL);
+	ppoll(&wake, 1, &timeout, NULL);
 	eventfd_read(runner->wake_fd, &ignored);
 	runner->busy_since = now_ns();
 }
@@ -217,6 +236,7 @@ static void *run(void *argument)
 	struct runner *runner = argument;
 
 	pthread_setname_np(pthread_self(), "pg-rule");
+	runner->paths = path_watch_new(runner->context->paths, runner->wake_fd);
 	while (!runner->stop_wanted) {
 		take_orders(runner);
 		if (series_is_recording(runner->series))
@@ -225,7 +245,8 @@ static void *run(void *argument)
 			rest_until(runner, step_trying(runner));
 	}
 	series_stop(runner->series);
-	path_watch_free(take(runner->watch));
+	path_watch_free(runner->paths);
+	program_watch_clear(&runner->programs);
 	runner->busy_since = 0;
 	runner->stopped = true;
 	eventfd_write(runner->context->changed_fd, 1);

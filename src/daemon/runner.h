@@ -4,11 +4,12 @@
  */
 #pragma once
 
-#include <semaphore.h>
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "daemon/path_watch.h"
 #include "daemon/series.h"
+#include "daemon/start_slots.h"
 
 struct runner;
 
@@ -26,7 +27,8 @@ enum runner_state {
 struct runner_context {
 	struct loop *loop;
 	struct output_folder *output;
-	sem_t loading; /* loading takes much memory, so only a few rules do it at once */
+	struct path_watcher *paths;
+	struct start_slots slots;
 	_Atomic uint64_t rotate_ns;
 	uint64_t health_check_ns; /* how often a running rule proves that its records still flow */
 	int changed_fd; /* an eventfd, written when a runner changes state or has stopped */

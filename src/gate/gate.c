@@ -380,12 +380,34 @@ static struct pg_counts read_counts(const struct gate *gate)
 }
 
 /* A write to the pinned enabler runs no program, so it is polled. */
+static struct pg_enabler read_enabler(const struct gate *gate)
+{
+	return (struct pg_enabler){READ_ONCE(gate->object.enabler->mode),
+				   READ_ONCE(gate->object.enabler->paused) != 0};
+}
+
+static bool is_steered(const struct gate *gate, struct pg_enabler now)
+{
+	return now.mode != gate->enabler.mode || now.paused != gate->enabler.paused;
+}
+
+static bool is_busy(const struct gate *gate, const struct pg_counts *counts)
+{
+	return counts->opened != counts->ended ||
+	       memcmp(counts, &gate->totalled, sizeof(*counts)) != 0;
+}
+
+bool gate_has_news(const struct gate *gate)
+{
+	const struct pg_counts counts = read_counts(gate);
+
+	return is_steered(gate, read_enabler(gate)) || is_busy(gate, &counts);
+}
+
 struct gate_news gate_poll(struct gate *gate)
 {
-	const struct pg_enabler before = gate->enabler;
-	const struct pg_enabler now = {READ_ONCE(gate->object.enabler->mode),
-				       READ_ONCE(gate->object.enabler->paused) != 0};
-	const bool steered = now.mode != before.mode || now.paused != before.paused;
+	const struct pg_enabler now = read_enabler(gate);
+	const bool steered = is_steered(gate, now);
 
 	gate->enabler = now;
 	gate->polled = read_counts(gate);
@@ -397,8 +419,7 @@ struct gate_news gate_poll(struct gate *gate)
 	return (struct gate_news){
 		.steered = steered,
 		.paused = now.paused,
-		.busy = gate->polled.opened != gate->polled.ended ||
-			memcmp(&gate->polled, &gate->totalled, sizeof(gate->polled)) != 0,
+		.busy = is_busy(gate, &gate->polled),
 	};
 }
 

@@ -45,8 +45,6 @@ int gate_open(const struct gate_spec *spec, struct gate **out, struct gate_choic
 /* Starts the budget. */
 void gate_start(struct gate *gate);
 /* NULL is allowed. */
-/* When records of followed threads were lost in the kernel since the last call; from 0 if never. */
-struct period gate_take_gap(struct gate *gate, uint64_t now);
 void gate_close(struct gate *gate);
 
 /* The rings. */
@@ -63,6 +61,8 @@ void gate_unmap(struct gate *gate);
 const struct gate_rings *gate_rings(const struct gate *gate);
 /* NULL without --before. */
 struct before_clocks *gate_before(const struct gate *gate);
+/* When records of followed threads were lost in the kernel since the last call; from 0 if never. */
+struct period gate_take_gap(struct gate *gate, uint64_t now);
 /* Until gate_unmap(), tells the tracker's CHANNELS who comes into the target, under the name ID. */
 int gate_announce_arrivals(struct gate *gate, uint32_t id, const struct channel *channels,
 			   size_t count, struct error *error);
@@ -97,7 +97,8 @@ enum gate_spending {
 	GATE_MUST_DETACH, /* the probes alone cost too much */
 };
 
-/* Makes no system call. */
+/* Whether a poll would find it steered or busy. It makes no system call, and changes nothing. */
+bool gate_has_news(const struct gate *gate);
 struct gate_news gate_poll(struct gate *gate);
 /* Ends and opens the windows that a change of the enabler's mode calls for. */
 void gate_obey_mode(struct gate *gate);

@@ -30,6 +30,11 @@ bool kallsyms_next(struct kallsyms *list)
 	return false;
 }
 
+bool kallsyms_is_at_program(const struct kallsyms *list)
+{
+	return !strcmp(list->module, "[bpf]");
+}
+
 void kallsyms_close(struct kallsyms *list)
 {
 	cleanup_file(&list->file);
@@ -41,7 +46,7 @@ bool kallsyms_list_functions(struct string_list *names)
 
 	if (!kallsyms_open(&list))
 		return false;
-	while (kallsyms_next(&list))
+	while (kallsyms_next(&list) && !kallsyms_is_at_program(&list))
 		if (list.is_code)
 			vec_push(&names->all, xstrdup(list.name));
 	return !ferror(list.file);

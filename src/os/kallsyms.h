@@ -23,9 +23,12 @@ struct kallsyms {
 bool kallsyms_open(struct kallsyms *list);
 /* Skips the data in the kernel's own image, and the labels of the padding before each function. */
 bool kallsyms_next(struct kallsyms *list);
+/* Of BPF. They come after the functions of the kernel and its modules. */
+bool kallsyms_is_at_program(const struct kallsyms *list);
 void kallsyms_close(struct kallsyms *list);
 
-/* Adds the name of every function. False, with errno set, if they cannot be read. */
+/* Adds the name of every function but BPF programs. False, with errno set, if they cannot be read.
+ */
 bool kallsyms_list_functions(struct string_list *names);
 /* Without them, kernel frames cannot be named or cut. */
 bool kallsyms_shows_addresses(void);

@@ -4,85 +4,81 @@
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 
-#include "base/map.h"
 #include "base/memory.h"
 #include "os/cpus.h"
 #include "os/limits.h"
 #include "recorder/priority.h"
 
 #define TICKS_PER_LOOK_AROUND 6
-#define BACKLOG 1024
 /* A ring that has waited this long, and is filling, shows that the draining thread is held up. */
 #define PATIENCE_NS NS_PER_MS
-#define STOP_ID 0 /* no client's */
+
+/* It lasts as long as the loop, so an event that comes after its release only wakes the next. */
+struct waker {
+	struct loop *loop;
+	sem_t wake;
+	atomic_bool is_claimed;
+	_Atomic uint64_t events;
+	_Atomic uint64_t served;
+	uint64_t waiting_since; /* the watching thread's */
+};
 
 struct loop {
-	pthread_t draining_thread;
+	pthread_t thread;
 	pthread_t watching_thread;
 	struct priority priority;
 	int epoll_fd;
 	int stop_fd;
 
-	/* From the watching to the draining thread: ready clients' ids, and a post for each. */
-	sem_t wake;
-	_Atomic uint64_t written;
-	_Atomic uint64_t taken;
-
 	pthread_mutex_t lock;
-	struct map clients; /* by id, because one may be removed while its id is in the queue */
 	struct loop_client *first;
-	uint64_t last_id;
 	uint64_t ticks;
 	uint64_t next_tick;
-	uint64_t missed_ticks;
+	_Atomic uint64_t missed_ticks;
 	struct hotplug hotplug;
 	_Atomic uint64_t cpu_changes;
-	bool stopping;
+	atomic_bool stopping;
 
-	uint64_t ready[BACKLOG];
+	struct waker wakers[MAX_LEADERS]; /* the first is its own */
 };
 
 /*
  * This thread does no work, so it can always run in real time, and it notices an overload even when
- * the draining thread gets no CPU.
+ * a draining thread gets no CPU.
  */
 static void *watch(void *argument)
 {
 	struct loop *loop = argument;
 
 	priority_take_watch(&loop->priority);
-	for (uint64_t waiting_since = 0;;) {
+	for (;;) {
 		struct epoll_event events[64];
 		const int count = epoll_wait(loop->epoll_fd, events, ARRAY_SIZE(events), -1);
 		const uint64_t now = now_ns();
+		bool is_behind = false;
 
-		if (loop->taken == loop->written)
-			waiting_since = now;
-		/* Niceness counts for nothing against a busy cgroup of greater weight. */
-		priority_review(&loop->priority, now - waiting_since > PATIENCE_NS);
 		for (int i = 0; i < count; i++) {
-			if (events[i].data.u64 == STOP_ID)
+			struct waker *waker = events[i].data.ptr;
+
+			if (!waker)
 				return NULL;
-			if (loop->written - loop->taken == BACKLOG)
-				continue;
-			loop->ready[loop->written % BACKLOG] = events[i].data.u64;
-			loop->written++;
-			sem_post(&loop->wake);
+			if (waker->events++ == waker->served)
+				waker->waiting_since = now;
+			is_behind |= now - waker->waiting_since > PATIENCE_NS;
+			waker_wake(waker);
 		}
+		/* Niceness counts for nothing against a busy cgroup of greater weight. */
+		priority_review(&loop->priority, is_behind);
 	}
 }
 
-/* One at a time, so that a stream of them holds up neither the tick nor the lock. */
-static void serve_one(struct loop *loop)
+static void serve_clients(void *argument)
 {
-	if (loop->taken == loop->written)
-		return;
+	const struct loop *loop = argument;
 
-	struct loop_client *client = map_get(&loop->clients, loop->ready[loop->taken % BACKLOG]);
-
-	if (client)
-		client->ready(client);
-	loop->taken++;
+	for (struct loop_client *client = loop->first; client; client = client->next)
+		if (client->ready)
+			client->ready(client);
 }
 
 static void tick_if_due(struct loop *loop)
@@ -109,18 +105,17 @@ static void *run(void *argument)
 {
 	struct loop *loop = argument;
 
-	priority_take_lead(&loop->priority);
-	for (bool stopping = false; !stopping;) {
+	waker_adopt(loop_own_waker(loop));
+	while (!loop->stopping) {
 		const struct timespec deadline = deadline_of(loop->next_tick);
 
-		sem_clockwait(&loop->wake, CLOCK_MONOTONIC, &deadline);
+		sem_clockwait(&loop_own_waker(loop)->wake, CLOCK_MONOTONIC, &deadline);
 		/* Before the lock, whose holder may be starving. */
 		if (loop->ticks % TICKS_PER_LOOK_AROUND == 0)
 			priority_review(&loop->priority, false);
 		loop_lock(loop);
-		serve_one(loop);
+		waker_serve(loop_own_waker(loop), serve_clients, loop);
 		tick_if_due(loop);
-		stopping = loop->stopping;
 		loop_unlock(loop);
 	}
 	return NULL;
@@ -134,7 +129,7 @@ static void stop_watching(struct loop *loop)
 
 static int start_threads(struct loop *loop)
 {
-	struct epoll_event stop = {.events = EPOLLIN, .data.u64 = STOP_ID};
+	struct epoll_event stop = {.events = EPOLLIN, .data.ptr = NULL};
 
 	loop->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
 	loop->stop_fd = eventfd(0, EFD_CLOEXEC);
@@ -147,7 +142,7 @@ static int start_threads(struct loop *loop)
 	if (status)
 		return status;
 	status = -pthread_create(&loop->watching_thread, NULL, watch, loop);
-	if (!status && (status = -pthread_create(&loop->draining_thread, NULL, run, loop)))
+	if (!status && (status = -pthread_create(&loop->thread, NULL, run, loop)))
 		stop_watching(loop);
 	if (status)
 		priority_stop(&loop->priority);
@@ -159,27 +154,30 @@ static void loop_free(struct loop *loop)
 	cleanup_fd(&loop->epoll_fd);
 	cleanup_fd(&loop->stop_fd);
 	hotplug_close(&loop->hotplug);
-	map_free(&loop->clients);
 	free(loop);
 }
 
 int loop_start(struct loop **out, struct error *error)
 {
-	struct loop *loop = xmalloc(sizeof(*loop));
+	struct loop *loop = xcalloc(1, sizeof(*loop));
 
-	*loop = (struct loop){.lock = PTHREAD_MUTEX_INITIALIZER,
-			      .next_tick = now_ns() + LOOP_TICK_NS};
-	sem_init(&loop->wake, 0, 0);
+	pthread_mutex_init(&loop->lock, NULL);
+	loop->next_tick = now_ns() + LOOP_TICK_NS;
+	for (struct waker *waker = loop->wakers; waker < loop->wakers + MAX_LEADERS; waker++) {
+		waker->loop = loop;
+		sem_init(&waker->wake, 0, 0);
+	}
+	loop_own_waker(loop)->is_claimed = true;
 	hotplug_open(&loop->hotplug);
 
 	const int status = start_threads(loop);
 
 	if (status) {
 		loop_free(loop);
-		return error_with_remedy(error, status, "cannot start the draining thread");
+		return error_with_remedy(error, status, "cannot start the event loop");
 	}
 	pthread_setname_np(loop->watching_thread, "pg-watch");
-	pthread_setname_np(loop->draining_thread, "pg-drain");
+	pthread_setname_np(loop->thread, "pg-loop");
 	*out = loop;
 	return 0;
 }
@@ -188,11 +186,9 @@ void loop_stop(struct loop *loop)
 {
 	if (!loop)
 		return;
-	loop_lock(loop);
 	loop->stopping = true;
-	loop_unlock(loop);
-	sem_post(&loop->wake);
-	pthread_join(loop->draining_thread, NULL);
+	waker_wake(loop_own_waker(loop));
+	pthread_join(loop->thread, NULL);
 	stop_watching(loop);
 	priority_stop(&loop->priority);
 	loop_free(loop);
@@ -220,10 +216,8 @@ struct loop_client *loop_clients(const struct loop *loop)
 
 void loop_add(struct loop *loop, struct loop_client *client)
 {
-	client->id = ++loop->last_id;
 	client->next = loop->first;
 	loop->first = client;
-	map_put(&loop->clients, client->id, client);
 }
 
 void loop_remove(struct loop *loop, const struct loop_client *client)
@@ -233,14 +227,62 @@ void loop_remove(struct loop *loop, const struct loop_client *client)
 	while (*link != client)
 		link = &(*link)->next;
 	*link = client->next;
-	map_remove(&loop->clients, client->id);
 }
 
-void loop_watch(const struct loop *loop, const struct loop_client *client, int fd, bool watched)
+struct waker *loop_own_waker(struct loop *loop)
 {
-	struct epoll_event event = {.events = EPOLLIN | EPOLLET, .data.u64 = client->id};
+	return loop->wakers;
+}
 
-	epoll_ctl(loop->epoll_fd, watched ? EPOLL_CTL_ADD : EPOLL_CTL_DEL, fd, &event);
+struct waker *loop_claim_waker(struct loop *loop)
+{
+	for (struct waker *waker = loop->wakers; waker < loop->wakers + MAX_LEADERS; waker++)
+		if (!atomic_exchange(&waker->is_claimed, true))
+			return waker;
+	return NULL;
+}
+
+static size_t number_of(const struct waker *waker)
+{
+	return waker - waker->loop->wakers;
+}
+
+void waker_release(struct waker *waker)
+{
+	priority_end_lead(&waker->loop->priority, number_of(waker));
+	waker->is_claimed = false;
+}
+
+void waker_adopt(struct waker *waker)
+{
+	priority_take_lead(&waker->loop->priority, number_of(waker));
+}
+
+void waker_watch(struct waker *waker, int fd, bool watched)
+{
+	struct epoll_event event = {.events = EPOLLIN | EPOLLET, .data.ptr = waker};
+
+	epoll_ctl(waker->loop->epoll_fd, watched ? EPOLL_CTL_ADD : EPOLL_CTL_DEL, fd, &event);
+}
+
+void waker_wake(struct waker *waker)
+{
+	sem_post(&waker->wake);
+}
+
+void waker_wait(struct waker *waker)
+{
+	sem_wait(&waker->wake);
+}
+
+void waker_serve(struct waker *waker, void (*ready)(void *context), void *context)
+{
+	const uint64_t events = waker->events;
+
+	if (events == waker->served)
+		return;
+	ready(context);
+	waker->served = events;
 }
 
 void loop_fell_behind(struct loop *loop)
@@ -248,8 +290,10 @@ void loop_fell_behind(struct loop *loop)
 	priority_review(&loop->priority, true);
 }
 
-struct loop_health loop_health(const struct loop *loop)
+struct loop_health waker_health(const struct waker *waker)
 {
-	return (struct loop_health){loop->priority.draining_thread, loop->missed_ticks,
+	const struct loop *loop = waker->loop;
+
+	return (struct loop_health){loop->priority.leaders[number_of(waker)], loop->missed_ticks,
 				    loop->priority.is_real_time};
 }

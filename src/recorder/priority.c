@@ -34,11 +34,30 @@ static bool set_policy(pid_t thread, int policy, int level)
 				   &(struct sched_param){level});
 }
 
+static bool is_leader(const struct priority *priority, pid_t thread)
+{
+	for (size_t i = 0; i < priority->leader_count; i++)
+		if (priority->leaders[i] == thread)
+			return true;
+	return false;
+}
+
+static void set_leaders(const struct priority *priority, bool raised)
+{
+	for (size_t i = 0; i < priority->leader_count && priority->is_real_time; i++) {
+		const pid_t thread = priority->leaders[i];
+
+		if (thread)
+			set_policy(thread, raised ? SCHED_FIFO : SCHED_OTHER,
+				   raised ? LEADING_THREADS : 0);
+	}
+}
+
 /* Leaves alone a thread that has a policy or a niceness of its own. */
 static void set_thread(const struct priority *priority, pid_t thread, bool raised)
 {
-	if (thread == gettid() || thread == priority->draining_thread ||
-	    thread == priority->watching_thread)
+	if (thread == gettid() || thread == priority->watching_thread ||
+	    is_leader(priority, thread))
 		return;
 	if (priority->is_real_time) {
 		if ((sched_getscheduler(thread) & ~SCHED_RESET_ON_FORK) ==
@@ -90,13 +109,12 @@ static void take_turns(struct priority *priority)
 	uint64_t raised_at = 0;
 	uint64_t turn = TURN_NS;
 
-	if (priority->is_real_time)
-		set_policy(priority->draining_thread, SCHED_FIFO, LEADING_THREADS);
 	for (uint64_t now; !priority->stopping && (now = now_ns()) < priority->raised_until;) {
 		const uint64_t used_before = used;
 
 		/* Again now and then, for new threads. */
 		if (now - raised_at > LINGER_NS) {
+			set_leaders(priority, true);
 			set_threads(priority, tasks_fd, true);
 			raised_at = now;
 		}
@@ -115,8 +133,7 @@ static void take_turns(struct priority *priority)
 		}
 	}
 	set_threads(priority, tasks_fd, false);
-	if (priority->is_real_time)
-		set_policy(priority->draining_thread, SCHED_OTHER, 0);
+	set_leaders(priority, false);
 }
 
 static void *run(void *argument)
@@ -173,10 +190,20 @@ void priority_stop(struct priority *priority)
 	pthread_join(priority->thread, NULL);
 }
 
-void priority_take_lead(struct priority *priority)
+void priority_take_lead(struct priority *priority, size_t place)
 {
+	size_t count = priority->leader_count;
+
+	priority->leaders[place] = gettid();
+	while (count <= place &&
+	       !atomic_compare_exchange_weak(&priority->leader_count, &count, place + 1))
+		continue;
 	setpriority(PRIO_PROCESS, 0, priority->best_nice);
-	priority->draining_thread = gettid();
+}
+
+void priority_end_lead(struct priority *priority, size_t place)
+{
+	priority->leaders[place] = 0;
 }
 
 void priority_take_watch(struct priority *priority)
@@ -191,7 +218,7 @@ void priority_review(struct priority *priority, bool is_behind)
 {
 	const uint64_t now = now_ns();
 
-	if (!priority->may_raise || !priority->draining_thread ||
+	if (!priority->may_raise || !priority->leader_count ||
 	    (!is_behind && now - priority->looked_at < LOOK_INTERVAL_NS))
 		return;
 	priority->looked_at = now;

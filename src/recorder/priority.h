@@ -12,15 +12,18 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#define MAX_LEADERS 1024
+
 struct priority {
 	pthread_t thread;
 	sem_t wake;
-	int cpus;	   /* that the process may use */
-	int usual_nice;	   /* as the process was started */
-	int best_nice;	   /* that it is allowed */
-	bool may_raise;	   /* false too if the user chose a policy */
-	bool is_real_time; /* allowed */
-	_Atomic pid_t draining_thread;
+	int cpus;			    /* that the process may use */
+	int usual_nice;			    /* as the process was started */
+	int best_nice;			    /* that it is allowed */
+	bool may_raise;			    /* false too if the user chose a policy */
+	bool is_real_time;		    /* allowed */
+	_Atomic pid_t leaders[MAX_LEADERS]; /* or 0 */
+	atomic_size_t leader_count;	    /* no later place has ever been used */
 	_Atomic pid_t watching_thread;
 	_Atomic uint64_t raised_until;
 	atomic_bool is_raising;
@@ -32,8 +35,9 @@ struct priority {
 int priority_start(struct priority *priority);
 void priority_stop(struct priority *priority);
 
-/* The calling thread empties the rings: it goes before the others, and never rests. */
-void priority_take_lead(struct priority *priority);
+/* The calling thread empties rings: it goes before the others, and never rests. */
+void priority_take_lead(struct priority *priority, size_t place);
+void priority_end_lead(struct priority *priority, size_t place);
 /* The calling thread only waits and passes the word, so it is raised for good. */
 void priority_take_watch(struct priority *priority);
 /* Looks for overload; a little is enough if the process IS_BEHIND. */

@@ -19,13 +19,13 @@
 #define RUNNING_DESCRIPTORS 9
 
 enum recorder_state {
-	RECORDER_STARTING, /* opened, with the gate shut and no capture */
-	RECORDER_RUNNING,  /* armed */
-	RECORDER_IDLE,	   /* armed, and nothing has happened for a while: most ticks are skipped */
-	RECORDER_DETACHED, /* by the budget: no probes */
-	RECORDER_UNMAPPED, /* the rings could not be mapped again: no probes, and each round tries
-			    */
-	RECORDER_PAUSED,   /* by the enabler: no probes and no rings */
+	RECORDER_STARTING,  /* opened, with the gate shut and no capture */
+	RECORDER_RUNNING,   /* armed */
+	RECORDER_IDLE,	    /* armed, and within its budget: most ticks without news are skipped */
+	RECORDER_DETACHED,  /* by the budget: no probes */
+	RECORDER_UNMAPPED,  /* the rings could not be mapped again: no probes, and each round tries
+			     */
+	RECORDER_PAUSED,    /* by the enabler: no probes and no rings */
 	RECORDER_ATTACHING, /* on the way back from those three */
 	RECORDER_STOPPED,
 };
@@ -51,20 +51,23 @@ struct recorder {
 	struct target target;
 	struct gate *gate;
 	struct gate_choices choices;
-	struct rings *rings;
+	struct drainer drainer;
 
-	/* The rest is used with the loop locked. */
-	struct loop_client client;
-	struct worker *worker; /* from the start to the stop */
+	/* These are used with the drainer locked. */
+	struct rings *rings;
 	enum recorder_state state;
 	enum recorder_outcome outcome;
-	uint64_t ticks;
 	uint64_t blind_ns;    /* in which the budget kept the triggers from seeing */
 	uint64_t blind_since; /* up to when that is counted; 0: not blind */
 	bool has_news;	      /* for the next commit */
 	uint64_t committed_at;
 	struct gate_totals totals; /* as of then, with the maximum of all time */
-	struct counters written;   /* the worker's counts, once it has gone */
+
+	/* For status requests, so that they need not wait for the drainer. Taken after its lock. */
+	pthread_mutex_t status_lock;
+	struct recorder_status status; /* without the worker's counts */
+	struct worker *worker;	       /* from the start to the stop; written with both locks */
+	struct counters written;       /* the worker's counts, once it has gone */
 };
 
 static bool is_armed(enum recorder_state state)
@@ -141,7 +144,7 @@ static bool has_news(const struct recorder *recorder)
 	return recorder->has_news || rings_have_news(recorder->rings);
 }
 
-static void look_for_outcome(struct recorder *recorder, bool is_round)
+static void look_for_outcome(struct recorder *recorder, bool asks_kernel)
 {
 	const uint64_t max_windows = recorder->options.rule->max_windows;
 
@@ -149,11 +152,37 @@ static void look_for_outcome(struct recorder *recorder, bool is_round)
 		return;
 	if (max_windows && gate_kept_windows(recorder->gate) >= max_windows)
 		recorder->outcome = RECORDER_MAX_WINDOWS;
-	/* Some kernels report an exit to perf before its tracepoint fires: news is not enough. */
-	else if ((is_round || has_news(recorder)) && target_is_gone(&recorder->target))
+	else if (asks_kernel && target_is_gone(&recorder->target))
 		recorder->outcome = RECORDER_TARGET_GONE;
-	if (recorder->outcome != RECORDER_GOES_ON && recorder->options.done_fd >= 0)
+}
+
+static void show_state(struct recorder *recorder)
+{
+	struct recorder_status *status = &recorder->status;
+	const bool has_ended = recorder->outcome != status->outcome;
+
+	pthread_mutex_lock(&recorder->status_lock);
+	status->outcome = recorder->outcome;
+	status->paused = recorder->state == RECORDER_PAUSED;
+	status->mapped_bytes = gate_rings(recorder->gate)->mapped_bytes;
+	pthread_mutex_unlock(&recorder->status_lock);
+	if (has_ended && recorder->options.done_fd >= 0)
 		eventfd_write(recorder->options.done_fd, 1);
+}
+
+static void show_totals(struct recorder *recorder)
+{
+	const struct gate_totals *totals = &recorder->totals;
+	struct recorder_status *status = &recorder->status;
+
+	pthread_mutex_lock(&recorder->status_lock);
+	status->open_windows = totals->open_windows;
+	status->slower_than_ns = totals->threshold.slower_than_ns;
+	status->counters = totals->counters;
+	status->histogram = totals->histogram;
+	memcpy(status->trigger_hits, totals->hits, sizeof(status->trigger_hits));
+	memcpy(status->trigger_matches, totals->matches, sizeof(status->trigger_matches));
+	pthread_mutex_unlock(&recorder->status_lock);
 }
 
 /* Returns the worker's ticket. */
@@ -174,6 +203,7 @@ static uint64_t commit(struct recorder *recorder)
 		worker_commit(recorder->worker, totals, &labels, recorder->committed_at);
 
 	totals->histogram.max_ns = MAX(totals->histogram.max_ns, max_ns);
+	show_totals(recorder);
 	return ticket;
 }
 
@@ -210,19 +240,42 @@ static bool obey_enabler_and_budget(struct recorder *recorder, struct gate_news 
 	return spending == GATE_WITHIN_BUDGET;
 }
 
-/* The main flow. */
-static void tick(struct loop_client *client)
+static struct recorder *recorder_of(struct drainer *drainer)
 {
-	struct recorder *recorder = container_of(client, struct recorder, client);
-	const bool is_stale = rings_are_stale(recorder->rings);
-	const struct gate_news news = gate_poll(recorder->gate);
-	const bool is_urgent = news.steered || is_stale;
-	const bool is_round = ++recorder->ticks % TICKS_PER_ROUND == 0 || is_urgent;
+	return container_of(drainer, struct recorder, drainer);
+}
 
-	if (recorder->state == RECORDER_IDLE && recorder->ticks % TICKS_PER_IDLE_ROUND &&
-	    !is_urgent && !news.busy && !has_news(recorder))
+static bool is_recording(const struct recorder *recorder)
+{
+	return recorder->state != RECORDER_STARTING && recorder->state != RECORDER_STOPPED;
+}
+
+/* A daemon has many rules that see nothing for hours. */
+static bool wants_tick(struct drainer *drainer)
+{
+	const struct recorder *recorder = recorder_of(drainer);
+
+	if (recorder->state != RECORDER_IDLE && recorder->state != RECORDER_PAUSED)
+		return is_recording(recorder);
+
+	const uint64_t period =
+		is_settled(recorder, now_ns()) ? TICKS_PER_IDLE_ROUND : TICKS_PER_ROUND;
+
+	return drainer->ticks % period == 0 || has_news(recorder) ||
+	       rings_are_stale(recorder->rings) || gate_has_news(recorder->gate);
+}
+
+/* The main flow. */
+static void tick(struct drainer *drainer)
+{
+	struct recorder *recorder = recorder_of(drainer);
+
+	if (!is_recording(recorder))
 		return;
 
+	const struct gate_news news = gate_poll(recorder->gate);
+	const bool is_round = drainer->ticks % TICKS_PER_ROUND == 0 || news.steered ||
+			      rings_are_stale(recorder->rings);
 	const uint64_t now = now_ns();
 
 	if (is_round && !news.paused)
@@ -232,25 +285,26 @@ static void tick(struct loop_client *client)
 
 	gate_tend(recorder->gate, now);
 	rings_drain(recorder->rings);
-	look_for_outcome(recorder, is_round);
+	/* Some kernels report an exit to perf before its tracepoint fires: news is not enough. */
+	look_for_outcome(recorder, is_round || has_news(recorder));
 	if (is_round &&
 	    (news.busy || has_news(recorder) || now > recorder->committed_at + IDLE_COMMIT_NS))
 		commit(recorder);
+	show_state(recorder);
 	publish(recorder, is_round, now);
-	/* A daemon has many rules that see nothing for hours. */
-	if (recorder->options.lean && recorder->state == RECORDER_RUNNING && is_within_budget &&
-	    is_settled(recorder, now))
+	if (recorder->state == RECORDER_RUNNING && is_within_budget)
 		enter(recorder, RECORDER_IDLE);
-}
-
-static void ready(struct loop_client *client)
-{
-	rings_drain(container_of(client, struct recorder, client)->rings);
 }
 
 static void drain(void *recorder)
 {
 	rings_drain(((struct recorder *)recorder)->rings);
+}
+
+static void ready(struct drainer *drainer)
+{
+	if (is_recording(recorder_of(drainer)))
+		drain(recorder_of(drainer));
 }
 
 static int open_gate(struct recorder *recorder, struct error *error)
@@ -285,7 +339,7 @@ static int open_rings(struct recorder *recorder, uint64_t cpu_changes, struct er
 	const struct recorder_options *options = &recorder->options;
 	const struct rings_spec spec = {
 		.loop = options->loop,
-		.client = &recorder->client,
+		.drainer = &recorder->drainer,
 		.gate = recorder->gate,
 		.target = &recorder->target,
 		.notifier = &recorder->notices.notifier,
@@ -294,12 +348,7 @@ static int open_rings(struct recorder *recorder, uint64_t cpu_changes, struct er
 		.tracker = {.data_mappings = options->rule->data, .cpu_changes = cpu_changes},
 	};
 
-	loop_lock(options->loop);
-
-	const int status = rings_open(&spec, &recorder->rings, error);
-
-	loop_unlock(options->loop);
-	return status;
+	return rings_open(&spec, &recorder->rings, error);
 }
 
 int recorder_open(const struct recorder_options *options, struct recorder **out,
@@ -312,17 +361,22 @@ int recorder_open(const struct recorder_options *options, struct recorder **out,
 		.options = *options,
 		.sizes = options->lean ? &lean_sizes : &usual_sizes,
 		.description = rule_describe(options->rule),
-		.client = {.ready = ready, .tick = tick},
+		.drainer = {.wants_tick = wants_tick, .tick = tick, .ready = ready},
 		.state = RECORDER_STARTING,
+		.status_lock = PTHREAD_MUTEX_INITIALIZER,
 	};
 	notices_init(&recorder->notices, options->notice, options->rule);
 
 	int status = open_gate(recorder, error);
 
+	recorder->status.pacer = recorder->choices.pacer;
+	if (!status)
+		status = drainer_start(&recorder->drainer, options->loop, error);
 	if (!status)
 		status = open_rings(recorder, cpu_changes, error);
 	if (!status)
 		status = require_descriptors(RUNNING_DESCRIPTORS, error);
+	notices_flush(&recorder->notices);
 	if (status)
 		recorder_free(recorder);
 	else
@@ -375,16 +429,19 @@ int recorder_start(struct recorder *recorder, const char *capture, struct error 
 
 	if (status)
 		return status;
-	loop_lock(options->loop);
+	drainer_lock(&recorder->drainer);
+	pthread_mutex_lock(&recorder->status_lock);
 	recorder->worker = worker;
+	pthread_mutex_unlock(&recorder->status_lock);
 	gate_start(recorder->gate);
-	loop_add(options->loop, &recorder->client);
 	rings_start(recorder->rings, worker);
 	enter(recorder, RECORDER_RUNNING);
 	commit(recorder);
 	/* The target may have ended before its exit could be tracked. */
-	recorder->has_news = true;
-	loop_unlock(options->loop);
+	look_for_outcome(recorder, true);
+	show_state(recorder);
+	drainer_unlock(&recorder->drainer);
+	notices_flush(&recorder->notices);
 	return 0;
 }
 
@@ -392,15 +449,17 @@ void recorder_flush(struct recorder *recorder)
 {
 	uint64_t ticket = 0;
 
-	loop_lock(recorder->options.loop);
+	drainer_lock(&recorder->drainer);
 
 	struct worker *worker = recorder->worker;
 
 	if (worker) {
 		rings_drain(recorder->rings);
+		look_for_outcome(recorder, true);
 		ticket = commit(recorder);
+		show_state(recorder);
 	}
-	loop_unlock(recorder->options.loop);
+	drainer_unlock(&recorder->drainer);
 	if (worker)
 		worker_await(worker, ticket);
 }
@@ -413,30 +472,32 @@ int recorder_rotate(struct recorder *recorder, const char *capture, struct error
 
 int recorder_stop(struct recorder *recorder, struct error *error)
 {
-	struct loop *loop = recorder->options.loop;
 	struct counters written = {0};
 
 	if (!recorder->worker)
 		return 0;
 	/* The final estimate needs them, however short the recording. */
 	costs_measure();
-	loop_lock(loop);
+	drainer_lock(&recorder->drainer);
 	enter(recorder, RECORDER_STOPPED);
 	gate_conclude(recorder->gate);
 	count_blind_time(recorder);
 	commit(recorder);
-	loop_remove(loop, &recorder->client);
+	show_state(recorder);
+	pthread_mutex_lock(&recorder->status_lock);
 
 	struct worker *worker = take(recorder->worker);
 
 	worker_count(worker, &recorder->written);
-	loop_unlock(loop);
+	pthread_mutex_unlock(&recorder->status_lock);
+	drainer_unlock(&recorder->drainer);
 
 	const int status = worker_finish(worker, &written, error);
 
-	loop_lock(loop);
+	pthread_mutex_lock(&recorder->status_lock);
 	recorder->written = written;
-	loop_unlock(loop);
+	pthread_mutex_unlock(&recorder->status_lock);
+	notices_flush(&recorder->notices);
 	return status;
 }
 
@@ -447,9 +508,9 @@ void recorder_free(struct recorder *recorder)
 	if (!recorder)
 		return;
 	recorder_stop(recorder, &unheard);
-	loop_lock(recorder->options.loop);
+	/* First, since the tracker wakes the drainer. That now leaves the rings alone. */
 	rings_close(recorder->rings);
-	loop_unlock(recorder->options.loop);
+	drainer_stop(&recorder->drainer);
 	gate_close(recorder->gate);
 	target_close(&recorder->target);
 	fitted_rule_free(&recorder->fitted);
@@ -460,24 +521,11 @@ void recorder_free(struct recorder *recorder)
 
 void recorder_status(struct recorder *recorder, struct recorder_status *status)
 {
-	const struct gate_totals *totals = &recorder->totals;
-
-	loop_lock(recorder->options.loop);
-	*status = (struct recorder_status){
-		.outcome = recorder->outcome,
-		.pacer = recorder->choices.pacer,
-		.paused = recorder->state == RECORDER_PAUSED,
-		.open_windows = totals->open_windows,
-		.slower_than_ns = totals->threshold.slower_than_ns,
-		.mapped_bytes = gate_rings(recorder->gate)->mapped_bytes,
-		.loop_ticks = recorder->ticks,
-		.counters = totals->counters,
-		.histogram = totals->histogram,
-	};
-	memcpy(status->trigger_hits, totals->hits, sizeof(status->trigger_hits));
-	memcpy(status->trigger_matches, totals->matches, sizeof(status->trigger_matches));
+	pthread_mutex_lock(&recorder->status_lock);
+	*status = recorder->status;
+	status->loop_ticks = recorder->drainer.ticks;
 	counters_add(&status->counters, &recorder->written);
 	if (recorder->worker)
 		worker_count(recorder->worker, &status->counters);
-	loop_unlock(recorder->options.loop);
+	pthread_mutex_unlock(&recorder->status_lock);
 }

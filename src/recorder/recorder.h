@@ -62,12 +62,12 @@ int recorder_open(const struct recorder_options *options, struct recorder **out,
 int recorder_start(struct recorder *recorder, const char *capture, struct error *error);
 /* Goes on in a new capture and finishes the old. No window is lost; a failure changes nothing. */
 int recorder_rotate(struct recorder *recorder, const char *capture, struct error *error);
-/* Returns once every window that has ended is committed. */
+/* Returns once every window that has ended is committed, and the outcome is up to date. */
 void recorder_flush(struct recorder *recorder);
 /* Ends the open windows and finishes the capture. The status is final afterwards. */
 int recorder_stop(struct recorder *recorder, struct error *error);
 /* Stops first if need be. NULL is allowed. */
 void recorder_free(struct recorder *recorder);
 
-/* Safe from any thread, as is recorder_flush(); neither waits for the other. */
+/* Safe from any thread, as is recorder_flush(). It never waits for a step of the recorder. */
 void recorder_status(struct recorder *recorder, struct recorder_status *status);

@@ -32,8 +32,7 @@ struct loss_watch {
 
 struct rings {
 	struct rings_spec spec;
-	bool is_mapped;	       /* and started */
-	bool has_tracked_news; /* for the next drain */
+	bool is_mapped; /* and started */
 	bool has_news;
 	struct worker *worker;
 	struct subscription subscription;
@@ -41,26 +40,22 @@ struct rings {
 	struct loss_watch losses;
 };
 
-static void take_tracking(struct subscriber *subscriber, const struct tracking *tracking)
+static void add_tracking(struct rings *rings, struct record *record)
 {
-	struct rings *rings = container_of(subscriber, struct rings, subscription.subscriber);
-
-	gate_track(rings->spec.gate, tracking);
-	/* Anyone may load a BPF program, so that alone wakes no rule. */
-	rings->has_tracked_news |= tracking->kind != TRACKING_KERNEL_CODE;
-	if (rings->drain.tracked.bytes < rings->spec.queue_limit / TRACKED_DIVISOR)
-		record_list_add(&rings->drain.tracked, decode_tracking(tracking));
-	else
-		drain_drop_tracking(&rings->drain);
+	gate_track(rings->spec.gate, &record->tracking);
+	rings->has_news = true;
+	record_list_add(&rings->drain.tracked, record);
 }
 
-/* The sooner a new file is opened, the surer that it is still there. */
-static void flush_tracking(struct subscription *subscription)
+/* Returns the time up to which they reach. */
+static uint64_t take_tracking(struct rings *rings)
 {
-	struct rings *rings = container_of(subscription, struct rings, subscription);
+	struct record_list records = {0};
+	const uint64_t horizon = tracker_take(&rings->subscription, &records);
 
-	if (rings->has_tracked_news)
-		rings_drain(rings);
+	for (struct record *record; (record = record_list_take(&records));)
+		add_tracking(rings, record);
+	return horizon;
 }
 
 static int subscribe(struct rings *rings, struct error *error)
@@ -77,7 +72,7 @@ static void watch(struct rings *rings, bool watched)
 	rings->is_mapped = watched;
 	rings->drain.sources.count = 0;
 	vec_for_each(channel, &gate_rings(rings->spec.gate)->channels) {
-		loop_watch(rings->spec.loop, rings->spec.client, (*channel)->fd, watched);
+		drainer_watch(rings->spec.drainer, (*channel)->fd, watched);
 		if (watched)
 			vec_push(&rings->drain.sources,
 				 (struct drain_source){&(*channel)->ring, (*channel)->kind,
@@ -90,8 +85,9 @@ int rings_open(const struct rings_spec *spec, struct rings **out, struct error *
 	*out = xmalloc(sizeof(**out));
 	**out = (struct rings){
 		.spec = *spec,
-		.subscription = {.subscriber = {.target = spec->target, .tell = take_tracking},
-				 .flush = flush_tracking},
+		.subscription = {.target = spec->target,
+				 .drainer = spec->drainer,
+				 .byte_limit = spec->queue_limit / TRACKED_DIVISOR},
 	};
 	return subscribe(*out, error);
 }
@@ -158,17 +154,15 @@ void rings_drain(struct rings *rings)
 	if (queued > limit / BACKLOG_DIVISOR || drain->fullest > LATE_FILL)
 		loop_fell_behind(rings->spec.loop);
 
-	const uint64_t horizon = tracker_drain(rings->subscription.tracker);
+	const uint64_t horizon = take_tracking(rings);
 
 	drain->fullest = 0;
 	drain_note_gap(drain, gate_take_gap(rings->spec.gate, horizon));
 	drain_until(drain, horizon, room, &records);
 	rings->losses.saw_full_ring |= drain->fullest > 0.5;
 	rings->losses.saw_full_queue |= records.bytes >= room.for_stacks;
-	rings->has_news |= rings->has_tracked_news;
 	for (const struct record *at = records.first; at && !rings->has_news; at = at->next)
 		rings->has_news = is_news(at);
-	rings->has_tracked_news = false;
 	submit(rings, &records, epochs);
 }
 
@@ -226,7 +220,7 @@ static const char *explain_full_ring(struct thread_use use, bool missed_ticks, b
 static const char *explain_losses(struct rings *rings, const struct counters *counters,
 				  uint64_t now)
 {
-	const struct loop_health loop = loop_health(rings->spec.loop);
+	const struct loop_health loop = drainer_health(rings->spec.drainer);
 	const pid_t capturing_thread = worker_thread(rings->worker);
 	struct loss_watch *watch = &rings->losses;
 	const struct loss_watch before = *watch;
@@ -292,8 +286,8 @@ void rings_renew(struct rings *rings)
 		return;
 	}
 	watch(rings, true);
-	take_tracking(&rings->subscription.subscriber,
-		      &(struct tracking){.kind = TRACKING_LOST, .time = now_ns()});
+	add_tracking(rings,
+		     decode_tracking(&(struct tracking){.kind = TRACKING_LOST, .time = now_ns()}));
 	rings_drain(rings);
 }
 

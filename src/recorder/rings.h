@@ -1,6 +1,6 @@
 /*
  * Reads a rule's rings and its share of the tracker's, and queues the records for its worker. All
- * of it is used with the loop locked.
+ * of it is used with the drainer locked.
  */
 #pragma once
 
@@ -12,8 +12,8 @@ struct rings;
 /* What it points to outlives the rings. */
 struct rings_spec {
 	struct loop *loop;
-	const struct loop_client *client; /* whom the loop calls when one fills */
-	struct gate *gate;		  /* mapped */
+	struct drainer *drainer; /* which is woken when one fills */
+	struct gate *gate;	 /* mapped */
 	const struct target *target;
 	struct notifier *notifier;
 	size_t queue_limit;
@@ -23,7 +23,7 @@ struct rings_spec {
 
 /* Starts to track the target's processes. On failure, too, the caller closes *OUT. */
 int rings_open(const struct rings_spec *spec, struct rings **out, struct error *error);
-/* Starts to read them, once the client is in the loop. */
+/* Starts to read them. */
 void rings_start(struct rings *rings, struct worker *worker);
 /* NULL is allowed. */
 void rings_close(struct rings *rings);

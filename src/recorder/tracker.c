@@ -5,7 +5,9 @@
 
 #include "os/cpus.h"
 #include "os/limits.h"
+#include "stream/decode.h"
 #include "stream/drain.h"
+#include "symbol/names/kernel_programs.h"
 
 /* After a fork or an exec in a target, the rings are read at pauses that double from this. */
 #define FIRST_PAUSE_NS NS_PER_MS
@@ -35,7 +37,8 @@ static struct tracker *tracker_of(struct loop_client *client)
 
 static bool concerns_a_rule(const struct drain *drain, const struct tracking *tracking)
 {
-	return membership_concerns(&container_of(drain, struct tracker, drain)->membership,
+	return tracking->kind == TRACKING_KERNEL_CODE ||
+	       membership_concerns(&container_of(drain, struct tracker, drain)->membership,
 				   tracking);
 }
 
@@ -53,7 +56,31 @@ static bool count_losses(struct tracker *tracker)
 	return tracker->lost != before;
 }
 
-uint64_t tracker_drain(struct tracker *tracker)
+static void keep_for_rule(struct subscriber *subscriber, const struct tracking *tracking)
+{
+	struct subscription *subscription = subscription_of(subscriber);
+
+	subscription->must_scan |= tracking->kind == TRACKING_LOST;
+	if (subscription->records.bytes < subscription->byte_limit) {
+		record_list_add(&subscription->records, decode_tracking(tracking));
+	} else {
+		subscription->lost++;
+		subscription->has_overflowed = true;
+	}
+}
+
+static void hand_out(struct tracker *tracker, const struct tracking *tracking)
+{
+	if (tracking->kind == TRACKING_LOST)
+		kernel_programs_note_gap(tracking->time);
+	if (tracking->kind == TRACKING_KERNEL_CODE)
+		kernel_programs_add(tracking);
+	else
+		membership_track(&tracker->membership, tracking);
+}
+
+/* Gives every subscriber its records up to now. Returns that time. */
+static uint64_t tracker_drain(struct tracker *tracker)
 {
 	const uint64_t now = now_ns();
 	struct record_list records = {0};
@@ -63,13 +90,12 @@ uint64_t tracker_drain(struct tracker *tracker)
 		if (record->token)
 			membership_arrive(&tracker->membership, record->token, &record->tracking);
 		else
-			membership_track(&tracker->membership, &record->tracking);
+			hand_out(tracker, &record->tracking);
 	}
 	/* The kernel announces a loss only with the next record on that CPU. */
 	if ((tracker->drain.saw_tracking_loss || tracker->drain.fullest > 0.5) &&
 	    count_losses(tracker) && !tracker->drain.saw_tracking_loss)
-		membership_track(&tracker->membership,
-				 &(struct tracking){.kind = TRACKING_LOST, .time = now});
+		hand_out(tracker, &(struct tracking){.kind = TRACKING_LOST, .time = now});
 	tracker->drain.saw_tracking_loss = false;
 	tracker->drain.fullest = 0;
 	return now;
@@ -84,8 +110,10 @@ static void drain_and_flush(struct loop_client *client)
 	membership_find_dead(&tracker->membership, &dead);
 	tracker_drain(tracker);
 	membership_forget(&tracker->membership, &dead, now);
+	/* The sooner a new file is opened, the surer that it is still there. */
 	vec_for_each(subscriber, &tracker->membership.subscribers)
-		subscription_of(*subscriber)->flush(subscription_of(*subscriber));
+		if (subscription_of(*subscriber)->records.first)
+			drainer_wake(subscription_of(*subscriber)->drainer);
 }
 
 static bool was_woken_by_a_rule(struct tracker *tracker)
@@ -123,9 +151,11 @@ static void ready(struct loop_client *client)
 /* A descriptor that a BPF map still holds would stay in the loop's set. */
 static void watch(struct tracker *tracker, bool watched)
 {
+	struct waker *waker = loop_own_waker(tracker->loop);
+
 	vec_for_each(channel, &tracker->channels)
-		loop_watch(tracker->loop, &tracker->client, channel->fd, watched);
-	loop_watch(tracker->loop, &tracker->client, tracker->timer_fd, watched);
+		waker_watch(waker, channel->fd, watched);
+	waker_watch(waker, tracker->timer_fd, watched);
 }
 
 static void tracker_free(struct tracker *tracker)
@@ -201,49 +231,94 @@ static int tracker_open(struct loop *loop, struct tracker_spec spec, size_t ring
 			vec_push(
 				&tracker->drain.sources,
 				(struct drain_source){&channel->ring, channel->kind, channel->cpu});
-	loop_add(loop, &tracker->client);
-	watch(tracker, true);
 	*out = tracker;
 	return 0;
 }
 
-static int find_or_open(struct loop *loop, struct tracker_spec spec, size_t ring_size,
-			struct tracker **out, struct error *error)
+static struct tracker *find(const struct loop *loop, struct tracker_spec spec)
 {
+	for (struct loop_client *client = loop_clients(loop); client; client = client->next)
+		if (client->ready == ready &&
+		    tracker_of(client)->spec.data_mappings == spec.data_mappings &&
+		    tracker_of(client)->spec.cpu_changes == spec.cpu_changes)
+			return tracker_of(client);
+	return NULL;
+}
+
+/* Joins the tracker for SPEC. If there is none, *SPARE, which may be NULL, becomes that. */
+static void join(struct loop *loop, struct tracker_spec spec, struct tracker **spare,
+		 struct subscription *subscription)
+{
+	loop_lock(loop);
+
+	struct tracker *tracker = find(loop, spec);
+
+	if (!tracker && (tracker = take(*spare))) {
+		kernel_programs_note_gap(now_ns());
+		loop_add(loop, &tracker->client);
+		watch(tracker, true);
+	}
+	if (tracker) {
+		/* What was written or lost until now is not this rule's concern. */
+		tracker_drain(tracker);
+		subscription->subscriber =
+			(struct subscriber){.target = subscription->target, .tell = keep_for_rule};
+		membership_add(&tracker->membership, &subscription->subscriber);
+	}
+	subscription->tracker = tracker;
+	loop_unlock(loop);
+}
+
+static int join_or_open(struct loop *loop, struct tracker_spec spec, size_t ring_size,
+			struct subscription *subscription, struct error *error)
+{
+	struct tracker *spare = NULL;
 	int status;
 
-	for (struct loop_client *client = loop_clients(loop); client; client = client->next) {
-		if (client->ready != ready)
-			continue;
-		*out = tracker_of(client);
-		if ((*out)->spec.data_mappings == spec.data_mappings &&
-		    (*out)->spec.cpu_changes == spec.cpu_changes)
-			return 0;
-	}
-	while ((status = tracker_open(loop, spec, ring_size, out, error)) == -ENOBUFS &&
+	join(loop, spec, &spare, subscription);
+	if (subscription->tracker)
+		return 0;
+	while ((status = tracker_open(loop, spec, ring_size, &spare, error)) == -ENOBUFS &&
 	       ring_size > (size_t)getpagesize())
 		ring_size /= 2;
-	return status;
+	/* Another rule may have opened one meanwhile. */
+	join(loop, spec, &spare, subscription);
+	if (spare)
+		tracker_free(spare);
+	return subscription->tracker ? 0 : status;
+}
+
+static void scan(struct subscription *subscription)
+{
+	struct tracker *tracker = subscription->tracker;
+	auto_with(pid_list_free) struct pid_list present = {0};
+	const uint64_t now = now_ns();
+
+	if (subscription->target->kind == TARGET_ALL)
+		return;
+	target_list(subscription->target, &present);
+	loop_lock(tracker->loop);
+	tracker_drain(tracker);
+	membership_reset(&tracker->membership, &subscription->subscriber, &present, now);
+	loop_unlock(tracker->loop);
 }
 
 int tracker_subscribe(struct loop *loop, struct tracker_spec spec, size_t ring_size,
 		      struct gate *gate, struct subscription *subscription, struct error *error)
 {
-	struct tracker *tracker;
-	int status = find_or_open(loop, spec, ring_size, &tracker, error);
+	int status = join_or_open(loop, spec, ring_size, subscription, error);
 
 	if (status)
 		return status;
-	/* What was written or lost until now is not this rule's concern. */
-	tracker_drain(tracker);
-	subscription->tracker = tracker;
-	membership_add(&tracker->membership, &subscription->subscriber);
+
+	const struct tracker *tracker = subscription->tracker;
+
 	status = gate_announce_arrivals(gate, subscription->subscriber.id, tracker->channels.items,
 					tracker->channels.count, error);
 	if (status)
 		tracker_unsubscribe(subscription);
 	else
-		membership_scan(&tracker->membership, &subscription->subscriber, now_ns());
+		scan(subscription);
 	return status;
 }
 
@@ -253,10 +328,37 @@ void tracker_unsubscribe(struct subscription *subscription)
 
 	if (!tracker)
 		return;
+	loop_lock(tracker->loop);
 	membership_remove(&tracker->membership, &subscription->subscriber);
-	if (tracker->membership.subscribers.count)
-		return;
-	watch(tracker, false);
-	loop_remove(tracker->loop, &tracker->client);
-	tracker_free(tracker);
+
+	const bool was_last = !tracker->membership.subscribers.count;
+
+	if (was_last) {
+		watch(tracker, false);
+		loop_remove(tracker->loop, &tracker->client);
+	}
+	loop_unlock(tracker->loop);
+	record_list_free(&subscription->records);
+	if (was_last)
+		tracker_free(tracker);
+}
+
+uint64_t tracker_take(struct subscription *subscription, struct record_list *out)
+{
+	struct tracker *tracker = subscription->tracker;
+
+	loop_lock(tracker->loop);
+
+	const uint64_t now = tracker_drain(tracker);
+	const bool must_scan = subscription->must_scan;
+
+	record_list_join(out, &subscription->records);
+	if (subscription->has_overflowed)
+		record_list_add(out, decode_tracking(&(struct tracking){.kind = TRACKING_LOST,
+									.time = now}));
+	subscription->has_overflowed = subscription->must_scan = false;
+	loop_unlock(tracker->loop);
+	if (must_scan)
+		scan(subscription);
+	return now;
 }

@@ -1,11 +1,14 @@
 /*
  * The stream of mappings, forks, execs and exits, which all rules share. The kernel so writes each
  * record once, and no event is bound to a cgroup, which would slow every context switch.
+ *
+ * The calls lock the loop, but not while they open events or read /proc.
  */
 #pragma once
 
 #include "gate/gate.h"
-#include "recorder/loop.h"
+#include "model/record.h"
+#include "recorder/drainer.h"
 #include "target/membership.h"
 
 struct tracker;
@@ -16,14 +19,21 @@ struct tracker_spec {
 	uint64_t cpu_changes; /* loop_cpu_changes(), from before the gate was mapped */
 };
 
-/* Embed it, and set the first two members. All of it is used with the loop locked. */
+/* Set the first three members. One thread at a time may use it. */
 struct subscription {
-	struct subscriber subscriber;
-	/* Follows each batch of records that the tracker has read on its own account. */
-	void (*flush)(struct subscription *subscription);
+	const struct target *target;
+	struct drainer *drainer; /* which is woken when records wait */
+	size_t byte_limit;	 /* of those */
 
 	struct tracker *tracker; /* or NULL */
-	uint64_t lost;		 /* records of anyone's, through all its subscriptions */
+	/* Records of anyone's that the kernel lost, through all its subscriptions; and its own. */
+	_Atomic uint64_t lost;
+
+	/* Used with the loop locked. */
+	struct subscriber subscriber;
+	struct record_list records;
+	bool has_overflowed;
+	bool must_scan;
 };
 
 /* Has GATE announce arrivals to a tracker. If that is new, its rings take up to RING_SIZE each. */
@@ -32,5 +42,5 @@ int tracker_subscribe(struct loop *loop, struct tracker_spec spec, size_t ring_s
 /* It need not be subscribed. */
 void tracker_unsubscribe(struct subscription *subscription);
 
-/* Gives every subscriber its records up to now. Returns that time. */
-uint64_t tracker_drain(struct tracker *tracker);
+/* Moves its records up to now to the end of OUT. Returns that time. */
+uint64_t tracker_take(struct subscription *subscription, struct record_list *out);

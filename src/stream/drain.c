@@ -91,7 +91,7 @@ static struct record *read_record(struct drain *drain, const struct drain_source
 	return record;
 }
 
-void drain_drop_tracking(struct drain *drain)
+static void drop_tracking(struct drain *drain)
 {
 	drain->counters.value[COUNTER_TRACKING_LOST]++;
 	drain->owes_loss_record = true;
@@ -108,7 +108,7 @@ static void drop(struct drain *drain, struct record *record)
 					 record->ending.verdict == VERDICT_KEEP &&
 					 !record->ending.window.baseline;
 	if (record->kind == RECORD_TRACKING)
-		drain_drop_tracking(drain);
+		drop_tracking(drain);
 	else if (record->kind != RECORD_WINDOW)
 		drain->dropped_until = record->time;
 	record_free(record);

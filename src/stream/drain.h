@@ -52,8 +52,6 @@ struct drain_room {
  */
 void drain_until(struct drain *drain, uint64_t horizon, struct drain_room room,
 		 struct record_list *out);
-/* Counts a record that was left out of `tracked`. The next that has room says so. */
-void drain_drop_tracking(struct drain *drain);
 /* Followed threads' records of that time are lost. The next window is preceded by word of it. */
 void drain_note_gap(struct drain *drain, struct period gap);
 void drain_free(struct drain *drain);

@@ -21,12 +21,7 @@ void resolver_free(struct resolver *resolver)
 
 void resolver_track(struct resolver *resolver, const struct tracking *record)
 {
-	if (record->kind != TRACKING_KERNEL_CODE) {
-		processes_track(&resolver->processes, record);
-	} else if (record->name) {
-		kernel_add_code(resolver->kernel, record);
-		resolver->kernel_version = next_uid();
-	}
+	processes_track(&resolver->processes, record);
 }
 
 void resolver_forget_before(struct resolver *resolver, uint64_t time, uint64_t now)
@@ -62,12 +57,14 @@ const struct resolved_site *resolver_look_up(struct resolver *resolver, struct a
 					     uint64_t address, bool is_call, uint64_t time)
 {
 	struct validity validity = {0, UINT64_MAX};
+	/* Read first, because a program may be announced meanwhile. */
+	const uint64_t kernel_version = resolver_kernel_version(resolver);
 	const char *page = NULL;
 	const struct resolved_site *site =
 		space ? space_site(space, address, is_call, time, &validity, &page)
 		      : kernel_site(resolver->kernel, address, time, &validity);
 	/* Read last, because a look-up may scan. */
-	const uint64_t version = space ? space->version : resolver->kernel_version;
+	const uint64_t version = space ? space->version : kernel_version;
 
 	if (!site)
 		site = resolver_page(resolver, page ?: "[unknown]");

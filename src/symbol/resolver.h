@@ -4,6 +4,7 @@
 #include <stdint.h>
 
 #include "symbol/names/kernel.h"
+#include "symbol/names/kernel_programs.h"
 #include "symbol/space/processes.h"
 #include "symbol/site.h"
 
@@ -36,6 +37,11 @@ const struct resolved_site *resolver_page(struct resolver *resolver, const char 
 const struct resolved_site *resolver_look_up(struct resolver *resolver, struct address_space *space,
 					     uint64_t address, bool is_call, uint64_t time);
 
+static inline uint64_t resolver_kernel_version(const struct resolver *resolver)
+{
+	return resolver->kernel_version + kernel_programs_version();
+}
+
 static inline size_t resolver_slot(uint64_t version, uint64_t address)
 {
 	return ((address ^ version << 40) * 0x9e3779b97f4a7c15ULL) >> (64 - RESOLVER_CACHE_BITS);
@@ -46,7 +52,7 @@ static inline const struct resolved_site *resolve(struct resolver *resolver,
 						  struct address_space *space, uint64_t address,
 						  bool is_call, uint64_t time)
 {
-	const uint64_t version = space ? space->version : resolver->kernel_version;
+	const uint64_t version = space ? space->version : resolver_kernel_version(resolver);
 
 	if (resolver->cache) {
 		const struct cached_site *cached =

@@ -3,8 +3,6 @@
 #include <errno.h>
 #include <signal.h>
 
-#include "os/clock.h"
-
 #define SPARE_MEMBERS 256
 
 struct member {
@@ -61,14 +59,36 @@ void membership_add(struct membership *membership, struct subscriber *subscriber
 	membership->watch_everyone += subscriber->target->kind == TARGET_ALL;
 }
 
-void membership_scan(struct membership *membership, struct subscriber *subscriber, uint64_t now)
+static bool has_gone(pid_t pid)
 {
-	auto_with(pid_list_free) struct pid_list present = {0};
+	return kill(pid, 0) && errno == ESRCH;
+}
 
-	if (subscriber->target->kind != TARGET_ALL)
-		target_list(subscriber->target, &present);
-	vec_for_each(pid, &present.pids)
-		join(membership, subscriber, *pid, now);
+static bool is_stale(const struct membership *membership, const struct subscriber *subscriber,
+		     pid_t pid, uint64_t now)
+{
+	const struct member *member = map_get(&membership->members, pid);
+
+	while (member && member->subscriber != subscriber)
+		member = member->next;
+	return member && member->since < now;
+}
+
+/*
+ * Members may have come unannounced, and strangers may have taken the pids of others. A dead
+ * process stays, since its last records may still be to come.
+ */
+void membership_reset(struct membership *membership, struct subscriber *subscriber,
+		      const struct pid_list *present, uint64_t listed_at)
+{
+	auto_with(pid_list_free) struct pid_list members = {0};
+
+	vec_for_each(pid, &present->pids)
+		join(membership, subscriber, *pid, listed_at);
+	list_members(membership, &members);
+	vec_for_each(pid, &members.pids)
+		if (is_stale(membership, subscriber, *pid, listed_at) && !has_gone(*pid))
+			leave(membership, subscriber, *pid, listed_at);
 }
 
 void membership_remove(struct membership *membership, const struct subscriber *subscriber)
@@ -92,47 +112,16 @@ void membership_free(struct membership *membership)
 	map_free(&membership->members);
 }
 
-static bool is_stale(const struct member *member, uint64_t now)
-{
-	while (member && member->since >= now)
-		member = member->next;
-	return member != NULL;
-}
-
-/*
- * Members may have come unannounced, and strangers may have taken the pids of others. A dead
- * process stays, since its last records may still be to come.
- */
-static void recover(struct membership *membership)
-{
-	auto_with(pid_list_free) struct pid_list members = {0};
-	const uint64_t now = now_ns();
-
-	vec_for_each(subscriber, &membership->subscribers)
-		membership_scan(membership, *subscriber, now);
-	list_members(membership, &members);
-	vec_for_each(pid, &members.pids)
-		if (is_stale(map_get(&membership->members, *pid), now) && process_is_alive(*pid))
-			leave(membership, NULL, *pid, now);
-}
-
-static bool concerns_all(const struct tracking *tracking)
-{
-	return tracking->kind == TRACKING_LOST || tracking->kind == TRACKING_KERNEL_CODE;
-}
-
 bool membership_concerns(const struct membership *membership, const struct tracking *tracking)
 {
-	return concerns_all(tracking) || membership->watch_everyone ||
+	return tracking->kind == TRACKING_LOST || membership->watch_everyone ||
 	       map_get(&membership->members, tracking->pid);
 }
 
 void membership_track(struct membership *membership, const struct tracking *tracking)
 {
-	const bool is_for_all = concerns_all(tracking);
+	const bool is_for_all = tracking->kind == TRACKING_LOST;
 
-	if (tracking->kind == TRACKING_LOST)
-		recover(membership);
 	if (is_for_all || membership->watch_everyone)
 		vec_for_each(subscriber, &membership->subscribers)
 			if (is_for_all || (*subscriber)->target->kind == TARGET_ALL)
@@ -167,7 +156,7 @@ void membership_find_dead(struct membership *membership, struct pid_list *dead)
 	if (membership->members.count < 2 * membership->count_after_pruning + SPARE_MEMBERS)
 		return;
 	map_for_each(entry, &membership->members)
-		if (kill((pid_t)entry->key, 0) && errno == ESRCH)
+		if (has_gone((pid_t)entry->key))
 			vec_push(&dead->pids, (pid_t)entry->key);
 	membership->count_after_pruning = membership->members.count - dead->pids.count;
 }

@@ -26,8 +26,12 @@ struct membership {
 };
 
 void membership_add(struct membership *membership, struct subscriber *subscriber);
-/* Learns who is in its target at NOW. From then on, arrivals must be announced. */
-void membership_scan(struct membership *membership, struct subscriber *subscriber, uint64_t now);
+/*
+ * PRESENT were in its target at LISTED_AT, and arrivals since then are announced. It is due at the
+ * start and after each TRACKING_LOST, once all records up to now have been taken.
+ */
+void membership_reset(struct membership *membership, struct subscriber *subscriber,
+		      const struct pid_list *present, uint64_t listed_at);
 void membership_remove(struct membership *membership, const struct subscriber *subscriber);
 /* After its subscribers are removed. */
 void membership_free(struct membership *membership);

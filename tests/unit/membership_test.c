@@ -7,7 +7,7 @@
 /* Above the kernel's highest. */
 #define DEAD_PID 5000000
 
-/* Its target is a command that has not forked, so that a scan finds only the root. */
+/* Its target is a command that has not forked. */
 struct rule_under_test {
 	struct subscriber subscriber;
 	struct target target;
@@ -26,7 +26,7 @@ static void begin(struct membership *membership, struct rule_under_test *rule, p
 					 .target = {.kind = TARGET_COMMAND, .members_fd = -1}};
 	vec_push(&rule->target.roots.pids, root);
 	membership_add(membership, &rule->subscriber);
-	membership_scan(membership, &rule->subscriber, 10);
+	membership_reset(membership, &rule->subscriber, &rule->target.roots, 10);
 }
 
 static void end(struct membership *membership, struct rule_under_test *rule)
@@ -91,6 +91,7 @@ static void after_a_loss_the_members_are_found_again(void **state)
 	rule.target.roots.pids.items[0] = DEAD_PID + 1;
 	membership_track(&membership, &(struct tracking){.kind = TRACKING_LOST});
 	assert_int_equal(rule.told, 2);
+	membership_reset(&membership, &rule.subscriber, &rule.target.roots, 30);
 	assert_true(hears_of(&membership, &rule, DEAD_PID + 1));
 	assert_false(hears_of(&membership, &rule, getpid()));
 	/* Its last records may follow the loss. */

@@ -6,6 +6,7 @@
 #include "elf/demangle.h"
 #include "os/limits.h"
 #include "symbol/names/jit_map.h"
+#include "symbol/names/kernel_programs.h"
 #include "symbol/names/kernel_symbols.h"
 #include "os/kallsyms.h"
 
@@ -156,8 +157,7 @@ static void kernel_symbols_end_where_they_should(void **state)
 #define CODE 0xffffffffff000000ULL
 
 /* Announces made-up kernel functions, 16 bytes each, and returns a chain through them. */
-static size_t announce(struct symbolizer *symbolizer, uint64_t time, const char *names,
-		       uint64_t *chain)
+static size_t announce(uint64_t time, const char *names, uint64_t *chain)
 {
 	auto_free char *copy = xstrdup(names);
 	size_t count = 0;
@@ -167,7 +167,7 @@ static size_t announce(struct symbolizer *symbolizer, uint64_t time, const char 
 						.start = CODE + 16 * count, .length = 16,
 						.name = strsep(&rest, " ")};
 
-		symbolizer_track(symbolizer, &record);
+		kernel_programs_add(&record);
 		chain[count] = record.start + 8;
 	}
 	return count;
@@ -179,12 +179,11 @@ static void cuts_its_own_interrupt(void **state)
 	uint64_t chain[8];
 	struct raw_stack raw = {.time = 15, .kernel = chain, .in_own_interrupt = true};
 
-	raw.kernel_count =
-		announce(symbolizer, 10,
-			 "bpf_prog_1 asm_sysvec_irq_work victim asm_common_interrupt older", chain);
+	raw.kernel_count = announce(
+		10, "bpf_prog_1 asm_sysvec_irq_work victim asm_common_interrupt older", chain);
 	/* Stopped at its first byte: as a return address, that would be in the function before. */
 	chain[2] -= 8;
-	announce(symbolizer, 20, "bpf_prog_2", chain);
+	announce(20, "bpf_prog_2", chain);
 	assert_string_equal(fold(symbolizer_stack(symbolizer, &raw)).text,
 			    "victim;asm_common_interrupt;older;");
 	raw.in_own_interrupt = false;
@@ -212,7 +211,7 @@ static void tells_what_woke_a_thread(void **state)
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		const char *interrupt;
 		uint64_t chain[8];
-		const size_t count = announce(*state, 100 + i, cases[i][0], chain);
+		const size_t count = announce(100 + i, cases[i][0], chain);
 
 		assert_string_equal(fold(symbolizer_waker(*state, chain, count, &interrupt)).text,
 				    cases[i][1]);

@@ -1,32 +1,24 @@
 #include "symbol/names/kernel.h"
 
 #include <inttypes.h>
+#include <sys/param.h>
 
 #include "os/clock.h"
 #include "elf/file.h"
 #include "base/vec.h"
 #include "arch/machine.h"
+#include "symbol/names/kernel_programs.h"
 #include "symbol/names/kernel_symbols.h"
 #include "base/text.h"
 
-#define MAX_PROGRAMS 8192
 #define MODULE_CHECK_INTERVAL_NS NS_PER_S
-
-/* Code that the kernel announced. Addresses are soon reused, so its time matters. */
-struct kernel_program {
-	uint64_t start;
-	uint64_t length;
-	uint64_t time;
-	char *name;
-};
 
 struct kernel_code {
 	uint64_t created;
 	struct kernel_symbols *symbols; /* or NULL until they are needed */
 	uint64_t checked_at;
-	VEC(struct kernel_program) programs; /* oldest first */
-	struct map modules;		     /* by a hash of the name */
-	struct map sites;		     /* by a hash of the address, the module and the name */
+	struct map modules; /* by a hash of the name */
+	struct map sites;   /* by a hash of the address, the module and the name */
 };
 
 struct kernel_code *kernel_new(void)
@@ -37,35 +29,14 @@ struct kernel_code *kernel_new(void)
 	return kernel;
 }
 
-static void drop_oldest_programs(struct kernel_code *kernel, size_t count)
-{
-	struct kernel_program *programs = kernel->programs.items;
-
-	for (size_t i = 0; i < count; i++)
-		free(programs[i].name);
-	kernel->programs.count -= count;
-	for (size_t i = 0; i < kernel->programs.count; i++)
-		programs[i] = programs[i + count];
-}
-
 void kernel_free(struct kernel_code *kernel)
 {
-	drop_oldest_programs(kernel, kernel->programs.count);
-	vec_free(&kernel->programs);
 	sites_free(&kernel->sites);
 	map_for_each(entry, &kernel->modules)
 		module_release(entry->value);
 	map_free(&kernel->modules);
 	kernel_symbols_release(kernel->symbols);
 	free(kernel);
-}
-
-void kernel_add_code(struct kernel_code *kernel, const struct tracking *record)
-{
-	if (kernel->programs.count == MAX_PROGRAMS)
-		drop_oldest_programs(kernel, MAX_PROGRAMS / 2);
-	vec_push(&kernel->programs, (struct kernel_program){record->start, record->length,
-							    record->time, xstrdup(record->name)});
 }
 
 static void use_symbols(struct kernel_code *kernel, uint64_t read_since)
@@ -112,26 +83,6 @@ static struct module *module_named(struct kernel_code *kernel, const char *name)
 	return module;
 }
 
-static bool find_program(const struct kernel_code *kernel, uint64_t address, uint64_t time,
-			 struct validity *validity, struct kernel_symbol *symbol)
-{
-	for (size_t i = kernel->programs.count; i--;) {
-		const struct kernel_program *program = &kernel->programs.items[i];
-
-		if (address - program->start >= program->length)
-			continue;
-		if (program->time > time) {
-			validity_narrow(validity, 0, program->time);
-			continue;
-		}
-		validity_narrow(validity, program->time, UINT64_MAX);
-		symbol->name = program->name;
-		symbol->module = starts_with(program->name, "bpf_") ? "[bpf]" : NULL;
-		return true;
-	}
-	return false;
-}
-
 static unsigned int flags_of(const char *function)
 {
 	if (starts_with(function, KERNEL_INTERRUPT_ENTRIES))
@@ -150,12 +101,14 @@ static unsigned int flags_of(const char *function)
 struct resolved_site *kernel_site(struct kernel_code *kernel, uint64_t address, uint64_t time,
 				  struct validity *validity)
 {
-	struct kernel_symbol symbol = {0};
+	auto_free char *program = kernel_programs_find(address, time, validity);
+	struct kernel_symbol symbol = {program,
+				       program && starts_with(program, "bpf_") ? "[bpf]" : NULL};
 
 	/* Programs that were loaded before tracking began are only in a table read since. */
 	if (!kernel->symbols)
-		use_symbols(kernel, kernel->created);
-	if (!find_program(kernel, address, time, validity, &symbol) &&
+		use_symbols(kernel, MIN(kernel->created, kernel_programs_complete_since()));
+	if (!program &&
 	    (!kernel_symbols_find(kernel->symbols, address, &symbol) || symbol.module)) {
 		check_modules(kernel);
 		symbol = (struct kernel_symbol){0};

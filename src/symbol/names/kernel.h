@@ -4,7 +4,6 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "model/tracking.h"
 #include "symbol/site.h"
 
 struct kernel_code;
@@ -12,8 +11,6 @@ struct kernel_code;
 struct kernel_code *kernel_new(void);
 void kernel_free(struct kernel_code *kernel);
 
-/* Takes a TRACKING_KERNEL_CODE record. */
-void kernel_add_code(struct kernel_code *kernel, const struct tracking *record);
 struct resolved_site *kernel_site(struct kernel_code *kernel, uint64_t address, uint64_t time,
 				  struct validity *validity);
 /* Returns true if it freed sites. */

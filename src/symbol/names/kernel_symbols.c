@@ -7,10 +7,12 @@
 #include "base/vec.h"
 #include "arch/machine.h"
 #include "base/text.h"
+#include "symbol/names/kernel_programs.h"
 
 /* kallsyms gives no sizes. Outside the kernel's own text, these bound a function. */
 #define MAX_FUNCTION_BYTES 65536
 #define MAX_LAST_FUNCTION_BYTES 4096
+#define MANY_PROGRAMS 2048
 
 struct kernel_symbol_entry {
 	uint64_t start;
@@ -73,14 +75,32 @@ static void drop_aliases(struct kernel_symbols *table)
 	table->entries.count = table->entries.capacity = kept;
 }
 
+/*
+ * The kernel lists BPF programs oldest first, and walks the list from its start for each: that
+ * takes many seconds with hundreds of rules. From one that was announced, the rest are known.
+ */
+static bool rest_were_announced(const struct kallsyms *list, size_t *programs)
+{
+	struct validity validity = {0, UINT64_MAX};
+
+	if (!kallsyms_is_at_program(list) || ++*programs < MANY_PROGRAMS)
+		return false;
+
+	auto_free char *name = kernel_programs_find(list->address, now_ns(), &validity);
+
+	return name && !strcmp(name, list->name) &&
+	       validity.from >= kernel_programs_complete_since();
+}
+
 struct kernel_symbols *kernel_symbols_parse(struct kallsyms *list)
 {
 	struct kernel_symbols *table = xcalloc(1, sizeof(*table));
 	size_t capacity = 0;
+	size_t programs = 0;
 	uint32_t module = add_text(table, &capacity, "");
 
 	table->references = 1;
-	while (kallsyms_next(list)) {
+	while (kallsyms_next(list) && !rest_were_announced(list, &programs)) {
 		const char *name = list->name;
 		struct kernel_symbol_entry entry = {.start = list->address};
 
