@@ -55,7 +55,12 @@ static __always_inline void read_syscall_buffer(struct task_struct *task, struct
 static __always_inline int descriptor_sent_to(struct task_struct *task)
 {
 	const struct pt_regs *registers = (struct pt_regs *)bpf_task_pt_regs(task);
+	int first = (int)SYSCALL_FIRST_ARGUMENT(registers);
+	int third = (int)SYSCALL_THIRD_ARGUMENT(registers);
 
+	/* One load from either place would have the verifier start over. */
+	barrier_var(first);
+	barrier_var(third);
 	switch (is_native_call(registers) ? syscall_number(registers) : __NR_read) {
 	case __NR_write:
 	case __NR_writev:
@@ -64,9 +69,9 @@ static __always_inline int descriptor_sent_to(struct task_struct *task)
 	case __NR_sendmsg:
 	case __NR_sendmmsg:
 	case __NR_sendfile:
-		return (int)SYSCALL_FIRST_ARGUMENT(registers);
+		return first;
 	case __NR_splice:
-		return (int)SYSCALL_THIRD_ARGUMENT(registers);
+		return third;
 	default:
 		return -1;
 	}

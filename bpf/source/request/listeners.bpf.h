@@ -127,7 +127,10 @@ __noinline __u64 pg_find_listener(__u64 socket)
 	return listener_find(key) ? key : 0;
 }
 
-/* Appends what FORMAT makes of VALUE. */
+/*
+ * Appends what FORMAT makes of VALUE. Each ends differently, since one call that the compiler had
+ * made of two, with either format, would have the verifier start over.
+ */
 #define APPEND(listener, format, value)                                                            \
 	({                                                                                         \
 		static const char format_[] = format;                                              \
@@ -135,6 +138,7 @@ __noinline __u64 pg_find_listener(__u64 socket)
 		const long size_ = bpf_snprintf((listener)->text + ((listener)->length & 63), 32,  \
 						format_, &value_, sizeof(value_));                 \
 		(listener)->length += size_ - 1;                                                   \
+		asm volatile("" : : "i"(__COUNTER__) : "memory");                                  \
 	})
 
 struct ipv6_spelling {
