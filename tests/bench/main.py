@@ -10,7 +10,8 @@ from .rig import TOOL_CPU, Rig
 
 BENCHMARKS = [
     slowdown.rare, slowdown.tail, slowdown.returns, slowdown.blocks, slowdown.open_long,
-    slowdown.open_short, slowdown.stepped, slowdown.bystanders, servers.redis, servers.postgres,
+    slowdown.open_short, slowdown.stepped, slowdown.bystanders, slowdown.before,
+    servers.redis, servers.postgres,
     following.fast_windows, following.crowd,
     runtimes.runtime_samples, runtimes.runtime_requests, runtimes.runtime_churn,
     runtimes.runtime_py_spy, runtimes.runtime_jfr,

@@ -148,3 +148,17 @@ def bystanders(rig: Rig) -> None:
         "empty scheduler hooks": (lambda: rig.empty_probes(target.pid, *hooks), 20)})
     rig.say(f"a round trip takes {run() / 200 * 1e6:.2f} us")
     rig.judge("slowdown in percent", found["perfgate"].value, most=3)
+
+
+def before(rig: Rig) -> None:
+    """as rare, with --before 1s"""
+    paced = rig.paced()
+    rule = ("-p", paced.pid, "--during", "func:request", "--before", "1s")
+    found = rig.slowdowns(lambda: paced.run("rare", 4), {
+        "perfgate": (lambda: rig.recording(*rule), 14),
+        "perf": (lambda: rig.perf("-p", paced.pid), 10)})
+    rig.judge_against(found, "perf", 1 / 10)
+    with rig.recording(*rule):
+        seconds = paced.run("rare", 40)
+    rig.judge("the history's CPU time over the workload's",
+              rig.last.capture.json("--before")["before"]["time_ns"] / 1e9 / seconds, least=0.9)
