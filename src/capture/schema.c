@@ -157,7 +157,6 @@ static void add_settings(sqlite3_str *sql, const struct capture_settings *settin
 	add_number(sql, "settings", "auto_threshold", settings->auto_threshold);
 	add_number(sql, "settings", "timeout_ns", settings->timeout_ns);
 	add_number(sql, "settings", "before_ns", settings->before_ns);
-	add_number(sql, "settings", "before_started_ns", settings->before_started);
 	add_number(sql, "settings", "baseline", settings->baseline);
 	add_number(sql, "settings", "stack_bytes", settings->stack_bytes);
 	add_number(sql, "settings", "data", settings->data);

@@ -22,9 +22,7 @@ struct capture_settings {
 	uint64_t after_ns;
 	bool auto_threshold; /* those two then follow the commits */
 	uint64_t timeout_ns;
-	uint64_t before_ns;	 /* 0 without --before */
-	uint64_t before_started; /* with it, when the recording began: the same in all its captures
-				  */
+	uint64_t before_ns; /* 0 without --before */
 	uint32_t baseline;
 	uint32_t stack_bytes; /* 0 with --stacks fp */
 	bool data;

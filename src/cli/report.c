@@ -1,4 +1,5 @@
 /* perfgate report: explains captures, or exports them. */
+#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -209,6 +210,21 @@ static int write_file(const struct report_request *request, const char *path, st
 	return status ? error_prefix(error, status, "%s", path) : 0;
 }
 
+/* A rule's --before has a length, and the word suggests a time. Neither names a capture. */
+static int check_before(char *const *paths, struct error *error)
+{
+	for (; *paths; paths++)
+		if (isdigit((unsigned char)**paths) && !strchr(*paths, '/') &&
+		    !strstr(*paths, ".db") && access(*paths, F_OK))
+			return error_set(
+				error, -EINVAL,
+				"--before takes no value here, and there is no capture '%s'. It "
+				"shows all the history that the rule's --before kept; for "
+				"windows before a time, use --until",
+				*paths);
+	return 0;
+}
+
 int report_main(int argc, char **argv)
 {
 	static const char *const default_paths[] = {DEFAULT_CAPTURE};
@@ -250,7 +266,8 @@ int report_main(int argc, char **argv)
 	}
 	if (arguments.output && !strcmp(arguments.output, "-"))
 		arguments.output = NULL;
-	if (first < 0 || read_arguments(&arguments, &request, &error))
+	if (first < 0 || read_arguments(&arguments, &request, &error) ||
+	    (request.before && check_before(argv + first, &error)))
 		return complain(EXIT_USAGE, &error);
 	request.paths = first < argc ? (const char *const *)argv + first : default_paths;
 	request.path_count = first < argc ? argc - first : 1;

@@ -399,7 +399,6 @@ static struct capture_settings capture_settings_of(const struct recorder *record
 		.auto_threshold = rule->auto_threshold,
 		.timeout_ns = rule->timeout_ns,
 		.before_ns = rule->before_ns,
-		.before_started = rule->before_ns ? now_ns() : 0,
 		.baseline = rule->baseline,
 		.stack_bytes = rule->stack_bytes,
 		.data = rule->data,

@@ -155,7 +155,7 @@ def before(rig: Rig) -> None:
     paced = rig.paced()
     rule = ("-p", paced.pid, "--during", "func:request", "--before", "1s")
     found = rig.slowdowns(lambda: paced.run("rare", 4), {
-        "perfgate": (lambda: rig.recording(*rule), 14),
+        "perfgate": (lambda: rig.recording(*rule), 20),
         "perf": (lambda: rig.perf("-p", paced.pid), 10)})
     rig.judge_against(found, "perf", 1 / 10)
     with rig.recording(*rule):

@@ -5,7 +5,7 @@ import sys
 from collections import namedtuple
 from pathlib import Path
 
-from support import IN_GUEST, MS, Capture, also_in_guests, needs, wait_until
+from support import IN_GUEST, MS, Capture, also_in_guests, lengthy, needs, wait_until
 from support.clients import HttpClient
 from support.daemon import Daemon, Service, bpf_ids, bpftool
 from support.web_servers import GoShop, JavaShop, NodeShop
@@ -106,6 +106,7 @@ class Histories(HistoryCase):
         self.assertEqual(both.without("[before]").stacks, plain.stacks)
         self.assertEqual(plain.total, sum(window["duration_ns"] for window in report["kept"]))
 
+    @lengthy
     def test_a_loss_is_counted_for_the_windows_that_it_touches(self):
         self.script = self.workload("script", "go work:300 getppid getsid go sleep:550 getppid getsid")
         recording = self.record("-p", self.script.pid, *SYSCALL_PAIR, *BEFORE, prefix=SMALL_RINGS)
@@ -145,6 +146,7 @@ class Histories(HistoryCase):
             self.assertTrue("spin" not in sample.functions
                             or busy["read_ns"] < sample.time < busy["sent_ns"], sample)
 
+    @lengthy
     @needs("uprobes")
     def test_a_keyed_window_has_a_history(self):
         jobs = self.workload("jobs", "wait", "give:1:100", "begin:2", "sleep:700", "finish:2")

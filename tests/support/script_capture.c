@@ -89,7 +89,6 @@ static void create(void)
 		.slower_than_ns = number("slower_than"),
 		.after_ns = number("after"),
 		.before_ns = number("before"),
-		.before_started = number("recording") ?: now_ns(),
 		.stack_bytes = number("stack_bytes"),
 		.data = number("data"),
 		.events = events + number("no_clock"),

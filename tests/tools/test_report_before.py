@@ -78,7 +78,7 @@ class Words(TestCase):
                       made.words("--before", "--window", 1))
         self.assertIn("Only 60.0 ms of that time was sampled: samples were lost",
                       made.words("--before", "--window", 2))
-        self.assertIn("For 1 of them, samples were lost", made.words("--before"))
+        self.assertIn("For 1 window some of it was lost", made.words("--before"))
         self.assertEqual(made.folded("--before").stacks["indexer", "[before]"], 5 * MS)
 
     def test_a_capture_without_one_says_how_to_get_it(self):
@@ -87,6 +87,12 @@ class Words(TestCase):
         self.assertIn("the rule had no --before",
                       self.perfgate("report", made.path, "--before", "--format", "folded").stderr)
         self.assertNotIn("--before", made.words())
+
+    def test_a_value_is_not_taken_for_a_capture(self):
+        for value in ("1s", "14:05"):
+            refused = self.perfgate("report", with_history(self, f"{value}.db").path, "--before",
+                                    value, status=2)
+            self.assertIn("--before takes no value", refused.stderr)
 
     def test_time_is_not_added_to_a_count(self):
         refused = self.perfgate("report", with_history(self).path, "--before", "--event",

@@ -76,7 +76,7 @@ static void read_settings(struct loader *loader, struct report_capture *capture)
 	capture->after_ns = amount_named(loader, settings, "after_ns");
 	capture->auto_threshold = number_named(loader, settings, "auto_threshold");
 	capture->before_ns = amount_named(loader, settings, "before_ns");
-	capture->before_started = number_named(loader, settings, "before_started_ns");
+	capture->before_started = number_named(loader, settings, "recording_started_ns");
 	capture->stack_bytes = number_named(loader, settings, "stack_bytes");
 	capture->data = number_named(loader, settings, "data");
 	capture->started_realtime = number_named(loader, settings, "started_realtime_ns");

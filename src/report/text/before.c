@@ -113,11 +113,11 @@ static void print_gaps(const struct screen *screen)
 	if (selection->one_window)
 		return;
 	if (young)
-		screen_wrap(screen, 0, 2, "  For %s of them it is shorter: %s.",
-			    grouped(young).text, start);
+		screen_wrap(screen, 0, 2, "  For %s window%s the history is shorter: %s.",
+			    grouped(young).text, plural(young), start);
 	if (before->lost)
-		screen_wrap(screen, 0, 2, "  For %s of them, samples were lost.",
-			    grouped(before->lost).text);
+		screen_wrap(screen, 0, 2, "  For %s window%s some of it was lost.",
+			    grouped(before->lost).text, plural(before->lost));
 }
 
 static void print_title(const struct screen *screen)
