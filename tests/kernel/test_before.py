@@ -2,6 +2,7 @@
 
 import signal
 import sys
+import time
 from collections import namedtuple
 from pathlib import Path
 
@@ -29,8 +30,8 @@ def started(capture):
 def history(capture):
     """The stored samples, with times by CLOCK_MONOTONIC."""
     zero = started(capture)
-    return [Sample(zero + time, pid, tid, weight, (functions or "").split("\n"))
-            for time, pid, tid, weight, functions in query(capture, """
+    return [Sample(zero + offset, pid, tid, weight, (functions or "").split("\n"))
+            for offset, pid, tid, weight, functions in query(capture, """
         SELECT time_ns, pid, tid, weight,
                (SELECT group_concat(function, char(10)) FROM stack_frames f WHERE f.stack = s.stack)
         FROM before_samples s JOIN threads t ON t.id = s.thread""")]
@@ -53,7 +54,7 @@ class HistoryCase(ScriptCase):
         self.assertLessEqual({sample.pid for sample in samples},
                              {entry["pid"] for entry in script.log()})
         for sample in samples:
-            self.assertTrue(any(0 < time - sample.time <= LENGTH for time in opens.values()), sample)
+            self.assertTrue(any(0 < end - sample.time <= LENGTH for end in opens.values()), sample)
             for event, function in FUNCTIONS.items():
                 self.assertTrue(function not in sample.functions or any(
                     (step["event"], step["tid"]) == (event, sample.tid)
@@ -85,6 +86,7 @@ class Histories(HistoryCase):
                    "other:50 getppid getsid "
                    "fork { work:100 exec other:100 } wait getppid outside:100 sleep:1300 getsid go",
                    *SYSCALL_PAIR, *BEFORE)
+        armed = time.monotonic_ns()
         outsider.go()
         self.script.finish()
         capture = self.recording.stop()
@@ -92,7 +94,9 @@ class Histories(HistoryCase):
 
         report = capture.json("--before")
         first, *others = sorted(report["kept"], key=lambda window: window["start_ns"])
-        self.assertNear(first["before"]["sampled_ns"], min(first["start_ns"], LENGTH), plus=200 * MS)
+        self.assertBetween(first["before"]["sampled_ns"],
+                           min(started(capture) + first["start_ns"] - armed, LENGTH),
+                           min(first["start_ns"], LENGTH))
         self.assertEqual([window["before"] for window in others],
                          3 * [{"sampled_ns": LENGTH, "lost": False}])
         self.assertEqual(report["counters"]["before_lost"], 0)
@@ -230,7 +234,7 @@ class Lives(HistoryCase):
         first, second = [Capture(path) for path in daemon.captures("job") if Capture(path).kept()]
         early, late = ({sample.time: sample for sample in history(capture)}
                        for capture in (first, second))
-        self.assertTrue(any("outside" in late[time].functions for time in early.keys() & late.keys()))
+        self.assertTrue(any("outside" in late[when].functions for when in early.keys() & late.keys()))
         self.assertEqual(second.folded("--before").weight("[before]"), weight(late.values()))
         for one, other in ((first, second), (second, first)):
             self.assertEqual(one.folded(other.path, "--before").weight("[before]"),
