@@ -4,8 +4,8 @@ import os
 
 from support.machine import enter_private_mounts
 
-from . import (daemon, following, loader, looking_back, many_rules, requests, runtimes, servers,
-               slowdown)
+from . import (daemon, following, loader, looking_back, many_rules, page, requests, runtimes,
+               servers, slowdown)
 from .rig import TOOL_CPU, Rig
 
 BENCHMARKS = [
@@ -19,7 +19,7 @@ BENCHMARKS = [
     requests.request_connections,
     loader.armed, loader.cgroup_outsiders, loader.overload, loader.start_stop, loader.replay,
     loader.walk, loader.unwinding, loader.report, loader.growth,
-    looking_back.week, looking_back.day,
+    looking_back.week, looking_back.day, page.day_page,
     many_rules.running_rules, many_rules.waiting_rules,
     daemon.idle_rules, daemon.idle_among_forks, daemon.budget, daemon.soak,
 ]

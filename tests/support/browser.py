@@ -15,7 +15,8 @@ class Browser(ABC):
 
     def __init__(self) -> None:
         self.errors: list[str] = []  # console messages, exceptions and policy violations
-        self.requests: list[str] = []
+        self.requests: list[str] = []  # for anything but the page itself
+        self._url = ""
         self._loads = 0
 
     @abstractmethod
@@ -58,11 +59,17 @@ class Browser(ABC):
              fragment: str = "") -> None:
         """FRAGMENT starts with #. The tab must not show PATH already, if there is one."""
         self._emulate(size, scheme)
+        self.evaluate("0")  # What the last page did is reported by then.
         self.errors.clear()
         self.requests.clear()
+        self._url = path.as_uri()
         loads = self._loads
-        self._navigate(path.as_uri() + fragment)
+        self._navigate(self._url + fragment)
         self._wait_until_shown(loads)
+
+    def _note_request(self, url: str) -> None:
+        if not url.startswith(("data:", self._url)):
+            self.requests.append(url)
 
     def reload(self) -> None:
         loads = self._loads
@@ -81,7 +88,7 @@ class Browser(ABC):
         while self._loads == loads:
             self._receive()
         wait_until(lambda: self.errors or self.evaluate(
-            "document.getElementById('loading')?.hidden"), "the page to load")
+            "document.getElementById('loading')?.hidden"), "the page to load", 150)
         self.settle()
 
     def settle(self) -> None:

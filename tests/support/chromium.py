@@ -72,7 +72,7 @@ class Chromium(Browser):
                       "Page.javascriptDialogOpening"):
             self.errors.append(json.dumps(message["params"]))
         elif method == "Network.requestWillBeSent":
-            self.requests.append(message["params"]["request"]["url"])
+            self._note_request(message["params"]["request"]["url"])
         elif method == "Page.frameNavigated":
             self._loads += message["params"]["frame"]["url"].startswith("file:")
         return message

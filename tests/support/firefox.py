@@ -119,7 +119,7 @@ class Firefox(Browser):
         if method in ("log.entryAdded", "browsingContext.userPromptOpened"):
             self.errors.append(json.dumps(message["params"]))
         elif method == "network.beforeRequestSent":
-            self.requests.append(message["params"]["request"]["url"])
+            self._note_request(message["params"]["request"]["url"])
         elif method == "browsingContext.load":
             self._loads += message["params"]["url"].startswith("file:")
         return message

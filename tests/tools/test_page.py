@@ -1,90 +1,15 @@
-"""The HTML report, in headless Chromium."""
+"""The HTML report's views, each against what the capture holds."""
 
-import re
 import shutil
-import unittest
 
-from support import MS, SECOND, US, Fixtures, TestCase, needs, time_limit
-from support.chromium import Chromium
+from support import MS, SECOND, needs
 from support.made import (HOSTILE, Link, Made, Step, chained, generated, ordinary, probed,
                           throttled, two_rules, waiting)
-
-SERVE = "main|serve|"
-LOCK = SERVE + "update|lock_row|futex_wait_[k]|schedule_[k]"
-HOLDER = (100, 102, "holder")
-BACKUP = (7, 7, "backup")
-FLAME_ROW = 18
-TRACK = 38
-UNITS = {"ns": 1, "µs": US, "ms": MS, "s": SECOND}
+from support.page import (FLAME_ROW, HOLDER, LOCK, SERVE, TRACK, InChromium, InFirefox, PageCase,
+                          browsers_differ, nanoseconds)
 
 
-def nanoseconds(text):
-    """The first duration in TEXT."""
-    value, unit = re.search(r"([\d.]+) (ns|µs|ms|s)\b", text).groups()
-    return float(value) * UNITS[unit]
-
-
-def made_server(fixtures):
-    """Kept: 6 SELECTs of 10 to 15 ms, 2 UPDATEs of 100 and 200 ms, and an abandoned window."""
-    made = Made(fixtures, after=2 * MS, slower_than=10 * MS)
-    unsampled = Step("unsampled", 2 * MS)
-    for at in range(6):
-        made.steps(at * SECOND, [unsampled, Step("running", 2 * MS, SERVE + "parse"),
-                                 Step("running", (6 + at) * MS, SERVE + "select|sort", faults=5)],
-                   "SELECT")
-    for at, blocked in ((7, 80), (9, 180)):
-        made.steps(at * SECOND, [unsampled, Step("running", 2 * MS, SERVE + "parse"),
-                                 Step("blocked", blocked * MS, LOCK, HOLDER),
-                                 Step("runnable", 6 * MS, LOCK, BACKUP),
-                                 Step("running", 10 * MS, SERVE + "update|write", faults=10)],
-                   "UPDATE", thread=(100, 103, "worker"))
-    made.steps(10 * SECOND, [Step("blocked", 50 * MS, SERVE + "give_up")], end="abandoned")
-    for at in range(4):
-        made.steps(at * SECOND + 500 * MS, [Step("running", 4 * MS, SERVE + "parse"),
-                                            Step("running", MS, SERVE + "cache_hit")],
-                   baseline=1)
-    for duration in range(300 * US, 900 * US, 20 * US):
-        made.totals(windows_too_fast=100, duration=duration)
-    return made.finish()
-
-
-@unittest.skipUnless(shutil.which("chromium"), "needs chromium")
-class PageTest(TestCase):
-    @classmethod
-    def setUpClass(cls):
-        shared = cls.enterClassContext(Fixtures())
-        cls.server = made_server(shared)
-        cls.page = Chromium(shared.folder("browser"))
-        cls.addClassCleanup(cls.page.close)
-
-    def open(self, *arguments, **options):
-        self.path = self.scratch / f"report-{len(self.processes)}.html"
-        self.perfgate("report", *(arguments or [self.server.path]), "-o", self.path)
-        self.page.open(self.path, **options)
-        self.assertEqual(self.page.errors, [])
-        return self.page
-
-    def tearDown(self):
-        self.page.settle()
-        self.assertEqual(self.page.errors, [])
-        self.assertEqual(self.page.requests, [self.path.as_uri()])
-
-    def rows(self, table):
-        return self.page.each(f"{table} .row", "[...it.children].map(cell => cell.textContent)")
-
-    def column(self, table, title):
-        index = self.page.texts(f"{table} [role=columnheader]").index(title)
-        return [row[index] for row in self.rows(table)]
-
-    def assertShows(self, selector, ns):
-        """To the three digits that the page gives."""
-        text = self.page.text(selector)
-        self.assertNear(nanoseconds(text), ns, percent=0.51, detail=text)
-
-    def type_in(self, selector, text):
-        self.page.click(selector, 0.2)
-        self.page.type(text)
-
+class Views:
     def flame_colour(self, x, row):
         """The name in the style sheet of the colour at the top of a row."""
         return self.page.evaluate(f"""(() => {{
@@ -101,13 +26,10 @@ class PageTest(TestCase):
     def test_totals_agree_with_the_json_report(self):
         page = self.open()
         report = self.server.json()
-        figures = dict(zip(page.texts("#figures dt"), page.texts("#figures dd")))
-        self.assertEqual(figures["windows"], f"{report['windows']['seen']:,}")
-        self.assertEqual(figures["kept"], str(report["windows"]["kept"]))
-        for name, key in (("median", "p50"), ("p99", "p99"), ("p99.9", "p999"), ("max", "max")):
-            self.assertNear(nanoseconds(figures[name]), report["duration_ns"][key], percent=0.51)
-        self.assertEqual(sorted(map(int, self.column("#windows", "Id"))),
-                         sorted(window["id"] for window in report["kept"]))
+        self.assertFiguresAgree(report)
+        self.assertEqual(self.figures()["kept"], str(report["windows"]["kept"]))
+        self.assertCountEqual(self.column("#windows", "Uid"),
+                              [window["uid"] for window in report["kept"]])
         ended = [window for window in report["kept"] if window["end"] != "abandoned"]
         self.assertShows("#total", sum(window["duration_ns"] for window in ended))
         self.assertEqual(len(page.texts("#split .swatch")), 4)
@@ -133,6 +55,7 @@ class PageTest(TestCase):
         self.page.click("#functions .row", text="walk")
         self.assertRegex(self.page.text("#announcer"), "^walk: 6.38 ms")
 
+    @browsers_differ
     def test_flame_graph_is_coloured_by_state_in_both_themes(self):
         for scheme in ("light", "dark"):
             page = self.open(scheme=scheme)
@@ -148,7 +71,7 @@ class PageTest(TestCase):
     def test_click_on_a_window_shows_its_timeline(self):
         page = self.open()
         page.click("#windows .row", text="200 ms")
-        self.assertEqual(page.text("#picked"), "Window 8: 200 ms")
+        self.assertEqual(self.picked(), "8: 200 ms")
         self.assertShows("#total", 200 * MS)
         self.assertEqual([row[:4] for row in self.rows("#steps")], [
             ["0 ns", "2.00 ms", "unsampled", "before sampling began"],
@@ -184,9 +107,9 @@ class PageTest(TestCase):
         dot = page.point("#scatter .ring")
         page.press("Escape")
         page.drag(dot, dot)
-        self.assertEqual(page.text("#picked"), "Window 7: 100 ms")
+        self.assertEqual(self.picked(), "7: 100 ms")
         page.drag((dot[0] - 15, dot[1] + 15), page.point("#scatter", 0.99, 0.01))
-        self.assertEqual(self.column("#windows", "Id"), ["8", "7"])
+        self.assertEqual(self.ids(), [8, 7])
 
     def test_abandoned_window_is_profiled_only_alone(self):
         page = self.open()
@@ -217,10 +140,10 @@ class PageTest(TestCase):
             r"held by thread indexer, running in rebuild_index \(index.c:88\)"))
         self.type_in("#mention", "/items")
         page.click("#causes button", text="rebuild_index")
-        self.assertEqual(sorted(self.column("#windows", "Id")), ["1", "2"])
+        self.assertEqual(sorted(self.ids()), [1, 2])
         self.assertEqual(page.text("#total"), "look_up_item: 120 ms, 93.8% of 128 ms")
         page.click("#causes [aria-pressed=true]")
-        self.assertEqual(sorted(self.column("#windows", "Id")), ["1", "2", "5"])
+        self.assertEqual(sorted(self.ids()), [1, 2, 5])
 
     def test_a_chain_has_a_row_for_each_thread(self):
         page = self.open(chained(self).path, "--window", 5)
@@ -271,9 +194,6 @@ class PageTest(TestCase):
         page.click("#flame", 0.9, 3.5 * FLAME_ROW)
         self.assertEqual(page.text("#total"), "sort: 4.00 ms, 100.0% of 4.00 ms")
 
-    def figures(self):
-        return dict(zip(self.page.texts("#figures dt"), self.page.texts("#figures dd")))
-
     def test_throttled_time_blames_no_bystander(self):
         page = self.open(throttled(self).path)
         self.assertIn("throttled: shop.service used its CPU quota of 20 ms per 100 ms",
@@ -322,14 +242,12 @@ class PageTest(TestCase):
         page.follow("#rules a", text="func:flush")
         self.assertEqual(page.texts("#rule"), ["--during func:flush"])
         self.assertEqual(self.column("#windows", "Duration"), ["1.00 s"])
-        self.assertEqual({url.split("#")[0] for url in page.requests}, {self.path.as_uri()})
-        del page.requests[1:]
 
     def test_sorting(self):
         page = self.open()
-        self.assertEqual(self.column("#windows", "Id"), list("876543219"))
+        self.assertEqual(self.ids(), [8, 7, 6, 5, 4, 3, 2, 1, 9])
         page.click("#windows .head button", text="Duration")
-        self.assertEqual(self.column("#windows", "Id"), list("912345678"))
+        self.assertEqual(self.ids(), [9, 1, 2, 3, 4, 5, 6, 7, 8])
         page.click("#windows .head button", text="Label")
         self.assertEqual(self.column("#windows", "Label"),
                          ["(no label)"] + ["SELECT"] * 6 + ["UPDATE"] * 2)
@@ -376,13 +294,7 @@ class PageTest(TestCase):
         self.assertIn("needs a unit", page.each("#longest", "it.validationMessage")[0])
         self.assertShows("#total", 23 * MS)
 
-    def tab_to(self, name):
-        for _ in range(40):
-            self.page.press("Tab")
-            if self.page.evaluate("document.activeElement.id") == name:
-                return
-        self.fail(f"Tab never reaches {name}")
-
+    @browsers_differ
     def test_keyboard_alone(self):
         page = self.open()
         self.tab_to("histogram")
@@ -392,10 +304,10 @@ class PageTest(TestCase):
         self.assertShows("#total", 300 * MS)
         self.tab_to("scatter")
         page.press("ArrowRight", "ArrowRight")
-        self.assertEqual(page.text("#picked"), "Window 8: 200 ms")
+        self.assertEqual(self.picked(), "8: 200 ms")
         self.tab_to("windows")
         page.press("ArrowDown", "Enter")
-        self.assertEqual(page.text("#picked"), "Window 7: 100 ms")
+        self.assertEqual(self.picked(), "7: 100 ms")
         self.tab_to("steps")
         page.press("End", "Enter")
         self.assertEqual(page.texts("#stacks li")[0], "write")
@@ -437,16 +349,16 @@ class PageTest(TestCase):
         page = self.open()
         self.tab_to("event")
         page.press("End")
-        self.assertEqual(page.text("#total"), "50, 50 samples")
+        self.assertEqual(page.text("#total"), "50 page-faults, 50 samples")
         self.open(self.server.path, "--event", "page-faults")
         self.type_in("#search", "write")
-        self.assertEqual(page.text("#matched"), "40.0% matches, 20")
+        self.assertEqual(page.text("#matched"), "40.0% matches, 20 page-faults")
         # The file has no samples of the others.
         self.assertEqual(page.texts("#event:enabled"), [])
 
     def test_opens_on_the_window_that_was_asked_for(self):
-        self.assertEqual(self.open(self.server.path, "--window", 7).text("#picked"),
-                         "Window 7: 100 ms")
+        self.open(self.server.path, "--window", 7)
+        self.assertEqual(self.picked(), "7: 100 ms")
 
     def test_wide_windows_share_samples_and_count_them_once(self):
         made = Made(self, "wide.db", scope="process")
@@ -459,7 +371,7 @@ class PageTest(TestCase):
         self.assertShows("#total", 40 * MS)
         page.click("#windows .row", text="other")
         self.assertShows("#total", 14 * MS)
-        self.assertEqual(self.column("#steps", "Thread"), ["holder 102"])
+        self.assertEqual(self.column("#steps", "Thread"), ["other 104", "holder 102"])
 
     def test_merged_captures(self):
         made = Made(self, "second.db", target="pid 300 (replica)")
@@ -470,7 +382,7 @@ class PageTest(TestCase):
         self.assertShows("#total", 400 * MS)
         self.tab_to("capture")
         page.press("End")
-        self.assertEqual(self.column("#windows", "Id"), ["2:1"])
+        self.assertEqual(self.ids(), [1])
         self.assertShows("#total", 25 * MS)
 
     def test_losses_notices_and_cut_stacks(self):
@@ -496,6 +408,7 @@ class PageTest(TestCase):
         self.assertIn("--slower-than", page.text("#messages"))
         self.assertEqual(page.each(".plot", "it.id"), ["histogram"])
 
+    @browsers_differ
     def test_hostile_text_stays_text(self):
         markup = '</script><!--<img src=x onerror=alert(1)>"\'\\ &lt __proto__'
         thread = (1, 1, "<b>\x1b[2J\u202e")
@@ -515,6 +428,7 @@ class PageTest(TestCase):
         self.assertEqual(page.evaluate("document.querySelectorAll('img').length"), 0)
         self.assertNotIn("onerror", self.path.read_text())
 
+    @browsers_differ
     def test_policy_forbids_requests_and_other_scripts(self):
         page = self.open()
         for attempt in ("fetch('data:,')", "document.body.innerHTML = '<b>'",
@@ -524,6 +438,7 @@ class PageTest(TestCase):
                                            ".catch(error => error.name)"), "TypeError")
         self.open()
 
+    @browsers_differ
     def test_cut_file_says_so(self):
         page = self.open()
         self.path.write_text(self.path.read_text()[:-200])
@@ -531,12 +446,26 @@ class PageTest(TestCase):
         self.assertIn("may be cut short", page.text("#loading"))
         self.open()
 
+    @browsers_differ
     def test_narrow_screen_needs_no_sideways_scrolling(self):
         page = self.open(size=(420, 800))
         page.click("#windows .row", 0.1)
-        self.assertEqual(page.text("#picked"), "Window 8: 200 ms")
+        self.assertEqual(self.picked(), "8: 200 ms")
         self.assertLessEqual(page.evaluate("document.documentElement.scrollWidth"), 420)
 
+    def test_a_million_samples(self):
+        page = self.open(generated(self, windows=10_000, stacks=20_000).path)
+        self.assertEqual(page.text("#chosen"), "10,000 kept windows")
+        self.assertEqual(page.texts("#sampled"), [])
+        self.assertIn("1,000,000 samples", page.text("#total"))
+        self.assertLess(page.evaluate("document.querySelectorAll('*').length"), 1000)
+        page.click("#windows .row")
+        page.press("End", "Enter")
+        self.assertIn(", 100 samples", page.text("#total"))
+        self.assertShows("#total", nanoseconds(page.text("#picked")))
+
+
+class ViewsInChromium(Views, InChromium, PageCase):
     @needs("root", "btf")
     def test_recording_of_postgres(self):
         server = self.postgres()
@@ -551,13 +480,6 @@ class PageTest(TestCase):
         page.click("#windows .row", text="pg_sleep")
         self.assertIn("pg_sleep", page.texts("#stacks li"))
 
-    @time_limit(180)
-    def test_a_million_samples(self):
-        page = self.open(generated(self, windows=10_000, stacks=20_000).path)
-        self.assertEqual(page.text("#chosen"), "10,000 kept windows")
-        self.assertIn("1,000,000 samples", page.text("#total"))
-        self.assertLess(page.evaluate("document.querySelectorAll('*').length"), 1000)
-        page.click("#windows .row")
-        page.press("End", "Enter")
-        self.assertIn(", 100 samples", page.text("#total"))
-        self.assertShows("#total", nanoseconds(page.text("#picked")))
+
+class ViewsInFirefox(Views, InFirefox, PageCase):
+    pass

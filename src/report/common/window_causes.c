@@ -71,17 +71,3 @@ uint32_t window_causes_end(struct window_causes *sum)
 		tally_add(&sum->times, cause_of_running(sum), running);
 	return sum->times.entries.count ? tally_top(&sum->times).key : NO_INDEX;
 }
-
-uint32_t window_causes_of_rows(struct window_causes *sum, const struct report_window *window)
-{
-	const struct selection *selection = sum->causes->selection;
-
-	window_causes_begin(sum, window);
-	span_for_each(part, &selection->parts, window->parts)
-		window_causes_add_part(sum, part);
-	span_for_each(wait, &selection->waits, window->waits)
-		window_causes_add_wait(sum, wait);
-	span_for_each(sample, &selection->samples, window->samples)
-		window_causes_add_sample(sum, sample);
-	return window_causes_end(sum);
-}

@@ -20,6 +20,4 @@ void window_causes_add_wait(struct window_causes *sum, const struct report_wait 
 void window_causes_add_sample(struct window_causes *sum, const struct report_sample *sample);
 /* Completes the times. Returns the heaviest cause, or NO_INDEX. */
 uint32_t window_causes_end(struct window_causes *sum);
-/* All of those, for one of the selection's own windows. */
-uint32_t window_causes_of_rows(struct window_causes *sum, const struct report_window *window);
 void window_causes_free(struct window_causes *sum);

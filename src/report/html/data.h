@@ -1,9 +1,7 @@
-/* The selection as the HTML page reads it: one JSON object, described in page/types.d.ts. */
+/* A selection as the HTML page reads it: one JSON object, described in page/types.d.ts. */
 #pragma once
 
-#include <stdio.h>
+#include "report/format.h"
 
-#include "report/load/label_rows.h"
-
-/* SELECTION is of one rule. It stops early once OUT has an error. */
-void html_data_write(const struct selection *selection, const struct label_rows *labels, FILE *out);
+/* Of REPORT's selection at INDEX, which is of one rule. The caller checks OUT for errors. */
+int html_data_write(const struct report *report, size_t index, FILE *out, struct error *error);

@@ -55,39 +55,42 @@ static ssize_t pack_written(void *cookie, const char *bytes, size_t size)
 		       : 0;
 }
 
-static bool pack_selections(struct packer *packer, const struct report *report,
-			    const struct label_rows *labels)
+/* Returns -ENOSPC, with no message, if PACKER could not take it all. */
+static int pack_selections(struct packer *packer, const struct report *report, struct error *error)
 {
 	auto_fclose FILE *data =
 		fopencookie(packer, "w", (cookie_io_functions_t){.write = pack_written});
+	int status = data ? 0 : -ENOSPC;
 
-	if (!data)
-		return false;
-	for (size_t i = 0; i < report->count; i++) {
+	for (size_t i = 0; !status && i < report->count; i++) {
 		fputs(i ? "," : "[", data);
-		html_data_write(&report->selections[i], &labels[i], data);
+		status = html_data_write(report, i, data, error);
 	}
+	if (status)
+		return status;
 	fputs("]", data);
-	return !fflush(data) && !ferror(data) && pack(packer, NULL, 0, Z_FINISH);
+	return !fflush(data) && !ferror(data) && pack(packer, NULL, 0, Z_FINISH) ? 0 : -ENOSPC;
 }
 
-static int make_data(const struct report *report, const struct label_rows *labels, char **packed,
-		     size_t *size, struct error *error)
+static int make_data(const struct report *report, char **packed, size_t *size, struct error *error)
 {
 	const uint64_t allowed = allowance_limit(&report->allowance);
 	struct packer packer = {.limit = allowed < MAX_DATA_BYTES ? allowed : MAX_DATA_BYTES,
 				.packed = open_memstream(packed, size)};
-	const bool made = packer.packed && deflateInit(&packer.zlib, Z_BEST_SPEED) == Z_OK &&
-			  pack_selections(&packer, report, labels);
+	int status = packer.packed && deflateInit(&packer.zlib, Z_BEST_SPEED) == Z_OK
+			     ? pack_selections(&packer, report, error)
+			     : -ENOSPC;
 
 	deflateEnd(&packer.zlib);
-	if (packer.packed && !fclose(packer.packed) && made)
-		return 0;
+	if (packer.packed && fclose(packer.packed) && !status)
+		status = -ENOSPC;
+	if (status != -ENOSPC)
+		return status;
 	if (packer.size > MAX_DATA_BYTES)
 		return error_set(
 			error, -EFBIG,
 			"the page would hold over %s of data, the most that a browser reads: "
-			"report fewer captures, choose a --window, or use --format pprof",
+			"choose one --rule or a shorter time, or use --format pprof",
 			format_bytes(MAX_DATA_BYTES).text);
 	if (packer.size > packer.limit)
 		return allowance_refuse(&report->allowance, "the page", error);
@@ -111,14 +114,8 @@ static int html_write(const struct report *report, FILE *out, struct error *erro
 	const char *mark = strstr(html_page, DATA_MARK);
 	auto_free char *packed = NULL;
 	size_t size = 0;
-	auto_free struct label_rows *labels = xcalloc(report->count, sizeof(*labels));
-	int status = 0;
+	const int status = make_data(report, &packed, &size, error);
 
-	for (size_t i = 0; i < report->count && !status; i++)
-		status = label_rows_of(&report->selections[i], &labels[i], error);
-	status = status ?: make_data(report, labels, &packed, &size, error);
-	for (size_t i = 0; i < report->count; i++)
-		label_rows_free(&labels[i]);
 	if (status)
 		return status;
 	fwrite(html_page, 1, (size_t)(mark - html_page), out);
@@ -131,7 +128,6 @@ const struct report_format html_format = {
 	.name = "html",
 	.extensions = ".html .htm ",
 	.help = "one offline page, with a flame graph",
-	.needs_rows = true,
 	.rules_apart = true,
 	.write = html_write,
 };

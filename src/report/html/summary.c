@@ -1,12 +1,72 @@
 #include "report/html/summary.h"
 
+#include <string.h>
+#include <sys/param.h>
+
+#include "os/clock.h"
+#include "base/text.h"
 #include "report/common/cause_words.h"
 #include "report/common/notes.h"
 #include "report/common/words.h"
 
 #define CHAIN_COLUMNS 72
 
-static json_t *capture_json(const struct report_capture *capture)
+json_t *times_json(const struct pg_times *times)
+{
+	return json_pack("[IIII]", times->running, times->runnable, times->blocked,
+			 times->unsampled);
+}
+
+json_t *percentiles_json(const struct histogram *histogram)
+{
+	return json_pack("{sI sI sI sI}", "p50", histogram_percentile(histogram, 0.5), "p99",
+			 histogram_percentile(histogram, 0.99), "p999",
+			 histogram_percentile(histogram, 0.999), "max", histogram->max_ns);
+}
+
+/* A double holds nanoseconds exactly for 104 days, so the page counts from this second. */
+static uint64_t origin_of(const struct selection *selection)
+{
+	return earliest_capture(selection)->started_realtime / NS_PER_S * NS_PER_S;
+}
+
+/* The part of CAPTURE within the report's range, from ORIGIN. */
+static json_t *span_json(const struct report_capture *capture, const struct report_range *range,
+			 uint64_t origin)
+{
+	const uint64_t started = capture->started_realtime;
+	const uint64_t ended = started + capture->duration_ns;
+	const bool is_cut = range->to && range->clock == CLOCK_REALTIME;
+	const uint64_t from = is_cut ? MIN(MAX(range->from, started), ended) : started;
+	const uint64_t to = is_cut ? MAX(MIN(range->to, ended), from) : ended;
+
+	return json_pack("[II]", from - origin, to - origin);
+}
+
+static json_t *zone_json(uint64_t realtime)
+{
+	const time_t seconds = (time_t)(realtime / NS_PER_S);
+	struct tm local = {0};
+
+	localtime_r(&seconds, &local);
+	return json_pack("{ss sI}", "name", format_zone(realtime).text, "ahead",
+			 (json_int_t)local.tm_gmtoff * NS_PER_S);
+}
+
+/* The index of the first capture that shares CAPTURE's history. */
+static json_int_t recording_of(const struct selection *selection,
+			       const struct report_capture *capture)
+{
+	const struct report_capture *first =
+		selection->with_before ? selection->captures.items : capture;
+
+	while (first->before_started != capture->before_started ||
+	       strcmp(first->host, capture->host) != 0)
+		first++;
+	return first - selection->captures.items;
+}
+
+static json_t *triggers_json(const struct report_capture *capture)
 {
 	json_t *triggers = json_array();
 
@@ -15,12 +75,28 @@ static json_t *capture_json(const struct report_capture *capture)
 				      json_pack("{ss sb sI sI}", "text", trigger->text, "opens",
 						trigger->opens, "hits", trigger->hits, "matches",
 						trigger->matches));
-	return json_pack("{ss ss ss ss ss ss ss ss sI sI sI so}", "path", capture->path, "rule",
-			 capture->command, "target", capture->target, "pacer", capture->pacer,
-			 "host", capture->host, "kernel", capture->kernel, "version",
-			 capture->version, "started", capture->started, "duration",
-			 capture->duration_ns, "after", capture->after_ns, "clock",
-			 index_or_none(capture->clock), "triggers", triggers);
+	return triggers;
+}
+
+static json_t *capture_json(const struct selection *selection, const struct report_capture *capture,
+			    uint64_t origin)
+{
+	json_t *object =
+		json_pack("{ss ss ss ss ss ss ss ss so}", "path", capture->path, "tag",
+			  capture->tag.text, "rule", capture->command, "target", capture->target,
+			  "pacer", capture->pacer, "host", capture->host, "kernel", capture->kernel,
+			  "version", capture->version, "triggers", triggers_json(capture));
+
+	json_object_update_new(object,
+			       json_pack("{sI sI so so sI sI sI sI}", "started",
+					 capture->started_realtime - origin, "duration",
+					 capture->duration_ns, "span",
+					 span_json(capture, &selection->filter.range, origin),
+					 "zone", zone_json(capture->started_realtime), "after",
+					 capture->after_ns, "before", capture->before_ns,
+					 "recording", recording_of(selection, capture), "clock",
+					 index_or_none(capture->clock)));
+	return object;
 }
 
 /* Adds an empty array to OBJECT, which owns it. */
@@ -36,10 +112,12 @@ static void add_totals(json_t *summary, const struct selection *selection)
 	const struct histogram *histogram = &rule->histogram;
 	auto_free char *excluded = exclusions_in_words(rule);
 	auto_free char *listeners = listeners_in_words(selection, false);
+	const uint64_t origin = origin_of(selection);
 	json_t *list = add_list(summary, "captures");
 
 	vec_for_each(capture, &selection->captures)
-		json_array_append_new(list, capture_json(capture));
+		json_array_append_new(list, capture_json(selection, capture, origin));
+	json_object_set_new(summary, "origin", json_integer((json_int_t)(origin / NS_PER_S)));
 	list = add_list(summary, "counters");
 	for (size_t i = 0; i < COUNTER_COUNT; i++)
 		json_array_append_new(list,
@@ -48,14 +126,9 @@ static void add_totals(json_t *summary, const struct selection *selection)
 	list = add_list(summary, "histogram");
 	for (unsigned int i = 0; i < PG_BUCKETS; i++)
 		if (histogram->buckets[i])
-			json_array_append_new(list, json_pack("[III]", histogram_low(i),
-							      histogram_low(i + 1),
-							      histogram->buckets[i]));
-	json_object_set_new(summary, "percentiles",
-			    json_pack("{sI sI sI sI}", "p50", histogram_percentile(histogram, 0.5),
-				      "p99", histogram_percentile(histogram, 0.99), "p999",
-				      histogram_percentile(histogram, 0.999), "max",
-				      histogram->max_ns));
+			json_array_append_new(list, json_pack("[iI]", i, histogram->buckets[i]));
+	json_object_set_new(summary, "percentiles", percentiles_json(histogram));
+	json_object_set_new(summary, "recorded", json_integer((json_int_t)rule->duration_ns));
 	json_object_set_new(summary, "title", json_string(rule_title(rule)));
 	json_object_set_new(summary, "seenWhat",
 			    json_pack("s+", rule->of_requests ? "requests" : "windows", listeners));
@@ -71,7 +144,12 @@ static void add_note(json_t *list, enum note_severity severity, const char *text
 
 static void add_notes(json_t *summary, const struct selection *selection)
 {
-	auto_with(notes_free) struct notes notes = notes_of(selection);
+	struct selection alone = *selection;
+
+	/* The page shows one rule at a time, so each tells of the files that were skipped. */
+	alone.is_first = true;
+
+	auto_with(notes_free) struct notes notes = notes_of(&alone);
 	auto_free char *reason = why_empty(selection);
 	json_t *list = add_list(summary, "notes");
 
@@ -136,14 +214,43 @@ static void add_names(json_t *summary, const struct selection *selection)
 	json_object_set_new(summary, "whyNoCount", json_string(UNKNOWN_COUNT_REASON));
 }
 
-json_t *html_summary(const struct causes *causes)
+/* What the report was asked for, so that the page can give the command for a part of it. */
+static void add_request(json_t *summary, const struct report_request *request,
+			const struct selection *selection)
+{
+	const struct report_filter *filter = &selection->filter;
+	const struct report_range *range = &filter->range;
+	auto_free char *when = range->to && range->clock == CLOCK_REALTIME
+				       ? range_in_words(range->from, range->to)
+				       : xstrdup("");
+	auto_free char *which = filters_in_words(selection);
+	auto_free char *words = xasprintf("%s%s%s", when, *when && *which ? ", " : "", which);
+	auto_free char *label = text_escape(filter->label ?: "", NULL);
+	auto_free char *rule = text_escape(filter->rule ?: "", NULL);
+	json_t *paths = json_array();
+
+	for (size_t i = 0; i < request->path_count; i++) {
+		auto_free char *path = text_escape(request->paths[i], NULL);
+
+		json_array_append_new(paths, json_string(path));
+	}
+	json_object_set_new(summary, "request",
+			    json_pack("{ss so ss ss sI sb sb sb}", "words", words, "paths", paths,
+				      "rule", rule, "label", label, "slowerThan",
+				      filter->slower_than_ns, "oneEvent", selection->one_event,
+				      "oneWindow", selection->one_window, "withBefore",
+				      selection->with_before));
+}
+
+json_t *html_summary(const struct report_request *request, const struct causes *causes)
 {
 	const struct selection *selection = causes->selection;
-	json_t *summary = json_pack("{sb sI sI sb sb}", "isUnwritten", is_unwritten(selection),
-				    "seen", counters_windows_seen(&selection->counters), "event",
-				    index_or_none(selection->event), "oneEvent",
-				    selection->one_event, "oneWindow", selection->one_window);
+	json_t *summary =
+		json_pack("{sb sI sI sI}", "isUnwritten", is_unwritten(selection), "seen",
+			  counters_windows_seen(&selection->counters), "kept",
+			  selection->totals.kept, "event", index_or_none(selection->event));
 
+	add_request(summary, request, selection);
 	add_totals(summary, selection);
 	add_notes(summary, selection);
 	add_causes(summary, causes);

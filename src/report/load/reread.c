@@ -93,7 +93,7 @@ int shares_read(const struct selection *selection, struct share_reader *reader, 
 	auto_free uint64_t *remainders = xcalloc(selection->sums.count, sizeof(*remainders));
 	struct rereader rereader = {
 		.rows = {reread_window, reread_part, reread_wait, reread_rest, reread_sample, false,
-			 reader->before ? reread_before : NULL},
+			 .before = reader->before ? reread_before : NULL},
 		.selection = selection,
 		.reader = reader,
 		.remainders = remainders,

@@ -125,16 +125,16 @@ export class Surface {
 	 * @param {(point: Point) => void} on.hover
 	 * @param {(point: Point) => void} on.click
 	 * @param {(from: Point, to: Point) => void} on.drag
-	 * @param {boolean} [on.isBox]
+	 * @param {() => boolean} [on.isBox]
 	 */
-	listen({hover, click, drag, isBox = false}) {
+	listen({hover, click, drag, isBox = () => false}) {
 		const brush = this.addOverlay("brush");
 		/** @type {Point | null} */
 		let start = null;
 		/** @type {(a: Point, b: Point) => [Point, Point]} */
 		const corners = (a, b) => [
-			{x: Math.min(a.x, b.x), y: isBox ? Math.min(a.y, b.y) : 0},
-			{x: Math.max(a.x, b.x), y: isBox ? Math.max(a.y, b.y) : this.height},
+			{x: Math.min(a.x, b.x), y: isBox() ? Math.min(a.y, b.y) : 0},
+			{x: Math.max(a.x, b.x), y: isBox() ? Math.max(a.y, b.y) : this.height},
 		];
 		const finish = () => {
 			start = null;

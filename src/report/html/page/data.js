@@ -8,14 +8,31 @@ export const RUNNING = 0;
 export const RUNNABLE = 1;
 export const BLOCKED = 2;
 export const UNSAMPLED = 3;
+// In place of an event. The first is CPU time in a window that is wider than a thread.
 export const WALL_TIME = -1;
+export const BEFORE = -2;
 
-// Places in a sample. Its gap counts from the sample before, or from its window's start.
-const SAMPLE = {gap: 0, trace: 1, weight: 2, event: 3, thread: 4, cpu: 5};
-const SAMPLE_FIELDS = 6;
+/**
+ * Puts every time on one axis, and the baseline windows apart.
+ * @param {Data} data
+ */
+function arrange(data) {
+	const {windows, periods, captures} = data;
+
+	for (const kept of windows)
+		kept.moment = captures[kept.capture].started + kept.start;
+	for (const period of periods) {
+		const {started} = captures[period.capture];
+
+		period.span = [started + period.span[0], started + period.span[1]];
+	}
+	data.windows = windows.filter(kept => !kept.isBaseline);
+	data.baselines = windows.filter(kept => kept.isBaseline);
+	return data;
+}
 
 /** @returns {Promise<Data[]>} */
-export function loadData() {
+export async function loadData() {
 	const packed = atob(part("data").textContent || "");
 	const bytes = new Uint8Array(packed.length);
 
@@ -23,105 +40,26 @@ export function loadData() {
 		bytes[at] = packed.charCodeAt(at);
 
 	const stream = /** @type {ReadableStream<Uint8Array>} */ (new Response(bytes).body);
+	const rules = await new Response(stream.pipeThrough(new DecompressionStream("deflate"))).json();
 
-	return new Response(stream.pipeThrough(new DecompressionStream("deflate"))).json();
+	return rules.map(arrange);
 }
 
 /**
- * Windows that share this key admit each other's samples while both are open.
- * @param {Kept} kept
- * @param {number} pid
- * @param {number} cpu
- */
-function reach(kept, pid, cpu) {
-	return kept.scope === "process" ? pid : kept.scope === "cpu" ? cpu : 0;
-}
-
-/**
- * When wide windows were sampled: by capture and reach, spans in order that do not overlap.
+ * What the profile can be of, with the name of each.
  * @param {Data} data
- * @param {Kept[]} windows
  */
-function coverage(data, windows) {
-	/** @type {Map<number, Span[]>[]} */
-	const covered = data.captures.map(() => new Map());
+export function eventChoices({windows, events, event, request}) {
+	const kinds = new Set(windows.map(({scope}) => scope === "thread" ? "wall" : "CPU"));
+	const choices = new Map(request.withBefore ? [[BEFORE, "[before]"]] : []);
 
-	for (const kept of windows.slice().sort((a, b) => a.start + a.after - b.start - b.after)) {
-		const key = reach(kept, data.threads[kept.thread].pid, kept.cpu);
-		const spans = covered[kept.capture].get(key) || [];
-		const last = spans[spans.length - 1];
-		const end = kept.start + kept.duration;
-
-		if (last && kept.start + kept.after <= last[1])
-			last[1] = Math.max(last[1], end);
-		else
-			spans.push([kept.start + kept.after, end]);
-		covered[kept.capture].set(key, spans);
-	}
-	return covered;
-}
-
-/**
- * @param {Span[]} spans
- * @param {number} time
- */
-function isCovered(spans, time) {
-	let low = 0;
-	let high = spans.length;
-
-	while (low < high) {
-		const middle = (low + high) >> 1;
-
-		if (spans[middle][1] < time)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low < spans.length && spans[low][0] <= time;
-}
-
-/**
- * Visits, once each, the samples of an event that any of the windows admits.
- * @param {Data} data
- * @param {Kept[]} windows
- * @param {number} event
- * @param {(trace: number, weight: number, time: number, thread: number) => void} visit
- */
-export function forEachSample(data, windows, event, visit) {
-	const wide = windows.filter(kept => kept.scope !== "thread");
-	const covered = coverage(data, wide);
-	const chosen = new Set(wide);
-	const others = wide.length ? data.windows.filter(kept => !chosen.has(kept)) : [];
-
-	/**
-	 * @param {Kept} holder
-	 * @param {Map<number, Span[]> | null} only
-	 */
-	function scan(holder, only) {
-		const {samples} = holder;
-		const wanted = event === WALL_TIME ? data.captures[holder.capture].clock : event;
-		let time = holder.start;
-
-		for (let at = 0; at < samples.length; at += SAMPLE_FIELDS) {
-			const thread = samples[at + SAMPLE.thread];
-			const cpu = samples[at + SAMPLE.cpu];
-			const spans = only && only.get(reach(holder, data.threads[thread].pid, cpu));
-			const weight = samples[at + SAMPLE.weight];
-
-			time += samples[at + SAMPLE.gap];
-			if (only && !(spans && isCovered(spans, time)))
-				continue;
-			if (samples[at + SAMPLE.event] === wanted)
-				visit(samples[at + SAMPLE.trace], weight, time, thread);
-		}
-	}
-
-	for (const kept of windows)
-		scan(kept, null);
-	for (const kept of others) {
-		if (covered[kept.capture].size)
-			scan(kept, covered[kept.capture]);
-	}
+	if (!request.oneEvent)
+		choices.set(WALL_TIME, `${[...kinds].join(" or ")} time`);
+	events.forEach(({name}, index) => {
+		if (!request.oneEvent || index === event)
+			choices.set(index, name);
+	});
+	return choices;
 }
 
 /**
@@ -136,11 +74,20 @@ export function hasTimeClock({captures, events}, kept) {
 }
 
 /**
- * The windows' time in each state.
+ * How many windows some listed ones stand for.
  * @param {Kept[]} windows
  */
-export function sumTimes(windows) {
-	return STATES.map((_, state) => windows.reduce((sum, kept) => sum + kept.times[state], 0));
+export function countOf(windows) {
+	return Math.round(windows.reduce((sum, kept) => sum + kept.weight, 0));
+}
+
+/**
+ * The windows' time in each state.
+ * @param {Chosen} chosen
+ */
+export function sumTimes({windows, isWeighted}) {
+	return STATES.map((_, state) =>
+		windows.reduce((sum, kept) => sum + (isWeighted ? kept.weight : 1) * kept.times[state], 0));
 }
 
 /** @param {number[]} values */
@@ -171,12 +118,11 @@ export function withoutRuntime({frames}, trace) {
 }
 
 /**
- * A window's id, after the number of its capture if there are several.
  * @param {Data} data
  * @param {Kept} kept
  */
-export function windowName(data, kept) {
-	return data.captures.length > 1 ? `${kept.capture + 1}:${kept.id}` : `${kept.id}`;
+export function uidOf(data, kept) {
+	return `${data.captures[kept.capture].tag}-${kept.id}`;
 }
 
 /**
@@ -214,15 +160,4 @@ export function labelGroup(data, kept) {
  */
 export function groupName(data, group) {
 	return group < 0 ? labelName(data, group) : data.labelGroups[group].name;
-}
-
-/**
- * When a window opened, as "2026-01-31 12:00:00.000".
- * @param {Data} data
- * @param {Kept} kept
- */
-export function openedAt(data, kept) {
-	const date = new Date(Date.parse(data.captures[kept.capture].started) + kept.start / 1e6);
-
-	return (date.toJSON() || "").replace("T", " ").replace("Z", "");
 }

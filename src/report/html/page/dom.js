@@ -47,13 +47,20 @@ export function button(content, action) {
 	return made;
 }
 
+/** @param {string[][]} pairs terms and their values, for a list of definitions */
+export function definitions(pairs) {
+	return pairs.map(([term, value]) =>
+		element("div", "", element("dt", "", term), element("dd", "", value)));
+}
+
 /**
- * Fills a group with buttons of which one is pressed, at first the first. Returns a way to press.
+ * Fills a group with buttons of which one is pressed. Returns a way to press.
  * @param {string} id
  * @param {string[]} titles
+ * @param {number} pressed at first
  * @param {(index: number) => void} choose
  */
-export function choices(id, titles, choose) {
+export function choices(id, titles, pressed, choose) {
 	const buttons = titles.map((title, index) => button(title, () => {
 		press(index);
 		choose(index);
@@ -64,7 +71,7 @@ export function choices(id, titles, choose) {
 		buttons.forEach((each, at) => each.setAttribute("aria-pressed", `${at === index}`));
 	}
 
-	press(0);
+	press(pressed);
 	part(id).replaceChildren(...buttons);
 	return (/** @type {number} */ index) => buttons[index].click();
 }

@@ -1,8 +1,10 @@
-// The bar that shows the selection, and lets the reader type or undo it.
+// The bar that shows the selection, and lets the reader undo it.
 
-import {groupName, sumTimes, windowName} from "./data.js";
+import {captureNames} from "./captures.js";
+import {selectionCommand} from "./command.js";
+import {countOf, groupName, sumTimes, uidOf} from "./data.js";
 import {button, element, find, part} from "./dom.js";
-import {counted, formatCount, formatDuration, formatTick, parseDuration} from "./format.js";
+import {counted, formatCount, formatDuration} from "./format.js";
 import {NO_FILTER} from "./selection.js";
 import {stateLegend} from "./states.js";
 
@@ -22,10 +24,8 @@ function chip(text, undo) {
 }
 
 /** @param {Span} span */
-function describeSpan([low, high]) {
-	if (high === Infinity)
-		return `${formatDuration(low)} or more`;
-	return `${formatDuration(Math.max(0, low))} to ${formatDuration(Math.max(0, high))}`;
+function describeDurations([low, high]) {
+	return `${formatDuration(low)} ${high === Infinity ? "or more" : `to ${formatDuration(high)}`}`;
 }
 
 /** @param {import("./selection.js").Selection} selection */
@@ -39,11 +39,11 @@ function makeChips(selection) {
 	};
 
 	if (capture !== null)
-		add("capture", `capture ${capture + 1}`);
+		add("capture", `capture ${captureNames(selection)[capture]}`);
 	if (durations)
-		add("durations", describeSpan(durations));
+		add("durations", describeDurations(durations));
 	if (moments)
-		add("moments", `opened at ${describeSpan(moments)}`);
+		add("moments", `opened ${selection.clock.range(moments, false)}`);
 	if (text)
 		add("text", `“${text}”`);
 	if (cause !== null)
@@ -51,89 +51,86 @@ function makeChips(selection) {
 	if (label !== null)
 		add("label", groupName(data, label));
 	if (picked)
-		chips.push(chip(`window ${windowName(data, picked)}`, () => selection.pick(null)));
+		chips.push(chip(`window ${uidOf(data, picked)}`, () => selection.pick(null)));
 	return chips;
 }
 
 /** @param {import("./selection.js").Selection} selection */
-function bindDurations(selection) {
-	const inputs = ["shortest", "longest"].map(id => find(id, HTMLInputElement));
-	const open = [0, Infinity];
+function describeSelection(selection) {
+	const {data, matching, picked, whole} = selection;
+	const all = counted(data.kept, "kept window");
+	const count = picked ? 1 : whole ? data.kept : countOf(matching);
+	const about = !picked && selection.isEstimate() ? "≈" : "";
+	const leftOut = ["abandoned", "still open"].flatMap((why, index) => {
+		const some = whole ? [whole.abandoned, whole.stillOpen][index] :
+			countOf(matching.filter(kept => kept.leftOut === why));
 
-	function read() {
-		const [low, high] = inputs.map((input, end) => {
-			const value = input.value.trim() ? parseDuration(input.value) : open[end];
-
-			input.setCustomValidity(Number.isNaN(value) ?
-				"A duration needs a unit, as in 500us, 1.5ms or 2s." : "");
-			return value;
-		});
-
-		if (inputs.every(input => input.reportValidity()))
-			selection.narrow({durations: low || high < Infinity ? [low, high] : null});
-	}
-
-	inputs.forEach(input => input.addEventListener("change", read));
-	selection.follow(() => inputs.forEach((input, end) => {
-		const value = (selection.filter.durations || open)[end];
-
-		input.setCustomValidity("");
-		if (value === open[end])
-			input.value = "";
-		else if (parseDuration(input.value) !== value)
-			input.value = formatTick(Number(value.toPrecision(3)));
-	}));
-}
-
-/** @param {import("./selection.js").Selection} selection */
-function bindCaptures(selection) {
-	const {captures} = selection.data;
-	const menu = find("capture", HTMLSelectElement);
-
-	menu.hidden = captures.length < 2;
-	menu.append(...captures.map(({path}, index) => new Option(`${index + 1}: ${path}`)));
-	menu.addEventListener("change", () =>
-		selection.narrow({capture: menu.selectedIndex ? menu.selectedIndex - 1 : null}));
-	selection.follow(() => {
-		const {capture} = selection.filter;
-
-		menu.selectedIndex = capture === null ? 0 : capture + 1;
-	});
-}
-
-/** @param {import("./selection.js").Selection} selection */
-function describeSelection({data, matching, picked}) {
-	const all = counted(data.windows.length, "kept window");
-	const count = picked ? 1 : matching.length;
-	const leftOut = ["abandoned", "still open"].flatMap(why => {
-		const some = picked ? 0 : matching.filter(kept => kept.leftOut === why).length;
-
-		return some ? [`${formatCount(some)} ${why}`] : [];
+		return some && !picked ? [`${about}${formatCount(some)} ${why}`] : [];
 	});
 
-	return (count === data.windows.length ? all : `${formatCount(count)} of ${all}`) +
+	return (count === data.kept && !about ? all : `${about}${formatCount(count)} of ${all}`) +
 		(leftOut.length ? `, less ${leftOut.join(" and ")}` : "");
+}
+
+/** @param {import("./selection.js").Selection} selection */
+function explainSample(selection) {
+	const {whole, windows, kept} = selection.data;
+
+	if (!whole)
+		return;
+	part("sampled").hidden = false;
+	part("listed").textContent = `This page lists ${formatCount(windows.length)} of the ` +
+		`${formatCount(kept)} kept windows: all over ${formatDuration(whole.allOver)}, and a ` +
+		"sample of the rest. Figures marked ≈ are estimated from those; the others count every " +
+		"window. To list more, report on less:";
+	selection.follow(() => {
+		part("narrower").textContent = selectionCommand(selection);
+	});
+}
+
+/** What takes the keyboard's focus must not lie under the bar, which stays at the top. */
+function keepFocusInView() {
+	const bar = part("filters");
+
+	// A browser scrolls only to what is out of its sight, and does so after this event.
+	document.addEventListener("keydown", ({key}) => requestAnimationFrame(() => {
+		const focused = document.querySelector("#filters ~ * :focus");
+
+		if (!focused || !["Tab", "/"].includes(key))
+			return;
+
+		const {top} = focused.getBoundingClientRect();
+
+		scrollBy(0, Math.min(0, top - bar.getBoundingClientRect().bottom - 8));
+	}));
+	new ResizeObserver(() => document.documentElement.style
+		.setProperty("--bar", `${bar.offsetHeight + 8}px`)).observe(bar);
 }
 
 /** @param {import("./selection.js").Selection} selection */
 export function showFilters(selection) {
 	const text = find("mention", HTMLInputElement);
 
-	bindDurations(selection);
-	bindCaptures(selection);
+	keepFocusInView();
+	explainSample(selection);
+	if (selection.data.cgroups.length > 1)
+		text.placeholder = "Label, thread or cgroup";
 	text.addEventListener("input", () => selection.narrow({text: text.value}));
 	part("clear").addEventListener("click", () => {
 		selection.narrow(NO_FILTER);
 		part("filters").focus({preventScroll: true});
 	});
 	selection.follow(() => {
+		const {whole, profiled, picked} = selection;
 		const chips = makeChips(selection);
 
-		text.value = selection.filter.text;
+		if (text.value !== selection.filter.text)
+			text.value = selection.filter.text;
 		part("chips").replaceChildren(...chips);
 		part("clear").hidden = !chips.length;
 		part("prompt").hidden = chips.length > 0;
 		part("chosen").textContent = describeSelection(selection);
-		part("split").replaceChildren(...stateLegend(sumTimes(selection.profiled)));
+		part("split").replaceChildren(...stateLegend(whole ? whole.times : sumTimes(profiled),
+			!picked && selection.isEstimate() ? "≈" : ""));
 	});
 }

@@ -25,14 +25,14 @@ function contrastOf({total, weights}) {
 export class Flame {
 	/**
 	 * @param {import("./tree.js").Tree} tree
-	 * @param {() => void} onZoom
+	 * @param {() => void} onZoom must draw
 	 */
 	constructor(tree, onZoom) {
 		this.tree = tree;
 		this.onZoom = onZoom;
 		this.zoomed = tree.root;
-		/** The last zoom asked for, which a narrower selection may lack for now. */
-		this.wanted = tree.root;
+		/** @type {string[]} the way to the last zoom, which a narrower selection may lack */
+		this.wanted = [];
 		this.cursor = tree.root;
 		/** @type {boolean[] | null} by frame */
 		this.matches = null;
@@ -78,28 +78,21 @@ export class Flame {
 	}
 
 	/**
+	 * Keeps the zoom, if the tree has it. The caller draws.
 	 * @param {import("./tree.js").Tree} tree
-	 * @param {boolean[] | null} matches
 	 */
-	show(tree, matches) {
-		if (tree.leavesFirst !== this.tree.leavesFirst || tree.first !== this.tree.first)
-			this.wanted = tree.root;
-		if (tree !== this.tree) {
-			const frames = this.wanted.ancestry.slice(1).map(call => call.frame);
-			const same = tree.descend(tree.root, frames);
+	setTree(tree) {
+		const same = tree.descend(tree.root, this.wanted);
 
-			this.zoomed = this.cursor = same.depth === this.wanted.depth ? same : tree.root;
-		}
+		this.zoomed = this.cursor = same.depth === this.wanted.length ? same : tree.root;
 		this.tree = tree;
-		this.matches = matches;
-		this.draw();
 	}
 
 	/** @param {Call} call */
 	zoom(call) {
-		this.zoomed = this.wanted = this.cursor = call;
+		this.zoomed = this.cursor = call;
+		this.wanted = call.ancestry.slice(1).map(each => this.tree.name(each));
 		hideTooltip();
-		this.draw();
 		this.onZoom();
 	}
 
@@ -170,18 +163,18 @@ export class Flame {
 
 	/** @param {Call} call */
 	describe({total, times, weights, frame}) {
-		const {root, data, profile: {format, hasStates, isDifference}} = this.tree;
+		const {root, data, profile: {amount, hasStates, isDifference}} = this.tree;
 		const place = frame >= 0 && data.frames[frame].kind === "kernel" ? ", in the kernel" : "";
 
 		if (isDifference) {
 			return [
-				`${formatChange(total - weights[TYPICAL], format)} a window${place}`,
-				`slow ${format(total)}, typical ${format(weights[TYPICAL])}`,
-				...weights[EARLY] ? [`typical, before --after: ${format(weights[EARLY])}`] : [],
+				`${formatChange(total - weights[TYPICAL], amount)} a window${place}`,
+				`slow ${amount(total)}, typical ${amount(weights[TYPICAL])}`,
+				...weights[EARLY] ? [`typical, before --after: ${amount(weights[EARLY])}`] : [],
 			];
 		}
 		return [
-			`${format(total)}, ${formatPercent(total, root.total)} of all${place}`,
+			`${amount(total)}, ${formatPercent(total, root.total)} of all${place}`,
 			...hasStates ? stateLegend(times) : [],
 		];
 	}

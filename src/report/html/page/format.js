@@ -20,13 +20,37 @@ export function formatDuration(ns) {
 }
 
 /**
- * A round value with only the digits that it needs.
+ * The length of a recording, which may be days.
  * @param {number} ns
  */
-export function formatTick(ns) {
+export function formatLength(ns) {
+	const minutes = Math.round(ns / 60e9);
+
+	if (minutes < 5)
+		return formatDuration(ns);
+	return [[Math.floor(minutes / 60), "h"], [minutes % 60, "min"]]
+		.filter(([count]) => count).map(words => words.join(" ")).join(" ");
+}
+
+/**
+ * A round value with only the digits that it needs, up to so many.
+ * @param {number} ns
+ * @returns {string}
+ */
+export function formatTick(ns, digits = 9) {
 	const unit = clamp(Math.floor(Math.log10(ns) / 3), 0, UNITS.length - 1);
 
-	return ns ? `${Number((ns / 1000 ** unit).toPrecision(9))} ${UNITS[unit]}` : "0";
+	if (ns <= 0)
+		return ns ? `−${formatTick(-ns, digits)}` : "0";
+	return `${Number((ns / 1000 ** unit).toPrecision(digits))} ${UNITS[unit]}`;
+}
+
+/**
+ * Exactly, as one word of a command.
+ * @param {number} ns
+ */
+export function formatOption(ns) {
+	return formatTick(ns, 15).replace(" ", "").replace("µ", "u");
 }
 
 /**
@@ -46,6 +70,14 @@ export function formatCount(count) {
 	const isSmallMean = count < 10 && !Number.isInteger(count);
 
 	return isSmallMean ? count.toFixed(2) : INTEGERS.format(count);
+}
+
+/**
+ * A round count, in the few letters that an axis has room for.
+ * @param {number} count
+ */
+export function formatRound(count) {
+	return count < 1e4 ? formatCount(count) : count < 1e6 ? `${count / 1e3}k` : `${count / 1e6}M`;
 }
 
 /**

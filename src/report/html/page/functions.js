@@ -12,11 +12,14 @@ import {numberColumn} from "./windows.js";
 
 /**
  * @param {import("./tree.js").Tree} tree
+ * @param {number} whole
  * @returns {FunctionColumn[]}
  */
-function weightColumns({root, profile: {format, isDifference, hasStates}}) {
+function weightColumns({profile: {format, unit, isDifference, hasStates}}, whole) {
+	/** @type {(title: string) => string} */
+	const of = title => `${title} ${unit}`.trim();
 	/** @type {(weight: number) => string} */
-	const percent = weight => formatPercent(weight, root.total);
+	const percent = weight => weight ? formatPercent(weight, whole) : "";
 	/** @type {(weight: number) => string} */
 	const change = weight => formatChange(weight, format);
 
@@ -24,17 +27,17 @@ function weightColumns({root, profile: {format, isDifference, hasStates}}) {
 		return [
 			numberColumn("Own change", ({own}) => own.total - own.weights[TYPICAL], change),
 			numberColumn("Total change", ({all}) => all.total - all.weights[TYPICAL], change),
-			numberColumn("Slow", ({all}) => all.total, format),
-			numberColumn("Typical", ({all}) => all.weights[TYPICAL], format),
+			numberColumn(of("Slow"), ({all}) => all.total, format),
+			numberColumn(of("Typical"), ({all}) => all.weights[TYPICAL], format),
 			numberColumn("Typical before --after", ({all}) => all.weights[EARLY], format),
 		];
 	}
 
 	/** @type {FunctionColumn[]} */
 	const columns = [
-		numberColumn("Own", ({own}) => own.total, format),
+		numberColumn(of("Own"), ({own}) => own.total, weight => weight ? format(weight) : ""),
 		numberColumn("Own %", ({own}) => own.total, percent),
-		numberColumn("Total", ({all}) => all.total, format),
+		numberColumn(of("Total"), ({all}) => all.total, format),
 		numberColumn("Total %", ({all}) => all.total, percent),
 	];
 
@@ -83,10 +86,11 @@ export class Functions {
 
 	/**
 	 * @param {import("./tree.js").Tree} tree
+	 * @param {import("./tree.js").Call} zoomed
 	 * @param {boolean[] | null} matches by frame
 	 */
-	show(tree, matches) {
-		this.table.setColumns([...weightColumns(tree), this.nameColumn]);
-		this.table.show(tree.functions().filter(row => !matches || matches[row.all.frame]));
+	show(tree, zoomed, matches) {
+		this.table.setColumns([...weightColumns(tree, zoomed.total), this.nameColumn]);
+		this.table.show(tree.functions(zoomed).filter(row => !matches || matches[row.all.frame]));
 	}
 }

@@ -3,68 +3,53 @@
 import {Axis, drawBottomAxis, drawLeftAxis} from "./axis.js";
 import {Surface, themed} from "./canvas.js";
 import {announce, onKeys, part, showTooltip} from "./dom.js";
-import {clamp, counted, formatCount, formatDuration, formatTick} from "./format.js";
+import {clamp, counted, formatCount, formatDuration, formatRound, formatTick} from "./format.js";
+import {bucketOf, bucketStart} from "./seen.js";
 
 /** @typedef {{low: number, high: number, all: number, kept: number}} Bar */
 
 const HISTOGRAM = {height: 138, left: 52, right: 8, top: 16, bottom: 20, bars: 64};
 
 /**
- * The edges of the capture's bucket for a duration. There are 32 to each doubling.
- * @param {number} ns
- * @returns {Span}
- */
-function bucketOf(ns) {
-	const width = Math.max(1, 2 ** Math.floor(Math.log2(ns)) / 32);
-
-	return [ns - ns % width, ns - ns % width + width];
-}
-
-/**
- * Joins whole buckets into bars of about equal width on a log scale.
+ * Joins whole buckets into bars of about equal width on a log scale. Returns each bucket's bar.
  * @param {Data} data
  */
 function makeBars({histogram, windows}) {
-	const doublings = Math.log2(histogram[histogram.length - 1][1] / Math.max(1, histogram[0][0]));
-	/** @type {(ns: number) => number} */
-	const indexOf = ns => Math.floor(Math.log2(bucketOf(ns)[0]) * HISTOGRAM.bars / doublings);
-	/** @type {(ns: number) => Span} */
-	const edges = ns => {
-		let [low, high] = bucketOf(ns);
-
-		while (low > 0 && low < Number.MAX_SAFE_INTEGER && indexOf(low - 1) === indexOf(ns))
-			low = bucketOf(low - 1)[0];
-		while (indexOf(high) === indexOf(ns))
-			high = bucketOf(high)[1];
-		return [low, high];
-	};
+	const used = [...new Set([...histogram.map(([bucket]) => bucket),
+		...windows.filter(kept => !kept.leftOut).map(kept => bucketOf(kept.duration))])]
+		.sort((a, b) => a - b);
+	const doublings =
+		Math.log2(bucketStart(used[used.length - 1] + 1) / Math.max(1, bucketStart(used[0])));
+	/** @type {(bucket: number) => number} */
+	const indexOf = bucket =>
+		Math.floor(Math.log2(bucketStart(bucket)) * HISTOGRAM.bars / (doublings || 1));
 	/** @type {Map<number, Bar>} */
 	const bars = new Map();
-	/** @type {(ns: number) => Bar} */
-	const barOf = ns => {
-		if (!bars.has(indexOf(ns))) {
-			const [low, high] = edges(ns);
 
-			bars.set(indexOf(ns), {low, high, all: 0, kept: 0});
-		}
-		return /** @type {Bar} */ (bars.get(indexOf(ns)));
-	};
+	for (const bucket of used) {
+		let [first, end] = [bucket, bucket + 1];
 
-	for (const [low, , count] of histogram)
-		barOf(low).all += count;
-	for (const kept of windows.filter(each => !each.leftOut)) {
-		const bar = barOf(kept.duration);
+		if (bars.has(bucket))
+			continue;
+		while (first > 0 && indexOf(first - 1) === indexOf(bucket))
+			first--;
+		while (indexOf(end) === indexOf(bucket))
+			end++;
 
-		bar.all = Math.max(bar.all, ++bar.kept);
+		const bar = {low: bucketStart(first), high: bucketStart(end), all: 0, kept: 0};
+
+		while (first < end)
+			bars.set(first++, bar);
 	}
-	return [...bars.values()].sort((a, b) => a.low - b.low);
+	return bars;
 }
 
 export class Histogram {
 	/** @param {import("./selection.js").Selection} selection */
 	constructor(selection) {
 		this.selection = selection;
-		this.bars = makeBars(selection.data);
+		this.barOf = makeBars(selection.data);
+		this.bars = [...new Set(this.barOf.values())];
 		this.cursor = this.bars.length - 1;
 		this.anchor = this.cursor;
 		this.surface = new Surface(part("histogram"), () => this.draw());
@@ -81,7 +66,35 @@ export class Histogram {
 			End: event => this.move(this.bars.length, event.shiftKey),
 			Enter: () => this.choose(this.anchor, this.cursor),
 		});
-		selection.follow(() => this.draw());
+		selection.follow(filtered => {
+			if (filtered)
+				this.count();
+			this.draw();
+		});
+	}
+
+	count() {
+		const {seen: {buckets, windows, leftOut}, data: {whole}} = this.selection;
+
+		for (const bar of this.bars)
+			bar.all = bar.kept = 0;
+		for (const [bucket, count] of buckets) {
+			const bar = this.barOf.get(bucket);
+
+			if (bar)
+				bar.all += count;
+		}
+		for (const kept of windows) {
+			const bar = this.barOf.get(bucketOf(kept.duration));
+
+			if (bar && !kept.leftOut)
+				bar.kept += kept.weight;
+		}
+		for (const bar of this.bars) {
+			bar.kept = Math.round(whole && bar.all ? Math.min(bar.kept, bar.all) : bar.kept);
+			bar.all = Math.max(bar.all, bar.kept);
+		}
+		part("counted").title = leftOut && `All but ${leftOut}`;
 	}
 
 	get across() {
@@ -104,7 +117,9 @@ export class Histogram {
 	describe(index) {
 		const {low, high, all, kept} = this.bars[index];
 		const title = `${formatDuration(low)} to ${formatDuration(high)}`;
-		const line = `${counted(all, "window")}, ${formatCount(kept)} kept`;
+		const {whole} = this.selection.data;
+		const about = whole && low < whole.allOver ? "≈" : "";
+		const line = `${counted(all, "window")}, ${about}${formatCount(kept)} kept`;
 		const place = {x: this.across.pixel(high), y: HISTOGRAM.top};
 
 		showTooltip(this.surface.onScreen(place), title, [line]);
@@ -154,7 +169,7 @@ export class Histogram {
 		const [from, to] = this.selection.filter.durations || [0, Infinity];
 		const colours = [themed("fast"), themed("accent")];
 
-		drawLeftAxis(pen, up, across.pixels, formatCount);
+		drawLeftAxis(pen, up, across.pixels, formatRound);
 		drawBottomAxis(pen, across, up.pixels, formatTick);
 		for (const bar of bars) {
 			const left = Math.round(across.pixel(Math.max(bar.low, across.values[0])));
@@ -181,7 +196,7 @@ export class Histogram {
 	 * @param {number} bottom
 	 */
 	drawMarks(pen, bottom) {
-		const {picked, data: {percentiles: {p50, p99, p999}}} = this.selection;
+		const {picked, seen: {percentiles: {p50, p99, p999}}} = this.selection;
 		let free = 0;
 
 		pen.fillStyle = themed("muted");
@@ -190,7 +205,7 @@ export class Histogram {
 			const {width} = pen.measureText(name);
 			const left = Math.min(x - width / 2, this.surface.width - width);
 
-			if (left < free)
+			if (left < free || !value)
 				continue;
 			pen.fillRect(x, HISTOGRAM.top - 3, 1, bottom - HISTOGRAM.top + 3);
 			pen.fillText(name, left, 6);

@@ -1,11 +1,16 @@
 // Starts the page: the theme, the views, and the keys that work everywhere.
 
+import {OPENED, remember} from "./address.js";
+import {bookmark} from "./bookmark.js";
+import {showCaptures} from "./captures.js";
 import {showCauses} from "./causes.js";
+import {showChanges} from "./changes.js";
 import {hasDuration, loadData} from "./data.js";
 import {hideTooltip, part} from "./dom.js";
 import {Explorer} from "./explorer.js";
 import {showFilters} from "./filters.js";
 import {Histogram} from "./histogram.js";
+import {bindRanges} from "./ranges.js";
 import {chooseRule} from "./rules.js";
 import {Scatter} from "./scatter.js";
 import {NO_FILTER, Selection} from "./selection.js";
@@ -23,9 +28,14 @@ function followTheme() {
 		document.dispatchEvent(new Event("themechange"));
 	};
 
-	apply(system.matches);
+	apply(OPENED.has("theme") ? OPENED.get("theme") === "dark" : system.matches);
 	system.addEventListener("change", () => apply(system.matches));
-	part("theme").addEventListener("click", () => apply(dataset.theme !== "dark"));
+	part("theme").addEventListener("click", () => {
+		const isDark = dataset.theme !== "dark";
+
+		apply(isDark);
+		remember({theme: isDark === system.matches ? null : isDark ? "dark" : "light"});
+	});
 }
 
 /**
@@ -54,6 +64,29 @@ function bindKeys(selection, explorer) {
 	});
 }
 
+/** @param {Selection} selection */
+function showKeptWindows(selection) {
+	if (selection.data.windows.some(hasDuration))
+		new Scatter(selection);
+	showWindows(selection);
+	bindRanges(selection);
+	showFilters(selection);
+	new Timeline(selection);
+
+	const explorer = new Explorer(selection);
+	/** @type {(cause: number) => void} */
+	const toggleCause = cause => {
+		const wasChosen = selection.filter.cause === cause;
+
+		selection.narrow({cause: wasChosen ? null : cause});
+		explorer.reveal(wasChosen ? null : selection.data.causes[cause]);
+	};
+
+	showCauses(selection, toggleCause);
+	bindKeys(selection, explorer);
+	return toggleCause;
+}
+
 /** @param {Data} data */
 function showReport(data) {
 	const selection = new Selection(data);
@@ -62,28 +95,19 @@ function showReport(data) {
 	document.body.classList.toggle("none-ended", !data.histogram.length);
 	document.body.classList.toggle("none-kept", !data.windows.length);
 	part("report").hidden = false;
-	showSummary(data);
+	part("about").toggleAttribute("open", !data.windows.length && !data.isUnwritten);
+	showSummary(selection, bookmark(selection));
+	showCaptures(selection);
 	if (data.histogram.length)
 		new Histogram(selection);
-	if (!data.windows.length) {
-		part("about").toggleAttribute("open", !data.isUnwritten);
-		return;
-	}
-	if (data.windows.some(hasDuration))
-		new Scatter(selection);
-	showWindows(selection);
-	showFilters(selection);
-	new Timeline(selection);
-
-	const explorer = new Explorer(selection);
-
-	showCauses(selection, cause => explorer.reveal(cause));
-	bindKeys(selection, explorer);
+	showChanges(selection, data.windows.length ? showKeptWindows(selection) : () => {});
 }
 
 async function main() {
 	followTheme();
 	addEventListener("wheel", hideTooltip, {passive: true});
+	// The page's own changes to its address do not come here: only a link's, or the reader's.
+	addEventListener("hashchange", () => location.reload());
 	try {
 		showReport(chooseRule(await loadData()));
 		part("loading").hidden = true;

@@ -1,9 +1,8 @@
 // Divides the chosen windows' time, or one event, among traces.
 
-import {
-	BLOCKED, RUNNABLE, RUNNING, UNSAMPLED, WALL_TIME, forEachSample, hasTimeClock,
-} from "./data.js";
-import {clamp, formatCount, formatDuration} from "./format.js";
+import {BEFORE, RUNNING, UNSAMPLED, WALL_TIME, countOf, hasTimeClock} from "./data.js";
+import {formatCount, formatDuration} from "./format.js";
+import {forEachSample} from "./samples.js";
 
 // A weight has a channel for each state, and then these two from the baseline.
 export const TYPICAL = 4;
@@ -16,45 +15,67 @@ export const CHANNELS = 6;
  * @property {boolean} isDifference the weights are means per window, and ignore thread names
  * @property {boolean} hasStates
  * @property {number} samples
- * @property {(weight: number) => string} format
+ * @property {string} unit the event that the weights count, or "" if they are time
+ * @property {(weight: number) => string} format without that unit
+ * @property {(weight: number) => string} amount with it
  */
+
+/**
+ * Takes a weight, and the part of that from before the age of --after.
+ * @typedef {(trace: number, state: number, weight: number, early: number) => void} Sink
+ */
+
+/**
+ * @param {Data} data
+ * @param {Kept} holder
+ * @param {number} moment
+ */
+function isEarly(data, holder, moment) {
+	return moment < holder.moment + data.captures[holder.capture].after;
+}
 
 /**
  * Running time is known exactly, and the samples of all the windows together only divide it.
  * @param {Data} data
- * @param {Kept[]} windows of thread scope, with the same clock
- * @param {Float64Array} weights
+ * @param {Chosen} chosen of thread scope, with the same clock
+ * @param {Sink} sink
  */
-function addWallTime(data, windows, weights) {
-	const running = windows.reduce((sum, kept) => sum + kept.times[RUNNING], 0);
-	const bare = new Float64Array(data.traces.length);
+function divideWallTime(data, chosen, sink) {
+	const [all, early] = [0, 1].map(() => new Float64Array(data.traces.length));
+	let running = 0;
 	let sampled = 0;
 	let samples = 0;
 
-	forEachSample(data, windows, WALL_TIME, (trace, weight) => {
-		bare[trace] += weight;
+	forEachSample(data, chosen, WALL_TIME, (trace, weight, count, moment, _, holder) => {
+		all[trace] += weight;
+		early[trace] += isEarly(data, holder, moment) ? weight : 0;
 		sampled += weight;
-		samples++;
+		samples += count;
 	});
-	for (let trace = 0; sampled && trace < bare.length; trace++)
-		weights[trace * CHANNELS + RUNNING] += bare[trace] * running / sampled;
-	for (const kept of windows) {
+	for (const kept of chosen.windows) {
+		const scale = chosen.isWeighted ? kept.weight : 1;
+		const own = scale * kept.times[RUNNING];
+		const young = kept.after ? 0 : data.captures[kept.capture].after / (kept.duration || 1);
+
+		running += own;
 		if (!sampled)
-			weights[kept.unattributed * CHANNELS + RUNNING] += kept.times[RUNNING];
-		for (const [trace, state, weight] of kept.slices)
-			weights[trace * CHANNELS + state] += weight;
+			sink(kept.unattributed, RUNNING, own, own * Math.min(1, young));
+		for (const slice of kept.slices)
+			sink(slice[0], slice[1], scale * slice[2], scale * slice[3]);
 	}
+	for (let trace = 0; sampled && trace < all.length; trace++)
+		sink(trace, RUNNING, all[trace] * running / sampled, early[trace] * running / sampled);
 	return samples;
 }
 
 /**
+ * Returns the number of samples.
  * @param {Data} data
- * @param {Kept[]} windows
+ * @param {Chosen} chosen
  * @param {number} event
- * @returns {Profile}
+ * @param {Sink} sink
  */
-export function makeProfile(data, windows, event) {
-	const weights = new Float64Array(data.traces.length * CHANNELS);
+function divide(data, {windows, isWeighted}, event, sink) {
 	const isWall = event === WALL_TIME;
 	const timed = windows.filter(kept => isWall && kept.scope === "thread");
 	const bare = windows.filter(kept =>
@@ -62,57 +83,80 @@ export function makeProfile(data, windows, event) {
 	let samples = 0;
 
 	for (const clock of new Set(data.captures.map(capture => capture.clock))) {
-		samples += addWallTime(data,
-			timed.filter(kept => data.captures[kept.capture].clock === clock), weights);
+		const alike = timed.filter(kept => data.captures[kept.capture].clock === clock);
+
+		samples += divideWallTime(data, {windows: alike, isWeighted}, sink);
 	}
-	forEachSample(data, bare, event, (trace, weight) => {
-		weights[trace * CHANNELS + RUNNING] += weight;
-		samples++;
-	});
-	return {
-		weights,
-		samples,
-		isDifference: false,
-		hasStates: isWall,
-		format: isWall || data.events[event].isTime ? formatDuration : formatCount,
-	};
+	forEachSample(data, {windows: bare, isWeighted}, event,
+		(trace, weight, count, moment, _, holder) => {
+			sink(trace, RUNNING, weight, isEarly(data, holder, moment) ? weight : 0);
+			samples += count;
+		});
+	return samples;
 }
 
 /**
- * A wait is reported whole, but the baseline is compared only from the age of --after on.
- * @param {Kept} kept
- * @param {Float64Array} weights
- */
-function dropEarlyWaits({waits, after}, weights) {
-	/** @type {(at: number, weight: number) => void} */
-	const drop = (at, weight) => {
-		weights[at] = Math.max(0, weights[at] - weight);
-	};
-
-	for (const [age, blocked, runnable, , trace] of waits) {
-		drop(trace * CHANNELS + BLOCKED, clamp(after - age, 0, blocked));
-		drop(trace * CHANNELS + RUNNABLE, clamp(after - age - blocked, 0, runnable));
-	}
-}
-
-/**
- * The mean chosen window beside the mean baseline window, over the same ages.
- * @param {Data} data
- * @param {Kept[]} windows
- * @param {number} event
+ * @param {import("./selection.js").Selection} selection
+ * @param {boolean} isEstimate
  * @returns {Profile}
  */
-export function makeDifference(data, windows, event) {
-	const profile = makeProfile(data, windows, event);
-	const {weights} = profile;
+function emptyProfile({data, event, profiled}, isEstimate) {
+	const unit = event < 0 || data.events[event].isTime ? "" : data.events[event].name;
+	/** @type {(weight: number) => string} */
+	const format = weight =>
+		(isEstimate && weight ? "≈" : "") + (unit ? formatCount(weight) : formatDuration(weight));
 
-	if (event === WALL_TIME)
-		windows.forEach(kept => dropEarlyWaits(kept, weights));
-	for (let at = 0; at < weights.length; at++)
-		weights[at] = at % CHANNELS === UNSAMPLED ? 0 : weights[at] / (windows.length || 1);
-	for (const [trace, typical, early] of data.baselines[event + 1].contrasts) {
-		weights[trace * CHANNELS + TYPICAL] += typical;
-		weights[trace * CHANNELS + EARLY] += early;
+	return {
+		weights: new Float64Array(data.traces.length * CHANNELS),
+		samples: 0,
+		isDifference: false,
+		hasStates: event === WALL_TIME && profiled.windows.some(kept => kept.scope === "thread"),
+		unit,
+		format,
+		amount: weight => `${format(weight)} ${unit}`.trim(),
+	};
+}
+
+/** @param {import("./selection.js").Selection} selection */
+export function makeProfile(selection) {
+	const {data, event, whole, picked} = selection;
+	// A history is not scaled up, since those of the windows that are not listed may overlap it.
+	const profile = emptyProfile(selection, !picked && event !== BEFORE && selection.isEstimate());
+	/** @type {(trace: number, state: number, weight: number) => void} */
+	const add = (trace, state, weight) => {
+		profile.weights[trace * CHANNELS + state] += weight;
+	};
+
+	if (whole) {
+		const {weights, samples} = whole.profiles[event - BEFORE];
+
+		weights.forEach(entry => add(...entry));
+		return {...profile, samples};
 	}
-	return {...profile, isDifference: true};
+	return {...profile, samples: Math.round(divide(data, selection.profiled, event, add))};
+}
+
+/**
+ * The mean chosen window beside the mean typical one, both from the age of --after.
+ * @param {import("./selection.js").Selection} selection
+ * @returns {Profile}
+ */
+export function makeDifference(selection) {
+	const {data, event, profiled, typical, picked} = selection;
+	const profile = emptyProfile(selection, !picked && !!data.whole);
+	const {weights} = profile;
+	const slowCount = picked ? 1 : countOf(profiled.windows);
+	const typicalCount = countOf(typical.windows);
+	const samples = divide(data, profiled, event, (trace, state, weight, early) => {
+		if (state !== UNSAMPLED)
+			weights[trace * CHANNELS + state] += (weight - early) / slowCount;
+	});
+
+	divide(data, typical, event, (trace, state, weight, early) => {
+		if (state !== UNSAMPLED) {
+			weights[trace * CHANNELS + TYPICAL] += (weight - early) / typicalCount;
+			weights[trace * CHANNELS + EARLY] += early / typicalCount;
+		}
+	});
+	return {...profile, samples: Math.round(samples), isDifference: true};
 }

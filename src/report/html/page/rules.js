@@ -1,18 +1,28 @@
 // Captures of different rules: a row of figures for each, and the choice of the one to explore.
 
+import {OPENED} from "./address.js";
 import {element, part} from "./dom.js";
+import {seenIn} from "./seen.js";
 import {figuresOf} from "./summary.js";
 
 /**
+ * Two rules may have one name, or one set of triggers, but no capture in common.
  * @param {Data} data
- * @param {number} index
+ */
+function ruleName({captures}) {
+	return captures[0].tag;
+}
+
+/**
+ * @param {Data} data
  * @param {boolean} isChosen
  */
-function ruleRow(data, index, isChosen) {
-	const link = element("a", "", element("b", "code", data.title), ...figuresOf(data)
-		.map(([name, value]) => element("span", "", element("span", "muted", `${name} `), value)));
+function ruleRow(data, isChosen) {
+	const link = element("a", "", element("b", "code", data.title),
+		...figuresOf(data, seenIn(data, null, null)).map(([name, value]) =>
+			element("span", "", element("span", "muted", `${name} `), value)));
 
-	link.href = `#rule-${index + 1}`;
+	link.href = `#${new URLSearchParams({rule: ruleName(data)})}`;
 	if (isChosen)
 		link.setAttribute("aria-current", "page");
 	return link;
@@ -23,11 +33,10 @@ function ruleRow(data, index, isChosen) {
  * @param {Data[]} rules
  */
 export function chooseRule(rules) {
-	const chosen = rules[Number(location.hash.replace("#rule-", "")) - 1] || rules[0];
+	const named = OPENED.get("rule");
+	const chosen = rules.find(data => data.captures.some(({tag}) => tag === named)) || rules[0];
 
-	if (rules.length > 1) {
-		part("rules").append(...rules.map((data, index) => ruleRow(data, index, data === chosen)));
-		addEventListener("hashchange", () => location.reload());
-	}
+	if (rules.length > 1)
+		part("rules").append(...rules.map(data => ruleRow(data, data === chosen)));
 	return chosen;
 }

@@ -14,6 +14,7 @@ export class Shape {
 		this.data = data;
 		this.withRuntime = withRuntime;
 		this.main = data.frames.findIndex(({name, kind}) => name === "main" && kind === "user");
+		this.before = data.frames.findIndex(({kind}) => kind === "before");
 		this.isShown = data.frames.map(({name, kind}) => kind === "thread" ||
 			((withKernel || kind !== "kernel") && (withUnnamed || !UNNAMED.test(name))));
 		this.traces = data.traces.map(trace => this.apply(trace));
@@ -25,9 +26,11 @@ export class Shape {
 	 */
 	apply(trace) {
 		const unfolded = this.withRuntime ? trace : withoutRuntime(this.data, trace);
-		const main = unfolded.slice(0, STARTUP_FRAMES + 2).indexOf(this.main);
-		const shown = unfolded.filter((frame, at) => !at || (at >= main && this.isShown[frame]));
+		const first = trace[1] === this.before ? 2 : 1;
+		const main = unfolded.slice(0, first + STARTUP_FRAMES + 1).indexOf(this.main);
+		const shown = unfolded.filter((frame, at) =>
+			at < first || (at >= main && this.isShown[frame]));
 
-		return shown.length > 1 ? shown : trace.slice(0, 2);
+		return shown.length > first ? shown : trace.slice(0, first + 1);
 	}
 }

@@ -31,11 +31,11 @@ export function swatch(colour, ...words) {
  * One entry for each state that has any time.
  * @param {number[]} times by state
  */
-export function stateLegend(times) {
+export function stateLegend(times, about = "") {
 	const total = sumOf(times);
 
 	return STATES.flatMap((name, state) => times[state] > 0 ?
 		[swatch(name, `${name} `, element("b", "", formatPercent(times[state], total)),
-			` ${formatDuration(times[state])}`)] :
+			` ${about}${formatDuration(times[state])}`)] :
 		[]);
 }

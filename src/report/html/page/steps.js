@@ -1,8 +1,10 @@
 // One window as a sequence of steps: what its thread did in turn, and those that it waited for.
 
-import {
-	BLOCKED, RUNNABLE, RUNNING, UNSAMPLED, WALL_TIME, forEachSample, hasTimeClock,
-} from "./data.js";
+import {BEFORE, BLOCKED, RUNNABLE, RUNNING, UNSAMPLED} from "./data.js";
+import {forEachSample} from "./samples.js";
+
+// Counted events with less than this part of the window between them are one step.
+const EVENT_GAP = 0.01;
 
 /**
  * @typedef {object} Step
@@ -11,28 +13,70 @@ import {
  * @property {number} state
  * @property {number} thread
  * @property {number} trace a wait's, or the most sampled; -1 if there is none
- * @property {number} count of samples, or of brief waits summed
+ * @property {number} count of samples, of the event that they count, or of brief waits summed
  * @property {Wait | null} wait
  * @property {Link} [link] on a critical path
  * @property {Step} [waiter] the step that waited for this one
  * @property {boolean} [isAside] its thread is also earlier in the chain, and did this instead
  */
 
-/** @typedef {{age: number, trace: number, weight: number, thread: number}} Tick */
+/**
+ * A sample. It covers `length` before it, or if its event is not time, none.
+ * @typedef {{age: number, length: number, count: number, trace: number, thread: number}} Tick
+ */
+
+/**
+ * The event that a window's timeline shows the samples of, while the profile is of another.
+ * @param {Data} data
+ * @param {Kept} kept
+ * @param {number} event
+ */
+export function tickEvent({captures, request, event: first}, kept, event) {
+	if (request.oneEvent)
+		return first;
+	return event < 0 ? Math.max(0, captures[kept.capture].clock) : event;
+}
 
 /**
  * @param {Data} data
  * @param {Kept} kept
+ * @param {number} event not WALL_TIME
  */
-export function ticksOf(data, kept) {
-	const hasClock = data.captures[kept.capture].clock >= 0;
-	const isTime = hasTimeClock(data, kept);
+export function ticksOf(data, kept, event) {
+	const isTime = event === BEFORE || (event < data.events.length && data.events[event].isTime);
 	/** @type {Tick[]} */
 	const ticks = [];
 
-	forEachSample(data, [kept], hasClock ? WALL_TIME : 0, (trace, weight, time, thread) =>
-		ticks.push({age: time - kept.start, trace, weight: isTime ? weight : 0, thread}));
+	forEachSample(data, {windows: [kept], isWeighted: false}, event,
+		(trace, weight, count, moment, thread) => ticks.push({
+			age: moment - kept.moment,
+			length: isTime ? weight : 0,
+			count: isTime ? count : weight,
+			trace,
+			thread,
+		}));
 	return ticks.sort((a, b) => a.age - b.age);
+}
+
+/** @param {Tick[]} ticks */
+function sumUpTicks(ticks) {
+	return {trace: commonestTrace(ticks), count: ticks.reduce((sum, tick) => sum + tick.count, 0)};
+}
+
+/**
+ * A sum of brief waits is dated by its last, so the others came before that.
+ * @param {Kept} kept
+ * @param {Wait} wait
+ * @returns {Step[]}
+ */
+function waitSteps({thread}, wait) {
+	const [age, blocked, runnable, count, trace] = wait;
+	const start = Math.max(0, age - (blocked + runnable) * (1 - 1 / Math.max(1, count)));
+
+	return [
+		{age: start, length: blocked, state: BLOCKED, thread, trace, count, wait},
+		{age: start + blocked, length: runnable, state: RUNNABLE, thread, trace, count, wait},
+	].filter(step => step.length > 0);
 }
 
 /** @param {Tick[]} ticks */
@@ -81,19 +125,13 @@ function threadSteps(kept, ticks) {
 		add(UNSAMPLED, blind);
 		while (age > reached && nextTick < ticks.length && ticks[nextTick].age <= age)
 			nextTick++;
-		add(RUNNING, age - reached,
-			{trace: commonestTrace(ticks.slice(first, nextTick)), count: nextTick - first});
+		add(RUNNING, age - reached, sumUpTicks(ticks.slice(first, nextTick)));
 	};
 
-	for (const wait of kept.waits) {
-		const [age, blocked, runnable, count, trace] = wait;
-		// A sum of brief waits is dated by its last, so the others came before that.
-		const start = Math.max(0, age - (blocked + runnable) * (1 - 1 / Math.max(1, count)));
-
-		runUntil(start);
-		reached = start;
-		add(BLOCKED, blocked, {trace, count, wait});
-		add(RUNNABLE, runnable, {trace, count, wait});
+	for (const step of kept.waits.flatMap(wait => waitSteps(kept, wait))) {
+		runUntil(step.age);
+		steps.push(step);
+		reached = step.age + step.length;
 	}
 	runUntil(kept.duration);
 	return steps;
@@ -140,8 +178,7 @@ function placeRunning(steps, times, ticks) {
 		}
 		while (next < ticks.length && ticks[next].age <= step.age + step.length)
 			next++;
-		step.trace = commonestTrace(ticks.slice(first, next));
-		step.count = next - first;
+		Object.assign(step, sumUpTicks(ticks.slice(first, next)));
 	}
 }
 
@@ -191,34 +228,42 @@ function pathSteps({links}, kept, ticks) {
 }
 
 /**
- * A wide window has only samples. A thread's step lasts while they follow each other closely.
+ * Where only samples tell what threads did, a step lasts while they follow each other closely.
+ * @param {Kept} kept
  * @param {Tick[]} ticks
+ * @param {Step[]} waits of the window's own thread, in order; each ends a step of that thread
+ * @param {number} start the age from which there can be samples
  * @returns {Step[]}
  */
-function sampledSteps(ticks) {
+export function sampledSteps(kept, ticks, waits, start) {
 	/** @type {Map<number, Tick[]>} */
 	const open = new Map();
-	/** @type {Tick[][]} */
+	/** @type {{age: number, run: Tick[]}[]} */
 	const runs = [];
+	let resumed = start;
+	let next = 0;
 
 	for (const tick of ticks) {
-		const run = open.get(tick.thread);
+		for (; next < waits.length && waits[next].age < tick.age; next++) {
+			resumed = Math.min(tick.age, waits[next].age + waits[next].length);
+			open.delete(kept.thread);
+		}
 
-		if (run && tick.age - run[run.length - 1].age <= 2 * tick.weight) {
+		const run = open.get(tick.thread);
+		const gap = 2 * tick.length || EVENT_GAP * kept.duration;
+		const earliest = tick.thread === kept.thread ? resumed : start;
+
+		if (run && tick.age - run[run.length - 1].age <= gap) {
 			run.push(tick);
 		} else {
-			runs.push([tick]);
-			open.set(tick.thread, runs[runs.length - 1]);
+			runs.push({age: Math.max(earliest, tick.age - tick.length), run: [tick]});
+			open.set(tick.thread, runs[runs.length - 1].run);
 		}
 	}
-	return runs.map(run => {
-		const {thread, weight} = run[0];
-		const age = Math.max(0, run[0].age - weight);
-		const length = run[run.length - 1].age - age;
-		const trace = commonestTrace(run);
-
-		return {age, length, state: RUNNING, thread, trace, count: run.length, wait: null};
-	});
+	return runs.map(({age, run}) => ({
+		age, length: run[run.length - 1].age - age, state: RUNNING, thread: run[0].thread,
+		wait: null, ...sumUpTicks(run),
+	}));
 }
 
 /**
@@ -229,7 +274,12 @@ function sampledSteps(ticks) {
 export function stepsOf(data, kept, ticks) {
 	if (kept.parts.length)
 		return pathSteps(data, kept, ticks);
-	return kept.scope === "thread" ? threadSteps(kept, ticks) : sampledSteps(ticks);
+	if (kept.scope === "thread")
+		return threadSteps(kept, ticks);
+
+	const waits = kept.waits.flatMap(wait => waitSteps(kept, wait));
+
+	return [...waits, ...sampledSteps(kept, ticks, waits, 0)];
 }
 
 /**

@@ -1,7 +1,11 @@
 // The top of the page: what was recorded, the headline figures, and what is missing.
 
-import {element, part} from "./dom.js";
-import {counted, formatCount, formatDuration, formatPercent} from "./format.js";
+import {SECOND, roundOut} from "./clock.js";
+import {countOf} from "./data.js";
+import {definitions, element, part} from "./dom.js";
+import {counted, formatCount, formatDuration, formatLength, formatPercent} from "./format.js";
+
+const MOST_REMARKS = 3;
 
 /** @param {string[]} texts */
 function distinct(texts) {
@@ -11,91 +15,87 @@ function distinct(texts) {
 	return all.slice(0, 3).join(", ") + more;
 }
 
-/** @param {string} started */
-function formatStarted(started) {
-	return `${started.slice(0, 19).replace("T", " ")} UTC`;
-}
-
-/** @param {string[][]} pairs */
-function definitions(pairs) {
-	return pairs.map(([term, value]) =>
-		element("div", "", element("dt", "", term), element("dd", "", value)));
-}
-
-/** @param {Capture[]} captures */
-function lengthOf(captures) {
-	return captures.reduce((sum, capture) => sum + capture.duration, 0);
-}
-
-/** @param {Data} data */
-function showHeading({captures, isUnwritten}) {
+/** @param {import("./selection.js").Selection} selection */
+function showHeading({data: {captures, isUnwritten, recorded, request}, clock}) {
 	const target = distinct(captures.map(capture => capture.target));
 	const facts = [
 		distinct(captures.map(capture => capture.host)),
-		...captures.map(capture => formatStarted(capture.started)).sort().slice(0, 1),
-		...isUnwritten ? [] : [`${formatDuration(lengthOf(captures))} recorded`],
+		`${clock.range(roundOut(clock.span, SECOND), true)} ${clock.zone(clock.span[1]).name}`,
+		!isUnwritten && `${formatLength(recorded)} recorded`,
+		captures.length > 1 && counted(captures.length, "capture"),
 	];
 
-	if (captures.length > 1)
-		facts.push(counted(captures.length, "capture"));
 	document.title = `perfgate: ${target}`;
 	part("target").textContent = target;
-	part("facts").textContent = facts.join(" · ");
+	part("facts").textContent = facts.filter(Boolean).join(" · ");
 	part("rule").textContent = distinct(captures.map(capture => capture.rule));
+	part("request").textContent = request.words && `Only windows ${request.words}`;
 }
 
 /**
  * The headline figures, each with its name.
  * @param {Data} data
+ * @param {import("./seen.js").Seen} seen
  */
-export function figuresOf(data) {
-	const {isUnwritten, seen, seenWhat, windows, percentiles, leftOut, blind, captures} = data;
+export function figuresOf(data, {count, windows, percentiles, leftOut, span}) {
+	const {isUnwritten, seenWhat, blind, recorded, whole} = data;
 	const {p50, p99, p999, max} = percentiles;
 	const durations = Object.entries({median: p50, p99, "p99.9": p999, max})
 		.map(([name, value]) => [name, formatDuration(value)]);
+	const kept = span ? (whole ? "≈" : "") + formatCount(countOf(windows)) : formatCount(data.kept);
 
 	return isUnwritten ? [] : [
-		[seenWhat, formatCount(seen)],
-		["kept", formatCount(windows.length)],
+		[seenWhat, formatCount(count)],
+		["kept", kept],
 		...max ? durations : [],
 		...max && leftOut ? [["not in those", leftOut]] : [],
-		...blind ? [["blind, for --budget", formatPercent(blind, lengthOf(captures))]] : [],
+		...blind ? [["blind, for --budget", formatPercent(blind, recorded)]] : [],
 	];
 }
 
-/** @param {Data} data */
-function showMessages({whyEmpty, notes}) {
-	if (whyEmpty)
-		part("messages").append(element("li", "reason", `No window was kept. ${whyEmpty}`));
-	for (const {isWarning, text} of notes)
-		part("messages").append(element("li", isWarning ? "warning" : "", text));
+/**
+ * What the figures are of, where that is not everything. Windows are counted by periods.
+ * @param {import("./selection.js").Selection} selection
+ */
+function scopeOf({seen: {span, count}, filter: {capture, moments}, clock}) {
+	const parts = [
+		capture !== null && `capture ${capture + 1}`,
+		moments && span && clock.range(count ? roundOut(span, SECOND) : moments),
+	];
+
+	return span ? `Figures of ${parts.filter(Boolean).join(", ")}` : "";
 }
 
-/** @param {Capture} capture */
-function describeCapture(capture) {
-	return element("dl", "pairs", ...definitions([
-		["file", capture.path],
-		["rule", capture.rule],
-		["target", capture.target],
-		["started", `${formatStarted(capture.started)}, for ${formatDuration(capture.duration)}`],
-		["machine", `${capture.host}, Linux ${capture.kernel}`],
-		["recorder", `perfgate ${capture.version}, ${capture.pacer} pacer`],
-		...capture.triggers.map(({text, opens, hits, matches}) => [
-			opens ? "opens" : "closes",
-			`${text}: ${counted(hits, "hit")}, ${formatCount(matches)} matched`,
-		]),
-	]));
+/**
+ * @param {Data} data
+ * @param {string[]} missing what the address names, but the page lacks
+ */
+function showMessages({whyEmpty, notes}, missing) {
+	const remarks = notes.filter(note => !note.isWarning).map(note => note.text);
+	const shown = remarks.length > MOST_REMARKS ? MOST_REMARKS - 1 : remarks.length;
+	const more = remarks.slice(shown).map(text => element("p", "", text));
+
+	part("messages").append(
+		...whyEmpty ? [element("li", "reason", `No window was kept. ${whyEmpty}`)] : [],
+		...missing.map(what =>
+			element("li", "warning", `The address names ${what}, which is not on this page.`)),
+		...notes.filter(note => note.isWarning).map(({text}) => element("li", "warning", text)),
+		...remarks.slice(0, shown).map(text => element("li", "", text)),
+		...more.length ? [element("li", "", element("details", "",
+			element("summary", "", counted(more.length, "more note")), ...more))] : []);
 }
 
-/** @param {Data} data */
-export function showSummary(data) {
-	showHeading(data);
-	part("figures").append(...definitions(figuresOf(data)));
-	if (data.leftOut)
-		part("counted").textContent = `Duration of all but ${data.leftOut}`;
-	showMessages(data);
-	part("counters").append(...definitions(data.counters.map(([name, description, value]) =>
-		[name.endsWith("_ns") ? formatDuration(value) : formatCount(value), description])));
-	data.captures.forEach((capture, index) => part("captures")
-		.append(element("h3", "", `Capture ${index + 1}`), describeCapture(capture)));
+/**
+ * @param {import("./selection.js").Selection} selection
+ * @param {string[]} missing
+ */
+export function showSummary(selection, missing) {
+	showHeading(selection);
+	showMessages(selection.data, missing);
+	selection.follow(() => {
+		const {data, seen} = selection;
+
+		part("figures").replaceChildren(...definitions(figuresOf(data, seen)));
+		part("scope").textContent = scopeOf(selection);
+	});
 }

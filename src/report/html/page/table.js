@@ -1,5 +1,6 @@
 // A sortable table that builds only the rows in view, so its length costs nothing.
 
+import {OPENED, remember} from "./address.js";
 import {button, element, onKeys} from "./dom.js";
 import {clamp} from "./format.js";
 
@@ -28,11 +29,13 @@ export class Table {
 	 * @param {(row: Row) => boolean} options.isChosen
 	 */
 	constructor(box, {columns, sortBy, ascending = false, choose, isChosen}) {
+		const [, way, title] = /^(up|down) (.*)/.exec(OPENED.get(`sort-${box.id}`) || "") || [];
+
 		this.box = box;
 		/** @type {Column<Row>[]} */
 		this.columns = [];
-		this.sortBy = sortBy;
-		this.ascending = ascending;
+		this.sortBy = title || sortBy;
+		this.ascending = title ? way === "up" : ascending;
 		this.choose = choose;
 		this.isChosen = isChosen;
 		/** @type {Row[]} */
@@ -92,6 +95,9 @@ export class Table {
 
 				this.ascending = again ? !this.ascending : column.style === "code";
 				this.sortBy = column.title;
+				remember({
+					[`sort-${this.box.id}`]: `${this.ascending ? "up" : "down"} ${column.title}`,
+				});
 				this.show(this.rows);
 			}));
 

@@ -1,15 +1,17 @@
 // The panel of the picked window: its tracks, its steps, and the chosen step's stacks.
 
+import {OPENED, remember} from "./address.js";
+import {windowCommand} from "./command.js";
 import {
-	BLOCKED, RUNNABLE, RUNNING, STATES, UNSAMPLED, durationName, hasDuration, labelName, openedAt,
-	threadName, windowName, withoutRuntime,
+	BEFORE, BLOCKED, RUNNABLE, RUNNING, STATES, UNSAMPLED, durationName, hasDuration, labelName,
+	threadName, uidOf, withoutRuntime,
 } from "./data.js";
 import {element, part} from "./dom.js";
 import {counted, formatCount, formatDuration} from "./format.js";
 import {frameName} from "./functions.js";
 import {Tracks} from "./tracks.js";
 import {swatch} from "./states.js";
-import {depthOf, stepsOf, ticksOf} from "./steps.js";
+import {depthOf, sampledSteps, stepsOf, tickEvent, ticksOf} from "./steps.js";
 import {Table} from "./table.js";
 import {numberColumn} from "./windows.js";
 
@@ -26,13 +28,22 @@ const ENDINGS = {
 /**
  * Late in a long window, three digits would not tell steps apart.
  * @param {number} ns
+ * @returns {string}
  */
 function formatAge(ns) {
+	if (ns < 0)
+		return `−${formatAge(-ns)}`;
 	return ns < 1e9 ? formatDuration(ns) : `${(ns / 1e9).toFixed(4)} s`;
 }
 
-/** @param {Kept} kept */
-function caveats({end, outcome, lostSamples, waits, parts, times, duration}) {
+/**
+ * @param {Kept} kept
+ * @param {number} before how much of its history is shown
+ */
+function caveats(kept, before) {
+	const {end, outcome, lostSamples, waits, parts, times, duration, beforeSampled = 0} = kept;
+	const oneIn = Math.max(...[kept.samples, kept.shared, before ? kept.before : undefined]
+		.map(samples => samples ? samples.oneIn : 1));
 	const unplaced = waits.reduce((left, [, blocked, runnable]) => left - blocked - runnable,
 		times[BLOCKED] + times[RUNNABLE]);
 
@@ -40,6 +51,9 @@ function caveats({end, outcome, lostSamples, waits, parts, times, duration}) {
 		outcome,
 		ENDINGS[end],
 		lostSamples && "some samples were lost",
+		oneIn > 1 && `the page has room for only 1 sample in ${oneIn}`,
+		beforeSampled < before && `only ${formatDuration(beforeSampled)} of the ` +
+			`${formatDuration(before)} before it was sampled`,
 		!parts.length && unplaced > duration / 100 &&
 			`${formatDuration(unplaced)} of waits have no record, and lie within the running steps`,
 	].filter(Boolean).join("; ");
@@ -49,14 +63,17 @@ function caveats({end, outcome, lostSamples, waits, parts, times, duration}) {
  * Why the thread waited, who ended the wait, or had the CPU during it; or what a step rests on.
  * @param {Data} data
  * @param {Step} step
+ * @param {string} unit the event that samples count, or "" if they are time
  */
-function explainStep(data, {state, wait, count, link, waiter}) {
+function explainStep(data, {age, state, wait, count, link, waiter}, unit) {
 	if (link && (waiter || ![RUNNING, UNSAMPLED].includes(state)))
 		return link.words + (link.cgroup.length > 1 ? ` in cgroup ${link.cgroup}` : "");
 	if (state === UNSAMPLED)
 		return "before sampling began";
+	if (!wait && age < 0)
+		return `[before], ${counted(count, "sample")}`;
 	if (!wait)
-		return counted(count, "sample");
+		return unit ? `${formatCount(count)} ${unit}` : counted(count, "sample");
 
 	const [, , , , , waker, , holder, throttled, quota] = wait;
 	const [verb, other] = state === BLOCKED ? ["woken by", waker] : ["CPU held by", holder];
@@ -78,7 +95,8 @@ function locateStep(data, {trace, link, state}) {
 	if (trace < 0)
 		return "";
 
-	const frames = withoutRuntime(data, data.traces[trace]).slice(1).map(at => data.frames[at]);
+	const frames = withoutRuntime(data, data.traces[trace]).slice(1).map(at => data.frames[at])
+		.filter(({kind}) => kind !== "before");
 	const own = frames.filter(({kind}) => ["user", "probe"].includes(kind));
 	const names = (own.length ? own : frames).map(({name}) => name).reverse();
 	const place = link && state !== RUNNING ? link.place : data.places[trace];
@@ -122,46 +140,22 @@ export class Timeline {
 	/** @param {import("./selection.js").Selection} selection */
 	constructor(selection) {
 		const {data} = selection;
-		const isWide = data.windows.some(kept => kept.scope !== "thread");
-		const hasPaths = data.links.length > 0;
-		/** @type {import("./table.js").Column<Step>} */
-		const threadColumn = {
-			title: "Thread",
-			width: hasPaths ? 230 : 150,
-			style: "code",
-			key: step => introduceStep(data, step),
-		};
+		const [from, to] = OPENED.getAll("ages").map(Number);
 
 		this.data = data;
+		this.unit = "";
 		/** @type {Step | null} */
 		this.chosen = null;
 		this.tracks = new Tracks(data, step => [
 			[
 				`${STATES[step.state]} ${formatDuration(step.length)}`,
-				explainStep(data, step).replace(/^running ?/, ""),
+				explainStep(data, step, this.unit).replace(/^running ?/, ""),
 			].filter(Boolean).join(", "),
 			locateStep(data, step),
 		], step => this.choose(step));
 		/** @type {Table<Step>} */
 		this.table = new Table(part("steps"), {
-			columns: [
-				{...numberColumn("Age", step => step.age, formatAge), width: 96},
-				numberColumn("Length", step => step.length, formatDuration),
-				{
-					title: "State",
-					width: 104,
-					key: step => step.state,
-					cell: step => swatch(STATES[step.state], STATES[step.state]),
-				},
-				...isWide || hasPaths ? [threadColumn] : [],
-				{
-					title: "Cause",
-					width: isWide ? 130 : data.quotas.length && !hasPaths ? 580 : 260,
-					style: "code",
-					key: step => explainStep(data, step),
-				},
-				{title: "Where", style: "code", key: step => locateStep(data, step)},
-			],
+			columns: this.makeColumns(),
 			sortBy: "Age",
 			ascending: true,
 			choose: step => this.choose(step),
@@ -174,28 +168,76 @@ export class Timeline {
 		selection.follow(() => {
 			part("timeline").hidden = !selection.picked;
 			if (selection.picked)
-				this.show(selection.picked);
+				this.show(selection, selection.picked);
+			else
+				remember({ages: null});
 		});
+		if (selection.picked && to > from)
+			this.tracks.zoom(from, to - from);
 	}
 
-	/** @param {Kept} kept */
-	show(kept) {
+	/** @returns {import("./table.js").Column<Step>[]} */
+	makeColumns() {
 		const {data} = this;
-		const ticks = ticksOf(data, kept);
-		const steps = stepsOf(data, kept, ticks);
+		const hasPaths = data.links.length > 0;
+		const hasOthers = hasPaths || data.request.withBefore ||
+			data.windows.some(kept => kept.scope !== "thread");
+		/** @type {import("./table.js").Column<Step>} */
+		const threadColumn = {
+			title: "Thread",
+			width: hasPaths ? 230 : 150,
+			style: "code",
+			key: step => introduceStep(data, step),
+		};
 
-		part("picked").textContent = `Window ${windowName(data, kept)}: ` +
+		return [
+			{...numberColumn("Age", step => step.age, formatAge), width: 96},
+			numberColumn("Length", step => step.length, formatDuration),
+			{
+				title: "State",
+				width: 104,
+				key: step => step.state,
+				cell: step => swatch(STATES[step.state], STATES[step.state]),
+			},
+			...hasOthers ? [threadColumn] : [],
+			{
+				title: "Cause",
+				width: data.quotas.length && !hasPaths ? 580 : 240,
+				style: "code",
+				key: step => explainStep(data, step, this.unit),
+			},
+			{title: "Where", style: "code", key: step => locateStep(data, step)},
+		];
+	}
+
+	/**
+	 * @param {import("./selection.js").Selection} selection
+	 * @param {Kept} kept
+	 */
+	show({data, clock, event}, kept) {
+		const ticked = tickEvent(data, kept, event);
+		const ticks = ticksOf(data, kept, ticked);
+		const before = event === BEFORE ? data.captures[kept.capture].before : 0;
+		const history = before ? ticksOf(data, kept, BEFORE) : [];
+		const steps = [...sampledSteps(kept, history, [], -before), ...stepsOf(data, kept, ticks)];
+		const {name: unit, isTime} = data.events[ticked] || {name: "", isTime: true};
+
+		this.unit = isTime ? "" : unit;
+		part("picked").textContent = `Window ${uidOf(data, kept)}: ` +
 			(hasDuration(kept) ? durationName(kept) : "duration unknown");
 		part("picked-facts").textContent = [
 			threadName(data, kept.thread),
-			`${openedAt(data, kept)} UTC`,
+			`${clock.full(kept.moment)} ${clock.zone(kept.moment).name}`,
+			...kept.cgroup < 0 || data.cgroups[kept.cgroup] === "/" ? [] :
+				[`cgroup ${data.cgroups[kept.cgroup]}`],
 			...kept.counts.map(([name, value]) => value === null ?
 				`${data.countNames[name]} unknown (${data.whyNoCount})` :
 				`${formatCount(value)} ${data.countNames[name]}`),
 		].join(" · ");
-		part("picked-remarks").textContent = caveats(kept);
+		part("picked-remarks").textContent = caveats(kept, before);
 		part("picked-label").textContent = kept.label < 0 ? "" : labelName(data, kept.label);
-		this.tracks.show(kept, steps, ticks);
+		part("picked-command").textContent = windowCommand(data, kept);
+		this.tracks.show(kept, steps, [...history, ...ticks], before);
 		this.table.show(steps);
 		this.choose(steps.filter(step => step.trace >= 0)
 			.sort((a, b) => b.length - a.length)[0] || null);

@@ -1,16 +1,17 @@
 // Draws a window's steps against its age, with a track for each thread, linked where one waited
 // for another. A drag zooms in.
 
+import {remember} from "./address.js";
 import {Axis, drawBottomAxis} from "./axis.js";
 import {Surface, themed} from "./canvas.js";
-import {RUNNING, STATES, threadName} from "./data.js";
+import {RUNNABLE, RUNNING, STATES, threadName} from "./data.js";
 import {hideTooltip, onKeys, part, showTooltip} from "./dom.js";
 import {clamp, formatTick} from "./format.js";
 import {depthOf} from "./steps.js";
 
 /** @typedef {import("./steps.js").Step} Step */
 
-const TRACKS = {height: 26, ticks: 12, bottom: 22, names: 170, most: 12, closest: 1000};
+const TRACKS = {height: 26, ticks: 12, bottom: 22, names: 180, most: 12, closest: 1000};
 const ARROW = {head: 4, leastStep: 6};
 
 /**
@@ -30,7 +31,8 @@ export class Tracks {
 	constructor(data, describe, choose) {
 		this.data = data;
 		this.describe = describe;
-		this.duration = 1;
+		/** @type {Span} all that can be shown; its history is before 0 */
+		this.whole = [0, 1];
 		/** @type {Span} */
 		this.ages = [0, 1];
 		/** @type {Step[]} */
@@ -80,7 +82,7 @@ export class Tracks {
 				this.zoom(low, high - low);
 			},
 		});
-		part("whole").addEventListener("click", () => this.zoom(0, this.duration));
+		part("whole").addEventListener("click", () => this.zoom(-Infinity, Infinity));
 		onKeys(this.surface.box, {
 			ArrowLeft: () => move(-0.25, 1),
 			ArrowRight: () => move(0.25, 1),
@@ -93,8 +95,9 @@ export class Tracks {
 	 * @param {Kept} kept
 	 * @param {Step[]} steps
 	 * @param {import("./steps.js").Tick[]} ticks
+	 * @param {number} before how much of its history to show
 	 */
-	show(kept, steps, ticks) {
+	show(kept, steps, ticks, before) {
 		const ranks = new Map([[kept.thread, {depth: -1, busy: 0}]]);
 
 		for (const step of steps) {
@@ -107,10 +110,10 @@ export class Tracks {
 			.map(([key]) => key);
 		this.trackOf = new Map(this.threads
 			.map((thread, track) => [thread, Math.min(track, TRACKS.most - 1)]));
-		this.duration = Math.max(1, kept.duration);
+		this.whole = [-before, Math.max(1, kept.duration)];
 		this.steps = steps;
 		this.ticks = ticks;
-		this.zoom(0, this.duration);
+		this.zoom(-Infinity, Infinity);
 	}
 
 	/**
@@ -118,17 +121,21 @@ export class Tracks {
 	 * @param {number} length
 	 */
 	zoom(from, length) {
-		const shown = Math.min(this.duration, Math.max(TRACKS.closest, length));
-		const low = clamp(from, 0, this.duration - shown);
+		const [first, last] = this.whole;
+		const shown = Math.min(last - first, Math.max(TRACKS.closest, Math.round(length)));
+		const low = clamp(Math.round(from), first, last - shown);
 
 		this.ages = [low, low + shown];
-		part("whole").hidden = shown === this.duration;
+		part("whole").hidden = shown === last - first;
+		remember({ages: shown === last - first ? null : this.ages.map(String)});
 		this.draw();
 	}
 
 	get across() {
+		const {width} = this.surface;
+
 		return new Axis("linear", this.ages,
-			[this.threads.length > 1 ? TRACKS.names : 0, this.surface.width - 8]);
+			[this.threads.length > 1 ? Math.min(TRACKS.names, width / 3) : 0, width - 8]);
 	}
 
 	/** @param {{thread: number, isAside?: boolean}} step */
@@ -211,6 +218,8 @@ export class Tracks {
 
 			if (from === to)
 				continue;
+			// On a busy machine, those from who held the CPU would hide the rest.
+			pen.globalAlpha = step.waiter.state === RUNNABLE ? 0.3 : 1;
 			pen.fillRect(x - 0.5, Math.min(tail, neck), 1, Math.abs(tail - neck));
 			pen.beginPath();
 			pen.moveTo(x, tip);
@@ -218,6 +227,7 @@ export class Tracks {
 			pen.lineTo(x + ARROW.head, neck);
 			pen.fill();
 		}
+		pen.globalAlpha = 1;
 	}
 
 	draw() {
@@ -228,6 +238,11 @@ export class Tracks {
 		const colours = STATES.map(themed);
 		const ink = themed("flame-text");
 
+		if (ages[0] < 0) {
+			pen.fillStyle = themed("page");
+			pen.fillRect(across.pixels[0], 0, across.pixel(Math.min(0, ages[1])) - across.pixels[0],
+				bottom);
+		}
 		drawBottomAxis(pen, across, [bottom, 0], formatTick);
 		for (const step of this.steps) {
 			if (step.age > ages[1] || step.age + step.length < ages[0])
@@ -243,15 +258,15 @@ export class Tracks {
 				surface.write(this.caption(step), left + 4, y + 13, right - left - 8);
 		}
 		pen.fillStyle = themed("muted");
-		for (const {age, thread} of this.ticks) {
+		for (const {age, length, thread} of this.ticks) {
 			const y = this.top({thread}) + TRACKS.height + 1;
 
 			if (age >= ages[0] && age <= ages[1])
-				pen.fillRect(Math.round(across.pixel(age)), y, 1, 3);
+				pen.fillRect(Math.round(across.pixel(age)), y, 1, length ? 3 : 8);
 		}
 		threads.slice(0, TRACKS.most).forEach((key, track) => {
 			const others = track === TRACKS.most - 1 ? threads.length - track : 1;
-			const own = key < 0 ? `other work of ${threadName(this.data, -1 - key)}` :
+			const own = key < 0 ? `${threadName(this.data, -1 - key)}, other work` :
 				threadName(this.data, key);
 
 			surface.write(others > 1 ? `${others} more threads` : own, 0,

@@ -126,15 +126,15 @@ export class Tree {
 	}
 
 	/**
-	 * Follows frames down from a call, as far as they go.
+	 * Follows names down from a call, as far as they go.
 	 * @param {Call} from
-	 * @param {number[]} frames
+	 * @param {string[]} names
 	 */
-	descend(from, frames) {
+	descend(from, names) {
 		let call = from;
 
-		for (const frame of frames) {
-			const child = this.children(call).find(each => each.frame === frame);
+		for (const name of names) {
+			const child = this.children(call).find(each => this.name(each) === name);
 
 			if (!child)
 				break;
@@ -158,14 +158,19 @@ export class Tree {
 		return tally.total;
 	}
 
-	/** Each function's weight with its callees, counting recursion once, and without them. */
-	functions() {
+	/**
+	 * Each function's weight within a call, with its callees, counting recursion once, and without
+	 * them. Those that lead down to the call would all have the whole of it, and are left out.
+	 * @param {Call} call
+	 */
+	functions(call) {
+		const first = this.leavesFirst ? 1 : Math.max(1, this.first + call.depth - 1);
 		const {data: {frames}, traces, profile: {weights}} = this;
 		const rows = frames.map((_, frame) =>
 			({all: new Tally(frame), own: new Tally(frame), last: -1}));
 
-		for (const trace of this.root.traces) {
-			for (let at = 1; at < traces[trace].length; at++) {
+		for (const trace of call.traces) {
+			for (let at = first; at < traces[trace].length; at++) {
 				const row = rows[traces[trace][at]];
 
 				if (row.last !== trace)

@@ -1,15 +1,16 @@
 // The tables of kept windows, one by one and by label.
 
+import {OPENED, remember} from "./address.js";
 import {
-	BLOCKED, durationName, groupName, hasDuration, labelGroup, labelName, openedAt, sumOf,
-	sumTimes, threadName, windowName,
+	BLOCKED, countOf, durationName, groupName, hasDuration, labelGroup, labelName, sumOf, sumTimes,
+	threadName, uidOf,
 } from "./data.js";
 import {choices, element, part} from "./dom.js";
 import {formatCount, formatDuration} from "./format.js";
 import {stateBar} from "./states.js";
 import {Table} from "./table.js";
 
-/** @typedef {{label: number, count: number, total: number, max: number, times: number[]}} Group */
+/** @typedef {LabelSum & {label: number, max: number, about: string}} Group */
 
 /**
  * @template Row
@@ -19,7 +20,7 @@ import {Table} from "./table.js";
  * @returns {import("./table.js").Column<Row>}
  */
 export function numberColumn(title, key, format) {
-	const width = Math.max(78, 7 * title.length + 32);
+	const width = Math.max(84, 7 * title.length + 32);
 
 	return {title, width, style: "number", key, cell: row => format(key(row))};
 }
@@ -49,50 +50,63 @@ export function windowRemarks(kept) {
 }
 
 /**
- * @param {import("./selection.js").Selection} selection
+ * @param {Data} data
  * @returns {import("./table.js").Column<Kept>[]}
  */
-function windowColumns(selection) {
-	const {data} = selection;
-	/** @type {(kept: Kept, name: number) => number} */
-	const countOf = (kept, name) => {
+function countColumns(data) {
+	return data.countNames.map((title, name) => numberColumn(title, kept => {
 		const [, count] = kept.counts.find(([each]) => each === name) || [name, null];
 
 		return count === null ? -1 : count;
+	}, count => count < 0 ? "unknown" : formatCount(count)));
+}
+
+/**
+ * The containers of a service differ at the end of their paths.
+ * @param {Data} data
+ * @returns {import("./table.js").Column<Kept>}
+ */
+function cgroupColumn({cgroups}) {
+	const names = cgroups.map(path => path.replace(/.*\/(?=.)/, ""));
+	const areDistinct = new Set(names).size === names.length;
+
+	return {
+		title: "Cgroup",
+		style: "code",
+		key: kept => (areDistinct ? names : cgroups)[kept.cgroup] || "",
 	};
-	/** @type {(count: number) => string} */
-	const countName = count => count < 0 ? "unknown" : formatCount(count);
+}
+
+/**
+ * @param {import("./selection.js").Selection} selection
+ * @returns {import("./table.js").Column<Kept>[]}
+ */
+function windowColumns({data, clock}) {
+	const lastId = data.windows.reduce((last, kept) => Math.max(last, kept.id), 0);
 	/** @type {(import("./table.js").Column<Kept> | false)[]} */
 	const columns = [
-		{
-			title: "Id",
-			width: 32 + 9 * windowName(data, data.windows[data.windows.length - 1]).length,
-			style: "number",
-			key: kept => kept.capture * 2 ** 32 + kept.id,
-			cell: kept => windowName(data, kept),
-		},
 		{
 			...numberColumn("Duration", (/** @type {Kept} */ kept) =>
 				hasDuration(kept) ? kept.duration : -1, formatDuration),
 			cell: durationName,
 		},
 		...statesColumn(data),
+		{
+			title: `Opened, ${clock.zone(clock.span[1]).name}`,
+			width: clock.spansDays ? 156 : 112,
+			style: "number",
+			key: kept => kept.moment,
+			cell: kept => clock.full(kept.moment).slice(clock.spansDays ? 5 : 11),
+		},
 		data.labels.length > 0 &&
 			{title: "Label", style: "code", key: kept => labelName(data, kept.label)},
-		...data.countNames.map((title, name) =>
-			numberColumn(title, (/** @type {Kept} */ kept) => countOf(kept, name), countName)),
+		...countColumns(data),
+		data.cgroups.length > 1 && cgroupColumn(data),
 		{
 			title: "Thread",
 			width: data.labels.length ? 124 : undefined,
 			style: "code",
 			key: kept => threadName(data, kept.thread),
-		},
-		{
-			title: "Opened, UTC",
-			width: 106,
-			style: "number",
-			key: kept => selection.moment(kept),
-			cell: kept => openedAt(data, kept).slice(11),
 		},
 		data.windows.some(windowRemarks) && {
 			title: "Note",
@@ -100,68 +114,107 @@ function windowColumns(selection) {
 			key: windowRemarks,
 			cell: kept => element("span", "remark", windowRemarks(kept)),
 		},
+		{
+			title: "Uid",
+			width: 78 + 7.5 * `${lastId}`.length,
+			style: "code",
+			key: kept => kept.capture * 2 ** 32 + kept.id,
+			cell: kept => uidOf(data, kept),
+		},
 	];
 
 	return columns.flatMap(column => column || []);
 }
 
 /**
- * @param {Data} data
- * @param {Kept[]} windows
+ * Where the page lists only a sample, the heaviest labels still have exact sums over all.
+ * @param {import("./selection.js").Selection} selection
  * @returns {Group[]}
  */
-function groupByLabel(data, windows) {
+function groupByLabel(selection) {
+	const {data, anyLabel} = selection;
+	const isWhole = !!data.whole && selection.isAll("label");
+	const about = isWhole || selection.isEstimate("label") ? "≈" : "";
 	/** @type {Map<number, Kept[]>} */
-	const groups = new Map();
+	const groups = new Map(data.labelGroups.flatMap(({kept}, label) =>
+		isWhole && kept && kept.count ? [[label, []]] : []));
 
-	for (const kept of windows.filter(each => !each.leftOut)) {
+	for (const kept of anyLabel.filter(each => !each.leftOut)) {
 		const group = groups.get(labelGroup(data, kept)) || [];
 
 		group.push(kept);
 		groups.set(labelGroup(data, kept), group);
 	}
-	return Array.from(groups, ([label, group]) => ({
-		label,
-		count: group.length,
-		total: group.reduce((sum, kept) => sum + kept.duration, 0),
-		max: group.reduce((max, kept) => Math.max(max, kept.duration), 0),
-		times: sumTimes(group),
-	}));
+	return Array.from(groups, ([label, windows]) => {
+		const exact = isWhole && label >= 0 && data.labelGroups[label].kept;
+		const max = windows.reduce((most, kept) => Math.max(most, kept.duration), 0);
+
+		return exact ? {label, max, about: "", ...exact} : {
+			label, max, about,
+			count: countOf(windows),
+			total: windows.reduce((sum, kept) => sum + kept.weight * kept.duration, 0),
+			times: sumTimes({windows, isWeighted: true}),
+		};
+	});
+}
+
+/**
+ * What was seen of a label is known only for all the captures and all the time.
+ * @param {import("./selection.js").Selection} selection
+ * @returns {import("./table.js").Column<Group>[]}
+ */
+function labelColumns({data, seen: {span}}) {
+	const allOver = data.whole ? data.whole.allOver : 0;
+	/** @type {typeof numberColumn<Group>} */
+	const sumColumn = (title, key, format) =>
+		({...numberColumn(title, key, format), cell: group => group.about + format(key(group))});
+	/** @type {(title: string, field: keyof LabelSeen) => import("./table.js").Column<Group>} */
+	const seenColumn = (title, field) => numberColumn(title, ({label}) => {
+		const seen = label >= 0 && data.labelGroups[label].seen;
+
+		return seen ? seen[field] : 0;
+	}, value => value ? (field === "count" ? formatCount : formatDuration)(value) : "");
+
+	return [
+		sumColumn("Total", group => group.total, formatDuration),
+		sumColumn("Windows", group => group.count, formatCount),
+		sumColumn("Mean", group => group.total / group.count, formatDuration),
+		numberColumn("Max", group => group.max,
+			ns => ns < allOver ? `<${formatDuration(allOver)}` : formatDuration(ns)),
+		...statesColumn(data),
+		{title: "Label", style: "code", key: group => groupName(data, group.label)},
+		...!span && data.labelGroups.some(group => group.seen) ?
+			[seenColumn("All seen", "count"), seenColumn("Their p99", "p99")] : [],
+	];
 }
 
 /** @param {import("./selection.js").Selection} selection */
 function showLabels(selection) {
-	const {data} = selection;
 	/** @type {(group: Group) => boolean} */
 	const isChosen = group => group.label === selection.filter.label;
-	/** @type {(group: Group) => number} */
-	const seen = group => group.label < 0 ? 0 : data.labelGroups[group.label].seen || 0;
 	/** @type {Table<Group>} */
 	const table = new Table(part("labels"), {
-		columns: [
-			numberColumn("Total", group => group.total, formatDuration),
-			numberColumn("Windows", group => group.count, formatCount),
-			...data.labelGroups.some(group => group.seen) ?
-				[numberColumn("All seen", seen, count => count ? formatCount(count) : "")] : [],
-			numberColumn("Mean", group => group.total / group.count, formatDuration),
-			numberColumn("Max", group => group.max, formatDuration),
-			...statesColumn(data),
-			{title: "Label", style: "code", key: group => groupName(data, group.label)},
-		],
+		columns: labelColumns(selection),
 		sortBy: "Total",
 		choose: group => selection.narrow({label: isChosen(group) ? null : group.label}),
 		isChosen,
 	});
-
-	selection.follow(filtered => {
-		if (filtered) {
-			table.show(groupByLabel(data, selection.anyLabel));
-			table.reveal();
-		}
-	});
-	choices("tables", ["One by one", "By label"], index => {
+	const first = OPENED.has("labels") ? 1 : 0;
+	/** @type {(index: number) => void} */
+	const show = index => {
 		part("windows").hidden = index !== 0;
 		part("labels").hidden = index !== 1;
+		remember({labels: index ? "on" : null});
+	};
+
+	choices("tables", ["One by one", "By label"], first, show);
+	show(first);
+	selection.follow(filtered => {
+		if (filtered) {
+			table.setColumns(labelColumns(selection));
+			table.show(groupByLabel(selection));
+			table.reveal();
+		}
 	});
 }
 
