@@ -93,7 +93,7 @@ _perfgate_value() {
 	*:--budget) _perfgate_choices none ;;
 	report:--rule) _perfgate_offer < <(ls /var/lib/perfgate 2>/dev/null) ;;
 	*:--stacks) _perfgate_choices auto fp ;;
-	*:--format) _perfgate_choices text json folded pprof perf html ;;
+	*:--format) _perfgate_choices text json folded pprof perf html trace ;;
 	*:-p | *:--pid) _perfgate_offer < <(cd /proc && printf '%s\n' [0-9]*) ;;
 	*:--cgroup)
 		_perfgate_offer < <([[ $current == /* ]] || cd /sys/fs/cgroup && compgen -d -S / -- "$current")

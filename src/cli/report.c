@@ -58,7 +58,7 @@ static void print_help(const struct command_option *options)
 	     "local time unless it names a zone.");
 	puts("\nFormats, and the extension of -o that chooses each:");
 	for (size_t i = 0; (format = report_format_at(i)); i++)
-		printf("  %-7s %-8.*s %s\n", format->name, (int)strcspn(format->extensions, " "),
+		printf("  %-7s %-12.*s %s\n", format->name, (int)strcspn(format->extensions, " "),
 		       format->extensions, format->help);
 	puts("\nExamples:\n"
 	     "  perfgate report                       where the slow windows' time went\n"

@@ -10,7 +10,7 @@ struct report {
 	struct selection *selections; /* one, unless the format shows rules apart */
 	size_t count;
 	/* With --compare: the other side, and what changed in each selection. Else NULL. */
-	struct report *before;
+	struct report *base;
 	struct report_comparison *comparisons;
 	struct allowance allowance;
 	struct report_omissions omissions;
@@ -22,6 +22,7 @@ struct report_format {
 	const char *help;
 	bool binary;
 	bool only_stacks;     /* it has no place to say what is missing */
+	bool needs_causes;    /* even so, it shows reasons and chains */
 	bool can_follow;      /* it can append a chain to each of them */
 	bool needs_rows;      /* it reads the selection's windows, samples and waits */
 	bool needs_addresses; /* those of one source line must stay apart */

@@ -15,7 +15,8 @@
 	X(folded_format)                                                                           \
 	X(html_format)                                                                             \
 	X(pprof_format)                                                                            \
-	X(perf_format)
+	X(perf_format) \
+	X(trace_format)
 
 #define DECLARE(format) extern const struct report_format format;
 #define LIST(format) &(format),
@@ -35,20 +36,26 @@ const struct report_format *report_format_named(const char *name)
 	return NULL;
 }
 
+/* One extension may end in another, so the longest decides. */
 const struct report_format *report_format_of_path(const char *path)
 {
 	const size_t length = strlen(path);
+	const struct report_format *best = NULL;
+	size_t longest = 0;
 
 	for (size_t i = 0; i < ARRAY_SIZE(formats); i++) {
 		for (const char *extension = formats[i]->extensions; *extension;) {
 			const size_t size = strcspn(extension, " ");
 
-			if (length >= size && !strncasecmp(path + length - size, extension, size))
-				return formats[i];
+			if (size > longest && length >= size &&
+			    !strncasecmp(path + length - size, extension, size)) {
+				best = formats[i];
+				longest = size;
+			}
 			extension += size + 1;
 		}
 	}
-	return NULL;
+	return best;
 }
 
 static void warn_of_gaps(const struct selection *selection, FILE *out)

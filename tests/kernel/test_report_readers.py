@@ -1,8 +1,9 @@
-"""perf and pprof read a real recording as perfgate does."""
+"""perf, pprof and DevTools read a real recording as perfgate does."""
 
 import re
 
 from support import TestCase, needs, workload_path
+from support.trace_viewer import TraceViewer
 from tools.readers import export, leaves, perf, perf_periods, pprof_flat
 
 
@@ -51,3 +52,18 @@ class RealReaders(TestCase):
         flat = pprof_flat(self, export(self, capture, "a.pb.gz"), "-unit=ns")
         self.assertEqual(flat, leaves(capture.folded()))
         self.assertEqual(flat.total(), sum(window["duration_ns"] for window in capture.kept()))
+
+    @needs("program:chromium")
+    def test_a_trace(self):
+        capture = self.recorded("four_waits", 3, 4)
+        viewer = TraceViewer(self.folder("browser"))
+        self.addCleanup(viewer.close)
+        model = viewer.read(capture.report("--format", "trace"))
+        self.assertEqual([piece["args"]["uid"] for piece in model["slices"]
+                          if piece["category"] == "window"],
+                         [window["uid"] for window in capture.kept()])
+        self.assertLessEqual({("waiting for a lock", "on_futex"), ("waiting for a pipe", "on_pipe")},
+                             {(piece["path"][1], piece["path"][-1]) for piece in model["slices"]
+                              if len(piece["path"]) > 1})
+        self.assertLessEqual({("futex-waker", "four_waits"), ("pipe-waker", "four_waits")},
+                             {(start["thread"], end["thread"]) for start, end in model["arrows"]})

@@ -11,7 +11,7 @@ import subprocess
 from support import PERFGATE, TestCase
 from support.made import Made, generated, ordinary
 
-FORMATS = ("text", "json", "folded", "pprof", "perf", "html")
+FORMATS = ("text", "json", "folded", "pprof", "perf", "html", "trace")
 
 
 class Output(TestCase):
@@ -202,7 +202,7 @@ class Untrusted(TestCase):
             for offset in dice.sample(used, 3):
                 damaged[offset] = dice.randrange(256)
             self.path.write_bytes(damaged)
-            done = subprocess.run([PERFGATE, "report", self.path, "--format", FORMATS[attempt % 6]],
+            done = subprocess.run([PERFGATE, "report", self.path, "--format", FORMATS[attempt % len(FORMATS)]],
                                   capture_output=True, check=False)
             self.assertRegex(done.stderr, rb"\A(perfgate: .*\n)*\Z")
             statuses.add(done.returncode)

@@ -52,6 +52,7 @@ class Memory(TestCase):
         report = json.loads(self.report_within(24 * MIB, path, "--format", "json").stdout)
         self.assertEqual(len(report["kept"]), count + 1)
         self.report_within(24 * MIB, path, "--format", "pprof", stdout=subprocess.DEVNULL)
+        self.report_within(24 * MIB, path, "--format", "trace", stdout=subprocess.DEVNULL)
 
     def test_a_capture_made_to_expand_is_refused(self):
         """Each stack is a few bytes in the file, and 4,000 inlined frames in memory."""

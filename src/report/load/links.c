@@ -3,9 +3,6 @@
 #include "model/path.h"
 #include "report/load/names.h"
 
-/* A server may fork for each request. Past this many links, one thread stands for its namesakes. */
-#define LINKS_WITH_THREAD_IDS 16384
-
 static uint32_t add_link(struct loader *loader, struct report_link link, uint32_t waiter_pid)
 {
 	struct selection *selection = loader->selection;
@@ -16,7 +13,7 @@ static uint32_t add_link(struct loader *loader, struct report_link link, uint32_
 				   link.cgroup,	     link.quota,  link.same_process, link.next};
 	const uint64_t of_name = hash_bytes(0, fields, sizeof(fields));
 	const uint64_t of_thread = hash_mix(of_name, link.thread.tid);
-	const bool with_id = selection->links.count < LINKS_WITH_THREAD_IDS;
+	const bool with_id = link_has_thread_id(selection->links.count);
 	uint64_t known;
 	uint32_t index;
 
