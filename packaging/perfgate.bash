@@ -99,7 +99,7 @@ _perfgate_value() {
 		_perfgate_offer < <([[ $current == /* ]] || cd /sys/fs/cgroup && compgen -d -S / -- "$current")
 		;;
 	*:--bpffs | watch:--folder) _perfgate_files -d ;;
-	*:-o | *:--output | *:--bpf | daemon:-c | *:--config) _perfgate_files ;;
+	*:-o | *:--output | *:--bpf | report:--compare | daemon:-c | *:--config) _perfgate_files ;;
 	*:-*) "${words[0]}" "${words[1]}" --help 2>/dev/null |
 		grep -Eq -- "^ +(-., )?${words[-1]}(, --[a-z-]+)? [A-Z]" ;;
 	*) return 1 ;;

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 
 #include "os/clock.h"
@@ -29,6 +30,7 @@ struct arguments {
 	const char *until;
 	const char *label;
 	const char *slower_than;
+	const char *compare;
 	const char *window;
 	const char *event;
 	const char *follow;
@@ -69,6 +71,9 @@ static void print_help(const struct command_option *options)
 	     "  perfgate report --event page-faults   one event, in its own unit\n"
 	     "  perfgate report /var/lib/perfgate --since 14:00 --until 14:10\n"
 	     "  perfgate report /var/lib/perfgate --since 2h --label 'GET /items/*'\n"
+	     "  perfgate report /var/lib/perfgate --since 10m --compare 1d\n"
+	     "  perfgate report new.db --compare old.db\n"
+	     "  perfgate report -o slow.trace.json    a timeline for Perfetto\n"
 	     "  perfgate report monday.db tuesday.db -o slow.pb.gz\n"
 	     "  perfgate report -o perf.data && perf annotate");
 }
@@ -141,17 +146,53 @@ static int read_filter(const struct arguments *arguments, struct report_filter *
 				&filter->range, error);
 }
 
+/* Without --since, the report is of the last AGE, which is the most that has no overlap. */
+static int read_base(const struct arguments *arguments, struct report_request *request,
+		     struct error *error)
+{
+	struct report_range *range = &request->filter.range;
+	const uint64_t now = clock_ns(CLOCK_REALTIME);
+	uint64_t age_ns;
+
+	if (!arguments->compare)
+		return 0;
+	if (arguments->window)
+		return error_set(error, -EINVAL,
+				 "--compare needs many windows; leave out --window");
+	if (request->format->base_apart && !arguments->output)
+		return error_set(error, -EINVAL,
+				 "with --compare, the %s format is two files, FILE and FILE.old; "
+				 "name FILE with -o",
+				 request->format->name);
+	if (!access(arguments->compare, F_OK) || errno != ENOENT) {
+		request->compare.path = arguments->compare;
+		return 0;
+	}
+	if (parse_duration(arguments->compare, &age_ns, error) || !age_ns)
+		return error_set(error, -EINVAL,
+				 "--compare takes a capture, a folder or an age such as 1d, and "
+				 "there is no '%s'",
+				 arguments->compare);
+	request->compare.age_ns = age_ns;
+	if (!range->to)
+		*range = (struct report_range){CLOCK_REALTIME, 0, RANGE_NO_END};
+	if (!range->from)
+		range->from = MAX(MIN(range->to, now), age_ns) - age_ns;
+	return 0;
+}
+
 static int read_arguments(const struct arguments *arguments, struct report_request *request,
 			  struct error *error)
 {
 	if (read_filter(arguments, &request->filter, error) ||
-	    choose_format(arguments, request, error))
+	    choose_format(arguments, request, error) || read_base(arguments, request, error))
 		return -EINVAL;
 	request->follow = arguments->follow != NULL;
 	if (request->follow && request->format->only_stacks && !request->format->can_follow)
-		return error_set(error, -EINVAL,
-				 "the %s format has no place for --follow; use folded or pprof",
-				 request->format->name);
+		return error_set(
+			error, -EINVAL,
+			"the %s format has no place for --follow; use folded, pprof or trace",
+			request->format->name);
 	request->event = arguments->event;
 	request->before = arguments->before != NULL;
 	request->warnings = stderr;
@@ -185,29 +226,39 @@ static FILE *open_output(const char *path, struct error *error)
 	return out;
 }
 
-static int write_file(const struct report_request *request, const char *path, struct error *error)
+static int spare_capture(const char *path, struct error *error)
 {
-	if (capture_is_at(path))
-		return error_set(error, -EEXIST,
-				 "%s is a capture, and -o would overwrite it; "
-				 "to read it, leave out -o",
-				 path);
+	if (!capture_is_at(path))
+		return 0;
+	return error_set(error, -EEXIST,
+			 "%s is a capture, and -o would overwrite it; to read it, leave out -o",
+			 path);
+}
 
-	/* An earlier report stays until the captures have proved readable. */
-	auto_with(report_free) struct report report = {0};
-	int status = report_load(request, &report, error);
-
-	if (status)
-		return status;
-
+static int render_file(const struct report *report, const char *path, struct error *error)
+{
 	FILE *out = open_output(path, error);
 
 	if (!out)
 		return -EIO;
-	status = report_render(&report, out, error);
+
+	int status = report_render(report, out, error);
+
 	if (fclose(out) && !status)
 		status = error_errno(error, "cannot write the report");
 	return status ? error_prefix(error, status, "%s", path) : 0;
+}
+
+/* An earlier report stays until the captures have proved readable. */
+static int write_file(const struct report_request *request, const char *path, struct error *error)
+{
+	auto_with(report_free) struct report report = {0};
+	auto_free char *base_path = xasprintf("%s.old", path);
+	const int status = spare_capture(path, error) ?: report_load(request, &report, error);
+
+	if (status || !report.base || !request->format->base_apart)
+		return status ?: render_file(&report, path, error);
+	return spare_capture(base_path, error) ?: render_file(&report, path, error) ?: render_file(report.base, base_path, error);
 }
 
 /* A rule's --before has a length, and the word suggests a time. Neither names a capture. */
@@ -240,11 +291,13 @@ int report_main(int argc, char **argv)
 		 &arguments.label},
 		{"slower-than", 0, "D", "of the kept windows, only those that took this long",
 		 &arguments.slower_than},
+		{"compare", 0, "WITH", "what is slower than in a capture or folder, or an age ago",
+		 &arguments.compare},
 		{"window", 0, "ID", "only this window, by id or uid; in text, a timeline",
 		 &arguments.window},
 		{"event", 0, "NAME", "this event alone, in its own unit, instead of wall time",
 		 &arguments.event},
-		{"follow", 0, NULL, "in folded and pprof, go on into the threads waited for",
+		{"follow", 0, NULL, "in folded, pprof and trace, go on into the threads waited for",
 		 &arguments.follow},
 		{"before", 0, NULL, "add what ran before each window, if the rule had --before",
 		 &arguments.before},

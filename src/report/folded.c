@@ -1,7 +1,8 @@
-/* One line for each stack: "comm;root;...;leaf WEIGHT". */
+/* One line for each stack: "comm;root;...;leaf WEIGHT", or with --compare, "... BEFORE AFTER". */
 #include "base/text.h"
 #include "report/common/shares.h"
-#include "report/format.h"
+#include "report/common/tally.h"
+#include "report/compare/compare.h"
 
 /* All the weight of one thread name, path, state and tag. */
 struct folded_line {
@@ -73,7 +74,7 @@ static uint64_t hash_of_chain(const struct selection *selection, uint32_t next)
 	return hash;
 }
 
-static void put_line(const struct selection *selection, const struct folded_line *line, FILE *out)
+static void put_frames(const struct selection *selection, const struct folded_line *line, FILE *out)
 {
 	put_name(selection->comms.items[line->comm].text, out);
 	if (line->path != NO_INDEX) {
@@ -86,7 +87,6 @@ static void put_line(const struct selection *selection, const struct folded_line
 	if (line->state != STATE_RUNNING)
 		fprintf(out, ";[%s]", state_name(line->state));
 	put_chain(selection, line->next, out);
-	fprintf(out, " %lu\n", line->weight);
 }
 
 struct folded_lines {
@@ -112,12 +112,16 @@ static void add_share(struct folded_lines *lines, const struct selection *select
 	lines->list.items[index].weight += share->weight;
 }
 
-static int folded_write(const struct report *report, FILE *out, struct error *error)
+static void lines_free(struct folded_lines *lines)
 {
-	const struct selection *selection = report->selections;
+	vec_free(&lines->list);
+	map_free(&lines->indexes);
+}
+
+static struct folded_lines lines_of(const struct selection *selection)
+{
 	struct folded_lines lines = {0};
 
-	(void)error;
 	for (struct share_walk walk = {.selection = selection, .on_path = true};
 	     shares_next(&walk);)
 		add_share(&lines, selection, &walk.share);
@@ -125,9 +129,67 @@ static int folded_write(const struct report *report, FILE *out, struct error *er
 		add_share(&lines, selection, share);
 	map_free(&lines.indexes);
 	vec_sort(&lines.list, compare_lines);
-	for (size_t i = 0; i < lines.list.count && !ferror(out); i++)
-		put_line(selection, &lines.list.items[i], out);
-	vec_free(&lines.list);
+	return lines;
+}
+
+/* Two selections have only their texts in common. */
+static uint64_t hash_of_frames(const struct selection *selection, const struct folded_line *line)
+{
+	auto_free char *text = NULL;
+	size_t size;
+	FILE *out = open_memstream(&text, &size);
+
+	if (!out)
+		abort();
+	put_frames(selection, line, out);
+	fclose(out);
+	return hash_text(0, text);
+}
+
+/* As difffolded.pl writes it, for flamegraph.pl: each stack of either side, once. */
+static void put_differences(const struct report *report, FILE *out)
+{
+	const struct selection *sides[] = {report->selections, report->base->selections};
+	struct folded_lines lines[] = {lines_of(sides[0]), lines_of(sides[1])};
+	struct tally weights[ARRAY_SIZE(sides)] = {0};
+	auto_with(map_free) struct map written = {0};
+	const double scale = base_scale(report);
+
+	for (size_t side = 0; side < ARRAY_SIZE(sides); side++)
+		vec_for_each(line, &lines[side].list)
+			tally_add(&weights[side], hash_of_frames(sides[side], line), line->weight);
+	for (size_t side = 0; side < ARRAY_SIZE(sides); side++) {
+		vec_for_each(line, &lines[side].list) {
+			const uint64_t key = hash_of_frames(sides[side], line);
+
+			if (map_get(&written, key) || ferror(out))
+				continue;
+			map_put(&written, key, line);
+			put_frames(sides[side], line, out);
+			fprintf(out, " %.0f %lu\n", scale * (double)tally_weight(&weights[1], key),
+				tally_weight(&weights[0], key));
+		}
+	}
+	for (size_t side = 0; side < ARRAY_SIZE(sides); side++) {
+		lines_free(&lines[side]);
+		tally_free(&weights[side]);
+	}
+}
+
+static int folded_write(const struct report *report, FILE *out, struct error *error)
+{
+	(void)error;
+	if (report->base) {
+		put_differences(report, out);
+		return 0;
+	}
+
+	auto_with(lines_free) struct folded_lines lines = lines_of(report->selections);
+
+	for (size_t i = 0; i < lines.list.count && !ferror(out); i++) {
+		put_frames(report->selections, &lines.list.items[i], out);
+		fprintf(out, " %lu\n", lines.list.items[i].weight);
+	}
 	return 0;
 }
 

@@ -26,6 +26,7 @@ struct report_format {
 	bool can_follow;      /* it can append a chain to each of them */
 	bool needs_rows;      /* it reads the selection's windows, samples and waits */
 	bool needs_addresses; /* those of one source line must stay apart */
+	bool base_apart;      /* with --compare, its reader wants a file for each side */
 	bool rules_apart;     /* it wants a selection for each rule */
 	/* The caller checks OUT for write errors. */
 	int (*write)(const struct report *report, FILE *out, struct error *error);

@@ -7,6 +7,7 @@
 #include "report/common/notes.h"
 #include "report/common/window_causes.h"
 #include "report/common/words.h"
+#include "report/compare/json.h"
 #include "report/format.h"
 #include "report/json_before.h"
 #include "report/load/label_rows.h"
@@ -488,6 +489,8 @@ static int json_write(const struct report *report, FILE *out, struct error *erro
 	put_rules(selection, out);
 	put_traffic(selection, out);
 	put_member("labels", labels_json(&labels), out);
+	put_member("changes", changes_json(report), out);
+	put_member("compared", compared_json(report), out);
 	put_member("cautions", cautions_json(selection), out);
 	put_member("time_ns", total_times_json(selection), out);
 	put_member("probe_ns", number(time_with_tag(selection, TAG_PROBE)), out);

@@ -6,6 +6,7 @@
 
 #include "report/common/notes.h"
 #include "report/common/words.h"
+#include "report/compare/compare.h"
 #include "report/load/selections.h"
 
 /* In --help order, the default first. Each is defined in the file or folder of its name. */
@@ -15,7 +16,7 @@
 	X(folded_format)                                                                           \
 	X(html_format)                                                                             \
 	X(pprof_format)                                                                            \
-	X(perf_format) \
+	X(perf_format)                                                                             \
 	X(trace_format)
 
 #define DECLARE(format) extern const struct report_format format;
@@ -97,7 +98,12 @@ static void warn_of_omissions(const struct report *report, FILE *out)
 int report_load(const struct report_request *request, struct report *report, struct error *error)
 {
 	report->request = request;
-	return selections_load(report, error);
+
+	const int status = selections_load(report, error);
+
+	return status || !(request->compare.path || request->compare.age_ns)
+		       ? status
+		       : compare_load(report, error);
 }
 
 int report_render(const struct report *report, FILE *out, struct error *error)
@@ -114,11 +120,15 @@ int report_render(const struct report *report, FILE *out, struct error *error)
 		warn_of_gaps(report->selections, request->warnings);
 	else if (request->warnings)
 		warn_of_omissions(report, out);
+	if (request->format->only_stacks && request->warnings && report->comparisons)
+		vec_for_each(note, &report->comparisons->notes)
+			fprintf(request->warnings, "perfgate: warning: %s\n", *note);
 	return 0;
 }
 
 void report_free(struct report *report)
 {
+	compare_free(report);
 	selections_free(report);
 	omissions_free(&report->omissions);
 }

@@ -32,7 +32,7 @@ class TraceViewer(Chromium):
     def __init__(self, folder: Path) -> None:
         super().__init__(folder)
         self._navigate(ENGINE)
-        wait_until(lambda: self.evaluate("location.href") == ENGINE, "DevTools")
+        wait_until(lambda: ENGINE == str(self.evaluate("location.href")), "DevTools")
 
     def read(self, trace: str) -> Json:
         """Its `slices`, track by track, and its `arrows`."""

@@ -260,7 +260,7 @@ class Follow(TestCase):
         [stack] = followed.under("flush").stacks
         self.assertRegex(";".join(stack), r";look_up_item;.*;\[blocked\];\[waits for indexer\];"
                          r"indexer;log_change;.*\[waits for flusher\];flusher;flush;")
-        self.assertIn("use folded or pprof", self.perfgate(
+        self.assertIn("use folded, pprof or trace", self.perfgate(
             "report", made.path, "--follow", "-o", self.scratch / "perf.data", status=2).stderr)
 
     @needs("program:go")

@@ -46,6 +46,11 @@ static const struct {
 	[REASON_UNSAMPLED] = {.anywhere = true},
 };
 
+bool strikes_anywhere(enum reason reason)
+{
+	return traits[reason].anywhere;
+}
+
 static uint64_t identity_of(const struct share *share)
 {
 	const uint32_t fields[] = {share->reason, share->state, share->resource,   share->quota,

@@ -50,6 +50,9 @@ struct causes causes_of_profile(const struct selection *selection);
 /* Of the wall time of every kept window that has states and a duration. */
 struct causes causes_of_windows(const struct selection *selection);
 
+/* Whether a cause of that reason is the same wherever its thread was. */
+bool strikes_anywhere(enum reason reason);
+
 /* The index of the cause that holds shares like this one, or NO_INDEX. */
 uint32_t cause_of_share(const struct causes *causes, const struct share *share);
 

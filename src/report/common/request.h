@@ -41,6 +41,12 @@ struct row_slice {
 	struct row_position last;
 };
 
+/* What --compare compares with. A zeroed one asks for no comparison. */
+struct report_base {
+	const char *path; /* a capture or a folder, whatever its time; or NULL */
+	uint64_t age_ns;  /* else the request's range, which must have a start, this much earlier */
+};
+
 struct report_progress {
 	/* FRACTION runs from 0 to 1 within each STEP, such as "reading". */
 	void (*update)(struct report_progress *progress, const char *step, double fraction);
@@ -56,6 +62,7 @@ struct report_request {
 	bool from_user;
 	const struct report_format *format;
 	struct report_filter filter;
+	struct report_base compare;
 	const char *event;   /* this event alone, or NULL for wall time */
 	int64_t latest_rows; /* only the last windows, with about this many rows a table; or 0 */
 	const struct row_slice *slice; /* only these rows, of the one capture; or NULL */

@@ -107,7 +107,8 @@ int selection_load(const struct report_request *request, bool with_rows,
 					.one_event = request->event != NULL,
 					.one_window = request->filter.window != 0,
 					.with_causes = request->follow || !request->format ||
-						       !request->format->only_stacks || request->format->needs_causes,
+						       !request->format->only_stacks ||
+						       request->format->needs_causes,
 					.with_before = request->before,
 					.allowance = allowance,
 					.loader = loader};

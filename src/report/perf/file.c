@@ -332,5 +332,6 @@ const struct report_format perf_format = {
 	.binary = true,
 	.only_stacks = true,
 	.needs_addresses = true,
+	.base_apart = true,
 	.write = perf_write,
 };

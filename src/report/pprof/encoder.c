@@ -158,7 +158,7 @@ static void put_mappings(struct pprof_encoder *encoder)
 			&encoder->selection->modules.items[swap_program(encoder, i)];
 		Pprof__Mapping mapping = PPROF__MAPPING__INIT;
 
-		mapping.id = i + 1;
+		mapping.id = encoder->earlier_mappings + i + 1;
 		mapping.memory_start = module->base;
 		mapping.memory_limit = UINT64_MAX;
 		mapping.filename = string_index(encoder, module->path);
@@ -177,8 +177,9 @@ static void put_location(struct pprof_encoder *encoder, const struct report_loca
 	auto_free Pprof__Line **pointers = xcalloc(from->frames.count, sizeof(*pointers));
 	Pprof__Location location = PPROF__LOCATION__INIT;
 
-	location.id = from - selection->locations.items + FIRST_CODE_LOCATION;
-	location.mapping_id = swap_program(encoder, from->module) + 1;
+	location.id = encoder->earlier_locations + (from - selection->locations.items) +
+		      FIRST_CODE_LOCATION;
+	location.mapping_id = encoder->earlier_mappings + swap_program(encoder, from->module) + 1;
 	location.address = from->address;
 	location.line = pointers;
 	span_for_each(frame, &selection->frames, from->frames) {
@@ -199,7 +200,7 @@ static void put_mark(struct pprof_encoder *encoder, uint64_t id, const char *nam
 	Pprof__Line line = PPROF__LINE__INIT;
 
 	line.function_id = function_id(encoder, name, NULL);
-	location.id = id;
+	location.id = encoder->earlier_locations + id;
 	location.n_line = 1;
 	location.line = &(Pprof__Line *){&line};
 	put_element(encoder, location, &location);
@@ -234,6 +235,18 @@ void pprof_put_locations(struct pprof_encoder *encoder)
 
 		put_mark(encoder, mark_of_comm(selection, comm), frame);
 	}
+}
+
+void pprof_turn_to(struct pprof_encoder *encoder, const struct selection *selection)
+{
+	const struct selection *last = encoder->selection;
+
+	encoder->earlier_mappings += last->modules.count;
+	encoder->earlier_locations +=
+		mark_of_comm(last, encoder->request->follow ? last->comms.count : 0) - 1;
+	encoder->selection = selection;
+	encoder->program = find_program(selection);
+	put_mappings(encoder);
 }
 
 uint64_t pprof_frame(struct pprof_encoder *encoder, const char *name)
@@ -316,6 +329,8 @@ void pprof_put_sample(struct pprof_encoder *encoder, struct pprof_sample *sample
 
 	for (size_t i = 0; i < sample->label_count; i++)
 		labels[i] = &sample->labels[i];
+	vec_for_each(id, &sample->locations)
+		*id += encoder->earlier_locations;
 	element.n_location_id = sample->locations.count;
 	element.location_id = sample->locations.items;
 	element.n_value = 1;

@@ -22,6 +22,9 @@ struct pprof_encoder {
 	struct map functions;
 	uint32_t program;  /* the module that is the first mapping */
 	struct map frames; /* from a name's hash to the location that pprof_frame() gave it */
+	/* The ids that were taken before pprof_turn_to(). */
+	uint64_t earlier_mappings;
+	uint64_t earlier_locations;
 };
 
 struct pprof_sample {
@@ -49,6 +52,8 @@ void pprof_put_comment(struct pprof_encoder *encoder, const char *text);
 void pprof_add_stack(const struct selection *selection, const struct share *share,
 		     struct pprof_sample *sample);
 void pprof_put_locations(struct pprof_encoder *encoder);
+/* After that, goes on with the samples of another selection, and then its locations. */
+void pprof_turn_to(struct pprof_encoder *encoder, const struct selection *selection);
 uint64_t pprof_frame(struct pprof_encoder *encoder, const char *name);
 
 /* The index among the strings of RAW, escaped, for a text that each window may have its own of. */

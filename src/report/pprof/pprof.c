@@ -1,4 +1,7 @@
 /* pprof's profile, with the stacks and weights of the folded format, window by window. */
+#include <math.h>
+
+#include "report/compare/compare.h"
 #include "report/load/reread.h"
 #include "report/pprof/encoder.h"
 
@@ -8,6 +11,7 @@
 struct pprof_exporter {
 	struct share_reader reader;
 	struct pprof_encoder encoder;
+	double base_scale; /* while the base of --compare is written; else 0 */
 
 	/* The window whose shares are being summed. */
 	int64_t window;
@@ -36,7 +40,13 @@ static void put_sample(struct pprof_exporter *exporter, const struct share *shar
 	if (selection->captures.count > 1)
 		pprof_add_label(encoder, &sample, "capture",
 				selection->captures.items[exporter->capture].path, 0);
-	pprof_put_sample(encoder, &sample, share->weight);
+	if (exporter->base_scale == 0) {
+		pprof_put_sample(encoder, &sample, share->weight);
+		return;
+	}
+	/* This is what pprof itself makes of -diff_base. */
+	pprof_add_label(encoder, &sample, "pprof::base", "true", 0);
+	pprof_put_sample(encoder, &sample, -llround(exporter->base_scale * (double)share->weight));
 }
 
 static void put_shares(struct pprof_exporter *exporter)
@@ -86,19 +96,32 @@ static void add_before(struct share_reader *reader, const struct report_window *
 	add_share(reader, window, &share, sample->time);
 }
 
+static int put_selection(struct pprof_exporter *exporter, struct error *error)
+{
+	exporter->capture = NO_INDEX;
+
+	const int status = shares_read(exporter->encoder.selection, &exporter->reader, error);
+
+	put_shares(exporter);
+	pprof_put_locations(&exporter->encoder);
+	return status;
+}
+
 static int pprof_write(const struct report *report, FILE *out, struct error *error)
 {
 	const struct selection *selection = report->selections;
-	struct pprof_exporter exporter = {.reader = {.visit = add_share, .before = add_before},
-					  .capture = NO_INDEX};
+	struct pprof_exporter exporter = {.reader = {.visit = add_share, .before = add_before}};
 	int status =
 		pprof_begin(&exporter.encoder, report, pprof_sample_type(selection), out, error);
 
 	if (status)
 		return status;
-	status = shares_read(selection, &exporter.reader, error);
-	put_shares(&exporter);
-	pprof_put_locations(&exporter.encoder);
+	status = put_selection(&exporter, error);
+	if (!status && report->base) {
+		exporter.base_scale = base_scale(report);
+		pprof_turn_to(&exporter.encoder, report->base->selections);
+		status = put_selection(&exporter, error);
+	}
 	pprof_end(&exporter.encoder);
 	vec_free(&exporter.shares);
 	return status;

@@ -7,6 +7,7 @@
 #include "report/format.h"
 #include "report/text/before.h"
 #include "report/text/causes.h"
+#include "report/text/changes.h"
 #include "report/text/timeline.h"
 #include "report/text/windows.h"
 
@@ -210,7 +211,9 @@ static void print_warnings(const struct screen *screen, const struct notes *note
 	}
 }
 
-static int print_rule(const struct screen *screen, struct error *error)
+/* COMPARISON may be NULL. */
+static int print_rule(const struct screen *screen, const struct report_comparison *comparison,
+		      struct error *error)
 {
 	const struct selection *selection = screen->selection;
 	auto_with(notes_free) struct notes notes = notes_of(selection);
@@ -222,6 +225,8 @@ static int print_rule(const struct screen *screen, struct error *error)
 		return 0;
 	}
 	print_source(screen);
+	if (comparison)
+		print_changes(screen, comparison);
 	if (selection->one_window) {
 		print_window_heading(screen);
 		print_states(screen);
@@ -302,7 +307,8 @@ static int text_write(const struct report *report, FILE *out, struct error *erro
 		if (count > 1)
 			screen_heading(&screen, "== Rule %zu of %zu: %s", ++shown, count - quiet,
 				       rule_title(only_rule(screen.selection)));
-		status = print_rule(&screen, error);
+		status = print_rule(&screen, report->comparisons ? &report->comparisons[i] : NULL,
+				    error);
 	}
 	return status;
 }

@@ -42,10 +42,12 @@ static void put_reason(const struct chart *chart, const struct chart_slice *slic
 	auto_free char *words = reason_in_words(selection, &link);
 	const char *resource =
 		link.resource == NO_INDEX ? NULL : selection->resources.items[link.resource].raw;
-	const char *other = slice->other == NO_INDEX ? NULL : selection->comms.items[slice->other].raw;
+	const char *other =
+		slice->other == NO_INDEX ? NULL : selection->comms.items[slice->other].raw;
 
 	put_slice(chart->writer, chart->track, slice->time, category_of(link.reason), words,
-		  json_pack("{ss ss* ss*}", "reason", reason_name(link.reason), "resource", resource, "waits_for", other));
+		  json_pack("{ss ss* ss*}", "reason", reason_name(link.reason), "resource",
+			    resource, "waits_for", other));
 }
 
 /* speedscope takes the arguments for a part of the name, so a function has none. */
@@ -113,12 +115,15 @@ static void add_row(struct chart *chart, struct chart_slice row)
 
 void chart_reason(struct chart *chart, const struct report_link *link)
 {
-	const uint32_t other = link->next == NO_INDEX ? NO_INDEX : chart->selection->links.items[link->next].thread.comm;
+	const uint32_t other = link->next == NO_INDEX
+				       ? NO_INDEX
+				       : chart->selection->links.items[link->next].thread.comm;
 
 	add_row(chart, (struct chart_slice){.kind = ROW_REASON,
 					    .index = link->reason,
 					    .resource = link->resource,
-					    .quota = link->quota, .other = other});
+					    .quota = link->quota,
+					    .other = other});
 }
 
 void chart_stack(struct chart *chart, uint32_t stack)

@@ -52,7 +52,8 @@ void put_mark(struct event_writer *writer, struct track track, uint64_t tick, co
 	end_event(writer, category, name, args);
 }
 
-/* Perfetto binds each end of an arrow to the innermost slice, and DevTools to one that starts there. */
+/* Perfetto binds each end of an arrow to the innermost slice, and DevTools to one that starts
+ * there. */
 static void put_arrow_end(struct event_writer *writer, char phase, struct track track,
 			  uint64_t tick)
 {

@@ -49,8 +49,7 @@ static uint64_t tick_of(const struct trace_exporter *exporter, const struct repo
 {
 	const int64_t realtime = realtime_of(exporter->selection, window, time);
 
-	return realtime < exporter->origin ? 0
-					   : ((uint64_t)realtime - exporter->origin) / TICK_NS;
+	return realtime < exporter->origin ? 0 : ((uint64_t)realtime - exporter->origin) / TICK_NS;
 }
 
 static struct ticks ticks_of(const struct trace_exporter *exporter,

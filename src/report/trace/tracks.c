@@ -86,8 +86,8 @@ static void forget(struct tracks *tracks)
 static void name_process(struct tracks *tracks, struct report_thread thread, struct track track)
 {
 	const char *comm = thread.pid ? comm_of(tracks->selection, thread) : "perfgate";
-	auto_free char *name = tracks->of_base ? xasprintf("base: %s %u", comm, thread.pid)
-						 : xstrdup(comm);
+	auto_free char *name =
+		tracks->of_base ? xasprintf("base: %s %u", comm, thread.pid) : xstrdup(comm);
 	uint64_t unused;
 
 	if (thread.tid == thread.pid || !numbers_get(&tracks->processes, thread.pid, &unused))
@@ -111,8 +111,8 @@ static struct lane new_lane(struct tracks *tracks, struct report_thread thread, 
 {
 	const bool is_real = !index && !tracks->of_base && thread.tid && thread.tid != WIDE_TID;
 	const struct lane lane = {
-		.track.pid = (thread.pid ?: FIRST_MADE_UP_ID) +
-			     (tracks->of_base ? BASE_PID_OFFSET : 0),
+		.track.pid =
+			(thread.pid ?: FIRST_MADE_UP_ID) + (tracks->of_base ? BASE_PID_OFFSET : 0),
 		.track.tid = is_real ? thread.tid : FIRST_MADE_UP_ID + ++tracks->made_up,
 		.known_from = is_real ? tracks->forgotten_until : 0,
 	};

@@ -11,13 +11,15 @@
 struct tracks {
 	const struct selection *selection;
 	struct event_writer *writer;
-	bool of_base; /* the other side of --compare, whose processes are named and numbered apart */
+	bool of_base; /* the other side of --compare, whose processes are named and numbered apart
+		       */
 	uint32_t made_up; /* how many tids were; this goes on from one side to the other */
 
 	struct map threads;   /* of struct thread_lanes */
 	struct map processes; /* those that have been named */
 	size_t remembered;
-	uint64_t forgotten_until; /* a thread that is not in the map may have been busy up to then */
+	uint64_t
+		forgotten_until; /* a thread that is not in the map may have been busy up to then */
 };
 
 /* The first of THREAD's. */
@@ -27,8 +29,8 @@ struct track track_take(struct tracks *tracks, struct report_thread thread, stru
 /* The same, on the tracks for a process's windows that are wider than a thread. */
 struct track track_take_wide(struct tracks *tracks, struct report_thread thread, struct ticks time);
 /*
- * Takes the first stretch of *TIME in which nothing is shown of THREAD yet, and narrows *TIME to it.
- * Returns false if there is none.
+ * Takes the first stretch of *TIME in which nothing is shown of THREAD yet, and narrows *TIME to
+ * it. Returns false if there is none.
  */
 bool track_fill(struct tracks *tracks, struct report_thread thread, struct ticks *time,
 		struct track *track);
