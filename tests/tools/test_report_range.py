@@ -133,6 +133,7 @@ class Ranges(LookingBack):
         Made(self, "captures/idle.db", rule_name="idle", started_realtime=NOON).finish(time=SECOND)
         self.assertIn("These saw no such window: idle. == Rule 1 of 1: api", self.words(*between(0, 5)))
         self.assertIn("== Rule 2 of 2: idle", self.words())
+        self.assertIn("1 rule has no capture of this range: idle.", self.words(*between(5, 9)))
 
     def test_reports_show_local_time(self):
         self.incident()
@@ -146,7 +147,7 @@ class Ranges(LookingBack):
     def test_an_empty_range_says_what_is_covered(self):
         self.incident()
         self.incident("api/b.db", start=600)
-        said = ("They run from 2026-01-31 12:00:00 UTC to 12:10:10, with a gap from "
+        said = ("The captures run from 2026-01-31 12:00:00 UTC to 12:10:10, with a gap from "
                 "2026-01-31 12:00:10 UTC to 12:10:00.")
         for name in FORMATS:
             self.assertIn(said, self.report(*between(200, 300), "--format", name, "-o", "out").stderr)

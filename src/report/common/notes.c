@@ -16,7 +16,7 @@
 /* Fewer could be chance. */
 #define LEAST_PROBE_SAMPLES 5
 
-#define SKIPPED_NAMED 10
+#define MOST_NAMED 10
 /* Slices are about this long, unless a rule has very many labels. */
 #define USUAL_SLICE_NS NS_PER_S
 
@@ -346,6 +346,21 @@ static void note_incomplete(struct notes *notes, const struct selection *selecti
 		     "the recording has only just begun; try again in a second.");
 }
 
+static void note_absent_rules(struct notes *notes, const struct string_list *rules)
+{
+	auto_free char *names = xstrdup("");
+
+	for (size_t i = 0; i < MIN(rules->all.count, MOST_NAMED); i++) {
+		auto_free char *before = names;
+
+		names = xasprintf("%s%s%s", before, i ? ", " : "", rules->all.items[i]);
+	}
+	if (rules->all.count)
+		note(notes, NOTE_REMARK, "%zu rule%s no capture of this range: %s%s.",
+		     rules->all.count, rules->all.count == 1 ? " has" : "s have", names,
+		     rules->all.count > MOST_NAMED ? " and others" : "");
+}
+
 static void add_omissions(struct notes *notes, const struct report_omissions *omissions)
 {
 	size_t unreadable = 0;
@@ -354,15 +369,16 @@ static void add_omissions(struct notes *notes, const struct report_omissions *om
 	vec_for_each(file, &omissions->skipped) {
 		if (file->was_deleted)
 			deleted++;
-		else if (++unreadable <= SKIPPED_NAMED)
+		else if (++unreadable <= MOST_NAMED)
 			note(notes, NOTE_WARNING, "skipped a file: %s.", file->reason);
 	}
-	if (unreadable > SKIPPED_NAMED)
+	if (unreadable > MOST_NAMED)
 		note(notes, NOTE_WARNING, "skipped %zu more; '--format json' names them all.",
-		     unreadable - SKIPPED_NAMED);
+		     unreadable - MOST_NAMED);
 	if (deleted)
 		note(notes, NOTE_REMARK, "left out %zu capture%s that had just been deleted.",
 		     deleted, plural(deleted));
+	note_absent_rules(notes, &omissions->absent_rules);
 	if (omissions->deleted_late)
 		note(notes, NOTE_WARNING,
 		     "the totals include %zu capture%s that had been deleted by the time that "

@@ -7,5 +7,6 @@ void omissions_free(struct report_omissions *omissions)
 		free(file->reason);
 	}
 	vec_free(&omissions->skipped);
+	string_list_free(&omissions->absent_rules);
 	free(omissions->uncovered);
 }

@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "base/vec.h"
+#include "base/text.h"
 
 struct skipped_file {
 	char *raw_path;
@@ -15,7 +15,8 @@ struct skipped_file {
 /* A zeroed one is empty. */
 struct report_omissions {
 	VEC(struct skipped_file) skipped;
-	char *uncovered;     /* if no capture covers the range, what they do cover; else NULL */
+	char *uncovered; /* if no capture covers the range, what they do cover; else NULL */
+	struct string_list absent_rules; /* none of whose captures is in the range */
 	size_t deleted_late; /* captures that were summed, and had gone when they were read again */
 };
 

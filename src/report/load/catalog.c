@@ -375,16 +375,40 @@ static char *coverage_in_words(const struct catalog *catalog, const struct repor
 	auto_free char *gap = before && after < UINT64_MAX ? range_in_words(before, after) : NULL;
 
 	return xasprintf("No capture covers the time %s. %s %s%s%s.", asked,
-			 catalog->entries.count > 1 ? "They run" : "The only one runs", covered,
-			 gap ? ", with a gap " : "", gap ?: "");
+			 catalog->entries.count > 1 ? "The captures run" : "The only one runs",
+			 covered, gap ? ", with a gap " : "", gap ?: "");
+}
+
+static const char *title_of(const struct catalog *catalog, const struct catalog_entry *entry)
+{
+	const struct rule_identity *rule = &catalog->rules.items[entry->rule];
+
+	return rule->name ?: rule->triggers;
+}
+
+static void list_rules(const struct catalog *catalog, struct string_list *titles)
+{
+	vec_for_each(entry, &catalog->entries)
+		if ((entry == catalog->entries.items || entry->rule != entry[-1].rule) &&
+		    !string_list_has(titles, title_of(catalog, entry)))
+			vec_push(&titles->all, xstrdup(title_of(catalog, entry)));
 }
 
 static void choose_range(struct catalog *catalog, const struct report_filter *filter)
 {
 	const struct catalog_entry *nearest = catalog->entries.items;
+	auto_with(string_list_free) struct string_list all = {0};
+	auto_with(string_list_free) struct string_list present = {0};
 
-	if (keep_only(catalog, is_in_range, filter))
+	list_rules(catalog, &all);
+	if (keep_only(catalog, is_in_range, filter)) {
+		list_rules(catalog, &present);
+		vec_for_each(title, &all.all)
+			if (!string_list_has(&present, *title))
+				vec_push(&catalog->omissions->absent_rules.all,
+					 text_escape(*title, NULL));
 		return;
+	}
 	catalog->omissions->uncovered = coverage_in_words(catalog, &filter->range);
 	vec_for_each(entry, &catalog->entries)
 		if (distance_of(entry, &filter->range) < distance_of(nearest, &filter->range))

@@ -132,7 +132,8 @@ static struct counters counters_of_slices(struct loader *loader, struct time_spa
 		if (slice.from > range.to)
 			break;
 		for (int i = 0; slice_is_counted(slice, range) && i < COUNTER_COUNT; i++)
-			counters.value[i] += columns[i] < 0 ? 0 : load_amount(loader, row, columns[i]);
+			counters.value[i] +=
+				columns[i] < 0 ? 0 : load_amount(loader, row, columns[i]);
 	}
 	return counters;
 }
