@@ -50,7 +50,7 @@ class LookingBack(TestCase):
             "rule_name": "api", "slower_than": 5 * MS, "counts_labels": 1,
             "started_realtime": NOON + start * SECOND, **settings})
         for second in range(10):
-            post = (80 * MS, "main|flush") if second >= 5 else (20 * MS, "main|save")
+            post = (80 * MS, "main|flush") if second >= 5 else (20 * MS, "main|update_cart")
             made.steps(second * SECOND + 100 * MS, [Step("running", 10 * MS, "main|find")],
                        "GET /items/:id")
             made.steps(second * SECOND + 700 * MS, [Step("running", *post)], "POST /cart")
@@ -121,7 +121,7 @@ class Ranges(LookingBack):
                 with self.subTest(options=options, format=name):
                     output = self.folder.report("--rule", "api", "--format", name, *options)
                     self.assertIn("flush", output)
-                    self.assertNotIn("save", output)
+                    self.assertNotIn("update_cart", output)
             for name in FORMATS:
                 sizes = [len(self.folder.report("--format", name, *chosen))
                          for chosen in (("--rule", "api", *options), ())]
