@@ -101,7 +101,8 @@ int report_load(const struct report_request *request, struct report *report, str
 
 	const int status = selections_load(report, error);
 
-	return status || !(request->compare.path || request->compare.age_ns)
+	return status || report->omissions.uncovered ||
+			       !(request->compare.path || request->compare.age_ns)
 		       ? status
 		       : compare_load(report, error);
 }

@@ -150,6 +150,7 @@ class Compare(TestCase):
         self.assertEqual(labels("--since", since, "--compare", "1h"), ["GET /cart", None])
         self.assertEqual(labels("--compare", "1h"), ["GET /cart", None])
         self.assertEqual(labels("--since", since, "--compare", "2h"), [])
+        self.assertIn("No capture covers", self.perfgate("report", folder, "--compare", "1m").stdout)
         self.assertIn("cannot compare with 3h earlier",
                       self.perfgate("report", folder, "--since", since, "--compare", "3h",
                                     status=1).stderr)
@@ -206,11 +207,11 @@ class Compare(TestCase):
         path = export(self, new, "diff.pb.gz", "--compare", old.path, "--follow")
         for ids in pprof_ids(path).values():
             self.assertEqual(ids, list(range(1, len(ids) + 1)))
-        base = export(self, old, "old.pb.gz")
-        theirs = pprof(self, "-top", "-unit=ms", "-diff_base", base, "-diff_base", base,
-                       export(self, new, "new.pb.gz", "--follow"))
-        ours = pprof(self, "-top", "-unit=ms", path)
-        self.assertRegex(ours, r"-80ms .* \[blocked\]")
+        self.assertRegex(pprof(self, "-top", "-unit=ms", path), r"-80ms .* \[blocked\]")
+        as_long = self.service("as-long.db", USUAL, rounds=20)
+        ours = pprof(self, "-top", export(self, new, "ours.pb.gz", "--compare", as_long.path))
+        theirs = pprof(self, "-top", "-diff_base", export(self, as_long, "base.pb.gz"),
+                       export(self, new, "new.pb.gz"))
         self.assertEqual(ours.split("Showing nodes")[1], theirs.split("Showing nodes")[1])
 
     @needs("program:perf")

@@ -162,6 +162,14 @@ class Trace(TestCase):
         self.assertEqual(spans(model, "[before]", "indexer", "rebuild_index", thread=INDEXER),
                          [(129.5, 199.5)])
 
+    def test_the_base_of_a_comparison_lies_beside_it(self):
+        base = Made(self, "base.db")
+        base.steps(3 * MS, [Step("running", MS, "main")])
+        model = self.read(chained(self), "--compare", base.finish().path)
+        self.assertEqual([(piece["process"], piece["thread"], piece["start"])
+                          for piece in windows(model)[:2]],
+                         [("app", "app", 0), ("base: app 100", "app 101", 3000)])
+
     def test_what_has_no_duration_is_a_mark(self):
         made = ordinary(self)
         made.wait("main|poll", start=11 * MS, blocked=300 * US, count=30)

@@ -173,7 +173,7 @@ static bool keep_alike(const struct selection *a, const struct selection *b)
 	return true;
 }
 
-/* A format of only stacks shows both sides as they are. */
+/* A profile sums the kept windows of both sides as they are. */
 static int check_profiles(const struct report *report, struct error *error)
 {
 	const struct selection *after = report->selections;
@@ -236,6 +236,7 @@ static int compare_selection(const struct report *report, size_t index, size_t *
 
 int compare_load(struct report *report, struct error *error)
 {
+	const struct report_format *format = report->request->format;
 	auto_free char *against = base_in_words(report->request);
 	size_t paired = 0;
 	int status = load_base(report, error);
@@ -245,7 +246,7 @@ int compare_load(struct report *report, struct error *error)
 		status = compare_selection(report, i, &paired, error);
 	if (!status && !paired && count_rules(report))
 		status = refuse_rules(report, error);
-	if (!status && report->request->format->only_stacks)
+	if (!status && format->only_stacks && !format->needs_causes)
 		status = check_profiles(report, error);
 	/* To the caller, a missing file would be one of the report's own. */
 	return status ? error_prefix(error, -EINVAL, "cannot compare with %s", against) : 0;
