@@ -44,8 +44,8 @@ static void show(struct record_lines *lines, bool is_final)
 	status_line_clear();
 	fputs(news.lines, stderr);
 	if (news.left_out)
-		fprintf(stderr, "%*s... and %s more, of up to %s\n", LINE_INDENT,
-			"", grouped(news.left_out).text,
+		fprintf(stderr, "%*s... and %s more, of up to %s\n", LINE_INDENT, "",
+			grouped(news.left_out).text,
 			format_duration(news.slowest_left_out_ns).text);
 }
 

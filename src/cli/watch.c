@@ -15,6 +15,7 @@
 
 /* A rule commits about twice a second. */
 #define LOOK_EVERY_MS 200
+#define IDLE_RULES_NAMED 8
 
 struct watch_run {
 	struct string_list wanted; /* none: every rule */
@@ -98,6 +99,26 @@ static void tell_of_folders(const struct watch_run *run, size_t first)
 	}
 }
 
+/* Or a rule that waits or has failed would pass for one that sees nothing slow. */
+static void tell_of_idle_rules(const struct watch_run *run, const struct string_list *rules)
+{
+	auto_free char *names = NULL;
+	size_t count = 0;
+
+	vec_for_each(rule, &rules->all) {
+		if (!is_wanted(run, *rule) || output_tail_is_live(run->tail, *rule) ||
+		    ++count > IDLE_RULES_NAMED)
+			continue;
+
+		auto_free char *before = names;
+
+		names = xasprintf("%s%s%s", before ?: "", before ? ", " : "", *rule);
+	}
+	if (count)
+		log_line(NULL, "not recording now: %s%s; the daemon's log says why", names,
+			 count > IDLE_RULES_NAMED ? " and others" : "");
+}
+
 /* Watching it as an output folder would show nothing, for ever. */
 static int refuse_folder_of_rule(const char *folder, struct error *error)
 {
@@ -135,9 +156,11 @@ static int start(struct watch_run *run, struct error *error)
 				 "no daemon is running; start one with 'perfgate daemon'. For one "
 				 "in a container, name its output with --folder");
 	status = status ?: check_names(run, &rules, error) ?: output_tail_start(run->tail, error);
-	if (!status)
-		tell_of_folders(run, 0);
-	return status;
+	if (status)
+		return status;
+	tell_of_idle_rules(run, &rules);
+	tell_of_folders(run, 0);
+	return 0;
 }
 
 /* A reload announces anew before it withdraws, so those that have gone are counted first. */
@@ -240,9 +263,8 @@ int watch_main(int argc, char **argv)
 	}
 	for (int i = next; i < argc; i++)
 		vec_push(&run.wanted.all, xstrdup(argv[i]));
-	run.style = (struct line_style){.json = json,
-					.colour = stdout_wants_colour(),
-					.rule_columns = 1};
+	run.style = (struct line_style){
+		.json = json, .colour = stdout_wants_colour(), .rule_columns = 1};
 	run.tail = output_tail_new(&run.wanted, &run.style);
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGINT, end_at_once);

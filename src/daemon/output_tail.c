@@ -212,6 +212,14 @@ int output_tail_start(struct output_tail *tail, struct error *error)
 	return status;
 }
 
+bool output_tail_is_live(const struct output_tail *tail, const char *rule)
+{
+	vec_for_each(tailed, &tail->rules)
+		if (!strcmp(tailed->name, rule))
+			return tailed->captures.count;
+	return false;
+}
+
 static void find_captures(struct output_tail *tail, struct tailed_rule *rule)
 {
 	auto_with(stored_captures_free) struct stored_captures files = {};

@@ -23,5 +23,7 @@ void output_tail_free(struct output_tail *tail);
 int output_tail_add(struct output_tail *tail, const char *folder, struct error *error);
 /* Once, after the first folders: passes the windows that are there. */
 int output_tail_start(struct output_tail *tail, struct error *error);
+/* Whether a capture of RULE was being written at the last look. */
+bool output_tail_is_live(const struct output_tail *tail, const char *rule);
 /* Gives SINK what is new. Returns 1 if more is waiting, 0 if not, or SINK's failure. */
 int output_tail_read(struct output_tail *tail, struct line_sink *sink, struct error *error);

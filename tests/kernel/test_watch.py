@@ -22,6 +22,7 @@ class LiveLines(TestCase):
                       self.perfgate("watch", f"{name}x", status=1).stderr)
         watch = self.start(PERFGATE, "watch", name, f"{name}-waits", "--json")
         watch.wait_for_output("perfgate: watching")
+        self.assertIn(f"not recording now: {name}-waits;", watch.stderr)
 
         service.begin("serve", 300, 500, 5000)
         watch.wait_until(watch.log, "the first window")
@@ -39,7 +40,7 @@ class LiveLines(TestCase):
         lines = watch.log()
         self.assertEqual([int(line["label"]) for line in lines], list(range(1, count + 1)))
         self.assertNotIn("missed", watch.stderr)
-        report = Capture(lines[-1]["capture"]).json("--window", lines[-1]["id"])
+        report = Capture(daemon.settings["output"]).json("--window", lines[-1]["uid"])
         self.assertEqual(report["causes"][0]["time_ns"], lines[-1]["cause"]["time_ns"])
 
     def test_record_shows_a_few_lines_and_counts_the_rest(self):

@@ -96,6 +96,13 @@ class ServedProfiles(TestCase):
         self.assertEqual(scraped.labels["state"], capture.json()["time_ns"])
         self.assertEqual(list(self.scrape(throttled(self)).labels["quota"].values()), [79.5 * MS])
 
+    def test_windows_and_threads_are_summed(self):
+        made = Made(self)
+        for tid in range(3):
+            made.steps(0, [Step("blocked", MS, "main|wait")], "GET /", (tid + 1, tid + 1, "app"))
+        scraped = self.scrape(made.finish())
+        self.assertEqual((scraped.samples, scraped.profile.total), (1, 3 * MS))
+
     def test_an_event_and_nothing_at_all(self):
         scraped = self.scrape(ordinary(self, "a.db").finish(), "page-faults")
         self.assertEqual((scraped.type, scraped.profile.total), ("page_faults", 7))

@@ -78,7 +78,7 @@ class Watch(TestCase):
         text.wait_for_output("wide")
 
         for line, entry in zip(lines.log(), made.json()["kept"], strict=True):
-            alone = made.json("--window", line["id"])["causes"]
+            alone = made.json("--window", line["uid"])["causes"]
             self.assertEqual(line, entry | {"rule": "api", "capture": str(made.path),
                                             "cause": alone[0] if alone else None})
         first = lines.log()[0]

@@ -149,8 +149,8 @@ static void print_clause(struct line_printer *printer, const char *text)
 
 static void print_cause(struct line_printer *printer, const struct cause *cause)
 {
-	auto_free char *share =
-		xasprintf("%3.0f%% ", 100.0 * (double)cause->weight / (double)printer->causes.total);
+	auto_free char *share = xasprintf("%3.0f%% ", 100.0 * (double)cause->weight /
+							      (double)printer->causes.total);
 
 	for (size_t depth = 0; depth < cause->chain.count; depth++) {
 		auto_free char *sentence = cause_sentence(&printer->causes, cause, depth);
@@ -210,7 +210,8 @@ static void print_text(struct line_printer *printer, const struct report_window 
 	if (window->raw_label) {
 		const size_t room = style->width - MIN(style->width, printer->column + 3);
 		auto_free char *whole = label_in_words(window->raw_label);
-		auto_free char *cut = style->width ? text_fit(whole, MAX(room, LABEL_COLUMNS)) : NULL;
+		auto_free char *cut =
+			style->width ? text_fit(whole, MAX(room, LABEL_COLUMNS)) : NULL;
 
 		print_cell(printer, cut ?: whole, &style->label_columns, LABEL_COLUMNS);
 	}
