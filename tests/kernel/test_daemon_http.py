@@ -6,6 +6,7 @@ import json
 import os
 import re
 import socket
+import sqlite3
 import urllib.parse
 
 from support import MS, SECOND, TestCase, needs, wait_until
@@ -88,6 +89,16 @@ class Routes(TestCase):
         [fastest] = query("histogram_quantile(0.01, perfgate_window_duration_seconds_bucket)")
         self.assertBetween(fastest, 0.0025, 0.025)
 
+    def labels_with_weight(self):
+        """A window that only ran, and got no sample, adds its time to the samples of the others."""
+        numbers = []
+        for path in self.daemon.captures("api"):
+            with contextlib.closing(sqlite3.connect(path)) as capture:
+                numbers += [int(label) for label, in capture.execute(
+                    "SELECT label FROM kept WHERE running_ns < duration_ns "
+                    "OR id IN (SELECT window FROM samples)")]
+        return sorted(numbers)
+
     @needs("program:go")
     def test_pprof_reads_the_windows_of_its_seconds_across_rotations(self):
         self.service.do("serve", 10, 1000, 0)
@@ -103,7 +114,9 @@ class Routes(TestCase):
         [saved] = self.scratch.glob("*.pb.gz")
         raw = self.execute("go", "tool", "pprof", "-raw", saved, env=environment).stdout
         served = sorted({int(number) for number in re.findall(r"label:\[(\d+)\]", raw)})
-        self.assertEqual(served, list(range(served[0], served[-1] + 1)))
+        self.daemon.stop()
+        self.assertEqual(served, [number for number in self.labels_with_weight()
+                                  if served[0] <= number <= served[-1]])
         ends = {entry["number"]: entry["end_ns"] for entry in self.service.process.log("request")}
         self.assertGreater(served[0], 10)
         self.assertNear(ends[served[-1]] - ends[served[0]], 3 * SECOND, plus=300 * MS)
@@ -201,7 +214,8 @@ class Scrapers(TestCase):
         scraped = Scraped(body)
         self.assertEqual((scraped.type, scraped.seconds), ("wall", 3))
         served = sorted(map(int, scraped.labels["label"]))
-        self.assertEqual(served, list(range(served[0], served[-1] + 1)))
+        # A capture holds a third of them. A window with no sample may have no weight.
+        self.assertGreater(len(served), 0.9 * (served[-1] - served[0]))
         ends = {entry["number"]: entry["end_ns"] for entry in service.process.log("request")}
         self.assertGreater(ends[served[-1]] - ends[served[0]], 2 * SECOND)
         wait_until(lambda: daemon.metrics()["perfgate_captures_deleted_total"] >= 2,
