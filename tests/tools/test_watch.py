@@ -197,7 +197,7 @@ class Watch(TestCase):
         ours, theirs = pty.openpty()
         self.addCleanup(os.close, ours)
         self.addCleanup(os.close, theirs)
-        termios.tcsetwinsize(theirs, (24, 80))
+        termios.tcsetwinsize(theirs, (24, 66))
         self.watch(stdout=theirs, env={"NO_COLOR": "1"})
         made.steps(0, [LOCKED], "SELECT\n  " + "column, " * 14)
         made.commit()
@@ -205,9 +205,10 @@ class Watch(TestCase):
         while not screen.endswith("(index.c:88)\r\n"):
             screen += os.read(ours, 4096).decode()
         first, *rest = screen.splitlines()
-        self.assertEqual((len(first), first[41:]), (79, "SELECT column, column, column, colu..."))
-        self.assertEqual(rest, [" " * 13 + "100% waiting for a lock in look_up (catalogue.c:41);",
-                                " " * 13 + "held by thread indexer, running in rebuild (index.c:88)"])
+        self.assertEqual((len(first), first[41:]), (65, "SELECT column, column..."))
+        self.assertEqual(rest, [" " * 13 + row for row in (
+            "100% waiting for a lock in look_up (catalogue.c:41);",
+            "held by thread indexer, running in rebuild", "(index.c:88)")])
 
     def test_what_cannot_be_watched_is_refused_at_once(self):
         self.capture()

@@ -134,17 +134,29 @@ static const struct cause *telling_cause(const struct causes *causes)
 	return causes->list.count ? causes->list.items : NULL;
 }
 
-/* TEXT follows a space, or on a terminal that it would overflow, starts an indented row. */
-static void print_clause(struct line_printer *printer, const char *text)
+/* On a terminal, starts an indented row unless a space and TEXT fit in this one. */
+static void make_room(struct line_printer *printer, const char *text)
 {
 	const size_t width = printer->style->width;
 
-	if (width && printer->column + 1 + text_width(text) >= width) {
-		fprintf(printer->out, "\n%*s", LINE_INDENT - 1, "");
-		printer->column = LINE_INDENT - 1;
+	if (!width || printer->column < LINE_INDENT ||
+	    printer->column + 1 + text_width(text) < width)
+		return;
+	fprintf(printer->out, "\n%*s", LINE_INDENT - 1, "");
+	printer->column = LINE_INDENT - 1;
+}
+
+/* It breaks between its words only if it is longer than a row. */
+static void print_clause(struct line_printer *printer, const char *text)
+{
+	auto_free char *words = xstrdup(text);
+
+	make_room(printer, text);
+	for (char *rest = words, *word; (word = strsep(&rest, " "));) {
+		make_room(printer, word);
+		fprintf(printer->out, " %s", word);
+		printer->column += 1 + text_width(word);
 	}
-	fprintf(printer->out, " %s", text);
-	printer->column += 1 + text_width(text);
 }
 
 static void print_cause(struct line_printer *printer, const struct cause *cause)
