@@ -56,8 +56,8 @@ static void print_help(const struct command_option *options)
 	     "recorded.\n\n"
 	     "Options:");
 	options_print(stdout, options);
-	puts("\nT is 14:05, '2026-01-31 14:05', 2026-01-31T14:05:00Z, or an age such as 2h. It is\n"
-	     "local time unless it names a zone.");
+	puts("\nT is 14:05, '2026-01-31 14:05', 2026-01-31T14:05:00Z, or an age such as 2h.\n"
+	     "It is local time unless it names a zone.");
 	puts("\nFormats, and the extension of -o that chooses each:");
 	for (size_t i = 0; (format = report_format_at(i)); i++)
 		printf("  %-7s %-12.*s %s\n", format->name, (int)strcspn(format->extensions, " "),
