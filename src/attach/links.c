@@ -86,8 +86,14 @@ int link_tracepoint(struct links *links, int program, uint32_t id, uint64_t cook
 		    struct error *error)
 {
 	const struct perf_event_attr attr = {.type = PERF_TYPE_TRACEPOINT, .config = id};
+	const int status = link_event(links, program, attr, 0, cookie, error);
 
-	return link_event(links, program, attr, 0, cookie, error);
+	if (status == -E2BIG)
+		return error_set(
+			error, status,
+			"the tracepoint has all the 64 programs that the kernel allows; let "
+			"one rule cover several targets");
+	return status;
 }
 
 int link_raw(struct links *links, int program, const char *name, struct error *error)
@@ -102,22 +108,27 @@ void links_close(struct links *links)
 	vec_free(&links->fds);
 }
 
+struct discarded_link {
+	int fd; /* -1 once it is closed */
+	const struct links *from;
+};
+
 /* Links close in any order, and each rule's are mixed with those of others. */
 static struct {
 	pthread_mutex_t lock;
 	pthread_cond_t progress;
 	size_t threads;
-	VEC(int) queue;	  /* oldest first; -1 once it is closed */
-	size_t taken;	  /* so many of them have a thread */
-	size_t finished;  /* all before this one are closed */
+	VEC(struct discarded_link) queue; /* oldest first */
+	size_t taken;			  /* so many of them have a thread */
+	size_t finished;		  /* all before this one are closed */
 	uint64_t earlier; /* links that went through the queue before it was last emptied */
 } detachers = {.lock = PTHREAD_MUTEX_INITIALIZER, .progress = PTHREAD_COND_INITIALIZER};
 
 static void note_closed(size_t index)
 {
-	detachers.queue.items[index] = -1;
+	detachers.queue.items[index].fd = -1;
 	while (detachers.finished < detachers.taken &&
-	       detachers.queue.items[detachers.finished] < 0)
+	       detachers.queue.items[detachers.finished].fd < 0)
 		detachers.finished++;
 	if (detachers.finished == detachers.queue.count) {
 		detachers.earlier += detachers.finished;
@@ -130,7 +141,7 @@ static void close_waiting(void)
 {
 	while (detachers.taken < detachers.queue.count) {
 		const size_t index = detachers.taken++;
-		const int fd = detachers.queue.items[index];
+		const int fd = detachers.queue.items[index].fd;
 
 		pthread_mutex_unlock(&detachers.lock);
 		close(fd);
@@ -154,7 +165,8 @@ void links_discard(struct links *links)
 	while (links->fds.count) {
 		pthread_t thread;
 
-		vec_push(&detachers.queue, links->fds.items[--links->fds.count]);
+		vec_push(&detachers.queue,
+			 (struct discarded_link){links->fds.items[--links->fds.count], links});
 		if (detachers.threads < MAX_DETACHERS &&
 		    !pthread_create(&thread, NULL, run_detacher, NULL)) {
 			detachers.threads++;
@@ -172,6 +184,22 @@ void links_wait(void)
 	pthread_mutex_lock(&detachers.lock);
 	for (const uint64_t goal = detachers.earlier + detachers.queue.count;
 	     detachers.earlier + detachers.finished < goal;)
+		pthread_cond_wait(&detachers.progress, &detachers.lock);
+	pthread_mutex_unlock(&detachers.lock);
+}
+
+static bool is_closing(const struct links *links)
+{
+	vec_for_each(link, &detachers.queue)
+		if (link->fd >= 0 && link->from == links)
+			return true;
+	return false;
+}
+
+void links_wait_for(const struct links *links)
+{
+	pthread_mutex_lock(&detachers.lock);
+	while (is_closing(links))
 		pthread_cond_wait(&detachers.progress, &detachers.lock);
 	pthread_mutex_unlock(&detachers.lock);
 }

@@ -24,3 +24,5 @@ void links_close(struct links *links);
 void links_discard(struct links *links);
 /* Returns once all that were discarded before the call are detached. */
 void links_wait(void);
+/* Likewise, but only for those that were in LINKS, so that another rule's hold up nothing. */
+void links_wait_for(const struct links *links);

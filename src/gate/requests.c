@@ -47,7 +47,7 @@ int request_hooks_attach(struct request_hooks *hooks, struct error *error)
 	if (!hooks->object || hooks->is_attached)
 		return 0;
 	/* A program cannot be in one place twice. */
-	links_wait();
+	links_wait_for(&hooks->links);
 	state_of(hooks)->epoch++;
 	hooks->is_attached = true;
 	vec_for_each(program, &hooks->object->socket_hooks) {

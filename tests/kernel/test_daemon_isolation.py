@@ -51,8 +51,8 @@ class Isolation(TestCase):
 
         with self.hanging("pg-drain", "read", lambda: slow.begin("serve", 1, 30_000_000, 0),
                           "-P", "anon_inode:bpf_iter"):  # The sweep.
+            slow.process.signal(signal.SIGSTOP)
             self.assertGoesOn()
-        slow.process.signal(signal.SIGSTOP)
         with self.hanging("pg-drain", "ioctl", lambda: self.steer("pause")):
             self.assertGoesOn()
         daemon.wait_for_state("slow", "paused")
@@ -72,8 +72,7 @@ class Isolation(TestCase):
                 self.assertGoesOn()
             daemon.wait_for_count("slow", "rule_starts", starts + 1)
 
-        lost = {name: value for name, value in daemon.metrics().items()
-                if '_lost_total{rule="steady"}' in name}
+        for kind in "windows", "samples", "waits":
+            self.assertEqual(daemon.count("steady", f"{kind}_lost"), 0, kind)
         daemon.stop()
-        self.assertEqual(set(lost.values()), {0}, lost)
         self.assertEqual(daemon.labels("steady"), list(range(1, self.steady.wait() + 1)))

@@ -71,10 +71,32 @@ static void later_links_do_not_stand_in_for_an_earlier_one(void **state)
 	assert_true(has_waited);
 }
 
+static void a_rule_need_not_wait_for_the_links_of_another(void **state)
+{
+	struct links own = {0};
+	int ends[2];
+	int peer;
+	char byte;
+
+	(void)state;
+	assert_int_equal(pipe2(ends, O_NONBLOCK), 0);
+	discard(open_slow_socket(&peer));
+	vec_push(&own.fds, ends[1]);
+	links_discard(&own);
+	alarm(30); /* Sooner than the socket gives up. */
+	links_wait_for(&own);
+	alarm(0);
+	assert_int_equal(read(ends[0], &byte, 1), 0);
+	close(ends[0]);
+	close(peer);
+	links_wait();
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(later_links_do_not_stand_in_for_an_earlier_one),
+		cmocka_unit_test(a_rule_need_not_wait_for_the_links_of_another),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

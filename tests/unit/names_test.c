@@ -154,6 +154,34 @@ static void kernel_symbols_end_where_they_should(void **state)
 	kernel_symbols_release(table);
 }
 
+static void kallsyms_is_left_where_the_programs_are_known(void **state)
+{
+	const uint64_t first = 0xffffffffd0000000;
+	const uint64_t announced = first + 16UL * 3000;
+	auto_free char *text = NULL;
+	size_t size;
+	FILE *list = open_memstream(&text, &size);
+
+	(void)state;
+	for (unsigned long address = first; address < first + 16UL * 4000; address += 16)
+		fprintf(list, "%lx t bpf_prog_%lx\t[bpf]\n", address, (address - first) / 16);
+	fclose(list);
+	kernel_programs_add(&(struct tracking){TRACKING_KERNEL_CODE, 1, .start = announced,
+					       .length = 16, .name = "bpf_prog_bb8"});
+
+	struct kernel_symbols *table = parse(text);
+
+	assert_string_equal(kernel_name(table, announced - 16), "bpf_prog_bb7[bpf]");
+	assert_string_equal(kernel_name(table, announced + 16UL * 900), "");
+	kernel_symbols_release(table);
+
+	/* Some that came later may not have been announced. */
+	kernel_programs_note_gap(2);
+	table = parse(text);
+	assert_string_equal(kernel_name(table, announced + 16UL * 900), "bpf_prog_f3c[bpf]");
+	kernel_symbols_release(table);
+}
+
 #define CODE 0xffffffffff000000ULL
 
 /* Announces made-up kernel functions, 16 bytes each, and returns a chain through them. */
@@ -262,6 +290,7 @@ int main(void)
 		cmocka_unit_test(demangles_cxx_and_rust),
 		cmocka_unit_test(a_name_that_explodes_is_cut),
 		cmocka_unit_test(kernel_symbols_end_where_they_should),
+		cmocka_unit_test(kallsyms_is_left_where_the_programs_are_known),
 		cmocka_unit_test(threads_share_one_kernel_table),
 		cmocka_unit_test(cuts_its_own_interrupt),
 		cmocka_unit_test(tells_what_woke_a_thread),
