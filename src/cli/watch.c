@@ -23,7 +23,7 @@ struct watch_run {
 	struct line_style style;
 	struct output_tail *tail;
 	struct string_list folders; /* those that have been announced to the user */
-	struct announcement latest;
+	struct daemon_announcement latest;
 	VEC(uint32_t) daemons; /* the announcements that stand */
 };
 
@@ -56,7 +56,7 @@ static int follow(struct watch_run *run, const char *folder, const struct string
 /* Follows those that were announced since the last call. Adds all their rules to RULES. */
 static int find_daemons(struct watch_run *run, struct string_list *rules, struct error *error)
 {
-	struct announcement *daemon = &run->latest;
+	struct daemon_announcement *daemon = &run->latest;
 	int status;
 
 	while ((status = announcement_next(daemon, error)) > 0) {

@@ -59,7 +59,7 @@ static struct announced *read_map(uint32_t id, size_t *size)
 	return bpf_map_lookup_elem(map, &key, value) ? NULL : take(value);
 }
 
-int announcement_next(struct announcement *found, struct error *error)
+int announcement_next(struct daemon_announcement *found, struct error *error)
 {
 	int status;
 
@@ -93,7 +93,7 @@ bool announcement_stands(uint32_t id)
 	return map >= 0;
 }
 
-void announcement_free(struct announcement *announcement)
+void announcement_free(struct daemon_announcement *announcement)
 {
 	free(take(announcement->output));
 	string_list_free(&announcement->rules);

@@ -10,7 +10,7 @@
 #include "base/text.h"
 #include "daemon/config.h"
 
-struct announcement {
+struct daemon_announcement {
 	uint32_t id; /* of its map */
 	char *output;
 	struct string_list rules;
@@ -23,6 +23,6 @@ void announcement_renew(int *fd, const char *output, const struct config *config
  * Steps FOUND, which starts zeroed, to the next that was published in this pid namespace. Returns
  * 1, or 0 if there is none yet; a later call goes on from there.
  */
-int announcement_next(struct announcement *found, struct error *error);
+int announcement_next(struct daemon_announcement *found, struct error *error);
 bool announcement_stands(uint32_t id);
-void announcement_free(struct announcement *announcement);
+void announcement_free(struct daemon_announcement *announcement);
