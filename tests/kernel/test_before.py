@@ -101,9 +101,11 @@ class Histories(HistoryCase):
                          3 * [{"sampled_ns": LENGTH, "lost": False}])
         self.assertEqual(report["counters"]["before_lost"], 0)
         # The child had replaced its image and gone, long before its samples were named.
-        child = self.script.log("other")[-1]["pid"]
-        self.assertTrue(any(sample.pid == child and {"main", "other_work"} <= set(sample.functions)
-                            for sample in samples))
+        step = self.script.log("other")[-1]
+        of_child = [sample for sample in within(samples, step["before"], step["after"])
+                    if sample.pid == step["pid"]]
+        whole = [sample for sample in of_child if {"main", "take_step"} <= set(sample.functions)]
+        self.assertGreaterEqual(len(whole), len(of_child) // 2, of_child)
 
         plain, both = capture.folded(), capture.folded("--before")
         self.assertEqual(both.weight("[before]"), weight(samples))
@@ -190,12 +192,12 @@ class Runtimes(HistoryCase):
             "script", "repeat:4 { go thread { getppid await:0 getsid } } go "
                       "sleep:600 repeat:4 { post:0 } join")
         recording = self.record("-p", ",".join(str(each.pid) for each in (script, *processes.values())),
-                                *SYSCALL_PAIR, *BEFORE, "--timeout", "60s")
+                                *SYSCALL_PAIR, "--before", "1s", "--timeout", "60s")
         for count, name in enumerate(processes, 1):
             if name in shops:
                 shop, route = shops[name]
                 client = HttpClient(shop.port)
-                client.request(f"{route}?ms=200")
+                client.request(f"{route}?ms=300")
                 client.close()
             else:
                 python.go()
