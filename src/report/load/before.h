@@ -5,7 +5,7 @@
 #pragma once
 
 #include "report/load/loader.h"
-#include "report/load/rows.h"
+#include "report/load/visitor.h"
 
 /* Fills in how much history WINDOW has. */
 void before_describe(struct loader *loader, struct report_window *window);
