@@ -4,11 +4,25 @@ import json
 import shlex
 
 from support import MS, PERFGATE, SECOND, lengthy
-from support.made import ROTATION, Made, Step, chained, rotated, ten_minutes, with_history
+from support.made import (INDEXER, ROTATION, Link, Made, Step, chained, rotated, ten_minutes,
+                          waiting, with_history)
 from support.page import (AFTERNOON, FLAME_ROW, HOLDER, SERVE, TRACK, InChromium, InFirefox,
                           PageCase, browsers_differ, nanoseconds)
 
 DAY = 144 * ROTATION
+
+
+def made_shop(fixtures, name, lock_ns):
+    """A minute in which /items waits for a lock so long, and /cart does not."""
+    made = Made(fixtures, name, counts_labels=1)
+    for at in range(120):
+        lock = waiting(lock_ns + at * 1000, Link("lock", SERVE + "look_up"),
+                       Link("cpu", "indexer|rebuild", INDEXER))
+        steps = [Step("running", 4 * MS, SERVE + "parse"), *[lock] * (at % 2)]
+        made.steps(at * SECOND // 2, steps, "GET /items" if at % 2 else "GET /cart")
+        if at % 2:
+            made.send_commit(time=(at + 1) * SECOND // 2)
+    return made.finish(time=60 * SECOND)
 
 
 class History:
@@ -54,6 +68,25 @@ class History:
         self.open(self.server.path, "--since", "2026-02-02 10:00")
         self.assertIn("No window was kept", page.text("#messages"))
         self.assertEqual(self.open().texts("#request"), [])
+
+    def test_changes_lead_to_their_windows(self):
+        before, after = made_shop(self, "before.db", MS), made_shop(self, "after.db", 30 * MS)
+        changes = json.loads(after.report("--format", "json", "--compare", before.path))["changes"]
+        page = self.open(after.path, "--compare", before.path)
+        self.assertIn("before.db", page.text("#against"))
+        self.assertRegex(page.text("#shift"), r"max 5.12 ms → 34.1 ms")
+        self.assertEqual(len(page.texts("#changes button")), len(changes))
+        self.assertEqual([change["label"] for change in changes], ["GET /items", None])
+        for change, text, growth in zip(changes, ("GET /items", "look_up"),
+                                        page.texts("#changes b")):
+            self.assertNear(nanoseconds(growth), change["after_ns"] - change["before_ns"],
+                            percent=0.51)
+            page.click("#changes button", text=text)
+            self.assertEqual(page.text("#chosen"), "60 of 120 kept windows")
+            page.click("#changes [aria-pressed=true]")
+        self.open(after.path, "--compare", made_shop(self, "equal.db", 30 * MS).path)
+        self.assertIn("Nothing is slower", page.text("#comparison"))
+        self.assertEqual(self.open(after.path).texts("#comparison"), [])
 
     def test_the_history_is_apart_from_the_windows_own_time(self):
         capture = with_history(self)
@@ -122,13 +155,12 @@ class History:
 
     @lengthy
     def test_a_sampled_wide_window_keeps_the_samples_that_it_shares(self):
-        made = Made(self, scope="process")
+        made = Made(self, scope="process", started_realtime=AFTERNOON)
         for at in range(30_000):
             made.window(start=at * MS, duration=3 * MS)
             made.run((at + 2) * MS, Step("running", MS, "main|spin"), thread=HOLDER)
         page = self.open(made.finish().path)
         self.assertShows("#total", 30 * SECOND)
-        self.enter("#since", page.each("#since", "it.placeholder")[0].split()[1])
         page.click("#windows .row", 0.1)
         page.press("End")
         for _ in range(6):

@@ -22,7 +22,7 @@ static int put_large_parts(struct page_tables *tables, const struct causes *caus
 			   struct error *error)
 {
 	const struct selection *selection = tables->selection;
-	struct listing listing;
+	struct page_listing listing;
 	int status = listing_choose(selection, &listing, error);
 
 	fputs("\"windows\":[", out);

@@ -20,7 +20,7 @@ static const double parts[STRATUM_COUNT] = {
 };
 
 /* A window that may yet be listed. */
-struct candidate {
+struct listing_candidate {
 	uint32_t capture;
 	int64_t id;
 	double priorities[STRATUM_COUNT]; /* 0 where it does not belong */
@@ -30,9 +30,9 @@ struct candidate {
 
 struct census {
 	struct row_visitor rows;
-	struct listing *listing;
-	VEC(struct candidate) candidates; /* by capture and id */
-	bool in_candidate;		  /* the window being read is the last of those */
+	struct page_listing *listing;
+	VEC(struct listing_candidate) candidates; /* by capture and id */
+	bool in_candidate;			  /* the window being read is the last of those */
 };
 
 static struct census *census_of(struct row_visitor *visitor)
@@ -53,11 +53,11 @@ static double size_of(const struct report_window *window)
 	return stratum_of(window) == STRATUM_SAMPLED ? (double)window->duration_ns + 1 : 1;
 }
 
-static struct candidate candidate_of(const struct report_window *window)
+static struct listing_candidate candidate_of(const struct report_window *window)
 {
 	const uint64_t step = hash_mix(1, window->capture) + (uint64_t)window->id * GOLDEN_STEP;
 	const double chance = ldexp((double)(step >> 11) + 1, -53);
-	struct candidate candidate = {window->capture, .id = window->id};
+	struct listing_candidate candidate = {window->capture, .id = window->id};
 
 	candidate.priorities[stratum_of(window)] = size_of(window) / chance;
 	if (stratum_of(window) == STRATUM_SAMPLED)
@@ -65,7 +65,7 @@ static struct candidate candidate_of(const struct report_window *window)
 	return candidate;
 }
 
-static bool is_listed(const struct listing *listing, const struct candidate *candidate)
+static bool is_listed(const struct page_listing *listing, const struct listing_candidate *candidate)
 {
 	for (enum stratum stratum = 0; stratum < STRATUM_COUNT; stratum++)
 		if (candidate->priorities[stratum] > listing->thresholds[stratum])
@@ -73,9 +73,9 @@ static bool is_listed(const struct listing *listing, const struct candidate *can
 	return false;
 }
 
-double listing_weight(const struct listing *listing, const struct report_window *window)
+double listing_weight(const struct page_listing *listing, const struct report_window *window)
 {
-	const struct candidate candidate = candidate_of(window);
+	const struct listing_candidate candidate = candidate_of(window);
 
 	if (!is_listed(listing, &candidate))
 		return 0;
@@ -84,7 +84,7 @@ double listing_weight(const struct listing *listing, const struct report_window 
 	return fmax(1, listing->thresholds[stratum_of(window)] / size_of(window));
 }
 
-bool listing_has_all(const struct listing *listing)
+bool listing_has_all(const struct page_listing *listing)
 {
 	const double *thresholds = listing->thresholds;
 
@@ -92,7 +92,7 @@ bool listing_has_all(const struct listing *listing)
 	       !thresholds[STRATUM_UNCLOSED];
 }
 
-static uint64_t charge_of(const struct candidate *candidate)
+static uint64_t charge_of(const struct listing_candidate *candidate)
 {
 	return MIN(MIN(candidate->samples, SAMPLES_CHARGED) + candidate->other_rows, MOST_CHARGED);
 }
@@ -183,8 +183,8 @@ static void add_wait(struct row_visitor *visitor, const struct report_window *wi
 
 static int compare_candidates(const void *left, const void *right)
 {
-	const struct candidate *a = left;
-	const struct candidate *b = right;
+	const struct listing_candidate *a = left;
+	const struct listing_candidate *b = right;
 
 	return order(a->capture, b->capture) ?: order(a->id, b->id);
 }
@@ -193,8 +193,8 @@ static void add_sample(struct row_visitor *visitor, const struct report_window *
 		       const struct report_sample *sample)
 {
 	const struct census *census = census_of(visitor);
-	const struct candidate key = {window->capture, .id = window->id};
-	struct candidate *candidate =
+	const struct listing_candidate key = {window->capture, .id = window->id};
+	struct listing_candidate *candidate =
 		census->candidates.count
 			? bsearch(&key, census->candidates.items, census->candidates.count,
 				  sizeof(key), compare_candidates)
@@ -230,7 +230,8 @@ static uint64_t sample_limit(const struct census *census)
 	return MAX(most, SAMPLES_CHARGED);
 }
 
-int listing_choose(const struct selection *selection, struct listing *listing, struct error *error)
+int listing_choose(const struct selection *selection, struct page_listing *listing,
+		   struct error *error)
 {
 	const struct report_totals *totals = &selection->totals;
 	const uint64_t rows = totals->samples + totals->baseline_samples + totals->merged_waits +
@@ -244,8 +245,8 @@ int listing_choose(const struct selection *selection, struct listing *listing, s
 		.listing = listing,
 	};
 
-	*listing = (struct listing){.most_windows = totals->kept + totals->typical,
-				    .most_samples = MAX_LISTED_ROWS};
+	*listing = (struct page_listing){.most_windows = totals->kept + totals->typical,
+					 .most_samples = MAX_LISTED_ROWS};
 	if (listing->most_windows <= MAX_LISTED_WINDOWS && rows <= MAX_LISTED_ROWS)
 		return 0;
 

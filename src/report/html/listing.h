@@ -19,14 +19,15 @@ enum stratum {
 	STRATUM_COUNT,
 };
 
-struct listing {
+struct page_listing {
 	/* A stratum lists the windows whose priority in it is higher. 0 lists all. */
 	double thresholds[STRATUM_COUNT];
 	size_t most_windows;
 	uint64_t most_samples; /* of one window; more are thinned */
 };
 
-int listing_choose(const struct selection *selection, struct listing *listing, struct error *error);
+int listing_choose(const struct selection *selection, struct page_listing *listing,
+		   struct error *error);
 /* How many windows WINDOW stands for, with itself; 0 if it is not listed. */
-double listing_weight(const struct listing *listing, const struct report_window *window);
-bool listing_has_all(const struct listing *listing);
+double listing_weight(const struct page_listing *listing, const struct report_window *window);
+bool listing_has_all(const struct page_listing *listing);

@@ -11,7 +11,7 @@
 /* A day then has one for each minute. */
 #define MOST_PERIODS 1500
 
-struct period {
+struct page_period {
 	uint32_t capture;
 	uint64_t number; /* on the clock, in lengths */
 	int64_t from;
@@ -26,12 +26,12 @@ struct period_writer {
 	uint64_t length;
 	FILE *out;
 	size_t written;
-	struct period period;
+	struct page_period period;
 };
 
 static void put_period(struct period_writer *writer)
 {
-	struct period *period = &writer->period;
+	struct page_period *period = &writer->period;
 	size_t written = 0;
 
 	if (!period->seen)
@@ -58,7 +58,7 @@ static void add_windows(struct seen_visitor *visitor, const struct seen_slice *s
 	const int64_t from = slice->span.from;
 	const int64_t to = slice->span.to;
 	struct period_writer *writer = container_of(visitor, struct period_writer, visitor);
-	struct period *period = &writer->period;
+	struct page_period *period = &writer->period;
 	const uint64_t started = writer->selection->captures.items[capture].started_realtime;
 	const uint64_t number = (started + (uint64_t)(from + (to - from) / 2)) / writer->length;
 

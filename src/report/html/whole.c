@@ -86,7 +86,7 @@ static void put_history(struct page_tables *tables, FILE *out)
 	end_profile(&writer);
 }
 
-void page_whole_write(struct page_tables *tables, const struct listing *listing, FILE *out)
+void page_whole_write(struct page_tables *tables, const struct page_listing *listing, FILE *out)
 {
 	const struct selection *selection = tables->selection;
 	const struct report_totals *totals = &selection->totals;

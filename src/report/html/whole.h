@@ -5,4 +5,4 @@
 #include "report/html/tables.h"
 
 /* As a JSON object. */
-void page_whole_write(struct page_tables *tables, const struct listing *listing, FILE *out);
+void page_whole_write(struct page_tables *tables, const struct page_listing *listing, FILE *out);

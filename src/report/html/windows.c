@@ -34,7 +34,7 @@ struct held_window {
 struct window_writer {
 	struct row_visitor rows;
 	const struct selection *selection;
-	const struct listing *listing;
+	const struct page_listing *listing;
 	struct page_tables *tables;
 	struct window_causes causes;
 	FILE *out;
@@ -378,7 +378,7 @@ static void hold_wait(struct row_visitor *visitor, const struct report_window *w
 }
 
 /* For one window, of a kind that the selection has so many of in ALL. */
-static uint64_t most_extra_samples(const struct listing *listing, uint64_t all)
+static uint64_t most_extra_samples(const struct page_listing *listing, uint64_t all)
 {
 	return all <= MOST_EXTRA_SAMPLES ? all : MOST_EXTRA_SAMPLES / MAX(listing->most_windows, 1);
 }
@@ -417,7 +417,7 @@ static void hold_own_or_shared(struct row_visitor *visitor, const struct report_
 }
 
 int page_windows_write(struct page_tables *tables, const struct causes *causes,
-		       const struct listing *listing, FILE *out, struct error *error)
+		       const struct page_listing *listing, FILE *out, struct error *error)
 {
 	struct window_writer writer = {
 		.rows = {.window = hold_window,

@@ -7,4 +7,4 @@
 
 /* As the elements of a JSON array. Baseline windows are among them. */
 int page_windows_write(struct page_tables *tables, const struct causes *causes,
-		       const struct listing *listing, FILE *out, struct error *error);
+		       const struct page_listing *listing, FILE *out, struct error *error);

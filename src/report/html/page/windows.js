@@ -33,7 +33,7 @@ export function numberColumn(title, key, format) {
 function statesColumn(data) {
 	return data.windows.some(kept => kept.scope === "thread") ? [{
 		title: "States",
-		width: 96,
+		width: 76,
 		key: ({times}) => times[BLOCKED] / (sumOf(times) || 1),
 		cell: ({times}) => stateBar(times),
 	}] : [];
