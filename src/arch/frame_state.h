@@ -3,8 +3,10 @@
 
 #include "arch/unwind.h"
 
-/* Each machine's: whether a function must hand this register back as it came. SP is not one. */
-bool is_callee_saved(int number);
+static inline bool is_callee_saved(int number)
+{
+	return CALLEE_SAVED_REGISTERS >> number & 1;
+}
 
 static inline struct term sum(int base, int64_t offset)
 {

@@ -19,6 +19,9 @@ enum {
 	PT_REGS_WORDS = 36,
 };
 
+/* A bit for each that a function must hand back as it came, and x30, which it saves like them. */
+#define CALLEE_SAVED_REGISTERS 0x7ff80000U
+
 /* Instructions. */
 #define ARCH_CAPSTONE CS_ARCH_ARM64, CS_MODE_LITTLE_ENDIAN
 #define MAX_INSTRUCTION_BYTES 4

@@ -6,15 +6,7 @@
 #include "arch/frame_state.h"
 
 #define WORD ((int64_t)WORD_BYTES)
-#define FIRST_SAVED_REGISTER 19
 #define SIGN_LINK_REGISTER 0xd503233f /* paciasp; pacibsp is 0x40 more */
-
-/* The link register is not the caller's to keep, but it is saved and restored like those that are.
- */
-bool is_callee_saved(int number)
-{
-	return number >= FIRST_SAVED_REGISTER && number <= REGISTER_LINK;
-}
 
 static uint32_t word_at(struct text *text, uint64_t address)
 {

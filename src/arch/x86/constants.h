@@ -18,6 +18,9 @@ enum {
 	PT_REGS_WORDS = 21,
 };
 
+/* A bit for each that a function must hand back as it came, SP aside: rbx rbp r12..r15. */
+#define CALLEE_SAVED_REGISTERS 0xf048U
+
 /* Instructions. */
 #define ARCH_CAPSTONE CS_ARCH_X86, CS_MODE_64
 #define MAX_INSTRUCTION_BYTES 15

@@ -44,11 +44,6 @@ static int whole_register(x86_reg name)
 	return number >= 0 && register_info[number].names[0] == name ? number : NO_REGISTER;
 }
 
-bool is_callee_saved(int number)
-{
-	return number == BX || number == REGISTER_FP || number >= R12;
-}
-
 static struct term address_in(const struct frame_state *state, const cs_x86_op *operand)
 {
 	const int base = whole_register(operand->mem.base);
