@@ -257,7 +257,9 @@ __noinline int pg_describe_sleep(struct pg_resource *resource, const struct slee
 	const bool is_deep = ending->state & TASK_UNINTERRUPTIBLE;
 
 	resource->signalled = ending->signalled;
-	if (sleeper->is_frozen || ending->state & (TASK_STOPPED | TASK_TRACED | TASK_FROZEN)) {
+	/* To the freezer, a parent that waits in vfork() counts as frozen already. */
+	if ((sleeper->is_frozen && !is_deep) ||
+	    ending->state & (TASK_STOPPED | TASK_TRACED | TASK_FROZEN)) {
 		resource->kind = PG_ON_STOP;
 		return 0;
 	}
