@@ -14,6 +14,8 @@ struct frame_exit {
 };
 
 #define MAX_FRAME_EXITS 10
+/* Of a compiled method's stack pointer, at a call. */
+#define HOTSPOT_STACK_ALIGNMENT 16
 
 /* The likeliest first. */
 struct frame_exits {
@@ -23,8 +25,13 @@ struct frame_exits {
 
 /* For a compiled method or a stub whose frame, of SIZE bytes, is complete. */
 struct frame_exit hotspot_sized_exit(int64_t size);
-/* For where such a method has pushed a few words more, or has left its frame to jump on. */
+/* For where such a method may have pushed a few words more. */
 void hotspot_add_compiled_exits(struct frame_exits *exits, int64_t size);
+/* For one that may have given up its frame at IP, to jump on: as when it passes an exception up. */
+void hotspot_add_leaving_exits(struct frame_exits *exits, struct text *text,
+			       const uint64_t registers[REGISTER_COUNT]);
+/* For code that has pushed nothing since it was called. */
+struct frame_exit hotspot_bare_exit(void);
 /* For adapters and dispatch stubs, which have no frame but may move the return address. */
 void hotspot_add_frameless_exits(struct frame_exits *exits);
 /* For a stub that keeps a frame pointer, which it may be just setting up if IP is EXACT. */

@@ -77,6 +77,8 @@ bool arch_follows_first_call(struct text *text, uint64_t address);
 struct frame_rule arch_signal_return_rule(struct text *text, uint64_t address);
 /* For ADDRESS in a function at START, if that has yet to set its frame pointer; else zeroed. */
 struct frame_rule arch_rule_before_frame(struct text *text, uint64_t start, uint64_t address);
+/* Whether V8's code, at ADDRESS, has left its frame and is dropping surplus arguments. */
+bool arch_is_dropping_arguments(struct text *text, uint64_t address);
 /* For code that has pushed nothing since it was called. */
 struct frame_rule arch_frameless_rule(void);
 /* For Go code whose stack pointer is SIZE bytes below where it was at the entry. */

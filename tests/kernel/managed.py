@@ -31,6 +31,12 @@ def having(function):
     return lambda frames: any(frame.function == function for frame in frames)
 
 
+def has_unnamed(frames):
+    """The interpreter stands for a method that could not be verified, unless it is between two."""
+    return having("[jit]")(frames) or any(
+        frame.function == "[Interpreter]" for frame in frames[:-1])
+
+
 def shown(stacks):
     return "\n".join(f"{count} {cut} " + ";".join(f"{frame.function}:{frame.line}" for frame in frames)
                      for (cut, frames), count in stacks.most_common(12))
@@ -42,21 +48,22 @@ class ManagedCase(StackCase):
         cut = Counter({(cause, frames): count for (cause, frames), count in stacks.items()
                        if cause or not having(root)(frames)})
         self.assertLessEqual(cut.total(), 0.02 * stacks.total(), f"of {stacks.total()}:\n{shown(cut)}")
-        self.assertLessEqual(share(stacks, having("[jit]")), unnamed, shown(stacks))
+        # While a JVM replaces compiled frames with interpreted ones, those have no methods yet.
+        self.assertLessEqual(share(stacks, lambda frames: has_unnamed(frames) and not having(
+            "Deoptimization::unpack_frames")(frames)), unnamed, shown(stacks))
 
     def assertAmong(self, stacks, logged, path_of):
         """Each stack's path, a list of function, file and line, begins one that the program logged.
 
-        The last function may be at any line. A sample in mid-call can, rarely, miss a caller.
+        The last function may be at any line.
         """
         known = {(*path[:i], path[i][:2]) for path in logged for i in range(len(path))}
         wrong = Counter()
         for (cut, frames), count in stacks.items():
             path = path_of(frames)
-            if path and not cut and not having("[jit]")(frames) and (*path[:-1], path[-1][:2]) not in known:
+            if path and not cut and not has_unnamed(frames) and (*path[:-1], path[-1][:2]) not in known:
                 wrong[cut, frames] = count
-        self.assertLessEqual(wrong.total(), 1 + stacks.total() // 500,
-                             f"of {stacks.total()}:\n{shown(wrong)}")
+        self.assertEqual(wrong.total(), 0, f"of {stacks.total()}:\n{shown(wrong)}")
 
     def check_plugins(self, workload, count, marks):
         """Window N runs a function that has N in its name, at the addresses of those before."""

@@ -21,6 +21,7 @@ enum {
 #define ENTER "\x55\x48\x8b\xec"
 #define ENTER_BYTES 4
 #define MOV_BYTES 3
+#define POP_FP "\x5d"
 
 static void add(struct frame_exits *exits, struct term ip, struct term sp, struct term fp)
 {
@@ -53,8 +54,20 @@ void hotspot_add_compiled_exits(struct frame_exits *exits, int64_t size)
 {
 	for (int64_t pushed = 0; size >= 2 * WORD && pushed <= 4; pushed++)
 		add_sized(exits, size + pushed * WORD);
-	add(exits, LOADED(REGISTER_SP, 0), SUM(REGISTER_SP, WORD), KEPT);
-	add_sized(exits, 2 * WORD);
+}
+
+struct frame_exit hotspot_bare_exit(void)
+{
+	return (struct frame_exit){LOADED(REGISTER_SP, 0), SUM(REGISTER_SP, WORD), KEPT};
+}
+
+void hotspot_add_leaving_exits(struct frame_exits *exits, struct text *text,
+			       const uint64_t registers[REGISTER_COUNT])
+{
+	if (registers[REGISTER_SP] % HOTSPOT_STACK_ALIGNMENT)
+		exits->all[exits->count++] = hotspot_bare_exit();
+	else if (holds(text, registers[REGISTER_IP], POP_FP))
+		add_sized(exits, 2 * WORD);
 }
 
 void hotspot_add_frameless_exits(struct frame_exits *exits)

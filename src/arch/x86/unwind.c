@@ -382,6 +382,16 @@ struct frame_rule arch_rule_before_frame(struct text *text, uint64_t start, uint
 				   .caller[REGISTER_IP] = {TERM_LOADED, REGISTER_SP, WORD}};
 }
 
+/* pop %r10; lea N(%rsp,%rcx,8),%rsp; push %r10; ret */
+bool arch_is_dropping_arguments(struct text *text, uint64_t address)
+{
+	static const char end[] = "\x41\x52\xc3";
+	uint8_t bytes[2 + 5 + sizeof(end) - 1];
+	const size_t size = text_read(text, address, bytes, sizeof(bytes));
+
+	return memmem(bytes, size, end, sizeof(end) - 1) && *bytes != 0xc2 && *bytes != 0xc3;
+}
+
 /* After its system call, it pops two registers and returns to the address above them. */
 int arch_trampoline_return_offset(uint64_t offset)
 {

@@ -516,8 +516,7 @@ static const char *advice_on_cut(enum cut_cause cause, uint32_t stack_bytes)
 				 "-XX:+PreserveFramePointer.";
 	case CUT_RUNTIME:
 		return "They end in generated code that was freed, or whose process had gone, "
-		       "before "
-		       "perfgate could read it.";
+		       "before perfgate could read it; or that was caught between two frames.";
 	case CUT_MEMORY:
 		return "They go on in memory that was not copied, such as the stack that a signal "
 		       "interrupted: build with -fno-omit-frame-pointer.";

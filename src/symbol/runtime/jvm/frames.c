@@ -1,7 +1,8 @@
 /*
  * A caller's frame is always complete, so its size or its frame pointer leads on. A sample can land
  * where the innermost one is not. There each possible way out is tried, and one is believed only if
- * it leads to a return address whose own callers hold up too.
+ * it leads to a return address whose own callers hold up too. Old return addresses lie about on the
+ * stack, so if two ways lead to different callers, the stack is cut.
  */
 #include "symbol/runtime/jvm/frames.h"
 
@@ -134,7 +135,8 @@ static bool are_a_callers(struct jvm *jvm, const struct generated_frame *frame, 
 			blob_text(blob, &text);
 			return arch_follows_call(&text, pc);
 		}
-		if (!caller_site(jvm, frame, blob, registers))
+		if (registers[REGISTER_SP] % HOTSPOT_STACK_ALIGNMENT ||
+		    !caller_site(jvm, frame, blob, registers))
 			return false;
 
 		const enum step step =
@@ -183,6 +185,36 @@ static bool try_exits(struct jvm *jvm, struct generated_frame *frame,
 			return true;
 		if (step == STEP_PAST_COPY && !i)
 			frame->step = step;
+	}
+	return false;
+}
+
+/* Whether two of EXITS lead to callers that hold up, and differ. */
+static bool is_ambiguous(struct jvm *jvm, const struct generated_frame *frame,
+			 const struct frame_exits *exits)
+{
+	uint64_t first_ip = 0;
+	uint64_t first_sp = 0;
+
+	for (size_t i = 0; i < exits->count; i++) {
+		uint64_t caller[REGISTER_COUNT];
+
+		memcpy(caller, frame->registers, sizeof(caller));
+		if (take_exit(frame, exits->all[i], caller) != STEP_CALLER)
+			continue;
+
+		const uint64_t ip = caller[REGISTER_IP];
+		/* The others go on by their frame pointers. */
+		const uint64_t sp = range_holds(jvm->interpreter, ip) || ip == jvm->call_stub_return
+					    ? 0
+					    : caller[REGISTER_SP];
+
+		if ((ip == first_ip && sp == first_sp) || !are_a_callers(jvm, frame, caller))
+			continue;
+		if (first_ip)
+			return true;
+		first_ip = ip;
+		first_sp = sp;
 	}
 	return false;
 }
@@ -250,7 +282,8 @@ static void unwind_interpreted(struct jvm *jvm, struct generated_frame *frame,
 	if (entry && pc < entry->frame_set_at) {
 		hotspot_add_entry_exits(&exits, pc, entry->frame_set_at);
 	} else if (!frame->exact || !hotspot_add_return_exits(&exits, &text, pc)) {
-		frame->site = interpreted_site(jvm, frame) ?: frame->site;
+		if (!jvm->is_unpacking)
+			frame->site = interpreted_site(jvm, frame) ?: frame->site;
 		exits.all[exits.count++] = hotspot_interpreted_exit(frame->registers);
 		if (!frame->exact) {
 			frame->step = take_exit(frame, exits.all[0], frame->registers);
@@ -258,6 +291,20 @@ static void unwind_interpreted(struct jvm *jvm, struct generated_frame *frame,
 		}
 	}
 	try_exits(jvm, frame, &exits, false);
+}
+
+/* Its size would lead past its caller, if that has the same. A stub of its own is no caller. */
+static void add_leaving_exits(const struct generated_frame *frame, const struct code_blob *blob,
+			      struct frame_exits *exits)
+{
+	struct text text;
+	uint64_t top;
+
+	blob_text(blob, &text);
+	if (stack_memory_read(frame->memory, frame->registers[REGISTER_SP], &top) &&
+	    (!range_holds(blob->code, top) ||
+	     frame->registers[REGISTER_SP] % HOTSPOT_STACK_ALIGNMENT == 0))
+		hotspot_add_leaving_exits(exits, &text, frame->registers);
 }
 
 static void unwind_compiled(struct jvm *jvm, struct generated_frame *frame, struct code_blob *blob)
@@ -271,6 +318,8 @@ static void unwind_compiled(struct jvm *jvm, struct generated_frame *frame, stru
 	if (!site)
 		return;
 	exits.count = 0;
+	if (frame->exact && frame->memory)
+		add_leaving_exits(frame, blob, &exits);
 	hotspot_add_compiled_exits(&exits, blob->frame_size);
 	if (!frame->memory)
 		frame->step = STEP_PAST_COPY;
@@ -299,6 +348,29 @@ static const struct unwind_rule *inferred_rule(struct jvm *jvm, struct code_blob
 	return site->rule;
 }
 
+/*
+ * These stubs replace a compiled frame with interpreted ones, which hold whatever was on the stack
+ * until the JVM has filled them in. False if that has not begun.
+ */
+static bool unwind_deoptimisation(struct jvm *jvm, struct generated_frame *frame,
+				  const struct code_blob *blob)
+{
+	uint64_t caller[REGISTER_COUNT];
+
+	if (!starts_with(blob->name, "DeoptimizationBlob", "UncommonTrapBlob"))
+		return false;
+	if (frame->exact)
+		return true;
+	memcpy(caller, frame->registers, sizeof(caller));
+	if (take_exit(frame, hotspot_sized_exit(blob->frame_size), caller) != STEP_CALLER ||
+	    !range_holds(jvm->interpreter, caller[REGISTER_IP]))
+		return false;
+	memcpy(frame->registers, caller, sizeof(caller));
+	frame->step = STEP_CALLER;
+	jvm->is_unpacking = true;
+	return true;
+}
+
 static void unwind_stub(struct jvm *jvm, struct generated_frame *frame, struct code_blob *blob)
 {
 	const uint64_t pc = frame->registers[REGISTER_IP];
@@ -320,8 +392,18 @@ static void unwind_stub(struct jvm *jvm, struct generated_frame *frame, struct c
 		frame->step = take_exit(frame, exits.all[0], frame->registers);
 		return;
 	}
+	if (frame->exact) {
+		/* One that has set no frame pointer has that of some caller further out. */
+		struct frame_exits rivals = exits;
+
+		if (!is_frameless)
+			rivals = (struct frame_exits){2, {exits.all[0], hotspot_bare_exit()}};
+		if (is_ambiguous(jvm, frame, &rivals))
+			return;
+	}
+	hotspot_add_leaving_exits(&last, &text, frame->registers);
 	hotspot_add_compiled_exits(&last, blob->frame_size);
-	if (!try_exits(jvm, frame, &exits, true) &&
+	if (!try_exits(jvm, frame, &exits, !is_frameless) &&
 	    !try_rule(jvm, frame, inferred_rule(jvm, blob, pc, frame->exact), true))
 		try_exits(jvm, frame, &last, false);
 }
@@ -337,6 +419,7 @@ bool jvm_unwind(struct jvm *jvm, struct generated_frame *frame)
 	struct code_blob *blob = blob_at(jvm, pc, frame->exact, frame->time);
 
 	frame->breaks_chain = !jvm->keeps_frame_pointers;
+	jvm->is_unpacking &= !frame->has_registers && range_holds(jvm->interpreter, pc);
 	if (!blob)
 		return true;
 	if (blob->method) {
@@ -346,7 +429,7 @@ bool jvm_unwind(struct jvm *jvm, struct generated_frame *frame)
 	frame->site = stub_site(jvm, blob, WHOLE_STUB);
 	if (frame->memory && range_holds(jvm->interpreter, pc))
 		unwind_interpreted(jvm, frame, blob);
-	else if (frame->memory)
+	else if (frame->memory && !unwind_deoptimisation(jvm, frame, blob))
 		unwind_stub(jvm, frame, blob);
 	return true;
 }

@@ -83,19 +83,25 @@ static bool unwind(struct runtime *runtime, struct generated_frame *frame)
 
 static enum reason wait_reason(struct runtime *runtime, uint64_t futex, const struct stack *stack)
 {
+	bool is_in_vm = true;
+
 	(void)runtime;
 	(void)futex;
 	for (size_t i = 0; stack && i < stack->count; i++) {
 		const struct location *location = stack->locations[i];
 		const char *function = location->frames[location->frame_count - 1].function;
 
-		if (starts_with(function, "SafepointSynchronize::block",
+		if (is_in_vm &&
+		    starts_with(function, "SafepointSynchronize::block",
 				"SafepointMechanism::process", "VMThread::execute",
 				"VMThread::wait_until_executed", "VM_GC_Operation::doit_prologue",
 				"GCLocker::", "MemAllocator::", "[SafepointBlob]"))
 			return REASON_GC;
-		if (location->module->kind == MODULE_JIT)
-			break;
+		is_in_vm &= location->module->kind != MODULE_JIT;
+		/* Another thread reaps the child, and then signals a condition. */
+		for (size_t j = 0; j < location->frame_count; j++)
+			if (!strcmp(location->frames[j].function, "java.lang.ProcessImpl.waitFor"))
+				return REASON_CHILD;
 	}
 	return REASON_OTHER;
 }

@@ -35,6 +35,7 @@ struct jvm {
 	struct range code;
 	struct code_heap heaps[MAX_CODE_HEAPS];
 	uint64_t call_stub_return;
+	bool is_unpacking; /* the walk is among the frames that a deoptimisation is making */
 	bool keeps_frame_pointers;
 	/* These are empty until the interpreter is first seen to run. */
 	struct range interpreter;

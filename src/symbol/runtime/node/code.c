@@ -274,10 +274,22 @@ static size_t optimised_frames(struct node *node, const struct js_code *code, ui
 	return count;
 }
 
+static struct text text_of(const struct js_code *code)
+{
+	return (struct text){-1, code->instructions.data,
+			     .segment = {0, code->instructions.size, code->start}};
+}
+
+bool code_is_between_frames(const struct js_code *code, uint64_t pc)
+{
+	struct text text = text_of(code);
+
+	return arch_is_dropping_arguments(&text, pc);
+}
+
 static struct unwind_rule *rule_without_frame(const struct js_code *code, uint64_t pc)
 {
-	struct text text = {-1, code->instructions.data,
-			    .segment = {0, code->instructions.size, code->start}};
+	struct text text = text_of(code);
 	struct frame_rule rule = arch_rule_before_frame(&text, code->start, pc);
 	struct disassembler disassembler;
 

@@ -18,6 +18,8 @@ enum code_kind code_kind(const struct js_code *code);
 uint64_t code_bytecode(const struct js_code *code);
 /* Whether PC, in baseline code, is before the first bytecode. */
 bool code_is_in_prologue(const struct js_code *code, uint64_t pc);
+/* Whether, at PC, the frame pointer is the caller's and the return address is being moved. */
+bool code_is_between_frames(const struct js_code *code, uint64_t pc);
 
 /*
  * PC is EXACT, or a return address. CLOSURE is as for node_function_of_bytecode(). NULL if the

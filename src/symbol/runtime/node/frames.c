@@ -49,6 +49,10 @@ static void unwind_compiled(struct node *node, struct generated_frame *frame, st
 				     slot(frame, node->layout->slot_function), frame->time);
 	if (!frame->memory)
 		return;
+	if (frame->exact && code_is_between_frames(code, pc)) {
+		frame->breaks_chain = true;
+		return;
+	}
 	/* A builtin sets up a baseline function's frame for it. */
 	if (bytecode && code_is_in_prologue(code, pc - !frame->exact) &&
 	    slot(frame, node->layout->slot_bytecode) != bytecode) {
@@ -132,7 +136,9 @@ static void unwind_builtin(struct node *node, struct generated_frame *frame)
 				frame->step = STEP_CALLER;
 				return;
 			}
-			frame->served = bytecode_site(node, frame);
+			/* Optimised code has no bytecode in its frame, and is there all the same.
+			 */
+			frame->served = bytecode_site(node, frame) ?: node->unnamed;
 		}
 	}
 	frame->step = leave_frame(frame);

@@ -36,6 +36,7 @@ struct node {
 	const struct node_build *build;
 	const struct v8_layout *layout;
 	struct module *module;
+	struct resolved_site *unnamed;
 	struct object_cache objects;
 
 	struct isolate isolates[MAX_ISOLATES];

@@ -37,6 +37,7 @@ static struct runtime *open_node(const struct runtime *common)
 	node->build = container_of(common->build, struct node_build, common);
 	node->layout = &node->build->layout;
 	node->module = module_new(MODULE_JIT, "[javascript]", NULL);
+	node->unnamed = site_named(node->module, 0, xstrdup("[jit]"));
 	return &node->common;
 }
 
@@ -46,6 +47,7 @@ static void close_node(struct runtime *runtime)
 
 	objects_free(&node->objects);
 	map_free(&node->owners);
+	site_free(node->unnamed);
 	module_release(node->module);
 }
 
@@ -58,7 +60,17 @@ static enum reason wait_reason(struct runtime *runtime, uint64_t futex, const st
 {
 	(void)runtime;
 	(void)futex;
-	return stack_is_collecting(stack) ? REASON_GC : REASON_OTHER;
+	if (stack_is_collecting(stack))
+		return REASON_GC;
+	/* It polls the child's output, which ends when the child does. */
+	for (size_t i = 0; stack && i < stack->count; i++) {
+		const struct location *location = stack->locations[i];
+
+		if (starts_with(location->frames[location->frame_count - 1].function,
+				"node::SyncProcessRunner::"))
+			return REASON_CHILD;
+	}
+	return REASON_OTHER;
 }
 
 static bool forget_before(struct runtime *runtime, uint64_t time)
