@@ -71,6 +71,7 @@ enum pg_mark_kind {
 	PG_MARK_REQUEST_SENT,
 	PG_MARK_PEER_SENT,
 	PG_MARK_PEER_READ,
+	PG_MARK_READIED, /* a goroutine's, which the loader makes of a struct pg_readying */
 };
 
 #define PG_ADDRESS_SIZE 112 /* a listening address as text, with its terminator */

@@ -24,6 +24,7 @@ enum pg_record_kind {
 	PG_RECORD_KEYED,
 	PG_RECORD_BEFORE, /* struct pg_moment */
 	PG_RECORD_CGROUP,
+	PG_RECORD_READYING,
 };
 
 struct pg_sample {
@@ -133,6 +134,16 @@ struct pg_mark {
 	__u32 goroutine;
 	struct pg_task task;
 	struct pg_address address;
+};
+
+/* The goroutine of `task` had readied another by then. */
+struct pg_readying {
+	enum pg_record_kind kind;
+	__u32 readier;
+	__u32 readied;
+	__u32 unused;
+	__u64 time;
+	struct pg_task task;
 };
 
 struct pg_following_record {

@@ -3,6 +3,7 @@
 
 #include "followed.bpf.h"
 #include "runtime/copy.bpf.h"
+#include "runtime/readying.bpf.h"
 #include "thread.bpf.h"
 
 /* Another tracer's return probe puts this in place of return addresses. It may be 0. */
@@ -230,6 +231,8 @@ static __always_inline void sample(void *ctx, struct pg_cpu *cpu, struct pg_mome
 		if (!moment->sample.period)
 			return;
 	}
+	if (moment->followed)
+		note_readying(ctx, now);
 	if (!send_sample(ctx, cpu, moment, now) && lost_samples)
 		*lost_samples = 1;
 }

@@ -85,6 +85,8 @@ int pg_switch(__u64 *ctx)
 
 	if (followed)
 		followed_switch_out(followed, previous, asleep, now);
+	if (following && followed && !asleep)
+		note_readying(ctx, now);
 	if (following)
 		cpu->counts.followed_switches++;
 	if (switch_in(ctx, &(struct incoming){cpu, next, previous, now}, following) || had_window ||
@@ -114,6 +116,8 @@ static __always_inline void wake(void *ctx, struct task_struct *task)
 	if (is_following() || config.threadless)
 		note_waking(ctx, &waking,
 			    followed_of(task, is_following() || (is_by_noted && !wakes_noted)));
+	if (is_following() && is_by_noted)
+		note_readying(ctx, waking.now);
 	if (waking.window || waking.followed)
 		report_waker(ctx, &waking);
 }

@@ -9,7 +9,7 @@
 union runtime_scratch {
 	struct pg_runtime_copy copy;
 	struct python_walk python;
-	struct go_walk go;
+	struct go_copy go;
 };
 
 /* For the filter, and for what runs with interrupts off. */
@@ -38,7 +38,7 @@ __noinline __u32 pg_copy_runtime(union runtime_scratch *scratch, __u32 pid,
 	case PG_RUNTIME_GO:
 		/* A look is sent once, so a sample that no window reads must take none. */
 		scratch->copy.goroutine =
-			go_copy(&scratch->go, &runtime->go, pid,
+			go_fill(&scratch->go, &runtime->go, pid,
 				!config.before_epoch_bits || kind != PG_RECORD_BEFORE);
 		return scratch->copy.size;
 	default:

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "runtime/go_walk.h"
 #include "runtime/processes.bpf.h"
 
 #define WATCHED_GOROUTINES 4096
@@ -24,12 +25,15 @@ struct watched_goroutine {
 };
 
 struct watched_goroutines {
-	__u64 used[WATCHED_GOROUTINES / 64];
+	__u64 used[WATCHED_GOROUTINES / 64]; /* since a look last found the slot free */
 	__u64 next_word;
 	struct watched_goroutine all[WATCHED_GOROUTINES];
 };
 
 DEFINE_MAP(pg_goroutines, ARRAY, __u32, struct watched_goroutines, 1, 0);
+
+/* Whether any has ever been, so that other targets pay nothing for Go. */
+__u32 watches_goroutines;
 
 /* NULL in a rule whose windows are threads'. */
 static __always_inline struct watched_goroutines *watch_table(void)
@@ -37,20 +41,22 @@ static __always_inline struct watched_goroutines *watch_table(void)
 	return config.threadless ? LOOKUP(pg_goroutines, 0) : NULL;
 }
 
-struct go_walk {
+struct go_copy {
 	struct pg_runtime_copy copy;
-	struct pg_go go;
 	__u32 pid;
 	__u32 looks;
 	__u64 now;
 
 	/* The goroutine that is being saved, which takes up the copy as far as `end`. */
-	struct pg_saved_goroutine saved;
+	struct go_walk walk;
 	__u64 end;
-	__u64 fp;
-	__u64 stack_top;
 	__u64 hash;
 };
+
+static inline void go_read(const struct go_walk *walk, void *out, __u32 size, __u64 address)
+{
+	bpf_probe_read_user(out, size, (void *)address);
+}
 
 /* The runtime's own account of what the current thread runs: a goroutine, or its own g0. */
 static __always_inline __u64 current_g(void)
@@ -75,7 +81,24 @@ __noinline __u64 pg_current_goroutine(__u32 pid)
 							 : 0;
 }
 
-/* Returns a ticket for goroutine_unwatch(), or 0 if there is no room. */
+/*
+ * The same in a system call, as each fast request asks twice. Go's code keeps its goroutine in a
+ * register, which spares reading memory; C's need not. KNOWN is a goroutine of the process, or 0.
+ */
+__noinline __u64 pg_calling_goroutine(__u32 pid, __u64 known)
+{
+	const struct pg_runtime *runtime = known ? NULL : runtime_of(pid);
+
+	if (!known && (!runtime || runtime->kind != PG_RUNTIME_GO))
+		return 0;
+
+	const __u64 held =
+		GO_REGISTER((struct pt_regs *)bpf_task_pt_regs(bpf_get_current_task_btf()));
+
+	return held && (held == known || held == current_g()) ? held : pg_current_goroutine(pid);
+}
+
+/* Returns a ticket for pg_unwatch_goroutine(), or 0 if there is no room. */
 __noinline __u32 pg_watch_goroutine(__u32 pid, __u64 address, __u64 now)
 {
 	struct watched_goroutines *table = watch_table();
@@ -90,7 +113,10 @@ __noinline __u32 pg_watch_goroutine(__u32 pid, __u64 address, __u64 now)
 		slot->looked_at = now;
 		slot->place = 0;
 		slot->hash = 0;
-		__sync_fetch_and_or(&table->used[index / 64], 1ULL << index % 64);
+		if (!watches_goroutines)
+			watches_goroutines = 1;
+		if (!(table->used[index / 64] >> index % 64 & 1))
+			__sync_fetch_and_or(&table->used[index / 64], 1ULL << index % 64);
 		return index + 1;
 	}
 	return 0;
@@ -99,12 +125,9 @@ __noinline __u32 pg_watch_goroutine(__u32 pid, __u64 address, __u64 now)
 __noinline int pg_unwatch_goroutine(__u32 ticket)
 {
 	struct watched_goroutines *table = watch_table();
-	const __u32 index = (ticket - 1) % WATCHED_GOROUTINES;
 
-	if (!table)
-		return 0;
-	__sync_fetch_and_and(&table->used[index / 64], ~(1ULL << index % 64));
-	table->all[index].address = 0;
+	if (table)
+		table->all[(ticket - 1) % WATCHED_GOROUTINES].address = 0;
 	return 0;
 }
 
@@ -127,106 +150,104 @@ __noinline __u32 pg_note_goroutine_ran(__u32 pid)
 	return id;
 }
 
-static long save_caller(__u32 step, struct go_walk **pointer)
+static long save_caller(__u32 step, struct go_copy **pointer)
 {
-	struct go_walk *walk = *pointer;
-	__u64 end = walk->end;
-	__u64 frame[2];
+	struct go_copy *go = *pointer;
+	__u64 end = go->end;
 
 	barrier_var(end);
-	if (end > sizeof(walk->copy.bytes) - sizeof(frame[1]) || !walk->fp ||
-	    walk->fp >= walk->stack_top ||
-	    bpf_probe_read_user(frame, sizeof(frame), (void *)walk->fp))
+	if (end > sizeof(go->copy.bytes) - sizeof(__u64))
 		return 1;
-	*(__u64 *)&walk->copy.bytes[end] = frame[1];
-	walk->end = end + sizeof(frame[1]);
-	walk->saved.count++;
-	walk->hash = (walk->hash ^ frame[1]) * 0x9e3779b97f4a7c15ULL;
-	walk->fp = frame[0] > walk->fp ? frame[0] : 0;
+
+	const __u64 caller = go_next_caller(&go->walk);
+
+	if (!caller)
+		return 1;
+	*(__u64 *)&go->copy.bytes[end] = caller;
+	go->end = end + sizeof(caller);
+	go->hash = (go->hash ^ caller) * 0x9e3779b97f4a7c15ULL;
 	return 0;
 }
 
-/* Writes `saved` after the copy, with the stack that G has saved, if G is not 0. */
-__noinline int pg_save_goroutine(struct go_walk *walk, __u64 g)
+/* Writes the walk's `saved` after the copy, with the stack of G. SP is as for go_begin(). */
+__noinline int pg_save_goroutine(struct go_copy *go, __u64 g, __u64 sp)
 {
-	if (!walk)
+	if (!go)
 		return false;
 
-	struct pg_saved_goroutine *saved = &walk->saved;
-	__u64 size = walk->copy.size;
+	struct pg_saved_goroutine *saved = &go->walk.saved;
+	struct go_copy *pointer = go;
+	__u64 size = go->copy.size;
 
-	walk->end = size + sizeof(*saved);
-	saved->ip = g ? read_user_word(g + GO_SAVED_IP) : 0;
-	saved->top = g ? read_user_word(read_user_word(g + GO_SAVED_SP)) : 0;
-	saved->count = 0;
-	walk->hash = (saved->ip ^ saved->state) + 1;
-	if (g) {
-		struct go_walk *pointer = walk;
-
-		walk->fp = read_user_word(g + walk->go.saved_fp);
-		walk->stack_top = read_user_word(g + GO_STACK_TOP);
+	go_begin(&go->walk, g, sp);
+	go->end = size + sizeof(*saved);
+	go->hash = (saved->ip ^ saved->state) + 1;
+	if (sp)
 		bpf_loop(GO_MAX_CALLERS, save_caller, &pointer, 0);
-	}
+	go->hash += saved->subject;
 	barrier_var(size);
-	if (size > sizeof(walk->copy.bytes) - sizeof(*saved) - GO_MAX_CALLERS * sizeof(__u64))
+	if (size > sizeof(go->copy.bytes) - sizeof(*saved) - GO_MAX_CALLERS * sizeof(__u64))
 		return false;
-	*(struct pg_saved_goroutine *)&walk->copy.bytes[size] = *saved;
+	*(struct pg_saved_goroutine *)&go->copy.bytes[size] = *saved;
 	return true;
 }
 
-static __always_inline enum pg_goroutine_state state_of(const struct go_walk *walk, __u64 g)
+static __always_inline void look_at(struct go_copy *go, struct watched_goroutine *slot, __u64 g)
 {
-	return pg_goroutine_state(read_user_word(g + GO_THREAD),
-				  read_user_word(g + walk->go.status));
-}
-
-static __always_inline void look_at(struct go_walk *walk, struct watched_goroutine *slot, __u64 g)
-{
-	const enum pg_goroutine_state state = state_of(walk, g);
-	const __u64 sp = state == PG_GOROUTINE_ON_THREAD ? 0 : read_user_word(g + GO_SAVED_SP);
+	struct go_walk *walk = &go->walk;
+	const enum pg_goroutine_state state = go_state(walk, g);
+	const __u64 sp = state == PG_GOROUTINE_ON_THREAD ? 0 : go_word(walk, g + GO_SAVED_SP);
 	const __u64 place = sp + state + 1;
 	const bool seems_still = place == slot->place;
 
-	if (seems_still && (!sp || walk->now - slot->walked_at < WALK_AGAIN_NS)) {
-		slot->looked_at = walk->now;
+	if (seems_still && (!sp || go->now - slot->walked_at < WALK_AGAIN_NS)) {
+		slot->looked_at = go->now;
 		return;
 	}
-	walk->saved.goroutine = pg_goroutine_id(walk->pid, g);
+	walk->saved.goroutine = pg_goroutine_id(go->pid, g);
 	walk->saved.state = state;
 	walk->saved.previous_look = seems_still ? slot->walked_at : slot->looked_at;
-	/* Another CPU may have run it meanwhile. */
-	if (!pg_save_goroutine(walk, sp ? g : 0) ||
-	    (sp && (state_of(walk, g) != state || read_user_word(g + GO_SAVED_SP) != sp)))
+	if (!pg_save_goroutine(go, g, sp) || (sp && !go_has_stayed(walk, g, sp)))
 		return;
-	if (walk->hash != slot->hash)
-		walk->copy.size = walk->end;
-	slot->hash = walk->hash;
+	if (go->hash != slot->hash)
+		go->copy.size = go->end;
+	slot->hash = go->hash;
 	slot->place = place;
-	slot->looked_at = walk->now;
-	slot->walked_at = walk->now;
+	slot->looked_at = go->now;
+	slot->walked_at = go->now;
 }
 
-__noinline int pg_look_at_goroutine(struct go_walk *walk, __u32 index)
+/* Left to a look, since each fast request would pay for it. The slot may be taken meanwhile. */
+static __always_inline void note_as_free(struct watched_goroutines *table, __u64 index)
+{
+	__sync_fetch_and_and(&table->used[index / 64], ~(1ULL << index % 64));
+	if (*(volatile __u64 *)&table->all[index].address)
+		__sync_fetch_and_or(&table->used[index / 64], 1ULL << index % 64);
+}
+
+__noinline int pg_look_at_goroutine(struct go_copy *go, __u64 index)
 {
 	struct watched_goroutines *table = watch_table();
 
-	if (!table || !walk)
+	if (!table || !go || index >= WATCHED_GOROUTINES)
 		return 0;
 
-	struct watched_goroutine *slot = &table->all[index % WATCHED_GOROUTINES];
+	struct watched_goroutine *slot = &table->all[index];
 	const __u64 g = slot->address;
 
-	if (!g || slot->pid != walk->pid || slot->looked_at > walk->now ||
+	if (!g)
+		note_as_free(table, index);
+	if (!g || slot->pid != go->pid || slot->looked_at > go->now ||
 	    __sync_lock_test_and_set(&slot->is_locked, 1))
 		return 0;
-	look_at(walk, slot, g);
+	look_at(go, slot, g);
 	slot->is_locked = 0;
-	walk->looks++;
+	go->looks++;
 	return 0;
 }
 
 struct look_round {
-	struct go_walk *walk;
+	struct go_copy *go;
 	struct watched_goroutines *table;
 	__u64 bits; /* those of `word` that are left */
 	__u32 word;
@@ -237,7 +258,7 @@ struct look_round {
 static long look_further(__u32 step, struct look_round *round)
 {
 	for (int skipped = 0; skipped < 8 && !round->bits; skipped++) {
-		if (!round->words_left || round->walk->looks >= LOOKS_AT_ONCE)
+		if (!round->words_left || round->go->looks >= LOOKS_AT_ONCE)
 			return 1;
 		round->words_left--;
 		round->word = (round->word + 1) % (WATCHED_GOROUTINES / 64);
@@ -247,29 +268,31 @@ static long look_further(__u32 step, struct look_round *round)
 	const __u64 lowest = round->bits & -round->bits;
 
 	if (lowest)
-		pg_look_at_goroutine(round->walk,
+		pg_look_at_goroutine(round->go,
 				     round->word * 64 + __builtin_popcountll(lowest - 1));
 	round->bits ^= lowest;
 	return 0;
 }
 
 /* Fills the copy, and returns the id of the current thread's goroutine. */
-static __always_inline __u32 go_copy(struct go_walk *walk, const struct pg_go *go, __u32 pid,
+static __always_inline __u32 go_fill(struct go_copy *go, const struct pg_go *offsets, __u32 pid,
 				     bool looks)
 {
 	const __u64 g = current_g();
-	const __u64 goroutine = goroutine_of(go, g);
+	const __u64 goroutine = goroutine_of(offsets, g);
 	const __u32 id = goroutine ? pg_goroutine_id(pid, goroutine) : PG_NO_GOROUTINE;
-	struct look_round round = {walk, watch_table(), .words_left = WATCHED_GOROUTINES / 64};
+	struct look_round round = {go, watch_table(), .words_left = WATCHED_GOROUTINES / 64};
 
-	walk->go = *go;
-	walk->pid = pid;
-	walk->looks = 0;
-	walk->now = bpf_ktime_get_ns();
-	walk->copy.size = 0;
-	walk->saved = (struct pg_saved_goroutine){.goroutine = id};
-	pg_save_goroutine(walk, goroutine != g ? goroutine : 0);
-	walk->copy.size = walk->end;
+	go->pid = pid;
+	go->looks = 0;
+	go->now = bpf_ktime_get_ns();
+	go->copy.size = 0;
+	go->walk.go = *offsets;
+	go->walk.saved = (struct pg_saved_goroutine){.goroutine = id};
+	pg_save_goroutine(go, goroutine,
+			  goroutine && goroutine != g ? read_user_word(goroutine + GO_SAVED_SP)
+						      : 0);
+	go->copy.size = go->end;
 	if (looks && round.table) {
 		round.word = round.table->next_word;
 		bpf_loop(WATCHED_GOROUTINES, look_further, &round, 0);

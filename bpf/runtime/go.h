@@ -17,7 +17,9 @@
 struct pg_go {
 	__u16 saved_fp;
 	__u16 status;
-	__u16 current; /* in a thread's `m`: the goroutine that it runs */
+	__u16 current;	 /* in a thread's `m`: the goroutine that it runs */
+	__u16 processor; /* there too: the `p` that it holds */
+	__u16 next;	 /* in a `p`: the goroutine that was readied last, and is to run next */
 };
 
 enum pg_goroutine_state {
@@ -25,19 +27,6 @@ enum pg_goroutine_state {
 	PG_GOROUTINE_PARKED,
 	PG_GOROUTINE_READY,
 };
-
-static inline enum pg_goroutine_state pg_goroutine_state(__u64 thread, __u32 status)
-{
-	enum {
-		RUNNABLE = 1,
-		DEAD = 6,
-		BEING_SCANNED = 0x1000
-	};
-
-	if (thread || (status & ~BEING_SCANNED) == DEAD)
-		return PG_GOROUTINE_ON_THREAD;
-	return (status & ~BEING_SCANNED) == RUNNABLE ? PG_GOROUTINE_READY : PG_GOROUTINE_PARKED;
-}
 
 /*
  * A goroutine whose thread is on another stack, or that has no thread. A copy is one of these for
@@ -49,7 +38,8 @@ struct pg_saved_goroutine {
 	__u64 previous_look;
 	__u64 ip; /* 0 if it has no saved stack */
 	__u64 top;
-	__u64 count; /* of the return addresses that follow */
+	__u64 subject; /* what it waits for, if that is a lock or a channel; else anything */
+	__u64 count;   /* of the return addresses that follow */
 };
 
 /* The one AT so many bytes into the SIZE of COPY, or NULL if there is no whole one. */

@@ -1,24 +1,14 @@
-/*
- * Between its runs, sightings tell where a goroutine was parked. Nothing records who readied it,
- * but the scheduler does tell: that goroutine either woke an idle thread for it, or left it to run
- * next on its own.
- */
+/* Between its runs, sightings tell where a goroutine was parked. */
 #include "cause/goroutine.h"
 
 #include <string.h>
 #include <sys/param.h>
 
 #include "base/text.h"
-#include "cause/goroutine_runs.h"
-#include "os/clock.h"
+#include "cause/goroutine_readiers.h"
 
-/* A convoy is as deep as it has waiters. */
-#define MAX_GOROUTINES_DEEP 256
+#define MAX_GOROUTINES_DEEP 64
 #define MAX_GOROUTINES_VISITED 4096
-/* How many of a thread's records may be its scheduler's, between two goroutines. */
-#define MAX_SCHEDULER_TRACES 16
-/* A thread that runs leaves a record at least this often. */
-#define RECENT_NS (5 * NS_PER_MS)
 
 struct goroutine_search {
 	struct history *history;
@@ -33,13 +23,6 @@ struct absence_from_thread {
 	const struct goroutine_run *next;
 };
 
-/* The goroutine that readied another, and a moment at which it ran. */
-struct readier {
-	struct thread_trace trace;
-	struct thread thread;
-	bool is_timer;
-};
-
 static void trace_goroutine(struct goroutine_search *search, const struct thread *goroutine,
 			    struct interval within, struct goroutine_runs *runs,
 			    struct service *service);
@@ -52,112 +35,6 @@ static void add_span(struct service *service, struct service_span span, struct i
 		vec_push(&service->spans, span);
 }
 
-/* What the thread had at TIME, or else the last goroutine before then, or who woke it since. */
-static struct readier readier_on(struct history *history, uint32_t tid, uint64_t time,
-				 const struct absence_from_thread *absence)
-{
-	for (int step = 0; step < MAX_SCHEDULER_TRACES; step++) {
-		const struct thread_trace trace = trace_before(history, tid, time);
-
-		if (!trace.past || trace.time.end < absence->time.start)
-			break;
-		if (pg_is_goroutine(trace.goroutine) && trace.goroutine != absence->goroutine->tid)
-			return (struct readier){.trace = trace,
-						.thread = history_of(history, tid)->thread};
-		time = trace.time.start;
-		if (trace.past->kind != RECORD_THREAD_WAIT)
-			continue;
-
-		const struct past_wait *idle = container_of(trace.past, struct past_wait, past);
-
-		if (!idle->is.wait.blocked_ns)
-			continue;
-		if (!is_woken_by_target(idle))
-			return (struct readier){.is_timer = idle->is.wait.resource.timed_out};
-
-		const struct sample *waking = waking_after(history, idle->is.wait.waker.tid,
-							   woken_at(idle), woken_at(idle));
-
-		tid = idle->is.wait.waker.tid;
-		time = (waking ? waking->time : woken_at(idle)) + 1;
-	}
-	return (struct readier){};
-}
-
-/* Whether GOROUTINE too was last seen parked on STACK, before TIME. */
-static bool was_parked_on(struct history *history, uint32_t goroutine, const struct stack *stack,
-			  uint64_t time)
-{
-	const struct time_series *sightings = &history_of(history, goroutine)->waits;
-	struct past_wait *last;
-
-	for (size_t i = series_from(sightings, time); (last = series_at(sightings, --i));) {
-		history_name(history, &last->past);
-		if (last->is.wait.count)
-			return last->is.wait.stack == stack;
-	}
-	return false;
-}
-
-/*
- * Of the goroutines that any thread had just before TIME: one that came out of the same wait, on
- * STACK, or else the only one.
- */
-static struct readier sole_candidate(struct history *history, const struct thread *goroutine,
-				     const struct stack *stack, uint64_t time)
-{
-	struct readier last = {};
-	size_t count = 0;
-
-	map_for_each(entry, &history->threads) {
-		const struct thread *thread =
-			&((const struct thread_history *)entry->value)->thread;
-		struct thread_trace trace = {.time.start = time};
-
-		if (thread->pid != goroutine->pid || pg_is_goroutine(thread->tid))
-			continue;
-		for (int step = 0; step < MAX_SCHEDULER_TRACES; step++) {
-			trace = trace_before(history, thread->tid, trace.time.start);
-			if (!trace.past || trace.time.end + RECENT_NS < time)
-				break;
-			if (!pg_is_goroutine(trace.goroutine) || trace.goroutine == goroutine->tid)
-				continue;
-			if (was_parked_on(history, trace.goroutine, stack, time))
-				return (struct readier){.trace = trace, .thread = *thread};
-			if (trace.time.end > time && trace.past->kind == RECORD_THREAD_WAIT &&
-			    container_of(trace.past, struct past_wait, past)->is.wait.blocked_ns)
-				break;
-			count += trace.goroutine != last.trace.goroutine;
-			last = (struct readier){.trace = trace, .thread = *thread};
-			break;
-		}
-	}
-	return count == 1 ? last : (struct readier){};
-}
-
-/* It was parked on STACK. READY is the sighting that first found it ready, or NULL. */
-static struct readier find_readier(struct history *history,
-				   const struct absence_from_thread *absence,
-				   const struct stack *stack, const struct past_wait *ready)
-{
-	const uint64_t time = ready ? sighted_at(ready) + 1 : absence->time.end;
-	const uint32_t looker = ready ? ready->is.wait.waker.tid : 0;
-	struct readier readier = {};
-
-	if (ready && waking_after(history, looker, sighted_at(ready), sighted_at(ready)))
-		readier = readier_on(history, looker, time, absence);
-	else if (absence->next)
-		readier = readier_on(history, absence->next->on.thread.tid, time, absence);
-	if (readier.trace.past)
-		return readier;
-
-	/* A thread that was already looking for work needed no waking, and took it from another. */
-	struct readier only = sole_candidate(history, absence->goroutine, stack, time);
-
-	only.is_timer = readier.is_timer;
-	return only;
-}
-
 static struct stack *stack_of_trace(struct history *history, struct past *past)
 {
 	history_name(history, past);
@@ -166,6 +43,12 @@ static struct stack *stack_of_trace(struct history *history, struct past *past)
 	return past->kind == RECORD_MARK
 		       ? NULL
 		       : container_of(past, struct past_sample, past)->sample.stack;
+}
+
+static bool may_follow(struct goroutine_search *search, const struct readier *readier)
+{
+	return readier->trace.past && search->depth < MAX_GOROUTINES_DEEP &&
+	       search->visited++ < MAX_GOROUTINES_VISITED;
 }
 
 /* WAITING is rooted in whatever the readier did meanwhile, or in whatever that waited for. */
@@ -181,6 +64,8 @@ static void add_behind(struct goroutine_search *search, struct service_span wait
 	struct goroutine_runs runs = {};
 	struct service behind = {};
 
+	vec_push(&runs.all, (struct goroutine_run){.time = readier->trace.time,
+						   .on = {.thread = readier->thread}});
 	search->depth++;
 	trace_goroutine(search, &goroutine,
 			(struct interval){time.start, MAX(time.end, readier->trace.time.start)},
@@ -265,16 +150,43 @@ static bool is_on_channel(const struct stack *stack)
 				     "runtime.chanrecv", "runtime.selectgo");
 }
 
-/* It was as SIGHTING has it during TIME, and was next seen READY, or NULL. */
+// NOLINTNEXTLINE(misc-no-recursion)
+static void add_locked_out(struct goroutine_search *search, const struct park *park,
+			   struct service_span span, struct interval time, struct service *service)
+{
+	const struct goroutine_tenure last = {readier_of(search->history, park), time.end};
+	struct goroutine_tenures tenures = {};
+
+	if (last.readier.is_timer && is_on_channel(span.stack)) {
+		span.reason = REASON_SLEEP;
+		add_span(service, span, time);
+		return;
+	}
+	if (search->visited < MAX_GOROUTINES_VISITED)
+		tenures_in_front(search->history, park, time, &tenures);
+	vec_push(&tenures.all, last);
+	vec_for_each(tenure, &tenures.all) {
+		time.end = tenure->until;
+		if (may_follow(search, &tenure->readier))
+			add_behind(search, span, time, &tenure->readier, service);
+		else
+			add_span(service, span, time);
+		time.start = time.end;
+	}
+	vec_free(&tenures.all);
+}
+
+/* It was as SIGHTING has it during TIME. LATER is the next one, or NULL. */
 // NOLINTNEXTLINE(misc-no-recursion)
 static void add_parked(struct goroutine_search *search, const struct absence_from_thread *absence,
-		       struct past_wait *sighting, const struct past_wait *ready,
+		       struct past_wait *sighting, const struct past_wait *later,
 		       struct interval time, struct service *service)
 {
 	struct history *history = search->history;
 	struct service_span span = {.reason = reason_of_wait(history, sighting),
 				    .stack = sighting->is.wait.stack};
-	const bool ends_absence = ready || time.end == absence->time.end;
+	const bool ends_absence = is_sighted_ready(sighting) || is_sighted_ready(later) ||
+				  time.end == absence->time.end;
 
 	if (span.reason == REASON_PREEMPTED && absence->next) {
 		span.busy = true;
@@ -285,23 +197,13 @@ static void add_parked(struct goroutine_search *search, const struct absence_fro
 		span.resource = (ends_absence ? peer_of(history, absence) : NULL)
 					?: only_peer(history, absence->goroutine->pid,
 						     (struct interval){time.start, until});
-	} else if (span.reason == REASON_LOCK && ends_absence && time.start < time.end) {
-		const struct readier readier = find_readier(history, absence, span.stack, ready);
-
-		if (readier.is_timer && is_on_channel(span.stack)) {
-			span.reason = REASON_SLEEP;
-		} else if (readier.trace.past && search->depth < MAX_GOROUTINES_DEEP &&
-			   search->visited++ < MAX_GOROUTINES_VISITED) {
-			add_behind(search, span, time, &readier, service);
-			return;
-		}
+	} else if (span.reason == REASON_LOCK && time.start < time.end) {
+		add_locked_out(search,
+			       &(struct park){absence->goroutine, sighting, later, absence->next},
+			       span, time, service);
+		return;
 	}
 	add_span(service, span, time);
-}
-
-static bool is_ready(const struct past_wait *sighting)
-{
-	return sighting && sighting->is.wait.count && !sighting->is.wait.blocked_ns;
 }
 
 static void add_ready(struct history *history, const struct absence_from_thread *absence,
@@ -333,7 +235,7 @@ static void add_absence(struct goroutine_search *search, const struct absence_fr
 
 	/* Another's window may have seen it park before the time that is asked about. */
 	if ((at = series_at(sightings, index - 1)) &&
-	    (sighted_at(at) > whole.start || search->depth))
+	    (sighted_at(at) >= whole.start || search->depth))
 		index--;
 
 	uint64_t from = whole.start;
@@ -348,18 +250,15 @@ static void add_absence(struct goroutine_search *search, const struct absence_fr
 		     (absence->next && !next->is.wait.count && sighted_at(next) >= whole.end)))
 			next = NULL;
 
-		const uint64_t change = !next		 ? whole.end
-					: is_ready(next) ? sighted_at(next)
-							 : next->is.wait.start;
+		const uint64_t change = !next			 ? whole.end
+					: is_sighted_ready(next) ? sighted_at(next)
+								 : next->is.wait.start;
 		const uint64_t until = MIN(MAX(change, from), whole.end);
 		const uint64_t parted =
-			is_ready(at) ? MIN(MAX(sighted_at(at), from), until) : until;
+			is_sighted_ready(at) ? MIN(MAX(sighted_at(at), from), until) : until;
 
 		if (at->is.wait.count)
-			add_parked(search, absence, at,
-				   is_ready(at)	    ? at
-				   : is_ready(next) ? next
-						    : NULL,
+			add_parked(search, absence, at, series_at(sightings, index + 1),
 				   (struct interval){from, parted}, service);
 		else
 			add_span(service, (struct service_span){}, (struct interval){from, parted});
@@ -368,7 +267,18 @@ static void add_absence(struct goroutine_search *search, const struct absence_fr
 				  service);
 		from = until;
 	}
-	add_span(service, (struct service_span){}, (struct interval){from, whole.end});
+
+	/* A goroutine without a window is not looked at, but it too has a readier. */
+	const struct interval unseen = {from, whole.end};
+	const struct readier readier =
+		search->depth && from < whole.end
+			? readier_seen(search->history, absence->goroutine->tid, unseen)
+			: (struct readier){};
+
+	if (may_follow(search, &readier))
+		add_behind(search, (struct service_span){}, unseen, &readier, service);
+	else
+		add_span(service, (struct service_span){}, unseen);
 }
 
 /* Appends spans that cover the time WITHIN. RUNS is as for goroutine_runs_find(). */
@@ -411,11 +321,12 @@ void goroutine_serve(struct history *history, const struct window *window, struc
 	struct goroutine_search search = {.history = history};
 	struct goroutine_runs runs = {};
 
-	vec_push(&runs.all,
-		 (struct goroutine_run){{read_at, read_at}, {.thread = request->reader}});
+	vec_push(&runs.all, (struct goroutine_run){.time = {read_at, read_at},
+						   .on = {.thread = request->reader}});
 	if (request->replied_at && window->end == PG_END_CLOSE && !request->gave_up)
 		vec_push(&runs.all,
-			 (struct goroutine_run){{end, end}, {window->thread, request->ran_from}});
+			 (struct goroutine_run){.time = {end, end},
+						.on = {window->thread, request->ran_from}});
 	trace_goroutine(&search, &goroutine, (struct interval){read_at, end}, &runs, service);
 	vec_free(&runs.all);
 	for (size_t i = first; i < service->spans.count; i++) {

@@ -73,13 +73,13 @@ static void add_moments(const struct thread_history *thread, uint32_t goroutine,
 		     at++)
 			if (trace.goroutine == goroutine && trace.time.end >= within.start)
 				vec_push(&runs->all,
-					 (struct goroutine_run){trace.time,
-								{.thread = thread->thread}});
+					 (struct goroutine_run){.time = trace.time,
+								.on = {.thread = thread->thread}});
 	}
 	trace = trace_of(thread->unfinished ? &thread->unfinished->past : NULL);
 	if (trace.goroutine == goroutine && trace.time.start <= within.end)
-		vec_push(&runs->all,
-			 (struct goroutine_run){trace.time, {.thread = thread->thread}});
+		vec_push(&runs->all, (struct goroutine_run){.time = trace.time,
+							    .on = {.thread = thread->thread}});
 }
 
 static int compare_runs(const void *a, const void *b)
@@ -138,14 +138,19 @@ static void stretch_out(const struct history *history, uint32_t goroutine,
 	const uint32_t tid = run->on.thread.tid;
 	const struct thread_trace before = nearest(history, tid, run->time.start, -1UL, goroutine);
 	const struct thread_trace after = nearest(history, tid, run->time.end, 1, goroutine);
+	const struct past_mark *readying =
+		series_before(&history_of(history, goroutine)->marks, run->time.start);
 	uint64_t start = before.past ? border(run->time.start, &before, before.time.end) : 0;
 	/* A thread that is still asleep has left no record of that. */
 	uint64_t end = after.past ? border(run->time.end, &after, after.time.start) : run->time.end;
 
 	if (run->on.ran_from <= run->time.start)
 		start = MAX(start, run->on.ran_from);
+	if (readying)
+		start = MAX(start, readying->past.time);
 	start = MAX(start, sightings_around(sightings, run->time.start).start);
 	end = MIN(end, sightings_around(sightings, run->time.end).end);
+	run->seen_from = run->time.start;
 	run->time.start = MIN(MAX(MIN(start, run->time.start), within.start), within.end);
 	run->time.end = MAX(MIN(MAX(end, run->time.end), within.end), run->time.start);
 }

@@ -6,6 +6,7 @@
 struct goroutine_run {
 	struct interval time;
 	struct witness on;
+	uint64_t seen_from; /* its first moment that is not an estimate */
 };
 
 /* In time order, and none overlaps another. */
@@ -34,4 +35,10 @@ struct thread_trace trace_before(const struct history *history, uint32_t tid, ui
 static inline uint64_t sighted_at(const struct past_wait *sighting)
 {
 	return resumed_at(sighting);
+}
+
+/* SIGHTING may be NULL. */
+static inline bool is_sighted_ready(const struct past_wait *sighting)
+{
+	return sighting && sighting->is.wait.count && !sighting->is.wait.blocked_ns;
 }

@@ -410,6 +410,25 @@ static struct record *decode_mark(const struct perf_sample *sample)
 	return record;
 }
 
+/* It is a mark of the readied goroutine's, as if the readier's thread had asked for it. */
+static struct record *decode_readying(const struct perf_sample *sample)
+{
+	struct pg_readying from;
+
+	if (!read_payload(sample, &from, sizeof(from), sizeof(from)) ||
+	    !pg_is_goroutine(from.readier) || !pg_is_goroutine(from.readied))
+		return NULL;
+
+	struct record *record = record_new(RECORD_MARK, from.time, 0);
+
+	record->goroutine = from.readier;
+	record->mark = (struct mark){.kind = PG_MARK_READIED, .thread = thread_of(&from.task)};
+	record->mark.asked_by = record->mark.thread.tid;
+	record->mark.thread.tid = from.readied;
+	record->token = from.readied;
+	return record;
+}
+
 static struct record *decode_following(const struct perf_sample *sample)
 {
 	struct pg_following_record from;
@@ -617,6 +636,8 @@ struct record *decode_sample(const struct perf_sample *sample, uint32_t cpu)
 		return decode_cgroup(sample);
 	case PG_RECORD_MARK:
 		return decode_mark(sample);
+	case PG_RECORD_READYING:
+		return decode_readying(sample);
 	case PG_RECORD_FOLLOWING:
 		return decode_following(sample);
 	default:

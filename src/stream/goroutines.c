@@ -22,7 +22,8 @@ static struct record *new_sighting(const struct pg_saved_goroutine *saved,
 			 .blocked_ns = is_ready ? 0 : time - start,
 			 .runnable_ns = is_ready ? time - start : 0,
 			 .count = saved->state != PG_GOROUTINE_ON_THREAD,
-			 .waker = *looker},
+			 .waker = *looker,
+			 .resource.futex = saved->subject},
 	};
 	if (saved->ip)
 		record->raw = (struct raw_stack){

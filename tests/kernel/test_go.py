@@ -106,10 +106,9 @@ class GoTests:
         self.assertEachCallIsItsWindow(capture)
 
     def test_causes_are_the_goroutines_and_not_its_threads(self):
-        capture = self.profile("decoy", "nap", "reckon", *3 * ["lock"], "heap", "collect")
-        nap, reckon, *locks, collect = (capture.json("--window", window["id"])["causes"]
-                                        for window in capture.kept())
-        lock = [cause for causes in locks for cause in causes]
+        capture = self.profile("decoy", "nap", "reckon", "lock", "heap", "collect")
+        nap, reckon, lock, collect = (capture.json("--window", window["id"])["causes"]
+                                      for window in capture.kept())
         for causes, reason, function in ((nap, "sleep", "main.nap"), (lock, "lock", "main.reserve"),
                                          (collect, "gc", "runtime.GC")):
             self.assertTrue([cause for cause in causes

@@ -503,7 +503,7 @@ static __always_inline int take_read(struct request *request, const struct hook_
 	const struct piece *piece = current_piece(scratch);
 
 	if (piece->is_own && !request->facts.replied_at)
-		window_watch_goroutine(&request->window, pg_current_goroutine(piece->task.pid),
+		window_watch_goroutine(&request->window, pg_calling_goroutine(piece->task.pid, 0),
 				       piece->time);
 	if (request->stage != STAGE_UNREAD) {
 		if (request->client_from)
@@ -541,7 +541,8 @@ static __always_inline int take_reply(struct connection *connection, struct requ
 		return 0;
 	/* A hand-over between goroutines is left to the threads' own marks. */
 	if (request->window.goroutine &&
-	    request->window.goroutine != pg_current_goroutine(piece->task.pid))
+	    request->window.goroutine !=
+		    pg_calling_goroutine(piece->task.pid, request->window.goroutine))
 		window_forget_goroutine(&request->window);
 	if (transfer->blocked_from)
 		pg_add_client_wait(request, transfer->blocked_from,

@@ -24,6 +24,7 @@ struct pt_regs {
 #define INSTRUCTION_POINTER(registers) ((registers)->ip)
 #define CONDITION_FLAGS(registers) ((registers)->flags)
 #define FIRST_ARGUMENT(registers) ((registers)->di)
+#define GO_REGISTER(registers) ((registers)->r14)
 
 struct bpf_perf_event_data {
 	struct pt_regs regs;

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "runtime/go_walk.h"
 
 #define MAX_PARKING_FRAMES 8
 
@@ -20,6 +21,12 @@ static const char *const STANDARD_PACKAGES[] = {
 	"image", "index", "io", "iter", "log", "maps", "math", "mime", "net", "os", "path", "plugin",
 	"reflect", "regexp", "slices", "sort", "strconv", "strings", "sync", "syscall", "testing",
 	"text", "time", "unicode", "unique", "vendor", "weak", NULL,
+};
+
+/* What runs under these is the collector's work, whichever goroutine is made to do it. */
+static const char *const COLLECTOR[] = {
+	"runtime.gcAssistAlloc", "runtime.gcBgMarkWorker", "runtime.gcStart", "runtime.gcMarkDone",
+	"runtime.sweepone", NULL,
 };
 
 /* Why a goroutine is parked: the first row that has one of its innermost frames. */
@@ -39,12 +46,16 @@ static const struct {
 };
 // clang-format on
 
-/* Go 1.23 added a word before the status, and 1.25 took one out of the saved registers. */
+/* As in the DWARF of each version's runtime. */
 static struct pg_go offsets_in(unsigned int version)
 {
-	if (version >= 25)
-		return (struct pg_go){.saved_fp = 96, .status = 144, .current = 184};
-	return (struct pg_go){.saved_fp = 104, .status = version >= 23 ? 152 : 144, .current = 192};
+	return (struct pg_go){
+		.saved_fp = version >= 25 ? 96 : 104,
+		.status = version == 23 || version == 24 ? 152 : 144,
+		.current = version >= 25 ? 184 : 192,
+		.processor = version == 25 ? 200 : 208,
+		.next = version >= 23 && version <= 25 ? 2448 : 2456,
+	};
 }
 
 static const struct pg_go *offsets_of(const struct runtime *runtime)
@@ -84,6 +95,8 @@ static enum frame_role role_of(const char *path, const struct frame *frame)
 
 	if (!fnmatch("runtime.[A-Z]*", frame->function, 0))
 		return FRAME_LIBRARY;
+	if (matches_any(COLLECTOR, frame->function))
+		return FRAME_COLLECTOR;
 	/* Assembly has helpers without a package. */
 	if (!frame->function[length] || !strcmp(top, "runtime") || !strcmp(top, "internal"))
 		return FRAME_RUNTIME;
@@ -119,38 +132,33 @@ static bool saved_stack(struct runtime *runtime, const struct raw_stack *raw,
 	return true;
 }
 
-static uint64_t word_at(const struct runtime *runtime, uint64_t address)
-{
-	uint64_t word;
+struct go_reader {
+	struct go_walk walk;
+	const struct runtime *runtime;
+};
 
-	return runtime_read(runtime, address, &word, sizeof(word)) ? word : 0;
+static inline void go_read(const struct go_walk *walk, void *out, __u32 size, __u64 address)
+{
+	if (!runtime_read(container_of(walk, struct go_reader, walk)->runtime, address, out, size))
+		memset(out, 0, size);
 }
 
 static struct pg_saved_goroutine *read_parked(struct runtime *runtime, uint64_t g)
 {
-	const struct pg_go *offsets = offsets_of(runtime);
-	const uint64_t sp = word_at(runtime, g + GO_SAVED_SP);
-	const uint64_t stack_top = word_at(runtime, g + GO_STACK_TOP);
+	struct go_reader reader = {{.go = *offsets_of(runtime)}, runtime};
+	struct go_walk *walk = &reader.walk;
+	const uint64_t sp = go_word(walk, g + GO_SAVED_SP);
 	auto_free struct pg_saved_goroutine *saved =
 		xmalloc(sizeof(*saved) + GO_MAX_CALLERS * sizeof(uint64_t));
-	uint64_t *callers = (uint64_t *)(saved + 1);
-	uint64_t frame[2] = {word_at(runtime, g + offsets->saved_fp)};
+	uint64_t *next = (uint64_t *)(saved + 1);
 
-	*saved = (struct pg_saved_goroutine){.goroutine = pg_goroutine_id(runtime->memory.pid, g),
-					     .ip = word_at(runtime, g + GO_SAVED_IP),
-					     .top = word_at(runtime, sp)};
-	for (uint64_t below = sp;
-	     saved->count < GO_MAX_CALLERS && frame[0] >= below && frame[0] < stack_top;) {
-		below = frame[0] + 1;
-		if (!runtime_read(runtime, frame[0], frame, sizeof(frame)))
-			break;
-		callers[saved->count++] = frame[1];
-	}
-	saved->state = pg_goroutine_state(word_at(runtime, g + GO_THREAD),
-					  word_at(runtime, g + offsets->status));
-	return saved->state == PG_GOROUTINE_PARKED && sp && sp == word_at(runtime, g + GO_SAVED_SP)
-		       ? take(saved)
-		       : NULL;
+	walk->saved.goroutine = pg_goroutine_id(runtime->memory.pid, g);
+	walk->saved.state = PG_GOROUTINE_PARKED;
+	go_begin(walk, g, sp);
+	for (uint64_t caller; (caller = go_next_caller(walk));)
+		*next++ = caller;
+	*saved = walk->saved;
+	return sp && go_has_stayed(walk, g, sp) ? take(saved) : NULL;
 }
 
 /* Fills NAMES with the innermost functions that are not the user's, and returns their number. */
