@@ -4,13 +4,6 @@ Each shop answers "ok" to any path but these:
   /sleep?ms=N   sleeps first
   /parts?ms=N   sends a first chunk, sleeps, and sends the rest
   /large        sends 1 MiB
-Those in Java and Node also have:
-  /stall?ms=N     logs "stalling", and computes
-  /collect        collects garbage
-  /rates?port=N   asks the shop at that port for /sleep?ms=100
-  /locked?ms=N    in Java: waits for a monitor, whose holder computes
-  /housekeep      in Node: starts a timer that computes for 20 ms in every 50
-That in Go has the routes of `planted`, in shop.go.
 """
 
 from pathlib import Path
@@ -22,6 +15,8 @@ from .ports import LOOPBACK, is_listening, reserve_port
 
 SOURCES = ROOT / "tests" / "services"
 PROGRAMS = BUILD / "tests" / "services"
+# Without the flag, a JVM that is killed leaves a file in /tmp.
+JAVA = ("java", "-XX:+PerfDisableSharedMem", "-cp", PROGRAMS)
 
 
 def make_identity(fixtures: Fixtures) -> Path:
@@ -47,26 +42,30 @@ class WebServer:
         self.process.wait_until(lambda: is_listening(self.port), f"a listener on {self.address}")
 
 
-class GoShop(WebServer):
-    def __init__(self, fixtures: Fixtures, tls: bool = False, program: Path = PROGRAMS / "shop",
-                 **options: Any) -> None:
+class Service(WebServer):
+    """Runs COMMAND, in which the words PORT and ADDRESS stand for those that it is to listen on."""
+
+    def __init__(self, fixtures: Fixtures, *command: object, **options: Any) -> None:
         super().__init__(fixtures)
-        self._start(program, self.address, *([make_identity(fixtures)] if tls else []), **options)
+        places: dict[object, object] = {"PORT": self.port, "ADDRESS": self.address}
+        self._start(*(places.get(word, word) for word in command), **options)
 
 
-class JavaShop(WebServer):
-    def __init__(self, fixtures: Fixtures, *flags: str, java: str | Path = "java",
-                 **options: Any) -> None:
-        super().__init__(fixtures)
-        self._start(java, *flags, "-cp", PROGRAMS, "Shop", self.port, **options)
+class GoShop(Service):
+    def __init__(self, fixtures: Fixtures, tls: bool = False, **options: Any) -> None:
+        super().__init__(fixtures, PROGRAMS / "shop", "ADDRESS",
+                         *([make_identity(fixtures)] if tls else []), **options)
 
 
-class NodeShop(WebServer):
-    def __init__(self, fixtures: Fixtures, tls: bool = False, node: str | Path = "node",
-                 flags: tuple[str, ...] = (), **options: Any) -> None:
-        super().__init__(fixtures)
-        self._start(node, *flags, SOURCES / "shop.js", self.port,
-                    *([make_identity(fixtures)] if tls else []), **options)
+class JavaShop(Service):
+    def __init__(self, fixtures: Fixtures, **options: Any) -> None:
+        super().__init__(fixtures, *JAVA, "Shop", "PORT", **options)
+
+
+class NodeShop(Service):
+    def __init__(self, fixtures: Fixtures, tls: bool = False, **options: Any) -> None:
+        super().__init__(fixtures, "node", SOURCES / "shop.js", "PORT",
+                         *([make_identity(fixtures)] if tls else []), **options)
 
 
 class Gunicorn(WebServer):
