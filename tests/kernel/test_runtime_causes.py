@@ -343,6 +343,8 @@ class Matrix:
         blamed = [cause for cause in causes if cause["reason"] in ("lock", "queue") and not is_for_cpu(cause)
                   and any(holds(link["stack"], "runDecoy") for link in chain_of(cause))]
         self.assertLess(total(blamed), planted_ns / 10, shown(causes))
+        if row.reason != "stopped":
+            self.assertNotIn("stopped", [cause["reason"] for cause in causes], shown(causes))
         return total(found) / planted_ns
 
     def judge(self, capture, name, row, span, planted_ns):

@@ -28,8 +28,9 @@ static void run(uint32_t tid, uint64_t goroutine, uint64_t from, uint64_t until)
 		struct record *record = scene_record(RECORD_THREAD_SAMPLE, time, "work");
 
 		record->goroutine = id_of(goroutine);
-		record->sample = (struct sample){
-			.thread = scene_thread(tid), .time = record->time, .weight = 100 * NS_PER_US};
+		record->sample = (struct sample){.thread = scene_thread(tid),
+						 .time = record->time,
+						 .weight = 100 * NS_PER_US};
 		history_add(&scene.history, record);
 	}
 }
@@ -72,8 +73,9 @@ static int end(void **state)
 /* How long the waiter was locked out by what ran on the thread TID. */
 static uint64_t time_behind(uint32_t tid)
 {
-	struct request_facts facts = {
-		.read_at = scene_time(1000), .reader = scene_thread(3), .replied_at = scene_time(END)};
+	struct request_facts facts = {.read_at = scene_time(1000),
+				      .reader = scene_thread(3),
+				      .replied_at = scene_time(END)};
 	const struct window window = {.thread = scene_thread(DECOY),
 				      .end = PG_END_CLOSE,
 				      .start = facts.read_at,
