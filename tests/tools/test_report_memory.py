@@ -6,7 +6,7 @@ import sqlite3
 import subprocess
 import unittest
 
-from support import MS, PERFGATE, TestCase
+from support import MS, PERFGATE, TestCase, time_limit
 from support.machine import SANITIZED
 from support.made import ordinary
 
@@ -29,6 +29,7 @@ class Memory(TestCase):
     def report_within(self, size, *arguments, **options):
         return self.execute("prlimit", f"--data={size}", PERFGATE, "report", *arguments, **options)
 
+    @time_limit(180)
     def test_formats_that_sum_hold_no_rows(self):
         """Each window has a thread and a label of its own, as in a server that forks."""
         count = 100_000

@@ -11,7 +11,7 @@
 /* A window that finds none of this many free gets a track that is not used again. */
 #define MAX_LANES 1024
 /* In busy stretches. A lane, with its part of the maps, takes as much as LANE_COST of them. */
-#define MAX_REMEMBERED (1U << 18)
+#define MAX_REMEMBERED (1U << 17)
 #define LANE_COST 24
 
 struct lane {
