@@ -1,6 +1,7 @@
 """Finds and runs the unittest modules in tests/kernel and tests/tools."""
 
 import importlib
+import signal
 import time
 import traceback
 import unittest
@@ -8,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from support import ROOT, TestCase
+from support.machine import PATIENCE
 
 from .outcome import Listener, Outcome, Status, selected
 
@@ -50,6 +52,15 @@ def records(test: unittest.TestCase) -> bool:
     return isinstance(test, TestCase) and "btf" in test.features()
 
 
+def _limit_class_fixtures() -> None:
+    """They run between tests, where no test's own limit holds."""
+    def time_out(*_: object) -> None:
+        raise AssertionError("setting a class up, or tearing it down, took too long")
+
+    signal.signal(signal.SIGALRM, time_out)
+    signal.alarm(120 * PATIENCE)
+
+
 class _Result(unittest.TestResult):
     """Gives the listener one outcome for each test, however many parts of it failed."""
 
@@ -73,6 +84,7 @@ class _Result(unittest.TestResult):
 
     def startTest(self, test: unittest.TestCase) -> None:
         super().startTest(test)
+        signal.alarm(0)
         self._start = time.monotonic()
         self._listener.started(name_of(test),
                                test.seconds_allowed() if isinstance(test, TestCase) else 60)
@@ -81,6 +93,7 @@ class _Result(unittest.TestResult):
         super().stopTest(test)
         self._report(test, time.monotonic() - self._start)
         self._start = 0
+        _limit_class_fixtures()
 
     # What setUpClass() raises arrives between tests.
     def addError(self, test: unittest.TestCase, err: Any) -> None:
@@ -95,6 +108,7 @@ class _Result(unittest.TestResult):
 
 
 def run(tests: Sequence[unittest.TestCase], listener: Listener) -> None:
+    _limit_class_fixtures()
     try:
         unittest.TestSuite(tests).run(_Result(listener))
     except KeyboardInterrupt:
@@ -102,3 +116,5 @@ def run(tests: Sequence[unittest.TestCase], listener: Listener) -> None:
             test.doCleanups()
             test.doClassCleanups()
         raise
+    finally:
+        signal.alarm(0)
