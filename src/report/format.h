@@ -24,7 +24,6 @@ struct report_format {
 	bool only_stacks;     /* it has no place to say what is missing */
 	bool needs_causes;    /* even so, it shows reasons and chains */
 	bool can_follow;      /* it can append a chain to each of them */
-	bool needs_rows;      /* it reads the selection's windows, samples and waits */
 	bool needs_addresses; /* those of one source line must stay apart */
 	bool base_apart;      /* with --compare, its reader wants a file for each side */
 	bool rules_apart;     /* it wants a selection for each rule */

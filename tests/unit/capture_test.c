@@ -105,7 +105,7 @@ static int load(struct selection *selection, struct report_range range)
 	struct error error;
 	const int status = selection_load(
 		&(struct report_request){.paths = &path, .path_count = 1, .filter.range = range},
-		false, &allowance, selection, &error);
+		&allowance, selection, &error);
 
 	if (status)
 		fprintf(stderr, "%s\n", error.text);

@@ -55,7 +55,7 @@ static double pareto(uint64_t *dice, double least)
 
 struct simulated {
 	struct kept_window window;
-	struct explanation explanation;
+	struct time_by_cause explanation;
 };
 
 struct simulation {
@@ -87,8 +87,8 @@ static void add_window(struct simulation *simulation, const struct service *serv
 }
 
 /* About once in two seconds it stalls, which holds up all the windows that open meanwhile. */
-static void record(struct simulation *simulation, enum period period, const struct service *service,
-		   uint64_t *dice)
+static void record(struct simulation *simulation, enum study_period period,
+		   const struct service *service, uint64_t *dice)
 {
 	const double interval = NS_PER_S / service->per_second;
 	double stalled_until = 0;

@@ -440,7 +440,7 @@ struct selection {
 	struct map sum_indexes;
 	struct report_before before;
 
-	/* The kept windows by capture and id, with --window or for a format that needs_rows. */
+	/* The kept windows by capture and id, with --window. */
 	VEC(struct report_window) windows;
 	VEC(struct report_sample) samples;
 	VEC(struct report_wait) waits;

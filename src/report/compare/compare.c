@@ -87,13 +87,13 @@ static char *without_folders(const char *triggers)
 	return plain;
 }
 
-enum likeness {
+enum rule_likeness {
 	UNLIKE,
 	LIKE_TRIGGERS,
 	LIKE_NAME_TOO,
 };
 
-static enum likeness likeness_of(const struct report_rule *a, const struct report_rule *b)
+static enum rule_likeness likeness_of(const struct report_rule *a, const struct report_rule *b)
 {
 	auto_free char *of_a = without_folders(a->triggers);
 	auto_free char *of_b = without_folders(b->triggers);

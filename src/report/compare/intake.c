@@ -10,11 +10,11 @@ struct intake_scan {
 	struct seen_visitor seen;
 	struct row_visitor rows;
 	const struct intake *intake;
-	enum period period;
+	enum study_period period;
 	const struct selection *selection;
 
 	/* Of the window being read. */
-	struct explanation explanation;
+	struct time_by_cause explanation;
 	struct pg_times left;
 	uint64_t sampled[MAX_STUDIED_CAUSES]; /* the clock's periods, by cause */
 	uint64_t sampled_total;
@@ -89,7 +89,7 @@ int intake_count(const struct intake *intake, struct error *error)
 {
 	int status = 0;
 
-	for (enum period period = 0; !status && period < PERIOD_COUNT; period++) {
+	for (enum study_period period = 0; !status && period < PERIOD_COUNT; period++) {
 		struct intake_scan scan = {
 			.seen = {.add = add_seen, .by_label = intake->labels.count},
 			.rows.window = count_window,
@@ -141,7 +141,7 @@ static void begin_window(struct row_visitor *visitor, const struct report_window
 {
 	struct intake_scan *scan = scan_of(visitor);
 
-	scan->explanation = (struct explanation){0};
+	scan->explanation = (struct time_by_cause){0};
 	scan->left = window->times;
 	memset(scan->sampled, 0, sizeof(scan->sampled));
 	scan->sampled_total = scan->samples = 0;
@@ -202,7 +202,7 @@ int intake_explain(const struct intake *intake, struct error *error)
 {
 	int status = 0;
 
-	for (enum period period = 0; !status && period < PERIOD_COUNT; period++) {
+	for (enum study_period period = 0; !status && period < PERIOD_COUNT; period++) {
 		struct intake_scan scan = {
 			.rows = {begin_window, add_part, add_wait, end_window, add_sample,
 				 .samples_by_window = true, .wants = has_causes},

@@ -37,7 +37,7 @@ __attribute__((format(printf, 2, 3))) static void add_note(const struct rule_stu
 static bool every_capture(const struct rule_study *study,
 			  bool (*holds)(const struct report_capture *capture))
 {
-	for (enum period period = 0; period < PERIOD_COUNT; period++)
+	for (enum study_period period = 0; period < PERIOD_COUNT; period++)
 		vec_for_each(capture, &study->intake.selections[period]->captures)
 			if (capture->rule == study->intake.rules[period] && !holds(capture))
 				return false;
@@ -54,7 +54,7 @@ static bool knows_causes(const struct report_capture *capture)
 	return capture->scope == PG_SCOPE_THREAD;
 }
 
-static const struct report_rule *rule_in(const struct rule_study *study, enum period period)
+static const struct report_rule *rule_in(const struct rule_study *study, enum study_period period)
 {
 	return &study->intake.selections[period]->rules.items[study->intake.rules[period]];
 }
@@ -64,7 +64,7 @@ static bool can_be_compared(const struct rule_study *study)
 	const uint64_t before = histogram_count(&rule_in(study, PERIOD_BEFORE)->histogram);
 	const uint64_t after = histogram_count(&rule_in(study, PERIOD_AFTER)->histogram);
 
-	for (enum period period = 0; period < PERIOD_COUNT; period++) {
+	for (enum study_period period = 0; period < PERIOD_COUNT; period++) {
 		const struct count_precision *precision =
 			&study->intake.selections[period]->precision;
 
@@ -167,7 +167,7 @@ static struct formatted ratio_in_words(double ratio)
 	return words;
 }
 
-static char *evidence_of(const struct rule_study *study, const struct finding *finding)
+static char *evidence_of(const struct rule_study *study, const struct study_finding *finding)
 {
 	const struct tail_verdict *verdict = &finding->verdict;
 
@@ -186,7 +186,7 @@ static char *evidence_of(const struct rule_study *study, const struct finding *f
 			 ratio_in_words(verdict->before_ratio).text);
 }
 
-static void add_change(const struct rule_study *study, const struct finding *finding)
+static void add_change(const struct rule_study *study, const struct study_finding *finding)
 {
 	const struct causes *causes = &study->comparison->causes;
 	struct change change = {
@@ -223,7 +223,7 @@ static void add_change(const struct rule_study *study, const struct finding *fin
 }
 
 /* For each window timed: the kept windows' time behind a thread that had no CPU. */
-static double starved_ns(const struct rule_study *study, enum period period)
+static double starved_ns(const struct rule_study *study, enum study_period period)
 {
 	const struct selection *selection = study->intake.selections[period];
 	double ns = 0;
@@ -240,7 +240,7 @@ static double starved_ns(const struct rule_study *study, enum period period)
 	return ns / (double)histogram_count(&rule_in(study, period)->histogram);
 }
 
-static double mean_ns(const struct rule_study *study, enum period period)
+static double mean_ns(const struct rule_study *study, enum study_period period)
 {
 	const struct histogram *histogram = &rule_in(study, period)->histogram;
 

@@ -47,7 +47,7 @@ struct study {
 	double cause_ns[PERIOD_COUNT][MAX_STUDIED_CAUSES];
 };
 
-static struct cohort *cohort_of(const struct study *study, enum period period, uint32_t label)
+static struct cohort *cohort_of(const struct study *study, enum study_period period, uint32_t label)
 {
 	return &study->cohorts[period][MIN(label, study->plan.labels)];
 }
@@ -57,7 +57,7 @@ struct study *study_new(const struct study_plan *plan)
 	struct study *study = xcalloc(1, sizeof(*study));
 
 	study->plan = *plan;
-	for (enum period period = 0; period < PERIOD_COUNT; period++) {
+	for (enum study_period period = 0; period < PERIOD_COUNT; period++) {
 		study->cohorts[period] = xcalloc(plan->labels + 1, sizeof(struct cohort));
 		for (uint32_t label = 0; label <= plan->labels; label++) {
 			struct cohort *cohort = cohort_of(study, period, label);
@@ -75,7 +75,7 @@ struct study *study_new(const struct study_plan *plan)
 	return study;
 }
 
-void study_see(struct study *study, enum period period, uint32_t label, uint32_t bucket,
+void study_see(struct study *study, enum study_period period, uint32_t label, uint32_t bucket,
 	       double count)
 {
 	tail_add(&cohort_of(study, period, label)->durations, bucket, count, 1);
@@ -100,7 +100,7 @@ static void count_windows(struct cohort *cohort)
 	}
 }
 
-double study_windows(const struct study *study, enum period period, uint32_t label)
+double study_windows(const struct study *study, enum study_period period, uint32_t label)
 {
 	return cohort_of(study, period, label)->windows;
 }
@@ -177,11 +177,11 @@ static void find_stand_ins(struct cohort *cohort, struct cohort *all)
 
 void study_weigh(struct study *study)
 {
-	for (enum period period = 0; period < PERIOD_COUNT; period++)
+	for (enum study_period period = 0; period < PERIOD_COUNT; period++)
 		for (uint32_t label = 0; label < study->plan.labels; label++)
 			count_windows(cohort_of(study, period, label));
 	match_mixes(study);
-	for (enum period period = 0; period < PERIOD_COUNT; period++) {
+	for (enum study_period period = 0; period < PERIOD_COUNT; period++) {
 		struct cohort *all = cohort_of(study, period, EVERY_LABEL);
 
 		for (uint32_t label = 0; label < study->plan.labels; label++) {
@@ -199,7 +199,7 @@ void study_weigh(struct study *study)
 
 /* The most that a cause may have taken before, and the least that it did after. */
 static uint64_t time_to_test(const struct kept_window *window,
-			     const struct explanation *explanation, uint32_t cause)
+			     const struct time_by_cause *explanation, uint32_t cause)
 {
 	const uint64_t ns = explanation->time_ns[cause];
 
@@ -209,7 +209,7 @@ static uint64_t time_to_test(const struct kept_window *window,
 }
 
 static void add_explained(const struct study *study, struct cohort *cohort, double weight,
-			  const struct kept_window *window, const struct explanation *explanation)
+			  const struct kept_window *window, const struct time_by_cause *explanation)
 {
 	if (!cohort->causes)
 		return;
@@ -229,7 +229,7 @@ static void add_explained(const struct study *study, struct cohort *cohort, doub
 }
 
 void study_explain(struct study *study, const struct kept_window *window,
-		   const struct explanation *explanation)
+		   const struct time_by_cause *explanation)
 {
 	struct cohort *cohort = cohort_of(study, window->period, window->label);
 	struct cohort *all = cohort_of(study, window->period, EVERY_LABEL);
@@ -253,7 +253,7 @@ void study_explain(struct study *study, const struct kept_window *window,
 	}
 }
 
-static struct tail_side side_in(const struct study *study, enum period period, uint32_t label,
+static struct tail_side side_in(const struct study *study, enum study_period period, uint32_t label,
 				struct tail *tail)
 {
 	tail_settle(tail);
@@ -262,12 +262,12 @@ static struct tail_side side_in(const struct study *study, enum period period, u
 				  .recorded_ns = (double)study->plan.recorded_ns[period]};
 }
 
-static struct finding test_label(const struct study *study, uint32_t label)
+static struct study_finding test_label(const struct study *study, uint32_t label)
 {
-	struct finding finding = {.label = label};
+	struct study_finding finding = {.label = label};
 	struct tail_side sides[PERIOD_COUNT];
 
-	for (enum period period = 0; period < PERIOD_COUNT; period++) {
+	for (enum study_period period = 0; period < PERIOD_COUNT; period++) {
 		struct cohort *cohort = cohort_of(study, period, label);
 
 		sides[period] = side_in(study, period, label, &cohort->durations);
@@ -281,7 +281,7 @@ static struct tail_verdict test_cause(const struct study *study, uint32_t label,
 {
 	struct tail_side sides[PERIOD_COUNT];
 
-	for (enum period period = 0; period < PERIOD_COUNT; period++) {
+	for (enum study_period period = 0; period < PERIOD_COUNT; period++) {
 		struct cohort *cohort = cohort_of(study, period, label);
 
 		sides[period] = side_in(study, period, label, &cohort->causes[cause]);
@@ -324,8 +324,8 @@ static double count_tests(const struct study *study)
 }
 
 /* Adds the causes that made the windows of SLOWER so. Returns whether any did. */
-static bool find_causes(const struct study *study, const struct finding *slower, double level,
-			struct finding causes[MAX_STUDIED_CAUSES])
+static bool find_causes(const struct study *study, const struct study_finding *slower, double level,
+			struct study_finding causes[MAX_STUDIED_CAUSES])
 {
 	bool any = false;
 
@@ -339,8 +339,9 @@ static bool find_causes(const struct study *study, const struct finding *slower,
 		if (verdict.p > level ||
 		    (causes[cause].is_cause && causes[cause].verdict.p <= verdict.p))
 			continue;
-		causes[cause] = (struct finding){slower->label, true, cause, .verdict = verdict};
-		for (enum period period = 0; period < PERIOD_COUNT; period++)
+		causes[cause] =
+			(struct study_finding){slower->label, true, cause, .verdict = verdict};
+		for (enum study_period period = 0; period < PERIOD_COUNT; period++)
 			causes[cause].mean_ns[period] = study->cause_ns[period][cause] /
 							study_windows(study, period, EVERY_LABEL);
 	}
@@ -350,9 +351,9 @@ static bool find_causes(const struct study *study, const struct finding *slower,
 struct findings study_conclude(struct study *study)
 {
 	const double level = FALSE_ALARMS / count_tests(study);
-	struct finding causes[MAX_STUDIED_CAUSES] = {0};
+	struct study_finding causes[MAX_STUDIED_CAUSES] = {0};
 	struct findings findings = {0};
-	struct finding all = {.verdict.p = 1};
+	struct study_finding all = {.verdict.p = 1};
 
 	for (uint32_t index = 0; index <= study->plan.labels; index++) {
 		const uint32_t label = index < study->plan.labels ? index : EVERY_LABEL;
@@ -360,7 +361,7 @@ struct findings study_conclude(struct study *study)
 		if (!is_tested(study, label))
 			continue;
 
-		const struct finding finding = test_label(study, label);
+		const struct study_finding finding = test_label(study, label);
 		const bool has_cause = find_causes(study, &finding, level, causes);
 
 		if (label == EVERY_LABEL)
@@ -389,7 +390,7 @@ static void free_cohort(const struct study *study, struct cohort *cohort)
 
 void study_free(struct study *study)
 {
-	for (enum period period = 0; period < PERIOD_COUNT; period++) {
+	for (enum study_period period = 0; period < PERIOD_COUNT; period++) {
 		for (uint32_t label = 0; label <= study->plan.labels; label++)
 			free_cohort(study, cohort_of(study, period, label));
 		free(study->cohorts[period]);

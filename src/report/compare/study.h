@@ -17,7 +17,7 @@
 #define REST_LABEL 0
 #define EVERY_LABEL UINT32_MAX
 
-enum period {
+enum study_period {
 	PERIOD_BEFORE,
 	PERIOD_AFTER,
 	PERIOD_COUNT,
@@ -31,13 +31,13 @@ struct study_plan {
 };
 
 struct kept_window {
-	enum period period;
+	enum study_period period;
 	uint32_t label;
 	int64_t start; /* on any one clock */
 	uint64_t duration_ns;
 };
 
-struct explanation {
+struct time_by_cause {
 	/* By cause. Before, a time may count for several. */
 	uint64_t time_ns[MAX_STUDIED_CAUSES];
 	uint64_t sampling_error_ns[MAX_STUDIED_CAUSES];
@@ -45,7 +45,7 @@ struct explanation {
 };
 
 /* A label, a cause, or with neither, all windows. */
-struct finding {
+struct study_finding {
 	uint32_t label; /* for a cause, where it is surest; or EVERY_LABEL */
 	bool is_cause;
 	uint32_t cause;
@@ -55,24 +55,24 @@ struct finding {
 };
 
 struct findings {
-	VEC(struct finding) list;
+	VEC(struct study_finding) list;
 };
 
 struct study;
 
 struct study *study_new(const struct study_plan *plan);
 /* First come all windows that were timed. COUNT may be negative, to take some back. */
-void study_see(struct study *study, enum period period, uint32_t label, uint32_t bucket,
+void study_see(struct study *study, enum study_period period, uint32_t label, uint32_t bucket,
 	       double count);
 /* With them, those that will be explained. */
 void study_keep(struct study *study, const struct kept_window *window);
 void study_weigh(struct study *study);
 /* Then each of those again. */
 void study_explain(struct study *study, const struct kept_window *window,
-		   const struct explanation *explanation);
+		   const struct time_by_cause *explanation);
 /* Of two equal sides, it finds anything in fewer than 1 case in 100. The caller frees the list. */
 struct findings study_conclude(struct study *study);
 
 /* Once it is weighed. */
-double study_windows(const struct study *study, enum period period, uint32_t label);
+double study_windows(const struct study *study, enum study_period period, uint32_t label);
 void study_free(struct study *study);

@@ -193,7 +193,7 @@ static int print_slice(const struct capture_tail *tail, const struct row_slice *
 	struct allowance allowance = {0};
 	auto_with(selection_free) struct selection selection;
 
-	return selection_load(&request, false, &allowance, &selection, error)
+	return selection_load(&request, &allowance, &selection, error)
 		       ?: lines_print(&selection, tail->open_window, style, out, count, error);
 }
 

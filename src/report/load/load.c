@@ -92,8 +92,8 @@ static int check_window(const struct report_request *request, const struct selec
 			 filter_narrows(&request->filter) ? " that the other options choose" : "");
 }
 
-int selection_load(const struct report_request *request, bool with_rows,
-		   struct allowance *allowance, struct selection *selection, struct error *error)
+int selection_load(const struct report_request *request, struct allowance *allowance,
+		   struct selection *selection, struct error *error)
 {
 	struct loader *loader = xcalloc(1, sizeof(*loader));
 	struct map files = {0};
@@ -121,7 +121,7 @@ int selection_load(const struct report_request *request, bool with_rows,
 	if (status)
 		return status;
 	settle_endings(loader);
-	status = load_sums(loader, with_rows || selection->one_window, error);
+	status = load_sums(loader, selection->one_window, error);
 	if (!status)
 		status = check_window(request, selection, error) ?: before_check(loader, error);
 	loader->is_loaded = true;

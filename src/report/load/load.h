@@ -3,12 +3,9 @@
 
 #include "report/common/selection.h"
 
-/*
- * WITH_ROWS keeps the rows in memory, as --window always does. SELECTION must stay where it is, and
- * be freed even after a failure.
- */
-int selection_load(const struct report_request *request, bool with_rows,
-		   struct allowance *allowance, struct selection *selection, struct error *error);
+/* SELECTION must stay where it is, and be freed even after a failure. */
+int selection_load(const struct report_request *request, struct allowance *allowance,
+		   struct selection *selection, struct error *error);
 /* After a failure, the capture that could not be read; NULL if it was of another kind. */
 const char *selection_failed_path(const struct selection *selection);
 /* For one of many selections: it then has a capture open only while it is scanned. */

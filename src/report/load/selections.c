@@ -24,8 +24,7 @@ static int add_selection(struct report *report, const char *const *paths, size_t
 	request.paths = paths;
 	request.path_count = path_count;
 
-	const int status = selection_load(&request, request.format->needs_rows, &report->allowance,
-					  selection, error);
+	const int status = selection_load(&request, &report->allowance, selection, error);
 
 	selection->omissions = &report->omissions;
 	selection->is_first = report->count == 1;

@@ -66,7 +66,7 @@ int report_top_cause(const char *path, char **text, struct error *error)
 		.paths = &path, .path_count = 1, .latest_rows = TOP_CAUSE_ROWS};
 	struct allowance allowance = {0};
 	auto_with(selection_free) struct selection selection;
-	const int status = selection_load(&request, false, &allowance, &selection, error);
+	const int status = selection_load(&request, &allowance, &selection, error);
 
 	*text = NULL;
 	if (status)
