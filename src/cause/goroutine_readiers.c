@@ -308,17 +308,23 @@ void tenures_in_front(struct history *history, const struct park *park, struct i
 	uint64_t from = time.start;
 	unsigned int tries = 0;
 
+	/* The next run's start is an estimate, which may be earlier than all of their departures.
+	 */
+	const uint64_t departed = departure_from(history, park).time.end;
+	const struct interval waited = {
+		time.start, departed == PG_NEVER ? time.end : MAX(time.end, departed + 1)};
+
 	if (!subject)
 		return;
 	map_for_each(entry, &history->threads)
 		if (!pg_is_goroutine(entry->key))
-			note_marks(entry->value, time, &fellows);
+			note_marks(entry->value, waited, &fellows);
 	map_for_each(entry, &history->threads) {
 		const struct thread_history *other = entry->value;
 
 		if (pg_is_goroutine(entry->key) && entry->key != park->goroutine->tid &&
 		    other->thread.pid == park->goroutine->pid)
-			add_fellows(other, subject, time, &fellows);
+			add_fellows(other, subject, waited, &fellows);
 	}
 	vec_sort(&fellows.all, compare_fellows);
 	vec_for_each(fellow, &fellows.all) {
@@ -327,13 +333,16 @@ void tenures_in_front(struct history *history, const struct park *park, struct i
 
 		const struct goroutine_tenure tenure = tenure_before(history, fellow);
 		const bool is_last = fellow + 1 == fellows.all.items + fellows.all.count;
-		const uint64_t next = is_last ? time.end : fellow[1].left_by;
+		const uint64_t next = is_last ? waited.end : fellow[1].left_by;
 
 		if (tenure.until <= from ||
+		    tenure.readier.trace.goroutine == park->goroutine->tid ||
 		    (!tenure.readier.trace.past && next < tenure.until + RECENT_NS))
 			continue;
-		vec_push(&tenures->all, tenure);
-		from = tenure.until;
+		from = MIN(tenure.until, time.end);
+		vec_push(&tenures->all, (struct goroutine_tenure){tenure.readier, from});
+		if (from == time.end)
+			break;
 	}
 	vec_free(&fellows.all);
 	map_free(&fellows.last_marks);

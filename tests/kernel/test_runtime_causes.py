@@ -423,7 +423,8 @@ class Python(Matrix, PlantedCase):
 class Java(Matrix, PlantedCase):
     java = JAVA[0]
     usual = ("mutex", "rwlock", "convoy", "pool", "unix", "child", "sleep", "gc")
-    cannot = {**HAS_THREADS, **HAS_NO_GIL, **BLOCKS_IN_CLIENT}
+    cannot = {**HAS_THREADS, **HAS_NO_GIL, **BLOCKS_IN_CLIENT,
+              "memory": "it cannot turn reading ahead off, so reclaim only about equals the reading"}
 
     def serve(self):
         return Service(self, self.java, *JAVA[1:], "Planted", "PORT", WORKERS, cgroup=self.group)

@@ -15,10 +15,7 @@ import java.nio.channels.FileChannel;
 import java.nio.channels.SocketChannel;
 import java.nio.file.Files;
 import java.nio.file.Path;
-import java.util.ArrayList;
-import java.util.List;
 import java.util.Map;
-import java.util.Random;
 import java.util.concurrent.CyclicBarrier;
 import java.util.concurrent.Executors;
 import java.util.concurrent.Semaphore;
@@ -36,7 +33,6 @@ public final class Planted {
     private static final Semaphore WANTED = new Semaphore(0);
     private static final CyclicBarrier CROSSING = new CyclicBarrier(2);
     private static final ByteBuffer BLOCK = ByteBuffer.allocateDirect(1 << 20);
-    private static final List<ByteBuffer> HOLES = new ArrayList<>();
     private static volatile Object kept;
     private static volatile long sink;
 
@@ -211,22 +207,6 @@ public final class Planted {
         ask(UnixDomainSocketAddress.of("planted.sock"));
     }
 
-    /** Java cannot turn reading ahead off, so it takes more mappings to make reclaim as dear. */
-    private static void onMap(int unused) throws IOException {
-        try (FileChannel holes = FileChannel.open(Path.of("planted.holes"))) {
-            while (HOLES.size() < 8000) {
-                HOLES.add(holes.map(FileChannel.MapMode.READ_ONLY, 0, holes.size()));
-            }
-        }
-    }
-
-    private static void onMemory(int ms) {
-        Random random = new Random();
-        for (long end = after(ms); System.nanoTime() < end;) {
-            sink += HOLES.get(0).get(random.nextInt(HOLES.get(0).limit()));
-        }
-    }
-
     private static void onChild(int ms) throws Exception {
         new ProcessBuilder("sleep", String.valueOf(ms / 1000.0)).start().waitFor();
     }
@@ -280,7 +260,6 @@ public final class Planted {
             entry("/chain", Planted::onChain), entry("/hold", Planted::onHold),
             entry("/convoy", Planted::onConvoy), entry("/tcp", Planted::onTcp),
             entry("/unix", Planted::onUnix), entry("/download", Planted::spin),
-            entry("/map", Planted::onMap), entry("/memory", Planted::onMemory),
             entry("/child", Planted::onChild), entry("/pipe", Planted::onPipe),
             entry("/sleep", Planted::onSleep), entry("/stopped", Planted::onStopped),
             entry("/gc", Planted::onGc), entry("/forward", Planted::onForward),

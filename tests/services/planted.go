@@ -26,7 +26,7 @@ var (
 	wanted                        = make(chan bool, convoy)
 	block                         = make([]byte, 1<<20)
 	holes                         []byte
-	kept                          []*int
+	kept                          []*byte
 )
 
 func must[T any](value T, err error) T {
@@ -183,8 +183,12 @@ func onStopped(int) {
 }
 
 func onGc(ms int) {
-	for len(kept) < 2_000_000 {
-		kept = append(kept, new(int))
+	// Much to mark, and little to sweep: runtime.GC yields after each span that it sweeps.
+	if kept == nil {
+		kept = make([]*byte, 4<<20)
+		for i := range kept {
+			kept[i] = &block[i%len(block)]
+		}
 	}
 	for end := after(ms); time.Now().Before(end); {
 		runtime.GC()

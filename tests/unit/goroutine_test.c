@@ -117,6 +117,16 @@ static void a_readier_answers_only_for_the_time_since_the_waiter_in_front(void *
 	assert_int_equal(time_behind(HOLDER), 14000);
 }
 
+/* Its last run is taken to start halfway from the decoy's last sample, before this mark. */
+static void a_waiter_in_front_counts_though_it_left_only_just_before(void **state)
+{
+	(void)state;
+	sight_parked(WAITER, 1200, MUTEX);
+	sight_parked(FRONT, 1200, MUTEX);
+	see_readied(FRONT, HOLDER, END - 10);
+	assert_in_range(time_behind(HOLDER), 18500, 19000);
+}
+
 static void a_waiter_for_another_lock_in_the_same_place_is_not_in_front(void **state)
 {
 	(void)state;
@@ -144,6 +154,7 @@ int main(void)
 		TEST(without_a_mark_the_readier_is_the_one_that_ran_before),
 		TEST(a_mark_names_the_readier),
 		TEST(a_readier_answers_only_for_the_time_since_the_waiter_in_front),
+		TEST(a_waiter_in_front_counts_though_it_left_only_just_before),
 		TEST(a_waiter_for_another_lock_in_the_same_place_is_not_in_front),
 		TEST(a_sighting_that_ends_a_run_counts),
 	};
