@@ -66,7 +66,8 @@ class HistoryCase(ScriptCase):
                              weight(own))
             for step in steps:
                 inside = max(0, min(step["after"], end) - max(step["before"], end - LENGTH))
-                least = step["cpu_ns"] - (step["after"] - step["before"] - inside)
+                # Its CPU clock also counts a virtual CPU's stalls, in which nothing ticks.
+                least = step["number"] * MS - (step["after"] - step["before"] - inside)
                 found = weight(sample for sample in within(own, step["before"], step["after"])
                                if FUNCTIONS[step["event"]] in sample.functions
                                and sample.tid == step["tid"])

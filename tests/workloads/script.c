@@ -1,6 +1,6 @@
 /*
  * script 'STEP...': opens and closes windows in whatever shape a test needs. Each step logs its
- * name, the time before and after it, and the CPU time that it used.
+ * name and number, the time before and after it, and the CPU time that it used.
  *
  *   open[:LABEL] close    call window_open(serial number, LABEL) and window_close()
  *   span { }              run the steps inside span()
@@ -225,8 +225,8 @@ static void run(char **words)
 		before = now_ns();
 		take_step(step, *colon ? colon + 1 : colon, words + 1);
 		after = now_ns();
-		log_event(step, "'before': %ld, 'after': %ld, 'cpu_ns': %ld", before, after,
-			  cpu_ns() - cpu);
+		log_event(step, "'before': %ld, 'after': %ld, 'cpu_ns': %ld, 'number': %ld", before,
+			  after, cpu_ns() - cpu, *colon ? strtol(colon + 1, NULL, 10) : 0);
 	}
 }
 
