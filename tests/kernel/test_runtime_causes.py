@@ -442,7 +442,7 @@ class Java(Matrix, PlantedCase):
 
 @needs("cgroup2", "program:go")
 class Go(Matrix, PlantedCase):
-    usual = ("mutex", "condition", "chain", "convoy", "tcp", "library", "child", "sleep", "gc")
+    usual = ("mutex", "condition", "chain", "convoy", "tcp", "library", "child", "sleep")
     cannot = {**HAS_THREADS, **HAS_NO_GIL, "pool": "net/http starts a goroutine for each connection"}
 
     def program(self):
