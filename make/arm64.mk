@@ -4,11 +4,20 @@ ARM64_ROOT := $(abspath $(ARM64))/root
 ARM64_TOOL := aarch64-linux-gnu
 # The cross-compiler comes with headers of an older build of the C library, which must not mix in.
 ARM64_HEADERS := -isystem $(ARM64_ROOT)/usr/include/$(ARM64_TOOL) -isystem $(ARM64_ROOT)/usr/include
+ARM64_CC := $(ARM64_TOOL)-gcc --sysroot=$(ARM64_ROOT) $(ARM64_HEADERS)
 ARM64_MAKE = PKG_CONFIG_SYSROOT_DIR=$(ARM64_ROOT) \
 	PKG_CONFIG_LIBDIR=$(ARM64_ROOT)/usr/lib/$(ARM64_TOOL)/pkgconfig:$(ARM64_ROOT)/usr/share/pkgconfig \
 	$(MAKE) $(SUBMAKE_FLAGS) BUILD=$(ARM64) AR=$(ARM64_TOOL)-ar OBJCOPY=$(ARM64_TOOL)-objcopy \
-	CC='$(ARM64_TOOL)-gcc --sysroot=$(ARM64_ROOT) $(ARM64_HEADERS)' \
+	CC='$(ARM64_CC)' CC_FOR_GO='$(ARM64_CC)' RUNTIMES=$(BUILD)/runtimes \
 	CXX='$(ARM64_TOOL)-g++ --sysroot=$(ARM64_ROOT)'
+
+# These need the shapes of the code that the JVM and V8 generate, which src/arch/arm64 lacks.
+UNPORTED_arm64 := $(patsubst %,$(BUILD)/src/symbol/runtime/%.o,jvm/frames node/frames node/code)
+OBJECTS := $(filter-out $(UNPORTED_$(ARCH)),$(OBJECTS))
+
+# The decoder's test runs on any machine.
+$(BUILD)/tests/unit/a64_test.o $(BUILD)/lint/tests/unit/a64_test.c.ok: \
+	private ALL_CPPFLAGS := -iquote src/arch/arm64 $(ALL_CPPFLAGS)
 
 $(ARM64)/root.ok: scripts/build-packages.txt scripts/arm64-packages.txt
 	$(call say,UNPACK,$(ARM64)/root)

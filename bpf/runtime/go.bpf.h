@@ -58,10 +58,30 @@ static inline void go_read(const struct go_walk *walk, void *out, __u32 size, __
 	bpf_probe_read_user(out, size, (void *)address);
 }
 
+/* Whether G has a thread, whose own goroutine has that thread too. */
+static __always_inline bool is_running_g(__u64 g)
+{
+	const __u64 thread = read_user_word(g + GO_THREAD);
+
+	return thread &&
+	       read_user_word(read_user_word(thread + GO_THREADS_OWN) + GO_THREAD) == thread;
+}
+
 /* The runtime's own account of what the current thread runs: a goroutine, or its own g0. */
 static __always_inline __u64 current_g(void)
 {
-	return read_user_word(thread_pointer(bpf_get_current_task_btf()) + GO_THREAD_SLOT);
+	struct task_struct *task = bpf_get_current_task_btf();
+
+	if (GO_THREAD_SLOT_IS_SURE)
+		return read_user_word(thread_pointer(task) + GO_THREAD_SLOT);
+
+	/* C code may use the register for something else. */
+	__u64 g = GO_REGISTER((struct pt_regs *)bpf_task_pt_regs(task));
+
+	if (is_running_g(g))
+		return g;
+	g = read_user_word(thread_pointer(task) + GO_THREAD_SLOT);
+	return is_running_g(g) ? g : 0;
 }
 
 /* The goroutine that the thread of G runs, even if it is on another stack for now; or 0. */

@@ -6,6 +6,7 @@
 
 #include <stdbool.h>
 
+#include "constants.h"
 #include "runtime/go.h"
 
 struct go_walk {
@@ -46,7 +47,7 @@ static inline void go_begin(struct go_walk *walk, __u64 g, __u64 sp)
 	const __u64 fp = sp ? go_word(walk, g + walk->go.saved_fp) : 0;
 
 	walk->saved.ip = sp ? go_word(walk, g + GO_SAVED_IP) : 0;
-	walk->saved.top = sp ? go_word(walk, sp) : 0;
+	walk->saved.top = sp ? go_word(walk, GO_SAVED_RETURN(sp, g + walk->go.saved_fp)) : 0;
 	walk->saved.subject = 0;
 	walk->saved.count = 0;
 	walk->stack_top = fp ? go_word(walk, g + GO_STACK_TOP) : 0;
@@ -61,9 +62,9 @@ static inline __u64 go_next_caller(struct go_walk *walk)
 	if (!walk->fp || walk->fp >= walk->stack_top || walk->saved.count >= GO_MAX_CALLERS)
 		return 0;
 	go_read(walk, frame, sizeof(frame), walk->fp);
-	/* The function that called gopark() has put its first argument above its return address. */
+	/* The function that called gopark() has put its first argument on the stack. */
 	if (walk->saved.count == 1)
-		walk->saved.subject = go_word(walk, walk->fp + sizeof(frame));
+		walk->saved.subject = go_word(walk, GO_FIRST_ARGUMENT(walk->fp, frame[0]));
 	walk->fp = frame[0] > walk->fp ? frame[0] : 0;
 	walk->saved.count += frame[1] != 0;
 	return frame[1];

@@ -18,7 +18,11 @@
 #define PYTHON_MAX_STEPS 1024
 /* The first so many pthread keys are tried, where glibc keeps them and then where musl does. */
 #define PYTHON_KEYS 32
+#ifdef MUSL_KEY_VALUES
 #define PYTHON_KEY_TRIES (2 * PYTHON_KEYS)
+#else
+#define PYTHON_KEY_TRIES PYTHON_KEYS
+#endif
 /* Past this, the rest of the copy is left to frames. */
 #define PYTHON_DESCRIBED_BYTES 16384
 #define PYTHON_FRAME_BYTES 80
@@ -42,7 +46,7 @@ struct python_content {
 struct python_walk {
 	struct pg_runtime_copy copy;
 	struct pg_python python;
-	__u64 thread_pointer;
+	__u64 thread; /* what pthread_self() gives */
 	__u64 salt;
 
 	__u64 frame; /* the next */
@@ -289,11 +293,36 @@ static __always_inline bool python_leave_cframe(struct python_walk *walk)
 	       pg_python_add(walk, PG_PYTHON_EVALUATOR, inner, 0);
 }
 
+static __always_inline __u64 python_thread_at(struct python_walk *walk, __u64 thread_pointer)
+{
+#ifdef GLIBC_THREAD_LEAST_BYTES
+	for (__u64 size = GLIBC_THREAD_LEAST_BYTES;
+	     thread_pointer && size <= GLIBC_THREAD_MOST_BYTES; size += GLIBC_THREAD_ALIGNMENT) {
+		const __u64 thread = thread_pointer - size;
+
+		if (python_word_at(walk, thread + GLIBC_KEYS_POINTER) == thread + GLIBC_KEYS)
+			return thread;
+	}
+#endif
+	(void)walk;
+	return thread_pointer;
+}
+
+static __always_inline __u64 python_key_slot(struct python_walk *walk, __u64 try)
+{
+#ifdef MUSL_KEY_VALUES
+	if (try >= PYTHON_KEYS)
+		return python_word_at(walk, walk->thread + MUSL_KEY_VALUES) +
+		       (try - PYTHON_KEYS) * sizeof(__u64);
+#endif
+	return walk->thread + GLIBC_KEY_VALUES + try * GLIBC_KEY_BYTES;
+}
+
 static __always_inline void python_begin(struct python_walk *walk, const struct pg_python *python,
 					 __u64 thread_pointer)
 {
 	walk->python = *python;
-	walk->thread_pointer = thread_pointer;
+	walk->thread = python_thread_at(walk, thread_pointer);
 	walk->copy.size = 0;
 	walk->frame = 0;
 	walk->nearby_size = 0;
@@ -311,10 +340,8 @@ VERIFIED_ONCE int pg_python_try_key(struct python_walk *walk, __u64 try)
 		return false;
 
 	const struct pg_python_layout *layout = &walk->python.layout;
-	const __u64 thread = walk->thread_pointer;
-	const __u64 slot = try < PYTHON_KEYS ? thread + GLIBC_KEY_VALUES + try * GLIBC_KEY_BYTES
-					     : python_word_at(walk, thread + MUSL_KEY_VALUES) +
-						       (try - PYTHON_KEYS) * sizeof(__u64);
+	const __u64 thread = walk->thread;
+	const __u64 slot = python_key_slot(walk, try);
 	const __u64 state = slot < PAGE_BYTES ? 0 : python_word_at(walk, slot);
 
 	if (state < PAGE_BYTES || python_word_at(walk, state + layout->state_thread_id) != thread)

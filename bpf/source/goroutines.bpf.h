@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "returns.bpf.h"
 #include "source/keys.bpf.h"
 
 struct goroutine_hit {
@@ -74,7 +75,7 @@ static __always_inline bool is_within_call(const struct goroutine_hit *go,
 		return go->loops && !entry->window.in_doubt;
 	return go->depth > call->depth &&
 	       (!entry->window.in_doubt ||
-		read_user_word(stack_top(go) - call->depth) == call->return_address);
+		is_in_go_call(stack_top(go) - call->depth, call->return_address));
 }
 
 /* Leaves of the hit only what opens or closes an outermost call. */
@@ -105,7 +106,7 @@ static __noinline int note_goroutine_open(const struct goroutine_hit *go)
 	if (!entry || !claim_keyed(entry, keyed->open_hash, PG_OPENED))
 		return 0;
 	entry->keyed.depth = go->depth;
-	entry->keyed.return_address = read_user_word(stack_top(go) - go->depth);
+	entry->keyed.return_address = return_address_at_entry(stack_top(go) - go->depth);
 	if (read_user_word(read_user_word(go->g + GO_THREAD) + GO_THREADS_OWN) != go->g)
 		window_watch_goroutine(&entry->window, go->g, keyed->hit.now);
 	publish(&entry->window, PG_OPENED);

@@ -8,6 +8,8 @@
 
 #include "arch/machine.h"
 
+/* Of the PLT entry, or the header, that CODE begins with. DECLARED is the section's own word. */
+size_t arch_plt_entry_size(const uint8_t *code, size_t size, size_t declared);
 /* The GOT slot through which the PLT entry at ADDRESS jumps, or 0. */
 uint64_t arch_plt_slot(const uint8_t *code, size_t size, uint64_t address);
 /* The start of the PLT entry whose jump ends at END. */

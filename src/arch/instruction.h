@@ -55,6 +55,7 @@ struct machine_code {
 	const uint8_t *bytes;
 	size_t size;
 	bool has_shadow_stack; /* see arch_may_use_shadow_stack() */
+	bool is_entry;	       /* code in another file may call its start through a pointer */
 };
 
 /*

@@ -81,8 +81,11 @@ struct frame_rule arch_rule_before_frame(struct text *text, uint64_t start, uint
 bool arch_is_dropping_arguments(struct text *text, uint64_t address);
 /* For code that has pushed nothing since it was called. */
 struct frame_rule arch_frameless_rule(void);
-/* For Go code whose stack pointer is SIZE bytes below where it was at the entry. */
-struct frame_rule arch_go_frame_rule(int32_t size);
+/*
+ * For Go code whose stack pointer is SIZE bytes below where it was at the entry. A function that
+ * IS_INJECTED seems to be called from wherever a signal found the goroutine.
+ */
+struct frame_rule arch_go_frame_rule(int32_t size, bool is_injected);
 /*
  * At OFFSET in the kernel's return trampoline: how far above SP the true return address is, or -1
  * if the kernel has not put it there yet.

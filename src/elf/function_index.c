@@ -56,6 +56,9 @@ static void add_functions(struct function_index *index, Elf *elf, const struct s
 		    !(section.sh_flags & SHF_EXECINSTR) ||
 		    symbol.st_value - section.sh_addr >= section.sh_size)
 			continue;
+		/* A mapping symbol, such as $x, only says whether code or data follows. */
+		if (type == STT_NOTYPE && *name == '$')
+			continue;
 
 		/* Only a complete table shows where a symbol without a size ends: at the next. */
 		const uint64_t reach =
@@ -82,11 +85,15 @@ static void add_plt_entries(struct function_index *index, Elf *elf, const char *
 	if (!code)
 		return;
 
-	const size_t step = header.sh_entsize == 8 ? 8 : 16;
+	for (size_t at = 0, step; at < code->d_size; at += step) {
+		const uint8_t *entry = (const uint8_t *)code->d_buf + at;
 
-	for (size_t at = 0; at + step <= code->d_size; at += step) {
+		step = arch_plt_entry_size(entry, code->d_size - at, header.sh_entsize);
+		if (at + step > code->d_size)
+			break;
+
 		const uint64_t start = header.sh_addr + at;
-		const uint64_t slot = arch_plt_slot((const uint8_t *)code->d_buf + at, step, start);
+		const uint64_t slot = arch_plt_slot(entry, step, start);
 
 		vec_push(&index->symbols, (struct indexed_function){
 						  .start = start,

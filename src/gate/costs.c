@@ -82,7 +82,7 @@ static int subtract_load_address(struct dl_phdr_info *program, size_t size, void
 
 static struct uprobe uprobe_at(void (*function)(void))
 {
-	uint64_t offset = (uintptr_t)function;
+	uint64_t offset = (uintptr_t)function + TRIAL_OFFSET;
 
 	dl_iterate_phdr(subtract_load_address, &offset);
 	return (struct uprobe){.offset = offset};

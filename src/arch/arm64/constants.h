@@ -32,9 +32,10 @@ enum {
 /* The most that arch/scan.h needs to see at once. */
 #define REFERENCE_BYTES 8
 #define CODE_REFERENCE_BYTES 8
-/* Functions whose first instruction every kernel emulates, and single-steps, under a probe. */
-#define EMULATED_FUNCTION "ret"
-#define STEPPED_FUNCTION "mov x0, #0; ret"
+/* Functions whose instruction at TRIAL_OFFSET every kernel emulates, and single-steps. */
+#define EMULATED_FUNCTION "hint #34; ret" /* bti c */
+#define STEPPED_FUNCTION "hint #34; mov x0, #0; ret"
+#define TRIAL_OFFSET 4
 
 /* Stacks. */
 #define CALL_PUSHED_BYTES 0
@@ -45,23 +46,27 @@ enum {
 /* With the state of the widest vector and matrix registers. */
 #define MAX_SIGNAL_FRAME_BYTES 81920
 
-/* HotSpot's interpreter. The slots of its frames count in words from the frame pointer. */
-#define HOTSPOT_BCP_REGISTER 22
-#define HOTSPOT_METHOD_SLOT (-3)
-#define HOTSPOT_BCP_SLOT (-9)
+/* Nothing is said of HotSpot's frames or of V8's, so those runtimes get native frames alone. */
 
-/* V8 keeps the address of its isolate's roots here. */
-#define V8_ROOTS_REGISTER 26
+/* Go. A saved stack has its link register before its frame pointer, which is at FP_FIELD. */
+#define GO_SAVED_RETURN(sp, fp_field) ((fp_field)-WORD_BYTES)
+/* A function keeps its first argument just above the frame record of its caller. */
+#define GO_FIRST_ARGUMENT(fp, callers_fp) ((callers_fp) + FRAME_RECORD_BYTES)
 
 /* The "[uprobes]" page is divided into slots. The first holds the return trampoline. */
 #define UPROBE_PAGE_BYTES 4096
 #define UPROBE_SLOT_BYTES 4
 #define TRAMPOLINE_SAVED_BYTES 0
 
-/* From the thread pointer to the first pthread key's value in glibc, and to their array in musl. */
-#define GLIBC_KEY_VALUES 0
+/* glibc's struct pthread ends at the thread pointer. Its size differs between versions. */
+#define GLIBC_THREAD_LEAST_BYTES 0x6c0
+#define GLIBC_THREAD_MOST_BYTES 0x8c0
+#define GLIBC_THREAD_ALIGNMENT 16
+/* From its start to the first block of keys, to a pointer to that, and to the first key's value. */
+#define GLIBC_KEYS 0x110
+#define GLIBC_KEYS_POINTER 0x310
+#define GLIBC_KEY_VALUES 0x118
 #define GLIBC_KEY_BYTES 16
-#define MUSL_KEY_VALUES 0
 
 /* ELF files and their loader. */
 #define ARCH_ELF_MACHINE EM_AARCH64
@@ -76,18 +81,16 @@ enum {
 /* A vdso below this is a 32-bit process's, and not the same as perfgate's own. */
 #define LOWEST_NATIVE_VDSO (1ULL << 32)
 
-/* The kernel's functions, by the start of their names. */
+/* The kernel's functions, by shell patterns. Each entry calls one that is named NAME_handler. */
 #define KERNEL_BREAKPOINT_ENTRY "el0_dbg"
 #define KERNEL_EXCEPTION_ENTRIES "el1h_64_sync"
 #define KERNEL_INTERRUPT_ENTRIES "el0t_64_irq", "el0t_32_irq", "el1h_64_irq"
+/* No entry is shared by interrupts and the rest, so these prefixes fit no name. */
 #define KERNEL_SHARED_ENTRY "\n"
 #define KERNEL_INTERRUPT_HANDLERS "\n"
 /* Of the several names of one system call, the one to show and to probe. */
 #define KERNEL_SYSCALL_PREFIX "__arm64_"
 
-/* The same, by shell patterns. */
-#define KERNEL_ENTRY_PATTERNS "el0t_64_*", "el1h_64_*", "el0_svc*", "do_el0_svc", "invoke_syscall*"
-#define KERNEL_TRAP_PATTERNS "el0_dbg", "el0_brk64", "el0_softstp"
 /* What probe/pacer_path.c lists for this machine alone. */
 #define KERNEL_PACER_TRACEPOINTS "ipi:*"
 #define KERNEL_PACER_FUNCTIONS "arch_timer_*", "arch_counter_*", "gic_*", "*_ipi*", "ipi_*", "*_IPI"

@@ -66,6 +66,29 @@ static struct instruction describe(uint32_t word, uint32_t previous, uint64_t ad
 	return out;
 }
 
+/*
+ * An indirect call leaves a mark in PSTATE, which the next instruction clears, but not if it is
+ * emulated. A jump through a register that carries it into a file with BTI raises SIGILL there.
+ */
+static bool may_carry_mark(const struct machine_code *code, uint64_t address)
+{
+	const uint32_t first = a64_word(code->bytes);
+	const enum a64_kind kind = a64_kind_of(a64_word(code->bytes + (address - code->address)));
+
+	if (!code->is_entry || kind < A64_BR || kind > A64_RET)
+		return false;
+	return address == code->address || (a64_probing(first, false) == PROBING_EMULATED &&
+					    (address == code->address + INSTRUCTION_BYTES ||
+					     address == a64_target(first, code->address)));
+}
+
+static enum probing probing_within(const struct machine_code *code, size_t offset)
+{
+	return may_carry_mark(code, code->address + offset)
+		       ? PROBING_UNSAFE
+		       : a64_probing(a64_word(code->bytes + offset), code->has_shadow_stack);
+}
+
 bool arch_decode(const struct machine_code *code, struct instructions *instructions)
 {
 	uint32_t previous = NOP;
@@ -80,7 +103,7 @@ bool arch_decode(const struct machine_code *code, struct instructions *instructi
 			break;
 		/* A trap between an exclusive load and its store makes the store fail for ever. */
 		if (!exclusive_left)
-			instruction.probing = a64_probing(word, code->has_shadow_stack);
+			instruction.probing = probing_within(code, done);
 		if (a64_kind_of(word) == A64_EXCLUSIVE)
 			exclusive_left = a64_field(word, 22, 1) ? MAX_EXCLUSIVE_INSTRUCTIONS : 0;
 		else if (exclusive_left)
@@ -95,5 +118,5 @@ enum probing arch_probing(const struct machine_code *code)
 {
 	if (code->size < INSTRUCTION_BYTES || code->address % INSTRUCTION_BYTES)
 		return PROBING_UNSAFE;
-	return a64_probing(a64_word(code->bytes), code->has_shadow_stack);
+	return probing_within(code, 0);
 }

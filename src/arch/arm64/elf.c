@@ -14,6 +14,21 @@ bool arch_is_landing_pad(const uint8_t code[LANDING_PAD_BYTES])
 	return a64_word(code) == BTI_C;
 }
 
+/* Landing pads and signatures make entries longer. Each ends with its jump, and any padding. */
+size_t arch_plt_entry_size(const uint8_t *code, size_t size, size_t declared)
+{
+	bool has_jumped = false;
+	size_t at = 0;
+
+	(void)declared;
+	for (; at + INSTRUCTION_BYTES <= size; at += INSTRUCTION_BYTES) {
+		if (has_jumped && a64_word(code + at) != NOP)
+			break;
+		has_jumped |= a64_kind_of(a64_word(code + at)) == A64_BR;
+	}
+	return at ?: INSTRUCTION_BYTES;
+}
+
 uint64_t arch_plt_slot(const uint8_t *code, size_t size, uint64_t address)
 {
 	const size_t at = arch_is_landing_pad(code) ? LANDING_PAD_BYTES : 0;

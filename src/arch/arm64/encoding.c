@@ -148,6 +148,13 @@ static uint32_t other_memory_clobbers(uint32_t word)
 	       (is_vector && a64_field(word, 23, 1) ? 1U << a64_rn(word) : 0);
 }
 
+/* Conversions between floating point and integers or fixed point, and moves of one element. */
+static bool leaves_vectors(uint32_t word)
+{
+	return (word & 0x5f20fc00) == 0x1e200000 || (word & 0x5f200000) == 0x1e000000 ||
+	       (word & 0xbfe0ec00) == 0x0e002c00;
+}
+
 /* Those that sign or authenticate a pointer are the odd ones out. */
 static uint32_t hint_clobbers(uint32_t word)
 {
@@ -193,9 +200,7 @@ uint32_t a64_clobbers(uint32_t word)
 	case A64_MEMORY_OTHER:
 		return other_memory_clobbers(word);
 	case A64_VECTOR:
-		/* Conversions to integers, and moves of one element. */
-		return (word & 0x5f000000) == 0x1e000000 || (word & 0xbfe0ec00) == 0x0e002c00 ? rd
-											      : 0;
+		return leaves_vectors(word) ? rd : 0;
 	case A64_SCALABLE:
 		return (word & 0xffa0f000) == 0x04205000 ? 1U << a64_rd(word) : rd; /* addvl */
 	case A64_UNKNOWN:

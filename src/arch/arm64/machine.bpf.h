@@ -11,8 +11,10 @@
 
 #define DIRECT_CALL_BYTES 4
 #define SMALLEST_TASK_STACK 16384
-/* Where Go keeps what a thread runs, from the thread pointer. */
+/* Go keeps what a thread runs in a register. With cgo, a copy is mostly here from the thread
+ * pointer. */
 #define GO_THREAD_SLOT 16
+#define GO_THREAD_SLOT_IS_SURE false
 
 /* The layout is ABI as far as pstate. The kernel's goes on beyond syscallno. */
 struct pt_regs {
@@ -25,6 +27,7 @@ struct pt_regs {
 #define INSTRUCTION_POINTER(registers) ((registers)->pc)
 #define CONDITION_FLAGS(registers) ((registers)->pstate)
 #define FIRST_ARGUMENT(registers) ((registers)->regs[0])
+#define GO_REGISTER(registers) ((registers)->regs[28])
 
 struct bpf_perf_event_data {
 	__u64 regs[31], sp, pc, pstate;

@@ -13,6 +13,7 @@
 #define UNSIGNED_BITS ((1ULL << 39) - 1)
 #define SEARCHED_WORDS 8 /* at a time */
 #define SEARCHED_BYTES 8192
+#define FOLLOWED_RECORDS 64
 
 static __always_inline const struct pt_regs *user_registers(void)
 {
@@ -59,6 +60,25 @@ static __always_inline bool keeps_return_address(__u64 frame, __u64 address, __u
 			return true;
 	}
 	return (__s64)depth > 0;
+}
+
+/* A caller's frame record lies just below its stack pointer. One that is too far is trusted. */
+__noinline bool pg_is_in_go_call(__u64 frame, __u64 address)
+{
+	const struct pt_regs *registers = user_registers();
+	__u64 record[2] = {registers->regs[REGISTER_FP], registers->regs[REGISTER_LINK]};
+
+	for (int i = 0; i < FOLLOWED_RECORDS; i++)
+		if (record[0] + WORD_BYTES >= frame ||
+		    bpf_probe_read_user(record, sizeof(record), (void *)record[0]))
+			return record[0] + WORD_BYTES == frame && record[1] == address;
+	return true;
+}
+
+/* At the entry or the return of a deeper Go call: whether that from FRAME to ADDRESS goes on. */
+static __always_inline bool is_in_go_call(__u64 frame, __u64 address)
+{
+	return pg_is_in_go_call(frame, address);
 }
 
 /* glibc takes the key that it hides pointers by from the random bytes that the kernel gave it. */

@@ -6,6 +6,7 @@
 #include "arch/frame_state.h"
 
 #define WORD ((int64_t)WORD_BYTES)
+#define STACK_ALIGNMENT 16
 #define SIGN_LINK_REGISTER 0xd503233f /* paciasp; pacibsp is 0x40 more */
 
 static uint32_t word_at(struct text *text, uint64_t address)
@@ -219,31 +220,18 @@ struct frame_rule arch_frameless_rule(void)
 }
 
 /* The return address is at a frame's bottom, and its frame pointer points just below that. */
-struct frame_rule arch_go_frame_rule(int32_t size)
+struct frame_rule arch_go_frame_rule(int32_t size, bool is_injected)
 {
-	if (!size)
-		return arch_frameless_rule();
-	return (struct frame_rule){sum(REGISTER_SP, size),
-				   .caller[REGISTER_FP] = sum(REGISTER_SP, size - WORD),
-				   .caller[REGISTER_IP] = {TERM_LOADED, REGISTER_SP, 0}};
-}
-
-struct frame_rule arch_rule_before_frame(struct text *text, uint64_t start, uint64_t address)
-{
-	enum {
-		LONGEST_PROLOGUE = 48 * INSTRUCTION_BYTES
-	};
-	uint64_t push = start;
-
-	while (push - start < LONGEST_PROLOGUE && !pushes_record(word_at(text, push)))
-		push += INSTRUCTION_BYTES;
-	if (push - start == LONGEST_PROLOGUE || address > push + INSTRUCTION_BYTES)
-		return (struct frame_rule){};
-
 	struct frame_rule rule = arch_frameless_rule();
 
-	if (address > push)
-		rule.top.offset = -a64_access_of(word_at(text, push)).writeback;
+	/* The signal's handler has pushed the link register, which a leaf still needs. */
+	if (is_injected)
+		rule.caller[REGISTER_LINK] = (struct term){TERM_LOADED, REGISTER_SP, size};
+	rule.top.offset = size + (is_injected ? STACK_ALIGNMENT : 0);
+	if (size) {
+		rule.caller[REGISTER_FP] = plus(rule.top, -WORD);
+		rule.caller[REGISTER_IP] = (struct term){TERM_LOADED, REGISTER_SP, 0};
+	}
 	return rule;
 }
 

@@ -31,9 +31,10 @@ enum {
 /* The most that arch/scan.h needs to see of one instruction. */
 #define REFERENCE_BYTES 6
 #define CODE_REFERENCE_BYTES 7
-/* Functions whose first instruction every kernel emulates, and single-steps, under a probe. */
+/* Functions whose instruction at TRIAL_OFFSET every kernel emulates, and single-steps. */
 #define EMULATED_FUNCTION "nop; ret"
 #define STEPPED_FUNCTION "xor %eax, %eax; ret"
+#define TRIAL_OFFSET 0
 
 /* Stacks. */
 #define CALL_PUSHED_BYTES 8
@@ -51,6 +52,11 @@ enum {
 
 /* V8 keeps the address of its isolate's roots here. */
 #define V8_ROOTS_REGISTER 13
+
+/* Go: where a saved stack has the return address of a function that has no frame. */
+#define GO_SAVED_RETURN(sp, fp_field) (sp)
+/* A function keeps its first argument just above its frame record. */
+#define GO_FIRST_ARGUMENT(fp, callers_fp) ((fp) + FRAME_RECORD_BYTES)
 
 /* The "[uprobes]" page is divided into slots. The first holds the return trampoline. */
 #define UPROBE_PAGE_BYTES 4096
@@ -76,21 +82,19 @@ enum {
 /* A vdso below this is a 32-bit process's, and not the same as perfgate's own. */
 #define LOWEST_NATIVE_VDSO (1ULL << 32)
 
-/* The kernel's functions, by the start of their names. */
+/* The kernel's functions, by shell patterns. */
 #define KERNEL_BREAKPOINT_ENTRY "asm_exc_int3"
-#define KERNEL_EXCEPTION_ENTRIES "asm_exc_"
+#define KERNEL_EXCEPTION_ENTRIES "asm_exc_*"
 #define KERNEL_INTERRUPT_ENTRIES                                                                   \
-	"asm_sysvec_", "asm_common_interrupt", "asm_spurious_interrupt", "asm_fred_entrypoint_",   \
-		"xen_asm_exc_xen_hypervisor_callback", "exc_xen_hypervisor_callback"
-/* FRED has one entry for system calls, exceptions and interrupts. These tell the last apart. */
+	"asm_sysvec_*", "asm_common_interrupt*", "asm_spurious_interrupt*",                        \
+		"asm_fred_entrypoint_*", "xen_asm_exc_xen_hypervisor_callback*",                   \
+		"exc_xen_hypervisor_callback*"
+/* Prefixes. FRED has one entry for everything, and the handlers tell interrupts apart. */
 #define KERNEL_SHARED_ENTRY "asm_fred_entrypoint_"
 #define KERNEL_INTERRUPT_HANDLERS "fred_extint", "fred_sysvec_", "common_interrupt"
 /* Of the several names of one system call, the one to show and to probe. */
 #define KERNEL_SYSCALL_PREFIX "__x64_"
 
-/* The same, by shell patterns. */
-#define KERNEL_ENTRY_PATTERNS "entry_SYSCALL*", "do_syscall_64", "x64_sys_call", "asm_*"
-#define KERNEL_TRAP_PATTERNS "*exc_int3", "*exc_debug", "exc_debug_user"
 /* What probe/pacer_path.c lists for this machine alone. */
 #define KERNEL_PACER_TRACEPOINTS "irq_vectors:*", "msr:*"
 #define KERNEL_PACER_FUNCTIONS "*_tsc*", "*apic*", "*sysvec*", "*_msr*", "*orc_*", "native_*"

@@ -16,6 +16,13 @@ bool arch_is_landing_pad(const uint8_t code[LANDING_PAD_BYTES])
 	return !memcmp(code, "\xf3\x0f\x1e\xfa", LANDING_PAD_BYTES);
 }
 
+size_t arch_plt_entry_size(const uint8_t *code, size_t size, size_t declared)
+{
+	(void)code;
+	(void)size;
+	return declared == 8 ? 8 : 16;
+}
+
 uint64_t arch_plt_slot(const uint8_t *code, size_t size, uint64_t address)
 {
 	size_t at = arch_is_landing_pad(code) ? LANDING_PAD_BYTES : 0;

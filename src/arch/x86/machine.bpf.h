@@ -13,6 +13,7 @@
 #define SMALLEST_TASK_STACK 16384
 /* Where Go keeps what a thread runs, from the thread pointer. */
 #define GO_THREAD_SLOT (-8)
+#define GO_THREAD_SLOT_IS_SURE true
 
 /* The layout is ABI, so it needs no relocation. */
 struct pt_regs {

@@ -23,6 +23,12 @@ static __always_inline bool keeps_return_address(__u64 frame, __u64 address, __u
 	return word == address || (word && word == trampoline);
 }
 
+/* At the entry or the return of a deeper Go call: whether that from FRAME to ADDRESS goes on. */
+static __always_inline bool is_in_go_call(__u64 frame, __u64 address)
+{
+	return read_user_word(frame) == address;
+}
+
 /* The stack pointer that longjmp() restores from the jmp_buf at BUFFER. */
 static __always_inline __u64 longjmp_target(const struct task_struct *task, __u64 buffer)
 {

@@ -357,8 +357,9 @@ struct frame_rule arch_frameless_rule(void)
 }
 
 /* Any frame has the caller's frame pointer at its top. */
-struct frame_rule arch_go_frame_rule(int32_t size)
+struct frame_rule arch_go_frame_rule(int32_t size, bool is_injected)
 {
+	(void)is_injected;
 	struct frame_rule rule = {sum(REGISTER_SP, size + WORD),
 				  .caller[REGISTER_IP] = {TERM_LOADED, REGISTER_SP, size}};
 

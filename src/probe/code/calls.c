@@ -115,7 +115,8 @@ static bool find_entries(struct call_analysis *analysis)
 	struct code_site site = places->values.site;
 	const bool is_moved_into_loop =
 		site.point == PG_AT_LOOP_ENTRY &&
-		probing_at(analysis->binary, analysis->function->code.start) == PROBING_UNSAFE;
+		probing_at_entry(analysis->binary, analysis->function->code.start) ==
+			PROBING_UNSAFE;
 
 	if (has_copies(analysis->family))
 		callers_of(analysis);
@@ -242,7 +243,7 @@ static void add_unwinding_sites(struct binary *binary, const char *name, enum pg
 	if (slot) {
 		find_import_jumps(binary, slot, sites);
 	} else if (!binary_is_library(binary) && !functions_find(binary, name, &own, &ignored) &&
-		   probing_at(binary, own.all.items->code.start) != PROBING_UNSAFE) {
+		   probing_at_entry(binary, own.all.items->code.start) != PROBING_UNSAFE) {
 		vec_push(&sites->all, (struct code_site){.address = own.all.items->code.start});
 	}
 	if (sites->all.count - before > MAX_CALL_SITES)

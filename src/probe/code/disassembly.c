@@ -50,6 +50,12 @@ static bool has_shadow_stack(const struct binary *binary)
 	return notes && arch_may_use_shadow_stack(notes->d_buf, notes->d_size);
 }
 
+/* Of a function's start. Only Go calls Go. */
+static bool is_open_entry(struct binary *binary, uint64_t start)
+{
+	return !binary_is_go_code(binary, start);
+}
+
 /* A table of cases leads into the function at RANGE, or at least to the start of no other. */
 static bool is_table_of_cases(struct binary *binary, uint64_t table, struct range range)
 {
@@ -81,7 +87,8 @@ bool disassembly_add(struct disassembly *code, struct range range)
 		return false;
 
 	auto_free uint8_t *bytes = xcalloc(size + MAX_INSTRUCTION_BYTES, 1);
-	const struct machine_code raw = {range.start, bytes, size, has_shadow_stack(code->binary)};
+	const struct machine_code raw = {range.start, bytes, size, has_shadow_stack(code->binary),
+					 is_open_entry(code->binary, range.start)};
 
 	if (!binary_read(code->binary, range.start, bytes, size) ||
 	    !arch_decode(&raw, &code->instructions)) {
@@ -94,15 +101,26 @@ bool disassembly_add(struct disassembly *code, struct range range)
 	return true;
 }
 
-enum probing probing_at(const struct binary *binary, uint64_t address)
+static enum probing probing_of(const struct binary *binary, uint64_t address, bool is_entry)
 {
 	uint8_t bytes[MAX_INSTRUCTION_BYTES];
-	struct machine_code raw = {address, bytes, sizeof(bytes), has_shadow_stack(binary)};
+	struct machine_code raw = {address, bytes, sizeof(bytes), has_shadow_stack(binary),
+				   is_entry};
 
 	/* The code may end sooner. */
 	while (raw.size && !binary_read(binary, address, bytes, raw.size))
 		raw.size--;
 	return arch_probing(&raw);
+}
+
+enum probing probing_at(const struct binary *binary, uint64_t address)
+{
+	return probing_of(binary, address, false);
+}
+
+enum probing probing_at_entry(struct binary *binary, uint64_t start)
+{
+	return probing_of(binary, start, is_open_entry(binary, start));
 }
 
 void disassembly_free(struct disassembly *code)

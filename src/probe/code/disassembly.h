@@ -39,6 +39,8 @@ bool is_entered_between(const struct disassembly *code, uint64_t first, uint64_t
 /* Whether the unwind table says that the return address is not on top of the stack there. */
 bool has_frame_at(struct binary *binary, uint64_t address);
 enum probing probing_at(const struct binary *binary, uint64_t address);
+/* The same at the START of a function. */
+enum probing probing_at_entry(struct binary *binary, uint64_t start);
 
 /* An instruction to probe, and what a hit there means. */
 struct code_site {

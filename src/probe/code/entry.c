@@ -108,7 +108,7 @@ static bool jumps_back_to(const struct disassembly *code, const struct instructi
 
 static struct entry_site unmoved_entry(struct binary *binary, const struct function *function)
 {
-	const enum probing probing = probing_at(binary, function->code.start);
+	const enum probing probing = probing_at_entry(binary, function->code.start);
 
 	return (struct entry_site){
 		.site = {.address = probing == PROBING_UNSAFE ? 0 : function->code.start,
@@ -162,7 +162,7 @@ uint64_t find_same_state(struct binary *binary, const struct function *function,
 {
 	auto_with(disassembly_free) struct disassembly code = {.binary = binary};
 
-	if (!within && probing_at(binary, function->code.start) != PROBING_UNSAFE)
+	if (!within && probing_at_entry(binary, function->code.start) != PROBING_UNSAFE)
 		return function->code.start;
 	disassembly_add(&code, function->code);
 	return skip_unsafe(&code, function->code.start + within, false);

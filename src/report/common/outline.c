@@ -2,16 +2,15 @@
 
 #include <string.h>
 
-#include "arch/machine.h"
+#include "arch/kernel_names.h"
 #include "base/text.h"
 
 /* The scheduler, the way into the kernel, and the start of a program or thread. */
 static const char *const kernel_plumbing[] = {
-	"schedule*",	       "__schedule*",	      "io_schedule*",
-	"preempt_schedule*",   "__cond_resched*",     "context_switch*",
-	"finish_task_switch*", "__traceiter_*",	      "__bpf_trace_*",
-	"bpf_trace_run*",      KERNEL_ENTRY_PATTERNS, "ret_from_fork*",
-	"irqentry_exit*",      "*exit_to_user_mode*", NULL,
+	"schedule*",	   "__schedule*",	  "io_schedule*",	 "preempt_schedule*",
+	"__cond_resched*", "context_switch*",	  "finish_task_switch*", "__traceiter_*",
+	"__bpf_trace_*",   "bpf_trace_run*",	  KERNEL_ENTRY_PATTERNS, "ret_from_fork*",
+	"irqentry_exit*",  "*exit_to_user_mode*", "__switch_to",	 NULL,
 };
 
 static const char *const user_plumbing[] = {

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "arch/machine.h"
+#include "arch/kernel_names.h"
 #include "base/text.h"
 
 /* The kernel names a program by a hash of 16 digits, and then by its own name. */
@@ -25,7 +25,7 @@ static const struct {
 		  "ftrace_trampoline", "kprobe_ftrace_handler", "k*probe_dispatcher",
 		  "k*probe_perf_func", "optimized_callback", "arch_rethook_trampoline*")},
 	{ROLE_PENDING_WORK,
-	 PATTERNS("arch_do_signal*", "force_sig*", "send_sigtrap", "task_work_run",
+	 PATTERNS(KERNEL_SIGNAL_PATTERNS, "force_sig*", "send_sigtrap", "task_work_run",
 		  "*mem_cgroup_handle_over_high", "blkcg_maybe_throttle_current")},
 };
 

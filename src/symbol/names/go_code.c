@@ -36,7 +36,7 @@ static bool is_placeholder(const struct go_function *function)
 /* SIZE is that of the frame, or negative if unknown. */
 static struct unwind_rule *rule_of(const struct go_function *function, int32_t size)
 {
-	struct frame_rule rule = arch_go_frame_rule(size);
+	struct frame_rule rule = arch_go_frame_rule(size, is_injected(function->name));
 
 	if (size < 0 || switches_stacks(function))
 		return NULL;

@@ -12,6 +12,7 @@
 #include "base/text.h"
 
 #define MODULE_CHECK_INTERVAL_NS NS_PER_S
+#define MATCHES(name, ...) matches_any((const char *const[]){__VA_ARGS__, NULL}, name)
 
 struct kernel_code {
 	uint64_t created;
@@ -85,11 +86,11 @@ static struct module *module_named(struct kernel_code *kernel, const char *name)
 
 static unsigned int flags_of(const char *function)
 {
-	if (starts_with(function, KERNEL_INTERRUPT_ENTRIES))
+	if (MATCHES(function, KERNEL_INTERRUPT_ENTRIES))
 		return SITE_INTERRUPT_ENTRY;
 	if (!strcmp(function, KERNEL_BREAKPOINT_ENTRY))
 		return SITE_EXCEPTION_ENTRY | SITE_BREAKPOINT_ENTRY;
-	if (starts_with(function, KERNEL_EXCEPTION_ENTRIES))
+	if (MATCHES(function, KERNEL_EXCEPTION_ENTRIES))
 		return SITE_EXCEPTION_ENTRY;
 	if (starts_with(function, "bpf_prog_", "bpf_trace_run", "__bpf_trace_", "bpf_get_stack",
 			"__bpf_get_stack", "bpf_perf_event_output", "__traceiter_", "perf_trace_",

@@ -266,6 +266,37 @@ static void add_chain(const struct stack_walk *walk, size_t first, size_t next)
 	}
 }
 
+/* The kernel lists a hijacked return under SP at the entry: its slot, if the call pushed it. */
+static uint64_t real_return(const struct raw_stack *raw, const uint64_t *caller, uint64_t slot)
+{
+	uint64_t address = caller[REGISTER_IP];
+
+	slot = CALL_PUSHED_BYTES ? slot : caller[REGISTER_SP];
+	for (size_t i = 0; is_trampoline(raw, address) && i < raw->uprobes.return_count; i++)
+		if (raw->returns[i].slot == slot)
+			address = raw->returns[i].address;
+	return address;
+}
+
+/* A chain skips the caller of a function whose return address is still in a register. */
+static void add_unsaved_caller(const struct stack_walk *walk, const struct resolved_site *site)
+{
+	const struct stack_memory none = {};
+	uint64_t registers[REGISTER_COUNT];
+	uint64_t slot;
+
+	if (CALL_PUSHED_BYTES || !walk->raw->registers || !site->rule)
+		return;
+	memcpy(registers, walk->raw->registers, sizeof(registers));
+	if (unwind_rule_apply(site->rule, &none, registers, &slot) != STEP_CALLER)
+		return;
+
+	const uint64_t address = real_return(walk->raw, registers, slot);
+
+	if (call_before(walk, address))
+		add_caller(walk, address, false);
+}
+
 static bool walk_chain(const struct stack_walk *walk)
 {
 	const struct raw_stack *raw = walk->raw;
@@ -280,6 +311,8 @@ static bool walk_chain(const struct stack_walk *walk)
 		return false;
 	if (returning && next)
 		add_caller(walk, raw->returns[0].address, false);
+	else if (trace->count > first)
+		add_unsaved_caller(walk, trace->sites[first]);
 
 	const size_t callers = trace->count;
 
@@ -337,18 +370,6 @@ static enum step step_out_of_trampoline(const struct stack_walk *walk, uint64_t 
 		return STEP_FAILED;
 	registers[REGISTER_SP] = *slot + WORD_BYTES;
 	return STEP_CALLER;
-}
-
-/* The kernel lists a hijacked return under SP at the entry: its slot, if the call pushed it. */
-static uint64_t real_return(const struct raw_stack *raw, const uint64_t *caller, uint64_t slot)
-{
-	uint64_t address = caller[REGISTER_IP];
-
-	slot = CALL_PUSHED_BYTES ? slot : caller[REGISTER_SP];
-	for (size_t i = 0; is_trampoline(raw, address) && i < raw->uprobes.return_count; i++)
-		if (raw->returns[i].slot == slot)
-			address = raw->returns[i].address;
-	return address;
 }
 
 /* A rule from the instructions is believed only if it leads to just after a call. */

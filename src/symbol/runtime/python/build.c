@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "arch/machine.h"
+
 #define KNOWN_VERSIONS "3.11 to 3.14"
 #define TYPE_BASIC_SIZE 32
 #define FINAL_RELEASE 0xf
@@ -134,6 +136,11 @@ static const char *find_layout(struct python_build *build, const struct binary *
 		return "perfgate reads Python " KNOWN_VERSIONS;
 	if ((number >> 4 & 0xf) != FINAL_RELEASE)
 		return "it is a pre-release, whose layout perfgate does not know";
+#ifndef MUSL_KEY_VALUES
+	/* Only glibc's symbols have versions. */
+	if (!binary_has_section(binary, ".gnu.version_r"))
+		return "on " ARCH_NAME ", perfgate reads only builds that use glibc";
+#endif
 	binary_read(binary, build->state.start, words, sizeof(words));
 	binary_read(binary, build->python.code_type + TYPE_BASIC_SIZE, &code_size,
 		    sizeof(code_size));
