@@ -1,10 +1,12 @@
 # The Go workloads, from Debian's Go and from each that scripts/runtimes has installed.
 GO_WORKLOADS := tests/workloads/go
 GO_SOURCES := $(shell find $(GO_WORKLOADS) -type f)
+CC_FOR_GO := gcc
+RUNTIMES := $(BUILD)/runtimes
 GO_ENVIRONMENT = GOCACHE=$(abspath $(BUILD))/go-cache GOPATH=$(abspath $(BUILD))/go-path GOFLAGS=-buildvcs=false \
-	GOTOOLCHAIN=local CGO_ENABLED=1 CC=gcc CGO_CFLAGS='-O2 -g' CGO_LDFLAGS=
+	GOTOOLCHAIN=local GOARCH=$(ARCH:x86=amd64) CGO_ENABLED=1 CC='$(CC_FOR_GO)' CGO_CFLAGS='-O2 -g' CGO_LDFLAGS=
 GO_DEBIAN := $(shell command -v go)
-GO_OTHERS := $(patsubst $(BUILD)/runtimes/%/bin/go,%,$(wildcard $(BUILD)/runtimes/go-*/bin/go))
+GO_OTHERS := $(patsubst $(RUNTIMES)/%/bin/go,%,$(wildcard $(RUNTIMES)/go-*/bin/go))
 
 # $(call build_go,GO,FLAGS) is a recipe. It leaves each program in the folder of its target.
 define build_go
@@ -17,9 +19,9 @@ $(BUILD)/tests/go/debian/built: $(GO_SOURCES)
 	$(call build_go,$(GO_DEBIAN))
 
 $(BUILD)/tests/go/%/built: $(GO_SOURCES)
-	$(call build_go,$(abspath $(BUILD))/runtimes/$*/bin/go,-buildmode=pie)
+	$(call build_go,$(abspath $(RUNTIMES))/$*/bin/go,-buildmode=pie)
 
-workloads: $(if $(filter x86,$(ARCH)),$(patsubst %,$(BUILD)/tests/go/%/built,$(if $(GO_DEBIAN),debian) $(GO_OTHERS)))
+workloads: $(patsubst %,$(BUILD)/tests/go/%/built,$(if $(GO_DEBIAN),debian) $(GO_OTHERS))
 
 .PHONY: lint-go
 lint: lint-go

@@ -2,16 +2,17 @@
 # `workloads`; the guests get everything in $(WORKLOAD_DIR).
 WORKLOAD_DIR := $(BUILD)/tests/workloads
 WORKLOAD_NAMES := $(basename $(notdir $(wildcard tests/workloads/*.c tests/workloads/*.cpp)))
-# Those that this machine cannot build.
-FOREIGN_WORKLOADS_arm64 := copies count_calls oversized paced probed prologues short_leaf stack_shapes \
-	turns vector_code libelsewhere calls
+# Those that are about another machine's instructions.
+FOREIGN_WORKLOADS_arm64 := oversized paced short_leaf vector_code
+FOREIGN_WORKLOADS_x86 := guarded
 WORKLOAD_NAMES := $(filter-out $(FOREIGN_WORKLOADS_$(ARCH)),$(WORKLOAD_NAMES))
-x86_only = $(if $(filter x86,$(ARCH)),$(1))
 
 # Workloads ignore CFLAGS, since tests depend on the shape of their code. A source adds flags of
 # its own in a line such as "/* Build flags: -static */".
 WORKLOAD_FLAGS := -D_GNU_SOURCE -O2 -g -pthread -Wall -Wextra -Werror -fno-omit-frame-pointer \
 	-fno-optimize-sibling-calls -Itests/workloads
+# A cross-compiler does not look for lld on the PATH.
+WORKLOAD_FLAGS += $(if $(filter arm64,$(ARCH)),-B$(dir $(realpath $(shell command -v ld.lld))))
 own_flags = $(shell sed -n 's|^/\* Build flags: \(.*\) \*/$$|\1|p' $(1))
 
 # $(call build_workload,COMPILER,MORE FLAGS) is a recipe.
@@ -40,13 +41,15 @@ PROBED_FLAGS_fixed := -fno-pie -no-pie
 PROBED_FLAGS_static := -static
 PROBED_FLAGS_stripped := -rdynamic -s
 PROBED_FLAGS_lld := -fuse-ld=lld
-PROBED_FLAGS_cet := -fcf-protection=full -fstack-protector-all
+PROTECTION_x86 := -fcf-protection=full
+PROTECTION_arm64 := -mbranch-protection=standard
+PROBED_FLAGS_cet := $(PROTECTION_$(ARCH)) -fstack-protector-all
 PROBED_VARIANTS := $(patsubst %,$(WORKLOAD_DIR)/probed-%,fixed static stripped lld cet)
 
 $(PROBED_VARIANTS): $(WORKLOAD_DIR)/probed-%: tests/workloads/probed.c
 	$(call build_workload,$(CC),$(PROBED_FLAGS_$*))
 
-workloads: $(call x86_only,$(PROBED_VARIANTS))
+workloads: $(PROBED_VARIANTS)
 
 $(BUILD)/tests/unit/probe_plan_test $(BUILD)/tests/unit/probe_sites_test: | $(PROBED_VARIANTS) \
 	$(addprefix $(WORKLOAD_DIR)/,oversized probed prologues throwing)
@@ -60,11 +63,14 @@ REDEPLOYED_VARIANTS := $(addprefix $(WORKLOAD_DIR)/redeployed-,shifted moved)
 $(WORKLOAD_DIR)/calls: tests/workloads/calls.c $(WORKLOAD_DIR)/libelsewhere.so
 	$(call build_workload,$(CC),$(WITH_LIBRARY))
 
+$(WORKLOAD_DIR)/guarded: tests/workloads/guarded.c $(WORKLOAD_DIR)/libelsewhere.so
+	$(call build_workload,$(CC),$(PROTECTION_arm64) -fno-pie -no-pie -nostartfiles $(WITH_LIBRARY))
+
 $(REDEPLOYED_VARIANTS): $(WORKLOAD_DIR)/redeployed-%: tests/workloads/redeployed.c \
 	$(WORKLOAD_DIR)/libelsewhere.so
 	$(call build_workload,$(CC),$(REDEPLOYED_FLAGS_$*))
 
-workloads: $(call x86_only,$(REDEPLOYED_VARIANTS) $(WORKLOAD_DIR)/stack_shapes_fp)
+workloads: $(REDEPLOYED_VARIANTS) $(WORKLOAD_DIR)/stack_shapes_fp
 
 $(WORKLOAD_DIR)/stack_shapes_fp: tests/workloads/stack_shapes.c
 	$(call build_workload,$(CC),-fno-omit-frame-pointer)

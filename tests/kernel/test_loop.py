@@ -6,10 +6,10 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
-from support import MS, TestCase, also_in_guests, needs
+from support import MS, TestCase, also_in_guests, has, needs
 
-CALLS = ("epoll_wait", "epoll_pwait", "epoll_pwait2", "poll", "ppoll", "select", "pselect6",
-         "io_uring_enter")
+CALLS = ("epoll_pwait", "epoll_pwait2", "ppoll", "pselect6", "io_uring_enter",
+         *(("epoll_wait", "poll", "select") if has("x86") else ()))
 
 ASYNCIO = """
 import asyncio, json, sys, time
@@ -67,6 +67,7 @@ class Loop(TestCase):
         self.assertGreater(capture.folded().weight("handle_events"), 0)
         self.assertNotIn("WARNING", recording.stderr)
 
+    @needs("x86")
     def test_a_wait_that_goes_on_after_a_stop_is_no_turn(self):
         turns = self.workload("turns", "stopped-poll")
         recording = self.record("-p", turns.pid, "--during", "loop")

@@ -100,6 +100,7 @@ class Functions(ProbeCase):
                 self.assertEqual([(window["label"], window["end"]) for window in windows],
                                  [("11", "close"), ("12", "close"), ("13", "close")])
 
+    @needs("x86")
     def test_a_function_that_is_only_a_return(self):
         windows = self.windows("prologues", "", "--during", "func:empty")
         self.assertEqual([window["end"] for window in windows], ["close"] * 3)

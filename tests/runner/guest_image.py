@@ -135,7 +135,8 @@ def write_initramfs(folder: Path, architecture: Architecture, job: str,
         # Python's library is the same on every machine, and is compiled already on this one.
         chosen = [*(root / tool.removeprefix("/") for tool in TOOLS), *map(architecture.holding, extras),
                   *root.glob("usr/lib/python3.11/lib-dynload"), *root.glob("usr/lib/python3.11/_sysc*"),
-                  *(part for part in _python() if part.name != "lib-dynload"), *project]
+                  *(part for part in _python() if part.name != "lib-dynload"), *project,
+                  build / "tests" / "go"]
         files = _files_under(chosen)
         files += _foreign_libraries(files, root)
         _archive((file for file in files if root not in file.parents), Path("/"), initramfs)

@@ -32,6 +32,8 @@ def parse_arguments() -> argparse.Namespace:
                         help="the tests marked for guests, on each kernel")
     parser.add_argument("--guest", action="append", choices=KERNELS, dest="guests",
                         help="the same on one kernel")
+    parser.add_argument("--unmarked", action="store_true",
+                        help="in a guest, also the tests that are not marked for one")
     parser.add_argument("--asan", action="store_true", help="the unit tests in $BUILD/asan")
     parser.add_argument("--fuzz", type=int, metavar="SECONDS",
                         help="each fuzz target in $BUILD/fuzz, for this long")
@@ -66,7 +68,8 @@ def prepare_process() -> None:
 def chosen(arguments: argparse.Namespace, tests: Sequence[unittest.TestCase], place: str,
            listener: Listener) -> list[unittest.TestCase]:
     """Those to run in PLACE. The listener hears of any that there is no time for."""
-    marked = [test for test in tests if python_tests.runs_in(test, place)]
+    marked = [test for test in tests if python_tests.runs_in(test, place)
+              or (arguments.unmarked and place == "guest")]
     lengthy = [test for test in marked
                if arguments.brief and isinstance(test, TestCase) and test.is_lengthy_in(place)]
     for test in lengthy:

@@ -8,17 +8,35 @@
  * A call is over once the stack pointer is above its return address. That is looked at where it
  * can first be so: at that address, and where throws land.
  */
+#include <elf.h>
 #include <fcntl.h>
 #include <search.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <sys/ptrace.h>
+#include <sys/uio.h>
 #include <sys/user.h>
 #include <sys/wait.h>
 
 #include "workload.h"
 
-#define INT3 0xcc
+#ifdef __aarch64__
+typedef uint32_t instruction;
+#define BREAKPOINT 0xd4200000
+#define PUSHED_BYTES 0
+#define TRAP_ADDRESS(registers) ((registers).pc)
+#define STACK_POINTER(registers) ((registers).sp)
+#define SECOND_ARGUMENT(registers) ((registers).regs[1])
+#define LINK_REGISTER(registers) ((registers).regs[30])
+#else
+typedef uint8_t instruction;
+#define BREAKPOINT 0xcc
+#define PUSHED_BYTES 8
+#define TRAP_ADDRESS(registers) (--(registers).rip)
+#define STACK_POINTER(registers) ((registers).rsp)
+#define SECOND_ARGUMENT(registers) ((registers).rsi)
+#define LINK_REGISTER(registers) 0
+#endif
 #define MAX_FUNCTIONS 65536
 
 struct function {
@@ -28,7 +46,7 @@ struct function {
 
 struct breakpoint {
 	uint64_t address;
-	uint8_t original;
+	instruction original;
 	bool is_set;
 	bool is_permanent;
 	int awaited_returns;
@@ -68,17 +86,19 @@ static struct breakpoint *breakpoint_at(uint64_t address)
 
 	require(point != NULL, "calloc");
 	point->address = address;
-	require(pread(memory, &point->original, 1, (off_t)address) == 1, "reading code");
+	require(pread(memory, &point->original, sizeof(instruction), (off_t)address) > 0,
+		"reading code");
 	require(tsearch(point, &breakpoints, by_address) != NULL, "tsearch");
 	return point;
 }
 
 static void set(struct breakpoint *point, bool is_set)
 {
-	const uint8_t byte = is_set ? INT3 : point->original;
+	const instruction code = is_set ? BREAKPOINT : point->original;
 
 	if (point->is_set != is_set)
-		require(pwrite(memory, &byte, 1, (off_t)point->address) == 1, "writing code");
+		require(pwrite(memory, &code, sizeof(code), (off_t)point->address) > 0,
+			"writing code");
 	point->is_set = is_set;
 }
 
@@ -98,10 +118,14 @@ static void keep_breakpoint_at(uint64_t address)
 
 static void end_calls(const struct breakpoint *here, uint64_t stack_pointer)
 {
-	while (depth && open_calls[depth - 1].stack_pointer < stack_pointer) {
+	/* A tail call enters with the stack pointer of its caller's entry. */
+	const bool is_entry = here->entry_of && !PUSHED_BYTES;
+
+	while (depth &&
+	       open_calls[depth - 1].stack_pointer + PUSHED_BYTES + is_entry <= stack_pointer) {
 		const struct call *call = &open_calls[--depth];
-		const bool returned =
-			call->returns_to == here && stack_pointer == call->stack_pointer + 8;
+		const bool returned = call->returns_to == here &&
+				      stack_pointer == call->stack_pointer + PUSHED_BYTES;
 
 		call->function->is_open = false;
 		call->returns_to->awaited_returns--;
@@ -110,15 +134,15 @@ static void end_calls(const struct breakpoint *here, uint64_t stack_pointer)
 	}
 }
 
-static void begin_call(struct function *function, uint64_t stack_pointer)
+/* ADDRESS is the one to return to, unless that is on the stack. */
+static void begin_call(struct function *function, uint64_t stack_pointer, uint64_t address)
 {
-	uint64_t address;
-
 	if (function->is_open)
 		log_event("nested", "'function': %td", function - functions);
 	if (function->is_open || function->calls >= limit)
 		return;
-	require(pread(memory, &address, 8, (off_t)stack_pointer) == 8, "reading the stack");
+	require(pread(memory, &address, PUSHED_BYTES, (off_t)stack_pointer) == PUSHED_BYTES,
+		"reading the stack");
 
 	struct breakpoint *returns_to = breakpoint_at(address);
 
@@ -183,18 +207,20 @@ int main(int argc, char **argv)
 
 	while (run(PTRACE_CONT)) {
 		struct user_regs_struct registers;
+		struct iovec all = {&registers, sizeof(registers)};
 
-		require(!ptrace(PTRACE_GETREGS, pid, 0, &registers), "reading registers");
+		require(!ptrace(PTRACE_GETREGSET, pid, NT_PRSTATUS, &all), "reading registers");
 
-		struct breakpoint *here = breakpoint_at(--registers.rip);
+		struct breakpoint *here = breakpoint_at(TRAP_ADDRESS(registers));
 
 		require(here->is_set, "a trap that is not ours");
-		require(!ptrace(PTRACE_SETREGS, pid, 0, &registers), "writing registers");
-		end_calls(here, registers.rsp);
+		require(!ptrace(PTRACE_SETREGSET, pid, NT_PRSTATUS, &all), "writing registers");
+		end_calls(here, STACK_POINTER(registers));
 		if (here->entry_of)
-			begin_call(here->entry_of, registers.rsp);
+			begin_call(here->entry_of, STACK_POINTER(registers),
+				   LINK_REGISTER(registers));
 		if (here->address == set_ip)
-			keep_breakpoint_at(registers.rsi);
+			keep_breakpoint_at(SECOND_ARGUMENT(registers));
 		set(here, false);
 		if (is_wanted(here)) {
 			require(run(PTRACE_SINGLESTEP), "stepping");

@@ -3,7 +3,11 @@
 
 #include "workload.h"
 
+#ifdef __aarch64__
+#define SAVED_REGISTERS 12
+#else
 #define SAVED_REGISTERS 6
+#endif
 
 /* Saves its registers on this stack, whose top goes to FROM, and restores those on TO. */
 void switch_stack(void **from, void *to);

@@ -105,7 +105,11 @@ INLINED void order(int id, const char *item)
 	/* What PostgreSQL's probes have, and an operand that no tracer reads. */
 	// clang-format off
 	__asm__ volatile("" ::: "memory");
+#ifdef __aarch64__
+	__asm__ volatile(STAP_PROBE_ASM(shop, paid, -4@[%0] 8f@d0) :: "r"(&till.balance) : "memory");
+#else
 	__asm__ volatile(STAP_PROBE_ASM(shop, paid, -4@40+till(%%rip) 8f@%%xmm0) ::: "memory");
+#endif
 	// clang-format on
 }
 

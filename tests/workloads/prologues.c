@@ -6,6 +6,24 @@
 #include "workload.h"
 
 // clang-format off
+#ifdef __aarch64__
+#define PUSH "str x19, [sp, #-16]!; .cfi_adjust_cfa_offset 16; "
+#define POP "ldr x19, [sp], #16; .cfi_adjust_cfa_offset -16; "
+
+FUNCTION(marked, "hint #34; mov x0, x1; adr x2, marked; ret");
+FUNCTION(swapped, "mov x2, x0; mov x0, x1; mov x1, x2; b 1f; 1: ret");
+FUNCTION(clobbers, "mov x1, #0; b 1f; 1: ret");
+FUNCTION(loops, "mov x2, x0; 1: subs x2, x2, #1; b.ne 1b; ret");
+FUNCTION(empty, "ret");
+FUNCTION(grows, PUSH POP "ret");
+FUNCTION(shared, "mov x0, x1; .Lshared: b 1f; 1: ret");
+FUNCTION(sharer, PUSH POP "b .Lshared");
+FUNCTION(joins, "cmp x0, #2; b.eq 1f; nop; 1: ret");
+FUNCTION(branches, "cmp x0, #2; b.le 1f; ret; 1: " PUSH POP "ret");
+/* A load of a literal takes no probe. The word after the return would be one if it were code. */
+FUNCTION(has_data, "ldr w2, 1f; and x0, x2, #0xff; add x0, x0, #3; ret; 1: .word 0xd65f03c0");
+FUNCTION(switches, "adr x2, 1f; mov x3, #0; add x2, x2, x3; br x2; 1: ret");
+#else
 #define PUSH "push %rbx; .cfi_adjust_cfa_offset 8; "
 #define POP "pop %rbx; .cfi_adjust_cfa_offset -8; "
 
@@ -30,6 +48,7 @@ FUNCTION(has_data, "has_data_entry: " PUSH "movzbl 1f(%rip), %eax; " POP "has_da
 FUNCTION(switches, "switches_entry: lea 2f(%rip), %rdx; movslq (%rdx), %rax; add %rdx, %rax; "
 		   "jmp *%rax; 1: switches_exit: ret; "
 		   ".section .rodata; .p2align 2; 2: .long 1b - 2b; .text");
+#endif
 // clang-format on
 
 int main(void)

@@ -72,6 +72,18 @@ void short_entry(long ns, void (*callee)(long));
 void opaque(long ns, void (*callee)(long));
 
 /* The first one's unwind entry ends early. The second hides its frame's size and has no entry. */
+#ifdef __aarch64__
+__asm__(".pushsection .text\n"
+	".type short_entry, @function\n"
+	"short_entry: .cfi_startproc; mov x2, #0; .cfi_endproc\n"
+	"stp x30, x29, [sp, #-48]!; mov x29, #1; blr x1; ldp x30, x29, [sp], #48; ret\n"
+	".size short_entry, . - short_entry\n"
+	".type opaque, @function\n"
+	"opaque: stp x30, x29, [sp, #-16]!; mov x29, #16; sub sp, sp, x29; blr x1\n"
+	"add sp, sp, x29; ldp x30, x29, [sp], #16; ret\n"
+	".size opaque, . - opaque\n"
+	".popsection");
+#else
 __asm__(".pushsection .text\n"
 	".type short_entry, @function\n"
 	"short_entry: .cfi_startproc; xor %eax, %eax; .cfi_endproc\n"
@@ -82,6 +94,7 @@ __asm__(".pushsection .text\n"
 	"pop %rbp; ret\n"
 	".size opaque, . - opaque\n"
 	".popsection");
+#endif
 
 PROBED static void request(const char *shape, long ns)
 {

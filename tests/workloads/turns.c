@@ -29,25 +29,27 @@ static void wait_in(const char *call)
 	struct io_uring_getevents_arg until = {.ts = (uintptr_t)&time};
 	struct epoll_event event;
 
-	if (!strcmp(call, "epoll_wait"))
-		syscall(SYS_epoll_wait, epoll, &event, 1, WAIT_MS);
-	else if (!strcmp(call, "epoll_pwait"))
+	if (!strcmp(call, "epoll_pwait"))
 		syscall(SYS_epoll_pwait, epoll, &event, 1, WAIT_MS, NULL, 0);
 	else if (!strcmp(call, "epoll_pwait2"))
 		syscall(SYS_epoll_pwait2, epoll, &event, 1, &time, NULL, 0);
-	else if (!strcmp(call, "poll"))
-		syscall(SYS_poll, NULL, 0, WAIT_MS);
 	else if (!strcmp(call, "ppoll"))
 		syscall(SYS_ppoll, NULL, 0, &time, NULL, 0);
-	else if (!strcmp(call, "select"))
-		syscall(SYS_select, 0, NULL, NULL, NULL, &(struct timeval){0, WAIT_MS * 1000L});
 	else if (!strcmp(call, "pselect6"))
 		syscall(SYS_pselect6, 0, NULL, NULL, NULL, &time, NULL);
 	else if (!strcmp(call, "io_uring_enter"))
 		syscall(SYS_io_uring_enter, ring, 0, 1,
 			IORING_ENTER_GETEVENTS | IORING_ENTER_EXT_ARG, &until, sizeof(until));
+#ifdef SYS_poll
+	else if (!strcmp(call, "epoll_wait"))
+		syscall(SYS_epoll_wait, epoll, &event, 1, WAIT_MS);
+	else if (!strcmp(call, "poll"))
+		syscall(SYS_poll, NULL, 0, WAIT_MS);
+	else if (!strcmp(call, "select"))
+		syscall(SYS_select, 0, NULL, NULL, NULL, &(struct timeval){0, WAIT_MS * 1000L});
 	else if (!strcmp(call, "stopped-poll"))
 		syscall(SYS_poll, &(struct pollfd){STDIN_FILENO, POLLIN, 0}, 1, 60000);
+#endif
 	else
 		require(0, call);
 }
@@ -85,7 +87,7 @@ int main(int argc, char **argv)
 		log_event("turn", "'waiting_ns': %ld, 'start_ns': %ld, 'end_ns': %ld", waiting,
 			  start, now_ns());
 	}
-	wait_in("poll");
+	wait_in("ppoll");
 	log_event("done", "'time_ns': %ld", now_ns());
 	return 0;
 }

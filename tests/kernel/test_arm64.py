@@ -1,0 +1,34 @@
+"""What only arm64 has: BTI, signed return addresses, a link register and longer PLT entries."""
+
+from support import lengthy, needs, only_in_guests, workload_path
+
+from .stacks import StackCase, cut_share
+
+
+@only_in_guests
+@lengthy
+@needs("arm64", "uprobes")
+class Guarded(StackCase):
+    def profile(self, milliseconds, *options):
+        workload = self.workload("guarded", milliseconds)
+        return self.finish(workload, self.record("-p", workload.pid, *options))
+
+    def test_no_emulated_return_carries_a_calls_mark_into_guarded_code(self):
+        windows = self.profile(0, "--during", "func:soon_returns").kept()
+        self.assertEqual([window["end"] for window in windows], ["close"] * 10)
+        refusal = self.perfgate("record", "--during", "func:only_returns", "--",
+                                workload_path("guarded"), status=125)
+        self.assertRegex(refusal.stderr, r"no\s+safe\s+place")
+
+    def test_stacks_are_whole_and_named_in_either_mode(self):
+        for mode in "auto", "fp":
+            with self.subTest(mode):
+                capture = self.profile(1000, "--during", "func:request", "-F", 200, "--stacks", mode)
+                profile = capture.folded().sampled()
+                self.assertLess(cut_share(capture), 5)
+                for leaf, caller in (("leaf", "calls_leaf"), ("only_returns", "calls_library"),
+                                     ("only_returns@plt", "calls_library")):
+                    self.assertEqual(profile.under(leaf).share("main", "request", caller), 100,
+                                     profile)
+                    self.assertTrue(profile.weight(leaf), profile)
+                self.assertLess(profile.share("el0t_64_irq"), 50, profile)
