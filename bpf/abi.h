@@ -12,6 +12,9 @@
 #define PG_MAX_TRIGGERS 128
 #define PG_MAX_TERMS 32 /* comparisons in one condition */
 #define PG_TEXT_SIZE 64 /* quoted text in a condition, with its terminator */
+#define PG_MAX_LOADS 6	/* in one value: four that were typed, and two to reach a variable */
+#define PG_MAX_VARIABLES 8
+#define PG_MAX_CGROUPS 32768 /* that a pattern covers */
 #define PG_MAX_RETURNS 64
 #define PG_NEVER (~0ULL)
 /* A --count value that could not be read exactly, because the clock ended the window. */
@@ -130,6 +133,7 @@ enum pg_source {
 	PG_SOURCE_USER_MEMORY,	 /* size bytes at register base + register index * scale + value */
 	PG_SOURCE_KERNEL_MEMORY, /* likewise */
 	PG_SOURCE_CALL_REGISTER, /* size bytes at offset base of a system call's registers */
+	PG_SOURCE_VARIABLE,	 /* the address of the variable whose number is value */
 	/* The rest are text. */
 	PG_SOURCE_COMM,
 	PG_SOURCE_CONTEXT_TEXT, /* a char array of value bytes at offset base */
@@ -137,31 +141,39 @@ enum pg_source {
 	PG_SOURCE_REL_LOC,	/* a __rel_loc field at offset base */
 };
 
+/* Whose memory an address is in. */
 enum pg_pointer {
 	PG_POINTER_NONE,
-	PG_POINTER_USER_TEXT, /* the number is the address of a string, which is the value */
-	PG_POINTER_KERNEL_TEXT,
+	PG_POINTER_USER,
+	PG_POINTER_KERNEL, /* or the user's, if it is in the lower half */
 };
 
 struct pg_operand {
 	enum pg_source source;
-	enum pg_pointer pointer;
+	enum pg_pointer pointer; /* if set, the value is the text at the number */
 	__s64 value;
 	__u16 base;  /* registers are offsets in the context; the IP is the probe's address */
 	__u16 index; /* unused when scale is 0 */
 	__u8 scale;
 	__u8 size; /* 1, 2, 4 or 8 */
 	__u8 is_signed;
+	/* Each load adds its offset to the number so far, and reads there. The size is the last's.
+	 */
+	__u8 load_count;
+	enum pg_pointer loads_from;
+	__s64 offsets[PG_MAX_LOADS];
+	__s64 addend;
 };
 
 enum pg_compare {
-	PG_EQUAL, /* text allows only these two */
+	PG_EQUAL, /* text allows only these two, and PG_MATCHES */
 	PG_NOT_EQUAL,
 	PG_LESS,
 	PG_LESS_EQUAL,
 	PG_GREATER,
 	PG_GREATER_EQUAL,
 	PG_ANY_BIT, /* operand & number */
+	PG_MATCHES, /* the pattern whose key is the number */
 };
 
 #define PG_ACCEPT 0xfe

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "machine.bpf.h"
+#include "pattern.h"
 #include "records.h"
 
 #define MAX_CGROUP_DEPTH 64
@@ -37,6 +38,7 @@ DEFINE_MAP(pg_enabler, ARRAY, __u32, struct pg_enabler, 1, BPF_F_MMAPABLE);
 DEFINE_MAP(pg_stats, ARRAY, __u32, struct pg_stats, 1, BPF_F_MMAPABLE);
 DEFINE_MAP(pg_cpus, ARRAY, __u32, struct pg_cpu, 1, BPF_F_MMAPABLE);
 DEFINE_MAP(pg_scratch, PERCPU_ARRAY, __u32, struct pg_stuck, SCRATCH_COUNT, 0);
+DEFINE_MAP(pg_patterns, HASH, __u64, struct pg_pattern, PG_MAX_PATTERNS, BPF_F_NO_PREALLOC);
 
 /* Records with stacks. The event at cpu_count + C shares C's ring, and takes no kernel stack. */
 DEFINE_MAP(pg_events, PERF_EVENT_ARRAY, __u32, __u32, 1, 0);

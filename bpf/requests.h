@@ -19,6 +19,7 @@ struct pg_request_values {
 	__u32 port;
 	char path[PG_ADDRESS_SIZE];
 	char label[PG_LABEL_SIZE + 4];
+	__u64 variables[PG_MAX_VARIABLES]; /* their addresses, or 0 */
 };
 
 /* An address at which the target listens, or has read from a connection. */

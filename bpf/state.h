@@ -75,6 +75,11 @@ struct pg_config {
 	__u8 keys_span_processes; /* they are the kernel's own, which any task may close */
 	__u8 has_own_label;	  /* in place of a request's shape */
 	__u8 has_conditions;
+	__u8 has_patterns; /* in those */
+	__u8 follows_pointers;
+	__u8 has_variables;	    /* that BPF must find: see variable_homes.h */
+	__u8 awaits_programs;	    /* the loader must hear at once of a new one in the target */
+	__u8 cgroup_pattern_blocks; /* 0 unless the target is a pattern */
 	__u8 counts_strays;
 	__u8 user_probes; /* their windows cannot outlive an exec */
 	__u8 probes_user_code;
@@ -87,7 +92,8 @@ struct pg_config {
 	__u64 brief_wait_ns;	/* shorter waits share stacks */
 	__u64 slower_than_ns;
 	__u64 after_ns;
-	__u64 lifetime_ns; /* --for or --timeout, or 0 */
+	__u64 lifetime_ns;    /* --for or --timeout, or 0 */
+	__u64 cgroup_root_id; /* where that pattern starts */
 	__u64 max_windows;
 	__u64 limit_count;
 	__u64 limit_ns;

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "cgroup_pattern.bpf.h"
 #include "runtime/processes.bpf.h"
 
 struct pg_tracking tracking;
@@ -77,6 +78,8 @@ static __always_inline bool current_in_target(__u32 pid)
 		return false;
 	if (config.target == PG_TARGET_PIDS)
 		return LOOKUP(pg_targets, pid);
+	if (config.cgroup_pattern_blocks)
+		return is_matched_cgroup(bpf_get_current_task_btf()->cgroups->dfl_cgrp->kn->id);
 	if (config.target == PG_TARGET_CGROUP)
 		return bpf_current_task_under_cgroup(&pg_cgroup, 0) == 1;
 	return true;
@@ -87,6 +90,8 @@ __noinline bool pg_in_target_cgroup(__u64 task)
 	struct cgroup_subsys_state *state =
 		&BPF_CORE_READ((struct task_struct *)task, cgroups, dfl_cgrp)->self;
 
+	if (config.cgroup_pattern_blocks)
+		return is_matched_cgroup(BPF_CORE_READ(state, cgroup, kn, id));
 	for (int depth = 0; state && depth < MAX_CGROUP_DEPTH; depth++) {
 		if (BPF_CORE_READ(state, cgroup, kn, id) == tracking.cgroup_id)
 			return true;
@@ -156,7 +161,8 @@ static __always_inline void target_exec(void *ctx, struct task_struct *task)
 	const __u32 pid = pid_of(task);
 
 	runtime_forget(pid);
-	if (current_in_target(pid) && (tracking.wakes_tracker || runtime_starts_quickly(task)))
+	if (current_in_target(pid) &&
+	    (tracking.wakes_tracker || config.awaits_programs || runtime_starts_quickly(task)))
 		wake_tracker(ctx);
 }
 
@@ -199,7 +205,10 @@ int pg_moved(__u64 *ctx)
 {
 	struct task_struct *task = (struct task_struct *)ctx[2];
 
-	if (is_in_target_cgroup(task))
-		send_arrival(ctx, pid_of(task), 0);
+	if (!is_in_target_cgroup(task))
+		return 0;
+	send_arrival(ctx, pid_of(task), 0);
+	if (config.awaits_programs)
+		wake_tracker(ctx);
 	return 0;
 }

@@ -59,7 +59,15 @@ struct address_space {
 	struct inode *host;
 };
 
+struct timespec64 {
+	__s64 tv_sec;
+	long tv_nsec;
+};
+
 struct inode {
+	__s64 i_size;
+	__s64 i_mtime_sec;
+	__u32 i_mtime_nsec;
 	unsigned short i_mode;
 	struct super_block *i_sb;
 };

@@ -58,6 +58,7 @@ struct vm_area_struct {
 
 struct mm_struct {
 	struct file *exe_file;
+	unsigned long start_code;
 	unsigned long start_stack;
 	unsigned long saved_auxv[1];
 	struct uprobes_state uprobes_state;
@@ -119,9 +120,15 @@ struct cgroup_subsys_state {
 	struct cgroup_subsys_state *parent;
 };
 
+struct cgroup_root {
+	int hierarchy_id;
+};
+
 struct cgroup {
 	struct cgroup_subsys_state self;
+	int level;
 	struct kernfs_node *kn;
+	struct cgroup_root *root;
 };
 
 struct task_group {
@@ -152,6 +159,8 @@ struct task_struct {
 	struct task_group *sched_task_group;
 	bool throttled;
 	void *stack;
+	__u64 start_time;
+	__u64 self_exec_id;
 	unsigned long nvcsw;
 	unsigned long nivcsw;
 	int prio;

@@ -5,7 +5,12 @@
 #pragma once
 
 #include "labels.bpf.h"
+#include "pattern.h"
 #include "source/callers.bpf.h"
+#include "source/values.bpf.h"
+
+#define MATCH_CHUNK_SIZE 64
+#define UNDECIDED 2
 
 /* Stands for the clause of a trigger that has none. */
 #define NO_CLAUSE 0xffffffffU
@@ -38,102 +43,61 @@ static __always_inline void firing_add(struct pg_firing *firing, struct pg_cpu *
 	}
 }
 
-static __always_inline __u64 read_register(__u64 context, __u16 offset)
-{
-	__u64 value = 0;
-
-	bpf_probe_read_kernel(&value, sizeof(value), (void *)(context + offset));
-	return value;
-}
-
-__noinline int pg_read_number(__u64 context, const struct pg_operand *operand, __u64 *number)
-{
-	if (!operand || !number)
-		return -EINVAL;
-
-	const __u32 size = ((operand->size - 1) & 7) + 1;
-	const __u32 unused_bits = 64 - 8 * size;
-	__u64 value = 0;
-	long status;
-
-	if (operand->source == PG_SOURCE_CONSTANT) {
-		*number = operand->value;
-		return 0;
-	}
-	if (operand->source == PG_SOURCE_CONTEXT) {
-		status = bpf_probe_read_kernel(&value, size, (void *)(context + operand->base));
-	} else if (operand->source == PG_SOURCE_CALL_REGISTER) {
-		const __u64 registers =
-			address_of((void *)bpf_task_pt_regs(bpf_get_current_task_btf()));
-
-		status = bpf_probe_read_kernel(&value, size, (void *)(registers + operand->base));
-	} else {
-		__u64 address = read_register(context, operand->base) + operand->value +
-				read_register(context, operand->index) * operand->scale;
-
-		status = operand->source == PG_SOURCE_USER_MEMORY
-				 ? bpf_probe_read_user(&value, size, (void *)address)
-				 : bpf_probe_read_kernel(&value, size, (void *)address);
-	}
-	*number =
-		operand->is_signed ? (__u64)((__s64)(value << unused_bits) >> unused_bits) : value;
-	return (int)status;
-}
-
-static __always_inline bool is_text(const struct pg_operand *operand)
-{
-	return operand->source >= PG_SOURCE_COMM || operand->pointer != PG_POINTER_NONE;
-}
-
-/* Skips OFFSET bytes, which the text is known to have. Returns the size with the terminator, or a
- * negative errno. */
-static __always_inline long read_text(__u64 context, const struct pg_operand *operand, __u32 offset,
-				      char *text, __u32 size)
-{
-	__u64 address = context + operand->base;
-	__u64 limit = size + offset;
-	__u32 location = 0;
-
-	switch (operand->source) {
-	case PG_SOURCE_COMM:
-		bpf_get_current_comm(text, PG_COMM_SIZE);
-		return PG_COMM_SIZE;
-	case PG_SOURCE_CONTEXT_TEXT:
-		limit = operand->value + 1;
-		break;
-	case PG_SOURCE_DATA_LOC:
-	case PG_SOURCE_REL_LOC:
-		bpf_probe_read_kernel(&location, sizeof(location), (void *)address);
-		address =
-			operand->source == PG_SOURCE_REL_LOC ? address + sizeof(location) : context;
-		address += location & 0xffff;
-		limit = (location >> 16) + 1;
-		break;
-	default:
-		if (pg_read_number(context, operand, &address))
-			return -EFAULT;
-		/* A kernel function may be given a user's string, in the lower half of memory. */
-		if (operand->pointer == PG_POINTER_USER_TEXT || (__s64)address > 0)
-			return bpf_probe_read_user_str(text, size, (void *)(address + offset));
-	}
-	limit -= offset;
-	barrier_var(limit);
-	if (limit > size)
-		limit = size;
-	return bpf_probe_read_kernel_str(text, limit, (void *)(address + offset));
-}
-
-static __always_inline int text_holds(__u64 context, const struct pg_term *term)
+/* Returns 1, 0, or a negative errno. */
+__noinline int pg_text_equals(const struct text_place *text, const struct pg_term *term)
 {
 	/* Longer than the term's text, so that a longer string cannot be cut into a match. */
 	__u64 words[PG_TEXT_SIZE / 8 + 1] = {};
 	__u64 difference = 0;
 
-	if (read_text(context, &term->operand, 0, (char *)words, sizeof(words)) < 0)
+	if (!text || !term || copy_text(text, 0, (char *)words, sizeof(words)) < 0)
 		return -EFAULT;
 	for (int i = 0; i < PG_TEXT_SIZE / 8; i++)
 		difference |= words[i] ^ ((const __u64 *)term->text)[i];
 	return term->compare == PG_EQUAL ? !difference : !!difference;
+}
+
+/* Takes the text from OFFSET on. Returns 1, 0, a negative errno, or UNDECIDED with a new *STATE. */
+__noinline int pg_match_chunk(const struct text_place *text, const struct pg_term *term,
+			      __u32 offset, __u64 *state)
+{
+	if (!config.has_patterns || !text || !term || !state)
+		return -EINVAL;
+
+	const struct pg_pattern *pattern =
+		bpf_map_lookup_elem(&pg_patterns, &(__u64){term->number});
+	char chunk[MATCH_CHUNK_SIZE + 1] = {};
+	const long size = copy_text(text, offset, chunk, sizeof(chunk));
+
+	if (!pattern || size < 0)
+		return -EFAULT;
+
+	__u64 now = offset ? *state : pattern->starts;
+
+#pragma clang loop unroll(disable)
+	for (int i = 0; i < MATCH_CHUNK_SIZE && chunk[i]; i++)
+		now = pg_pattern_step(pattern, now, chunk[i]);
+	*state = now;
+	if (size <= MATCH_CHUNK_SIZE || !now || now & pattern->ends & pattern->stars)
+		return !!(now & pattern->ends);
+	return UNDECIDED;
+}
+
+static __always_inline int text_holds(__u64 context, const struct pg_term *term)
+{
+	struct text_place text;
+	int verdict = UNDECIDED;
+	__u64 state = 0;
+
+	if (!find_text(context, &term->operand, &text))
+		return -EFAULT;
+	if (!config.has_patterns || term->compare != PG_MATCHES)
+		return pg_text_equals(&text, term);
+#pragma clang loop unroll(disable)
+	for (__u32 at = 0; verdict == UNDECIDED && at < PG_MAX_MATCHED_BYTES;
+	     at += MATCH_CHUNK_SIZE)
+		verdict = pg_match_chunk(&text, term, at, &state);
+	return verdict == UNDECIDED ? -EFAULT : verdict;
 }
 
 /* Returns 1, 0, or a negative errno when the value cannot be read. */

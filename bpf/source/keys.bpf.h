@@ -257,6 +257,8 @@ static __always_inline bool accept_keyed_hit(void *ctx, struct keyed_hit *keyed,
 		return false;
 	hit->task = bpf_get_current_task_btf();
 	keyed->context = address_of(ctx);
+	if (config.has_variables && current_in_target(pid_of(hit->task)))
+		locate_variables();
 	return true;
 }
 

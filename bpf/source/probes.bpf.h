@@ -117,8 +117,10 @@ static __always_inline bool handle_hit(void *ctx, struct probe_hit *probe, union
 		COUNT(probe->hit.cpu, stepped_hits);
 	if (!accepted)
 		return false;
-	if (clause && (config.has_conditions || config.has_label))
+	if (clause && (config.has_conditions || config.has_label)) {
 		probe->context = address_of(ctx);
+		locate_variables();
+	}
 	if (!clause &&
 	    (!config.probes_user_code || pg_action_fires(&probe->firing.at, action.cookie)))
 		firing_add(&probe->firing, probe->hit.cpu, action, NO_CLAUSE);

@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <pthread.h>
 #include <semaphore.h>
+#include <sys/param.h>
 #include <sys/signalfd.h>
 
 #include "os/clock.h"
@@ -11,6 +12,7 @@
 #include "base/map.h"
 #include "attach/learned_callers.h"
 #include "attach/features.h"
+#include "attach/homes.h"
 #include "attach/lease.h"
 #include "attach/user_object.h"
 #include "base/atomic.h"
@@ -19,6 +21,11 @@
 /* A look for redeployed binaries comes soon after the target loads new code, else rarely. */
 #define REVIEW_SOON_NS (200 * NS_PER_MS)
 #define REVIEW_RARELY_NS (15 * NS_PER_S)
+/* After a new file it comes at once, as long as such looks take only this part of the time. */
+#define HASTE_DIVISOR 50
+#define MOST_HASTE_NS (500 * NS_PER_MS)
+/* BPF tells at once of a new program, but not of the libraries that it then loads. */
+#define LINKING_NS (3 * NS_PER_MS)
 /* Nothing tells that a writer has closed its file. The looks grow rarer while it has not. */
 #define FIRST_LOOK_NS (2 * NS_PER_MS)
 #define MAX_FILES_REMEMBERED 4096
@@ -30,6 +37,7 @@ struct pending_work {
 	bool wanted;
 	bool stopping;
 	bool lost_track;
+	bool has_new_file;
 	uint64_t forked_at;  /* or 0 */
 	uint64_t changed_at; /* when the target first loaded code since the last review; or 0 */
 };
@@ -40,7 +48,11 @@ struct attacher {
 	struct learned_callers callers;
 	struct plan *plan;
 	bool plan_lacks_a_file; /* one that was overwritten */
+	bool is_outgrown;	/* atomic */
 	uint64_t reviewed_at;
+	uint64_t review_again_at;
+	uint64_t failing_since; /* of new plans; or 0 */
+	uint64_t haste_paid_at; /* when the CPU time of the reviews so far has been earned */
 	uint64_t yielded_at;
 	int signal_fd;
 	pthread_t thread;
@@ -68,6 +80,41 @@ bool plan_is_per_process(const struct plan *plan)
 	return false;
 }
 
+/* The programs were chosen and loaded for the first plan. */
+static int check_fit(struct attacher *attacher, const struct plan *plan, struct error *error)
+{
+	const struct attach_context *context = &attacher->context;
+	const char *misfit = NULL;
+
+	if (plan->places.count && plan->by_goroutine != context->by_goroutine)
+		misfit = plan->by_goroutine ? "it is in Go" : "it is not in Go";
+	else if (plan_has_target_variables(plan) && !context->variable_count)
+		misfit = "it has a variable in another file";
+	if (!misfit)
+		return 0;
+	if (target_is_pattern(context->target))
+		WRITE_ONCE(attacher->is_outgrown, true);
+	return error_set(error, -EINVAL, "%s, which the rule must start again for", misfit);
+}
+
+static int adopt(struct attacher *attacher, struct plan *plan, uint64_t since, struct error *error)
+{
+	const int status = check_fit(attacher, plan, error)
+				   ?: homes_adopt(&attacher->context, plan, attacher->plan, error);
+
+	if (status) {
+		plan_free(plan);
+		return status;
+	}
+	plan_free(attacher->plan);
+	attacher->plan = plan;
+	attacher->plan_lacks_a_file = false;
+	vec_for_each(notice, &plan->notices)
+		notify(attacher->context.notifier, "%s", *notice);
+	learned_callers_plan(&attacher->callers, plan);
+	return attachments_adopt(&attacher->attachments, plan, since, error);
+}
+
 static void follow_redeploys(struct attacher *attacher, size_t rewritten, uint64_t since)
 {
 	struct attachments *attachments = &attacher->attachments;
@@ -82,25 +129,28 @@ static void follow_redeploys(struct attacher *attacher, size_t rewritten, uint64
 					    .pid_count = list.pids.count,
 					    .rewritten_fds = attachments->rewritten_fds.items,
 					    .rewritten_count = rewritten,
-					    .is_redeploy = true};
+					    .is_redeploy = true,
+					    .earlier = attacher->plan,
+					    .may_wait =
+						    target_is_pattern(attacher->context.target)};
 
 	attacher->plan_lacks_a_file |= rewritten > 0;
-	if (!attacher->plan_lacks_a_file && !plan_is_stale(attacher->plan, rule, &target))
+	if (!attacher->plan_lacks_a_file && !plan_is_stale(attacher->plan, rule, &target)) {
+		attacher->failing_since = 0;
 		return;
+	}
 
 	int status = plan_resolve(rule, &target, &plan, &error);
 
 	attachments_forget_rewritten(attachments, rewritten);
-	if (!status) {
-		plan_free(attacher->plan);
-		attacher->plan = plan;
-		attacher->plan_lacks_a_file = false;
-		vec_for_each(notice, &plan->notices)
-			notify(attacher->context.notifier, "%s", *notice);
-		learned_callers_plan(&attacher->callers, plan);
-		status = attachments_adopt(attachments, plan, since, &error);
-	}
-	if (status && status != -ENOENT && !attachments->rewritten_fds.count)
+	if (!status)
+		status = adopt(attacher, plan, since, &error);
+	attacher->failing_since = status ? attacher->failing_since ?: now_ns() : 0;
+	/* A program that has just started may not have loaded its libraries yet. */
+	if (status && !rewritten && !attacher->is_outgrown &&
+	    now_ns() < attacher->failing_since + REVIEW_SOON_NS)
+		attacher->review_again_at = attacher->failing_since + REVIEW_SOON_NS;
+	else if (status && status != -ENOENT && !attachments->rewritten_fds.count)
 		notify(attacher->context.notifier, "a new build is not probed: %s", error.text);
 }
 
@@ -119,11 +169,25 @@ static void set_attached(struct attacher *attacher, bool wanted)
 	}
 }
 
+static bool follows_files(const struct attacher *attacher)
+{
+	return attacher->context.probes_user_code || attacher->context.variable_count;
+}
+
+static bool may_hasten(const struct attacher *attacher)
+{
+	return attacher->haste_paid_at <= now_ns() + HASTE_DIVISOR * MOST_HASTE_NS;
+}
+
 static uint64_t review_due(const struct attacher *attacher, const struct pending_work *pending)
 {
-	if (!attacher->context.probes_user_code)
+	if (!follows_files(attacher))
 		return PG_NEVER;
-	return attacher->reviewed_at + (pending->changed_at ? REVIEW_SOON_NS : REVIEW_RARELY_NS);
+	if (pending->has_new_file && may_hasten(attacher))
+		return attacher->reviewed_at;
+	return MIN(attacher->review_again_at,
+		   attacher->reviewed_at +
+			   (pending->changed_at ? REVIEW_SOON_NS : REVIEW_RARELY_NS));
 }
 
 static bool waits_for_writer(const struct attacher *attacher)
@@ -136,9 +200,23 @@ static uint64_t work_due(const struct attacher *attacher, const struct pending_w
 {
 	const uint64_t now = now_ns();
 	const uint64_t look = now + FIRST_LOOK_NS + (now - attacher->yielded_at) / 16;
-	const uint64_t review = review_due(attacher, pending);
+	const uint64_t due = review_due(attacher, pending);
 
-	return waits_for_writer(attacher) && look < review ? look : review;
+	return waits_for_writer(attacher) && look < due ? look : due;
+}
+
+static void review(struct attacher *attacher, const struct pending_work *pending, size_t rewritten)
+{
+	const uint64_t used = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+
+	attacher->review_again_at = PG_NEVER;
+	learned_callers_rest(&attacher->callers);
+	follow_redeploys(attacher, rewritten, pending->changed_at ?: now_ns());
+	if (!pending->has_new_file || !may_hasten(attacher))
+		return;
+	attacher->haste_paid_at = MAX(attacher->haste_paid_at, now_ns()) +
+				  HASTE_DIVISOR * (clock_ns(CLOCK_THREAD_CPUTIME_ID) - used);
+	attacher->review_again_at = MIN(attacher->review_again_at, now_ns() + LINKING_NS);
 }
 
 static void work(struct attacher *attacher, const struct pending_work *pending, bool is_review_due)
@@ -154,10 +232,8 @@ static void work(struct attacher *attacher, const struct pending_work *pending, 
 
 	const size_t rewritten = attachments_count_rewritten(attachments);
 
-	if (is_review_due || rewritten) {
-		learned_callers_rest(&attacher->callers);
-		follow_redeploys(attacher, rewritten, pending->changed_at ?: now_ns());
-	}
+	if (is_review_due || rewritten)
+		review(attacher, pending, rewritten);
 	learned_callers_work(&attacher->callers);
 }
 
@@ -187,6 +263,7 @@ static bool take_turn(struct attacher *attacher)
 	attacher->pending.lost_track = false;
 	if (is_review_due) {
 		attacher->pending.changed_at = 0;
+		attacher->pending.has_new_file = false;
 		attacher->reviewed_at = now_ns();
 	}
 	pthread_mutex_unlock(&attacher->lock);
@@ -222,7 +299,7 @@ static int begin(struct attacher *attacher, struct error *error)
 	if (status)
 		return status;
 	learned_callers_plan(&attacher->callers, attacher->plan);
-	return attachments_adopt(attachments, attacher->plan, now_ns(), error)
+	return homes_adopt(&attacher->context, attacher->plan, NULL, error) ?: attachments_adopt(attachments, attacher->plan, now_ns(), error)
 		       ?: attachments_attach(attachments, error);
 }
 
@@ -276,6 +353,7 @@ int attacher_start(const struct attach_context *context, struct plan *plan, stru
 				.builder.context = &attacher->context},
 		.plan = plan,
 		.reviewed_at = now_ns(),
+		.review_again_at = PG_NEVER,
 		.signal_fd = -1,
 		.start_error = error,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
@@ -327,27 +405,31 @@ static bool maps_new_file(struct attacher *attacher, const struct tracking *chan
 
 void attacher_tell(struct attacher *attacher, const struct tracking *change)
 {
-	if (!attacher->context.probes_user_code)
+	if (!follows_files(attacher))
 		return;
+	/* A newcomer may run what was dropped when its last process ended. */
+	if (change->kind == TRACKING_MOVED_IN)
+		map_free(&attacher->mapped_files);
 
 	const bool forks = change->kind == TRACKING_FORK && change->pid != change->parent_pid;
 	const bool is_lost = change->kind == TRACKING_LOST;
-	const bool loads_code = is_lost || change->kind == TRACKING_EXEC ||
-				change->kind == TRACKING_MOVED_IN ||
-				maps_new_file(attacher, change);
+	const bool has_new_file =
+		change->kind == TRACKING_MOVED_IN || maps_new_file(attacher, change);
+	const bool loads_code = is_lost || change->kind == TRACKING_EXEC || has_new_file;
 	struct pending_work *pending = &attacher->pending;
 
 	if (!loads_code && !(forks && !attacher->has_forked))
 		return;
 	attacher->has_forked |= forks;
 	pthread_mutex_lock(&attacher->lock);
-	if (forks || is_lost || !pending->changed_at)
+	if (forks || is_lost || !pending->changed_at || (has_new_file && !pending->has_new_file))
 		wake(attacher);
 	if (forks)
 		pending->forked_at = change->time;
 	else if (!pending->changed_at)
 		pending->changed_at = change->time;
 	pending->lost_track |= is_lost;
+	pending->has_new_file |= has_new_file;
 	pthread_mutex_unlock(&attacher->lock);
 }
 
@@ -367,6 +449,11 @@ bool attacher_is_attached(struct attacher *attacher)
 
 	pthread_mutex_unlock(&attacher->lock);
 	return attached;
+}
+
+bool attacher_is_outgrown(const struct attacher *attacher)
+{
+	return READ_ONCE(attacher->is_outgrown);
 }
 
 void attacher_count(struct attacher *attacher, struct counters *counters)

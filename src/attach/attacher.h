@@ -20,6 +20,8 @@ void attacher_stop(struct attacher *attacher);
 void attacher_tell(struct attacher *attacher, const struct tracking *change);
 void attacher_want(struct attacher *attacher, bool attached);
 bool attacher_is_attached(struct attacher *attacher);
+/* Whether a pattern's programs have turned out to need other BPF programs than were loaded. */
+bool attacher_is_outgrown(const struct attacher *attacher);
 void attacher_count(struct attacher *attacher, struct counters *counters);
 
 /* Whether a library may be probed in the target alone, so that a fork must be heard of soon. */

@@ -104,10 +104,10 @@ static void detach_unwanted(struct attachments *attachments)
 				links_discard(&set->links);
 }
 
-/* The lease lasts until the last probe is gone. */
-static void remove_file(struct attachments *attachments, size_t index)
+/* Its probes go in the background, and its lease must last until they have. */
+static struct probed_file *take_file(struct attachments *attachments, size_t index)
 {
-	auto_free struct probed_file *file = attachments->files.items[index];
+	struct probed_file *file = attachments->files.items[index];
 
 	attachments->files.items[index] = attachments->files.items[--attachments->files.count];
 	attachments->dropped_sets++;
@@ -116,10 +116,21 @@ static void remove_file(struct attachments *attachments, size_t index)
 		probe_set_free(&attachments->builder, set);
 	}
 	vec_free(&file->sets);
-	if (!is_in_user_code(file))
-		return;
-	links_wait();
-	lease_release(&file->lease);
+	return file;
+}
+
+static void free_file(struct probed_file *file)
+{
+	if (is_in_user_code(file)) {
+		links_wait();
+		lease_release(&file->lease);
+	}
+	free(file);
+}
+
+static void remove_file(struct attachments *attachments, size_t index)
+{
+	free_file(take_file(attachments, index));
 }
 
 static void note_rewritten(struct attachments *attachments, const struct place *place)
@@ -265,11 +276,12 @@ static bool is_first_in_file(const struct plan *plan, const struct place *place)
 int attachments_adopt(struct attachments *attachments, const struct plan *plan, uint64_t since,
 		      struct error *error)
 {
+	VEC(struct probed_file *) obsolete = {0};
 	int status = 0;
 
 	for (size_t i = attachments->files.count; i--;)
 		if (is_obsolete(attachments->files.items[i], plan))
-			remove_file(attachments, i);
+			vec_push(&obsolete, take_file(attachments, i));
 	if (plan->target_may_fork)
 		attachments_widen(attachments, since);
 	vec_for_each(place, &plan->places) {
@@ -278,6 +290,9 @@ int attachments_adopt(struct attachments *attachments, const struct plan *plan, 
 		if (!status && !(file && file->is_planned) && is_first_in_file(plan, place))
 			status = add_planned_file(attachments, plan, place, since, error);
 	}
+	vec_for_each(file, &obsolete)
+		free_file(*file);
+	vec_free(&obsolete);
 	return status;
 }
 

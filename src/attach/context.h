@@ -27,6 +27,10 @@ struct attach_context {
 	struct pg_cpu *cpus;
 	unsigned int cpu_count;
 
+	bool by_goroutine;
+	__u32 *variable_count; /* NULL unless the programs can find variables by these homes */
+	int homes_fd;
+
 	bool follows_calls; /* or the maps below do not exist */
 	int callers_fd;
 	int new_callers_fd;

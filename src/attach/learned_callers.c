@@ -108,7 +108,8 @@ static void probe_caller(struct learned_callers *callers, const struct pg_new_ca
 
 	const struct place entry = attachments->builder.entries.items[caller->tag - 1];
 	const int status =
-		plan_learned_site(rule, &entry, caller, &callers->files, &plan, &error)
+		plan_learned_site(rule, callers->plan, &entry, caller, &callers->files, &plan,
+				  &error)
 			?: attachments_add_return_site(attachments, plan, &epoch, &error);
 
 	plan_free(plan);
@@ -190,6 +191,7 @@ static void apply_choice(struct learned_callers *callers)
 
 void learned_callers_plan(struct learned_callers *callers, const struct plan *plan)
 {
+	callers->plan = plan;
 	if (!callers->ring)
 		return;
 	return_choice_plan(&callers->choice, plan->needs_exits, plan->needs_return_sites);

@@ -8,6 +8,7 @@
 struct learned_callers {
 	const struct attach_context *context;
 	struct attachments *attachments;
+	const struct plan *plan;
 	struct ring_buffer *ring; /* NULL unless the rule catches returns */
 	struct return_choice choice;
 	VEC(struct pg_new_caller) unplanned; /* while exits see every return */

@@ -9,6 +9,7 @@
 #include "gate/before.h"
 #include "gate/budget.h"
 #include "gate/labels.h"
+#include "gate/matching.h"
 #include "gate/pacer.h"
 #include "gate/pins.h"
 #include "gate/requests.h"
@@ -68,7 +69,8 @@ static int plan_probes(struct gate *gate, struct error *error)
 
 	const struct probe_target target = {.pids = list.pids.items,
 					    .pid_count = list.pids.count,
-					    .command = gate->spec.command_path};
+					    .command = gate->spec.command_path,
+					    .may_wait = target_is_pattern(gate->spec.target)};
 	const int status = plan_resolve(gate->spec.rule, &target, &gate->plan, error);
 
 	if (status)
@@ -100,8 +102,12 @@ static int derive_settings(struct gate *gate, struct error *error)
 
 	if (cpu_count < 0)
 		return error_with_remedy(error, cpu_count, "cannot count the CPUs in /sys");
-	return settings_derive(gate->spec.rule, gate->plan, &surroundings, gate->spec.notifier,
-			       &gate->settings, error);
+
+	const int status = settings_derive(gate->spec.rule, gate->plan, &surroundings,
+					   gate->spec.notifier, &gate->settings, error);
+
+	matching_configure(gate->spec.rule, gate->spec.target, gate->plan, &gate->settings.config);
+	return status;
 }
 
 static int load_programs(struct gate *gate, struct error *error)
@@ -144,6 +150,12 @@ static int fill_target(struct gate *gate, struct error *error)
 	for (uint32_t pid, *at = NULL; !bpf_map_get_next_key(members, at, &pid); at = &pid)
 		gate->object.bpf->bss->pid_cells[pid % PG_PID_CELLS] = 1;
 	return status;
+}
+
+static int fill_patterns(struct gate *gate, struct error *error)
+{
+	return matching_fill(&gate->object, gate->spec.rule, gate->spec.target, gate->spec.notifier,
+			     error);
 }
 
 static int attach_request_hooks(struct gate *gate, struct error *error)
@@ -191,9 +203,10 @@ int gate_open(const struct gate_spec *spec, struct gate **out, struct gate_choic
 	      struct error *error)
 {
 	static int (*const stages[])(struct gate *, struct error *) = {
-		read_user_object,     plan_probes,	claim_name,  derive_settings, load_programs,
-		open_labels,	      load_user_object, open_before, fill_target,     gate_map,
-		attach_request_hooks, attach_probes,	pin_maps,
+		read_user_object, plan_probes,	 claim_name,	   derive_settings,
+		load_programs,	  open_labels,	 load_user_object, open_before,
+		fill_target,	  fill_patterns, gate_map,	   attach_request_hooks,
+		attach_probes,	  pin_maps,
 	};
 	struct gate *gate = xcalloc(1, sizeof(*gate));
 
@@ -305,7 +318,7 @@ int gate_announce_arrivals(struct gate *gate, uint32_t id, const struct channel 
 	struct stat cgroup = {0};
 	int status = 0;
 
-	if (target->kind == TARGET_CGROUP && fstat(target->cgroup_fd, &cgroup))
+	if (target->cgroup_fd >= 0 && fstat(target->cgroup_fd, &cgroup))
 		return error_errno(error, "cannot identify the cgroup");
 	object->bpf->bss->tracking = (struct pg_tracking){
 		.rule = id, .wakes_tracker = gate->wakes_tracker, .cgroup_id = cgroup.st_ino};
@@ -334,6 +347,11 @@ void gate_attach(struct gate *gate)
 bool gate_is_attached(struct gate *gate)
 {
 	return attacher_is_attached(gate->attacher);
+}
+
+bool gate_is_outgrown(struct gate *gate)
+{
+	return attacher_is_outgrown(gate->attacher);
 }
 
 void gate_arm(struct gate *gate)

@@ -71,6 +71,8 @@ int gate_announce_arrivals(struct gate *gate, uint32_t id, const struct channel 
 
 void gate_attach(struct gate *gate);
 bool gate_is_attached(struct gate *gate);
+/* Whether the target's programs need another gate than the one that was opened before they ran. */
+bool gate_is_outgrown(struct gate *gate);
 void gate_arm(struct gate *gate);
 /* Disarms them at once. */
 void gate_detach(struct gate *gate);

@@ -76,6 +76,9 @@ void object_attach_context(const struct gate_object *object, const struct gate_s
 	context->uses_trampolines = object->uses_trampolines;
 	context->probes_user_code = settings->config.probes_user_code;
 	context->follows_calls = settings->config.follows_calls;
+	context->by_goroutine = settings->by_goroutine;
+	context->variable_count = settings->config.has_variables ? &bpf->bss->variable_count : NULL;
+	context->homes_fd = bpf_map__fd(bpf->maps.pg_homes);
 	context->clauses_fd = bpf_map__fd(bpf->maps.pg_clauses);
 	context->callers_fd = bpf_map__fd(bpf->maps.pg_callers);
 	context->new_callers_fd = bpf_map__fd(bpf->maps.pg_new_callers);
@@ -154,15 +157,21 @@ static int select_programs(struct gate_object *object, const struct gate_setting
 	bpf_program__set_autoload(bpf->progs.pg_keyed_exec, config->has_key && config->user_probes);
 	bpf_program__set_autoload(bpf->progs.pg_fork, true);
 	bpf_program__set_autoload(bpf->progs.pg_moved, config->target == PG_TARGET_CGROUP);
+	bpf_program__set_autoload(bpf->progs.pg_cgroup_made, config->cgroup_pattern_blocks);
+	bpf_program__set_autoload(bpf->progs.pg_cgroup_gone, config->cgroup_pattern_blocks);
 	select_socket_hooks(object, config);
+	if (config->probes_user_code) {
+		program = trigger_program(object, settings, PLACE_UPROBE);
+		bpf_program__set_autoload(program, true);
+		if (kernel_features()->uprobe_multi)
+			bpf_program__set_expected_attach_type(program, ATTACH_UPROBE_MULTI);
+	}
 	vec_for_each(place, &plan->places) {
 		const int raw = settings_raw_program(settings, place);
 
 		program = raw < 0 ? trigger_program(object, settings, place->kind)
 				  : raw_program(bpf, raw);
 		bpf_program__set_autoload(program, true);
-		if (place_is_in_user_code(place) && kernel_features()->uprobe_multi)
-			bpf_program__set_expected_attach_type(program, ATTACH_UPROBE_MULTI);
 		if (object->uses_trampolines &&
 		    bpf_program__set_attach_target(program, 0, place->name))
 			return -ESRCH;
@@ -201,6 +210,11 @@ static void size_maps(struct pg_bpf *bpf, const struct pg_config *config)
 	bpf_map__set_max_entries(bpf->maps.pg_followed, config->thread_capacity);
 	bpf_map__set_autocreate(bpf->maps.pg_cgroup, config->target == PG_TARGET_CGROUP);
 	bpf_map__set_autocreate(bpf->maps.pg_before, config->before_epoch_bits);
+	bpf_map__set_autocreate(bpf->maps.pg_cgroups, config->cgroup_pattern_blocks);
+	bpf_map__set_autocreate(bpf->maps.pg_patterns,
+				config->has_patterns || config->cgroup_pattern_blocks);
+	bpf_map__set_autocreate(bpf->maps.pg_homes, config->has_variables);
+	bpf_map__set_autocreate(bpf->maps.pg_locations, config->has_variables);
 	bpf_map__set_autocreate(bpf->maps.pg_counters, config->count_count);
 	if (config->count_count)
 		bpf_map__set_max_entries(bpf->maps.pg_counters,

@@ -147,7 +147,8 @@ static void survey_places(const struct rule *rule, struct gate_settings *setting
 	struct pg_config *config = &settings->config;
 	size_t raw = 0;
 
-	config->user_probes = plan->places.count > 0;
+	config->user_probes = plan->places.count > 0 || plan->is_pending;
+	config->probes_user_code = plan->is_pending;
 	/* A new build can need what this plan does not, so these follow the rule. */
 	vec_for_each(trigger, &rule->triggers) {
 		config->has_conditions |= trigger->probe->condition != NULL;
@@ -230,7 +231,7 @@ static int fit_requests(const struct rule *rule, struct pg_config *config, struc
 			"fentry programs, with BTF; use --during func:NAME or --during loop");
 	config->threadless = true;
 	config->has_label = true;
-	config->has_own_label = rule->label && strcmp(rule->label->name, "label") != 0;
+	config->has_own_label = rule->label && !expression_reads(rule->label, "label");
 	config->request_capacity = MAX(2 * config->thread_capacity, FEWEST_REQUEST_SLOTS);
 	if (config->has_own_label || trigger_reads(rule, trigger, "label") ||
 	    trigger_reads(rule, trigger, "comm"))

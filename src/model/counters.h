@@ -19,8 +19,8 @@
 	X(TRACKING_LOST, tracking_lost, true, "mapping and process records lost to a full ring")   \
 	X(THROTTLES, throttles, true, "times that the kernel throttled an event")                  \
 	X(TRIGGERS_MISSED, triggers_missed, true, "trigger hits skipped inside another trigger")   \
-	X(READS_FAILED, reads_failed, true, "labels and condition values that were not in memory") \
-	X(PROCESSES_LOST, processes_lost, true, "processes that could not be followed")            \
+	X(READS_FAILED, reads_failed, true, "values of labels, keys or conditions not in memory")  \
+	X(PROCESSES_LOST, processes_lost, true, "processes or cgroups that could not be followed") \
 	X(LATE_ATTACHES, late_attaches, true, "new processes that ran before they were probed")    \
 	X(LATE_ATTACH_NS, late_attach_ns, false, "time that new processes ran unprobed")           \
 	X(RETURNS_MISSED, returns_missed, true, "returns to a caller that had no probe yet")       \

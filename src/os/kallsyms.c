@@ -10,7 +10,7 @@ bool kallsyms_open(struct kallsyms *list)
 	return list->file;
 }
 
-bool kallsyms_next(struct kallsyms *list)
+static bool next_symbol(struct kallsyms *list, bool with_data)
 {
 	while (list->file && fgets(list->line, sizeof(list->line), list->file)) {
 		char *rest = strchrnul(list->line, ' ');
@@ -22,7 +22,7 @@ bool kallsyms_next(struct kallsyms *list)
 		list->name = strsep(&rest, "\t\n");
 		list->module = strsep(&rest, "\n") ?: "";
 		if (starts_with(list->name, "__pfx_", "__cfi_") ||
-		    (!list->is_code && !*list->module))
+		    (!with_data && !list->is_code && !*list->module))
 			continue;
 		list->address = strtoull(list->line, NULL, 16);
 		return true;
@@ -33,6 +33,16 @@ bool kallsyms_next(struct kallsyms *list)
 bool kallsyms_is_at_program(const struct kallsyms *list)
 {
 	return !strcmp(list->module, "[bpf]");
+}
+
+bool kallsyms_next(struct kallsyms *list)
+{
+	return next_symbol(list, false);
+}
+
+bool kallsyms_next_of_any_kind(struct kallsyms *list)
+{
+	return next_symbol(list, true);
 }
 
 void kallsyms_close(struct kallsyms *list)

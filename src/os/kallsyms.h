@@ -25,6 +25,8 @@ bool kallsyms_open(struct kallsyms *list);
 bool kallsyms_next(struct kallsyms *list);
 /* Of BPF. They come after the functions of the kernel and its modules. */
 bool kallsyms_is_at_program(const struct kallsyms *list);
+/* As kallsyms_next(), with that data. */
+bool kallsyms_next_of_any_kind(struct kallsyms *list);
 void kallsyms_close(struct kallsyms *list);
 
 /* Adds the name of every function but BPF programs. False, with errno set, if they cannot be read.

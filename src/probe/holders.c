@@ -11,6 +11,7 @@
 #include "probe/functions.h"
 
 #define MAX_PROCESSES_SEARCHED 64
+#define MAX_FILES_RULED_OUT 1024
 
 bool binary_holds_probe(struct binary *binary, const struct probe_spec *probe)
 {
@@ -224,13 +225,16 @@ int holders_find(struct planner *planner, struct binaries *found)
 		.binary = probe->binary, .fits = check_and_remember, .context = planner};
 	int err = find_holders(&planner->search, probe, query, found, planner->error);
 
+	/* The process that had it has ended already. */
+	if (!err && !found->all.count && planner->target->may_wait && planner->target->is_redeploy)
+		return error_set(planner->error, -ENOENT, "no process of the target has it now");
 	if (!err)
 		err = refuse_moved_text(planner, found->all.count);
 	return err || found->all.count ? err : refuse_absent(planner);
 }
 
 struct earlier_plan {
-	const struct plan *plan;
+	struct plan *plan;
 	size_t trigger;
 	struct probe_spec *probe;
 };
@@ -249,10 +253,15 @@ static bool check_new_file(struct binary *binary, void *context)
 {
 	const struct earlier_plan *earlier = context;
 
-	return binary_holds_probe(binary, earlier->probe);
+	if (binary_holds_probe(binary, earlier->probe))
+		return true;
+	if (earlier->plan->searched.count < MAX_FILES_RULED_OUT)
+		vec_push(&earlier->plan->searched,
+			 (struct plan_file){earlier->trigger, binary->status, false});
+	return false;
 }
 
-bool holders_grew(struct file_search *search, const struct plan *plan, size_t trigger,
+bool holders_grew(struct file_search *search, struct plan *plan, size_t trigger,
 		  struct probe_spec *probe)
 {
 	struct earlier_plan earlier = {plan, trigger, probe};

@@ -41,9 +41,9 @@ int plan_kprobe(struct planner *planner)
 		return error_set(planner->error, -EINVAL,
 				 "a .cold part is jumped to and has no return; name its function");
 	if (is_return)
-		values_at_return(PG_POINTER_KERNEL_TEXT, &values);
+		values_at_return(PG_POINTER_KERNEL, &values);
 	else
-		values_at_entry(&(struct entry_site){}, PG_POINTER_KERNEL_TEXT, &values);
+		values_at_entry(&(struct entry_site){}, PG_POINTER_KERNEL, &values);
 
 	struct place place = {
 		.kind = is_return ? PLACE_KRETPROBE : PLACE_KPROBE,

@@ -7,6 +7,7 @@
 #include "os/files.h"
 #include "probe/code/callers.h"
 #include "probe/uprobe.h"
+#include "probe/variables.h"
 
 /* Consumes OPENED. */
 static struct binary *read_once(struct file_search *files, int opened, const char *path, pid_t pid)
@@ -79,15 +80,16 @@ static int locate_caller(const struct place *entry, const struct pg_new_caller *
 	return fd == -ENOENT || fd == -ESRCH ? -ESRCH : 0;
 }
 
-int plan_learned_site(const struct rule *rule, const struct place *entry,
-		      const struct pg_new_caller *caller, struct file_search *files,
-		      struct plan **plan, struct error *error)
+int plan_learned_site(const struct rule *rule, const struct plan *current,
+		      const struct place *entry, const struct pg_new_caller *caller,
+		      struct file_search *files, struct plan **plan, struct error *error)
 {
 	auto_with(planner_free) struct planner planner = planner_new(rule, NULL, error);
 	struct binary *binary;
 	struct code_site site;
 	uint64_t address;
 
+	variables_inherit(planner.plan, current, NULL);
 	planner.trigger = &rule->triggers.items[entry->return_trigger];
 	if (locate_caller(entry, caller, files, &binary, &address))
 		return error_set(error, -ESRCH, "process %u has gone", caller->pid);

@@ -9,6 +9,6 @@
  * read for the next time. Fails with -ESRCH if the process can no longer tell where its code is
  * from.
  */
-int plan_learned_site(const struct rule *rule, const struct place *entry,
-		      const struct pg_new_caller *caller, struct file_search *files,
-		      struct plan **plan, struct error *error);
+int plan_learned_site(const struct rule *rule, const struct plan *current,
+		      const struct place *entry, const struct pg_new_caller *caller,
+		      struct file_search *files, struct plan **plan, struct error *error);

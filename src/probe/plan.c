@@ -1,5 +1,6 @@
 #include "probe/plan.h"
 
+#include "base/text.h"
 #include "target/process_files.h"
 
 void place_free(struct place *place)
@@ -19,11 +20,33 @@ void plan_free(struct plan *plan)
 		free(*notice);
 	vec_for_each(fd, &plan->fds)
 		close(*fd);
+	vec_for_each(variable, &plan->variables)
+		free(variable->name);
+	vec_free(&plan->variables);
+	vec_free(&plan->homes);
 	vec_free(&plan->places);
 	vec_free(&plan->notices);
 	vec_free(&plan->searched);
 	vec_free(&plan->fds);
 	free(plan);
+}
+
+void plan_add_notice(struct plan *plan, const char *text)
+{
+	auto_free char *safe = text_escape(text, NULL);
+
+	vec_for_each(notice, &plan->notices)
+		if (!strcmp(*notice, safe))
+			return;
+	vec_push(&plan->notices, take(safe));
+}
+
+bool plan_has_target_variables(const struct plan *plan)
+{
+	vec_for_each(variable, &plan->variables)
+		if (!variable->kernel_address)
+			return true;
+	return false;
 }
 
 bool place_is_mapped_in(const struct place *place, pid_t pid)

@@ -8,6 +8,8 @@
 
 #include "actions.h"
 #include "base/vec.h"
+#include "elf/variable.h"
+#include "variable_homes.h"
 
 enum place_kind {
 	PLACE_TRACEPOINT,
@@ -71,13 +73,29 @@ struct probe_target {
 	const int *rewritten_fds;
 	size_t rewritten_count;
 	bool is_redeploy; /* so a function may have moved from its named binary to a library */
+	const struct plan *earlier;
+	bool may_wait; /* for a binary that is not there, which leaves the plan pending */
 };
 
 /* A file that a trigger's probe was looked for in. */
 struct plan_file {
-	size_t trigger;
+	size_t trigger; /* or PG_MAX_TRIGGERS plus the index of a variable that was */
 	struct stat status;
 	bool has_probe;
+};
+
+/* One that is not in the file of a place that reads it. It keeps its index and type in later plans.
+ */
+struct plan_variable {
+	char *name;
+	bool prefers_kernel;
+	struct variable_type type;
+	uint64_t kernel_address; /* 0: it is the target's */
+};
+
+struct plan_home {
+	uint64_t key;
+	struct pg_home home;
 };
 
 struct plan {
@@ -85,7 +103,10 @@ struct plan {
 	struct place request; /* the condition and label of `request`, which has no places */
 	VEC(char *) notices;  /* what the user should know, such as the cost of a choice */
 	VEC(struct plan_file) searched;
+	VEC(struct plan_variable) variables;
+	VEC(struct plan_home) homes; /* of those that are the target's */
 	VEC(int) fds;
+	bool is_pending;	 /* a trigger has no places, since no process has its binary yet */
 	bool needs_exits;	 /* return sites alone may miss calls, or cost more */
 	bool needs_return_sites; /* exits alone would miss calls */
 	bool by_goroutine;	 /* its windows are goroutines', and no thread's */
@@ -94,5 +115,9 @@ struct plan {
 
 void place_free(struct place *place);
 void plan_free(struct plan *plan);
+/* TEXT may be anything. */
+void plan_add_notice(struct plan *plan, const char *text);
+/* Whether BPF must find a variable in each process. */
+bool plan_has_target_variables(const struct plan *plan);
 /* Whether the process maps the file of a user place. */
 bool place_is_mapped_in(const struct place *place, pid_t pid);

@@ -9,6 +9,7 @@
 #include "elf/identity.h"
 #include "elf/binary.h"
 #include "probe/code/disassembly.h"
+#include "probe/variables.h"
 
 struct planner planner_new(const struct rule *rule, const struct probe_target *target,
 			   struct error *error)
@@ -39,13 +40,7 @@ void planner_notice(struct planner *planner, const char *format, ...)
 	va_start(args, format);
 	text = xvasprintf(format, args);
 	va_end(args);
-
-	auto_free char *safe = text_escape(text, NULL);
-
-	vec_for_each(notice, &planner->plan->notices)
-		if (!strcmp(*notice, safe))
-			return;
-	vec_push(&planner->plan->notices, take(safe));
+	plan_add_notice(planner->plan, text);
 }
 
 size_t planner_trigger_index(const struct planner *planner)
@@ -68,11 +63,35 @@ static bool repeats_earlier(struct plan *plan, const struct place *place)
 	return false;
 }
 
-int planner_add(struct planner *planner, struct place place, const struct values *values)
+/* BINARY is the place's file, or NULL. */
+static int compile(struct planner *planner, struct binary *binary, struct place *place,
+		   const struct values *values)
+{
+	const struct probe_spec *probe = planner->trigger->probe;
+	/* A return may be seen in any file that calls the function. */
+	const struct variable_lookup lookup = {
+		.scope.find = variable_look_up,
+		.plan = planner->plan,
+		.search = &planner->search,
+		.probe = probe,
+		.binary = probe->kind == PROBE_URETPROBE ? NULL : binary,
+		.site = place->address,
+	};
+
+	return values_compile(values, &lookup.scope, planner->rule, place, planner->error);
+}
+
+int planner_add_request(struct planner *planner, const struct values *values)
+{
+	return compile(planner, NULL, &planner->plan->request, values);
+}
+
+static int add_place(struct planner *planner, struct binary *binary, struct place place,
+		     const struct values *values)
 {
 	place.trigger = planner_trigger_index(planner);
 
-	int err = values ? values_compile(values, planner->rule, &place, planner->error) : 0;
+	int err = values ? compile(planner, binary, &place, values) : 0;
 
 	vec_for_each(other, &planner->plan->places)
 		err = err ?: values_check_keys(&place, other, planner->error);
@@ -86,6 +105,11 @@ int planner_add(struct planner *planner, struct place place, const struct values
 	else
 		vec_push(&planner->plan->places, place);
 	return err;
+}
+
+int planner_add(struct planner *planner, struct place place, const struct values *values)
+{
+	return add_place(planner, NULL, place, values);
 }
 
 static int descriptor_for(struct plan *plan, const struct binary *binary)
@@ -128,7 +152,7 @@ int planner_add_at(struct planner *planner, struct binary *binary, uint64_t addr
 				" of %s wrongly under a probe; use another probe",
 				address, binary->path);
 	if (!err)
-		return planner_add(planner, place, values);
+		return add_place(planner, binary, place, values);
 	place_free(&place);
 	return err;
 }

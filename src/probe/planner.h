@@ -31,5 +31,7 @@ int planner_add(struct planner *planner, struct place place, const struct values
  */
 int planner_add_at(struct planner *planner, struct binary *binary, uint64_t address,
 		   struct place place, const struct values *values);
+/* Gives the plan the condition and label of `request`. */
+int planner_add_request(struct planner *planner, const struct values *values);
 void planner_notice(struct planner *planner, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));

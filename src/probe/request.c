@@ -16,5 +16,5 @@ int plan_request(struct planner *planner)
 
 	for (size_t i = 0; i < ARRAY_SIZE(offered); i++)
 		vec_push(&values.all, offered[i]);
-	return values_compile(&values, planner->rule, &planner->plan->request, planner->error);
+	return planner_add_request(planner, &values);
 }

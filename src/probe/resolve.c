@@ -1,6 +1,8 @@
 #include "probe/resolve.h"
 
+#include <ctype.h>
 #include <errno.h>
+#include <string.h>
 
 #include "elf/binary.h"
 #include "probe/holders.h"
@@ -9,6 +11,7 @@
 #include "probe/tracepoint.h"
 #include "probe/uprobe.h"
 #include "probe/usdt.h"
+#include "probe/variables.h"
 
 /* A larger target has surely forked. */
 #define MAX_PROCESSES_ASKED 64
@@ -67,6 +70,35 @@ static int plan_trigger(struct planner *planner)
 	return err;
 }
 
+static void await_binary(struct planner *planner)
+{
+	const char *binary = planner->trigger->probe->binary;
+
+	planner->plan->is_pending = true;
+	if (planner->target->earlier)
+		return;
+	if (binary)
+		planner_notice(planner,
+			       "no process of the target has %s yet; it is probed once one has",
+			       binary);
+	else
+		planner_notice(
+			planner,
+			"the target has no process yet; its programs are probed as they start");
+}
+
+/* Before there is a file to look at. A copy of a C function has a dot too, and ends in a number. */
+static bool names_go_functions(const struct rule *rule)
+{
+	vec_for_each(trigger, &rule->triggers) {
+		const char *dot = strrchr(trigger->probe->name, '.');
+
+		if (!dot || isdigit((unsigned char)dot[1]) || strstr(trigger->probe->name, "::"))
+			return false;
+	}
+	return true;
+}
+
 /* A pair that closes outside Go code could not know whose window it ends. */
 static int choose_goroutines(const struct rule *rule, struct plan *plan, struct error *error)
 {
@@ -82,8 +114,11 @@ static int choose_goroutines(const struct rule *rule, struct plan *plan, struct 
 		return error_set(error, -EINVAL,
 				 "--count follows a thread, and a goroutine may change threads; "
 				 "leave it out");
-	plan->by_goroutine = in_go && in_go == plan->places.count && !rule->has_key &&
-			     !rule->counts.count &&
+
+	const bool is_go = plan->places.count ? in_go == plan->places.count
+					      : plan->is_pending && names_go_functions(rule);
+
+	plan->by_goroutine = is_go && !rule->has_key && !rule->counts.count &&
 			     (rule->shape == SHAPE_FUNCTION || rule->shape == SHAPE_PAIR);
 	return 0;
 }
@@ -93,11 +128,18 @@ int plan_resolve(const struct rule *rule, const struct probe_target *target, str
 {
 	auto_with(planner_free) struct planner planner = planner_new(rule, target, error);
 
+	if (target->earlier)
+		variables_inherit(planner.plan, target->earlier, &planner.search);
 	vec_for_each(trigger, &rule->triggers) {
 		planner.trigger = trigger;
 
 		int err = plan_trigger(&planner);
 
+		if (err == -ENOENT && target->may_wait &&
+		    families[trigger->probe->kind].plan_in_file) {
+			await_binary(&planner);
+			continue;
+		}
 		if (err)
 			return error_prefix(error, err, "%.300s", trigger->text);
 	}
@@ -109,8 +151,7 @@ int plan_resolve(const struct rule *rule, const struct probe_target *target, str
 	return err;
 }
 
-bool plan_is_stale(const struct plan *plan, const struct rule *rule,
-		   const struct probe_target *target)
+bool plan_is_stale(struct plan *plan, const struct rule *rule, const struct probe_target *target)
 {
 	auto_with(search_free) struct file_search search = {.target = target};
 
@@ -120,5 +161,5 @@ bool plan_is_stale(const struct plan *plan, const struct rule *rule,
 		if (families[probe->kind].plan_in_file && holders_grew(&search, plan, i, probe))
 			return true;
 	}
-	return false;
+	return variables_have_new_files(plan, &search);
 }

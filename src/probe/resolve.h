@@ -14,7 +14,7 @@ int plan_resolve(const struct rule *rule, const struct probe_target *target, str
 
 /*
  * Whether plan_resolve() would now find a file that PLAN lacks, as after a redeploy. A new plan
- * covers both the file at the path and replaced ones that the target still runs. Cheap.
+ * covers both the file at the path and replaced ones that the target still runs. It is cheap, since
+ * PLAN remembers the files that it has ruled out.
  */
-bool plan_is_stale(const struct plan *plan, const struct rule *rule,
-		   const struct probe_target *target);
+bool plan_is_stale(struct plan *plan, const struct rule *rule, const struct probe_target *target);

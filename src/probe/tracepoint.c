@@ -48,8 +48,8 @@ static struct value value_of(const struct tep_format_field *field, const char *c
 		.operand = {.source = PG_SOURCE_CONTEXT,
 			    .base = field->offset,
 			    .size = field->size},
-		.pointer = is_syscall || strstr(type, "__user") ? PG_POINTER_USER_TEXT
-								: PG_POINTER_KERNEL_TEXT,
+		.pointer =
+			is_syscall || strstr(type, "__user") ? PG_POINTER_USER : PG_POINTER_KERNEL,
 	};
 
 	snprintf(value.name, sizeof(value.name), "%s", field->name);

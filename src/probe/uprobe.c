@@ -62,7 +62,7 @@ int plan_return_at(struct planner *planner, struct binary *binary, const struct 
 {
 	auto_with(values_free) struct values values = {};
 
-	values_at_return(PG_POINTER_USER_TEXT, &values);
+	values_at_return(PG_POINTER_USER, &values);
 	return planner_add_at(planner, binary, site->address,
 			      place_of(site, is_in_call, is_optional ? use_of(site) : USE_ALWAYS),
 			      &values);
@@ -103,7 +103,7 @@ static int add_entry(const struct probed_function *probed, const struct function
 		place.action.leaves = places->leaves;
 		place.action.callers_known = places->callers_known;
 	}
-	values_at_entry(&places->values, PG_POINTER_USER_TEXT, &values);
+	values_at_entry(&places->values, PG_POINTER_USER, &values);
 	vec_for_each(value, &values.all) {
 		if (value->operand.source == PG_SOURCE_USER_MEMORY)
 			value->operand.value += site->frame_offset;
@@ -236,8 +236,8 @@ static int add_implementations(struct probed_function *probed, const struct func
 static bool condition_reads_values(const struct probe_spec *probe)
 {
 	if (probe->condition)
-		vec_for_each(comparison, &probe->condition->comparisons)
-			if (strcmp(comparison->value.name, "comm") != 0)
+		vec_for_each(predicate, &probe->condition->predicates)
+			if (!expression_reads(&predicate->value, "comm"))
 				return true;
 	return false;
 }

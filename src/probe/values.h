@@ -1,6 +1,7 @@
 /* The values that a place offers, and a trigger's condition and label compiled against them. */
 #pragma once
 
+#include "elf/variable.h"
 #include "probe/code/entry.h"
 #include "probe/plan.h"
 #include "rule/rule.h"
@@ -21,6 +22,18 @@ struct values {
 	VEC(struct value) all;
 };
 
+struct variable {
+	struct pg_operand address;
+	struct variable_type type;
+};
+
+/* Where the names that a place does not offer are looked up. */
+struct variable_scope {
+	/* Fails with -ESRCH and the words for what it searched if there is no such variable. */
+	int (*find)(const struct variable_scope *scope, const char *name, struct variable *variable,
+		    struct error *error);
+};
+
 void values_free(struct values *values);
 /* Adds VALUE as argN, or as retval when INDEX is negative. */
 void values_add_argument(struct values *values, int index, struct value value);
@@ -29,8 +42,8 @@ void values_at_entry(const struct entry_site *entry, enum pg_pointer pointer,
 		     struct values *values);
 void values_at_return(enum pg_pointer pointer, struct values *values);
 /* Appends the condition to the place's terms, and sets its label and key. */
-int values_compile(const struct values *values, const struct rule *rule, struct place *place,
-		   struct error *error);
+int values_compile(const struct values *values, const struct variable_scope *scope,
+		   const struct rule *rule, struct place *place, struct error *error);
 /* Fails if the keys of two places cannot be equal. */
 int values_check_keys(const struct place *one, const struct place *other, struct error *error);
 

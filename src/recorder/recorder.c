@@ -152,7 +152,8 @@ static void look_for_outcome(struct recorder *recorder, bool asks_kernel)
 		return;
 	if (max_windows && gate_kept_windows(recorder->gate) >= max_windows)
 		recorder->outcome = RECORDER_MAX_WINDOWS;
-	else if (asks_kernel && target_is_gone(&recorder->target))
+	else if (gate_is_outgrown(recorder->gate) ||
+		 (asks_kernel && target_is_gone(&recorder->target)))
 		recorder->outcome = RECORDER_TARGET_GONE;
 }
 

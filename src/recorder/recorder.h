@@ -33,7 +33,7 @@ struct recorder_options {
 enum recorder_outcome {
 	RECORDER_GOES_ON,
 	RECORDER_MAX_WINDOWS,
-	RECORDER_TARGET_GONE, /* its last process has ended, or its cgroup was removed */
+	RECORDER_TARGET_GONE, /* its processes or its cgroup have gone, or need a new start */
 };
 
 /* Totals since recorder_start(), across rotations; at most about a second old. */

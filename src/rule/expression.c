@@ -1,450 +1,328 @@
 #include "rule/expression.h"
 
 #include <ctype.h>
-#include <errno.h>
 #include <string.h>
-#include <sys/param.h>
 
 #include "base/text.h"
 #include "rule/value.h"
 
-#define UNDERLINE_CONTEXT 60
-#define MAX_DEPTH 32
-_Static_assert(MAX_DEPTH == 32, "a message names the limit");
+#define MAX_NESTING 16
+#define ADDRESS_SIZE 8
 
-struct expression_parser {
-	const char *text;
-	const char *at;
-	struct error *error;
+/* clang-format off */
+static const struct {
+	const char *names; /* each between commas */
+	struct number_type type;
+} types[] = {
+	{",u8,uint8,uint8_t,unsigned char,bool,", {1, false}},
+	{",s8,i8,int8,int8_t,char,signed char,", {1, true}},
+	{",u16,uint16,uint16_t,unsigned short,", {2, false}},
+	{",s16,i16,int16,int16_t,short,", {2, true}},
+	{",u32,uint32,uint32_t,unsigned,unsigned int,", {4, false}},
+	{",s32,i32,int32,int32_t,int,", {4, true}},
+	{",u64,uint64,uint64_t,unsigned long,unsigned long long,size_t,void,", {8, false}},
+	{",s64,i64,int64,int64_t,long,long long,ssize_t,", {8, true}},
+};
+/* clang-format on */
 
-	/* For a condition. */
-	unsigned int depth;
-	struct condition *condition;
+struct cast {
+	struct number_type type; /* of size 0 if its name is unknown */
+	unsigned int stars;
+	const char *end;
 };
 
-static int width_of(const char *text, size_t size)
+static bool is_name_start(char c)
 {
-	auto_free char *part = xstrndup(text, size);
-
-	return (int)text_width(part);
+	return isalpha((unsigned char)c) || c == '_';
 }
 
-int error_underline(struct error *error, const char *text, struct text_span span)
+/* Whether (WORDS) or (WORDS *) comes next, and could only be a cast. Takes nothing. */
+static bool sees_cast(struct expression_reader reader, struct cast *cast)
 {
-	static const char marks[] = "^~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~";
-	size_t before = MIN(span.start, UNDERLINE_CONTEXT);
-	const char *shown = text + span.start - before;
-	size_t used = strlen(error->text);
+	auto_free char *key = xstrdup(",");
 
-	snprintf(error->text + used, sizeof(error->text) - used, "\n    %.*s\n    %*s%.*s",
-		 2 * UNDERLINE_CONTEXT, shown, width_of(shown, before), "",
-		 MAX(width_of(text + span.start, span.length), 1), marks);
-	return -EINVAL;
-}
-
-/* Blames what was read since START. */
-static int parser_fail_from(struct expression_parser *parser, const char *start,
-			    const char *message)
-{
-	error_set(parser->error, -EINVAL, "%s", message);
-	return error_underline(parser->error, parser->text,
-			       (struct text_span){start - parser->text, parser->at - start});
-}
-
-/* Skips spaces, and returns the next character. */
-static char parser_peek(struct expression_parser *parser)
-{
-	while (isspace((unsigned char)*parser->at))
-		parser->at++;
-	return *parser->at;
-}
-
-/* Blames the next word. */
-static int parser_fail(struct expression_parser *parser, const char *message)
-{
-	parser_peek(parser);
-
-	const char *start = parser->at;
-
-	parser->at += strcspn(start, " \t");
-	return parser_fail_from(parser, start, message);
-}
-
-static bool parser_accept(struct expression_parser *parser, const char *token)
-{
-	parser_peek(parser);
-	if (strncmp(parser->at, token, strlen(token)) != 0 ||
-	    (!strcmp(token, "&") && parser->at[1] == '&'))
+	*cast = (struct cast){0};
+	if (!reader_accept(&reader, "(") || !is_name_start(reader_peek(&reader)))
 		return false;
-	parser->at += strlen(token);
-	return true;
-}
+	reader_accept(&reader, "const ");
+	while (is_name_start(reader_peek(&reader))) {
+		auto_free char *before = key;
+		const char *word = reader.at;
 
-static void skip_word(struct expression_parser *parser)
-{
-	while (isalnum((unsigned char)*parser->at) || *parser->at == '_')
-		parser->at++;
-}
-
-static int parse_name(struct expression_parser *parser, struct expression *value)
-{
-	/* bpftrace's spellings of a field. */
-	if (!parser_accept(parser, "args->"))
-		parser_accept(parser, "args.");
-	if (!isalpha((unsigned char)parser_peek(parser)) && *parser->at != '_')
-		return parser_fail(parser, "expected a field, argN, retval, comm or str(...)");
-
-	const char *start = parser->at;
-
-	skip_word(parser);
-	value->span = (struct text_span){start - parser->text, parser->at - start};
-	if (value->span.length >= sizeof(value->name))
-		return parser_fail_from(parser, start, "this name is too long for a field");
-	snprintf(value->name, sizeof(value->name), "%.*s", (int)value->span.length, start);
-	return 0;
-}
-
-static int parse_value(struct expression_parser *parser, struct expression *value)
-{
-	int err = parse_name(parser, value);
-
-	if (err || parser_peek(parser) != '(')
-		return err;
-	if (strcmp(value->name, "str") != 0)
-		return parser_fail_from(parser, parser->text + value->span.start,
-					"the only function is str()");
-	parser->at++;
-	value->as_text = true;
-	err = parse_name(parser, value);
-	return err || parser_accept(parser, ")") ? err : parser_fail(parser, "expected ')'");
-}
-
-static int parse_text(struct expression_parser *parser, struct comparison *comparison)
-{
-	const char *start = parser->at;
-	size_t length = 0;
-
-	for (parser->at += quote_size(start); !closing_quote_size(start, parser->at); length++) {
-		if (!*parser->at)
-			return parser_fail_from(parser, start, "this text has no closing quote");
-
-		char c = *parser->at++;
-
-		if (c == '\\') {
-			c = *parser->at;
-			if (!c || !strchr("nt\\\"'", c))
-				return parser_fail_from(
-					parser, parser->at - 1,
-					"the escapes are \\n, \\t, \\\\, \\\" and \\'");
-			parser->at++;
-			c = (char)(c == 'n' ? '\n' : c == 't' ? '\t' : c);
-		}
-		if (length < PG_TEXT_SIZE - 1)
-			comparison->text[length] = c;
+		reader_skip_word(&reader);
+		key = xasprintf("%s%s%.*s", before, before[1] ? " " : "", (int)(reader.at - word),
+				word);
 	}
-	parser->at += quote_size(parser->at);
-	comparison->is_text = true;
-	_Static_assert(PG_TEXT_SIZE == 64, "the message names the limit");
-	if (length >= PG_TEXT_SIZE)
-		return parser_fail_from(parser, start, "text is limited to 63 bytes");
-	return 0;
+	while (reader_accept(&reader, "*"))
+		cast->stars++;
+	if (!reader_accept(&reader, ")"))
+		return false;
+	cast->end = reader.at;
+
+	auto_free char *name = xasprintf("%s,", key);
+
+	for (size_t i = 0; i < ARRAY_SIZE(types); i++)
+		if (strstr(types[i].names, name))
+			cast->type = types[i].type;
+
+	const char next = reader_peek(&reader);
+
+	return cast->stars || is_name_start(next) || (next && strchr("(*@", next));
 }
 
-static int parse_number(struct expression_parser *parser, struct comparison *comparison)
+bool expression_is_next_in_parentheses(const struct expression_reader *reader)
 {
-	parser_peek(parser);
+	struct expression_reader inside = *reader;
 
-	const char *start = parser->at;
-	bool has_minus = *start == '-';
-	char *end;
+	if (sees_cast(*reader, &(struct cast){0}))
+		return true;
+	if (!reader_accept(&inside, "("))
+		return false;
 
-	if (!isdigit((unsigned char)start[has_minus]))
-		return parser_fail(parser, "expected a number or \"quoted text\"");
-	errno = 0;
-
-	uint64_t magnitude = strtoull(start + has_minus, &end, 0);
-
-	parser->at = end;
-	skip_word(parser);
-	if (parser->at != end || *end == '.' || (*end == ',' && isdigit((unsigned char)end[1])))
-		return parser_fail_from(parser, start,
-					"expected a whole number, such as 4096, -1 or 0x1f");
-	if (errno || (has_minus && magnitude > 1ULL << 63))
-		return parser_fail_from(parser, start, "this number does not fit in 64 bits");
-	comparison->number = (int64_t)(has_minus ? -magnitude : magnitude);
-	comparison->is_negative = has_minus && magnitude;
-	return 0;
+	/* As in (*arg0) > 1. A value alone is a condition too, so only what follows tells. */
+	inside = *reader;
+	inside.error = &(struct error){};
+	return !expression_read(&inside, &(struct expression){0}) && reader_peek(&inside) &&
+	       !starts_with(inside.at, "&&", "||", ")");
 }
 
-static int parse_literal(struct expression_parser *parser, struct comparison *comparison)
+static int read_cast(struct expression_reader *reader, const struct cast *cast)
 {
-	parser_peek(parser);
-	return quote_size(parser->at) ? parse_text(parser, comparison)
-				      : parse_number(parser, comparison);
-}
+	const char *start = reader->at;
 
-/* The jumps of a part that have no target yet. Comparison N owns bits 2N (true) and 2N + 1. */
-struct open_jumps {
-	uint64_t when_true;
-	uint64_t when_false;
-};
-
-_Static_assert(PG_MAX_TERMS <= 32, "two jumps for each term must fit in 64 bits");
-
-static const struct relation {
-	const char *text;
-	enum pg_compare compare;
-	enum pg_compare mirrored;
-} relations[] = {
-	{"==", PG_EQUAL, PG_EQUAL},
-	{"!=", PG_NOT_EQUAL, PG_NOT_EQUAL},
-	{"<=", PG_LESS_EQUAL, PG_GREATER_EQUAL},
-	{">=", PG_GREATER_EQUAL, PG_LESS_EQUAL},
-	{"<", PG_LESS, PG_GREATER},
-	{">", PG_GREATER, PG_LESS},
-};
-
-static const struct relation *accept_relation(struct expression_parser *parser)
-{
-	for (size_t i = 0; i < ARRAY_SIZE(relations); i++)
-		if (parser_accept(parser, relations[i].text))
-			return &relations[i];
-	return NULL;
-}
-
-static void aim(struct expression_parser *parser, uint64_t jumps, size_t target)
-{
-	vec_for_each(comparison, &parser->condition->comparisons) {
-		if (jumps & 1)
-			comparison->if_true = target;
-		if (jumps & 2)
-			comparison->if_false = target;
-		jumps >>= 2;
-	}
-}
-
-static void aim_at_next(struct expression_parser *parser, uint64_t jumps)
-{
-	aim(parser, jumps, parser->condition->comparisons.count);
-}
-
-static struct open_jumps negated(struct open_jumps jumps)
-{
-	return (struct open_jumps){jumps.when_false, jumps.when_true};
-}
-
-static int emit(struct expression_parser *parser, const struct comparison *comparison,
-		struct open_jumps *jumps)
-{
-	size_t index = parser->condition->comparisons.count;
-
-	if (index == PG_MAX_TERMS) {
-		error_set(parser->error, -EINVAL, "a condition is limited to %d comparisons",
-			  PG_MAX_TERMS);
-		return error_underline(parser->error, parser->text, comparison->value.span);
-	}
-	vec_push(&parser->condition->comparisons, *comparison);
-	*jumps = (struct open_jumps){1ULL << (2 * index), 2ULL << (2 * index)};
-	return 0;
-}
-
-/* The last comparison is "VALUE & MASK", and "== N" or "!= N" may follow: tests each bit of N. */
-static int parse_masked_equality(struct expression_parser *parser, struct open_jumps *jumps)
-{
-	const struct relation *relation = accept_relation(parser);
-	const char *start = parser->at;
-	struct comparison wanted = {};
-
-	if (!relation)
+	reader->at = cast->end;
+	if (cast->type.size || cast->stars > 1)
 		return 0;
-
-	size_t last = parser->condition->comparisons.count - 1;
-	struct comparison bits = parser->condition->comparisons.items[last];
-	int err = parse_number(parser, &wanted);
-
-	if (err)
-		return err;
-	if (relation->compare != PG_EQUAL && relation->compare != PG_NOT_EQUAL)
-		return parser_fail_from(parser, start, "masked bits compare only with == and !=");
-	if (wanted.number & ~bits.number)
-		return parser_fail_from(parser, start, "this number has bits outside the mask");
-	parser->condition->comparisons.items[last].number &= ~wanted.number;
-	*jumps = negated(*jumps);
-	for (uint64_t rest = wanted.number; rest && !err; rest &= rest - 1) {
-		struct open_jumps next = {};
-
-		bits.number = (int64_t)(rest & -rest);
-		aim_at_next(parser, jumps->when_true);
-		err = emit(parser, &bits, &next);
-		*jumps = (struct open_jumps){next.when_true, next.when_false | jumps->when_false};
-	}
-	if (relation->compare == PG_NOT_EQUAL)
-		*jumps = negated(*jumps);
-	return err;
+	return reader_fail_from(
+		reader, start,
+		"the types are u8, u16, u32 and u64, and s8 to s64 with a sign; a "
+		"member of a struct is read by its offset, as in *(u32 *)(arg0 + 16)");
 }
 
-static int parse_mirrored(struct expression_parser *parser, struct comparison *comparison)
+static int keep_name(struct expression_reader *reader, const char *start, const char *name,
+		     struct expression *value)
 {
-	int err = parse_literal(parser, comparison);
-
-	if (err)
-		return err;
-
-	const struct relation *relation = accept_relation(parser);
-
-	if (!relation)
-		return parser_fail(parser, "expected ==, !=, <, <=, > or >=");
-	comparison->compare = relation->mirrored;
-	return parse_value(parser, &comparison->value);
-}
-
-/* A value alone is true when it is not 0. */
-static int parse_direct(struct expression_parser *parser, struct comparison *comparison)
-{
-	int err = parse_value(parser, &comparison->value);
-
-	if (err)
-		return err;
-	if (parser_accept(parser, "&")) {
-		comparison->compare = PG_ANY_BIT;
-		return parse_number(parser, comparison);
-	}
-
-	const struct relation *relation = accept_relation(parser);
-
-	if (!relation && parser_peek(parser) == '=')
-		return parser_fail(parser, "write == to compare");
-	comparison->compare = relation ? relation->compare : PG_NOT_EQUAL;
-	return relation ? parse_literal(parser, comparison) : 0;
-}
-
-static int parse_comparison(struct expression_parser *parser, struct open_jumps *jumps)
-{
-	struct comparison comparison = {};
-	char first = parser_peek(parser);
-	const char *start = parser->at;
-	int err = first && strchr("-0123456789\"'", first) ? parse_mirrored(parser, &comparison)
-							   : parse_direct(parser, &comparison);
-
-	if (err)
-		return err;
-	if (comparison.is_text && comparison.compare != PG_EQUAL &&
-	    comparison.compare != PG_NOT_EQUAL)
-		return parser_fail_from(parser, start, "text compares only with == and !=");
-	err = emit(parser, &comparison, jumps);
-	return err || comparison.compare != PG_ANY_BIT ? err : parse_masked_equality(parser, jumps);
-}
-
-// NOLINTBEGIN(misc-no-recursion): MAX_DEPTH bounds it
-static int parse_any(struct expression_parser *parser, struct open_jumps *jumps);
-
-static int parse_group(struct expression_parser *parser, struct open_jumps *jumps)
-{
-	size_t first = parser->condition->comparisons.count;
-
-	if (++parser->depth > MAX_DEPTH)
-		return parser_fail(parser, "parentheses are nested too deeply: the limit is 32");
-
-	int err = parse_any(parser, jumps);
-
-	parser->depth--;
-	if (err)
-		return err;
-	if (!parser_accept(parser, ")"))
-		return parser_fail(parser, "expected &&, || or ')'");
-	if (parser->condition->comparisons.count == first + 1 &&
-	    parser->condition->comparisons.items[first].compare == PG_ANY_BIT &&
-	    jumps->when_true < jumps->when_false)
-		return parse_masked_equality(parser, jumps);
+	if (!*name || strlen(name) >= sizeof(value->name))
+		return reader_fail_from(reader, start, "a name has 1 to 511 bytes");
+	snprintf(value->name, sizeof(value->name), "%s", name);
 	return 0;
 }
 
-static int parse_factor(struct expression_parser *parser, struct open_jumps *jumps)
+/* Go, C++ and Rust have dots and colons in theirs. */
+static int read_name(struct expression_reader *reader, struct expression *value)
 {
-	bool negate = false;
+	auto_free char *name = NULL;
 
-	while (parser_accept(parser, "!"))
-		negate = !negate;
+	value->is_variable = reader_accept(reader, "@");
+	/* bpftrace's spellings of a field. */
+	if (!value->is_variable && !reader_accept(reader, "args->"))
+		reader_accept(reader, "args.");
+	reader_peek(reader);
 
-	int err = parser_accept(parser, "(") ? parse_group(parser, jumps)
-					     : parse_comparison(parser, jumps);
+	const char *start = reader->at;
 
-	if (negate)
-		*jumps = negated(*jumps);
-	return err;
+	if (value->is_variable && quote_size(start))
+		return reader_quotation(reader, false, &name)
+			       ?: keep_name(reader, start, name, value);
+	if (!is_name_start(*start))
+		return reader_fail(reader, "expected a field, argN, retval, comm, a variable, "
+					   "*ADDRESS or str(...)");
+	do
+		reader_skip_word(reader);
+	while (starts_with(reader->at, ".", "::") &&
+	       (reader_accept(reader, ".") || reader_accept(reader, "::")));
+	name = xstrndup(start, reader->at - start);
+	reader_peek(reader);
+	if (starts_with(reader->at, "->", "["))
+		return reader_fail(reader, "a member or an element is read by its offset in bytes, "
+					   "as in *(u32 *)(arg0 + 16)");
+	if (*reader->at == '(')
+		return reader_fail_from(reader, start,
+					strcmp(name, "str") != 0
+						? "the only function is str()"
+						: "str() gives text, so it must be the outermost");
+	return keep_name(reader, start, name, value);
 }
 
-static int parse_all(struct expression_parser *parser, struct open_jumps *jumps)
+/* What has been read since START is about to be used as an address. */
+static int check_address(struct expression_reader *reader, const char *start,
+			 struct expression *value)
 {
-	int err = parse_factor(parser, jumps);
-
-	while (!err && parser_accept(parser, "&&")) {
-		uint64_t failures = jumps->when_false;
-
-		aim_at_next(parser, jumps->when_true);
-		err = parse_factor(parser, jumps);
-		jumps->when_false |= failures;
-	}
-	return err;
+	if (value->type.size && value->type.size != ADDRESS_SIZE)
+		return reader_fail_from(reader, start,
+					"this is too narrow for an address; read it as u64");
+	return 0;
 }
 
-static int parse_any(struct expression_parser *parser, struct open_jumps *jumps)
+static int read_offsets(struct expression_reader *reader, struct expression *value)
 {
-	int err = parse_all(parser, jumps);
+	while (reader_peek(reader) == '+' || *reader->at == '-') {
+		const bool subtracts = *reader->at++ == '-';
+		uint64_t offset = value->offsets[value->load_count];
+		int64_t number;
 
-	while (!err && parser_accept(parser, "||")) {
-		uint64_t successes = jumps->when_true;
+		if (!isdigit((unsigned char)reader_peek(reader)))
+			return reader_fail(reader,
+					   "an offset is a number of bytes, as in arg0 + 16");
 
-		aim_at_next(parser, jumps->when_false);
-		err = parse_all(parser, jumps);
-		jumps->when_true |= successes;
+		const int err = reader_number(reader, &number, &(bool){0});
+
+		if (err)
+			return err;
+		offset += subtracts ? -(uint64_t)number : (uint64_t)number;
+		value->offsets[value->load_count] = (int64_t)offset;
 	}
-	return err;
+	return 0;
+}
+
+// NOLINTBEGIN(misc-no-recursion): MAX_NESTING bounds it
+static int read_operand(struct expression_reader *reader, struct expression *value, int depth);
+
+/* Up to and with the closing parenthesis. */
+static int read_sum(struct expression_reader *reader, struct expression *value, int depth)
+{
+	reader_peek(reader);
+
+	const char *start = reader->at;
+	struct cast cast;
+	const bool is_typed = sees_cast(*reader, &cast) && cast.stars;
+	int err = is_typed ? read_cast(reader, &cast) : 0;
+
+	err = err ?: read_operand(reader, value, depth);
+	if (err)
+		return err;
+	if (reader_peek(reader) == '+' || *reader->at == '-')
+		err = check_address(reader, start, value) ?: read_offsets(reader, value);
+	if (!err && is_typed && (cast.stars > 1 || cast.type.size > 1))
+		return reader_fail_from(reader, start,
+					"offsets count bytes, so the type goes before the "
+					"parenthesis, as in *(u32 *)(arg0 + 16)");
+	return err || reader_accept(reader, ")") ? err : reader_fail(reader, "expected ')'");
+}
+
+/* After its star. */
+static int read_load(struct expression_reader *reader, struct expression *value, int depth)
+{
+	struct cast cast = {{ADDRESS_SIZE, true}, .stars = 1};
+	struct cast typed;
+	const char *start = reader->at;
+	int err = 0;
+
+	if (sees_cast(*reader, &typed)) {
+		err = read_cast(reader, &typed);
+		cast = typed;
+	}
+	if (!err && !cast.stars)
+		return reader_fail_from(reader, start,
+					"what is read has a pointer's type, as in *(u32 *)arg0");
+	reader_peek(reader);
+	start = reader->at;
+	err = err ?: read_operand(reader, value, depth) ?: check_address(reader, start, value);
+	if (err)
+		return err;
+	_Static_assert(MAX_TYPED_LOADS == 4, "the message names the limit");
+	if (value->load_count == MAX_TYPED_LOADS)
+		return reader_fail_from(reader, start, "a value is limited to 4 pointers");
+	value->load_count++;
+	value->type = cast.stars > 1 ? (struct number_type){ADDRESS_SIZE, false} : cast.type;
+	return 0;
+}
+
+static int read_narrowed(struct expression_reader *reader, const struct cast *cast,
+			 struct expression *value, int depth)
+{
+	const char *start = reader->at;
+	const int err = read_cast(reader, cast) ?: read_operand(reader, value, depth);
+
+	if (err)
+		return err;
+	if (cast->stars)
+		return reader_fail_from(reader, start,
+					"put a * before it to read there, as in *(u32 *)arg0");
+	if (!value->type.size || cast->type.size <= value->type.size)
+		value->type = cast->type;
+	return 0;
+}
+
+static int read_operand(struct expression_reader *reader, struct expression *value, int depth)
+{
+	struct cast cast;
+
+	_Static_assert(MAX_NESTING == 16, "the message names the limit");
+	if (++depth > MAX_NESTING)
+		return reader_fail(reader, "this value is nested too deeply: the limit is 16");
+	if (reader_accept(reader, "*"))
+		return read_load(reader, value, depth);
+	if (sees_cast(*reader, &cast))
+		return read_narrowed(reader, &cast, value, depth);
+	if (reader_accept(reader, "("))
+		return read_sum(reader, value, depth);
+	value->takes_address = reader_accept(reader, "&");
+	return read_name(reader, value);
 }
 // NOLINTEND(misc-no-recursion)
 
-int condition_parse(const char *text, struct condition **condition, struct error *error)
+static bool accept_str(struct expression_reader *reader)
 {
-	if (strlen(text) > MAX_EXPRESSION_LENGTH)
-		return error_set(error, -EINVAL, "a condition is limited to %d bytes",
-				 MAX_EXPRESSION_LENGTH);
+	struct expression_reader ahead = *reader;
 
-	struct expression_parser parser = {text, text, error,
-					   .condition = xcalloc(1, sizeof(struct condition))};
-	struct open_jumps jumps = {};
-	int err = parse_any(&parser, &jumps);
-
-	if (!err && parser_peek(&parser))
-		err = parser_fail(&parser, "expected &&, || or the end of the condition");
-	if (err) {
-		condition_free(parser.condition);
-		return err;
-	}
-	aim(&parser, jumps.when_true, PG_ACCEPT);
-	aim(&parser, jumps.when_false, PG_REJECT);
-	parser.condition->text = xstrdup(text);
-	*condition = parser.condition;
-	return 0;
+	if (!reader_accept(&ahead, "str") || !reader_accept(&ahead, "("))
+		return false;
+	*reader = ahead;
+	return true;
 }
 
-void condition_free(struct condition *condition)
+int expression_read(struct expression_reader *reader, struct expression *value)
 {
-	if (!condition)
-		return;
-	vec_free(&condition->comparisons);
-	free(condition->text);
-	free(condition);
+	reader_peek(reader);
+
+	const char *start = reader->at;
+
+	value->as_text = accept_str(reader);
+
+	const int err = value->as_text
+				? read_sum(reader, value, 0) ?: check_address(reader, start, value)
+				: read_operand(reader, value, 0);
+
+	if (err)
+		return err;
+	value->span = (struct text_span){start - reader->text, reader->at - start};
+	while (isspace((unsigned char)start[value->span.length - 1]))
+		value->span.length--;
+	if (reader_peek(reader) == '+' || *reader->at == '-')
+		return reader_fail(reader, "only an address takes an offset, as in *(arg0 + 16)");
+	if (!value->as_text &&
+	    (value->offsets[value->load_count] || (value->takes_address && !value->load_count)))
+		return reader_fail_from(reader, start,
+					"this is an address; read it with * or str(), as in "
+					"*(arg0 + 16)");
+	return 0;
 }
 
 int expression_parse(const char *text, struct expression *expression, struct error *error)
 {
-	struct expression_parser parser = {.text = text, .at = text, .error = error};
+	struct expression_reader reader = {text, text, error};
 
 	*expression = (struct expression){};
 
-	int err = parse_value(&parser, expression);
+	const int err = expression_read(&reader, expression);
 
-	if (!err && parser_peek(&parser))
-		return parser_fail(&parser, "a label is one value, as in str(arg0)");
+	if (!err && reader_peek(&reader))
+		return reader_fail(&reader, "a label is one value, as in str(arg0)");
 	return err;
+}
+
+bool expression_reads(const struct expression *expression, const char *name)
+{
+	return !expression->is_variable && !strcmp(expression->name, name);
+}
+
+bool expression_needs_variable(const struct expression *expression)
+{
+	const char *name = expression->name;
+	const bool is_argument =
+		starts_with(name, "arg") && name[3] && !name[3 + strspn(name + 3, "0123456789")];
+
+	return expression->is_variable ||
+	       !(is_argument || !strcmp(name, "retval") || !strcmp(name, "comm"));
 }

@@ -1,47 +1,34 @@
-/* Conditions and labels, parsed but not yet tied to a probe's values. */
+/* A value of a condition, a label or a key: parsed, but not yet tied to a probe. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "rule/reader.h"
 
-#include "abi.h"
-#include "base/error.h"
-#include "base/vec.h"
+#define MAX_TYPED_LOADS 4
 
-#define MAX_EXPRESSION_LENGTH 1024
-
-/* Bytes of the text that an expression came from. */
-struct text_span {
-	size_t start;
-	size_t length;
+struct number_type {
+	uint8_t size; /* 0 if none was given */
+	bool is_signed;
 };
 
-/* A value at a probe: NAME or str(NAME). */
+/* In the order in which it is worked out. */
 struct expression {
-	char name[64];
+	char name[512];
+	bool is_variable;   /* @NAME, whatever else has that name */
+	bool takes_address; /* &NAME */
+	uint8_t load_count;
+	int64_t offsets[MAX_TYPED_LOADS + 1]; /* added before each load, and after the last */
+	struct number_type type;
 	bool as_text;
 	struct text_span span;
 };
 
-struct comparison {
-	struct expression value;
-	enum pg_compare compare;
-	bool is_text;
-	bool is_negative; /* NUMBER was typed with a minus, and is not just large */
-	int64_t number;
-	char text[PG_TEXT_SIZE];
-	uint8_t if_true; /* as in struct pg_term */
-	uint8_t if_false;
-};
-
-struct condition {
-	char *text;
-	VEC(struct comparison) comparisons;
-};
-
-int condition_parse(const char *text, struct condition **condition, struct error *error);
-void condition_free(struct condition *condition);
+int expression_read(struct expression_reader *reader, struct expression *value);
+/* Whether what comes next is a cast, and not a group. */
+bool expression_is_next_in_parentheses(const struct expression_reader *reader);
+/* All of TEXT. */
 int expression_parse(const char *text, struct expression *expression, struct error *error);
 
-/* Adds two lines to the message: TEXT, and marks under SPAN. Returns -EINVAL. */
-int error_underline(struct error *error, const char *text, struct text_span span);
+/* Whether it starts from the probe's own value NAME. */
+bool expression_reads(const struct expression *expression, const char *name);
+/* Whether it starts from what no probe in user code offers, so that it must be a variable. */
+bool expression_needs_variable(const struct expression *expression);

@@ -8,6 +8,7 @@
 #include "base/nearest.h"
 #include "base/text.h"
 #include "os/clock.h"
+#include "rule/cgroup_name.h"
 #include "rule/events.h"
 #include "rule/quantity.h"
 #include "rule/value.h"
@@ -264,37 +265,9 @@ static int set_pid(struct rule *rule, const char *value, struct error *error)
 	return err;
 }
 
-/* The daemon would wait for ever for a cgroup whose name is really a list or a pattern. */
 static int set_cgroup(struct rule *rule, const char *value, struct error *error)
 {
-	static const struct {
-		const char *marks[10];
-		const char *complaint;
-	} mistakes[] = {
-		{{",", ";", "\t", "\n", " /", ".slice ", ".service ", ".scope ", "\" "},
-		 "is a list, but a rule has one cgroup; name their parent, or write a rule for "
-		 "each"},
-		{{"*", "?", "{", "$(", "-$", "/$", "@$"},
-		 "would be taken literally; write one path, which includes the cgroups below it"},
-		{{"\"", "“", "”"}, "has a quote inside; put quotes around the whole path, or none"},
-		{{"‐", "‑", "–", "—", "−"}, "has a typographic dash; write '-'"},
-	};
-	const bool is_literal = value[strlen(value) - 1] == '/';
-
-	for (size_t i = 0; i < ARRAY_SIZE(mistakes); i++) {
-		for (const char *const *mark = mistakes[i].marks; *mark; mark++) {
-			const char *found = strstr(value, *mark);
-
-			if (found && (!is_literal || (found > value && found[-1] == '/')))
-				return error_set(
-					error, -EINVAL,
-					"'%s' %s. If that is its real name, end it with '/'", value,
-					mistakes[i].complaint);
-		}
-	}
-	/* As /proc/PID/cgroup shows it. */
-	rule->cgroup = xstrdup(strncmp(value, "0::/", 4) ? value : value + strlen("0::"));
-	return is_literal ? 0 : value_check_path(value, error);
+	return cgroup_name_read(value, &rule->cgroup, error);
 }
 
 #define DURATION(field) .storage = STORE_DURATION, .offset = offsetof(struct rule, field)
@@ -321,8 +294,8 @@ static const struct option_row rows[] = {
 	{{"scope", 0, "SCOPE", 0,
 	  "whose samples a window admits: thread (default), process, cpu or all"},
 	 .set = set_scope},
-	{{"label", 0, "EXPR", 0, "name each window by a field, argN or str(argN) of its opening "
-	  "probe"}, .set = set_label},
+	{{"label", 0, "EXPR", 0, "name each window by a value at its opening probe: a field, argN, a "
+	  "variable, *(u32 *)(arg0 + 16) or str(arg0)"}, .set = set_label},
 	{{"slower-than", 0, "DURATION", 0,
 	  "keep only windows that lasted this long; auto keeps the slowest, about 20 a second"},
 	 .storage = STORE_THRESHOLD, .offset = offsetof(struct rule, slower_than_ns)},
@@ -361,7 +334,7 @@ static const struct option_row rows[] = {
 	 PATH(bpffs)},
 	{{"pid", 'p', "PID[,PID]", OPTION_REPEATS | OPTION_TARGET,
 	  "these processes, with their threads and children"}, .set = set_pid},
-	{{"cgroup", 0, "PATH", OPTION_TARGET, "this cgroup and those below it"},
+	{{"cgroup", 0, "PATH", OPTION_TARGET, "this cgroup and those below it; a shell pattern also matches cgroups made later"},
 	 .set = set_cgroup},
 	{{"all", 'a', NULL, OPTION_TARGET, "the whole system"}, .storage = STORE_NOTHING},
 	// clang-format on

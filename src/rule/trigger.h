@@ -1,7 +1,7 @@
 /* The syntax of probes and spans, and the triggers that they stand for. */
 #pragma once
 
-#include "rule/expression.h"
+#include "rule/condition.h"
 
 #define REQUEST_SPAN "request"
 

@@ -30,6 +30,7 @@ struct cpu_meter {
 
 	/* The thread's own. */
 	struct process_times processes;
+	struct map cgroups;
 	uint64_t total_ns;
 
 	pthread_mutex_t lock;
@@ -101,6 +102,9 @@ static uint64_t total_time(struct cpu_meter *meter)
 {
 	if (meter->target->kind == TARGET_ALL)
 		return cpus_busy_time();
+	if (target_is_pattern(meter->target))
+		return meter->total_ns +
+		       cgroup_set_time_since(&meter->target->matches, &meter->cgroups);
 	if (meter->target->kind == TARGET_CGROUP)
 		return cgroup_cpu_time(meter->target->cgroup_path);
 	return meter->total_ns + trees_time_since(meter);
@@ -170,6 +174,7 @@ void cpu_meter_stop(struct cpu_meter *meter)
 	pthread_mutex_unlock(&meter->lock);
 	pthread_join(meter->thread, NULL);
 	vec_free(&meter->processes.by_pid);
+	map_free(&meter->cgroups);
 	free(meter);
 }
 

@@ -36,10 +36,21 @@ static void list_members(const struct target *target, struct pid_list *list)
 	}
 }
 
+static void list_matches(const struct target *target, struct pid_list *list)
+{
+	auto_with(string_list_free) struct string_list folders = {0};
+
+	cgroup_set_list(&target->matches, &folders);
+	vec_for_each(folder, &folders.all)
+		pids_in_cgroup(*folder, list);
+}
+
 void target_list(const struct target *target, struct pid_list *list)
 {
 	if (target->kind == TARGET_ALL)
 		pids_of_everyone(list);
+	else if (target_is_pattern(target))
+		list_matches(target, list);
 	else if (target->kind == TARGET_CGROUP)
 		pids_in_cgroup(target->cgroup_path, list);
 	else if (target->members_fd >= 0)
@@ -103,7 +114,8 @@ bool target_is_gone(const struct target *target)
 	pid_t first;
 
 	if (target->kind == TARGET_CGROUP)
-		return faccessat(target->cgroup_fd, "cgroup.procs", F_OK, 0) != 0;
+		return !target_is_pattern(target) &&
+		       faccessat(target->cgroup_fd, "cgroup.procs", F_OK, 0) != 0;
 	if (target->members_fd < 0 || target_has(target, target->roots.pids.items[0]))
 		return false;
 	return bpf_map_get_next_key(target->members_fd, NULL, &first) == -ENOENT;
@@ -118,7 +130,10 @@ static bool is_on(const char *path, long magic)
 
 static int open_cgroup(struct target *target, const char *name, struct error *error)
 {
-	if (is_on(name, CGROUP_SUPER_MAGIC))
+	const char *slash = memrchr(name, '/', strcspn(name, "*?["));
+	auto_free char *before_pattern = xstrndup(name, slash ? slash - name : 0);
+
+	if (is_on(cgroup_is_pattern(name) ? before_pattern : name, CGROUP_SUPER_MAGIC))
 		return error_set(error, -EINVAL,
 				 "%s is a cgroup of version 1; name one of version 2, or use -p",
 				 name);
@@ -129,6 +144,9 @@ static int open_cgroup(struct target *target, const char *name, struct error *er
 		return status;
 	target->description = xasprintf("cgroup %s", name);
 	target->cgroup_fd = open(target->cgroup_path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	/* A real name is never a pattern. */
+	if (target->cgroup_fd < 0 && cgroup_is_pattern(name))
+		return cgroup_set_open(target->cgroup_path, &target->matches, error);
 	if (target->cgroup_fd < 0 && errno == ENOENT)
 		return error_set(error, -ENOENT,
 				 "there is no cgroup %s; /proc/PID/cgroup names a process's own",
@@ -185,6 +203,7 @@ void target_close(struct target *target)
 {
 	if (target->cgroup_path)
 		cleanup_fd(&target->cgroup_fd);
+	cgroup_set_close(&target->matches);
 	pid_list_free(&target->roots);
 	free(target->cgroup_path);
 	free(target->description);

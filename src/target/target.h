@@ -1,4 +1,4 @@
-/* Whom a rule watches: process trees, a cgroup, or everyone. */
+/* Whom a rule watches: process trees, cgroups, or everyone. */
 #pragma once
 
 #include <stdbool.h>
@@ -6,12 +6,14 @@
 
 #include "os/process.h"
 #include "rule/rule.h"
+#include "target/cgroup_set.h"
 
 struct target {
 	enum target_kind kind;
 	struct pid_list roots;
 	char *cgroup_path;
-	int cgroup_fd;	/* or -1 */
+	int cgroup_fd;		   /* -1 unless it is one cgroup */
+	struct cgroup_set matches; /* if that path is a pattern */
 	int members_fd; /* the BPF map of a tree's processes, once filled, or -1; not owned */
 	char *description;
 };
@@ -20,6 +22,11 @@ struct target {
 int target_open(const struct rule *rule, pid_t command_pid, const char *command_path,
 		struct target *target, struct error *error);
 void target_close(struct target *target);
+
+static inline bool target_is_pattern(const struct target *target)
+{
+	return target->matches.root;
+}
 
 /* Fills the map with the trees' processes. BPF must already be adding their new children. */
 int target_fill(struct target *target, int members_fd, struct error *error);

@@ -145,7 +145,7 @@ static void postgres_probes_have_semaphores(UNUSED void **state)
 					      "off=usdt:postgresql:checkpoint__done if arg2 > 0")));
 	assert_int_not_equal(place_at(0)->semaphore_offset, 0);
 	assert_false(place_at(0)->action.stepped);
-	assert_int_equal(place_at(0)->label.pointer, PG_POINTER_USER_TEXT);
+	assert_int_equal(place_at(0)->label.pointer, PG_POINTER_USER);
 	assert_int_equal(place_at(1)->terms.items[0].operand.source, PG_SOURCE_USER_MEMORY);
 	assert_refused(make_plan(POSTGRES, WORDS("on=usdt:postgresql:query-start", "for=1s")),
 		       "'postgresql:query__start'");
@@ -289,7 +289,7 @@ static void tracepoint_fields_come_from_the_format(UNUSED void **state)
 		    fields[1].operand.value == 16);
 	assert_true(fields[2].operand.source == PG_SOURCE_DATA_LOC && fields[2].operand.base == 32);
 	assert_int_equal(fields[3].operand.source, PG_SOURCE_REL_LOC);
-	assert_true(fields[4].is_string && fields[4].pointer == PG_POINTER_KERNEL_TEXT);
+	assert_true(fields[4].is_string && fields[4].pointer == PG_POINTER_KERNEL);
 	assert_non_null(fields[5].problem);
 }
 

@@ -74,7 +74,6 @@ static void mistyped_values_name_the_cause(UNUSED void **state)
 		{"a rule has one cgroup", SPAN, "cgroup=a.service b.service"},
 		{"a rule has one cgroup", SPAN, "cgroup=/a /b"},
 		{"taken literally", SPAN, "cgroup=user.slice/user-$UID.slice"},
-		{"taken literally", SPAN, "cgroup=system.slice/*.service"},
 		{"typographic dash", SPAN, "cgroup=redis–server.service"},
 		{"quote \" has no partner", SPAN, "cgroup=\"a.slice"},
 		{"quote ' has no partner", SPAN, "cgroup=a.slice'"},
@@ -240,8 +239,8 @@ static void pasted_values_mean_what_they_show(UNUSED void **state)
 	}
 	assert_done(make_rule(WORDS("on=a:b if comm == “it's”", "for=5\u202fms")));
 	assert_int_equal(last.rule->for_ns, 5 * NS_PER_MS);
-	assert_string_equal(
-		last.rule->triggers.items[0].probe->condition->comparisons.items[0].text, "it's");
+	assert_string_equal(last.rule->triggers.items[0].probe->condition->predicates.items[0].text,
+			    "it's");
 }
 
 static void an_events_own_rate_wins(UNUSED void **state)
@@ -301,7 +300,7 @@ static void a_presets_condition_applies_at_entry(UNUSED void **state)
 static bool evaluate(const struct condition *condition, const long values[3])
 {
 	for (unsigned int at = 0;;) {
-		const struct comparison *term = &condition->comparisons.items[at];
+		const struct predicate *term = &condition->predicates.items[at];
 		long x = values[term->value.name[0] - 'a'];
 		long n = term->number;
 		const bool results[] = {x == n, x != n, x<n, x <= n, x> n, x >= n, x & n};
@@ -309,7 +308,7 @@ static bool evaluate(const struct condition *condition, const long values[3])
 
 		if (next == PG_ACCEPT || next == PG_REJECT)
 			return next == PG_ACCEPT;
-		assert_in_range(next, at + 1, condition->comparisons.count - 1);
+		assert_in_range(next, at + 1, condition->predicates.count - 1);
 		at = next;
 	}
 }

@@ -496,6 +496,7 @@ static __always_inline int transfer(void *ctx, struct sock *socket, int result, 
 		(struct protocol_bytes){.size = result > 0 ? result : 0, .sent = sent};
 	scratch->transfer.error = result;
 	scratch->transfer.hook = hook;
+	locate_variables();
 
 	struct connection *connection = begin_transfer(socket, scratch);
 

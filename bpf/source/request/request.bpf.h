@@ -107,6 +107,18 @@ static __always_inline void fill_values(struct pg_request_values *values,
 	bpf_probe_read_kernel_str(values->label, PG_LABEL_SIZE + 1, label);
 }
 
+/* An arrival or a sweep does not run in the process that serves the request. */
+static __always_inline void fill_variables(struct pg_request_values *values, enum request_hook hook)
+{
+	if (!config.has_variables)
+		return;
+
+	const bool is_own = hook < HOOK_ARRIVAL;
+
+	for (__u32 i = 0; i < PG_MAX_VARIABLES; i++)
+		values->variables[i] = is_own && i < variable_count ? variable_address(i) : 0;
+}
+
 /* As pg_evaluate(), whose calls go too deep for here. */
 __noinline bool pg_meets_condition(const struct pg_request_values *values)
 {
@@ -121,12 +133,29 @@ __noinline bool pg_meets_condition(const struct pg_request_values *values)
 
 	for (int step = 0; step < PG_MAX_TERMS && at < PG_MAX_TERMS; step++) {
 		const struct pg_term *term = &clause->terms[at];
+		const int holds = pg_term_holds(context, term);
 
-		at = pg_term_holds(context, term) > 0 ? term->if_true : term->if_false;
+		if (holds < 0) {
+			COUNT(cpu, reads_failed);
+			break;
+		}
+		at = holds ? term->if_true : term->if_false;
 		barrier_var(at);
 	}
 	__sync_fetch_and_add(at == PG_ACCEPT ? cpu->matches : cpu->rejects, 1);
 	return at == PG_ACCEPT;
+}
+
+static __always_inline void take_own_label(const struct pg_request_values *values,
+					   struct pg_window *window)
+{
+	if (!pg_take_label(address_of(values), PG_REQUEST_CLAUSE, window))
+		return;
+
+	struct pg_cpu *cpu = this_cpu();
+
+	if (cpu)
+		COUNT(cpu, reads_failed);
 }
 
 /* Labels it, and holds it to the rule's condition. Without a SHAPE it gets the address. */
@@ -148,10 +177,11 @@ __noinline int pg_label_request(struct request *request, const struct shape *sha
 		return 0;
 	if (config.request_filter == PG_FILTER_REQUESTS) {
 		fill_values(values, listener, shape ? shape->text : listener->text);
+		fill_variables(values, hook);
 		request->rejected = !pg_meets_condition(values);
 	}
 	if (config.has_own_label)
-		pg_take_label(address_of(values), PG_REQUEST_CLAUSE, &request->window);
+		take_own_label(values, &request->window);
 	else if (shape)
 		window_set_label(&request->window, shape->hash, shape->text, shape->size);
 	else
