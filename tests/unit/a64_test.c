@@ -90,7 +90,7 @@ static void test_each_class(void **state)
 	(void)state;
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		struct instructions all = decode(&cases[i].word, 1, (struct machine_code){});
-		const struct instruction found = *all.items;
+		const struct instruction found = all.count ? *all.items : (struct instruction){};
 
 		vec_free(&all);
 		if (found.flow != cases[i].flow || found.probing != cases[i].probing ||

@@ -389,6 +389,20 @@ static enum step step_by_inference(const struct stack_walk *walk, const struct u
 	return step;
 }
 
+/* By the best that is known of SITE's code. */
+static enum step step_out_of(const struct stack_walk *walk, const struct resolved_site *site,
+			     uint64_t *registers, uint64_t *slot)
+{
+	if (has_table_rule(site))
+		return unwind_rule_apply(site->rule, &walk->memory, registers, slot);
+	if (site->rule)
+		return step_by_inference(walk, site->rule, registers, slot);
+	if (site->flags & SITE_ENTRY_POINT ||
+	    (site->flags & SITE_NEAR_ROOT && !registers[REGISTER_FP]))
+		return STEP_OUTERMOST;
+	return step_by_frame_pointer(&walk->memory, registers, slot);
+}
+
 /* Why the step out of SITE led to no caller. */
 static enum cut_cause cause_at(const struct resolved_site *site)
 {
@@ -490,23 +504,14 @@ static enum cut_cause walk_memory(const struct stack_walk *walk, uint64_t ip)
 			.has_registers = !generated,
 		};
 		uint64_t slot = 0;
-		enum step step;
 
 		walk->trace->stack_pointers[walk->trace->count - 1] = sp;
 		generated = walk->runtime && !has_table_rule(site) && ask_runtime(walk, &frame);
-		if (generated)
-			step = frame.step;
-		else if (has_table_rule(site))
-			step = unwind_rule_apply(site->rule, &walk->memory, registers, &slot);
-		else if (site == trampoline)
-			step = step_out_of_trampoline(walk, registers, &slot);
-		else if (site->rule)
-			step = step_by_inference(walk, site->rule, registers, &slot);
-		else if (site->flags & SITE_ENTRY_POINT ||
-			 (site->flags & SITE_NEAR_ROOT && !registers[REGISTER_FP]))
-			step = STEP_OUTERMOST;
-		else
-			step = step_by_frame_pointer(&walk->memory, registers, &slot);
+
+		const enum step step = generated ? frame.step
+				       : site == trampoline
+					       ? step_out_of_trampoline(walk, registers, &slot)
+					       : step_out_of(walk, site, registers, &slot);
 
 		if (step == STEP_OUTERMOST)
 			return CUT_NONE;
