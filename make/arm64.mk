@@ -30,3 +30,18 @@ arm64: $(ARM64)/root.ok
 
 arm64-programs: $(ARM64)/root.ok
 	$(Q)+$(ARM64_MAKE) all workloads
+
+# One boot, with a test or two of each part that differs.
+ARM64_QUICK_TESTS := kernel/test_arm64. test_fibers_switch test_calls_after_a_longjmp \
+	test_a_plugin_throws test_a_child_from_its_first_moment test_go.Debian.test_a_call_is_one_window
+
+.PHONY: test-arm64 test-arm64-quick
+test-arm64: ARM64_RUN = --guest arm64 --guest arm64-6.1 $(if $(FILTER),--unmarked $(FILTER))
+test-arm64-quick: ARM64_RUN = --guest arm64 --unmarked $(ARM64_QUICK_TESTS) $(ARM64_MORE_TESTS)
+test-arm64 test-arm64-quick:
+	$(Q)scripts/packages install build test
+	$(Q)$(MAKE) $(SUBMAKE_FLAGS) arm64-programs
+	$(Q)$(return_build_on_exit); BUILD=$(BUILD) tests/run $(ARM64_RUN)
+
+test-all: ARM64_MORE_TESTS := kernel/test_hardware_events.
+test-all: $(if $(FILTER),,test-arm64-quick)

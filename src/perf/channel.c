@@ -25,11 +25,8 @@ static struct perf_event_attr attr_of(const struct channel_spec *spec)
 		attr.sample_type |= PERF_SAMPLE_CALLCHAIN;
 		/* Where a call pushes nothing, a leaf's caller is only in a register. */
 		if (spec->stack_bytes || !CALL_PUSHED_BYTES) {
-			attr.sample_type |= PERF_SAMPLE_REGS_USER;
+			attr.sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
 			attr.sample_regs_user = sampled_registers();
-		}
-		if (spec->stack_bytes) {
-			attr.sample_type |= PERF_SAMPLE_STACK_USER;
 			attr.sample_stack_user = spec->stack_bytes;
 		}
 		break;

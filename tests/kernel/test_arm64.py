@@ -28,7 +28,7 @@ class Guarded(StackCase):
                 self.assertLess(cut_share(capture), 5)
                 for leaf, caller in (("leaf", "calls_leaf"), ("only_returns", "calls_library"),
                                      ("only_returns@plt", "calls_library")):
+                    self.assertTrue(profile.weight(leaf), f"{leaf} in\n{profile}")
                     self.assertEqual(profile.under(leaf).share("main", "request", caller), 100,
                                      profile)
-                    self.assertTrue(profile.weight(leaf), profile)
                 self.assertLess(profile.share("el0t_64_irq"), 50, profile)

@@ -3,7 +3,7 @@
 import itertools
 from collections import Counter
 
-from support import BUILD, TestCase, needs
+from support import BUILD, IN_GUEST, TestCase, needs
 
 from .stacks import query
 
@@ -41,8 +41,8 @@ class GoTests:
 
     def check_stacks(self, stripped):
         workload = self.workload(self.program("stacks", stripped))
-        recording = self.record("-p", workload.pid, *UNTIL_THE_END, "--pacer", "always", "-F", 2000,
-                                "--budget", "none")
+        recording = self.record("-p", workload.pid, *UNTIL_THE_END, "--pacer", "always",
+                                "-F", 499 if IN_GUEST else 2000, "--budget", "none")
         workload.finish()
         stacks = user_stacks(recording.stop())
         truths = {entry["name"]: outside_runtime([(frame["function"], frame["file"], frame["line"])
@@ -137,11 +137,11 @@ class GoTests:
         self.assertEqual({window["end"] for window in windows} - {"exit"}, {"close"})
 
 
-@needs("uprobes", "program:go")
+@needs("uprobes", "built:go/debian")
 class Debian(GoTests, TestCase):
     version = "debian"
 
 
-@needs("uprobes", "runtime:go-1.26")
+@needs("uprobes", "built:go/go-1.26")
 class Newest(GoTests, TestCase):
     version = "go-1.26"

@@ -15,7 +15,7 @@ PYTHON_LIBRARY = Path("/usr/lib/python3.11")
 UNUSED_PYTHON = re.compile(r"config-3|test$|idlelib|lib2to3|pydoc_data|distutils|ensurepip|tkinter")
 TOOLS = ["/bin/busybox", "/usr/sbin/bpftool", "/usr/bin/perf", "/usr/bin/setpriv",
          "/usr/bin/prlimit", "/usr/bin/setarch", "/usr/bin/nm", "/usr/bin/sqlite3", "/usr/bin/ginsh",
-         "/usr/bin/python3"]
+         "/usr/bin/python3", "/usr/bin/strip"]
 
 
 @dataclass(frozen=True)

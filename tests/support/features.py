@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from .cgroup import controller_parent, disk_of
-from .machine import mount_points, runtime_path
+from .machine import BUILD, mount_points, runtime_path
 
 PMUS = Path("/sys/bus/event_source/devices")
 
@@ -31,12 +31,15 @@ FEATURES: dict[str, Callable[[], bool]] = {
 
 
 def has(feature: str) -> bool:
-    """FEATURE is a key of FEATURES, "program:NAME", "runtime:NAME" or "tp:CATEGORY:NAME"."""
+    """FEATURE is a key of FEATURES, "program:NAME", "runtime:NAME", "tp:CATEGORY:NAME", or
+    "built:PATH" for a file in the build's tests/."""
     kind, _, name = feature.partition(":")
     if kind == "program":
         return shutil.which(name) is not None
     if kind == "runtime":
         return (runtime_path(name) / "bin").is_dir()
+    if kind == "built":
+        return (BUILD / "tests" / name).exists()
     if kind == "tp":
         return Path("/sys/kernel/tracing/events", *name.split(":")).is_dir()
     return FEATURES[feature]()

@@ -154,6 +154,17 @@ class Schema(TestCase):
             self.assertEqual(undated(str(old.json()[field])), undated(str(new.json()[field])))
         self.assertEqual(old.folded().stacks, new.folded().stacks)
 
+    def test_a_capture_from_arm64_gives_the_causes_that_it_gave_there(self):
+        causes = Capture(FIXTURES / "arm64.db").json()["causes"]
+        found = {(cause["reason"], *cause["stack"][3:]): cause["time_ns"] for cause in causes}
+        self.assertEqual(found, {
+            ("cpu", "sixty", "spin", "burn"): 106639344,
+            ("preempted", "sixty", "spin"): 96244272,
+            ("cpu", "thirty", "spin", "burn"): 35546448,
+            ("cpu", "ten", "spin", "burn"): 35546448,
+            ("cpu", "sixty", "spin", "cpu_ns", "clock_ns", "clock_gettime", "__kernel_clock_gettime",
+             "__arm64_sys_clock_gettime", "thread_cpu_clock_get"): 35546448})
+
     def test_each_version_has_a_fixture_and_the_last_has_this_schema(self):
         def layout(path):
             with contextlib.closing(sqlite3.connect(f"file:{path}?immutable=1", uri=True)) as db:

@@ -30,8 +30,11 @@ PROBED static void calls_leaf(void)
 
 PROBED static void calls_library(void)
 {
+	/* That is its PLT entry. An emulator takes interrupts mostly after indirect jumps. */
+	long (*volatile const function)(long, long) = only_returns;
+
 	for (int i = 0; i < 10000; i++)
-		only_returns(0, 0);
+		function(0, 0);
 }
 
 PROBED static void request(long ns)

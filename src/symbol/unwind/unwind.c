@@ -3,6 +3,9 @@
 #include "arch/machine.h"
 #include "symbol/runtime/runtime.h"
 
+/* Where a call pushes nothing, Go's frame pointer points so far below its stack pointer. */
+#define GO_RECORD_BELOW_SP (WORD_BYTES - CALL_PUSHED_BYTES)
+
 struct stack_walk {
 	struct resolver *resolver;
 	struct address_space *space;
@@ -327,6 +330,22 @@ static bool walk_chain(const struct stack_walk *walk)
 	return false;
 }
 
+/* Go may keep a frame's record just below SP, so that the copy lacks the innermost. */
+static bool read_link(const struct stack_walk *walk, uint64_t *link)
+{
+	const struct unwound_stack *trace = walk->trace;
+
+	if (!GO_RECORD_BELOW_SP || *link + GO_RECORD_BELOW_SP != walk->memory.start)
+		return stack_memory_read(&walk->memory, *link, link);
+	for (size_t i = trace->kernel_count; i < trace->count; i++) {
+		if (trace->stack_pointers[i] > walk->memory.start) {
+			*link = trace->stack_pointers[i] - GO_RECORD_BELOW_SP;
+			return trace->sites[i]->flags & SITE_GO;
+		}
+	}
+	return false;
+}
+
 /*
  * The kernel's chain goes on where the copied memory ends. It joins the walk if it passes through
  * FP, the frame pointer of the last frame that was found.
@@ -340,7 +359,7 @@ static bool splice_chain(const struct stack_walk *walk, uint64_t fp)
 	size_t next = 0;
 
 	for (; link != fp; index++)
-		if (index >= raw->user_count || !stack_memory_read(&walk->memory, link, &link))
+		if (index >= raw->user_count || !read_link(walk, &link))
 			return false;
 	while (next < raw->uprobes.return_count && raw->returns[next].slot < fp)
 		next++;
@@ -458,7 +477,8 @@ static enum cut_cause finish_by_chain(const struct stack_walk *walk,
 		return CUT_NONE;
 	if ((!site->rule || site->flags & SITE_GO ||
 	     unwind_rule_has_record_at_fp(site->rule, registers)) &&
-	    (has_switched || registers[REGISTER_FP] >= registers[REGISTER_SP]) &&
+	    (has_switched ||
+	     registers[REGISTER_FP] + GO_RECORD_BELOW_SP >= registers[REGISTER_SP]) &&
 	    splice_chain(walk, registers[REGISTER_FP]))
 		return CUT_NONE;
 	if (step == STEP_PAST_COPY && !(site->flags & (SITE_UNREAD | SITE_UNMAPPED)))
