@@ -44,9 +44,8 @@ __noinline bool pg_is_saved_below(__u64 end, __u64 address, __u64 trampoline)
 	return false;
 }
 
-/* Or else TRAMPOLINE in its place. A frame that is too large to search is taken to keep it. */
-static __always_inline bool keeps_return_address(__u64 frame, __u64 address, __u64 trampoline,
-						 bool at_entry)
+/* A frame that is too large to search is taken to keep it. Inlined, this overflows 6.1's stack. */
+__noinline bool pg_keeps_return_address(__u64 frame, __u64 address, __u64 trampoline, bool at_entry)
 {
 	const struct pt_regs *registers = user_registers();
 	const __u64 depth = frame - registers->sp;
@@ -60,6 +59,13 @@ static __always_inline bool keeps_return_address(__u64 frame, __u64 address, __u
 			return true;
 	}
 	return (__s64)depth > 0;
+}
+
+/* Or else TRAMPOLINE in its place. */
+static __always_inline bool keeps_return_address(__u64 frame, __u64 address, __u64 trampoline,
+						 bool at_entry)
+{
+	return pg_keeps_return_address(frame, address, trampoline, at_entry);
 }
 
 /* A caller's frame record lies just below its stack pointer. One that is too far is trusted. */
@@ -82,8 +88,9 @@ static __always_inline bool is_in_go_call(__u64 frame, __u64 address)
 }
 
 /* glibc takes the key that it hides pointers by from the random bytes that the kernel gave it. */
-static __always_inline __u64 pointer_guard(const struct task_struct *task)
+__noinline __u64 pg_pointer_guard(void)
 {
+	const struct task_struct *task = bpf_get_current_task_btf();
 	const unsigned long *entries = task->mm->saved_auxv;
 
 	for (int i = 0; i < MOST_AUXILIARY_ENTRIES; i++) {
@@ -103,6 +110,6 @@ static __always_inline __u64 longjmp_target(const struct task_struct *task, __u6
 
 	/* A hidden pointer hardly ever looks like an address. */
 	if (word >> 48)
-		word ^= pointer_guard(task);
+		word ^= pg_pointer_guard();
 	return word >> 48 ? 0 : word;
 }
