@@ -10,13 +10,16 @@
 /* Counter N of CPU C is at N * cpu_count + C. */
 DEFINE_MAP(pg_counters, PERF_EVENT_ARRAY, __u32, __u32, 1, 0);
 
-/* Through the older helper, because Debian's 6.12 refuses bpf_perf_event_read_value(). */
+/*
+ * PG_COUNT_UNKNOWN, which is above any count, if this CPU has no such counter or has lost it.
+ * Through the older helper, because Debian's 6.12 refuses bpf_perf_event_read_value().
+ */
 static __always_inline __u64 read_counter(__u32 index)
 {
 	const __s64 value = (__s64)bpf_perf_event_read(
 		&pg_counters, index * config.cpu_count + bpf_get_smp_processor_id());
 
-	return value < 0 ? 0 : value;
+	return value < 0 ? PG_COUNT_UNKNOWN : (__u64)value;
 }
 
 /* The thread has been on this CPU since `since`. */
@@ -49,7 +52,8 @@ static __noinline int advance_counts(struct pg_thread *thread, struct pg_window 
 		const __u64 base = thread->count_bases[i];
 		const __u64 value = on_its_cpu ? later(read_counter(i), base) : base;
 
-		if (!on_its_cpu || (end > window->deadline && value != base))
+		if (!on_its_cpu || value == PG_COUNT_UNKNOWN ||
+		    (end > window->deadline && value != base))
 			window->counts[i] = PG_COUNT_UNKNOWN;
 		else
 			window->counts[i] += value - base;

@@ -380,6 +380,7 @@ void gate_end_windows(struct gate *gate)
 void gate_conclude(struct gate *gate)
 {
 	request_hooks_conclude(&gate->requests);
+	percpu_events_conclude(&gate->events);
 }
 
 void gate_abandon_windows(struct gate *gate)
@@ -501,6 +502,7 @@ void gate_tend(struct gate *gate, uint64_t now)
 	if (gate->commands)
 		user_commands_tend(gate->commands);
 	request_hooks_tend(&gate->requests, now);
+	percpu_events_tend(&gate->events, now);
 	sweep_overdue(&gate->sweeper, gate->polled.opened != gate->polled.ended, now);
 	gate_labels_tend(gate->labels, &gate->polled, now);
 	if (gate->pacer)

@@ -19,12 +19,21 @@ struct cpu_events {
 	struct channel channels[OUTPUT_COUNT];
 	struct event_set set;
 	struct links filters;
+	bool samples_hardware;
+	int counter_fds[PG_MAX_COUNTS]; /* of the hardware events; otherwise -1 */
+	uint32_t unsampled, uncounted;	/* a bit for each event that this CPU lacks */
 };
 
 struct percpu_events {
 	VEC(struct cpu_events) cpus;
 	size_t ring_size; /* of a ring of stacks; the others follow from it */
 	size_t mapped_bytes;
+	struct notifier *notifier;
+	const struct event *counted;
+	uint64_t reviewed_at;
+	/* These outlast a close. */
+	struct run_times pmu_times;
+	bool was_multiplexed;
 };
 
 struct percpu_spec {
@@ -38,7 +47,11 @@ struct percpu_spec {
 	size_t counted_count;
 };
 
-/* For each online CPU, with its event set stopped. */
+/* For each online CPU, with its event set stopped. On failure, too, the caller closes it. */
 int percpu_events_open(struct percpu_events *all, const struct percpu_spec *spec,
 		       struct error *error);
 void percpu_events_close(struct percpu_events *all, const struct gate_object *object);
+/* Gives a caution if other users of the PMU have taken its counters. */
+void percpu_events_tend(struct percpu_events *all, uint64_t now);
+/* The same, at the end of a recording, and says how much was missed. */
+void percpu_events_conclude(struct percpu_events *all);

@@ -1,26 +1,17 @@
 #include "perf/set.h"
 
 #include <errno.h>
-#include <glob.h>
-#include <libgen.h>
 #include <sys/ioctl.h>
 
 #include "os/clock.h"
-#include "os/cpus.h"
-#include "perf/open.h"
 #include "os/files.h"
+#include "perf/pmu.h"
 
-#define PMU_DEVICES "/sys/bus/event_source/devices"
 #define SHORTEST_CLOCK_PERIOD_NS 10000
-
-static bool is_hardware(const struct event *event)
-{
-	return event->type != PERF_TYPE_SOFTWARE;
-}
 
 bool event_interrupts(const struct event *event)
 {
-	return event->is_time || is_hardware(event);
+	return event->is_time || event_is_hardware(event);
 }
 
 uint64_t event_fit_rate(struct event *event)
@@ -39,82 +30,41 @@ uint64_t event_fit_rate(struct event *event)
 	return NS_PER_S / shortest;
 }
 
-uint32_t core_pmu_of(const char *devices, int cpu)
-{
-	auto_free char *pattern = xasprintf("%s/*/cpus", devices);
-	uint32_t type = 0;
-	glob_t found;
-
-	if (glob(pattern, 0, NULL, &found))
-		return 0;
-	for (size_t i = 0; i < found.gl_pathc && !type; i++) {
-		auto_with(cpu_list_free) struct cpu_list served = {0};
-		struct error ignored;
-
-		if (cpu_list_read(found.gl_pathv[i], &served, &ignored) ||
-		    !cpu_list_has(&served, cpu))
-			continue;
-
-		auto_free char *path = xasprintf("%s/type", dirname(found.gl_pathv[i]));
-
-		type = read_kernel_number(path, 0);
-	}
-	globfree(&found);
-	return type;
-}
-
-static struct perf_event_attr attr_of(const struct event *event, int cpu)
-{
-	struct perf_event_attr attr = {.type = event->type, .config = event->config};
-	const uint32_t pmu = is_hardware(event) ? core_pmu_of(PMU_DEVICES, cpu) : 0;
-
-	/* The filter picks the tasks, so the CPU's clock serves for both clocks. */
-	if (event->is_time)
-		attr.config = PERF_COUNT_SW_CPU_CLOCK;
-	if (pmu && event->type == PERF_TYPE_RAW)
-		attr.type = pmu;
-	else
-		attr.config |= (uint64_t)pmu << PERF_PMU_TYPE_SHIFT;
-	return attr;
-}
-
-static int explain_hardware(const struct event *event, int code, struct error *error)
-{
-	const bool has_pmu = !access(PMU_DEVICES "/cpu", F_OK) || core_pmu_of(PMU_DEVICES, 0);
-
-	if (!is_hardware(event) || (code != -ENOENT && code != -EOPNOTSUPP && code != -EINVAL))
-		return code;
-	if (!has_pmu)
-		return error_set(error, -EOPNOTSUPP,
-				 "%s needs a hardware PMU, and this machine has none, as is usual "
-				 "in a virtual machine; use -e cpu-clock",
-				 event->name);
-	return error_set(error, -EOPNOTSUPP,
-			 "this machine's PMU does not offer %s, or has no counter left for it "
-			 "beside the other events; use fewer events, or -e cpu-clock",
-			 event->name);
-}
-
 static int open_member(const struct event *event, bool data, struct perf_site site,
 		       struct error *error)
 {
-	struct perf_event_attr attr = attr_of(event, site.cpu);
+	struct perf_event_attr attr = {
+		.freq = event->frequency != 0,
+		.sample_period = event->frequency ? event->frequency : event->period,
+		.sample_type = data ? PERF_SAMPLE_ADDR : 0,
+		/* Rules out large PEBS, whose samples would bypass the filter. */
+		.wakeup_events = 1,
+		/* Hardware knows data addresses only when it samples precisely. */
+		.precise_ip = data && event_is_hardware(event) ? 2 : 0,
+	};
 
-	attr.freq = event->frequency != 0;
-	attr.sample_period = event->frequency ? event->frequency : event->period;
-	attr.sample_type = data ? PERF_SAMPLE_ADDR : 0;
-	/* Rules out large PEBS, whose samples would bypass the filter. */
-	attr.wakeup_events = 1;
-	/* Hardware knows data addresses only when it samples precisely. */
-	attr.precise_ip = data && is_hardware(event) ? 2 : 0;
 	for (;; attr.precise_ip--) {
-		const int fd = perf_open(attr, site, event->name, error);
+		const int fd = pmu_open(event, attr, site, error);
 
-		if (fd >= 0)
+		if (fd >= 0 || !attr.precise_ip)
 			return fd;
-		if (!attr.precise_ip)
-			return explain_hardware(event, fd, error);
 	}
+}
+
+/* The CPU has the event, and would not have it as a member. */
+static int explain_refusal(const struct event *event, int code, struct error *error)
+{
+	if (event_is_hardware(event) && code == -EOPNOTSUPP)
+		return error_set(error, code,
+				 "this machine's PMU can count %s, but not sample it; use --count, "
+				 "or -e cpu-clock",
+				 event->name);
+	if (event_is_hardware(event) && code == -EINVAL)
+		return error_set(error, -EOPNOTSUPP,
+				 "the PMU has no counter left for %s beside the other events, or "
+				 "refuses its rate; use fewer events, or a longer period",
+				 event->name);
+	return code;
 }
 
 /* From Linux 6.16 the whole group is throttled, and only its leader gets the record. */
@@ -123,7 +73,9 @@ static int report_throttling(const struct event_set *set, int ring_fd, struct er
 	int failed = ioctl(set->enabler_fd, PERF_EVENT_IOC_SET_OUTPUT, ring_fd);
 
 	for (size_t i = 0; i < set->member_fds.count && !failed; i++)
-		failed = ioctl(set->member_fds.items[i], PERF_EVENT_IOC_SET_OUTPUT, ring_fd);
+		if (set->member_fds.items[i] >= 0)
+			failed =
+				ioctl(set->member_fds.items[i], PERF_EVENT_IOC_SET_OUTPUT, ring_fd);
 	return failed ? error_errno(error, "cannot share a ring with the events") : 0;
 }
 
@@ -146,9 +98,9 @@ int event_set_open(const struct event_set_spec *spec, const struct channel *chan
 	for (size_t i = 0; i < spec->count; i++) {
 		const int fd = open_member(&spec->events[i], spec->data, site, error);
 
-		if (fd < 0)
-			return fd;
-		vec_push(&set->member_fds, fd);
+		if (fd < 0 && !pmu_lacks(&spec->events[i], site.cpu))
+			return explain_refusal(&spec->events[i], fd, error);
+		vec_push(&set->member_fds, fd < 0 ? -1 : fd);
 	}
 	return report_throttling(set, channel->fd, error);
 }
@@ -169,20 +121,33 @@ void event_set_switch_reserve(const struct event_set *set, bool on)
 	ioctl(set->reserve_fd, on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
 }
 
-int event_set_try(const struct event_set *set, struct error *error)
+struct run_times event_set_take_times(struct event_set *set)
 {
+	const struct run_times before = set->times;
 	struct {
-		uint64_t value, enabled, running;
-	} times = {0};
+		uint64_t value;
+		struct run_times times;
+	} reading;
 
+	if (read(set->enabler_fd, &reading, sizeof(reading)) == sizeof(reading))
+		set->times = reading.times;
+	return (struct run_times){set->times.enabled_ns - before.enabled_ns,
+				  set->times.running_ns - before.running_ns};
+}
+
+int event_set_try(struct event_set *set, struct error *error)
+{
 	event_set_switch(set, true);
 	event_set_switch(set, false);
-	if (read(set->enabler_fd, &times, sizeof(times)) < 0)
-		return error_errno(error, "cannot read the enabler event");
-	if (times.enabled && !times.running)
-		return error_set(error, -EBUSY,
-				 "the PMU cannot schedule these events together: other users, such "
-				 "as the NMI watchdog, hold its counters; use fewer events");
+
+	const struct run_times times = event_set_take_times(set);
+
+	if (times.enabled_ns && !times.running_ns)
+		return error_set(
+			error, -EBUSY,
+			"the PMU has no room for the sampled events: --count, or other users "
+			"such as perf and the NMI watchdog, hold its counters; use fewer "
+			"events");
 	return 0;
 }
 
@@ -204,18 +169,22 @@ void event_set_close(struct event_set *set)
 
 int counter_open(const struct event *event, int cpu, struct error *error)
 {
-	struct perf_event_attr attr = attr_of(event, cpu);
+	/* A multiplexed counter is not exact. */
+	const struct perf_event_attr pinned = {.pinned = 1};
+	auto_close int fd = pmu_open(event, pinned, perf_on_cpu(cpu, -1), error);
 
-	/* A multiplexed counter is not exact; a pinned one that finds no room reads as EOF. */
-	attr.pinned = 1;
-
-	auto_close int fd = perf_open(attr, perf_on_cpu(cpu, -1), event->name, error);
-	uint64_t value;
-
-	if (fd < 0)
-		return explain_hardware(event, fd, error);
-	if (read(fd, &value, sizeof(value)) != sizeof(value))
-		return error_set(error, -EBUSY, "the PMU has no counter left for --count %s",
+	if (fd >= 0 && !counter_is_running(fd))
+		return error_set(error, -EBUSY,
+				 "the PMU has no counter left for --count %s; count fewer events, "
+				 "or stop its other users",
 				 event->name);
 	return take_fd(&fd);
+}
+
+/* A pinned event that has found no room reads as EOF. */
+bool counter_is_running(int fd)
+{
+	uint64_t value;
+
+	return read(fd, &value, sizeof(value)) == sizeof(value);
 }

@@ -2,8 +2,8 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "os/cpus.h"
-#include "perf/set.h"
+#include "base/memory.h"
+#include "perf/pmu.h"
 #include "seeded.h"
 
 static void assert_reads_as(const char *text, const char *expected)
@@ -43,9 +43,30 @@ static void each_core_gets_its_own_pmu(void **state)
 
 	(void)state;
 	for (int cpu = 0; cpu < (int)ARRAY_SIZE(types); cpu++) {
-		assert_int_equal(core_pmu_of("tests/unit/sysfs/hybrid", cpu), types[cpu]);
-		assert_int_equal(core_pmu_of("tests/unit/sysfs/uniform", cpu), 0);
+		assert_int_equal(core_pmu_of("tests/unit/sysfs/hybrid", cpu).type, types[cpu]);
+		assert_int_equal(core_pmu_of("tests/unit/sysfs/uniform", cpu).type, 0);
 	}
+}
+
+static void assert_named(const char *devices, const int *cpus, const char *expected)
+{
+	auto_with(cpu_list_free) struct cpu_list list = {0};
+
+	while (*cpus >= 0)
+		vec_push(&list.cpus, *cpus++);
+
+	auto_free char *words = cores_in_words(devices, &list);
+
+	assert_string_equal(words, expected);
+}
+
+static void cores_are_named_by_their_type(void **state)
+{
+	(void)state;
+	assert_named("tests/unit/sysfs/hybrid", (int[]){4, 5, 6, 7, 9, 10, 11, -1},
+		     "CPUs 4-6,9-11 (cpu_atom) and CPU 7 (no PMU)");
+	assert_named("tests/unit/sysfs/big-little", (int[]){0, 2, 3, 4, 5, -1},
+		     "CPUs 0,2-3 (armv8_cortex_a53) and CPUs 4-5 (armv8_cortex_a72)");
 }
 
 int main(void)
@@ -53,6 +74,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(sparse_lists_are_read_and_others_refused),
 		cmocka_unit_test(each_core_gets_its_own_pmu),
+		cmocka_unit_test(cores_are_named_by_their_type),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

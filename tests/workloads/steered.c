@@ -2,11 +2,11 @@
  * steered STEP...: drives libperfgate. Each step logs its status and the library's message.
  *
  *   new[:keep|:future|:sizeless]  free       the enabler
- *   event[:CPU] inherited tracepoint:ID file     make the descriptor that later steps use
+ *   event[:CPU] cycles inherited tracepoint:ID file     make the descriptor that later steps use
  *   drop enable                   close that descriptor; enable the event behind the library's back
  *   bind:CPU open:CPU close:CPU depth:CPU saturate
  *   load:OBJECT share:OBJECT reshare verdict     a BPF object, and what its last call returned
- *   getppid getsid cpu:N
+ *   getppid getsid cpu:N go
  *   storm:N                       N pairs of getppid and getsid on each of two CPUs, after a "go"
  *   race                          threads open and close the enabler at once
  *   spin                          logs the samples, and the time that the event ran
@@ -176,11 +176,14 @@ static int run(const char *step, const char *argument)
 {
 	const struct perf_event_attr clock = {.type = PERF_TYPE_SOFTWARE,
 					      .inherit = !strcmp(step, "inherited")};
+	const struct perf_event_attr cycles = {.type = PERF_TYPE_HARDWARE,
+					       .config = PERF_COUNT_HW_CPU_CYCLES};
 	const struct perf_event_attr tracepoint = {.type = PERF_TYPE_TRACEPOINT, .config = number};
 
 	STEP("new", new_enabler(argument));
 	STEP("free", (perfgate_enabler_free(enabler), enabler = NULL, 0));
 	STEP("event", open_event(clock, number));
+	STEP("cycles", open_event(cycles, number));
 	STEP("inherited", open_event(clock, number));
 	STEP("tracepoint", open_event(tracepoint, -1));
 	STEP("file", (event = open("/dev/null", O_RDONLY)) < 0);
@@ -198,6 +201,7 @@ static int run(const char *step, const char *argument)
 	STEP("getppid", syscall(SYS_getppid) < 0);
 	STEP("getsid", syscall(SYS_getsid, 0) < 0);
 	STEP("cpu", move_to(number));
+	STEP("go", (wait_for_go(), 0));
 	STEP("storm", (wait_for_go(), on_two_cpus(storm)));
 	STEP("race", on_two_cpus(race));
 	STEP("spin", measure());

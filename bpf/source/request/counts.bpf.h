@@ -28,9 +28,13 @@ __noinline int pg_update_tally(struct thread_tally *tally, bool is_arriving)
 
 		const __u64 value = config.count_sources[i] == PG_FROM_CLOCK ? bpf_ktime_get_ns()
 									     : read_counter(i);
+		const __u64 base = tally->bases[i];
+		const __u64 reached = later(value, base);
 
-		if (!is_arriving && tally->is_counting && value > tally->bases[i])
-			tally->counts[i] += value - tally->bases[i];
+		if (!is_arriving && tally->is_counting && tally->counts[i] != PG_COUNT_UNKNOWN)
+			tally->counts[i] = reached == PG_COUNT_UNKNOWN
+						   ? PG_COUNT_UNKNOWN
+						   : tally->counts[i] + reached - base;
 		tally->bases[i] = value;
 	}
 	tally->is_counting = 1;
@@ -46,7 +50,7 @@ __noinline int pg_give_tally(struct thread_tally *tally, __u64 handle, bool is_k
 	struct request *request = request_peek(handle);
 
 	for (__u32 i = 0; request && i < PG_MAX_COUNTS && i < config.count_count; i++) {
-		if (!is_known)
+		if (!is_known || tally->counts[i] == PG_COUNT_UNKNOWN)
 			request->window.counts[i] = PG_COUNT_UNKNOWN;
 		else if (request->window.counts[i] != PG_COUNT_UNKNOWN)
 			__sync_fetch_and_add(&request->window.counts[i], tally->counts[i]);

@@ -33,7 +33,7 @@ const char *cgroup_name(const char *path);
 /* "shop.service used its CPU quota of 50 ms per 100 ms". */
 char *quota_in_words(const struct report_quota *quota);
 
-#define UNKNOWN_COUNT_REASON "the clock ended the window, so it could not be read exactly"
+#define UNKNOWN_COUNT_REASON "the clock ended the window, or it ran on a CPU with no counter for it"
 
 static inline const char *plural(uint64_t count)
 {
