@@ -1,13 +1,16 @@
 #include "perf/set.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <sys/ioctl.h>
 
 #include "os/clock.h"
 #include "os/files.h"
+#include "os/limits.h"
 #include "perf/pmu.h"
 
 #define SHORTEST_CLOCK_PERIOD_NS 10000
+#define RUN_TIMES (PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING)
 
 bool event_interrupts(const struct event *event)
 {
@@ -34,6 +37,8 @@ static int open_member(const struct event *event, bool data, struct perf_site si
 		       struct error *error)
 {
 	struct perf_event_attr attr = {
+		.disabled = site.group_fd < 0,
+		.read_format = RUN_TIMES,
 		.freq = event->frequency != 0,
 		.sample_period = event->frequency ? event->frequency : event->period,
 		.sample_type = data ? PERF_SAMPLE_ADDR : 0,
@@ -67,13 +72,40 @@ static int explain_refusal(const struct event *event, int code, struct error *er
 	return code;
 }
 
+/*
+ * From Linux 6.10 the tick adjusts the frequency of a group's leader alone, and ends only its
+ * throttling. So a hardware event leads if there is one: *LEADER is its index, or else the count.
+ */
+static int open_enabler(const struct event_set_spec *spec, struct perf_site site, size_t *leader,
+			struct error *error)
+{
+	const struct perf_event_attr dummy = {
+		.type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_DUMMY, .disabled = 1};
+
+	for (*leader = 0; *leader < spec->count; ++*leader) {
+		const struct event *event = &spec->events[*leader];
+
+		if (!event_is_hardware(event))
+			continue;
+
+		const int fd = open_member(event, spec->data, site, error);
+
+		if (fd >= 0)
+			return fd;
+		if (!pmu_lacks(event, site.cpu))
+			return explain_refusal(event, fd, error);
+	}
+	return perf_open(dummy, site, "the enabler event", error);
+}
+
 /* From Linux 6.16 the whole group is throttled, and only its leader gets the record. */
-static int report_throttling(const struct event_set *set, int ring_fd, struct error *error)
+static int report_throttling(const struct event_set *set, size_t leader, int ring_fd,
+			     struct error *error)
 {
 	int failed = ioctl(set->enabler_fd, PERF_EVENT_IOC_SET_OUTPUT, ring_fd);
 
 	for (size_t i = 0; i < set->member_fds.count && !failed; i++)
-		if (set->member_fds.items[i] >= 0)
+		if (i != leader && set->member_fds.items[i] >= 0)
 			failed =
 				ioctl(set->member_fds.items[i], PERF_EVENT_IOC_SET_OUTPUT, ring_fd);
 	return failed ? error_errno(error, "cannot share a ring with the events") : 0;
@@ -82,27 +114,26 @@ static int report_throttling(const struct event_set *set, int ring_fd, struct er
 int event_set_open(const struct event_set_spec *spec, const struct channel *channel,
 		   struct event_set *set, struct error *error)
 {
-	const struct perf_event_attr enabler = {
-		.type = PERF_TYPE_SOFTWARE,
-		.config = PERF_COUNT_SW_DUMMY,
-		.disabled = 1,
-		.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING,
-	};
 	struct perf_site site = perf_on_cpu(channel->cpu, -1);
+	size_t leader;
 
 	*set = (struct event_set){.reserve_fd = -1};
-	set->enabler_fd = perf_open(enabler, site, "the enabler event", error);
+	set->enabler_fd = open_enabler(spec, site, &leader, error);
 	if (set->enabler_fd < 0)
 		return set->enabler_fd;
 	site.group_fd = set->enabler_fd;
 	for (size_t i = 0; i < spec->count; i++) {
-		const int fd = open_member(&spec->events[i], spec->data, site, error);
+		const struct event *event = &spec->events[i];
+		const int fd = i == leader ? fcntl(set->enabler_fd, F_DUPFD_CLOEXEC, 0)
+					   : open_member(event, spec->data, site, error);
 
-		if (fd < 0 && !pmu_lacks(&spec->events[i], site.cpu))
-			return explain_refusal(&spec->events[i], fd, error);
+		if (fd < 0 && i == leader)
+			return error_with_remedy(error, -errno, "cannot open %s", event->name);
+		if (fd < 0 && !pmu_lacks(event, site.cpu))
+			return explain_refusal(event, fd, error);
 		vec_push(&set->member_fds, fd < 0 ? -1 : fd);
 	}
-	return report_throttling(set, channel->fd, error);
+	return report_throttling(set, leader, channel->fd, error);
 }
 
 void event_set_switch(const struct event_set *set, bool on)

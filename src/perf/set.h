@@ -41,7 +41,7 @@ void event_set_reserve(struct event_set *set, size_t member);
 void event_set_switch_reserve(const struct event_set *set, bool on);
 /* Runs the set for a moment, and fails if the PMU finds no room for it. */
 int event_set_try(struct event_set *set, struct error *error);
-/* Since the trial, or the last call. */
+/* Since the trial, or the last call. Only a set with a hardware event has them. */
 struct run_times event_set_take_times(struct event_set *set);
 /* Closes their descriptors. Whatever else holds them must let go before event_set_close(). */
 void event_set_drop_members(struct event_set *set);

@@ -83,6 +83,7 @@ class Gating(PmuCase, ScriptCase):
         self.assertBetween(sum(samples[5:10]), 1, inside)
 
     def test_a_limit_that_the_kernel_lowers_during_the_start(self):
+        """The event is throttled at once, too, and must come back within the window."""
         CPU_TIME_LIMIT.write_text("1")
         report = self.profile(WINDOW, *SYSCALL_PAIR, "-e", "cycles", "-F", 50000).json()
         self.assertLess(int(RATE_LIMIT.read_text()), 50000)
@@ -159,7 +160,8 @@ class CoreTypes(PmuCase, ScriptCase):
         capture = recording.stop()
         report, samples = capture.json(), capture.folded("--event", "r11")
         big, little = sorted(report["kept"], key=lambda window: window["start_ns"])
-        self.assertNear(big["counts"]["r11"], big["time_ns"]["running"], percent=10)
+        # The PMU stands still while it interrupts, so this is not the running time.
+        self.assertGreater(big["counts"]["r11"], samples.total / 2)
         self.assertIsNone(little["counts"]["r11"])
         # The kernel finds a named event's PMU by itself.
         self.assertNear(little["counts"]["cycles"], little["time_ns"]["running"], percent=10)
