@@ -32,7 +32,7 @@ arm64-programs: $(ARM64)/root.ok
 	$(Q)+$(ARM64_MAKE) all workloads
 
 # One boot, with a test or two of each part that differs.
-ARM64_QUICK_TESTS := kernel/test_arm64. test_fibers_switch test_calls_after_a_longjmp \
+ARM64_QUICK_TESTS := test_no_emulated_return test_fibers_switch test_calls_after_a_longjmp \
 	test_a_plugin_throws test_a_child_from_its_first_moment test_go.Debian.test_a_call_is_one_window
 
 .PHONY: test-arm64 test-arm64-quick
