@@ -1,4 +1,4 @@
-"""A QEMU guest that runs one shell command: software emulation, two CPUs and no network."""
+"""A QEMU guest that runs one shell command: software emulation, and no network."""
 
 import argparse
 import contextlib
@@ -16,7 +16,7 @@ from support import ROOT
 from support.machine import KERNEL_TROUBLE
 
 from . import monitor
-from .guest_image import KERNELS, Architecture, kernel_image, write_initramfs
+from .guest_image import GUESTS, KERNELS, Architecture, kernel_image, write_initramfs
 
 BOOT_SECONDS = 180
 # Emulated timers run late on a busy host, so the kernel must not judge its clocks by them.
@@ -40,8 +40,9 @@ def _serial_options(architecture: Architecture) -> list[str]:
 
 
 class Guest:
-    def __init__(self, version: str, command: str, extras: Sequence[Path] = ()) -> None:
-        architecture = KERNELS[version].architecture
+    def __init__(self, name: str, command: str, extras: Sequence[Path] = ()) -> None:
+        machine = GUESTS[name]
+        architecture = KERNELS[machine.kernel].architecture
         console, output, status = architecture.ports
         self._temporary = tempfile.TemporaryDirectory(prefix="perfgate-guest-")
         self._folder = Path(self._temporary.name)
@@ -50,10 +51,11 @@ class Guest:
                f'PATH="$BUILD:$BUILD/tests/workloads:$PATH"\n{command}\n')
         initramfs = write_initramfs(self._folder, architecture, job, extras)
         self._qemu = subprocess.Popen(
-            ["setpriv", "--pdeathsig", "KILL", *architecture.qemu, "-accel", "tcg", "-smp", "2",
-             "-m", "1536", "-nic", "none", "-nodefaults", "-display", "none", "-no-reboot",
-             "-kernel", kernel_image(version), "-initrd", initramfs,
-             "-append", f"console={console} {KERNEL_OPTIONS} OUTPUT={output} STATUS={status}",
+            ["setpriv", "--pdeathsig", "KILL", *architecture.qemu, "-accel", "tcg",
+             "-smp", str(machine.cpus), "-m", "1536", "-nic", "none", "-nodefaults",
+             "-display", "none", "-no-reboot",
+             "-kernel", kernel_image(machine.kernel), "-initrd", initramfs, "-append",
+             f"console={console} {KERNEL_OPTIONS} {machine.options} OUTPUT={output} STATUS={status}",
              *_serial_options(architecture),
              "-monitor", "unix:monitor,server=on,wait=off"],
             cwd=self._folder, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE)
@@ -128,14 +130,14 @@ def main() -> int:
         description="Runs a shell command as root in a fresh guest, in a copy of this folder, with "
         "perfgate, the workloads, bpftool, perf and python3 on its PATH. Exits with the command's "
         "status, or 125 if the guest hangs or its kernel logs trouble.")
-    parser.add_argument("kernel", choices=KERNELS)
+    parser.add_argument("guest", choices=GUESTS)
     parser.add_argument("command")
     parser.add_argument("--add", metavar="PATH", type=Path, action="append", default=[],
                         help="also copy in this file or folder, with the libraries that it needs")
     parser.add_argument("--seconds", type=float, default=120, help="give up after this long")
     arguments = parser.parse_args()
     extras = [Path(os.path.abspath(path)) for path in arguments.add]
-    with Guest(arguments.kernel, arguments.command, extras) as guest:
+    with Guest(arguments.guest, arguments.command, extras) as guest:
         guest.allow(arguments.seconds)
         for line in guest.lines():
             print(line, flush=True)

@@ -50,6 +50,23 @@ KERNELS = {
     "6.12": Kernel("linux-image-6.12-cloud-amd64"),
     "arm64": Kernel("linux-image-6.12-cloud-arm64", ARM64),
     "arm64-6.1": Kernel("linux-image-cloud-arm64", ARM64),
+    "rt-6.1": Kernel("linux-image-rt-amd64"),
+    "rt-6.12": Kernel("linux-image-6.12-rt-amd64"),
+    "desktop": Kernel("linux-image-6.12-amd64"),  # the cloud kernels cannot suspend
+}
+
+
+@dataclass(frozen=True)
+class Machine:
+    kernel: str  # a key of KERNELS
+    cpus: int = 2
+    options: str = ""  # the kernel's
+
+
+GUESTS = {
+    **{name: Machine(name) for name in KERNELS},
+    "lockdown": Machine("6.12", options="lockdown=integrity"),
+    "32-cpus": Machine("6.12", cpus=32),
 }
 
 

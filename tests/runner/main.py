@@ -13,7 +13,7 @@ from support import BUILD, ROOT, TestCase, has
 from support.machine import IN_BACKGROUND, enter_private_mounts
 
 from . import background, guest_tests, programs, python_tests, relay
-from .guest_image import KERNELS
+from .guest_image import GUESTS
 from .outcome import Listener, Outcome, Tally
 
 USUAL_GUESTS = ["6.1", "6.12"]
@@ -28,10 +28,11 @@ def parse_arguments() -> argparse.Namespace:
                         help="run only the tests whose names hold one of these")
     parser.add_argument("--host", action="store_true",
                         help="the unit and end-to-end tests, on this machine")
-    parser.add_argument("--guests", action="store_const", const=USUAL_GUESTS, default=[],
-                        help="the tests marked for guests, on each kernel")
-    parser.add_argument("--guest", action="append", choices=KERNELS, dest="guests",
-                        help="the same on one kernel")
+    parser.add_argument("--guests", action="store_true", dest="all_guests",
+                        help="the tests marked for guests: in those that they name, or else in "
+                        + " and ".join(USUAL_GUESTS))
+    parser.add_argument("--guest", action="append", choices=GUESTS, dest="guests", default=[],
+                        help="those that name this guest, or none")
     parser.add_argument("--unmarked", action="store_true",
                         help="in a guest, also the tests that are not marked for one")
     parser.add_argument("--asan", action="store_true", help="the unit tests in $BUILD/asan")
@@ -44,8 +45,11 @@ def parse_arguments() -> argparse.Namespace:
                         help="skip the lengthy tests, and share those for guests out between them, "
                         "unless they are marked for every kernel")
     arguments = parser.parse_args()
-    if not (arguments.host or arguments.guests or arguments.asan or arguments.fuzz):
-        arguments.host, arguments.guests = True, USUAL_GUESTS
+    if not (arguments.host or arguments.all_guests or arguments.guests or arguments.asan
+            or arguments.fuzz):
+        arguments.host = arguments.all_guests = True
+    if arguments.all_guests:
+        arguments.guests = list(dict.fromkeys(USUAL_GUESTS + arguments.guests))
     return arguments
 
 
@@ -85,17 +89,26 @@ def guests_tests(tests: Sequence[unittest.TestCase], sharers: int, index: int) -
     return [python_tests.name_of(test) for test in tests if test in own or test not in shared]
 
 
+def tests_naming(guest: str, tests: Sequence[unittest.TestCase]) -> list[str]:
+    return [python_tests.name_of(test) for test in tests if guest in python_tests.guests_of(test)]
+
+
 def run_guests(arguments: argparse.Namespace, tests: Sequence[unittest.TestCase],
                tally: Tally) -> None:
     tests = chosen(arguments, tests if arguments.guests else [], "guest", tally)
+    for_any = [test for test in tests if not python_tests.guests_of(test)]
     sharers = len(arguments.guests) if arguments.brief else 1
-    threads = [threading.Thread(target=guest_tests.run, daemon=True,
-                                args=(version, guests_tests(tests, sharers, index), tally))
-               for index, version in enumerate(arguments.guests)]
+    threads = [threading.Thread(
+        target=guest_tests.run, daemon=True,
+        args=(guest, guests_tests(for_any, sharers, index) + tests_naming(guest, tests), tally))
+        for index, guest in enumerate(arguments.guests)]
     for thread in threads:
         thread.start()
     for thread in threads:
         thread.join()
+    named = {guest for test in tests for guest in python_tests.guests_of(test)}
+    for guest in sorted(named - set(arguments.guests)) if arguments.all_guests else []:
+        guest_tests.run(guest, tests_naming(guest, tests), tally)
 
 
 def run_on_host(arguments: argparse.Namespace, tests: Sequence[unittest.TestCase], recording: bool,

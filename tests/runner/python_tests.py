@@ -48,6 +48,10 @@ def runs_in(test: unittest.TestCase, place: str) -> bool:
     return test.runs_in(place) if isinstance(test, TestCase) else place == "host"
 
 
+def guests_of(test: unittest.TestCase) -> tuple[str, ...]:
+    return test.guests() if isinstance(test, TestCase) else ()
+
+
 def records(test: unittest.TestCase) -> bool:
     return isinstance(test, TestCase) and "btf" in test.features()
 

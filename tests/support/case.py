@@ -29,6 +29,14 @@ def only_in_guests(test: Marked) -> Marked:
     return _marker("marked_places", {"guest"})(test)
 
 
+def in_guests(*names: str) -> Callable[[Marked], Marked]:
+    """It runs in each of these of runner.guest_image.GUESTS, and nowhere else."""
+    def mark(test: Marked) -> Marked:
+        return _marker("marked_guests", names)(only_in_guests(test))
+
+    return mark
+
+
 def on_every_kernel(test: Marked) -> Marked:
     """For what the guests' kernels differ in: even `make test` runs it on each."""
     return _marker("marked_every_kernel", True)(test)
@@ -55,6 +63,7 @@ class TestCase(Fixtures, unittest.TestCase):
     """Adds a time limit, and a check of the kernel log. Tests in tests/kernel need root."""
 
     marked_places = {"host"}
+    marked_guests: tuple[str, ...] = ()
     marked_every_kernel = False
     marked_lengthy = False
     marked_needs: tuple[str, ...] = ()
@@ -73,6 +82,9 @@ class TestCase(Fixtures, unittest.TestCase):
         repeats_host = (self.runs_in("host") and not self.needs_every_kernel()
                         and all(map(has, self.features())))
         return bool(self._mark("marked_lengthy")) or (place == "guest" and repeats_host)
+
+    def guests(self) -> tuple[str, ...]:
+        return tuple(self._mark("marked_guests"))
 
     def needs_every_kernel(self) -> bool:
         return bool(self._mark("marked_every_kernel"))
