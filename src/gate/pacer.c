@@ -10,6 +10,9 @@
 #include "os/limits.h"
 #include "gate/pacing.h"
 
+/* Each interrupts its CPU and waits for it, so on a large machine the demand changes meanwhile. */
+#define SWITCHES_PER_LOOK 16
+
 struct paced_cpu {
 	const struct cpu_events *events;
 	struct pg_cpu *state;
@@ -104,8 +107,14 @@ static void switch_clock(const struct pacer_thread *pacer, const struct paced_cp
 }
 
 /* The timer is started again whenever it has lapsed: before 6.7 it can stray to another CPU. */
-static void keep_ticking(const struct pacer_thread *pacer, struct paced_cpu *cpu, uint64_t now)
+static void keep_ticking(const struct pacer_thread *pacer, struct paced_cpu *cpu)
 {
+	if (!cpu->pacing.on && !cpu->uses_reserve && !is_followed(pacer, cpu))
+		return;
+
+	/* By the time at which the look began, the last CPUs' timers would all seem to have lapsed.
+	 */
+	const uint64_t now = now_ns();
 	const uint64_t soon = now + 3 * pacer->config->period_ns;
 	const bool stalled = cpu->pacing.on && timer_is_stalled(cpu, now);
 	/* Following has started on another CPU. */
@@ -138,18 +147,24 @@ static uint64_t look(struct pacer_thread *pacer)
 	const uint64_t now = now_ns();
 	const uint64_t everywhere = read_slots(pacer, now);
 	uint64_t next = review_lateness(pacer, now);
+	unsigned int switched[2] = {0}; /* off and on: neither waits for all of the other */
 	bool all_on = true;
 
 	vec_for_each(cpu, &pacer->cpus) {
 		const bool was_on = cpu->pacing.on;
+		struct pacing decided = cpu->pacing;
 		const uint64_t again =
-			pacing_decide(&cpu->pacing, demand_on(pacer, cpu, everywhere, now), now);
+			pacing_decide(&decided, demand_on(pacer, cpu, everywhere, now), now);
 
 		next = MIN(next, again);
+		if (decided.on != was_on && switched[decided.on]++ >= SWITCHES_PER_LOOK)
+			next = now;
+		else
+			cpu->pacing = decided;
 		if (cpu->pacing.on != was_on)
 			switch_clock(pacer, cpu);
 		if (pacer->config->has_timer)
-			keep_ticking(pacer, cpu, now);
+			keep_ticking(pacer, cpu);
 		/* A window that opened meanwhile saw the clock on, and did not wake us. */
 		if (was_on && !cpu->pacing.on)
 			next = now;
@@ -159,15 +174,21 @@ static uint64_t look(struct pacer_thread *pacer)
 	return next;
 }
 
-/* The thread has woken, and should have at DUE or at a wake-up since LOOKED_AT. */
-static void note_lateness(struct pacer_thread *pacer, uint64_t looked_at, uint64_t due)
+/*
+ * The thread has woken, and should have at DUE or at a wake-up since LOOKED_AT. Until FREE_AT it
+ * was busy with that look, which holding the clocks on would only make longer.
+ */
+static void note_lateness(struct pacer_thread *pacer, uint64_t looked_at, uint64_t free_at,
+			  uint64_t due)
 {
 	const uint64_t woken_at = READ_ONCE(pacer->object->shared->pacer_woken_at);
 
 	if (woken_at >= looked_at)
 		due = MIN(due, woken_at);
-	if (pacer->config->pacer == PG_PACER_IOCTL)
-		pacer->held_until = pacing_hold(pacer->held_until, due, now_ns());
+	/* With every clock on nothing was missed, and a hold must not renew itself. */
+	if (pacer->config->pacer == PG_PACER_IOCTL &&
+	    !READ_ONCE(pacer->object->shared->all_clocks_on))
+		pacer->held_until = pacing_hold(pacer->held_until, MAX(due, free_at), now_ns());
 }
 
 static void *run(void *argument)
@@ -191,7 +212,7 @@ static void *run(void *argument)
 						__ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST))
 			epoll_pwait2(pacer->epoll_fd, events, ARRAY_SIZE(events),
 				     next == PG_NEVER ? NULL : &wait, NULL);
-		note_lateness(pacer, looked_at, next);
+		note_lateness(pacer, looked_at, now, next);
 	}
 	return NULL;
 }

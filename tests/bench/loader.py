@@ -157,12 +157,22 @@ def replay(rig: Rig) -> None:
         capture.unlink()
         return result
 
-    runs = [(run(2), run(256)) for _ in range(3)]
+    runs = [(run(2), run(512)) for _ in range(3)]
     few, many = (min(pair[side]["draining_ns"] for pair in runs) / samples for side in (0, 1))
     fastest = min(two["draining_ns"] + two["rest_ns"] for two, _ in runs)
     rig.judge("thousands of samples per CPU second", samples / fastest * 1e6, least=500)
-    rig.say(f"draining and merging a record: {few:.0f} ns with 2 CPUs, {many:.0f} ns with 256")
-    rig.judge("256 CPUs over 2", many / few, most=2)
+    rig.say(f"draining and merging a record: {few:.0f} ns with 2 CPUs, {many:.0f} ns with 512")
+    rig.judge("512 CPUs over 2", many / few, most=2)
+    empty = min(large["empty_pass_ns"] for _, large in runs)
+    rig.say(f"a pass over the empty rings of 512 CPUs: {empty / 1000:.1f} us")
+
+
+def flip(rig: Rig) -> None:
+    """the ioctl pacer's switch of another CPU, which is idle"""
+    times = json.loads(rig.execute(BUILD / "tests/bench/flip", TARGET_CPU).stdout)
+    for way in "on", "off":
+        ns = times[f"{way}_ns"]
+        rig.say(f"{way}: {ns / 1000:.1f} us, which for 512 CPUs is {512 * ns / 1e6:.1f} ms")
 
 
 def walk(rig: Rig) -> None:

@@ -18,7 +18,7 @@ BENCHMARKS = [
     requests.request_postgres, requests.request_tail, requests.request_bystanders,
     requests.request_connections,
     loader.armed, loader.cgroup_outsiders, loader.overload, loader.start_stop, loader.replay,
-    loader.walk, loader.unwinding, loader.report, loader.growth,
+    loader.flip, loader.walk, loader.unwinding, loader.report, loader.growth,
     looking_back.week, looking_back.day, page.day_page,
     many_rules.running_rules, many_rules.waiting_rules,
     daemon.idle_rules, daemon.idle_among_forks, daemon.budget, daemon.soak,

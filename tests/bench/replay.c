@@ -1,6 +1,7 @@
 /*
  * replay CAPTURE CPUS SAMPLES: feeds frame-pointer samples through simulated rings and the whole
- * loader, and prints the CPU time of draining and of all that follows it.
+ * loader, and prints the CPU time of draining, of all that follows it, and of a pass over
+ * empty rings.
  */
 #include <inttypes.h>
 #include <string.h>
@@ -12,6 +13,7 @@
 
 #define RING_SIZE (1 << 20)
 #define BATCH 4096
+#define EMPTY_PASSES 1000
 #define SAMPLES_PER_WINDOW 50
 #define DEPTH 16
 #define DISTINCT_STACKS 1000
@@ -103,6 +105,15 @@ static void make_rings(struct simulation *simulation, struct drain *drain)
 	}
 }
 
+static uint64_t time_empty_pass(struct drain *drain, uint64_t time)
+{
+	const uint64_t start = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+
+	for (int i = 0; i < EMPTY_PASSES; i++)
+		drain_until(drain, time, DRAIN_ALL, &(struct record_list){0});
+	return (clock_ns(CLOCK_THREAD_CPUTIME_ID) - start) / EMPTY_PASSES;
+}
+
 static void require(int status, const struct error *error)
 {
 	if (!status)
@@ -162,7 +173,8 @@ int main(int argc, char **argv)
 	capture_count(pipeline.writer, &counters);
 	require(capture_finish(pipeline.writer, &error), &error);
 	printf("{\"samples\": %" PRIu64 ", \"draining_ns\": %" PRIu64 ", \"rest_ns\": %" PRIu64
-	       "}\n",
-	       counters.value[COUNTER_SAMPLES], draining_ns, rest_ns);
+	       ", \"empty_pass_ns\": %" PRIu64 "}\n",
+	       counters.value[COUNTER_SAMPLES], draining_ns, rest_ns,
+	       time_empty_pass(&drain, simulation.time));
 	return 0;
 }

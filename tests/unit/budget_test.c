@@ -180,7 +180,7 @@ static uint64_t detached_after(uint64_t cpus, uint64_t percent)
 static void a_hot_function_is_caught_within_a_second_on_any_number_of_cpus(void **state)
 {
 	(void)state;
-	for (uint64_t cpus = 1; cpus <= 256; cpus *= 4) {
+	for (uint64_t cpus = 1; cpus <= 512; cpus *= 8) {
 		assert_int_equal(detached_after(cpus, 24), 0);
 		assert_int_not_equal(detached_after(cpus, 26), 0);
 		assert_in_range(detached_after(cpus, 48), 1, 700 * NS_PER_MS);
