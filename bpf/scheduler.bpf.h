@@ -75,6 +75,9 @@ int pg_switch(__u64 *ctx)
 		note_holder(cpu, previous, long_turn, now);
 	if (!matters)
 		return 0;
+	/* Under PREEMPT_RT no interrupt comes for an irq_work that queues behind another. */
+	if (!config.has_timer && cpu->has_wait)
+		cpu->irq_work_pending = 0;
 	if (cpu->has_wait)
 		send_wait_without_stack(ctx, cpu);
 	note_clock_offset(previous, now);

@@ -10,6 +10,7 @@
 /* So many waits of a window that is sure to be slow have their own stack, however brief. */
 #define FIRST_WAITS 8
 #define LONG_TURN_NS 200000
+#define IRQ_WORK_COMM 0x6b726f775f717269ULL /* "irq_work" */
 
 static __always_inline bool deserves_stack(const struct pg_window *window, __u64 waited, __u64 now)
 {
@@ -260,6 +261,16 @@ static __noinline enum pg_report end_followed_wait(const struct incoming *incomi
 }
 
 /*
+ * Under PREEMPT_RT a kernel thread finishes each irq_work, and preempts the waiter to do so. Taking
+ * a stack for that wait would cause the next, perhaps for ever.
+ */
+static __always_inline bool made_way_for_irq_work(const struct incoming *incoming,
+						  const struct pg_wait *wait)
+{
+	return !wait->blocked_ns && *(const __u64 *)incoming->previous->comm == IRQ_WORK_COMM;
+}
+
+/*
  * The thread that comes has waited. WINDOW is its own, if that reports the wait. FOLLOWED is its
  * entry, if following is on. Either may be NULL.
  */
@@ -291,7 +302,8 @@ static __always_inline void report_wait(void *ctx, const struct incoming *incomi
 		return;
 	}
 	fill_wait(&scratch->moment, window, window ? &cpu->wait : &description->wait);
-	if (!config.may_wake || report == PG_REPORT_TIMES) {
+	if (!config.may_wake || report == PG_REPORT_TIMES ||
+	    made_way_for_irq_work(incoming, &scratch->moment.wait)) {
 		send_wait_without_stack(ctx, cpu);
 		return;
 	}

@@ -2,6 +2,7 @@
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
+#include <errno.h>
 #include <pthread.h>
 
 #include "attach/kernel_types.h"
@@ -26,6 +27,30 @@ int load_empty_program(enum bpf_prog_type type, bool for_uprobe_multi)
 		    .expected_attach_type = for_uprobe_multi ? ATTACH_UPROBE_MULTI : 0);
 
 	return load_empty(type, &options);
+}
+
+/* securityfs would tell, but few containers have it. Under lockdown this helper is unknown. */
+int require_no_lockdown(struct error *error)
+{
+	static const struct bpf_insn read_nothing[] = {
+		{.code = BPF_ALU64 | BPF_MOV | BPF_X, .dst_reg = BPF_REG_1, .src_reg = BPF_REG_10},
+		{.code = BPF_ALU64 | BPF_ADD, .dst_reg = BPF_REG_1, .imm = -8},
+		{.code = BPF_ALU64 | BPF_MOV | BPF_K, .dst_reg = BPF_REG_2},
+		{.code = BPF_ALU64 | BPF_MOV | BPF_K, .dst_reg = BPF_REG_3},
+		{.code = BPF_JMP | BPF_CALL, .imm = BPF_FUNC_probe_read_kernel},
+		{.code = BPF_JMP | BPF_EXIT},
+	};
+	auto_close int reading = bpf_prog_load(BPF_PROG_TYPE_KPROBE, "pg_reading", "Dual BSD/GPL",
+					       read_nothing, ARRAY_SIZE(read_nothing), NULL);
+	auto_close int empty =
+		reading == -EINVAL ? load_empty_program(BPF_PROG_TYPE_KPROBE, false) : -1;
+
+	if (empty < 0)
+		return 0;
+	return error_set(
+		error, -EPERM,
+		"the kernel is under lockdown for confidentiality, which forbids tracing "
+		"even to root; boot it with lockdown=integrity, under which perfgate works");
 }
 
 static struct kernel_features found;

@@ -4,6 +4,8 @@
 #include <linux/bpf.h>
 #include <stdbool.h>
 
+#include "base/error.h"
+
 struct kernel_features {
 	/* One link for many uprobes, which is also far quicker to detach. */
 	bool uprobe_multi;
@@ -21,6 +23,9 @@ struct socket_features {
 };
 
 const struct socket_features *socket_features(void);
+
+/* Fails, with the remedy, if the kernel is locked down against tracing. */
+int require_no_lockdown(struct error *error);
 
 /* Loads a program that does nothing. Returns its descriptor, or a negative errno. */
 int load_empty_program(enum bpf_prog_type type, bool for_uprobe_multi);

@@ -32,6 +32,7 @@
 #include "os/cgroup.h"
 #include "os/clock.h"
 #include "os/cpus.h"
+#include "os/kernel_version.h"
 #include "os/files.h"
 #include "os/kallsyms.h"
 #include "os/limits.h"
@@ -341,7 +342,7 @@ static int try_btf(struct error *error)
 
 static int try_privileges(struct error *error)
 {
-	const int status = require_tracing_privileges(error);
+	const int status = require_tracing_privileges(error) ?: require_no_lockdown(error);
 
 	if (status)
 		return status;
@@ -351,7 +352,7 @@ static int try_privileges(struct error *error)
 	if (program < 0)
 		return error_with_remedy(error, program,
 					 "cannot load a BPF program, as in an unprivileged "
-					 "container or under lockdown");
+					 "container");
 	return try_event(-1, error);
 }
 
@@ -468,8 +469,8 @@ static void check_sampling(struct checkup *checkup, struct trial trial)
 
 	screen_heading(&checkup->screen, "Sampling");
 	for (size_t i = 0; i < ARRAY_SIZE(ways); i++) {
-		/* `auto` does without the timer on a machine with tickless CPUs. */
-		const bool avoided = i == 0 && some_cpus_are_tickless();
+		/* `auto` does without the timer on such a machine. */
+		const bool avoided = i == 0 && (some_cpus_are_tickless() || kernel_is_real_time());
 
 		trial.sampling = ways[i].option;
 		judge(checkup, ways[i].name, ways[i].use,

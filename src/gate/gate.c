@@ -17,6 +17,7 @@
 #include "gate/sweep.h"
 #include "os/clock.h"
 #include "os/cpus.h"
+#include "os/kernel_version.h"
 #include "os/kallsyms.h"
 #include "os/limits.h"
 #include "probe/resolve.h"
@@ -96,6 +97,7 @@ static int derive_settings(struct gate *gate, struct error *error)
 		.thread_capacity = gate->spec.thread_capacity,
 		.in_pid_namespace = gate->spec.in_pid_namespace,
 		.has_tickless_cpus = some_cpus_are_tickless(),
+		.is_real_time = kernel_is_real_time(),
 		.hides_kernel_symbols = !kallsyms_shows_addresses(),
 		.user_flips_switches = gate->user && user_object_flips_switches(gate->user),
 	};

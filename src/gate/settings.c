@@ -57,8 +57,8 @@ static int choose_pacer(const struct rule *rule, const struct plan *plan,
 	};
 	struct pg_config *config = &settings->config;
 	/* The timer can fire on the wrong CPU of a tickless set, and its frames are cut by name. */
-	const bool suits_timer =
-		!surroundings->has_tickless_cpus && !surroundings->hides_kernel_symbols;
+	const bool suits_timer = !surroundings->has_tickless_cpus &&
+				 !surroundings->hides_kernel_symbols && !surroundings->is_real_time;
 	const bool is_auto = rule->pacer == PACER_AUTO;
 	auto_free char *hazard = triggers_on_pacer_path(rule, plan);
 	enum pacer pacer =
@@ -69,6 +69,10 @@ static int choose_pacer(const struct rule *rule, const struct plan *plan,
 				 "the %s pacer could hang the kernel, so use --pacer always: its "
 				 "own code can fire %s",
 				 pacer_name(pacer), hazard);
+	if (pacer == PACER_TIMER && surroundings->is_real_time)
+		return error_set(error, -EOPNOTSUPP,
+				 "the timer pacer needs BPF timers, which a real-time kernel "
+				 "(PREEMPT_RT) does not allow; use --pacer auto or ioctl");
 	if (hazard) {
 		pacer = PACER_ALWAYS;
 		notify(notifier,

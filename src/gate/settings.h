@@ -14,6 +14,7 @@ struct surroundings {
 	uint32_t thread_capacity;
 	bool in_pid_namespace;
 	bool has_tickless_cpus;
+	bool is_real_time; /* PREEMPT_RT */
 	bool hides_kernel_symbols;
 	bool user_flips_switches; /* the user's object calls perfgate_sample_control() */
 };

@@ -18,3 +18,11 @@ bool kernel_reads_user_memory_safely(const struct utsname *system)
 	return major != 6 || minor >= 4 || (minor == 1 && patch >= 36) ||
 	       (minor == 3 && patch >= 10);
 }
+
+bool kernel_is_real_time(void)
+{
+	struct utsname system = {0};
+
+	uname(&system);
+	return strstr(system.version, " PREEMPT_RT");
+}

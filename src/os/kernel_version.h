@@ -11,3 +11,7 @@
  * could take vmap_area_lock, and so freeze a machine on which it had interrupted the holder.
  */
 bool kernel_reads_user_memory_safely(const struct utsname *system);
+
+/* PREEMPT_RT. Its later releases refuse BPF timers; in earlier ones, they sleep where nothing may.
+ */
+bool kernel_is_real_time(void);

@@ -4,6 +4,7 @@
 #include <sys/eventfd.h>
 #include <sys/param.h>
 
+#include "attach/features.h"
 #include "gate/costs.h"
 #include "os/limits.h"
 #include "recorder/fitting.h"
@@ -321,7 +322,7 @@ static int open_gate(struct recorder *recorder, struct error *error)
 		.drain = drain,
 		.context = recorder,
 	};
-	int status = require_tracing_privileges(error);
+	int status = require_tracing_privileges(error) ?: require_no_lockdown(error);
 
 	if (!status)
 		status = pid_namespace_check(&spec.in_pid_namespace, error);
