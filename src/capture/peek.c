@@ -147,6 +147,8 @@ static bool read_settings(const unsigned char *page, struct capture_heading *hea
 			realtime = fields[1].number;
 		else if (is_text(fields, "started_monotonic_ns"))
 			monotonic = fields[1].number;
+		else if (is_text(fields, "clock_steps") && !is_text(&fields[1], "[]"))
+			return false;
 	}
 	heading->started_realtime = realtime;
 	heading->started_monotonic = monotonic;
@@ -196,4 +198,5 @@ void capture_heading_free(struct capture_heading *heading)
 {
 	free(take(heading->name));
 	free(take(heading->command));
+	clock_steps_free(&heading->clock_steps);
 }

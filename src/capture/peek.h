@@ -7,11 +7,14 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "capture/clock.h"
+
 struct capture_heading {
 	char *name;    /* or NULL */
 	char *command; /* the rule, as a command line */
 	uint64_t started_realtime;
 	uint64_t started_monotonic;
+	struct clock_steps clock_steps; /* a peek leaves a capture that has any to SQLite */
 	uint64_t duration_ns;
 };
 

@@ -142,6 +142,7 @@ static void add_start(sqlite3_str *sql, const struct capture_settings *settings)
 	add_text(sql, "settings", "started", text);
 	add_number(sql, "settings", "started_realtime_ns", settings->started_realtime);
 	add_number(sql, "settings", "started_monotonic_ns", settings->started);
+	add_text(sql, "settings", "clock_steps", "[]");
 }
 
 static void add_settings(sqlite3_str *sql, const struct capture_settings *settings)

@@ -30,7 +30,6 @@ struct window_revision {
 struct capture_writer {
 	struct capture_store store;
 	uint64_t started;
-	uint64_t started_realtime;
 	struct capture_tag tag;
 	struct event counts[PG_MAX_COUNTS];
 	size_t count_count;
@@ -52,6 +51,8 @@ struct capture_writer {
 
 	VEC(char *) notices;
 	size_t notices_written;
+	size_t step_count;     /* of the time of day */
+	char *unwritten_steps; /* or NULL */
 
 	bool behind; /* the last commit failed */
 	struct row_counts pending;
@@ -79,7 +80,6 @@ int capture_create(const char *path, const struct capture_settings *settings, ui
 		return status;
 	}
 	new->started = settings->started;
-	new->started_realtime = dated.started_realtime;
 	new->tag = capture_tag_of(dated.started_realtime, dated.started, dated.name);
 	new->auto_threshold = settings->auto_threshold;
 	for (; new->count_count < settings->count_count; new->count_count++)
@@ -139,9 +139,16 @@ struct window_uid capture_window_uid(const struct capture_writer *writer, int64_
 	return window_uid_of(writer->tag, id);
 }
 
-uint64_t capture_realtime(const struct capture_writer *writer, uint64_t monotonic)
+void capture_set_clock_steps(struct capture_writer *writer, const struct clock_steps *steps)
 {
-	return writer->started_realtime + (monotonic - writer->started);
+	if (steps->all.count > MAX_CLOCK_STEPS) {
+		capture_add_notice(writer, "the clock was set more often than a capture keeps, so "
+					   "its later times of day are wrong");
+	} else if (steps->all.count != writer->step_count) {
+		free(writer->unwritten_steps);
+		writer->unwritten_steps = clock_steps_format(steps);
+		writer->step_count = steps->all.count;
+	}
 }
 
 static void revision_free(struct window_revision *revision)
@@ -331,6 +338,9 @@ static void write_pending(struct capture_writer *writer)
 		store_run(store, SQL_MARK_WINDOW, number_value(entry->key));
 	for (size_t i = writer->notices_written; i < writer->notices.count; i++)
 		store_run(store, SQL_NOTICE, text_value(writer->notices.items[i]));
+	if (writer->unwritten_steps)
+		store_run(store, SQL_SETTING, text_value(writer->unwritten_steps),
+			  text_value("clock_steps"));
 }
 
 static uint64_t hash_triggers(const struct capture_totals *totals)
@@ -445,6 +455,7 @@ int capture_commit(struct capture_writer *writer, const struct capture_totals *t
 		writer->stored_triggers = hash_triggers(totals);
 		writer->stored_traffic = totals->traffic;
 		writer->notices_written = writer->notices.count;
+		free(take(writer->unwritten_steps));
 		map_free(&writer->to_mark);
 		forget_revisions(writer);
 		capture_slices_committed(&writer->slices);
@@ -468,6 +479,7 @@ static void writer_free(struct capture_writer *writer)
 	vec_for_each(notice, &writer->notices)
 		free(*notice);
 	vec_free(&writer->notices);
+	free(writer->unwritten_steps);
 	free(writer);
 }
 

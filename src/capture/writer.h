@@ -5,6 +5,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#include "capture/clock.h"
 #include "capture/schema.h"
 #include "capture/uid.h"
 #include "model/counters.h"
@@ -44,9 +45,10 @@ int capture_create(const char *path, const struct capture_settings *settings, ui
  * Samples and waits follow their window, perhaps in a later commit.
  */
 int64_t capture_add_window(struct capture_writer *writer, const struct window *window);
-/* What reports will call the window of this id, and the time since 1970 that they will show. */
+/* What reports will call the window of this id. */
 struct window_uid capture_window_uid(const struct capture_writer *writer, int64_t id);
-uint64_t capture_realtime(const struct capture_writer *writer, uint64_t monotonic);
+/* STEPS are all since the capture began. The next commit stores them. */
+void capture_set_clock_steps(struct capture_writer *writer, const struct clock_steps *steps);
 /* Rewrites a window that was added while it was still open. */
 void capture_update_window(struct capture_writer *writer, int64_t id, const struct window *window);
 /* With a wide scope a sample is stored once, under the oldest window that admits it. */

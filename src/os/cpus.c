@@ -5,6 +5,7 @@
 #include <linux/netlink.h>
 #include <sched.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/socket.h>
 
 #include "base/map.h"
@@ -13,6 +14,7 @@
 
 #define ONLINE_PATH "/sys/devices/system/cpu/online"
 #define MAX_CPU 65535
+#define SHORTEST_SUSPEND_NS (10 * (int64_t)NS_PER_MS)
 
 int cpu_list_read(const char *path, struct cpu_list *list, struct error *error)
 {
@@ -96,13 +98,30 @@ long runnable_threads(void)
 	return space ? strtol(space, NULL, 10) : 0;
 }
 
+/* Each takes all CPUs but one offline and back, unannounced, and so may one that fails. */
+static bool has_suspended(struct hotplug *hotplug)
+{
+	const struct hotplug before = *hotplug;
+	/* Hibernation has no count. A pause between these readings only makes this less. */
+	const int64_t boottime = (int64_t)clock_ns(CLOCK_BOOTTIME);
+	const int64_t slept_ns = boottime - (int64_t)clock_ns(CLOCK_MONOTONIC);
+
+	hotplug->slept_ns = MAX(slept_ns, before.slept_ns);
+	hotplug->failed_suspends =
+		read_kernel_number("/sys/power/suspend_stats/fail", before.failed_suspends);
+	return hotplug->slept_ns > before.slept_ns + SHORTEST_SUSPEND_NS ||
+	       hotplug->failed_suspends != before.failed_suspends;
+}
+
 void hotplug_open(struct hotplug *hotplug)
 {
 	const struct sockaddr_nl kernel_events = {.nl_family = AF_NETLINK, .nl_groups = 1};
 	auto_close int fd = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK,
 				   NETLINK_KOBJECT_UEVENT);
 
-	*hotplug = (struct hotplug){open(ONLINE_PATH, O_RDONLY | O_CLOEXEC), -1, 0};
+	*hotplug = (struct hotplug){.list_fd = open(ONLINE_PATH, O_RDONLY | O_CLOEXEC),
+				    .uevent_fd = -1,
+				    .slept_ns = INT64_MIN};
 	if (fd >= 0 && !bind(fd, (const struct sockaddr *)&kernel_events, sizeof(kernel_events)))
 		hotplug->uevent_fd = take_fd(&fd);
 	hotplug_happened(hotplug);
@@ -114,7 +133,7 @@ bool hotplug_happened(struct hotplug *hotplug)
 	char text[4096];
 	ssize_t size = pread(hotplug->list_fd, text, sizeof(text), 0);
 	const unsigned long hash = hash_bytes(0, text, size > 0 ? size : 0);
-	bool happened = hash != hotplug->list_hash;
+	bool happened = has_suspended(hotplug) || hash != hotplug->list_hash;
 
 	hotplug->list_hash = hash;
 	while ((size = recv(hotplug->uevent_fd, text, sizeof(announcement) - 1, 0)) > 0)

@@ -29,9 +29,11 @@ struct hotplug {
 	int list_fd;
 	int uevent_fd; /* or -1, where the kernel's announcements are out of reach */
 	unsigned long list_hash;
+	int64_t slept_ns;
+	uint64_t failed_suspends;
 };
 
 void hotplug_open(struct hotplug *hotplug);
-/* Whether a CPU has come or gone since the last call. */
+/* Whether a CPU may have come or gone since the last call. */
 bool hotplug_happened(struct hotplug *hotplug);
 void hotplug_close(const struct hotplug *hotplug);

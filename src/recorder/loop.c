@@ -7,6 +7,7 @@
 #include "base/memory.h"
 #include "os/cpus.h"
 #include "os/limits.h"
+#include "os/wall_clock.h"
 #include "recorder/priority.h"
 
 #define TICKS_PER_LOOK_AROUND 6
@@ -35,6 +36,7 @@ struct loop {
 	uint64_t ticks;
 	uint64_t next_tick;
 	_Atomic uint64_t missed_ticks;
+	size_t clock_steps;
 	struct hotplug hotplug;
 	_Atomic uint64_t cpu_changes;
 	atomic_bool stopping;
@@ -89,10 +91,14 @@ static void tick_if_due(struct loop *loop)
 		return;
 
 	const uint64_t missed = (now - loop->next_tick) / LOOP_TICK_NS;
+	const size_t clock_steps = wall_clock_review();
+	const bool may_have_resumed = clock_steps != loop->clock_steps;
 
+	loop->clock_steps = clock_steps;
 	loop->missed_ticks += missed;
 	loop->next_tick += (missed + 1) * LOOP_TICK_NS;
-	if (++loop->ticks % TICKS_PER_LOOK_AROUND == 0 && hotplug_happened(&loop->hotplug))
+	if ((++loop->ticks % TICKS_PER_LOOK_AROUND == 0 || may_have_resumed) &&
+	    hotplug_happened(&loop->hotplug))
 		loop->cpu_changes++;
 	for (struct loop_client *client = loop->first; client; client = client->next) {
 		/* An idle client's tick is little but cache misses. */

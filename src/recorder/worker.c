@@ -40,6 +40,7 @@ struct worker {
 	struct pid_list first_processes; /* the target, as it started */
 	struct pipeline pipeline;
 	struct totals_at latest;
+	uint64_t step_origin; /* the current capture's start */
 	struct gate_totals at_capture_start;
 	struct counters earlier_captures;
 	size_t notices_written;
@@ -98,7 +99,10 @@ static int commit(struct worker *worker, struct error *error)
 static void commit_and_tell(struct worker *worker)
 {
 	const bool was_failing = worker->commit_status != 0;
+	auto_with(clock_steps_free) struct clock_steps steps = {0};
 
+	wall_clock_steps_since(worker->step_origin, &steps);
+	capture_set_clock_steps(worker->pipeline.writer, &steps);
 	for (const char *text; (text = notices_at(worker->spec.notices, worker->notices_written));
 	     worker->notices_written++)
 		capture_add_notice(worker->pipeline.writer, text);
@@ -124,6 +128,8 @@ static struct counters own_counts(const struct worker *worker)
 static int create_capture(const struct worker_spec *spec, const char *path,
 			  struct capture_writer **writer, struct error *error)
 {
+	/* So that no later step is put before the start. */
+	wall_clock_review();
 	return capture_create(path, &spec->settings, spec->owner, spec->group, writer, error);
 }
 
@@ -150,6 +156,7 @@ static int rotate(struct worker *worker, const struct rotation *rotation)
 	if (capture_finish(worker->pipeline.writer, &unfinished))
 		notify(&worker->spec.notices->notifier, "%s", unfinished.text);
 	worker->pipeline.writer = writer;
+	worker->step_origin = worker->spec.settings.started;
 	before_forget_stored(&worker->pipeline.before);
 	assembler_restart(&worker->pipeline.assembler, worker->latest.time);
 	return 0;
@@ -274,7 +281,7 @@ int worker_start(const struct worker_spec *spec, const char *capture, struct wor
 	struct worker *worker = xcalloc(1, sizeof(*worker));
 
 	worker->spec = *spec;
-	worker->asked.time = spec->settings.started;
+	worker->asked.time = worker->step_origin = spec->settings.started;
 	pthread_mutex_init(&worker->lock, NULL);
 	pthread_cond_init(&worker->work, NULL);
 	pthread_cond_init(&worker->progress, NULL);

@@ -105,6 +105,25 @@ class Ranges(LookingBack):
         self.assertIn("counted to within 300 ms of the range's ends", self.words(*between(0, 5.3)))
         self.assertEqual(self.folder.json(*between(5.75, 5.85))["windows"]["seen"], 201)
 
+    def test_times_of_day_follow_the_steps_of_the_clock(self):
+        """After 4 s the machine sleeps for ten minutes. After 8 s its clock is set far back."""
+        path = self.incident(start=1200).path
+        self.incident("api/b.db", start=3000)
+        uids = [window["uid"] for window in Capture(path).kept()]
+        steps = [[4 * SECOND, NOON + 1804 * SECOND], [8 * SECOND, NOON + 100 * SECOND]]
+        alter(path, f"UPDATE settings SET value = '{steps}' WHERE name = 'clock_steps'")
+        for since, first, count in ((1200, 0, 8), (1804, 8, 8), (100, 16, 4)):
+            report = self.folder.json(*between(since - 50, since + 50))
+            kept = sorted(report["kept"], key=lambda window: window["start_ns"])
+            self.assertEqual([window["uid"] for window in kept], uids[first:first + count])
+            self.assertEqual(kept[0]["started"], at(since + 0.1).replace("Z", "000Z"))
+            self.assertEqual(report["windows"]["seen"], 101 * count)
+        self.assertEqual(self.folder.json(*between(1300, 1700))["windows"]["seen"], 0)
+        for name in (*FORMATS, "trace"):
+            self.report("--format", name, "-o", self.scratch / name)
+        alter(path, "UPDATE settings SET value = '[[2, 1], [1, 1]]' WHERE name = 'clock_steps'")
+        self.assertRegex(self.perfgate("report", path, status=None).stderr, r"steps\s+of\s+its")
+
     def test_a_quiet_time_has_no_slice(self):
         made = Made(self, "captures/a.db", started_realtime=NOON)
         made.totals(windows_too_fast=50, duration=MS)

@@ -20,20 +20,36 @@ struct trigger_side side_of(const struct selection *selection, uint32_t rule, bo
 	return side;
 }
 
+struct capture_span span_of_range(const struct report_capture *capture,
+				  const struct report_range *range)
+{
+	const struct realtime_span asked = {range->from, range->to};
+
+	if (!range->to)
+		return (struct capture_span){-CAPTURE_FAR_NS, CAPTURE_FAR_NS};
+	if (range->clock == CLOCK_REALTIME)
+		return capture_span_showing(capture->started_realtime, &capture->clock_steps,
+					    capture->duration_ns, asked);
+	return capture_span_showing(capture->started_monotonic, &(struct clock_steps){0},
+				    capture->duration_ns, asked);
+}
+
 struct report_range covered_range(const struct selection *selection)
 {
 	const struct report_range *asked = &selection->filter.range;
 	struct report_range covered = {.clock = CLOCK_REALTIME};
 
 	vec_for_each(capture, &selection->captures) {
-		const uint64_t origin = asked->clock == CLOCK_REALTIME ? capture->started_realtime
-								       : capture->started_monotonic;
-		const uint64_t from = capture->started_realtime + MAX(asked->from, origin) - origin;
-
 		if (asked->to && !capture->covered_ns)
 			continue;
-		covered.from = covered.to ? MIN(covered.from, from) : from;
-		covered.to = MAX(covered.to, from + capture->covered_ns);
+
+		const int64_t from = MAX(span_of_range(capture, asked).from, 0);
+		const struct realtime_span shown = capture_times_of_day(
+			capture->started_realtime, &capture->clock_steps,
+			(struct capture_span){from, from + (int64_t)capture->covered_ns});
+
+		covered.from = covered.to ? MIN(covered.from, shown.from) : shown.from;
+		covered.to = MAX(covered.to, shown.to);
 	}
 	return covered;
 }

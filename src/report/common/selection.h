@@ -13,6 +13,7 @@
 
 #include "base/map.h"
 #include "base/vec.h"
+#include "capture/clock.h"
 #include "model/counters.h"
 #include "model/histogram.h"
 #include "model/reason.h"
@@ -87,6 +88,7 @@ struct report_capture {
 	uint64_t duration_ns;	    /* up to its last commit */
 	uint64_t covered_ns;	    /* the part of that in the range */
 	uint32_t clock;		    /* the event that divides running time, or NO_INDEX */
+	struct clock_steps clock_steps;
 	VEC(struct report_trigger) triggers;
 };
 
@@ -506,11 +508,28 @@ static inline struct window_uid uid_of(const struct selection *selection,
 	return window_uid_of(selection->captures.items[window->capture].tag, window->id);
 }
 
+/* The part of CAPTURE that RANGE asks for. It may reach beyond either end. */
+struct capture_span span_of_range(const struct report_capture *capture,
+				  const struct report_range *range);
+
+/* A time of CAPTURE, in nanoseconds since 1970. */
+static inline uint64_t time_of_day_in(const struct report_capture *capture, int64_t time)
+{
+	return capture_time_of_day(capture->started_realtime, &capture->clock_steps, time);
+}
+
+/* The earliest and the latest time of day in CAPTURE. */
+static inline struct realtime_span times_of_day_in(const struct report_capture *capture)
+{
+	return capture_times_of_day(capture->started_realtime, &capture->clock_steps,
+				    (struct capture_span){0, (int64_t)capture->duration_ns});
+}
+
 /* When WINDOW opened, in nanoseconds since 1970. */
 static inline uint64_t opened_at(const struct selection *selection,
 				 const struct report_window *window)
 {
-	return selection->captures.items[window->capture].started_realtime + window->start;
+	return time_of_day_in(&selection->captures.items[window->capture], window->start);
 }
 
 /* NULL if the captures are of several rules, whose durations must not be merged. */

@@ -55,11 +55,14 @@ static void add_windows(struct seen_visitor *visitor, const struct seen_slice *s
 			const struct label_windows *windows)
 {
 	const uint32_t capture = slice->capture;
-	const int64_t from = slice->span.from;
-	const int64_t to = slice->span.to;
 	struct period_writer *writer = container_of(visitor, struct period_writer, visitor);
 	struct page_period *period = &writer->period;
-	const uint64_t started = writer->selection->captures.items[capture].started_realtime;
+	const struct report_capture *source = &writer->selection->captures.items[capture];
+	const uint64_t started = source->started_realtime;
+	const int64_t length = slice->span.to - slice->span.from;
+	/* The page adds these to the capture's start, so they follow the steps of its clock. */
+	const int64_t to = (int64_t)(time_of_day_in(source, slice->span.to) - started);
+	const int64_t from = to - length;
 	const uint64_t number = (started + (uint64_t)(from + (to - from) / 2)) / writer->length;
 
 	if (capture != period->capture || number != period->number)

@@ -34,8 +34,8 @@ static uint64_t origin_of(const struct selection *selection)
 static json_t *span_json(const struct report_capture *capture, const struct report_range *range,
 			 uint64_t origin)
 {
-	const uint64_t started = capture->started_realtime;
-	const uint64_t ended = started + capture->duration_ns;
+	const uint64_t started = times_of_day_in(capture).from;
+	const uint64_t ended = times_of_day_in(capture).to;
 	const bool is_cut = range->to && range->clock == CLOCK_REALTIME;
 	const uint64_t from = is_cut ? MIN(MAX(range->from, started), ended) : started;
 	const uint64_t to = is_cut ? MAX(MIN(range->to, ended), from) : ended;

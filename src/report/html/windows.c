@@ -257,6 +257,7 @@ static void put_facts(struct window_writer *writer, const struct held_window *he
 	const struct report_window *window = &held->window;
 	const struct pg_times *times = &window->times;
 	auto_free char *outcome = outcome_in_words(window);
+	const struct selection *selection = writer->selection;
 	FILE *out = writer->out;
 
 	fprintf(out, "\"id\":%" PRId64 ",\"capture\":%u,\"thread\":%" PRId64 ",\"label\":%" PRId64,
@@ -275,7 +276,9 @@ static void put_facts(struct window_writer *writer, const struct held_window *he
 		capture_scope_name(window->scope), capture_end_name(window->end),
 		window->lost_samples ? "true" : "false");
 	fprintf(out, ",\"start\":%" PRId64 ",\"duration\":%" PRIu64 ",\"after\":%" PRIu64,
-		window->start, window->duration_ns, window->after_ns);
+		(int64_t)(opened_at(selection, window) -
+			  selection->captures.items[window->capture].started_realtime),
+		window->duration_ns, window->after_ns);
 	fprintf(out, ",\"times\":[%llu,%llu,%llu,%llu],\"unattributed\":%" PRId64, times->running,
 		times->runnable, times->blocked, times->unsampled,
 		page_trace_number(writer->tables, window->thread, NO_INDEX, false));

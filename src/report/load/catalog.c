@@ -74,6 +74,9 @@ static void add_entry(struct catalog *catalog, const char *path,
 		      const struct capture_heading *heading)
 {
 	struct rule_identity identity = rule_identity_of(heading->name, heading->command);
+	const struct realtime_span shown =
+		capture_times_of_day(heading->started_realtime, &heading->clock_steps,
+				     (struct capture_span){0, (int64_t)heading->duration_ns});
 	size_t rule = catalog->rules.count;
 
 	/* A folder's captures are mostly of the latest rule. */
@@ -89,8 +92,7 @@ static void add_entry(struct catalog *catalog, const char *path,
 		 (struct catalog_entry){xstrdup(path), rule - 1,
 					capture_tag_of(heading->started_realtime,
 						       heading->started_monotonic, heading->name),
-					heading->started_realtime,
-					heading->started_realtime + heading->duration_ns});
+					shown.from, shown.to, heading->clock_steps.all.count > 0});
 }
 
 static int read_heading(const char *path, struct capture_heading *heading, struct error *error)
@@ -104,9 +106,10 @@ static int read_heading(const char *path, struct capture_heading *heading, struc
 			 "(SELECT value FROM settings WHERE name = 'rule'), "
 			 "(SELECT value FROM settings WHERE name = 'started_realtime_ns'), "
 			 "(SELECT value FROM settings WHERE name = 'started_monotonic_ns'), "
-			 "(SELECT duration_ns FROM progress) AS duration_ns");
+			 "(SELECT duration_ns FROM progress) AS duration_ns, "
+			 "(SELECT value FROM settings WHERE name = 'clock_steps')");
 
-	if (capture_next(&reader, row))
+	if (capture_next(&reader, row)) {
 		*heading = (struct capture_heading){
 			.name = capture_text(row, 0) ? xstrdup(capture_text(row, 0)) : NULL,
 			.command = xstrdup(capture_text(row, 1) ?: ""),
@@ -114,6 +117,9 @@ static int read_heading(const char *path, struct capture_heading *heading, struc
 			.started_monotonic = sqlite3_column_int64(row, 3),
 			.duration_ns = capture_amount(&reader, row, 4),
 		};
+		/* Damage is left for the loading to find. */
+		clock_steps_parse(capture_text(row, 5), &heading->clock_steps);
+	}
 	sqlite3_finalize(row);
 	return capture_close(&reader, error);
 }
@@ -319,12 +325,14 @@ static uint64_t distance_of(const struct catalog_entry *entry, const struct repo
 	return range->from > entry->ended ? range->from - entry->ended : 0;
 }
 
-/* A failure is left for the loading to find. */
+/* A failure, and a clock that has stepped, are left to the loading. */
 static bool holds_window_in(const struct catalog_entry *entry, const struct report_range *range)
 {
 	struct capture_reader reader;
 	struct error unheard;
 
+	if (entry->has_clock_steps)
+		return true;
 	capture_open(&reader, entry->path);
 
 	sqlite3_stmt *row = capture_query(

@@ -10,6 +10,7 @@ struct catalog_entry {
 	struct capture_tag tag;
 	uint64_t started; /* since 1970 */
 	uint64_t ended;
+	bool has_clock_steps; /* those two are then its earliest and latest time of day */
 };
 
 /* A zeroed one is empty. */

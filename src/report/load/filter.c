@@ -2,29 +2,15 @@
 
 #include <fnmatch.h>
 #include <string.h>
-#include <sys/param.h>
 
 #include "model/sql_shape.h"
-
-/* Beyond any time in a capture, and no difference of two overflows. */
-#define FAR_NS (3LL << 60)
-
-static int64_t since(uint64_t time, uint64_t origin)
-{
-	return time >= origin ? (int64_t)MIN(time - origin, FAR_NS)
-			      : -(int64_t)MIN(origin - time, FAR_NS);
-}
 
 struct time_span filter_span(const struct report_filter *filter,
 			     const struct report_capture *capture)
 {
-	const struct report_range *range = &filter->range;
-	const uint64_t origin = range->clock == CLOCK_REALTIME ? capture->started_realtime
-							       : capture->started_monotonic;
+	const struct capture_span span = span_of_range(capture, &filter->range);
 
-	if (!range->to)
-		return (struct time_span){-FAR_NS, FAR_NS};
-	return (struct time_span){since(range->from, origin), since(range->to, origin)};
+	return (struct time_span){span.from, span.to};
 }
 
 bool span_has_window(struct time_span span, int64_t start, uint64_t duration_ns, bool is_manual)

@@ -153,8 +153,10 @@ void selection_free(struct selection *selection)
 	for (int i = 0; i < EXCLUSION_COUNT; i++)
 		for (size_t j = 0; j < selection->totals.rankings[i].count; j++)
 			free((char *)selection->totals.rankings[i].longest[j].raw_label);
-	vec_for_each(capture, &selection->captures)
+	vec_for_each(capture, &selection->captures) {
 		vec_free(&capture->triggers);
+		clock_steps_free(&capture->clock_steps);
+	}
 	vec_for_each(string, &selection->strings)
 		free(*string);
 	map_free(&selection->sum_indexes);

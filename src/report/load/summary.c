@@ -81,6 +81,10 @@ static void read_settings(struct loader *loader, struct report_capture *capture)
 	capture->data = number_named(loader, settings, "data");
 	capture->started_realtime = number_named(loader, settings, "started_realtime_ns");
 	capture->started_monotonic = amount_named(loader, settings, "started_monotonic_ns");
+	if (find_named(loader, settings, "clock_steps") &&
+	    !clock_steps_parse(capture_text(settings, 0), &capture->clock_steps))
+		capture_damaged(&loader->reader, "the steps of its clock make no sense");
+	load_charge(loader, capture->clock_steps.all.count * sizeof(struct clock_step));
 	capture->host = text_named(loader, machine, "host") ?: "";
 	capture->kernel = text_named(loader, machine, "kernel") ?: "";
 	capture->architecture = text_named(loader, machine, "architecture") ?: "";

@@ -362,8 +362,8 @@ static void set_times(const struct pprof_encoder *encoder, Pprof__Profile *heade
 		return;
 	}
 	vec_for_each(capture, &encoder->selection->captures) {
-		const uint64_t start = MAX(capture->started_realtime, from);
-		const uint64_t end = MIN(capture->started_realtime + capture->duration_ns, to);
+		const uint64_t start = MAX(times_of_day_in(capture).from, from);
+		const uint64_t end = MIN(times_of_day_in(capture).to, to);
 
 		if (end < start)
 			continue;

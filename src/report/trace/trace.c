@@ -40,7 +40,7 @@ static struct trace_exporter *exporter_of(struct row_visitor *visitor)
 static int64_t realtime_of(const struct selection *selection, const struct report_window *window,
 			   int64_t time)
 {
-	return (int64_t)(selection->captures.items[window->capture].started_realtime + time);
+	return (int64_t)(opened_at(selection, window) + time - window->start);
 }
 
 /* TIME is of WINDOW's capture. */
