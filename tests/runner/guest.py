@@ -51,7 +51,7 @@ class Guest:
                f'PATH="$BUILD:$BUILD/tests/workloads:$PATH"\n{command}\n')
         initramfs = write_initramfs(self._folder, architecture, job, extras)
         self._qemu = subprocess.Popen(
-            ["setpriv", "--pdeathsig", "KILL", *architecture.qemu, "-accel", "tcg",
+            ["setpriv", "--pdeathsig", "KILL", *architecture.qemu, "-accel", machine.accelerator,
              "-smp", str(machine.cpus), "-m", "1536", "-nic", "none", "-nodefaults",
              "-display", "none", "-no-reboot",
              "-kernel", kernel_image(machine.kernel), "-initrd", initramfs, "-append",

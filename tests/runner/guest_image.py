@@ -61,12 +61,14 @@ class Machine:
     kernel: str  # a key of KERNELS
     cpus: int = 2
     options: str = ""  # the kernel's
+    accelerator: str = "tcg"
 
 
 GUESTS = {
     **{name: Machine(name) for name in KERNELS},
     "lockdown": Machine("6.12", options="lockdown=integrity"),
-    "32-cpus": Machine("6.12", cpus=32),
+    # With a thread each, its CPUs would spin while they wait for those that this machine holds back.
+    "32-cpus": Machine("6.12", cpus=32, accelerator="tcg,thread=single"),
 }
 
 
