@@ -17,13 +17,17 @@ SUBMAKE_FLAGS = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell 
 return_build_on_exit = $(if $(SUDO_UID),trap 'chown -hR $(SUDO_UID):$(SUDO_GID) $(BUILD)' EXIT,:)
 
 PACKAGES := libbpf libelf libdw libtraceevent capstone sqlite3 jansson \
-	libprotobuf-c zlib libzstd liblzma libmicrohttpd libsystemd
+	libprotobuf-c zlib libzstd liblzma libmicrohttpd
+# These have no file for pkg-config.
+OTHER_LIBS := -liberty -lresolv -lunistring -lm
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes
 ALL_CPPFLAGS = -D_GNU_SOURCE -DPERFGATE_VERSION='"$(VERSION)"' -Isrc -iquote src/arch/$(ARCH) \
 	-Ibpf -Iinclude -isystem $(BUILD)/gen $(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES))) \
 	$(CPPFLAGS)
 ALL_CFLAGS = -std=gnu11 -pthread $(WARNINGS) $(CFLAGS)
-LIBS = -Wl,--as-needed $(shell pkg-config --libs $(PACKAGES)) -liberty -lresolv -lunistring -lm
+LIBS = -Wl,--as-needed $(shell pkg-config --libs $(PACKAGES)) $(OTHER_LIBS)
+# `perfgate check` probes this function by name, also once the program is stripped.
+EXPORT_TRIAL := -Wl,--export-dynamic-symbol=perfgate_trial
 # The BPF programs take the kernel's public types from its headers, and the rest from vmlinux/.
 SYSROOT := $(patsubst %/,%,$(shell $(CC) -print-sysroot 2>/dev/null))
 BPF_SYSTEM_HEADERS := -idirafter $(SYSROOT)/usr/include/$(shell $(CC) -print-multiarch)
@@ -55,8 +59,7 @@ $(BUILD)/packages.ok: scripts/build-packages.txt
 
 $(OBJECTS) $(GENERATED): | $(BUILD)/packages.ok
 
-# `perfgate check` probes this function by name, also once the program is stripped.
-$(BUILD)/perfgate: private LIBS += -Wl,--export-dynamic-symbol=perfgate_trial
+$(BUILD)/perfgate: private LIBS += $(EXPORT_TRIAL)
 $(BUILD)/perfgate: $(BUILD)/src/cli/main.o $(ENGINE)
 	$(call say,LINK,$@)
 	$(Q)$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
@@ -89,5 +92,5 @@ $(BUILD)/tests/unit/%: $(BUILD)/tests/unit/%.o $(ENGINE)
 clean:
 	rm -rf $(BUILD)
 
--include $(shell find $(BUILD) \( $(foreach inner,asan tsan fuzz runtimes,-path $(BUILD)/$(inner) -o) -false \) \
+-include $(shell find $(BUILD) \( $(foreach inner,asan tsan fuzz runtimes newest,-path $(BUILD)/$(inner) -o) -false \) \
 	-prune -o -type f -name '*.d' -print 2>/dev/null)

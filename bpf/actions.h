@@ -55,6 +55,7 @@ union pg_action {
 		/* Of an entry: its number, if its callers are learned. Of a return site: its epoch.
 		 */
 		__u64 tag : 16;
+		__u64 unused : 1; /* named, because gcc 15 leaves padding unset */
 	};
 	__u64 cookie;
 };

@@ -6,7 +6,7 @@ OBJECTS += $(BUILD)/gen/pprof.pb-c.o
 
 $(BUILD)/gen/%.pb-c.c $(BUILD)/gen/%.pb-c.h: src/report/pprof/%.proto
 	$(call say,PROTOC,$<)
-	$(Q)mkdir -p $(@D) && protoc-c --proto_path=$(<D) --c_out=$(@D) $<
+	$(Q)mkdir -p $(@D) && protoc --proto_path=$(<D) --c_out=$(@D) $<
 
 $(BUILD)/gen/%.pb-c.o: $(BUILD)/gen/%.pb-c.c
 	$(call say,CC,$<)

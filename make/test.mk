@@ -58,6 +58,7 @@ test test-all:
 	$(Q)$(MAKE) $(SUBMAKE_FLAGS) --keep-going test-programs
 	$(Q)$(return_build_on_exit); BUILD=$(BUILD) tests/run --host --asan --fuzz 2 --guests $(BREVITY) \
 		--make lint --make asan-programs --make fuzz-programs $(FILTER)
+	$(Q)$(if $(BREVITY)$(FILTER),,$(MAKE) --no-print-directory test-static test-newest)
 
 # gcc 12's sanitizers can fail to start where addresses are widely randomized, hence setarch.
 test-sanitize:

@@ -25,14 +25,22 @@ static __always_inline __u64 *python_note_of(__u64 key)
 	return notes ? &notes->keys[key % PYTHON_NOTES] : NULL;
 }
 
+/* A callback must return 0 or 1. The compiler knows that of a global function; the verifier does
+ * not. */
+static __always_inline long stop_if(long is_done)
+{
+	barrier_var(is_done);
+	return is_done & 1;
+}
+
 static long try_python_key(__u32 try, struct python_walk **walk)
 {
-	return pg_python_try_key(*walk, try) != 0;
+	return stop_if(pg_python_try_key(*walk, try) != 0);
 }
 
 static long take_python_step(__u32 step, struct python_walk **walk)
 {
-	return !python_step(*walk, step);
+	return stop_if(!python_step(*walk, step));
 }
 
 /* What was described under another SALT is described again. */

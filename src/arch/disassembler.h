@@ -1,7 +1,10 @@
 /* capstone. It fills and sorts global tables as it goes, so one thread has it at a time. */
 #pragma once
 
+/* capstone 5 has an enum with the tag of the kernel's struct. */
+#define bpf_insn cs_bpf_insn
 #include <capstone.h>
+#undef bpf_insn
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>

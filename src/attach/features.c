@@ -10,7 +10,7 @@
 #include "attach/uprobe_multi.h"
 #include "pg_features.skel.h"
 
-static int load_empty(enum bpf_prog_type type, const struct bpf_prog_load_opts *options)
+static int load_empty(enum bpf_prog_type type, struct bpf_prog_load_opts *options)
 {
 	static const struct bpf_insn return_zero[] = {
 		{.code = BPF_ALU64 | BPF_MOV | BPF_K, .dst_reg = BPF_REG_0},

@@ -25,7 +25,7 @@ struct linked_program {
 	enum bpf_prog_type type;
 	struct bpf_insn *instructions;
 	size_t count;
-	struct bpf_prog_load_opts options;
+	struct bpf_prog_load_opts *options; /* owned */
 	int status;
 };
 
@@ -44,7 +44,7 @@ static const char *usual_section(const struct bpf_program *program)
 
 static int find_attach_target(struct linked_program *linked)
 {
-	struct bpf_prog_load_opts *options = &linked->options;
+	struct bpf_prog_load_opts *options = linked->options;
 	const char *place = strchr(usual_section(linked->program), '/');
 	int id;
 
@@ -73,8 +73,9 @@ static int collect(struct bpf_program *program, struct bpf_prog_load_opts *optio
 	struct bpf_insn placeholder[] = {{.code = BPF_ALU64 | BPF_MOV | BPF_K},
 					 {.code = BPF_JMP | BPF_EXIT}};
 	struct linked_program linked = {
-		.program = program, .count = bpf_program__insn_cnt(program), .options = *options};
+		.program = program, .count = bpf_program__insn_cnt(program), .options = options};
 	const size_t size = linked.count * sizeof(struct bpf_insn);
+	const size_t options_size = options->sz;
 	enum bpf_attach_type unused;
 
 	(void)cookie;
@@ -86,12 +87,14 @@ static int collect(struct bpf_program *program, struct bpf_prog_load_opts *optio
 
 	if (status)
 		return status;
-	linked.options.sz = sizeof(linked.options);
 	if (linked.type == BPF_PROG_TYPE_SYSCALL)
-		linked.options.prog_flags |= BPF_F_SLEEPABLE;
+		options->prog_flags |= BPF_F_SLEEPABLE;
+	/* As bytes: their size is that of the libbpf in use, which wants their padding zero too. */
+	linked.options = memcpy(xmalloc(options_size), options, options_size);
 	linked.instructions = memcpy(xmalloc(size), bpf_program__insns(program), size);
 	vec_push(&collecting->programs, linked);
-	*options = (struct bpf_prog_load_opts){.sz = options->sz};
+	memset(options, 0, options_size);
+	options->sz = options_size;
 	return bpf_program__set_insns(program, placeholder, ARRAY_SIZE(placeholder));
 }
 
@@ -123,7 +126,7 @@ void program_loader_prepare(const struct bpf_object *object)
 static int load(struct linked_program *linked)
 {
 	auto_close int fd = bpf_prog_load(linked->type, bpf_program__name(linked->program), LICENSE,
-					  linked->instructions, linked->count, &linked->options);
+					  linked->instructions, linked->count, linked->options);
 
 	if (fd < 0)
 		return fd;
@@ -149,9 +152,9 @@ static void log_refusal(struct linked_program *linked)
 {
 	auto_free char *log = xcalloc(1, LOG_BYTES);
 
-	linked->options.log_level = 1;
-	linked->options.log_buf = log;
-	linked->options.log_size = LOG_BYTES;
+	linked->options->log_level = 1;
+	linked->options->log_buf = log;
+	linked->options->log_size = LOG_BYTES;
 	load(linked);
 	libbpf_log_add("%s: %s\n", bpf_program__name(linked->program), strerror(-linked->status));
 	libbpf_log_add("%s", log);
@@ -197,8 +200,9 @@ int program_loader_load(struct bpf_object_skeleton *skeleton)
 	status = status ?: load_all(&batch);
 	vec_for_each(linked, &batch.programs) {
 		free(linked->instructions);
-		if (linked->options.attach_btf_obj_fd)
-			close((int)linked->options.attach_btf_obj_fd);
+		if (linked->options->attach_btf_obj_fd)
+			close((int)linked->options->attach_btf_obj_fd);
+		free(linked->options);
 	}
 	vec_free(&batch.programs);
 	return status;

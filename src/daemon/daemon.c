@@ -6,13 +6,13 @@
 #include <sys/eventfd.h>
 #include <sys/param.h>
 #include <sys/signalfd.h>
-#include <systemd/sd-daemon.h>
 
 #include "os/bpffs.h"
 #include "os/limits.h"
 #include "base/log.h"
 #include "daemon/announcement.h"
 #include "daemon/routes.h"
+#include "daemon/service_manager.h"
 
 /* Without a watchdog, whose period is used instead. */
 #define STUCK_AFTER_NS (60 * NS_PER_S)
@@ -81,12 +81,13 @@ static void reload(struct daemon *daemon)
 	struct rule_changes changes;
 	struct error error;
 
-	sd_notifyf(0, "RELOADING=1\nMONOTONIC_USEC=%llu", clock_ns(CLOCK_MONOTONIC) / NS_PER_US);
+	service_manager_notify("RELOADING=1\nMONOTONIC_USEC=%llu",
+			       clock_ns(CLOCK_MONOTONIC) / NS_PER_US);
 	if (load_config(daemon, &changes, &error)) {
 		daemon->routes.last_reload_failed = true;
 		log_line(NULL, "not reloaded, and nothing has changed: %s", error.text);
 		if (!daemon->announcement)
-			sd_notify(0, "READY=1");
+			service_manager_notify("READY=1");
 		return;
 	}
 	daemon->routes.last_reload_failed = false;
@@ -112,9 +113,10 @@ static void report_states(struct daemon *daemon)
 
 	if (announcement)
 		log_line(NULL, "%s: %s", announcement, states);
-	sd_notifyf(0, "%sSTATUS=Rules: %s%s", announcement ? "READY=1\n" : "", states,
-		   daemon->routes.last_reload_failed ? ". The last reload was refused; see the log"
-						     : "");
+	service_manager_notify("%sSTATUS=Rules: %s%s", announcement ? "READY=1\n" : "", states,
+			       daemon->routes.last_reload_failed
+				       ? ". The last reload was refused; see the log"
+				       : "");
 }
 
 /* The watchdog is fed only while every rule's records flow from its rings to its capture. */
@@ -127,7 +129,7 @@ static void feed_watchdog(struct daemon *daemon)
 		log_line(stuck, "stuck; the daemon is unhealthy until it goes on");
 	daemon->was_stuck = stuck;
 	if (!stuck && daemon->watchdog_ns && now_ns() >= daemon->next_watchdog) {
-		sd_notify(0, "WATCHDOG=1");
+		service_manager_notify("WATCHDOG=1");
 		daemon->next_watchdog = now_ns() + daemon->watchdog_ns / 8;
 	}
 }
@@ -221,10 +223,8 @@ static int start(struct daemon *daemon, struct error *error)
 {
 	struct runner_context *context = &daemon->runners.context;
 	struct rule_changes changes;
-	uint64_t watchdog_us;
 
-	if (sd_watchdog_enabled(0, &watchdog_us) > 0)
-		daemon->watchdog_ns = watchdog_us * NS_PER_US;
+	daemon->watchdog_ns = service_manager_watchdog_ns();
 	routes_init(&daemon->routes, &daemon->runners, daemon->watchdog_ns ?: STUCK_AFTER_NS);
 	daemon->http = http_new(&daemon->routes.handler);
 	daemon->announcement = xstrdup("ready");
@@ -266,7 +266,7 @@ int daemon_run(const char *config_path, struct error *error)
 
 	if (!result) {
 		serve(&daemon);
-		sd_notify(0, "STOPPING=1");
+		service_manager_notify("STOPPING=1");
 		log_line(NULL, "stopping");
 	}
 	finish(&daemon);
