@@ -34,6 +34,10 @@ static __always_inline long keep_record(const void *record)
 
 #include "pg.bpf.c" /* NOLINT(bugprone-suspicious-include) */
 
+/* libbpf itself loads the programs below. */
+#undef SEC
+#define SEC(name) __attribute__((section(name), used))
+
 SEC("raw_tp")
 int run_probe(__u64 *ctx)
 {
