@@ -191,18 +191,20 @@ static int run_rounds(struct recorder *recorder, const struct trial_subject *sub
 			 "it attached, but no window reached the capture; use another kind");
 }
 
-/* Only this thread listens: what it hears comes from setting the rule up. */
-static __thread struct trial_result *listener;
+/* It listens only while a rule is set up. Notices are told on a thread of their own. */
+static struct trial_result *_Atomic listener;
 
 static void hear_notice(const struct rule *rule, const char *text)
 {
+	struct trial_result *result = listener;
+
 	(void)rule;
-	if (!listener)
+	if (!result)
 		return;
-	vec_for_each(known, &listener->notices.all)
+	vec_for_each(known, &result->notices.all)
 		if (!strcmp(*known, text))
 			return;
-	vec_push(&listener->notices.all, xstrdup(text));
+	vec_push(&result->notices.all, xstrdup(text));
 }
 
 static int record(const struct trial_subject *subject, const struct trial *trial,

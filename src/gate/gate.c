@@ -376,6 +376,7 @@ void gate_track(struct gate *gate, const struct tracking *change)
 
 void gate_end_windows(struct gate *gate)
 {
+	set_armed(gate, false);
 	sweep_all(&gate->sweeper, PG_END_STOP);
 }
 

@@ -79,8 +79,9 @@ void gate_detach(struct gate *gate);
 /* A change in the target, which they may have to follow. */
 void gate_track(struct gate *gate, const struct tracking *change);
 
-/* Once it is disarmed: ends every open window, or gives up those that the triggers opened. */
+/* Disarms the triggers too. */
 void gate_end_windows(struct gate *gate);
+/* Once it is disarmed: gives up the windows that the triggers opened. */
 void gate_abandon_windows(struct gate *gate);
 /* Gives the notices that only the end of a recording can. */
 void gate_conclude(struct gate *gate);

@@ -119,8 +119,9 @@ static void enter(struct recorder *recorder, enum recorder_state state)
 		break;
 	case RECORDER_PAUSED:
 	case RECORDER_STOPPED:
-		gate_detach(recorder->gate);
+		/* First, since taking a probe out costs the target a page fault. */
 		gate_end_windows(recorder->gate);
+		gate_detach(recorder->gate);
 		rings_unmap(recorder->rings);
 		break;
 	}

@@ -176,6 +176,7 @@ struct thread_use {
 	bool was_awake;
 	bool was_starved;
 	bool ran_mostly;
+	uint64_t awake_ns;
 };
 
 static struct thread_use use_between(struct thread_times from, struct thread_times to,
@@ -188,6 +189,7 @@ static struct thread_use use_between(struct thread_times from, struct thread_tim
 		.was_awake = running_ns + runnable_ns > elapsed_ns / 2,
 		.was_starved = runnable_ns > running_ns && runnable_ns > elapsed_ns / 50,
 		.ran_mostly = running_ns >= elapsed_ns / 2,
+		.awake_ns = running_ns + runnable_ns,
 	};
 }
 
@@ -203,11 +205,15 @@ static const char *explain_full_queue(struct thread_use use, bool is_runnable, b
 	return starved && !has_real_time ? NO_REAL_TIME : TOO_MANY;
 }
 
-static const char *explain_full_ring(struct thread_use use, bool missed_ticks, bool has_real_time)
+static const char *explain_full_ring(struct thread_use use, uint64_t missed_ticks,
+				     bool has_real_time)
 {
-	if (use.was_starved && !has_real_time)
+	/* A brief wait for a CPU after a long stop does not explain the ticks that it missed. */
+	const bool was_starved = use.was_starved && 4 * use.awake_ns >= missed_ticks * LOOP_TICK_NS;
+
+	if (was_starved && !has_real_time)
 		return NO_REAL_TIME;
-	if (use.was_starved)
+	if (was_starved)
 		return "records were lost while perfgate waited for a CPU, even in real time; give "
 		       "it a CPU of its own";
 	if (!use.was_awake && missed_ticks)
@@ -242,7 +248,7 @@ static const char *explain_losses(struct rings *rings, const struct counters *co
 			process_status_of(capturing_thread).is_runnable, loop.has_real_time);
 	if (before.saw_full_ring)
 		return explain_full_ring(use_between(before.draining, watch->draining, elapsed_ns),
-					 watch->missed_ticks != before.missed_ticks,
+					 watch->missed_ticks - before.missed_ticks,
 					 loop.has_real_time);
 	/* A full table or a CPU that has just come online is no reason for any advice. */
 	return NULL;

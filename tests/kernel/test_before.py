@@ -6,10 +6,10 @@ import time
 from collections import namedtuple
 from pathlib import Path
 
-from support import IN_GUEST, MS, Capture, also_in_guests, lengthy, needs, wait_until
+from support import IN_GUEST, MS, Capture, also_in_guests, lengthy, needs, wait_until, web_servers
 from support.clients import HttpClient
 from support.daemon import Daemon, Service, bpf_ids, bpftool
-from support.web_servers import GoShop, JavaShop, NodeShop
+from support.web_servers import JAVA, PROGRAMS, SOURCES
 
 from .managed import having, share, shown, stacks_of
 from .scripted import CLOCK_SLACK, SMALL_RINGS, SYSCALL_PAIR, ScriptCase
@@ -185,10 +185,10 @@ class Runtimes(HistoryCase):
     def test_frames_are_named_after_their_process_has_gone(self):
         (self.scratch / "work.py").write_text(PYTHON_WORK)
         python = self.workload(Path(sys.executable), self.scratch / "work.py")
-        shops = {"main.rebuildIndex": (GoShop(self), "/locked"),
-                 "rebuildIndex": (NodeShop(self), "/stall"),
-                 "Shop.rebuildIndex": (JavaShop(self, "-XX:+PerfDisableSharedMem"), "/stall")}
-        processes = {"rebuild_index": python, **{name: shops[name][0].process for name in shops}}
+        shops = {"main.onCpu": web_servers.Service(self, PROGRAMS / "planted", "ADDRESS"),
+                 "onCpu": web_servers.Service(self, "node", SOURCES / "planted.js", "PORT"),
+                 "Planted.onCpu": web_servers.Service(self, *JAVA, "Planted", "PORT", 2)}
+        processes = {"rebuild_index": python, **{name: shops[name].process for name in shops}}
         script = self.workload(
             "script", "repeat:4 { go thread { getppid await:0 getsid } } go "
                       "sleep:600 repeat:4 { post:0 } join")
@@ -196,9 +196,8 @@ class Runtimes(HistoryCase):
                                 *SYSCALL_PAIR, "--before", "1s", "--timeout", "60s")
         for count, name in enumerate(processes, 1):
             if name in shops:
-                shop, route = shops[name]
-                client = HttpClient(shop.port)
-                client.request(f"{route}?ms=300")
+                client = HttpClient(shops[name].port)
+                client.request("/cpu?300")
                 client.close()
             else:
                 python.go()

@@ -123,7 +123,8 @@ class Stalls(ScriptCase):
             self.assertLess(growth, 1.1 * QUEUED_STACKS_LIMIT)
         self.assertGreater(capture.json()["lost"]["samples"], 0)
         self.assertEqual(capture.json()["windows"]["lost"], 0)
-        self.assertTrue(capture.kept()[-1]["lost_samples"])
+        # The very last one's samples may still have been in the ring when the capture went on.
+        self.assertTrue(all(window["lost_samples"] for window in capture.kept()[-20:-10]))
         self.assertIn("waited for a disk", recording.stderr)
 
     def test_a_stopped_recorder_does_not_blame_the_rate(self):
