@@ -33,8 +33,8 @@ def having(function):
 
 def has_unnamed(frames):
     """The interpreter stands for a method that could not be verified, unless it is between two."""
-    return having("[jit]")(frames) or any(
-        frame.function == "[Interpreter]" for frame in frames[:-1])
+    own = [frame for frame in frames if frame.kind != "kernel"]
+    return having("[jit]")(own) or having("[Interpreter]")(own[:-1])
 
 
 def shown(stacks):

@@ -65,7 +65,7 @@ class EveryVersion:
     def test_a_waiting_thread_has_the_stack_that_others_see(self):
         workload, capture = self.run_java("shop.Waits", "monitor")
         [truth] = logged(workload, "blocked")
-        waits = stacks_of(capture, "waits")
+        waits = stacks_of(capture, "waits", "blocked_ns > 0")
         self.assertWhole(waits, "shop.Waits.main")
         self.assertIn(truth, [places(frame for frame in frames if frame.role == "user")
                               for _, frames in waits])
