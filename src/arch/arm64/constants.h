@@ -74,6 +74,7 @@ enum {
 #define ARCH_RELOCATION_CALL R_AARCH64_JUMP_SLOT
 #define ARCH_RELOCATION_ADDRESS R_AARCH64_GLOB_DAT
 #define ARCH_RELOCATION_RELATIVE R_AARCH64_RELATIVE
+#define ARCH_RELOCATION_COPY R_AARCH64_COPY
 #define ARCH_LD_CACHE_FLAGS 0xa03
 #define ARCH_LIBRARY_PATH                                                                          \
 	"/lib/aarch64-linux-gnu:/usr/lib/aarch64-linux-gnu:/lib64:/usr/lib64:/lib:/usr/lib"
