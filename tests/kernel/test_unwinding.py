@@ -93,6 +93,7 @@ class Runtimes(StackCase):
     def test_a_stripped_go_program(self):
         self.check_gofmt()
 
+    @needs("program:gofmt")
     def test_a_go_program_without_a_build_id(self):
         self.check_gofmt("--remove-section=.note.go.buildid")
 
