@@ -175,4 +175,7 @@ class Postgres(TestCase):
         self.assertEqual(simple.stop().folded().weight("pg_sleep"), 0)
         capture = executed.stop()
         self.assertEqual([window["end"] for window in capture.kept()], ["close"] * 5)
-        self.assertGreater(capture.folded().weight("pg_sleep", "[blocked]"), 45 * MS)
+        slept = capture.folded().under("pg_sleep")
+        # Now and then one sleep counts as runnable: see the limits in docs/causes.md.
+        self.assertGreater(slept.weight("[blocked]") + slept.weight("[runnable]"), 45 * MS, slept)
+        self.assertGreater(slept.weight("[blocked]"), 25 * MS, slept)
