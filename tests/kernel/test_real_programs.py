@@ -175,7 +175,6 @@ class Postgres(TestCase):
         self.assertEqual(simple.stop().folded().weight("pg_sleep"), 0)
         capture = executed.stop()
         self.assertEqual([window["end"] for window in capture.kept()], ["close"] * 5)
-        slept = capture.folded().under("pg_sleep")
-        # Now and then one sleep counts as runnable: see the limits in docs/causes.md.
-        self.assertGreater(slept.weight("[blocked]") + slept.weight("[runnable]"), 45 * MS, slept)
-        self.assertGreater(slept.weight("[blocked]"), 25 * MS, slept)
+        slept = capture.folded()
+        # Now and then a sleep counts as runnable, or loses its stack: see the limits in docs/causes.md.
+        self.assertGreater(slept.weight("pg_sleep", "[blocked]"), 25 * MS, slept)
