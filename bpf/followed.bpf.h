@@ -8,13 +8,12 @@
 #include "following.bpf.h"
 #include "quota.bpf.h"
 #include "resource/resource.bpf.h"
+#include "scheduler_times.bpf.h"
 #include "syscalls.bpf.h"
 #include "transfer.bpf.h"
 
 #define NOTED_SIZE 8192
 #define MIXED_SITES (~0U)
-/* The two clocks drift apart by microseconds in this time. */
-#define CLOCK_OFFSET_LIFETIME_NS 50000000
 
 /* How much of a wait is sent. */
 enum pg_report {
@@ -145,44 +144,6 @@ static __always_inline __u64 switches_of(struct task_struct *task)
 	return task->nvcsw + task->nivcsw;
 }
 
-static __always_inline bool has_scheduler_times(void)
-{
-	return bpf_core_field_exists(struct sched_entity, cfs_rq) &&
-	       bpf_core_field_exists(struct task_struct, sched_info.last_arrival);
-}
-
-/* TASK is leaving this CPU, whose clock the scheduler has just read. The least delay is the best.
- */
-static __always_inline void note_clock_offset(struct task_struct *task, __u64 now)
-{
-	struct pg_following *following = &shared.following;
-
-	if (!has_scheduler_times())
-		return;
-
-	const __s64 offset = now - task->se.cfs_rq->rq->clock;
-
-	if (offset >= following->clock_offset &&
-	    now < following->clock_read_at + CLOCK_OFFSET_LIFETIME_NS)
-		return;
-	following->clock_offset = offset;
-	following->clock_read_at = now;
-}
-
-/* A time of the scheduler's by our clock, or 0. */
-static __always_inline __u64 from_scheduler(__u64 time, __u64 now)
-{
-	return time && shared.following.clock_read_at
-		       ? earlier(time + shared.following.clock_offset, now)
-		       : 0;
-}
-
-/* When TASK last came on a CPU, or 0. */
-static __always_inline __u64 last_arrival(struct task_struct *task, __u64 now)
-{
-	return has_scheduler_times() ? from_scheduler(task->sched_info.last_arrival, now) : 0;
-}
-
 static __always_inline void stamp(struct pg_followed *followed, struct task_struct *task,
 				  bool is_running)
 {
@@ -219,6 +180,7 @@ static __noinline int catch_up(struct pg_followed *followed, struct task_struct 
 		followed->unsent.runnable_ns += waited;
 	followed->unsent.count++;
 	followed->unsent_site = MIXED_SITES;
+	count_unreported();
 	return 0;
 }
 
@@ -317,13 +279,6 @@ static __noinline int adopt_sleeper(struct pg_followed *followed, struct task_st
 	return 0;
 }
 
-/* Since when TASK has been waiting for a CPU. */
-static __always_inline __u64 queued_at(struct task_struct *task, __u64 now)
-{
-	return (has_scheduler_times() ? from_scheduler(task->sched_info.last_queued, now) : 0)
-		       ?: now;
-}
-
 /* TASK became runnable unnoted. If it had slept, neither that nor its waker is known. */
 static __noinline int adopt_runnable(struct pg_followed *followed, struct task_struct *task,
 				     __u64 now)
@@ -390,4 +345,7 @@ static __always_inline void note_runnable(struct pg_followed *followed, struct t
 		return;
 	followed->woken_at = later(queued_at(task, now), followed->left_at);
 	followed->waker = (struct pg_task){};
+	if (followed->left_at >= shared.following.since &&
+	    followed->woken_at - followed->left_at >= config.brief_wait_ns)
+		count_unreported();
 }

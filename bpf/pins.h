@@ -62,5 +62,6 @@ struct pg_stats {
 	__u64 slower_than_ns; /* the threshold in force */
 	__u64 threshold_is_auto;
 	__u64 before_lost;
-	__u64 reserved[10];
+	__u64 switches_unreported;
+	__u64 reserved[9];
 };

@@ -189,6 +189,12 @@ static __always_inline void sample(void *ctx, struct pg_cpu *cpu, struct pg_mome
 	struct pg_entry *entry = entry_find(key);
 	struct pg_window *window = window_of(entry);
 	const struct pg_enabler *enabler = LOOKUP(pg_enabler, 0);
+
+	if (window && account_missed_switch(&entry->thread, window, now)) {
+		following_release(&window->ticket);
+		want_samples(cpu, key, window);
+	}
+
 	const bool wanted = window && wants_samples(&entry->thread, window, now);
 
 	/*

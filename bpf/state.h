@@ -211,6 +211,7 @@ struct pg_counts {
 	__u64 samples;
 	__u64 samples_lost;
 	__u64 waits_lost;
+	__u64 switches_unreported;
 	__u64 reads_failed;
 	__u64 processes_lost;
 	__u64 probe_hits;

@@ -104,7 +104,8 @@ struct pg_throttling {
 struct pg_thread {
 	__u32 works_for; /* a window's key, or NO_WINDOW; changed under that window's claim */
 	enum pg_place place;
-	__u64 woken_at;
+	__u64 woken_at;	 /* 0 if not since it came on a CPU. It can be just before it leaves. */
+	__u64 run_delay; /* the scheduler's, as it left */
 	struct pg_throttling throttling;
 	__u64 counted_until; /* what came before is in the window's counts */
 	__u64 count_bases[PG_MAX_COUNTS];

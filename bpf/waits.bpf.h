@@ -184,6 +184,8 @@ static __always_inline bool end_own_wait(const struct incoming *incoming, struct
 {
 	struct pg_cpu *cpu = incoming->cpu;
 
+	if (infer_wake(&entry->thread, window, incoming->task, incoming->now))
+		COUNT(cpu, switches_unreported);
 	if (!account_waiting(&entry->thread, window, incoming->now, false, &cpu->wait) ||
 	    !gather_brief(&entry->thread, window, &cpu->wait, incoming->now))
 		return false;

@@ -538,6 +538,7 @@ void gate_totals(struct gate *gate, struct gate_totals *totals)
 				[COUNTER_STRAY_CLOSES] = counts.stray_closes,
 				[COUNTER_SAMPLES_LOST] = counts.samples_lost,
 				[COUNTER_WAITS_LOST] = counts.waits_lost,
+				[COUNTER_SWITCHES_UNREPORTED] = counts.switches_unreported,
 				[COUNTER_TRIGGERS_MISSED] = object_missed(&gate->object),
 				[COUNTER_READS_FAILED] = counts.reads_failed,
 				[COUNTER_PROCESSES_LOST] = counts.processes_lost,

@@ -32,6 +32,8 @@
 	X(UNPAIRED_CONNECTIONS, unpaired_connections, true,                                        \
 	  "connections whose requests are not timed")                                              \
 	X(BEFORE_LOST, before_lost, true, "kept windows that lost samples of --before")            \
+	X(SWITCHES_UNREPORTED, switches_unreported, false,                                         \
+	  "times that a switch or a wake-up had to be inferred")                                   \
 	X(COST_NS, cost_ns, false, "estimated CPU time of ticks and probes")
 
 enum counter {

@@ -1,11 +1,10 @@
 """Runs tests/workloads/planted.c, and holds a report's causes to what it logged."""
 
-import functools
 import os
 import signal
 import sqlite3
 import time
-from contextlib import closing, suppress
+from contextlib import closing
 from pathlib import Path
 
 from support import IN_GUEST, MS, TestCase, has, wait_until
@@ -33,31 +32,7 @@ def shown(causes):
                      for cause in causes[:20])
 
 
-class Unreported(Exception):
-    pass
-
-
-def again_if_unreported(test):
-    """Now and then the kernel does not report a switch, and that time is rightly unknown.
-
-    The test then starts afresh. Its last attempt is judged whatever happens.
-    """
-    @functools.wraps(test)
-    def attempt(self):
-        for self.attempts_left in (0,) if IN_GUEST else (3, 2, 1, 0):
-            with suppress(Unreported):
-                return test(self)
-            self.cleanups.close()
-            self.processes.clear()
-            vars(self).pop("scratch", None)
-            self.setUp()
-
-    return attempt
-
-
 class PlantedCase(TestCase):
-    attempts_left = 0
-
     def setUp(self):
         super().setUp()
         self.group = self.favoured_group()
@@ -92,17 +67,6 @@ class PlantedCase(TestCase):
                 "SELECT value FROM settings WHERE name = 'started_monotonic_ns'").fetchone())
         self.assertEqual(total(self.report["causes"]),
                          sum(window["duration_ns"] for window in self.report["kept"]))
-        if self.attempts_left and any(map(self.has_unknown_time, workloads)):
-            raise Unreported
-
-    def has_unknown_time(self, workload):
-        def is_unknown(cause):
-            end = cause["root"] or cause
-            return end["reason"] in ("other", "unsampled") or (
-                end.get("comm") in ("culprit", "planted") and not end["stack"])
-
-        return any(total(filter(is_unknown, causes)) > entry["duration_ns"] / 10 + MS
-                   for entry, causes in self.windows_of(workload))
 
     def hold(self, workload, release):
         start = time.monotonic_ns()

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from support import MS, needs, wait_until
 
-from .planted import CALLS, PlantedCase, again_if_unreported, total
+from .planted import CALLS, PlantedCase, total
 from .scripted import PACERS, PAIR, ScriptCase
 
 
@@ -18,7 +18,6 @@ def thread_named(pid, name):
 
 @needs("uprobes", "cgroup2")
 class Holders(PlantedCase):
-    @again_if_unreported
     def reach_another_cpu(self):
         first, second = sorted(os.sched_getaffinity(0))[:2]
         workload = self.plant("rwlock", rounds=1, unit_ms=100)
@@ -34,13 +33,11 @@ class Holders(PlantedCase):
             with self.subTest(self.pacer):
                 self.reach_another_cpu()
 
-    @again_if_unreported
     def test_a_wait_that_began_before_following_has_its_true_start(self):
         workload = self.plant("dozing-holder", rounds=1, unit_ms=200)
         self.explain([workload], *CALLS, "--after", "120ms", slower_than="150ms")
         self.assertRootedIn(workload, "doze", unit_ms=200)
 
-    @again_if_unreported
     def test_a_crowd_does_not_hide_the_holder(self):
         workload = self.plant("condition", unit_ms=100, env={"CROWD": "1000"})
         self.explain([workload])

@@ -5,7 +5,7 @@ import shutil
 
 from support import IN_GUEST, also_in_guests, needs, on_every_kernel, only_in_guests, workload_path
 
-from .planted import CALLS, PlantedCase, again_if_unreported, shown, total
+from .planted import CALLS, PlantedCase, shown, total
 from .test_quota import cpu_cgroup_of, limit
 
 # The reason, and the function at the root.
@@ -51,20 +51,17 @@ class Planted(PlantedCase):
     @also_in_guests
     @on_every_kernel
     @needs("uprobes")
-    @again_if_unreported
     def test_waits_in_calls(self):
         if IN_GUEST:
             self.check_waits(["flock", "polled-peer", "selected-client", "child", "freezer"], rounds=1)
         else:
             self.check_waits(WAITS)
 
-    @again_if_unreported
     def test_waits_in_requests(self):
         self.check_waits(["rwlock", "flock", "pipe", "child", "sleep", "sigstop"], "serve",
                          rule=("--during", "request"))
 
     @needs("uprobes")
-    @again_if_unreported
     def test_disk_names_the_file(self):
         workloads = [self.plant("fsync"), self.plant("major-faults")]
         self.explain(workloads, *CALLS, "--after", 0)
@@ -77,7 +74,6 @@ class Planted(PlantedCase):
                 self.assertGreater(total(waits), self.blocked_ns(workload) / 4, shown(waits))
 
     @needs("uprobes", "cpu-cgroup")
-    @again_if_unreported
     def test_quota_of_the_window_and_of_a_holder(self):
         own, holder = self.plant("cpu"), self.plant("rwlock")
         path = cpu_cgroup_of(own.pid)
@@ -102,7 +98,6 @@ class Planted(PlantedCase):
         self.assertPlanted(hungry, "memory", f"/{tight.name}")
 
     @needs("uprobes", "cpu-cgroup")
-    @again_if_unreported
     def test_noisy_neighbour_is_named(self):
         program = self.scratch / "neighbour"
         shutil.copy(workload_path("planted"), program)
@@ -119,7 +114,6 @@ class Planted(PlantedCase):
         self.assertEqual(root["cgroup"], f"/{self.group.name}")
 
     @needs("uprobes", "memory-cgroup")
-    @again_if_unreported
     def test_memory_limit_names_the_cgroup(self):
         group = self.cgroup(memory_limit=8 << 20)
         workload = self.plant("memory", cgroup=group)

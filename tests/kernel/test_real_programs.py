@@ -176,5 +176,4 @@ class Postgres(TestCase):
         capture = executed.stop()
         self.assertEqual([window["end"] for window in capture.kept()], ["close"] * 5)
         slept = capture.folded()
-        # Now and then a sleep counts as runnable, or loses its stack: see the limits in docs/causes.md.
-        self.assertGreater(slept.weight("pg_sleep", "[blocked]"), 25 * MS, slept)
+        self.assertGreater(slept.weight("pg_sleep", "[blocked]"), 45 * MS, slept)

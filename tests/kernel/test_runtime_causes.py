@@ -19,7 +19,7 @@ from support.machine import runtime_path
 from support.ports import LOOPBACK
 from support.web_servers import JAVA, PROGRAMS, SOURCES, Gunicorn, Service
 
-from .planted import PlantedCase, Unreported, again_if_unreported, chain_of, shown, total
+from .planted import PlantedCase, chain_of, shown, total
 from .served import windows_of
 from .test_quota import cpu_cgroup_of, limit
 
@@ -120,6 +120,8 @@ class Matrix:
     cannot = {}  # rows that the language cannot express, and why
     instead = {}  # rows that come out otherwise
     usual = ()  # the rows that `make test` has the time for
+    # The host of a virtual machine can hold perfgate's CPU for longer than a ring lasts.
+    spoilers = (*PlantedCase.spoilers, "samples_lost", "waits_lost")
 
     def favoured_group(self):
         group = self.cgroup()
@@ -357,11 +359,8 @@ class Matrix:
             self.note += f" {name}:{least:.0%}"
 
     def stop_recording(self, recording):
-        """The host of a virtual machine can hold perfgate's CPU for longer than a ring lasts."""
         capture = recording.stop()
         report = capture.json()
-        if self.attempts_left and any(window["lost_samples"] for window in report["kept"]):
-            raise Unreported
         self.assertEqual(total(report["causes"]), sum(window["duration_ns"] for window in report["kept"]))
         return capture
 
@@ -383,13 +382,11 @@ class Matrix:
     def prepare_for(self, rows):
         pass
 
-    @again_if_unreported
     def test_the_usual_rows(self):
         self.check(self.usual)
 
     @lengthy
     @time_limit(120)
-    @again_if_unreported
     def test_every_row(self):
         self.check(ROWS)
 
@@ -469,7 +466,6 @@ class Node(Matrix, PlantedCase):
         return Service(self, self.node, "--expose-gc", "--no-compact", SOURCES / "planted.js", "PORT",
                        cgroup=self.group)
 
-    @again_if_unreported
     def test_a_timer_is_not_charged_to_a_request_that_sleeps(self):
         self.prepare()
         recording = self.record("-p", self.server.pid, "--slower-than", "10ms", "-F", 500)

@@ -9,9 +9,11 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from support import ROOT, TestCase
-from support.machine import PATIENCE
+from support.machine import IN_GUEST, PATIENCE
 
 from .outcome import Listener, Outcome, Status, selected
+
+ATTEMPTS = 1 if IN_GUEST else 3
 
 
 def name_of(test: unittest.TestCase) -> str:
@@ -68,10 +70,27 @@ def _limit_class_fixtures() -> None:
 class _Result(unittest.TestResult):
     """Gives the listener one outcome for each test, however many parts of it failed."""
 
-    def __init__(self, listener: Listener) -> None:
+    def __init__(self, listener: Listener, may_repeat: bool) -> None:
         super().__init__()
+        self.repeats: list[unittest.TestCase] = []
         self._listener = listener
+        self._may_repeat = may_repeat
+        self._excuse = ""
         self._start = 0.0
+
+    def _look_for_excuse(self, test: unittest.TestCase, error: Any) -> None:
+        """A failure arrives before the test's captures are deleted."""
+        if self._may_repeat and not self._excuse and isinstance(test, TestCase):
+            if spoiler := test.spoilt_by():
+                failure = str(error[1]).partition("\n")[0]
+                self._excuse = f"[repeated for {spoiler}, after: {failure[:80]}]"
+
+    def _repeat(self, test: unittest.TestCase) -> None:
+        fresh = type(test)(test.id().rpartition(".")[2])
+        assert isinstance(fresh, TestCase)
+        fresh.excuses = getattr(test, "excuses") + self._excuse
+        self.repeats.append(fresh)
+        self.errors, self.failures, self._excuse = [], [], ""
 
     def _report(self, test: unittest.TestCase, seconds: float) -> None:
         status: Status = "passed"
@@ -83,7 +102,7 @@ class _Result(unittest.TestResult):
         elif self.skipped:
             status, detail = "skipped", self.skipped[0][1]
         self.errors, self.failures, self.skipped = [], [], []
-        note = getattr(test, "note", "")
+        note = getattr(test, "note", "") + getattr(test, "excuses", "")
         self._listener.ended(Outcome(name_of(test), status, seconds, detail, note))
 
     def startTest(self, test: unittest.TestCase) -> None:
@@ -95,13 +114,26 @@ class _Result(unittest.TestResult):
 
     def stopTest(self, test: unittest.TestCase) -> None:
         super().stopTest(test)
-        self._report(test, time.monotonic() - self._start)
+        if self._excuse:
+            self._repeat(test)
+        else:
+            self._report(test, time.monotonic() - self._start)
         self._start = 0
         _limit_class_fixtures()
+
+    def addFailure(self, test: unittest.TestCase, err: Any) -> None:
+        super().addFailure(test, err)
+        self._look_for_excuse(test, err)
+
+    def addSubTest(self, test: unittest.TestCase, subtest: unittest.TestCase, err: Any) -> None:
+        super().addSubTest(test, subtest, err)
+        if err:
+            self._look_for_excuse(test, err)
 
     # What setUpClass() raises arrives between tests.
     def addError(self, test: unittest.TestCase, err: Any) -> None:
         super().addError(test, err)
+        self._look_for_excuse(test, err)
         if not self._start:
             self._report(test, 0)
 
@@ -114,7 +146,10 @@ class _Result(unittest.TestResult):
 def run(tests: Sequence[unittest.TestCase], listener: Listener) -> None:
     _limit_class_fixtures()
     try:
-        unittest.TestSuite(tests).run(_Result(listener))
+        for attempts_left in reversed(range(ATTEMPTS)):
+            result = _Result(listener, attempts_left > 0)
+            unittest.TestSuite(tests).run(result)
+            tests = result.repeats
     except KeyboardInterrupt:
         for test in tests:
             test.doCleanups()

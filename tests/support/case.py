@@ -1,8 +1,10 @@
 """The base of every end-to-end test, and the markers that say where a test runs."""
 
 import signal
+import sqlite3
 import unittest
 from collections.abc import Callable
+from contextlib import closing, suppress
 from typing import Any, TypeVar
 
 from .features import has
@@ -70,6 +72,9 @@ class TestCase(Fixtures, unittest.TestCase):
     marked_seconds = 60
     last_words = ""  # what the test's processes wrote to stderr
     note = ""  # printed after the test's name, such as a seed
+    excuses = ""  # likewise: why it was run again
+    # Counters by which a capture shows that the machine, not perfgate, spoilt a test.
+    spoilers: tuple[str, ...] = ("switches_unreported",)
 
     def _mark(self, name: str) -> Any:
         return getattr(getattr(self, self._testMethodName), name, getattr(self, name))
@@ -95,6 +100,17 @@ class TestCase(Fixtures, unittest.TestCase):
 
     def seconds_allowed(self) -> int:
         return int(self._mark("marked_seconds")) * PATIENCE
+
+    def spoilt_by(self) -> str:
+        """The first of the spoilers that one of the test's captures has counted, if any."""
+        paths = self.scratch.rglob("*.db") if "scratch" in vars(self) else iter(())
+        for path in (path for path in paths if path.is_file()):
+            with suppress(sqlite3.Error), closing(sqlite3.connect(
+                    f"{path.as_uri()}?mode=ro", uri=True)) as capture:
+                for name, value in capture.execute("SELECT name, value FROM counters"):
+                    if value and name in self.spoilers:
+                        return f"{name}={value}"
+        return ""
 
     def _time_out(self, *_: object) -> None:
         # subTest() carries on after a failure, so the rest must be cut short too.

@@ -9,6 +9,8 @@
 #define MAX_WINDOWS 8
 
 __u64 clock_ns;
+/* The scheduler's record of the test's thread. */
+__u64 arrived_ns, queued_ns, run_delay_ns;
 __u32 record_counts[PG_RECORD_WINDOW + 1];
 struct pg_window_record windows[MAX_WINDOWS];
 
@@ -31,6 +33,11 @@ static __always_inline long keep_record(const void *record)
 #define bpf_ktime_get_ns() clock_ns
 #define bpf_perf_event_output(ctx, map, index, record, size)                                       \
 	((void)(index), (void)(size), keep_record(record))
+
+#include "scheduler_times.bpf.h"
+#define last_arrival(task, now) earlier(arrived_ns, now)
+#define queued_at(task, now) (queued_ns ?: (now))
+#define run_delay(task) run_delay_ns
 
 #include "pg.bpf.c" /* NOLINT(bugprone-suspicious-include) */
 

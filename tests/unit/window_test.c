@@ -123,8 +123,28 @@ static const struct life lives[] = {
 	{"early_wait_is_not_reported", {.after_ns = 5 * MS},
 	 "open@1 sleep@2 wake@3 resume@4 close@9",
 	 "keep close 1-9 running=3 unsampled=5 | timed=1"},
-	{"missed_switch_in", {0}, "open@1 preempt@2 close@6",
-	 "keep close 1-6 running=1 unsampled=4 | timed=1"},
+	{"wake_just_before_the_switch", {0}, "open@1 wake@2 sleep@3 resume@8 close@9",
+	 "keep close 1-9 running=3 runnable=5 | timed=1 waits=1"},
+	{"missed_wake", {0}, "open@1 sleep@2 unseen-wake@6 resume@8 close@9",
+	 "keep close 1-9 running=2 runnable=2 blocked=4 | timed=1 waits=1 unreported=1"},
+	{"missed_wake_after_one_that_was_seen", {0},
+	 "open@1 sleep@2 wake@3 resume@4 sleep@5 unseen-wake@9 resume@10 close@11",
+	 "keep close 1-11 running=3 runnable=2 blocked=5 | timed=1 waits=2 wakes=1 unreported=1"},
+	{"missed_wake_and_a_migration", {0},
+	 "open@1 sleep@2 unseen-wake@4 migrate@7 resume@8 close@9",
+	 "keep close 1-9 running=2 runnable=4 blocked=2 | timed=1 waits=1 unreported=1"},
+	{"missed_switch_in", {0}, "open@1 preempt@2 unseen-resume@5 close@6",
+	 "keep close 1-6 running=1 runnable=3 unsampled=1 lost=1 | timed=1 unreported=1"},
+	{"missed_switch_in_at_an_unknown_time", {0}, "open@1 preempt@2 close@6",
+	 "keep close 1-6 running=1 unsampled=4 | timed=1 unreported=1"},
+	{"missed_wake_and_switch_in", {0}, "open@1 sleep@2 unseen-wake@6 unseen-resume@8 close@9",
+	 "keep close 1-9 running=1 runnable=2 blocked=4 unsampled=1 lost=1 | timed=1 unreported=1"},
+	{"missed_switch_in_past_the_timeout", {TIMEOUT(5)},
+	 "open@1 sleep@2 unseen-wake@7 unseen-resume@9 close@10",
+	 "keep timeout 1-6 running=1 blocked=4 lost=1 | timed=1 unreported=1"},
+	{"a_tick_finds_a_missed_switch_in", {0},
+	 "open@1 preempt@30 unseen-resume@31 tick@32 close@40",
+	 "keep close 1-40 running=37 runnable=1 unsampled=1 | timed=1 samples=1 unreported=1"},
 	{"switches_between_windows", {0}, "open@1 close@2 sleep@3 wake@4 resume@5 open@6 close@7",
 	 "keep close 1-2 running=1; keep close 6-7 running=1 | timed=2"},
 	{"thread_works_for_another_key", {0},
@@ -205,7 +225,7 @@ static const struct happening events[] = {
 	{"manual-end", "run_sweep", .sweep = {.end_manual = 1, .end = PG_END_CLOSE}},
 };
 
-/* Reads the next of a row's events from *TEXT. Returns NULL for one that is the loader's doing. */
+/* Reads the next of a row's events from *TEXT. Returns NULL if no program runs for it. */
 static const struct happening *next_event(const char **text, char name[16], uint64_t *time)
 {
 	unsigned int ms;
@@ -249,6 +269,22 @@ static void act_as_loader(struct window_test_bpf *bpf, const char *name)
 		bpf_map_update_elem(bpf_map__fd(bpf->maps.pg_enabler), &key, &closed, BPF_ANY);
 	else
 		fail_msg("no event is called %s", name);
+}
+
+/* Keeps the thread's times as the scheduler would. Returns whether no program sees the event. */
+static bool act_as_scheduler(struct window_test_bpf__bss *state, const char *name)
+{
+	const bool resumes = strstr(name, "resume"), migrates = !strcmp(name, "migrate");
+
+	if ((resumes || migrates) && state->queued_ns) {
+		state->run_delay_ns += state->clock_ns - state->queued_ns;
+		state->queued_ns = 0;
+	}
+	if (resumes)
+		state->arrived_ns = state->clock_ns;
+	if (migrates || strstr(name, "wake") || !strcmp(name, "preempt"))
+		state->queued_ns = state->clock_ns;
+	return migrates || strstr(name, "unseen-");
 }
 
 static void give_clause(struct window_test_bpf *bpf, const struct happening *event)
@@ -325,6 +361,7 @@ static void print_window(FILE *out, const struct pg_window_record *window)
 	print_figure(out, "runnable", (double)window->times.runnable / MS);
 	print_figure(out, "blocked", (double)window->times.blocked / MS);
 	print_figure(out, "unsampled", (double)window->times.unsampled / MS);
+	print_figure(out, "lost", window->lost_samples);
 }
 
 static void print_outcome(FILE *out, const struct window_test_bpf *bpf, uint32_t cpu_number)
@@ -355,6 +392,7 @@ static void print_outcome(FILE *out, const struct window_test_bpf *bpf, uint32_t
 	print_figure(out, "waits", records[PG_RECORD_WAIT]);
 	print_figure(out, "wakes", records[PG_RECORD_WAKE]);
 	print_figure(out, "stuck", records[PG_RECORD_STUCK]);
+	print_figure(out, "unreported", cpu.counts.switches_unreported);
 }
 
 static unsigned int stay_on_this_cpu(void)
@@ -397,7 +435,7 @@ static void live(void **state)
 		bpf->bss->clock_ns = time;
 		if (event)
 			run_event(bpf, event, frames[event->frame]);
-		else
+		if (!act_as_scheduler(bpf->bss, name) && !event)
 			act_as_loader(bpf, name);
 	}
 
