@@ -32,7 +32,9 @@ struct capture_slices {
 	struct histogram histogrammed;
 
 	struct slice_series labels;
-	struct label_tally tally; /* of its open slice */
+	/* Of its open slice. The capture's own cannot serve: it ranks labels over the whole time.
+	 */
+	struct label_tally tally;
 	bool has_new_labels;
 	uint64_t last_name;
 };

@@ -1,10 +1,10 @@
 #include "daemon/program_watch.h"
 
-#include <string.h>
 #include <sys/param.h>
 #include <sys/stat.h>
 
 #include "os/clock.h"
+#include "rule/cgroup_name.h"
 #include "target/target.h"
 
 /* The pause between looks doubles from the first to the last, and starts anew at each find. */
@@ -55,7 +55,7 @@ bool program_watch_look(struct program_watch *watch, const struct rule *rule)
 
 	const uint64_t cost = clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_before;
 
-	if (members.pids.count || strpbrk(rule->cgroup, "*?["))
+	if (members.pids.count || cgroup_is_pattern(rule->cgroup))
 		watch->next_look = now_ns() + MAX(watch->pause_ns, PAUSE_PER_COST * cost);
 	return found;
 }
