@@ -17,7 +17,7 @@
 #define DEFAULT_OUTPUT "/var/lib/perfgate"
 #define DEFAULT_ROTATE_NS (600 * NS_PER_S)
 #define DEFAULT_DISK_LIMIT (1ULL << 30)
-#define DEFAULT_BUDGET "2"
+#define DEFAULT_BUDGET_PERCENT 2
 #define MIN_ROTATE_NS NS_PER_S
 #define MIN_DISK_PER_RULE (512 * 1024ULL)
 
@@ -310,10 +310,11 @@ static int finish_rule(const struct config *config, struct rule *rule, struct er
 	if (!rule_get(rule, "cgroup") && !rule_get(rule, "pid") && !rule_get(rule, "all"))
 		return error_set(error, -EINVAL, "it has no target; set cgroup, pid or all");
 
-	int result = rule_get(rule, "budget") ? 0 : rule_set(rule, "budget", DEFAULT_BUDGET, error);
+	const int result =
+		rule_get(rule, "bpffs") ? 0 : rule_set(rule, "bpffs", config->bpffs, error);
 
-	if (!result && !rule_get(rule, "bpffs"))
-		result = rule_set(rule, "bpffs", config->bpffs, error);
+	if (!rule_get(rule, "budget"))
+		rule->budget_percent = DEFAULT_BUDGET_PERCENT;
 	return result ?: rule_finish(rule, error);
 }
 

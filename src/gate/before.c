@@ -98,8 +98,9 @@ static void run(struct before_clocks *clocks)
 static uint64_t choose_period(const struct before_clocks *clocks, size_t cpus)
 {
 	const double percent = clocks->rule->budget_percent;
+	const size_t sharers = clocks->rule->budget_per_busy_cpu ? 1 : cpus;
 	const uint64_t affordable =
-		percent > 0 ? before_affordable_period(percent / 100, cpus, costs_measure()) : 0;
+		percent > 0 ? before_affordable_period(percent / 100, sharers, costs_measure()) : 0;
 	struct event clock = {.is_time = true,
 			      .period = before_wanted_period(clocks->rule->before_ns)};
 

@@ -6,8 +6,9 @@
 #include "base/memory.h"
 
 #define BURST_NS (1.0 * NS_PER_S)
-/* The default's share is large, so a whole second of it would hide a hot function for too long. */
-#define DEFAULT_BURST_NS (0.5 * NS_PER_S)
+/* A whole second of a large default would hide a hot function for too long. */
+#define LARGE_SHARE 0.1
+#define SHORT_BURST_NS (0.5 * NS_PER_S)
 /* An incident's first moments are sampled in full, and thinning needs the time to repay that. */
 #define THINNED_DEBT_NS (5.0 * NS_PER_S)
 /* So deep in debt, open windows stop being sampled too. */
@@ -65,17 +66,44 @@ static uint32_t stride_for(const struct budget *budget)
 	return (uint32_t)fmin(exp2(fmax(halvings, 0)), PG_MAX_STRIDE);
 }
 
+/*
+ * The credit that COST_NS takes. The target's CPUs bear it, but for its part SPREAD_NS, of which
+ * each of ONLINE_CPUS bears as much as any other.
+ */
+static double credit_for(const struct budget *budget, uint64_t cost_ns, uint64_t spread_ns,
+			 size_t online_cpus)
+{
+	const double bearers = budget->is_per_cpu ? fmax(budget->cpus, (double)online_cpus) : 1;
+
+	return (((double)cost_ns - (double)spread_ns) / budget->cpus +
+		(double)spread_ns / bearers) /
+	       budget->share;
+}
+
+static double credit_for_probes(const struct budget *budget, struct spending spent)
+{
+	return credit_for(budget, spent.probes_ns - budget->spent.probes_ns,
+			  spent.spread_probes_ns - budget->spent.spread_probes_ns,
+			  spent.online_cpus);
+}
+
+static double credit_for_sampling(const struct budget *budget, struct spending spent)
+{
+	return credit_for(budget, spent.sampling_ns - budget->spent.sampling_ns,
+			  spent.spread_sampling_ns - budget->spent.spread_sampling_ns,
+			  spent.online_cpus);
+}
+
 void budget_update(struct budget *budget, struct spending spent, uint64_t now)
 {
 	if (budget->share <= 0)
 		return;
 
-	const double allowance = budget->share * budget->cpus;
 	const double earned = (double)(now - budget->time);
 	/* Probes that stay whatever they cost must not leave every window unsampled. */
-	const double probes = fmin((double)(spent.probes_ns - budget->spent.probes_ns) / allowance,
+	const double probes = fmin(credit_for_probes(budget, spent),
 				   budget->keeps_probes ? earned / 2 : INFINITY);
-	const double sampling = (double)(spent.sampling_ns - budget->spent.sampling_ns) / allowance;
+	const double sampling = credit_for_sampling(budget, spent);
 	const double most = budget->burst_ns;
 
 	budget->time = now;
@@ -105,7 +133,9 @@ struct budget budget_start(const struct rule *rule, const struct target *target,
 	budget.meter = rule->budget_per_busy_cpu ? cpu_meter_start(target) : NULL;
 	if (!budget.meter)
 		return budget;
-	budget.credit_ns = budget.probe_credit_ns = budget.burst_ns = DEFAULT_BURST_NS;
+	budget.is_per_cpu = true;
+	if (budget.share >= LARGE_SHARE)
+		budget.credit_ns = budget.probe_credit_ns = budget.burst_ns = SHORT_BURST_NS;
 	snprintf(budget.description, sizeof(budget.description),
 		 "the default budget of %g%% of each CPU that the target keeps busy",
 		 rule->budget_percent);
@@ -122,13 +152,12 @@ static bool needs_reading(const struct budget *budget, struct cpu_reading last,
 			  struct spending spent, uint64_t now)
 {
 	const double spare_ns = budget->credit_ns - (budget->thins ? budget->burst_ns / 2 : 0);
-	const double credit_ns = spare_ns * budget->share * budget->cpus;
 
 	if (now < last.time + TIME_PER_READING * last.cost_ns)
 		return false;
 	return spent_since(budget->spent_when_asked, spent) > SPENDING_PER_READING * last.cost_ns ||
 	       (budget->level == PG_BUDGET_OK &&
-		(double)spent_since(budget->spent, spent) > credit_ns);
+		credit_for_probes(budget, spent) + credit_for_sampling(budget, spent) > spare_ns);
 }
 
 void budget_review(struct budget *budget, struct spending spent, uint64_t now)

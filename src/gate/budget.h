@@ -13,6 +13,10 @@
 struct spending {
 	uint64_t probes_ns;
 	uint64_t sampling_ns;
+	/* The parts of those that are ticks of a clock on every CPU, idle ones too. */
+	uint64_t spread_probes_ns;
+	uint64_t spread_sampling_ns;
+	size_t online_cpus;
 };
 
 enum hit_kind {
@@ -30,6 +34,7 @@ struct spending spending_of(const struct pg_counts *counts, struct costs costs, 
 struct budget {
 	double share; /* of a CPU; 0: no budget */
 	double cpus;  /* that the share is of; at least 1 */
+	bool is_per_cpu;
 	double burst_ns;
 	uint64_t time;
 	struct spending spent;

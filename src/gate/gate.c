@@ -459,11 +459,15 @@ static struct spending spending_so_far(const struct gate *gate, const struct pg_
 {
 	const bool traps = gate->settings.config.probes_user_code || gate->user_probes;
 	const enum hit_kind hit = traps ? HIT_IN_USER_CODE : HIT_IN_KERNEL;
-	struct spending spent =
-		spending_of(counts, costs_known(),
-			    gate->spec.rule->shape == SHAPE_REQUEST ? HIT_OF_REQUEST : hit);
+	const struct costs costs = costs_known();
+	struct spending spent = spending_of(
+		counts, costs, gate->spec.rule->shape == SHAPE_REQUEST ? HIT_OF_REQUEST : hit);
 
+	spent.online_cpus = gate->events.cpus.count;
+	if (gate->settings.ticks_everywhere)
+		spent.spread_sampling_ns = counts->ticks * costs.tick_ns;
 	/* Shedding windows does not stop its clocks. */
+	spent.spread_probes_ns = before_ticks(gate->before) * costs.tick_ns;
 	spent.probes_ns += before_cost_ns(gate->before);
 	return spent;
 }

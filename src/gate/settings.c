@@ -46,6 +46,18 @@ static enum pacer cheapest_pacer(const struct rule *rule, bool interrupts, bool 
 	return PACER_IOCTL;
 }
 
+/* Other events interrupt only where there is work, and a user's program picks its own scopes. */
+static bool ticks_everywhere(const struct rule *rule, enum pacer pacer)
+{
+	const bool is_wide = rule->shape != SHAPE_BPF &&
+			     (rule->scope == PG_SCOPE_PROCESS || rule->scope == PG_SCOPE_ALL);
+
+	vec_for_each(event, &rule->events)
+		if (event_interrupts(event) && !event->is_time)
+			return false;
+	return is_wide || pacer == PACER_ALWAYS;
+}
+
 static int choose_pacer(const struct rule *rule, const struct plan *plan,
 			const struct surroundings *surroundings, struct notifier *notifier,
 			struct gate_settings *settings, struct error *error)
@@ -88,6 +100,7 @@ static int choose_pacer(const struct rule *rule, const struct plan *plan,
 		       "more, --pacer ioctl costs nothing between them");
 	}
 	settings->pacer = pacer;
+	settings->ticks_everywhere = ticks_everywhere(rule, pacer);
 	config->pacer = in_kernel[pacer];
 	/* A perf clock ticks evenly and so falls into step with periodic work. The timer does not.
 	 */

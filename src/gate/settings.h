@@ -25,6 +25,7 @@ struct gate_settings {
 	/* The tracepoint of each raw program, or 0. */
 	uint32_t raw_tracepoints[PG_RAW_PROGRAMS];
 	bool by_goroutine;
+	bool ticks_everywhere;	  /* every CPU gets as many interrupts as any other */
 	bool may_use_trampolines; /* fentry and fexit, in place of a kernel span's kprobes */
 	struct pg_config config;
 };

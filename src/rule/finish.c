@@ -10,7 +10,6 @@
 #define DEFAULT_TIMEOUT (10 * NS_PER_S)
 #define SHORTEST_BEFORE NS_PER_MS
 #define LONGEST_BEFORE (300 * NS_PER_S)
-#define DEFAULT_BUDGET_PERCENT 25
 
 static bool has(const struct rule *rule, const char *name)
 {
@@ -189,10 +188,7 @@ int rule_finish(struct rule *rule, struct error *error)
 	if (check_exclusions(rule, error) || finish_shape(rule, error) ||
 	    finish_events(rule, error) || finish_times(rule, error) || finish_target(rule, error))
 		return -EINVAL;
-	if (!has(rule, "budget")) {
-		rule->budget_percent = DEFAULT_BUDGET_PERCENT;
-		rule->budget_per_busy_cpu = true;
-	}
+	rule->budget_per_busy_cpu = !has(rule, "budget");
 	if (!rule->bpffs)
 		rule->bpffs = xstrdup("/sys/fs/bpf");
 	return 0;

@@ -14,6 +14,7 @@
 #include "rule/value.h"
 
 #define MAX_VALUE_LENGTH 32768
+#define DEFAULT_BUDGET_PERCENT 25
 #define DEFAULT_STACK_BYTES 16384
 #define MIN_STACK_BYTES 256
 #define MAX_STACK_BYTES 65528 /* a perf record's size has 16 bits */
@@ -314,8 +315,8 @@ static const struct option_row rows[] = {
 	 COUNT(max_windows, INT64_MAX)},
 	{{"limit", 0, "N/DURATION", 0, "keep at most N windows per DURATION"}, .set = set_limit},
 	{{"budget", 0, "PERCENT", OPTION_OVERRIDES,
-	  "the most of one CPU that ticks and probes may cost, or none (default: 2 in the daemon; in "
-	  "record, 25 for each CPU that the target keeps busy, and at least 25)"}, .set = set_budget},
+	  "the most of one CPU that ticks and probes may cost, or none (default: 25 in record and 2 "
+	  "in the daemon, for each CPU that the target keeps busy, and at least for one)"}, .set = set_budget},
 	{{"event", 'e', "EVENT", OPTION_REPEATS,
 	  "sample NAME, rNNN or NAME/period=N/; may repeat (default: cpu-clock)"},
 	 .set = set_event},
@@ -358,6 +359,7 @@ struct rule *rule_new(void)
 	struct rule *rule = xcalloc(1, sizeof(*rule));
 
 	rule->stack_bytes = DEFAULT_STACK_BYTES;
+	rule->budget_percent = DEFAULT_BUDGET_PERCENT;
 	return rule;
 }
 

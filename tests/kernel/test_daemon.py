@@ -110,7 +110,7 @@ class Rules(TestCase):
         requests = service.do("storm", 2500)
         daemon.wait_for_count("busy", "detaches", 1)
         self.assertLess(daemon.count("busy", "windows_seen"), requests / 4)
-        self.assertRegex(daemon.process.stderr, "rule busy: .*budget")
+        self.assertRegex(daemon.process.stderr, "rule busy: .*default budget of 2% of each CPU")
         self.assertIn("lost or shed", daemon.status())
 
 

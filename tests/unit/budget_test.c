@@ -2,9 +2,11 @@
 #include <inttypes.h>
 #include <pthread.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#include "daemon/config.h"
 #include "os/cgroup.h"
 #include "os/clock.h"
 #include "gate/budget.h"
@@ -159,32 +161,117 @@ static struct budget default_budget(const struct target *target, uint64_t now)
 	return budget;
 }
 
-/* When probes that take PERCENT of each of CPUS are first detached; 0 if not within a minute. */
-static uint64_t detached_after(uint64_t cpus, uint64_t percent)
-{
-	const struct target nobody = {.kind = TARGET_PIDS, .members_fd = -1};
-	struct budget budget = default_budget(&nobody, START);
-	struct spending spent = {0};
+static const struct target nobody = {.kind = TARGET_PIDS, .members_fd = -1};
 
+/* Of a rule that has these LINES too. */
+static struct budget daemon_budget(const char *lines)
+{
+	auto_close int file = memfd_create("config", 0);
+	auto_free char *path = xasprintf("/proc/self/fd/%d", file);
+	auto_with(config_free) struct config config = {};
+	struct error error;
+
+	dprintf(file, "[rule a]\nall = yes\nduring = reclaim\n%s", lines);
+	assert_int_equal(config_load(path, &config, &error), 0);
+	return budget_start(config.rules.items->rule, &nobody, START);
+}
+
+/* In nanoseconds of each millisecond, on each CPU that it falls on. */
+struct load {
+	uint64_t busy_cpus;
+	uint64_t online_cpus;
+	uint64_t probes;       /* on the busy ones */
+	uint64_t stacks;       /* the same */
+	uint64_t window_ticks; /* on all */
+	uint64_t before_ticks; /* the same */
+};
+
+#define PERCENT 10000
+
+/* When it first has windows shed, or else its probes detached; 0 if not within a minute. */
+static uint64_t runs_out_after(struct budget budget, struct load load, bool detached)
+{
+	if (budget.meter)
+		budget.cpus = (double)load.busy_cpus;
 	budget_stop(&budget);
-	budget.cpus = (double)cpus;
 	for (uint64_t time = TICK; time < 60 * NS_PER_S; time += TICK) {
-		spent.probes_ns += cpus * percent * TICK / 100;
+		const uint64_t busy_ms = load.busy_cpus * time / NS_PER_MS;
+		const uint64_t online_ms = load.online_cpus * time / NS_PER_MS;
+		const struct spending spent = {
+			.probes_ns = busy_ms * load.probes + online_ms * load.before_ticks,
+			.sampling_ns = busy_ms * load.stacks + online_ms * load.window_ticks,
+			.spread_probes_ns = online_ms * load.before_ticks,
+			.spread_sampling_ns = online_ms * load.window_ticks,
+			.online_cpus = load.online_cpus,
+		};
+
 		budget_update(&budget, spent, START + time);
-		if (budget.detach)
+		if (detached ? budget.detach : budget.level != PG_BUDGET_OK)
 			return time;
 	}
 	return 0;
 }
 
-static void a_hot_function_is_caught_within_a_second_on_any_number_of_cpus(void **state)
+static uint64_t detached_after(struct budget budget, uint64_t cpus, uint64_t probes)
 {
-	(void)state;
+	return runs_out_after(budget, (struct load){cpus, 512, .probes = probes}, true);
+}
+
+static void a_hot_function_is_caught_within_a_second_on_any_number_of_cpus(UNUSED void **state)
+{
 	for (uint64_t cpus = 1; cpus <= 512; cpus *= 8) {
-		assert_int_equal(detached_after(cpus, 24), 0);
-		assert_int_not_equal(detached_after(cpus, 26), 0);
-		assert_in_range(detached_after(cpus, 48), 1, 700 * NS_PER_MS);
+		assert_int_equal(detached_after(default_budget(&nobody, START), cpus, 24 * PERCENT),
+				 0);
+		assert_int_not_equal(
+			detached_after(default_budget(&nobody, START), cpus, 26 * PERCENT), 0);
+		assert_in_range(detached_after(default_budget(&nobody, START), cpus, 48 * PERCENT),
+				1, 700 * NS_PER_MS);
 	}
+}
+
+static void the_daemon_allows_two_percent_of_each_busy_cpu(UNUSED void **state)
+{
+	for (uint64_t cpus = 1; cpus <= 512; cpus *= 8) {
+		assert_int_equal(detached_after(daemon_budget(""), cpus, 19 * PERCENT / 10), 0);
+		/* Twice its share uses up a second's credit in a second. */
+		assert_in_range(detached_after(daemon_budget(""), cpus, 4 * PERCENT), NS_PER_S,
+				NS_PER_S + TICK);
+	}
+}
+
+static void a_clock_on_every_cpu_is_judged_by_what_each_loses(UNUSED void **state)
+{
+	for (uint64_t online = 1; online <= 512; online *= 8)
+		for (uint64_t busy = 1; busy <= online; busy *= 8) {
+			const uint64_t part = PERCENT / 2 - 100;
+			const struct load within = {busy, online, part, part, part, part};
+			const struct load wide = {busy, online, .window_ticks = 3 * PERCENT};
+			const struct load before = {busy, online, .before_ticks = 3 * PERCENT};
+			const struct load summed = {busy, online, .stacks = 3 * PERCENT / 2,
+						    .window_ticks = PERCENT};
+
+			assert_int_equal(runs_out_after(daemon_budget(""), within, false), 0);
+			assert_int_not_equal(runs_out_after(daemon_budget(""), wide, false), 0);
+			assert_int_equal(runs_out_after(daemon_budget(""), wide, true), 0);
+			assert_int_not_equal(runs_out_after(daemon_budget(""), before, true), 0);
+			assert_int_not_equal(runs_out_after(daemon_budget(""), summed, false), 0);
+		}
+}
+
+static void a_budget_that_is_given_is_of_one_cpu_on_any_machine(UNUSED void **state)
+{
+	for (uint64_t cpus = 1; cpus <= 512; cpus *= 8)
+		for (uint64_t percent = 1; percent <= 3; percent += 2) {
+			const uint64_t each = percent * PERCENT / cpus;
+			const struct load loads[] = {{cpus, cpus, .probes = each},
+						     {1, cpus, .window_ticks = each},
+						     {1, cpus, .before_ticks = each}};
+
+			for (size_t i = 0; i < ARRAY_SIZE(loads); i++)
+				assert_int_equal(runs_out_after(daemon_budget("budget = 2\n"),
+								loads[i], false) > 0,
+						 percent > 2);
+		}
 }
 
 /* Reviews until what has been spent by now is judged. */
@@ -196,9 +283,9 @@ static void spend(struct budget *budget, uint64_t probes_ns)
 
 static void an_idle_target_is_allowed_a_quarter_of_one_cpu(void **state)
 {
-	const struct target nobody = {.kind = TARGET_CGROUP, .cgroup_path = "/proc/self"};
+	const struct target idle = {.kind = TARGET_CGROUP, .cgroup_path = "/proc/self"};
 	const uint64_t start = now_ns();
-	struct budget budget = default_budget(&nobody, start);
+	struct budget budget = default_budget(&idle, start);
 
 	(void)state;
 	spend(&budget, 120 * NS_PER_MS);
@@ -248,7 +335,8 @@ static void hooks_that_stay_leave_half_of_the_budget_for_sampling(UNUSED void **
 		budget.keeps_probes = true;
 		for (uint64_t time = TICK; time < 10 * NS_PER_S; time += TICK)
 			budget_update(&budget,
-				      (struct spending){time / 5, time * thousandths / 1000},
+				      (struct spending){.probes_ns = time / 5,
+							.sampling_ns = time * thousandths / 1000},
 				      START + time);
 		assert_int_equal(budget.level, thousandths < 10 ? PG_BUDGET_OK : PG_BUDGET_SHED);
 		assert_false(budget.detach);
@@ -291,6 +379,9 @@ int main(void)
 		cmocka_unit_test(a_trees_time_is_counted_once_whoever_used_it),
 		cmocka_unit_test(the_machine_and_a_cgroup_are_measured),
 		cmocka_unit_test(a_hot_function_is_caught_within_a_second_on_any_number_of_cpus),
+		cmocka_unit_test(the_daemon_allows_two_percent_of_each_busy_cpu),
+		cmocka_unit_test(a_clock_on_every_cpu_is_judged_by_what_each_loses),
+		cmocka_unit_test(a_budget_that_is_given_is_of_one_cpu_on_any_machine),
 		cmocka_unit_test(an_idle_target_is_allowed_a_quarter_of_one_cpu),
 		cmocka_unit_test(a_target_that_becomes_busy_is_allowed_more_at_once),
 		cmocka_unit_test(hooks_that_stay_leave_half_of_the_budget_for_sampling),

@@ -76,7 +76,7 @@ static void test_defaults_yield_to_settings(void **state)
 	expect(RULE, "output      /var/lib/perfgate\nrotate      10min\ndisk-limit  1.00 GiB\n"
 		     "listen      no\nserve-labels no\n");
 	expect("[daemon]\nServe_Labels = Yes\n", "serve-labels yes\n");
-	expect(RULE, "--budget 2 --name a --bpffs /sys/fs/bpf");
+	expect(RULE, "reclaim --name a --bpffs /sys/fs/bpf");
 	expect(RULE "budget = 5\n[daemon]\nbpffs = /b\n", "--budget 5 --name a --bpffs /b");
 	expect("[daemon]\nlisten = [::1]:80\n", "listen      [::1]:80\n");
 	expect("[daemon]\noutput = /srv/bob's # it's big\n", "output      /srv/bob's\n");

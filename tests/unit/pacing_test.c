@@ -18,7 +18,7 @@ static void ignore_notice(struct notifier *notifier, const char *text)
 
 /* The pacer for a rule with one more option, or a negative errno. */
 static int pacer_for(const char *option, const char *value, struct surroundings machine,
-		     bool hazard)
+		     bool hazard, bool *ticks_everywhere)
 {
 	struct place place = {
 		.kind = PLACE_TRACEPOINT, .tracepoint_id = 1, .on_pacer_path = hazard};
@@ -36,6 +36,7 @@ static int pacer_for(const char *option, const char *value, struct surroundings 
 	const int status = settings_derive(rule, &plan, &machine, &notifier, &settings, &error);
 
 	rule_free(rule);
+	*ticks_everywhere = settings.ticks_everywhere;
 	if (status)
 		assert_non_null(strstr(error.text, "--pacer always"));
 	else
@@ -50,28 +51,34 @@ static void the_pacer_is_the_cheapest_that_is_right(void **state)
 		struct surroundings machine;
 		bool hazard;
 		int expected;
+		bool ticks_everywhere;
 	} cases[] = {
 		{"scope", "thread", .expected = PACER_TIMER},
 		{"scope", "cpu", .expected = PACER_TIMER},
-		{"scope", "process", .expected = PACER_IOCTL},
-		{"scope", "all", .expected = PACER_IOCTL},
+		{"scope", "process", .expected = PACER_IOCTL, true},
+		{"scope", "all", .expected = PACER_IOCTL, true},
 		{"event", "cycles", .expected = PACER_IOCTL},
 		{"event", "cpu-clock,page-faults", .expected = PACER_IOCTL},
-		{"event", "page-faults", .expected = PACER_ALWAYS},
+		{"event", "page-faults", .expected = PACER_ALWAYS, true},
+		{"event", "cycles", .hazard = true, .expected = PACER_ALWAYS},
 		{"pacer", "auto", {.has_tickless_cpus = true}, .expected = PACER_IOCTL},
 		{"pacer", "auto", {.hides_kernel_symbols = true}, .expected = PACER_IOCTL},
 		{"pacer", "ioctl", .expected = PACER_IOCTL},
-		{"pacer", "auto", .hazard = true, .expected = PACER_ALWAYS},
-		{"pacer", "always", .hazard = true, .expected = PACER_ALWAYS},
+		{"pacer", "auto", .hazard = true, .expected = PACER_ALWAYS, true},
+		{"pacer", "always", .hazard = true, .expected = PACER_ALWAYS, true},
 		{"pacer", "timer", .hazard = true, .expected = -EINVAL},
 		{"pacer", "ioctl", .hazard = true, .expected = -EINVAL},
 	};
 
 	(void)state;
-	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
-		if (pacer_for(cases[i].option, cases[i].value, cases[i].machine, cases[i].hazard) !=
-		    cases[i].expected)
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		bool everywhere;
+		const int pacer = pacer_for(cases[i].option, cases[i].value, cases[i].machine,
+					    cases[i].hazard, &everywhere);
+
+		if (pacer != cases[i].expected || everywhere != cases[i].ticks_everywhere)
 			fail_msg("case %zu: --%s %s", i, cases[i].option, cases[i].value);
+	}
 }
 
 /* Decides, when told to, from the end of a window at *NOW until the clock is off. */
