@@ -188,6 +188,11 @@ bool unwind_rule_counts_from_fp(const struct unwind_rule *rule)
 	return rule->cfa_register == REGISTER_FP && rule->cfa.offset == FRAME_RECORD_BYTES;
 }
 
+bool unwind_rule_has_record(const struct unwind_rule *rule)
+{
+	return record_offset(rule);
+}
+
 bool unwind_rule_has_record_at_fp(const struct unwind_rule *rule,
 				  const uint64_t registers[REGISTER_COUNT])
 {

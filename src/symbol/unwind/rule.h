@@ -53,6 +53,8 @@ void unwind_rule_free(struct unwind_rule *rule);
 
 bool unwind_rule_is_signal_frame(const struct unwind_rule *rule);
 bool unwind_rule_counts_from_fp(const struct unwind_rule *rule);
+/* Whether the frame holds its caller's frame pointer, with the return address after it. */
+bool unwind_rule_has_record(const struct unwind_rule *rule);
 /* Whether the frame with these REGISTERS is a link in the chain of frame pointers. */
 bool unwind_rule_has_record_at_fp(const struct unwind_rule *rule,
 				  const uint64_t registers[REGISTER_COUNT]);

@@ -246,6 +246,17 @@ static bool reached_root(const struct unwound_stack *trace, size_t first)
 		!(trace->sites[trace->count - 2]->flags & SITE_MAYBE_ROOT));
 }
 
+/*
+ * Where calls push nothing, code without frame pointers seldom touches the register. The chain then
+ * seems whole, but leaves out the callers of that code.
+ */
+static bool is_skipped_by_chain(const struct stack_walk *walk, const struct resolved_site *site)
+{
+	return !CALL_PUSHED_BYTES && (walk->runtime ? has_table_rule(site) : site->rule != NULL) &&
+	       !(site->flags & SITE_GO) && !unwind_rule_is_signal_frame(site->rule) &&
+	       !unwind_rule_has_record(site->rule);
+}
+
 /* Adds the callers in the kernel's chain from FIRST on; NEXT is the first return that they use. */
 static void add_chain(const struct stack_walk *walk, size_t first, size_t next)
 {
@@ -263,8 +274,9 @@ static void add_chain(const struct stack_walk *walk, size_t first, size_t next)
 			address = raw->returns[next].address;
 			next = next_return(raw, next);
 		}
-		if (is_trampoline(raw, address) || !add_caller(walk, address, false) ||
-		    !name_in_chain(walk, address, false))
+		if (is_trampoline(raw, address) ||
+		    is_skipped_by_chain(walk, walk->trace->sites[walk->trace->count - 1]) ||
+		    !add_caller(walk, address, false) || !name_in_chain(walk, address, false))
 			return;
 	}
 }
@@ -281,23 +293,41 @@ static uint64_t real_return(const struct raw_stack *raw, const uint64_t *caller,
 	return address;
 }
 
-/* A chain skips the caller of a function whose return address is still in a register. */
-static void add_unsaved_caller(const struct stack_walk *walk, const struct resolved_site *site)
+/* Whether SITE's function has stored its frame record, and has yet to point to it. */
+static bool is_about_to_join_chain(const struct stack_walk *walk, const struct resolved_site *site)
+{
+	const struct raw_stack *raw = walk->raw;
+
+	return unwind_rule_has_record(site->rule) &&
+	       !unwind_rule_has_record_at_fp(site->rule, raw->registers) && raw->user_count > 1 &&
+	       (is_trampoline(raw, raw->user[1]) || call_before(walk, raw->user[1]));
+}
+
+/*
+ * A chain skips the caller of a function whose return address is still in a register. False if the
+ * chain is no good.
+ */
+static bool add_unsaved_caller(const struct stack_walk *walk, const struct resolved_site *site)
 {
 	const struct stack_memory none = {};
 	uint64_t registers[REGISTER_COUNT];
 	uint64_t slot;
 
 	if (CALL_PUSHED_BYTES || !walk->raw->registers || !site->rule)
-		return;
-	memcpy(registers, walk->raw->registers, sizeof(registers));
-	if (unwind_rule_apply(site->rule, &none, registers, &slot) != STEP_CALLER)
-		return;
+		return true;
 
+	struct unwind_rule *frameless =
+		is_about_to_join_chain(walk, site) ? unwind_rule_new(arch_frameless_rule()) : NULL;
+
+	memcpy(registers, walk->raw->registers, sizeof(registers));
+
+	const enum step step = unwind_rule_apply(frameless ?: site->rule, &none, registers, &slot);
 	const uint64_t address = real_return(walk->raw, registers, slot);
 
-	if (call_before(walk, address))
-		add_caller(walk, address, false);
+	unwind_rule_free(frameless);
+	return step != STEP_CALLER ||
+	       (call_before(walk, address) && add_caller(walk, address, false) &&
+		name_in_chain(walk, address, false));
 }
 
 static bool walk_chain(const struct stack_walk *walk)
@@ -314,8 +344,8 @@ static bool walk_chain(const struct stack_walk *walk)
 		return false;
 	if (returning && next)
 		add_caller(walk, raw->returns[0].address, false);
-	else if (trace->count > first)
-		add_unsaved_caller(walk, trace->sites[first]);
+	else if (trace->count > first && !add_unsaved_caller(walk, trace->sites[first]))
+		return false;
 
 	const size_t callers = trace->count;
 
