@@ -24,24 +24,26 @@ $(ARM64)/root.ok: scripts/build-packages.txt scripts/arm64-packages.txt
 	$(Q)scripts/sysroot $(ARM64_ROOT) arm64 $$(grep -e '-dev$$' $<; grep -v '^#' $(lastword $^))
 	$(Q)touch $@
 
-.PHONY: arm64 arm64-programs
+.PHONY: arm64 arm64-programs arm64-quick-programs
 arm64: $(ARM64)/root.ok
 	$(Q)+$(ARM64_MAKE) all
 
 arm64-programs: $(ARM64)/root.ok
 	$(Q)+$(ARM64_MAKE) all workloads
 
-# One boot, with a test or two of each part that differs.
-ARM64_QUICK_TESTS := test_no_emulated_return test_fibers_switch test_calls_after_a_longjmp \
-	test_a_plugin_throws test_a_child_from_its_first_moment test_go.Debian.test_a_call_is_one_window
+# One short boot: a call with its stacks, a request with its cause, and gated cycles.
+ARM64_QUICK_TESTS := kernel/test_arm64.MainJob Gating.test_cycles_are_sampled_only_in_windows
+ARM64_QUICK_WORKLOADS := guarded script socket_server
+
+arm64-quick-programs: $(ARM64)/root.ok
+	$(Q)+$(ARM64_MAKE) $(ARM64)/perfgate $(ARM64_QUICK_WORKLOADS:%=$(ARM64)/tests/workloads/%)
 
 .PHONY: test-arm64 test-arm64-quick
 test-arm64: ARM64_RUN = --guest arm64 --guest arm64-6.1 $(if $(FILTER),--unmarked $(FILTER))
-test-arm64-quick: ARM64_RUN = --guest arm64 --unmarked $(ARM64_QUICK_TESTS) $(ARM64_MORE_TESTS)
+test-arm64-quick: ARM64_RUN = --guest arm64 $(ARM64_QUICK_TESTS)
 test-arm64 test-arm64-quick:
 	$(Q)scripts/packages install build test
-	$(Q)$(MAKE) $(SUBMAKE_FLAGS) arm64-programs
+	$(Q)$(MAKE) $(SUBMAKE_FLAGS) $(@:test-%=%)-programs
 	$(Q)$(return_build_on_exit); BUILD=$(BUILD) tests/run $(ARM64_RUN)
 
-test-all: ARM64_MORE_TESTS := kernel/test_hardware_events.
 test-all: $(if $(FILTER),,test-arm64-quick)
