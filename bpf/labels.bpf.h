@@ -50,9 +50,7 @@ __noinline int pg_hold_label_text(struct pg_window *window, __u64 text, __u64 le
 
 	if (!held)
 		return 0;
-	barrier_var(length);
-	if (length > PG_LABEL_SIZE)
-		length = PG_LABEL_SIZE;
+	length = clamp_size(length, PG_LABEL_SIZE);
 	bpf_probe_read_kernel(held->text, length, (void *)text);
 	held->text[length] = 0;
 	held->text_size = length + 1;
@@ -93,11 +91,8 @@ static __always_inline bool send_rare_label(const struct pg_window *window, __u6
 	if (!held || !cpu || !begin_map_change(cpu))
 		return false;
 
-	__u64 size = held->text_size;
+	const __u64 size = clamp_size(held->text_size, sizeof(held->text));
 
-	barrier_var(size);
-	if (size > sizeof(held->text))
-		size = sizeof(held->text);
 	held->hash = window->label_hash;
 	held->duration_ns = duration;
 	held->judged_ns = judged;

@@ -54,6 +54,22 @@ DEFINE_MAP(pg_notes, PERF_EVENT_ARRAY, __u32, __u32, 1, 0);
 		bpf_map_lookup_elem(&(map), &key_);                                                \
 	})
 
+/* For `a || b`, of which a later clang makes an OR of the pointers. Linux 6.1 refuses that. */
+static __always_inline bool is_set(const void *pointer)
+{
+	int result = pointer != NULL;
+
+	barrier_var(result);
+	return result;
+}
+
+/* In C, the compiler may compare one copy of SIZE and use another, which is then unbounded. */
+static __always_inline __u64 clamp_size(__u64 size, __u64 limit)
+{
+	asm volatile("if %0 <= %1 goto +1; %0 = %1" : "+r"(size) : "r"(limit));
+	return size;
+}
+
 static __always_inline struct pg_cpu *this_cpu(void)
 {
 	return LOOKUP(pg_cpus, bpf_get_smp_processor_id());

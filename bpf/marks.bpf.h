@@ -6,11 +6,11 @@
 
 struct pg_mark_facts {
 	enum pg_mark_kind kind;
+	__u32 asked_by;
 	__u64 token;
 	__u64 socket; /* the address of its struct sock, or 0 */
 	__u64 arrived;
 	__u64 asked_at;
-	__u32 asked_by;
 };
 
 static __noinline int send_mark(void *ctx, const struct pg_mark_facts *facts, __u64 time,

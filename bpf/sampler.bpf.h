@@ -65,11 +65,8 @@ static __noinline __u64 describe_moment(struct pg_moment *moment, struct task_st
 	if (is_throttled_wait(moment))
 		return sizeof(*moment);
 
-	__u64 count = moment->uprobes.return_count;
+	const __u64 count = clamp_size(moment->uprobes.return_count, PG_MAX_RETURNS);
 
-	barrier_var(count);
-	if (count > PG_MAX_RETURNS)
-		count = PG_MAX_RETURNS;
 	return __builtin_offsetof(struct pg_moment, returns) + count * sizeof(struct pg_return);
 }
 

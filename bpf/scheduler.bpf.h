@@ -46,7 +46,7 @@ static __always_inline bool switch_in(void *ctx, const struct incoming *incoming
 		followed_switch_in(followed, incoming->task, following, incoming->now);
 	want_following(cpu, is_followed ? follows_of(followed, incoming->now) : PG_FOLLOWS_NOT,
 		       incoming->now);
-	return window;
+	return is_set(window);
 }
 
 SEC("tp_btf/sched_switch")
@@ -121,7 +121,7 @@ static __always_inline void wake(void *ctx, struct task_struct *task)
 			    followed_of(task, is_following() || (is_by_noted && !wakes_noted)));
 	if (is_following() && is_by_noted)
 		note_readying(ctx, waking.now);
-	if (waking.window || waking.followed)
+	if (is_set(waking.window) || waking.followed)
 		report_waker(ctx, &waking);
 }
 

@@ -93,12 +93,10 @@ static __noinline int send_wait_without_stack(void *ctx, struct pg_cpu *cpu)
 
 static __noinline int send_times(void *ctx, struct pg_cpu *cpu, struct pg_description *description)
 {
-	__u64 size = __builtin_offsetof(struct pg_description, resource) +
-		     resource_size(&description->resource);
+	const __u64 size = clamp_size(__builtin_offsetof(struct pg_description, resource) +
+					      resource_size(&description->resource),
+				      sizeof(*description));
 
-	barrier_var(size);
-	if (size > sizeof(*description))
-		size = sizeof(*description);
 	description->kind = PG_RECORD_THREAD_WAIT;
 	COUNT(cpu, followed_records);
 	if (bpf_perf_event_output(ctx, &pg_notes, BPF_F_CURRENT_CPU, description, size))

@@ -114,11 +114,10 @@ static __noinline int send_wake(void *ctx, struct pg_cpu *cpu, const struct waki
 	if (window)
 		window->has_records = 1;
 
-	__u64 size = __builtin_offsetof(struct pg_wake, cgroup.names) + wake->cgroup.names_size;
+	const __u64 size = clamp_size(__builtin_offsetof(struct pg_wake, cgroup.names) +
+					      wake->cgroup.names_size,
+				      sizeof(*wake));
 
-	barrier_var(size);
-	if (size > sizeof(*wake))
-		size = sizeof(*wake);
 	if (bpf_perf_event_output(ctx, &pg_notes, BPF_F_CURRENT_CPU, wake, size))
 		COUNT(cpu, waits_lost);
 	return 0;

@@ -296,11 +296,10 @@ static __always_inline long send_window_record(void *ctx, const struct pg_window
 		return bpf_perf_event_output(ctx, &pg_notes, BPF_F_CURRENT_CPU, record,
 					     sizeof(*record));
 
-	__u64 size = __builtin_offsetof(struct pg_labelled_window, text) + labelled->text_size;
+	const __u64 size = clamp_size(__builtin_offsetof(struct pg_labelled_window, text) +
+					      labelled->text_size,
+				      sizeof(*labelled));
 
-	barrier_var(size);
-	if (size > sizeof(*labelled))
-		size = sizeof(*labelled);
 	labelled->record = *record;
 	return bpf_perf_event_output(ctx, &pg_notes, BPF_F_CURRENT_CPU, labelled, size);
 }

@@ -23,11 +23,9 @@ static __always_inline void describe_unix_socket(struct unix_sock *socket, bool 
 	if (!named)
 		return;
 
-	__u64 size = BPF_CORE_READ(named, len) - sizeof(out->family);
+	const __u64 size =
+		clamp_size(BPF_CORE_READ(named, len) - sizeof(out->family), sizeof(out->path));
 
-	barrier_var(size);
-	if (size > sizeof(out->path))
-		size = sizeof(out->path);
 	out->family = AF_UNIX;
 	out->path_size = size;
 	bpf_probe_read_kernel(out->path, size, named->name[0].sun_path);

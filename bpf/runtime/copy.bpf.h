@@ -51,13 +51,12 @@ static __always_inline long send_with_runtime(void *ctx, __u32 event, void *reco
 					      struct pg_moment *moment)
 {
 	union runtime_scratch *scratch = LOOKUP(pg_copies, moment->in_own_interrupt);
-	__u64 copied = pg_copy_runtime(scratch, moment->task.pid, moment->kind);
+	const __u64 copied = pg_copy_runtime(scratch, moment->task.pid, moment->kind);
 	__u64 unused = sizeof(scratch->copy.front) - size;
 
 	_Static_assert(sizeof(struct pg_description) + sizeof(*moment) <=
 			       sizeof(scratch->copy.front),
 		       "a record fits in front");
-	barrier_var(copied);
 	barrier_var(unused);
 	if (!scratch || !copied || copied > sizeof(scratch->copy.bytes) ||
 	    unused > sizeof(scratch->copy.front))
@@ -71,7 +70,9 @@ static __always_inline long send_with_runtime(void *ctx, __u32 event, void *reco
 	moment->runtime_size = 0;
 	moment->goroutine = 0;
 
-	const long status = bpf_perf_event_output(ctx, &pg_events, event, start, size + copied);
+	const long status =
+		bpf_perf_event_output(ctx, &pg_events, event, start,
+				      size + clamp_size(copied, sizeof(scratch->copy.bytes)));
 
 	if (status)
 		lost_copies++;

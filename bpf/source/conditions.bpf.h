@@ -52,6 +52,8 @@ __noinline int pg_text_equals(const struct text_place *text, const struct pg_ter
 
 	if (!text || !term || copy_text(text, 0, (char *)words, sizeof(words)) < 0)
 		return -EFAULT;
+/* Unrolled, a later clang spills every word, and the stack is then too deep for Linux 6.1. */
+#pragma clang loop unroll(disable)
 	for (int i = 0; i < PG_TEXT_SIZE / 8; i++)
 		difference |= words[i] ^ ((const __u64 *)term->text)[i];
 	return term->compare == PG_EQUAL ? !difference : !!difference;

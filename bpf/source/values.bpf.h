@@ -132,9 +132,7 @@ static __always_inline long copy_text(const struct text_place *text, __u32 offse
 
 	if (text->limit == IN_USER_MEMORY)
 		return bpf_probe_read_user_str(copy, size, (void *)(text->address + offset));
-	barrier_var(limit);
-	if (limit > size)
-		limit = size;
+	limit = clamp_size(limit, size);
 	return bpf_probe_read_kernel_str(copy, limit, (void *)(text->address + offset));
 }
 

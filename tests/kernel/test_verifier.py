@@ -1,6 +1,6 @@
 """Each compiler makes other BPF code, and the verifier visits only what a rule uses."""
 
-from support import BUILD, TestCase, lengthy, needs, time_limit, workload_path
+from support import BUILD, TestCase, also_in_guests, lengthy, needs, time_limit, workload_path
 
 CALLS = ("--during", "func:request")
 EXTRAS = ("--slower-than", "auto", "--before", "10ms", "--limit", "100/1s")
@@ -22,6 +22,7 @@ RULES = [
 
 
 @lengthy
+@also_in_guests
 @needs("uprobes", "cgroup2")
 class Verifier(TestCase):
     @time_limit(240)
@@ -33,6 +34,15 @@ class Verifier(TestCase):
                 self.record("-p", workload.pid, *rule).stop()
         for path in group.path, f"{group.path}*":
             self.record("--cgroup", path, *EXTRAS).stop()
+
+    @needs("kprobes")
+    @time_limit(120)
+    def test_it_accepts_kernel_functions(self):
+        workload = self.workload("shares", 1)
+        for rule in (("--during", "kernel:vfs_write if arg2 > 1", "--label", "arg2"),
+                     ("--on", "kprobe:vfs_write", "--off", "kprobe:vfs_read", "--key", "arg0")):
+            with self.subTest(rule):
+                self.record("-p", workload.pid, *rule).stop()
 
     def test_it_accepts_calls_by_goroutine(self):
         program = BUILD / "tests" / "go" / "debian" / "stacks"

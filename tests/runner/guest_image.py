@@ -145,7 +145,8 @@ def write_initramfs(folder: Path, architecture: Architecture, job: str,
     if not (build / "perfgate").exists():
         raise OSError(f"{build}/perfgate is missing: run make test-programs arm64-programs")
     project = [build / "perfgate", *build.glob("*.so*"), build / "tests" / "workloads",
-               build / "examples", ROOT / "tests", ROOT / "examples"]
+               build / "tests" / "go" / "debian", build / "examples", ROOT / "tests",
+               ROOT / "examples"]
     initramfs = folder / "initramfs"
     if architecture is X86:
         files = _files_under([*map(Path, TOOLS), *_python(), *project, *extras])

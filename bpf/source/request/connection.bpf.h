@@ -303,11 +303,9 @@ __noinline int pg_hold_early_read(struct connection *connection, struct hook_scr
 	else if (transfer->bytes.vectors)
 		bpf_probe_read_user(&first, sizeof(first), (void *)transfer->bytes.address);
 
-	__u64 size = earlier(first.iov_len, transfer->bytes.size);
+	const __u64 size =
+		clamp_size(earlier(first.iov_len, transfer->bytes.size), EARLY_READ_SIZE);
 
-	barrier_var(size);
-	if (size > EARLY_READ_SIZE)
-		size = EARLY_READ_SIZE;
 	connection->early = (struct early_read){take_waiting(connection), transfer->now,
 						transfer->task, transfer->bytes.size, 0};
 	if (room && first.iov_base) {

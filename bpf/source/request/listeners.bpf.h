@@ -72,11 +72,9 @@ struct local_address {
 static __always_inline void read_unix_address(struct unix_sock *socket, struct local_address *out)
 {
 	struct unix_address *address = BPF_CORE_READ(socket, addr);
-	__u64 length = BPF_CORE_READ(address, len) - sizeof(out->family);
+	const __u64 length = clamp_size(BPF_CORE_READ(address, len) - sizeof(out->family),
+					sizeof(address->name[0].sun_path));
 
-	barrier_var(length);
-	if (length > sizeof(address->name[0].sun_path))
-		length = sizeof(address->name[0].sun_path);
 	out->owner = (__u64)address;
 	out->length = length;
 	bpf_probe_read_kernel(out->bytes, length, address->name[0].sun_path);
