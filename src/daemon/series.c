@@ -224,6 +224,8 @@ static void rotate(struct series *series)
 		pthread_mutex_unlock(&series->lock);
 	}
 	pthread_mutex_unlock(&series->flush_lock);
+	/* Or what a burst once took would stay for good. */
+	malloc_trim(0);
 }
 
 static uint64_t rotation_time(const struct series *series, uint64_t period_ns)

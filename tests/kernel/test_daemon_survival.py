@@ -97,17 +97,23 @@ class Growth(TestCase):
         rule = {"cgroup": group, "on": "usdt:service:begin", "off": "usdt:service:end",
                 "budget": "none"}
         daemon = Daemon(self, {"churn": rule}, rotate="2s").start()
-        levels = []
-        for count in 10000, 10000, 30000:
+
+        def churn(count):
             for _ in range(count // 5000):
                 total = service.do("spawn", 5000)
             daemon.wait_for_count("churn", "windows_seen", total)
-            levels.append(daemon.metrics())
-        early, late = levels[1:]
+
+        # A process is remembered for five seconds, so during the churn memory follows its rate.
+        churn(10000)
+        rotations = len(daemon.captures("churn"))
+        wait_until(lambda: len(daemon.captures("churn")) >= rotations + 4, "it to be forgotten")
+        early = daemon.metrics()
+        churn(40000)
         self.assertEqual(daemon.count("churn", "windows_seen"), 50000)
         if not SANITIZED:
-            self.assertLess(late["process_resident_memory_bytes"],
-                            early["process_resident_memory_bytes"] + 4 * MIB)
+            resident = "process_resident_memory_bytes"
+            wait_until(lambda: daemon.metrics()[resident] < early[resident] + 4 * MIB,
+                       "the memory to be given back")
         wait_until(lambda: daemon.metrics()["process_open_fds"] <= early["process_open_fds"],
                    "descriptors to level off")
         wait_until(lambda: self.hash_entries(daemon.process.pid) < 10, "the maps to empty")
