@@ -17,4 +17,4 @@ $(NEWEST)/$(NEWEST_SUITE).ok: scripts/build-packages.txt
 newest: $(NEWEST)/$(NEWEST_SUITE).ok
 	$(Q)scripts/in-sysroot $(NEWEST_ROOT) $(NEWEST_BUILD) make -j$$(nproc) V=$(V) BUILD=$(NEWEST_BUILD) \
 		CC=gcc CFLAGS='-O2 -g -Werror' CLANG='clang -Werror' all static
-	$(Q)install $(NEWEST_BUILD)/static/perfgate $(NEWEST_BUILD)/static/perfgate.map $(NEWEST)
+	$(Q)install $(NEWEST_BUILD)/static/perfgate $(NEWEST)
