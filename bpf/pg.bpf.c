@@ -16,6 +16,7 @@ char LICENSE[] SEC("license") = "Dual BSD/GPL";
 #include "sampler.bpf.h"
 #include "scheduler.bpf.h"
 #include "source/request/hooks.bpf.h"
+#include "source/request/kprobes.bpf.h"
 #include "source/request/review.bpf.h"
 #include "source/sources.bpf.h"
 #include "sweep.bpf.h"

@@ -72,8 +72,9 @@ struct pg_config {
 	__u8 auto_threshold; /* slower_than_ns and after_ns are only the start: see threshold.bpf.h
 			      */
 	__u8 has_key;
-	__u8 keys_span_processes; /* they are the kernel's own, which any task may close */
-	__u8 has_own_label;	  /* in place of a request's shape */
+	__u8 keys_span_processes;      /* they are the kernel's own, which any task may close */
+	__u8 has_own_label;	       /* in place of a request's shape */
+	__u8 knows_sockets_by_address; /* the kernel has neither their tracepoints nor fentry */
 	__u8 has_conditions;
 	__u8 has_patterns; /* in those */
 	__u8 follows_pointers;

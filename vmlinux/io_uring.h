@@ -41,6 +41,7 @@ struct io_kiocb {
 /* These two lie at the start of a struct io_kiocb. */
 struct io_sr_msg {
 	void *buf;
+	unsigned int msg_flags;
 	__u16 flags;
 };
 

@@ -94,6 +94,7 @@ static void find_socket_features(void)
 		.tracepoints =
 			has_tracepoint("sock_recv_length") && has_tracepoint("sk_data_ready"),
 		.io_uring = has_tracepoint("io_uring_submit_req"),
+		.io_uring_completions = has_tracepoint("io_uring_complete"),
 		.trampolines = link >= 0,
 	};
 }

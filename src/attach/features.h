@@ -19,6 +19,7 @@ const struct kernel_features *kernel_features(void);
 struct socket_features {
 	bool tracepoints; /* on arrivals, reads and sends; since 6.3 */
 	bool io_uring;
+	bool io_uring_completions;
 	bool trampolines; /* fentry and fexit */
 };
 

@@ -93,6 +93,7 @@ static void select_socket_hooks(struct gate_object *object, const struct pg_conf
 	const struct socket_features has =
 		config->request_capacity ? *socket_features() : (struct socket_features){0};
 	const bool stands_in = has.trampolines && !has.tracepoints;
+	const bool by_address = config->knows_sockets_by_address;
 	const struct {
 		struct bpf_program *program;
 		bool is_used;
@@ -112,6 +113,11 @@ static void select_socket_hooks(struct gate_object *object, const struct pg_conf
 		{bpf->progs.pg_tcp_read, stands_in},
 		{bpf->progs.pg_unix_read, stands_in},
 		{bpf->progs.pg_readable, stands_in},
+		{bpf->progs.pg_probed_free, by_address},
+		{bpf->progs.pg_probed_close, by_address},
+		{bpf->progs.pg_uring_ended, by_address && has.io_uring_completions},
+		{bpf->progs.pg_call_ended, by_address},
+		{bpf->progs.pg_probed_ready, by_address},
 	};
 
 	object->socket_hooks.count = 0;
@@ -191,6 +197,8 @@ static void size_request_maps(struct pg_bpf *bpf, const struct pg_config *config
 
 	for (size_t i = 0; i < ARRAY_SIZE(maps); i++)
 		bpf_map__set_autocreate(maps[i], config->request_capacity);
+	bpf_map__set_autocreate(bpf->maps.pg_known_sockets, config->knows_sockets_by_address);
+	bpf_map__set_autocreate(bpf->maps.pg_connections_at, config->knows_sockets_by_address);
 	bpf_map__set_max_entries(bpf->maps.pg_requests, config->request_capacity);
 }
 

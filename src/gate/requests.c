@@ -42,6 +42,16 @@ int request_hooks_open(struct request_hooks *hooks, const struct gate_object *ob
 	return give_clause(object, trigger, error) ?: request_hooks_attach(hooks, error);
 }
 
+static int link_hook(struct links *links, const struct bpf_program *program, struct error *error)
+{
+	const char *section = bpf_program__section_name(program);
+
+	if (strstr(section, "/kprobe/"))
+		return link_kprobe(links, bpf_program__fd(program), basename(section), false, 0,
+				   error);
+	return link_raw(links, bpf_program__fd(program), NULL, error);
+}
+
 int request_hooks_attach(struct request_hooks *hooks, struct error *error)
 {
 	if (!hooks->object || hooks->is_attached)
@@ -51,7 +61,7 @@ int request_hooks_attach(struct request_hooks *hooks, struct error *error)
 	state_of(hooks)->epoch++;
 	hooks->is_attached = true;
 	vec_for_each(program, &hooks->object->socket_hooks) {
-		const int status = link_raw(&hooks->links, bpf_program__fd(*program), NULL, error);
+		const int status = link_hook(&hooks->links, *program, error);
 
 		if (status)
 			return error_prefix(error, status, "%s",

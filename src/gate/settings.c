@@ -241,7 +241,8 @@ static int fit_requests(const struct rule *rule, struct pg_config *config, struc
 	const struct trigger *trigger = rule->triggers.items;
 	const struct socket_features *features = socket_features();
 
-	if (!features->tracepoints && !features->trampolines)
+	config->knows_sockets_by_address = !features->tracepoints && !features->trampolines;
+	if (config->knows_sockets_by_address && !KERNEL_MAY_LACK_TRAMPOLINES)
 		return error_set(
 			error, -EOPNOTSUPP,
 			"--during request needs Linux 6.3, or an older one that allows "

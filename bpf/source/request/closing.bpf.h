@@ -1,8 +1,7 @@
 /* How far each end has got with closing a connection. */
 #pragma once
 
-#include "net.h"
-#include "request_table.bpf.h"
+#include "source/request/socket.bpf.h"
 #include "source/request/stamps.bpf.h"
 
 __noinline int pg_note_closing(struct closing *closing, __u32 steps, __u64 time)
@@ -37,7 +36,7 @@ __noinline __u32 pg_read_closing(__u64 address, __u64 cookie)
 	struct sock *socket = (struct sock *)address;
 	const __u8 shutdown = BPF_CORE_READ_BITFIELD_PROBED(socket, sk_shutdown);
 
-	if ((__u64)BPF_CORE_READ(socket, __sk_common.skc_cookie.counter) != cookie ||
+	if (cookie_at(address) != cookie ||
 	    BPF_CORE_READ(socket, __sk_common.skc_flags) & 1 << SOCK_DEAD)
 		return SERVER_CLOSED;
 	if (BPF_CORE_READ(socket, __sk_common.skc_family) == AF_UNIX) {

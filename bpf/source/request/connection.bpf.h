@@ -113,6 +113,8 @@ struct hook_scratch {
 };
 
 DEFINE_MAP(pg_connections, SK_STORAGE, int, struct connection, 0, BPF_F_NO_PREALLOC);
+DEFINE_MAP(pg_connections_at, HASH, __u64, struct connection, MOST_SOCKETS_BY_ADDRESS,
+	   BPF_F_NO_PREALLOC);
 DEFINE_MAP(pg_early_bytes, ARRAY, __u32, struct early_bytes, EARLY_READS, 0);
 DEFINE_MAP(pg_hook_scratch, PERCPU_ARRAY, __u32, struct hook_scratch, HOOK_COUNT, 0);
 

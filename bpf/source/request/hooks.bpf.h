@@ -12,44 +12,43 @@
 /* So many arrivals at an unknown listener are stamped, in case the target proves to serve it. */
 #define STAMPED_ARRIVALS 64
 
-/* A socket that the target connected, or one at a port that only looks like the target's. */
-struct other_socket {
-	__u64 asked_at;
-	__u64 answered_at;
-	__u32 asked_by;
-	__u32 is_peer;
-};
-
-DEFINE_MAP(pg_sockets, SK_STORAGE, int, struct other_socket, 0, BPF_F_NO_PREALLOC);
-
-/* Multipath TCP reads from one socket what arrives on others. */
-static __always_inline bool is_stream_socket(const struct sock *socket)
-{
-	return socket->sk_type == SOCK_STREAM &&
-	       (socket->sk_protocol == IPPROTO_TCP || socket->__sk_common.skc_family == AF_UNIX);
-}
-
-static __always_inline struct tcp_sock *tcp_of(struct sock *socket)
-{
-	return socket->__sk_common.skc_family == AF_UNIX ? NULL : bpf_skc_to_tcp_sock(socket);
-}
-
 static __always_inline bool is_subflow(const struct tcp_sock *tcp)
 {
-	return tcp && bpf_core_field_exists(tcp->is_mptcp) && tcp->is_mptcp;
+	return tcp && bpf_core_field_exists(tcp->is_mptcp) && SOCKET_FIELD(tcp, is_mptcp);
+}
+
+static __always_inline struct connection *stored_connection(struct sock *socket, bool creates)
+{
+	static const struct connection blank;
+	const __u64 address = (__u64)socket;
+
+	if (!BY_ADDRESS)
+		return bpf_sk_storage_get(&pg_connections, socket, NULL,
+					  creates ? BPF_SK_STORAGE_GET_F_CREATE : 0);
+	if (creates && socket_cookie(socket))
+		bpf_map_update_elem(&pg_connections_at, &address, &blank, BPF_NOEXIST);
+	return bpf_map_lookup_elem(&pg_connections_at, &address);
+}
+
+static __always_inline void delete_connection(struct sock *socket)
+{
+	if (BY_ADDRESS)
+		bpf_map_delete_elem(&pg_connections_at, &(__u64){(__u64)socket});
+	else
+		bpf_sk_storage_delete(&pg_connections, socket);
 }
 
 static __always_inline struct connection *connection_of(struct sock *socket)
 {
 	struct connection *connection =
-		socket->sk_bpf_storage ? bpf_sk_storage_get(&pg_connections, socket, NULL, 0)
-				       : NULL;
+		BY_ADDRESS || has_storage(socket) ? stored_connection(socket, false) : NULL;
 
 	if (!connection || !connection->is_ready)
 		return NULL;
-	if (connection->epoch == requests.epoch)
+	if (BY_ADDRESS ? connection->cookie == cookie_at((__u64)socket)
+		       : connection->epoch == requests.epoch)
 		return connection;
-	bpf_sk_storage_delete(&pg_connections, socket);
+	delete_connection(socket);
 	return NULL;
 }
 
@@ -77,24 +76,23 @@ __noinline int pg_start_connection(struct connection *connection, __u64 key, enu
 static __noinline struct connection *create_connection(struct sock *socket, __u64 listener,
 						       enum request_hook hook)
 {
-	struct connection *connection =
-		bpf_sk_storage_get(&pg_connections, socket, NULL, BPF_SK_STORAGE_GET_F_CREATE);
+	struct connection *connection = stored_connection(socket, true);
 	struct tcp_sock *tcp = tcp_of(socket);
 
 	/* Another CPU may have been creating it. */
 	if (!connection)
-		connection = bpf_sk_storage_get(&pg_connections, socket, NULL, 0);
+		connection = stored_connection(socket, false);
 	if (!connection) {
 		__sync_fetch_and_add(&requests.missed, 1);
 		return NULL;
 	}
 	if (connection->is_ready)
 		return connection;
-	connection->cookie = bpf_get_socket_cookie(socket);
+	connection->cookie = socket_cookie(socket);
 	connection->socket = address_of(socket);
 	if (tcp) {
-		connection->sent = tcp->write_seq;
-		connection->read = tcp->copied_seq;
+		connection->sent = SOCKET_FIELD(tcp, write_seq);
+		connection->read = SOCKET_FIELD(tcp, copied_seq);
 	} else {
 		connection->unix_sent_at = bpf_ktime_get_ns();
 		connection->sent = connection->unix_sent_at >> 10;
@@ -117,19 +115,21 @@ static __always_inline __u32 count_unix_sent(struct connection *connection)
 
 static __always_inline __u32 count_sent(struct connection *connection, const struct tcp_sock *tcp)
 {
-	return tcp ? tcp->write_seq : count_unix_sent(connection);
+	return tcp ? SOCKET_FIELD(tcp, write_seq) : count_unix_sent(connection);
 }
 
 /* The end of a TCP stream is in the queue too, and takes a sequence number. */
 static __always_inline bool has_unread(struct sock *socket, const struct tcp_sock *tcp)
 {
-	if (!socket->sk_receive_queue.qlen)
+	if (!SOCKET_FIELD(socket, sk_receive_queue.qlen))
 		return false;
-	return !tcp || (__s32)(tcp->rcv_nxt - tcp->copied_seq) >
-			       (__s32)(socket->__sk_common.skc_flags >> SOCK_DONE & 1);
+	return !tcp ||
+	       (__s32)(SOCKET_FIELD(tcp, rcv_nxt) - SOCKET_FIELD(tcp, copied_seq)) >
+		       (__s32)(SOCKET_FIELD(socket, __sk_common.skc_flags) >> SOCK_DONE & 1);
 }
 
-static __always_inline int arrive(void *ctx, struct connection *connection, struct sock *socket)
+static __always_inline int arrive(void *ctx, struct connection *connection, struct sock *socket,
+				  bool may_start_timer)
 {
 	struct tcp_sock *tcp = tcp_of(socket);
 	struct pg_cpu *cpu = this_cpu();
@@ -147,26 +147,24 @@ static __always_inline int arrive(void *ctx, struct connection *connection, stru
 		return 0;
 	open_request(ctx, connection, now, sent);
 	/* A unix socket has no lock that would keep its reader waiting until now. */
-	if (!tcp && !socket->sk_receive_queue.qlen)
+	if (!tcp && !SOCKET_FIELD(socket, sk_receive_queue.qlen))
 		drop_handle(take_waiting(connection), now);
-	pace_alarm(ctx, cpu, now);
+	if (may_start_timer)
+		pace_alarm(ctx, cpu, now);
+	else
+		pace_later(ctx, cpu, now);
 	return 0;
-}
-
-/* Of a unix socket that may have a struct connection, or 0. */
-static __always_inline __u64 cookie_if_known(const struct sock *socket)
-{
-	return socket && socket->sk_bpf_storage ? socket->__sk_common.skc_cookie.counter : 0;
 }
 
 /* Only the oldest unread bytes are stamped. A reader on another CPU may just have taken them. */
 static __always_inline void stamp_arrival(struct sock *socket, const struct tcp_sock *tcp)
 {
-	const __u64 cookie = bpf_get_socket_cookie(socket);
+	const __u64 cookie = socket_cookie(socket);
 	const struct stamp *stamp = stamp_find(STAMP_ARRIVAL, cookie);
-	const __u32 read = tcp ? tcp->copied_seq : 0;
+	const __u32 read = tcp ? SOCKET_FIELD(tcp, copied_seq) : 0;
 
-	if (tcp ? !stamp || stamp->detail != read : socket->sk_receive_queue.qlen <= 1)
+	if (tcp ? !stamp || stamp->detail != read
+		: SOCKET_FIELD(socket, sk_receive_queue.qlen) <= 1)
 		stamp_now(STAMP_ARRIVAL, cookie, read);
 }
 
@@ -182,7 +180,7 @@ static __noinline struct connection *meet_socket(struct sock *socket, __u8 *cell
 
 		if (listener)
 			return create_connection(socket, listener, HOOK_ARRIVAL);
-		bpf_sk_storage_get(&pg_sockets, socket, NULL, BPF_SK_STORAGE_GET_F_CREATE);
+		other_socket_of(socket, true);
 	} else if (*cell < STAMPED_ARRIVALS) {
 		++*cell;
 	}
@@ -192,38 +190,36 @@ static __noinline struct connection *meet_socket(struct sock *socket, __u8 *cell
 
 static __always_inline __u8 *cell_of_unknown(struct sock *socket, struct unix_sock *local)
 {
-	if (local && !local->addr)
+	if (local && !SOCKET_FIELD(local, addr))
 		return NULL;
 
-	__u8 *cell = listener_cell(local ? unix_cell(low_half(local->addr))
-					 : socket->__sk_common.skc_num);
+	__u8 *cell = listener_cell(local ? unix_cell(low_half(SOCKET_FIELD(local, addr)))
+					 : SOCKET_FIELD(socket, __sk_common.skc_num));
 
 	if (!cell || *cell == CELL_IN_TARGET)
 		return cell;
-	return (local || socket->sk_max_ack_backlog) &&
-			       (*cell < STAMPED_ARRIVALS || !socket->sk_socket)
+	return (local || SOCKET_FIELD(socket, sk_max_ack_backlog)) &&
+			       (*cell < STAMPED_ARRIVALS || !SOCKET_FIELD(socket, sk_socket))
 		       ? cell
 		       : NULL;
 }
 
-static __always_inline int data_ready(void *ctx, struct sock *socket)
+static __always_inline int data_ready(void *ctx, struct sock *socket, bool may_start_timer)
 {
-	if (!is_stream_socket(socket) || socket->__sk_common.skc_state == TCP_LISTEN ||
-	    !shared.armed)
+	if (!is_stream_socket(socket) ||
+	    SOCKET_FIELD(socket, __sk_common.skc_state) == TCP_LISTEN || !shared.armed)
 		return 0;
 
-	struct unix_sock *local =
-		socket->__sk_common.skc_family == AF_UNIX ? bpf_skc_to_unix_sock(socket) : NULL;
+	struct unix_sock *local = is_unix(socket) ? unix_of(socket) : NULL;
 	struct connection *connection = connection_of(socket);
-	const __u64 server = local && !connection ? cookie_if_known(local->peer) : 0;
+	const __u64 server = local && !connection ? cookie_if_known(SOCKET_FIELD(local, peer)) : 0;
 
 	/* Bytes that have reached a client have left its server. */
 	if (server)
 		stamp_now(STAMP_SEND, server, (__u32)bpf_get_current_pid_tgid());
 	if (!connection) {
 		struct other_socket *other =
-			socket->sk_bpf_storage ? bpf_sk_storage_get(&pg_sockets, socket, NULL, 0)
-					       : NULL;
+			has_storage(socket) ? other_socket_of(socket, false) : NULL;
 
 		if (other && other->is_peer && !other->answered_at)
 			other->answered_at = bpf_ktime_get_ns();
@@ -232,19 +228,19 @@ static __always_inline int data_ready(void *ctx, struct sock *socket)
 
 		connection = cell ? meet_socket(socket, cell) : NULL;
 	}
-	return connection ? arrive(ctx, connection, socket) : 0;
+	return connection ? arrive(ctx, connection, socket, may_start_timer) : 0;
 }
 
 SEC("tp_btf/sk_data_ready")
 int pg_arrival(__u64 *ctx)
 {
-	return data_ready(ctx, (struct sock *)ctx[0]);
+	return data_ready(ctx, (struct sock *)ctx[0], true);
 }
 
 SEC("fentry/sock_def_readable")
 int pg_readable(__u64 *ctx)
 {
-	return data_ready(ctx, (struct sock *)ctx[0]);
+	return data_ready(ctx, (struct sock *)ctx[0], true);
 }
 
 /* A process outside the target has read from it, or is replying to the target's request. */
@@ -279,10 +275,10 @@ static __noinline struct connection *adopt_socket(struct sock *socket, struct tr
 	const struct stamp *stamp = stamp_find(STAMP_ARRIVAL, connection->cookie);
 
 	if (tcp && transfer->bytes.sent) {
-		connection->sent = tcp->write_seq - transfer->bytes.size;
+		connection->sent = SOCKET_FIELD(tcp, write_seq) - transfer->bytes.size;
 		connection->read = stamp ? stamp->detail : connection->read;
 	} else if (tcp) {
-		connection->read = tcp->copied_seq - transfer->bytes.size;
+		connection->read = SOCKET_FIELD(tcp, copied_seq) - transfer->bytes.size;
 	}
 	/* A read that takes the end of the stream too counts one more. */
 	if (stamp && connection->read - (__u32)stamp->detail <= 1) {
@@ -298,13 +294,13 @@ static __noinline struct connection *adopt_socket(struct sock *socket, struct tr
 static __noinline int mark_peer(struct sock *socket, struct hook_scratch *scratch)
 {
 	const struct transfer *transfer = &scratch->transfer;
-	struct unix_sock *local = bpf_skc_to_unix_sock(socket);
+	struct unix_sock *local = unix_of(socket);
+	struct sock *other_end = local ? SOCKET_FIELD(local, peer) : NULL;
 
-	if (local && !BPF_CORE_READ((struct unix_sock *)local->peer, addr))
+	if (local && !BPF_CORE_READ((struct unix_sock *)other_end, addr))
 		return 0;
 
-	struct other_socket *peer =
-		bpf_sk_storage_get(&pg_sockets, socket, NULL, BPF_SK_STORAGE_GET_F_CREATE);
+	struct other_socket *peer = other_socket_of(socket, true);
 	struct pg_mark_facts *facts = &scratch->mark;
 
 	if (!peer)
@@ -322,7 +318,7 @@ static __noinline int mark_peer(struct sock *socket, struct hook_scratch *scratc
 		peer->asked_at = transfer->now;
 		peer->asked_by = transfer->task.tid;
 	}
-	if (!socket->sk_receive_queue.qlen)
+	if (!SOCKET_FIELD(socket, sk_receive_queue.qlen))
 		peer->answered_at = 0;
 	return 0;
 }
@@ -330,12 +326,17 @@ static __noinline int mark_peer(struct sock *socket, struct hook_scratch *scratc
 /* Whether a sender that does not block must now wait for room. */
 static __always_inline bool is_full(struct sock *socket, const struct tcp_sock *tcp)
 {
-	struct socket *file = socket->sk_socket;
+	struct socket *file = SOCKET_FIELD(socket, sk_socket);
 
-	if (!(file->flags & 1 << SOCK_NOSPACE))
+	if (!(SOCKET_FIELD(file, flags) & 1 << SOCK_NOSPACE))
 		return false;
-	return tcp || (socket->sk_wmem_alloc.refs.counter >= socket->sk_sndbuf &&
-		       file->file->f_flags & O_NONBLOCK);
+	if (tcp ||
+	    SOCKET_FIELD(socket, sk_wmem_alloc.refs.counter) < SOCKET_FIELD(socket, sk_sndbuf))
+		return tcp;
+
+	struct file *open_file = SOCKET_FIELD(file, file);
+
+	return SOCKET_FIELD(open_file, f_flags) & O_NONBLOCK;
 }
 
 /* The hook of a send may run long after its bytes left, if they woke a client on this CPU. */
@@ -346,15 +347,15 @@ static __always_inline int read_socket(struct sock *socket, struct connection *c
 
 	transfer->sent = count_sent(connection, tcp);
 	transfer->has_unread = has_unread(socket, tcp);
-	transfer->is_closing = BPF_CORE_READ_BITFIELD(socket, sk_shutdown);
+	transfer->is_closing = SOCKET_BITS(socket, sk_shutdown);
 	transfer->is_full = transfer->bytes.sent && is_full(socket, tcp);
 	transfer->left_at = transfer->now;
 	/* The kernel's TLS gives the bytes in the clear, and counts them encrypted. */
-	transfer->has_sequence = tcp && !tcp->inet_conn.icsk_ulp_ops;
+	transfer->has_sequence = tcp && !SOCKET_FIELD(tcp, inet_conn.icsk_ulp_ops);
 	if (tcp)
-		transfer->read = tcp->copied_seq;
-	if (tcp && tcp->snd_nxt == tcp->write_seq)
-		transfer->left_at = earlier(tcp->tcp_wstamp_ns, transfer->now);
+		transfer->read = SOCKET_FIELD(tcp, copied_seq);
+	if (tcp && SOCKET_FIELD(tcp, snd_nxt) == SOCKET_FIELD(tcp, write_seq))
+		transfer->left_at = earlier(SOCKET_FIELD(tcp, tcp_wstamp_ns), transfer->now);
 	else if (!tcp && transfer->sent != connection->sent)
 		transfer->left_at = connection->unix_sent_at;
 	return 0;
@@ -393,11 +394,11 @@ static __always_inline struct connection *begin_transfer(struct sock *socket,
 	scratch->handle = 0;
 	scratch->mark.token = 0;
 	if (connection && connection->is_foreign && !transfer->bytes.sent) {
-		bpf_sk_storage_delete(&pg_connections, socket);
+		delete_connection(socket);
 		connection = NULL;
 	}
 	if (!connection && transfer->bytes.size) {
-		const struct other_socket *other = bpf_sk_storage_get(&pg_sockets, socket, NULL, 0);
+		const struct other_socket *other = other_socket_of(socket, false);
 
 		if ((other && other->is_peer) || !pg_is_server_socket(address_of(socket)))
 			mark_peer(socket, scratch);
@@ -475,7 +476,7 @@ static __always_inline int transfer(void *ctx, struct sock *socket, int result, 
 {
 	const bool sent = hook != HOOK_READ && hook != HOOK_UNIX_READ;
 
-	if (!socket || !is_stream_socket(socket) || (result <= 0 && !socket->sk_bpf_storage) ||
+	if (!socket || !is_stream_socket(socket) || (result <= 0 && !has_storage(socket)) ||
 	    (!sent && (result == -EAGAIN || flags & (MSG_PEEK | MSG_OOB | MSG_ERRQUEUE))) ||
 	    !shared.armed)
 		return 0;
@@ -512,8 +513,8 @@ static __always_inline int transfer(void *ctx, struct sock *socket, int result, 
 			open_unless_waiting(ctx, connection, &scratch->transfer);
 		feed_pieces(connection, scratch);
 		if (!sent) {
-			connection->has_leftover =
-				socket->sk_receive_queue.qlen && has_unread(socket, tcp_of(socket));
+			connection->has_leftover = SOCKET_FIELD(socket, sk_receive_queue.qlen) &&
+						   has_unread(socket, tcp_of(socket));
 			if (connection->has_leftover)
 				open_unless_waiting(ctx, connection, &scratch->transfer);
 		}
@@ -597,19 +598,20 @@ static __always_inline __u32 join_ports(__u16 client, __u16 server)
 /* TCP's FIN does not say whether the client still listens. One on this machine shows it. */
 static __always_inline void stamp_local_close(struct sock *socket)
 {
-	const __u16 server = bpf_ntohs(socket->__sk_common.skc_dport);
-	const bool listens = !(BPF_CORE_READ_BITFIELD(socket, sk_shutdown) & RCV_SHUTDOWN);
+	const __u16 server = bpf_ntohs(SOCKET_FIELD(socket, __sk_common.skc_dport));
+	const bool listens = !(SOCKET_BITS(socket, sk_shutdown) & RCV_SHUTDOWN);
 
 	if (cell_is_in_target(server))
-		stamp_now(STAMP_TCP_CLOSE, join_ports(socket->__sk_common.skc_num, server),
+		stamp_now(STAMP_TCP_CLOSE,
+			  join_ports(SOCKET_FIELD(socket, __sk_common.skc_num), server),
 			  listens ? CLIENT_LISTENS : CLIENT_GONE);
 }
 
 static __always_inline __u32 steps_at_fin(struct sock *socket, __u64 now)
 {
-	const struct stamp *stamp =
-		stamp_find(STAMP_TCP_CLOSE, join_ports(bpf_ntohs(socket->__sk_common.skc_dport),
-						       socket->__sk_common.skc_num));
+	const struct stamp *stamp = stamp_find(
+		STAMP_TCP_CLOSE, join_ports(bpf_ntohs(SOCKET_FIELD(socket, __sk_common.skc_dport)),
+					    SOCKET_FIELD(socket, __sk_common.skc_num)));
 
 	return stamp && now < stamp->time + QUIET_NS ? stamp->detail : CLIENT_FINISHED;
 }
@@ -622,14 +624,14 @@ static __always_inline void note_listen(struct sock *socket)
 
 	if (listener)
 		listener->shared = 1;
-	else if (socket->__sk_common.skc_num && current_in_target(pid))
+	else if (SOCKET_FIELD(socket, __sk_common.skc_num) && current_in_target(pid))
 		add_listener(socket, bpf_get_current_task_btf());
 }
 
 SEC("tp_btf/inet_sock_set_state")
 int pg_tcp_state(__u64 *ctx)
 {
-	struct sock *socket = (struct sock *)ctx[0];
+	struct sock *socket = BY_ADDRESS ? (void *)address_of((void *)ctx[0]) : (void *)ctx[0];
 	const int before = (int)ctx[1], state = (int)ctx[2];
 	struct tcp_sock *tcp = tcp_of(socket);
 
@@ -650,7 +652,7 @@ int pg_tcp_state(__u64 *ctx)
 
 	if (state == TCP_CLOSE_WAIT)
 		steps = steps_at_fin(socket, now);
-	else if (state == TCP_CLOSE && socket->sk_err)
+	else if (state == TCP_CLOSE && SOCKET_FIELD(socket, sk_err))
 		steps = CLIENT_GONE;
 	else if (state == TCP_CLOSE && before == TCP_LAST_ACK)
 		steps = CLIENT_LISTENS;
@@ -659,27 +661,33 @@ int pg_tcp_state(__u64 *ctx)
 	if (!(steps & ~connection->closing.steps))
 		return 0;
 	if (!(connection->closing.steps & CLIENT_FINISHED))
-		connection->sent_at_finish = tcp->write_seq;
+		connection->sent_at_finish = SOCKET_FIELD(tcp, write_seq);
 	pg_note_closing(&connection->closing, steps, now);
-	return pg_tell_of_closing(connection,
-				  steps & CLIENT_GONE && tcp->write_seq != connection->sent, now);
+	return pg_tell_of_closing(
+		connection, steps & CLIENT_GONE && SOCKET_FIELD(tcp, write_seq) != connection->sent,
+		now);
 }
 
-/* No tracepoint tells of this. Where the kernel allows no fentry, the sweep finds it out. */
-SEC("fentry/unix_release")
-int pg_unix_close(__u64 *ctx)
+static __always_inline int note_unix_close(struct sock *socket)
 {
-	struct sock *socket = ((struct socket *)ctx[0])->sk;
-	struct unix_sock *local = socket ? bpf_skc_to_unix_sock(socket) : NULL;
+	struct unix_sock *local = socket ? unix_of(socket) : NULL;
 
 	if (!local)
 		return 0;
 
-	const __u64 own = cookie_if_known(socket), peer = cookie_if_known(local->peer);
+	const __u64 own = cookie_if_known(socket),
+		    peer = cookie_if_known(SOCKET_FIELD(local, peer));
 
 	if (own)
 		stamp_now(STAMP_SERVER_CLOSE, own, 0);
 	if (peer)
 		stamp_now(STAMP_CLIENT_CLOSE, peer, 0);
 	return 0;
+}
+
+/* No tracepoint tells of this. Where the kernel allows no fentry, the sweep finds it out. */
+SEC("fentry/unix_release")
+int pg_unix_close(__u64 *ctx)
+{
+	return note_unix_close(((struct socket *)ctx[0])->sk);
 }

@@ -91,6 +91,8 @@ enum {
 #define KERNEL_INTERRUPT_HANDLERS "\n"
 /* Of the several names of one system call, the one to show and to probe. */
 #define KERNEL_SYSCALL_PREFIX "__arm64_"
+/* Whether a kernel that is built as usual can be without fentry: here, any before 6.4. */
+#define KERNEL_MAY_LACK_TRAMPOLINES 1
 
 /* What probe/pacer_path.c lists for this machine alone. */
 #define KERNEL_PACER_TRACEPOINTS "ipi:*"

@@ -13,6 +13,7 @@
 #define SYSCALL_FIRST_ARGUMENT(registers) ((registers)->orig_x0)
 #define SYSCALL_SECOND_ARGUMENT(registers) ((registers)->regs[1])
 #define SYSCALL_THIRD_ARGUMENT(registers) ((registers)->regs[2])
+#define SYSCALL_FOURTH_ARGUMENT(registers) ((registers)->regs[3])
 
 /* Negative in an exception or an interrupt. */
 static __always_inline __s64 syscall_number(const struct pt_regs *registers)

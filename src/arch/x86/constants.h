@@ -95,6 +95,8 @@ enum {
 #define KERNEL_INTERRUPT_HANDLERS "fred_extint", "fred_sysvec_", "common_interrupt"
 /* Of the several names of one system call, the one to show and to probe. */
 #define KERNEL_SYSCALL_PREFIX "__x64_"
+/* Whether a kernel that is built as usual can be without fentry. */
+#define KERNEL_MAY_LACK_TRAMPOLINES 0
 
 /* What probe/pacer_path.c lists for this machine alone. */
 #define KERNEL_PACER_TRACEPOINTS "irq_vectors:*", "msr:*"

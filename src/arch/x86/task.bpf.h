@@ -11,6 +11,7 @@
 #define SYSCALL_FIRST_ARGUMENT(registers) ((registers)->di)
 #define SYSCALL_SECOND_ARGUMENT(registers) ((registers)->si)
 #define SYSCALL_THIRD_ARGUMENT(registers) ((registers)->dx)
+#define SYSCALL_FOURTH_ARGUMENT(registers) ((registers)->r10)
 
 /* Negative in an exception or an interrupt. */
 static __always_inline __s64 syscall_number(const struct pt_regs *registers)
