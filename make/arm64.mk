@@ -11,10 +11,6 @@ ARM64_MAKE = PKG_CONFIG_SYSROOT_DIR=$(ARM64_ROOT) \
 	CC='$(ARM64_CC)' CC_FOR_GO='$(ARM64_CC)' RUNTIMES=$(BUILD)/runtimes \
 	CXX='$(ARM64_TOOL)-g++ --sysroot=$(ARM64_ROOT)'
 
-# These need the shapes of the code that the JVM and V8 generate, which src/arch/arm64 lacks.
-UNPORTED_arm64 := $(patsubst %,$(BUILD)/src/symbol/runtime/%.o,jvm/frames node/frames node/code)
-OBJECTS := $(filter-out $(UNPORTED_$(ARCH)),$(OBJECTS))
-
 # The decoder's test runs on any machine.
 $(BUILD)/tests/unit/a64_test.o $(BUILD)/lint/tests/unit/a64_test.c.ok: \
 	private ALL_CPPFLAGS := -iquote src/arch/arm64 $(ALL_CPPFLAGS)
@@ -24,11 +20,17 @@ $(ARM64)/root.ok: scripts/build-packages.txt scripts/arm64-packages.txt
 	$(Q)scripts/sysroot $(ARM64_ROOT) arm64 $$(grep -e '-dev$$' $<; grep -v '^#' $(lastword $^))
 	$(Q)touch $@
 
+# The JVM and Node are large, and only one guest has them.
+$(ARM64)/runtimes.ok: scripts/arm64-runtime-packages.txt | $(ARM64)/root.ok
+	$(call say,UNPACK,$<)
+	$(Q)scripts/sysroot $(ARM64_ROOT) arm64 $$(grep -v '^#' $<)
+	$(Q)touch $@
+
 .PHONY: arm64 arm64-programs arm64-quick-programs
 arm64: $(ARM64)/root.ok
 	$(Q)+$(ARM64_MAKE) all
 
-arm64-programs: $(ARM64)/root.ok
+arm64-programs: $(ARM64)/root.ok $(ARM64)/runtimes.ok
 	$(Q)+$(ARM64_MAKE) all workloads
 
 # One short boot: a call with its stacks, a request with its cause, and gated cycles.

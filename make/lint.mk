@@ -39,7 +39,7 @@ $(LINT)/%.c.ok: %.c .clang-tidy | generated
 # Another machine's sources need its compiler and its headers.
 $(LINT)/src/arch/arm64/%.c.ok: src/arch/arm64/%.c .clang-tidy
 	$(call lint_source,aarch64-linux-gnu-gcc,-D_GNU_SOURCE -Isrc -iquote src/arch/arm64 -Ibpf \
-		-isystem /usr/include/capstone -std=gnu11 -O2 $(WARNINGS),--target=aarch64-linux-gnu)
+		-std=gnu11 -O2 $(WARNINGS),--target=aarch64-linux-gnu)
 
 # A public header must compile alone, as strict C and as C++.
 $(LINT)/include/%.h.ok: include/%.h

@@ -12,6 +12,11 @@
 #define GO_THREADS_OWN 0
 
 #define GO_MAX_CALLERS 256
+/*
+ * Some versions move a stack and leave its frame pointers behind. Every stack ends at a multiple of
+ * this, so a stale pointer still tells the size of a frame that is no larger.
+ */
+#define GO_STACK_ALIGNMENT 2048
 
 /* The offsets that are not. */
 struct pg_go {
@@ -20,6 +25,7 @@ struct pg_go {
 	__u16 current;	 /* in a thread's `m`: the goroutine that it runs */
 	__u16 processor; /* there too: the `p` that it holds */
 	__u16 next;	 /* in a `p`: the goroutine that was readied last, and is to run next */
+	__u16 has_stale_frame_pointers; /* see GO_STACK_ALIGNMENT */
 };
 
 enum pg_goroutine_state {

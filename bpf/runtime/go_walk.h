@@ -62,6 +62,9 @@ static inline __u64 go_next_caller(struct go_walk *walk)
 	if (!walk->fp || walk->fp >= walk->stack_top || walk->saved.count >= GO_MAX_CALLERS)
 		return 0;
 	go_read(walk, frame, sizeof(frame), walk->fp);
+	if (GO_FIRST_TO_MOVE_FRAME_POINTERS && walk->go.has_stale_frame_pointers && frame[0] &&
+	    (frame[0] <= walk->fp || frame[0] >= walk->stack_top))
+		frame[0] = walk->fp + (frame[0] - walk->fp - 1) % GO_STACK_ALIGNMENT + 1;
 	/* The function that called gopark() has put its first argument on the stack. */
 	if (walk->saved.count == 1)
 		walk->saved.subject = go_word(walk, GO_FIRST_ARGUMENT(walk->fp, frame[0]));

@@ -11,6 +11,7 @@ struct frame_exit {
 	struct term ip;
 	struct term sp;
 	struct term fp;
+	struct term least_sp; /* if it is known, it takes the place of a lower SP */
 };
 
 #define MAX_FRAME_EXITS 10
@@ -40,7 +41,8 @@ void hotspot_add_stub_exits(struct frame_exits *exits, struct text *text, uint64
 /* Where the interpreter's method entry from START to END has set the frame pointer, or END. */
 uint64_t hotspot_frame_set_at(struct text *text, uint64_t start, uint64_t end);
 /* For an IP in a method entry, before FRAME_SET_AT. */
-void hotspot_add_entry_exits(struct frame_exits *exits, uint64_t ip, uint64_t frame_set_at);
+void hotspot_add_entry_exits(struct frame_exits *exits, uint64_t ip, bool exact,
+			     uint64_t frame_set_at);
 /* False unless the interpreter, at IP, has given up its frame and has yet to return. */
 bool hotspot_add_return_exits(struct frame_exits *exits, struct text *text, uint64_t ip);
 /* For an interpreted frame whose frame pointer is set. */

@@ -4,7 +4,6 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "arch/disassembler.h"
 #include "arch/machine.h"
 #include "arch/text.h"
 
@@ -57,8 +56,7 @@ enum path_step {
 void frame_state_init(struct frame_state *state, uint64_t address);
 /* STATE is at a return address: the call before it has been made. */
 void frame_state_note_call(struct frame_state *state);
-enum path_step frame_state_step(struct frame_state *state, struct disassembler *disassembler,
-				struct text *text, uint64_t *target);
+enum path_step frame_state_step(struct frame_state *state, struct text *text, uint64_t *target);
 
 /* The rule for where STATE began, now that it is at a return: */
 struct frame_rule frame_state_rule_at_start(const struct frame_state *state);
@@ -75,8 +73,8 @@ bool arch_follows_call(struct text *text, uint64_t address);
 bool arch_follows_first_call(struct text *text, uint64_t address);
 /* The rule for the code that signal handlers return to, if ADDRESS is in that. */
 struct frame_rule arch_signal_return_rule(struct text *text, uint64_t address);
-/* For ADDRESS in a function at START, if that has yet to set its frame pointer; else zeroed. */
-struct frame_rule arch_rule_before_frame(struct text *text, uint64_t start, uint64_t address);
+/* For ADDRESS in V8's code at START, if the frame pointer is not at its record; else zeroed. */
+struct frame_rule arch_v8_frame_rule(struct text *text, uint64_t start, uint64_t address);
 /* Whether V8's code, at ADDRESS, has left its frame and is dropping surplus arguments. */
 bool arch_is_dropping_arguments(struct text *text, uint64_t address);
 /* For code that has pushed nothing since it was called. */

@@ -24,6 +24,7 @@ enum site_flag {
 	SITE_SWITCHES_STACKS = 1 << 9, /* so it has no rule */
 	SITE_WRAPPER = 1 << 10,	       /* its language's own stacks leave it out */
 	SITE_FRAMELESS = 1 << 11,      /* Go code that has pushed nothing yet */
+	SITE_LARGE_FRAME = 1 << 12,    /* Go code that a stale frame pointer cannot lead past */
 	SITE_IN_JIT_MAP = 1 << 16,
 	SITE_INTERRUPT_ENTRY = 1 << 24, /* the rest are in the kernel */
 	SITE_EXCEPTION_ENTRY = 1 << 25,

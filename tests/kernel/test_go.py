@@ -3,7 +3,7 @@
 import itertools
 from collections import Counter
 
-from support import BUILD, IN_GUEST, TestCase, needs
+from support import BUILD, IN_GUEST, TestCase, has, needs
 
 from .stacks import query
 
@@ -41,7 +41,11 @@ class GoTests:
 
     def check_stacks(self, stripped):
         workload = self.workload(self.program("stacks", stripped))
+        # There, Go 1.19 leaves frame pointers behind when a stack grows. So a stack must fit in the
+        # copy, and one that has been left for a call of the vdso cannot be found.
+        is_old_on_arm64 = has("arm64") and self.version == "debian"
         recording = self.record("-p", workload.pid, *UNTIL_THE_END, "--pacer", "always",
+                                *(("--stacks", "auto,49152") if is_old_on_arm64 else ()),
                                 "-F", 499 if IN_GUEST else 2000, "--budget", "none")
         workload.finish()
         stacks = user_stacks(recording.stop())
@@ -62,7 +66,11 @@ class GoTests:
         leaves = {"go": "workloads/truth.Count", "deep": "workloads/truth.Count",
                   "callback": "workloads/truth.Count", "assembly": "crypto/sha256.Sum256",
                   "c": "runtime.asmcgocall" if stripped else "count_down",
-                  "vdso": "clock_gettime", "system": "runtime.mallocgc"}
+                  "vdso": "__kernel_clock_gettime" if has("arm64") else "clock_gettime",
+                  "system": "runtime.mallocgc"}
+        if is_old_on_arm64:
+            del leaves["vdso"]
+            stacks = [stack for stack in stacks if "time.now" not in (frame[0] for frame in stack[0])]
         for name, leaf in leaves.items():
             self.assertGreater(seen[name][leaf], 0, f"{leaf} under {name}: {seen[name]}")
         cut = [(frames, count) for frames, count, is_cut in stacks if is_cut]

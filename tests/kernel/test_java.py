@@ -5,14 +5,15 @@ import shutil
 import signal
 from pathlib import Path
 
-from support import BUILD, MS, SANITIZED, lengthy, needs
+from support import BUILD, MS, SANITIZED, has, lengthy, needs, only_in_guests, time_limit
 from support.machine import runtime_path
 
 from .managed import ManagedCase, having, share, shown, stacks_of
 from .planted import chain_of, total
 
 CLASSES = (BUILD.parent if SANITIZED else BUILD) / "tests" / "java"
-MARKS = ("--on", "tp:syscalls:sys_enter_mkdir", "--off", "tp:syscalls:sys_enter_statfs",
+MKDIR = "mkdirat" if has("arm64") else "mkdir"
+MARKS = ("--on", f"tp:syscalls:sys_enter_{MKDIR}", "--off", "tp:syscalls:sys_enter_statfs",
          "--timeout", "100s")
 
 
@@ -49,10 +50,12 @@ class JavaCase(ManagedCase):
 
 
 class EveryVersion:
+    rounds, rate = 4000, 4000
+
     def test_stacks_are_those_of_get_stack_trace(self):
         workload, capture = self.run_java("-XX:CompileCommand=quiet",
                                           "-XX:CompileCommand=exclude,shop.Cart::interpreted",
-                                          "shop.Cart", 4000, options=(*MARKS, "-F", 4000))
+                                          "shop.Cart", self.rounds, options=(*MARKS, "-F", self.rate))
         stacks = stacks_of(capture)
         self.assertWhole(stacks, "shop.Cart.main")
         self.assertAmong(stacks, [own_path(path) for path in logged(workload, "stack")],
@@ -126,6 +129,15 @@ class Java17(EveryVersion, JavaCase):
         _, capture = self.run_java("shop.Waits", "deep")
         self.assertNowhere(capture, "shop.")
         self.assertRegex(" ".join(capture.report().split()), r"Java 99\S* gets only native frames")
+
+
+@lengthy
+@only_in_guests
+@needs("arm64", "program:/usr/lib/jvm/java-17-openjdk-arm64/bin/java")
+@time_limit(120)
+class Arm64(EveryVersion, JavaCase):
+    java = Path("/usr/lib/jvm/java-17-openjdk-arm64/bin/java")
+    rounds, rate = 1500, 200
 
 
 @needs("runtime:java-21")

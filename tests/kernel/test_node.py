@@ -5,7 +5,7 @@ import os
 import shutil
 from pathlib import Path
 
-from support import lengthy, needs
+from support import IN_GUEST, lengthy, needs, only_in_guests, time_limit
 from support.machine import runtime_path
 
 from .managed import ManagedCase, having, share, shown, stacks_of
@@ -38,7 +38,7 @@ class NodeCase(ManagedCase):
         return workload, recording.stop()
 
     def check_stacks(self, rounds, *flags):
-        workload, capture = self.run_node(flags, "shapes", rounds, options=(*MARKS, "-F", 4000))
+        workload, capture = self.run_node(flags, "shapes", rounds, options=(*MARKS, "-F", 200 if IN_GUEST else 4000))
         stacks = stacks_of(capture)
         logged = [[(name, os.path.basename(file), line)
                    for name, file, line in reversed(entry["frames"])]
@@ -83,6 +83,14 @@ class Installed(EveryVersion, NodeCase):
 class Node18(EveryVersion, NodeCase):
     node = runtime_path("node-18") / "bin" / "node"
     unnamed = 30  # it forgets whose code it has deoptimised, perhaps before perfgate has looked
+
+
+@lengthy
+@only_in_guests
+@needs("arm64", "program:node")
+@time_limit(120)
+class Arm64(Installed):
+    unnamed = Node18.unnamed  # Debian 12 has that version
 
 
 @lengthy

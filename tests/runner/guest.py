@@ -49,7 +49,7 @@ class Guest:
         self._monitor = self._folder / "monitor"
         job = (f"cd {shlex.quote(str(ROOT))}\nexport BUILD={shlex.quote(str(architecture.build))}\n"
                f'PATH="$BUILD:$BUILD/tests/workloads:$PATH"\n{command}\n')
-        initramfs = write_initramfs(self._folder, architecture, job, extras)
+        initramfs = write_initramfs(self._folder, architecture, job, [*machine.extras, *extras])
         self._qemu = subprocess.Popen(
             ["setpriv", "--pdeathsig", "KILL", *architecture.qemu, "-accel", machine.accelerator,
              "-smp", str(machine.cpus), "-m", "1536", "-nic", "none", "-nodefaults",

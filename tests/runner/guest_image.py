@@ -62,10 +62,15 @@ class Machine:
     cpus: int = 2
     options: str = ""  # the kernel's
     accelerator: str = "tcg"
+    extras: Sequence[Path] = ()
 
+
+ARM64_RUNTIMES = [ARM64.build / "tests" / "java", *map(Path, (
+    "/usr/bin/node", "/usr/share/nodejs", "/usr/lib/jvm/java-17-openjdk-arm64"))]
 
 GUESTS = {
     **{name: Machine(name) for name in KERNELS},
+    "arm64-runtimes": Machine("arm64", extras=ARM64_RUNTIMES),
     "lockdown": Machine("6.12", options="lockdown=integrity"),
     # With a thread each, its CPUs would spin while they wait for those that this machine holds back.
     "32-cpus": Machine("6.12", cpus=32, accelerator="tcg,thread=single"),

@@ -5,7 +5,7 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 
-#include "arch/disassembler.h"
+#include "arch/x86/disassembler.h"
 #include "elf/file.h"
 #include "elf/eh_frame.h"
 #include "arch/machine.h"
@@ -70,18 +70,18 @@ struct places {
 static void list_places(struct text *text, const struct eh_functions *functions,
 			struct places *places)
 {
-	struct disassembler disassembler;
+	struct disassembler *disassembler = disassembler_lock();
 	uint8_t bytes[MAX_INSTRUCTION_BYTES];
 	size_t count = 0;
 
-	assert_true(disassembler_open(&disassembler));
+	assert_non_null(disassembler);
 	vec_for_each(function, &functions->all) {
 		for (uint64_t at = function->start; at < function->start + function->size;) {
 			size_t size = text_read(text, at, bytes, sizeof(bytes));
-			const cs_insn *instruction = disassembler.instruction;
+			const cs_insn *instruction = disassembler->instruction;
 
-			if (!cs_disasm_iter(disassembler.handle, &(const uint8_t *){bytes}, &size,
-					    &at, disassembler.instruction))
+			if (!cs_disasm_iter(disassembler->handle, &(const uint8_t *){bytes}, &size,
+					    &at, disassembler->instruction))
 				break;
 
 			const bool is_call = instruction->id == X86_INS_CALL;
@@ -93,7 +93,7 @@ static void list_places(struct text *text, const struct eh_functions *functions,
 							is_call, *function});
 		}
 	}
-	disassembler_close(&disassembler);
+	disassembler_unlock();
 }
 
 static void they_agree_without_any_symbol(void **state)

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "arch/instruction.h"
+#include "arch/text.h"
 
 #define INSTRUCTION_BYTES 4
 /* In a register's field, 31 is SP for some instructions and zero for the rest. */
@@ -81,11 +82,18 @@ enum a64_kind {
 	A64_SCALABLE, /* SVE and SME */
 };
 
-enum a64_kind a64_kind_of(uint32_t word);
+struct a64_instruction {
+	uint32_t word;
+	enum a64_kind kind;
+};
+
+struct a64_instruction a64_decode(uint32_t word);
+/* Whether JUMP, with BEFORE just before it, looks like one through a table of cases. */
+bool a64_is_switch(struct a64_instruction before, struct a64_instruction jump);
 /* Of a direct call, jump or branch, of adr, or the page of adrp; else 0. */
-uint64_t a64_target(uint32_t word, uint64_t address);
+uint64_t a64_target(struct a64_instruction instruction, uint64_t address);
 /* A bit for each general register that it may write. */
-uint32_t a64_clobbers(uint32_t word);
+uint32_t a64_clobbers(struct a64_instruction instruction);
 /* What an A64_ADD_IMMEDIATE adds. */
 int64_t a64_addend(uint32_t word);
 
@@ -98,7 +106,11 @@ struct a64_access {
 	bool is_whole; /* of general registers, all 64 bits */
 };
 
-struct a64_access a64_access_of(uint32_t word);
+struct a64_access a64_access_of(struct a64_instruction instruction);
 /* The GOT slot that ADRP, at ADDRESS, and the instruction after it load for a PLT entry; or 0. */
 uint64_t a64_plt_slot(uint32_t adrp, uint32_t next, uint64_t address);
-enum probing a64_probing(uint32_t word, bool has_shadow_stack);
+enum probing a64_probing(struct a64_instruction instruction, bool has_shadow_stack);
+
+struct a64_instruction a64_instruction_at(struct text *text, uint64_t address);
+/* Where x29 and x30 were restored, a few instructions and no jump before ADDRESS; or 0. */
+uint64_t a64_record_popped_at(struct text *text, uint64_t address);

@@ -23,7 +23,6 @@ enum {
 #define CALLEE_SAVED_REGISTERS 0x7ff80000U
 
 /* Instructions. */
-#define ARCH_CAPSTONE CS_ARCH_ARM64, CS_MODE_LITTLE_ENDIAN
 #define MAX_INSTRUCTION_BYTES 4
 #define BREAKPOINT_BYTES 0 /* its trap leaves the IP on it */
 /* A direct jump that is smaller than LONG_JUMP_BYTES goes no further than SHORT_JUMP_REACH. */
@@ -46,10 +45,19 @@ enum {
 /* With the state of the widest vector and matrix registers. */
 #define MAX_SIGNAL_FRAME_BYTES 81920
 
-/* Nothing is said of HotSpot's frames or of V8's, so those runtimes get native frames alone. */
+/* HotSpot's interpreter. The slots of its frames count in words from the frame pointer. */
+#define HOTSPOT_BCP_REGISTER 22
+#define HOTSPOT_METHOD_SLOT (-3)
+#define HOTSPOT_BCP_SLOT (-9)
+
+/* V8 keeps the address of its isolate's roots here. */
+#define V8_ROOTS_REGISTER 26
+#define V8_BASELINE_SETS_UP_FRAME 1
 
 /* Go. A saved stack has its link register before its frame pointer, which is at FP_FIELD. */
 #define GO_SAVED_RETURN(sp, fp_field) ((fp_field)-WORD_BYTES)
+/* The first version that mends frame pointers when it moves a stack. */
+#define GO_FIRST_TO_MOVE_FRAME_POINTERS 21
 /* A function keeps its first argument just above the frame record of its caller. */
 #define GO_FIRST_ARGUMENT(fp, callers_fp) ((callers_fp) + FRAME_RECORD_BYTES)
 

@@ -4,9 +4,11 @@
 #define MAX_EXCLUSIVE_INSTRUCTIONS 32
 #define ALWAYS 14
 
-static enum flow flow_of(uint32_t word)
+static enum flow flow_of(struct a64_instruction instruction)
 {
-	switch (a64_kind_of(word)) {
+	const uint32_t word = instruction.word;
+
+	switch (instruction.kind) {
 	case A64_B:
 		return FLOW_JUMP;
 	case A64_B_COND:
@@ -30,9 +32,10 @@ static enum flow flow_of(uint32_t word)
 }
 
 /* A call is known by SP and by the link register, so what writes those is never plain. */
-static void describe_effects(uint32_t word, struct instruction *out)
+static void describe_effects(struct a64_instruction instruction, struct instruction *out)
 {
-	const enum a64_kind kind = a64_kind_of(word);
+	const uint32_t word = instruction.word;
+	const enum a64_kind kind = instruction.kind;
 	const bool computes = kind >= A64_ADR && kind <= A64_ARITHMETIC;
 	const bool does_nothing = word == NOP || (word & ~0xc0U) == 0xd503241f; /* or bti */
 
@@ -45,24 +48,24 @@ static void describe_effects(uint32_t word, struct instruction *out)
 		out->copied = a64_rm(word);
 }
 
-static struct instruction describe(uint32_t word, uint32_t previous, uint64_t address)
+static struct instruction describe(struct a64_instruction instruction,
+				   struct a64_instruction previous, uint64_t address)
 {
-	const enum a64_kind kind = a64_kind_of(word);
+	const uint32_t word = instruction.word;
+	const enum a64_kind kind = instruction.kind;
 	struct instruction out = {
 		.address = address,
-		.target = kind == A64_ADRP ? 0 : a64_target(word, address),
-		.flow = flow_of(word),
+		.target = kind == A64_ADRP ? 0 : a64_target(instruction, address),
+		.flow = flow_of(instruction),
 		.size = INSTRUCTION_BYTES,
 		.condition = (int8_t)(kind == A64_B_COND ? (int)a64_field(word, 0, 4) : -1),
-		/* A switch adds an entry of its table to the address of a case. */
-		.is_switch = kind == A64_BR && a64_kind_of(previous) == A64_ADD_REGISTER &&
-			     a64_rd(previous) == a64_rn(word),
-		.clobbers = a64_clobbers(word),
+		.is_switch = a64_is_switch(previous, instruction),
+		.clobbers = a64_clobbers(instruction),
 		.written = NO_REGISTER,
 		.copied = NO_REGISTER,
 	};
 
-	describe_effects(word, &out);
+	describe_effects(instruction, &out);
 	return out;
 }
 
@@ -70,46 +73,48 @@ static struct instruction describe(uint32_t word, uint32_t previous, uint64_t ad
  * An indirect call leaves a mark in PSTATE, which the next instruction clears, but not if it is
  * emulated. A jump through a register that carries it into a file with BTI raises SIGILL there.
  */
-static bool may_carry_mark(const struct machine_code *code, uint64_t address)
+static bool may_carry_mark(const struct machine_code *code, enum a64_kind kind, uint64_t address)
 {
-	const uint32_t first = a64_word(code->bytes);
-	const enum a64_kind kind = a64_kind_of(a64_word(code->bytes + (address - code->address)));
-
 	if (!code->is_entry || kind < A64_BR || kind > A64_RET)
 		return false;
+
+	const struct a64_instruction first = a64_decode(a64_word(code->bytes));
+
 	return address == code->address || (a64_probing(first, false) == PROBING_EMULATED &&
 					    (address == code->address + INSTRUCTION_BYTES ||
 					     address == a64_target(first, code->address)));
 }
 
-static enum probing probing_within(const struct machine_code *code, size_t offset)
+static enum probing probing_within(const struct machine_code *code,
+				   struct a64_instruction instruction, uint64_t address)
 {
-	return may_carry_mark(code, code->address + offset)
+	return may_carry_mark(code, instruction.kind, address)
 		       ? PROBING_UNSAFE
-		       : a64_probing(a64_word(code->bytes + offset), code->has_shadow_stack);
+		       : a64_probing(instruction, code->has_shadow_stack);
 }
 
 bool arch_decode(const struct machine_code *code, struct instructions *instructions)
 {
-	uint32_t previous = NOP;
+	struct a64_instruction previous = a64_decode(NOP);
 	unsigned int exclusive_left = 0;
 	size_t done = 0;
 
 	for (; done + INSTRUCTION_BYTES <= code->size; done += INSTRUCTION_BYTES) {
-		const uint32_t word = a64_word(code->bytes + done);
-		struct instruction instruction = describe(word, previous, code->address + done);
+		const struct a64_instruction current = a64_decode(a64_word(code->bytes + done));
+		struct instruction described = describe(current, previous, code->address + done);
 
-		if (a64_kind_of(word) == A64_UNKNOWN)
+		if (current.kind == A64_UNKNOWN)
 			break;
 		/* A trap between an exclusive load and its store makes the store fail for ever. */
 		if (!exclusive_left)
-			instruction.probing = probing_within(code, done);
-		if (a64_kind_of(word) == A64_EXCLUSIVE)
-			exclusive_left = a64_field(word, 22, 1) ? MAX_EXCLUSIVE_INSTRUCTIONS : 0;
+			described.probing = probing_within(code, current, described.address);
+		if (current.kind == A64_EXCLUSIVE)
+			exclusive_left =
+				a64_field(current.word, 22, 1) ? MAX_EXCLUSIVE_INSTRUCTIONS : 0;
 		else if (exclusive_left)
 			exclusive_left--;
-		vec_push(instructions, instruction);
-		previous = word;
+		vec_push(instructions, described);
+		previous = current;
 	}
 	return done == code->size && code->address % INSTRUCTION_BYTES == 0;
 }
@@ -118,5 +123,5 @@ enum probing arch_probing(const struct machine_code *code)
 {
 	if (code->size < INSTRUCTION_BYTES || code->address % INSTRUCTION_BYTES)
 		return PROBING_UNSAFE;
-	return probing_within(code, 0);
+	return probing_within(code, a64_decode(a64_word(code->bytes)), code->address);
 }

@@ -24,7 +24,7 @@ size_t arch_plt_entry_size(const uint8_t *code, size_t size, size_t declared)
 	for (; at + INSTRUCTION_BYTES <= size; at += INSTRUCTION_BYTES) {
 		if (has_jumped && a64_word(code + at) != NOP)
 			break;
-		has_jumped |= a64_kind_of(a64_word(code + at)) == A64_BR;
+		has_jumped |= a64_decode(a64_word(code + at)).kind == A64_BR;
 	}
 	return at ?: INSTRUCTION_BYTES;
 }

@@ -47,19 +47,27 @@ static const struct {
 	{0x9e000000, 0x80000000, A64_SCALABLE},
 };
 
-enum a64_kind a64_kind_of(uint32_t word)
+struct a64_instruction a64_decode(uint32_t word)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(encodings); i++)
 		if ((word & encodings[i].mask) == encodings[i].value)
-			return encodings[i].kind;
-	return A64_TRAP;
+			return (struct a64_instruction){word, encodings[i].kind};
+	return (struct a64_instruction){word, A64_TRAP};
 }
 
-uint64_t a64_target(uint32_t word, uint64_t address)
+/* A switch adds an entry of its table to the address of a case. */
+bool a64_is_switch(struct a64_instruction before, struct a64_instruction jump)
 {
+	return jump.kind == A64_BR && before.kind == A64_ADD_REGISTER &&
+	       a64_rd(before.word) == a64_rn(jump.word);
+}
+
+uint64_t a64_target(struct a64_instruction instruction, uint64_t address)
+{
+	const uint32_t word = instruction.word;
 	const int64_t nearby = a64_signed(word, 5, 19) * INSTRUCTION_BYTES;
 
-	switch (a64_kind_of(word)) {
+	switch (instruction.kind) {
 	case A64_B:
 	case A64_BL:
 		return address + a64_signed(word, 0, 26) * INSTRUCTION_BYTES;
@@ -92,13 +100,14 @@ static void place_access(struct a64_access *access, int64_t amount, unsigned int
 	access->writeback = mode & 1 ? amount : 0;
 }
 
-struct a64_access a64_access_of(uint32_t word)
+struct a64_access a64_access_of(struct a64_instruction instruction)
 {
+	const uint32_t word = instruction.word;
 	const unsigned int size = a64_field(word, 30, 2);
 	const unsigned int operation = a64_field(word, 22, 2);
 	struct a64_access access = {.is_vector = a64_field(word, 26, 1), .loads = operation & 1};
 
-	if (a64_kind_of(word) == A64_PAIR) {
+	if (instruction.kind == A64_PAIR) {
 		const int64_t unit = 4 << (access.is_vector ? size : size / 2);
 
 		access.is_whole = !access.is_vector && size == 2;
@@ -127,11 +136,12 @@ static bool may_write_sp(uint32_t word)
 	       ((word & 0x1f800000) == 0x12000000 && a64_field(word, 29, 2) != 3);
 }
 
-static uint32_t access_clobbers(uint32_t word, bool is_pair)
+static uint32_t access_clobbers(struct a64_instruction instruction)
 {
-	const struct a64_access access = a64_access_of(word);
-	const uint32_t loaded =
-		unless_zero(a64_rd(word)) | (is_pair ? unless_zero(a64_rt2(word)) : 0);
+	const uint32_t word = instruction.word;
+	const struct a64_access access = a64_access_of(instruction);
+	const uint32_t loaded = unless_zero(a64_rd(word)) |
+				(instruction.kind == A64_PAIR ? unless_zero(a64_rt2(word)) : 0);
 
 	return (access.loads && !access.is_vector ? loaded : 0) |
 	       (access.writeback ? 1U << a64_rn(word) : 0);
@@ -171,12 +181,12 @@ static uint32_t hint_clobbers(uint32_t word)
 	}
 }
 
-uint32_t a64_clobbers(uint32_t word)
+uint32_t a64_clobbers(struct a64_instruction instruction)
 {
+	const uint32_t word = instruction.word;
 	const uint32_t rd = unless_zero(a64_rd(word));
-	const enum a64_kind kind = a64_kind_of(word);
 
-	switch (kind) {
+	switch (instruction.kind) {
 	case A64_BL:
 	case A64_BLR:
 		return 1U << REGISTER_LINK;
@@ -191,7 +201,7 @@ uint32_t a64_clobbers(uint32_t word)
 		return may_write_sp(word) ? 1U << a64_rd(word) : rd;
 	case A64_PAIR:
 	case A64_SINGLE:
-		return access_clobbers(word, kind == A64_PAIR);
+		return access_clobbers(instruction);
 	case A64_INDEXED:
 		return a64_field(word, 22, 2) && !a64_field(word, 26, 1) ? rd : 0;
 	case A64_LITERAL:
@@ -215,5 +225,5 @@ uint64_t a64_plt_slot(uint32_t adrp, uint32_t next, uint64_t address)
 	/* adrp x16, PAGE; ldr x17, [x16, OFFSET] */
 	if ((adrp & 0x9f00001f) != 0x90000010 || (next & 0xffc003ff) != 0xf9400211)
 		return 0;
-	return a64_target(adrp, address) + a64_access_of(next).offset;
+	return a64_target(a64_decode(adrp), address) + a64_access_of(a64_decode(next)).offset;
 }

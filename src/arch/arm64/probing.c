@@ -17,9 +17,11 @@ static bool is_steppable_hint(uint32_t word)
 }
 
 /* An emulated call or return leaves a shadow stack as it was, and the next return faults. */
-enum probing a64_probing(uint32_t word, bool has_shadow_stack)
+enum probing a64_probing(struct a64_instruction instruction, bool has_shadow_stack)
 {
-	switch (a64_kind_of(word)) {
+	const uint32_t word = instruction.word;
+
+	switch (instruction.kind) {
 	case A64_B:
 	case A64_B_COND:
 	case A64_CBZ:

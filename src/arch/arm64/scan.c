@@ -19,7 +19,7 @@ static bool may_complete_address(uint32_t word, uint64_t address)
 static uint64_t target_of(uint32_t word, uint64_t address)
 {
 	return (word & 0x1c000000) == 0x14000000 || (word & 0x9f000000) == 0x10000000
-		       ? a64_target(word, address)
+		       ? a64_target(a64_decode(word), address)
 		       : 0;
 }
 
@@ -37,8 +37,8 @@ void arch_find_references(const struct machine_code *code, uint64_t address, siz
 		struct reference found = {here + INSTRUCTION_BYTES, REFERENCE_OTHER};
 
 		if (target_of(word, here) == address) {
-			found.kind =
-				a64_kind_of(word) == A64_ADR ? REFERENCE_OTHER : REFERENCE_TRANSFER;
+			found.kind = a64_decode(word).kind == A64_ADR ? REFERENCE_OTHER
+								      : REFERENCE_TRANSFER;
 		} else if (a64_plt_slot(word, a64_word(bytes + INSTRUCTION_BYTES), here) ==
 			   address) {
 			/* It ends with the entry's first instruction. */
@@ -69,13 +69,14 @@ void arch_mark_far_targets(const struct machine_code *code, uint64_t first, uint
 
 uint64_t arch_code_reference(const uint8_t code[CODE_REFERENCE_BYTES], uint64_t address)
 {
-	const uint32_t word = a64_word(code);
-	const uint32_t next = a64_word(code + INSTRUCTION_BYTES);
-
 	if (address % INSTRUCTION_BYTES)
 		return 0;
-	if (a64_kind_of(word) == A64_ADRP && a64_kind_of(next) == A64_ADD_IMMEDIATE &&
-	    a64_rn(next) == a64_rd(word))
-		return a64_target(word, address) + a64_addend(next);
-	return a64_kind_of(word) == A64_BL ? a64_target(word, address) : 0;
+
+	const struct a64_instruction first = a64_decode(a64_word(code));
+	const uint32_t next = a64_word(code + INSTRUCTION_BYTES);
+
+	if (first.kind == A64_ADRP && a64_decode(next).kind == A64_ADD_IMMEDIATE &&
+	    a64_rn(next) == a64_rd(first.word))
+		return a64_target(first, address) + a64_addend(next);
+	return first.kind == A64_BL ? a64_target(first, address) : 0;
 }

@@ -7,6 +7,8 @@
 
 #define WORD ((int64_t)WORD_BYTES)
 #define STACK_ALIGNMENT 16
+#define EPILOGUE_INSTRUCTIONS 10
+#define PROLOGUE_INSTRUCTIONS 48
 #define SIGN_LINK_REGISTER 0xd503233f /* paciasp; pacibsp is 0x40 more */
 
 static uint32_t word_at(struct text *text, uint64_t address)
@@ -15,6 +17,11 @@ static uint32_t word_at(struct text *text, uint64_t address)
 
 	text_read(text, address, bytes, sizeof(bytes));
 	return a64_word(bytes);
+}
+
+struct a64_instruction a64_instruction_at(struct text *text, uint64_t address)
+{
+	return a64_decode(word_at(text, address));
 }
 
 static void forget(struct frame_state *state, uint32_t registers)
@@ -31,14 +38,16 @@ void frame_state_note_call(struct frame_state *state)
 	forget(state, 1U << REGISTER_LINK);
 }
 
-static void access_memory(struct frame_state *state, uint32_t word, size_t count)
+static void access_memory(struct frame_state *state, struct a64_instruction instruction)
 {
-	const struct a64_access access = a64_access_of(word);
+	const uint32_t word = instruction.word;
+	const size_t count = instruction.kind == A64_PAIR ? 2 : 1;
+	const struct a64_access access = a64_access_of(instruction);
 	const struct term base = state->registers[a64_rn(word)];
 	const int numbers[] = {a64_rd(word), a64_rt2(word)};
 
 	if (!access.is_whole)
-		forget(state, a64_clobbers(word));
+		forget(state, a64_clobbers(instruction));
 	for (size_t i = 0; access.is_whole && i < count; i++) {
 		const struct term address = plus(base, access.offset + (int64_t)i * WORD);
 		const bool is_zero = numbers[i] == ZERO_REGISTER;
@@ -54,14 +63,15 @@ static void access_memory(struct frame_state *state, uint32_t word, size_t count
 		state->registers[a64_rn(word)] = plus(base, access.writeback);
 }
 
-static void move_data(struct frame_state *state, uint32_t word)
+static void move_data(struct frame_state *state, struct a64_instruction instruction)
 {
-	const enum a64_kind kind = a64_kind_of(word);
-	const uint32_t clobbers = a64_clobbers(word);
+	const uint32_t word = instruction.word;
+	const enum a64_kind kind = instruction.kind;
+	const uint32_t clobbers = a64_clobbers(instruction);
 	struct term *registers = state->registers;
 
 	if (kind == A64_PAIR || kind == A64_SINGLE)
-		access_memory(state, word, kind == A64_PAIR ? 2 : 1);
+		access_memory(state, instruction);
 	else if (kind == A64_ADD_IMMEDIATE && clobbers && a64_field(word, 31, 1))
 		registers[a64_rd(word)] = plus(registers[a64_rn(word)], a64_addend(word));
 	else if (kind == A64_MOV && clobbers && a64_rm(word) != ZERO_REGISTER)
@@ -70,24 +80,13 @@ static void move_data(struct frame_state *state, uint32_t word)
 		forget(state, clobbers);
 }
 
-/* A switch adds an entry of its table to the address of a case. */
-static bool is_switch(struct text *text, uint64_t address)
-{
-	const uint32_t before = word_at(text, address - INSTRUCTION_BYTES);
-
-	return a64_kind_of(before) == A64_ADD_REGISTER &&
-	       a64_rd(before) == a64_rn(word_at(text, address));
-}
-
-enum path_step frame_state_step(struct frame_state *state, struct disassembler *disassembler,
-				struct text *text, uint64_t *target)
+enum path_step frame_state_step(struct frame_state *state, struct text *text, uint64_t *target)
 {
 	const uint64_t address = state->address;
-	const uint32_t word = word_at(text, address);
+	const struct a64_instruction instruction = a64_instruction_at(text, address);
 
-	(void)disassembler;
 	state->address += INSTRUCTION_BYTES;
-	switch (a64_kind_of(word)) {
+	switch (instruction.kind) {
 	case A64_UNKNOWN:
 	case A64_TRAP:
 		return PATH_NOWHERE;
@@ -98,15 +97,18 @@ enum path_step frame_state_step(struct frame_state *state, struct disassembler *
 		frame_state_note_call(state);
 		return PATH_PERHAPS;
 	case A64_B:
-		state->address = a64_target(word, address);
+		state->address = a64_target(instruction, address);
 		return PATH_ON;
 	case A64_BR:
-		return is_switch(text, address) ? PATH_PERHAPS : PATH_ANYWHERE;
+		return a64_is_switch(a64_instruction_at(text, address - INSTRUCTION_BYTES),
+				     instruction)
+			       ? PATH_PERHAPS
+			       : PATH_ANYWHERE;
 	case A64_B_COND ... A64_TBZ:
-		*target = a64_target(word, address);
+		*target = a64_target(instruction, address);
 		return PATH_BRANCH;
 	default:
-		move_data(state, word);
+		move_data(state, instruction);
 		return PATH_ON;
 	}
 }
@@ -148,8 +150,10 @@ struct frame_rule frame_state_rule_here(const struct frame_state *state)
 	if (!counts_from_sp(state->registers[base]) || depth < 0)
 		return (struct frame_rule){};
 	frame_state_add_saved(state, base, &rule);
-	/* In an epilogue, the slot that it came from may be below SP by now. */
-	if (is_same(link, unmoved))
+	/* In an epilogue its slot may be below SP by now. Before that, a loop may have made a call.
+	 */
+	if (is_same(link, unmoved) &&
+	    (!rule.caller[REGISTER_LINK].kind || rule.caller[REGISTER_LINK].offset < 0))
 		rule.caller[REGISTER_LINK] = unmoved;
 	return returning_by_link(rule, (struct term){0});
 }
@@ -180,7 +184,7 @@ uint64_t arch_unsigned_address(uint64_t address)
 
 bool arch_follows_call(struct text *text, uint64_t address)
 {
-	const enum a64_kind kind = a64_kind_of(word_at(text, address - INSTRUCTION_BYTES));
+	const enum a64_kind kind = a64_instruction_at(text, address - INSTRUCTION_BYTES).kind;
 
 	return address % INSTRUCTION_BYTES == 0 && (kind == A64_BL || kind == A64_BLR);
 }
@@ -217,6 +221,59 @@ struct frame_rule arch_frameless_rule(void)
 {
 	return (struct frame_rule){sum(REGISTER_SP, 0),
 				   .caller[REGISTER_IP] = sum(REGISTER_LINK, 0)};
+}
+
+uint64_t a64_record_popped_at(struct text *text, uint64_t address)
+{
+	for (uint64_t back = 1; back <= EPILOGUE_INSTRUCTIONS; back++) {
+		const uint64_t at = address - back * INSTRUCTION_BYTES;
+		const struct a64_instruction instruction = a64_instruction_at(text, at);
+
+		/* ldp x29, x30, [sp...], in any mode */
+		if ((instruction.word & 0xfe407fff) == 0xa8407bfd)
+			return at;
+		if (instruction.kind <= A64_BL ||
+		    (instruction.kind >= A64_BR && instruction.kind <= A64_RET))
+			break;
+	}
+	return 0;
+}
+
+/* No branch before the frame leads to code that moves SP, so the instructions are taken in order.
+ */
+struct frame_rule arch_v8_frame_rule(struct text *text, uint64_t start, uint64_t address)
+{
+	const struct term *fp;
+	struct frame_state state;
+
+	if (a64_record_popped_at(text, address))
+		return arch_frameless_rule();
+	frame_state_init(&state, start);
+	for (fp = &state.registers[REGISTER_FP]; !counts_from_sp(*fp);
+	     state.address += INSTRUCTION_BYTES) {
+		if (state.address == address)
+			return frame_state_rule_here(&state);
+		if ((state.address - start) / INSTRUCTION_BYTES == PROLOGUE_INSTRUCTIONS)
+			return (struct frame_rule){};
+		move_data(&state, a64_instruction_at(text, state.address));
+	}
+	if (is_same(frame_state_load(&state, *fp), sum(REGISTER_FP, 0)))
+		return (struct frame_rule){};
+
+	/* In Node 18, the frame pointer of a regular expression is below the registers that it
+	 * saves. */
+	struct frame_rule rule = {.top = sum(REGISTER_FP, -fp->offset)};
+
+	frame_state_add_saved(&state, REGISTER_FP, &rule);
+	return returning_by_link(rule, (struct term){0});
+}
+
+/* The link register keeps the return address meanwhile. */
+bool arch_is_dropping_arguments(struct text *text, uint64_t address)
+{
+	(void)text;
+	(void)address;
+	return false;
 }
 
 /* The return address is at a frame's bottom, and its frame pointer points just below that. */

@@ -22,7 +22,6 @@ enum {
 #define CALLEE_SAVED_REGISTERS 0xf048U
 
 /* Instructions. */
-#define ARCH_CAPSTONE CS_ARCH_X86, CS_MODE_64
 #define MAX_INSTRUCTION_BYTES 15
 #define BREAKPOINT_BYTES 1
 /* A direct jump that is smaller than LONG_JUMP_BYTES goes no further than SHORT_JUMP_REACH. */
@@ -52,9 +51,12 @@ enum {
 
 /* V8 keeps the address of its isolate's roots here. */
 #define V8_ROOTS_REGISTER 13
+#define V8_BASELINE_SETS_UP_FRAME 0
 
 /* Go: where a saved stack has the return address of a function that has no frame. */
 #define GO_SAVED_RETURN(sp, fp_field) (sp)
+/* The first version that mends frame pointers when it moves a stack; 0 if all do. */
+#define GO_FIRST_TO_MOVE_FRAME_POINTERS 0
 /* A function keeps its first argument just above its frame record. */
 #define GO_FIRST_ARGUMENT(fp, callers_fp) ((fp) + FRAME_RECORD_BYTES)
 

@@ -1,7 +1,7 @@
 /* Decoding: by capstone, but for the vector instructions that it lacks. */
 #include <string.h>
 
-#include "arch/disassembler.h"
+#include "arch/x86/disassembler.h"
 #include "arch/x86/x86.h"
 
 #define EVERY_REGISTER ((1U << GENERAL_REGISTERS) - 1)
@@ -262,11 +262,11 @@ static void describe(csh decoder, const cs_insn *raw, uint32_t *summed, struct i
 
 bool arch_decode(const struct machine_code *code, struct instructions *instructions)
 {
-	struct disassembler decoder;
+	struct disassembler *decoder = disassembler_lock();
 	uint32_t summed = 0;
 	size_t done = 0;
 
-	if (!disassembler_open(&decoder))
+	if (!decoder)
 		return false;
 	while (done < code->size) {
 		const uint8_t *at = code->bytes + done;
@@ -280,9 +280,9 @@ bool arch_decode(const struct machine_code *code, struct instructions *instructi
 		if (instruction.size) {
 			instruction.clobbers = vector_clobbers(at);
 			instruction.is_plain = !memcmp(at, "\xc5\xf8\x77", 3); /* vzeroupper */
-		} else if (disassembler_decode(&decoder, at, code->size - done,
+		} else if (disassembler_decode(decoder, at, code->size - done,
 					       instruction.address)) {
-			describe(decoder.handle, decoder.instruction, &summed, &instruction);
+			describe(decoder->handle, decoder->instruction, &summed, &instruction);
 			instruction.probing =
 				x86_probing(at, instruction.size, code->has_shadow_stack);
 		} else {
@@ -291,19 +291,19 @@ bool arch_decode(const struct machine_code *code, struct instructions *instructi
 		vec_push(instructions, instruction);
 		done += instruction.size;
 	}
-	disassembler_close(&decoder);
+	disassembler_unlock();
 	return done == code->size;
 }
 
 enum probing arch_probing(const struct machine_code *code)
 {
-	struct disassembler decoder;
+	struct disassembler *decoder = disassembler_lock();
 
-	if (!disassembler_open(&decoder))
+	if (!decoder)
 		return PROBING_UNSAFE;
 
-	const size_t size = disassembler_decode(&decoder, code->bytes, code->size, code->address);
+	const size_t size = disassembler_decode(decoder, code->bytes, code->size, code->address);
 
-	disassembler_close(&decoder);
+	disassembler_unlock();
 	return size ? x86_probing(code->bytes, size, code->has_shadow_stack) : PROBING_UNSAFE;
 }

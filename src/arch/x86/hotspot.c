@@ -26,7 +26,7 @@ enum {
 static void add(struct frame_exits *exits, struct term ip, struct term sp, struct term fp)
 {
 	if (exits->count < MAX_FRAME_EXITS)
-		exits->all[exits->count++] = (struct frame_exit){ip, sp, fp};
+		exits->all[exits->count++] = (struct frame_exit){ip, sp, .fp = fp};
 }
 
 static bool holds(struct text *text, uint64_t address, const char *code)
@@ -40,7 +40,7 @@ static bool holds(struct text *text, uint64_t address, const char *code)
 struct frame_exit hotspot_sized_exit(int64_t size)
 {
 	return (struct frame_exit){LOADED(REGISTER_SP, size - WORD), SUM(REGISTER_SP, size),
-				   LOADED(REGISTER_SP, size - 2 * WORD)};
+				   .fp = LOADED(REGISTER_SP, size - 2 * WORD)};
 }
 
 static void add_sized(struct frame_exits *exits, int64_t size)
@@ -58,7 +58,7 @@ void hotspot_add_compiled_exits(struct frame_exits *exits, int64_t size)
 
 struct frame_exit hotspot_bare_exit(void)
 {
-	return (struct frame_exit){LOADED(REGISTER_SP, 0), SUM(REGISTER_SP, WORD), KEPT};
+	return (struct frame_exit){LOADED(REGISTER_SP, 0), SUM(REGISTER_SP, WORD), .fp = KEPT};
 }
 
 void hotspot_add_leaving_exits(struct frame_exits *exits, struct text *text,
@@ -102,8 +102,10 @@ uint64_t hotspot_frame_set_at(struct text *text, uint64_t start, uint64_t end)
 	return end;
 }
 
-void hotspot_add_entry_exits(struct frame_exits *exits, uint64_t ip, uint64_t frame_set_at)
+void hotspot_add_entry_exits(struct frame_exits *exits, uint64_t ip, bool exact,
+			     uint64_t frame_set_at)
 {
+	(void)exact;
 	if (ip != frame_set_at - MOV_BYTES) {
 		add(exits, LOADED(REGISTER_SP, 0), SUM(SENDER_SP, 0), KEPT);
 		add(exits, SUM(RAX, 0), SUM(SENDER_SP, 0), KEPT);
@@ -150,5 +152,5 @@ struct frame_exit hotspot_interpreted_exit(const uint64_t registers[REGISTER_COU
 
 	return (struct frame_exit){LOADED(REGISTER_FP, WORD),
 				   has_sender_sp ? LOADED(REGISTER_FP, -WORD) : SUM(SENDER_SP, 0),
-				   LOADED(REGISTER_FP, 0)};
+				   .fp = LOADED(REGISTER_FP, 0)};
 }

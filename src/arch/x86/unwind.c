@@ -4,6 +4,7 @@
 #include <sys/ucontext.h>
 
 #include "arch/frame_state.h"
+#include "arch/x86/disassembler.h"
 #include "arch/x86/x86.h"
 
 #define WORD ((int64_t)WORD_BYTES)
@@ -189,8 +190,8 @@ static bool move_data(struct frame_state *state, const cs_insn *instruction)
 	}
 }
 
-enum path_step frame_state_step(struct frame_state *state, struct disassembler *disassembler,
-				struct text *text, uint64_t *target)
+static enum path_step step(struct frame_state *state, struct disassembler *disassembler,
+			   struct text *text, uint64_t *target)
 {
 	cs_insn *instruction = disassembler->instruction;
 	uint8_t bytes[MAX_INSTRUCTION_BYTES];
@@ -226,6 +227,19 @@ enum path_step frame_state_step(struct frame_state *state, struct disassembler *
 	if (!move_data(state, instruction))
 		forget_written(state, disassembler);
 	return PATH_ON;
+}
+
+enum path_step frame_state_step(struct frame_state *state, struct text *text, uint64_t *target)
+{
+	struct disassembler *disassembler = disassembler_lock();
+
+	if (!disassembler)
+		return PATH_NOWHERE;
+
+	const enum path_step next = step(state, disassembler, text, target);
+
+	disassembler_unlock();
+	return next;
 }
 
 struct frame_rule frame_state_rule_at_start(const struct frame_state *state)
@@ -368,7 +382,7 @@ struct frame_rule arch_go_frame_rule(int32_t size, bool is_injected)
 	return rule;
 }
 
-struct frame_rule arch_rule_before_frame(struct text *text, uint64_t start, uint64_t address)
+struct frame_rule arch_v8_frame_rule(struct text *text, uint64_t start, uint64_t address)
 {
 	static const char enter[] = "\x55\x48\x89\xe5"; /* push %rbp; mov %rsp,%rbp */
 	uint8_t bytes[192];

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "elf/debug_info.h"
 #include "elf/demangle.h"
+#include "runtime/go.h"
 
 /* A signal handler has the goroutine call these, from wherever it was. */
 static bool is_injected(const char *function)
@@ -78,7 +79,8 @@ struct resolved_site *go_code_site(const struct go_table *table, struct module *
 
 	const size_t found = go_table_frames(table, &function, address, all, ARRAY_SIZE(all));
 	const int32_t frame_size = go_table_frame_size(table, &function, address);
-	unsigned int flags = flags_of(&function) | (frame_size ? 0 : SITE_FRAMELESS);
+	unsigned int flags = flags_of(&function) | (frame_size ? 0 : SITE_FRAMELESS) |
+			     (frame_size > GO_STACK_ALIGNMENT ? SITE_LARGE_FRAME : 0);
 
 	for (size_t i = 0; i < found; i++)
 		if (!all[i].is_wrapper)

@@ -18,8 +18,9 @@ struct runtime_build {
 	const struct runtime_ops *ops;
 	unsigned int references;
 	bool is_library;
-	char *name;    /* "Python 3.11.2" */
-	char *refusal; /* why it gets only native frames, or NULL */
+	bool has_stale_frame_pointers; /* they may lead to where a stack was before it moved */
+	char *name;		       /* "Python 3.11.2" */
+	char *refusal;		       /* why it gets only native frames, or NULL */
 };
 
 /* A process's memory. Tests and fuzzers put a buffer in its place. */

@@ -2,7 +2,6 @@
 
 #include <bpf/bpf.h>
 
-#include "arch/machine.h"
 #include "base/text.h"
 #include "os/kernel_version.h"
 #include "os/process.h"
@@ -44,14 +43,6 @@ static void refuse_if_unsafe(struct runtime_build *build)
 				"from Linux " KERNELS_SAFE_FOR_USER_READS);
 }
 
-static void refuse_if_unported(struct runtime_build *build)
-{
-	if (build->ops->plan_copy || build->ops->unwind)
-		return;
-	free(build->refusal);
-	build->refusal = xstrdup("perfgate does not read its frames on " ARCH_NAME);
-}
-
 struct runtime_build *runtime_recognise(struct binary *binary)
 {
 	for (size_t i = 0; binary && i < ARRAY_SIZE(RUNTIMES); i++) {
@@ -63,7 +54,6 @@ struct runtime_build *runtime_recognise(struct binary *binary)
 			build->ops = ops;
 			build->references = 1;
 			build->is_library = binary_is_library(binary);
-			refuse_if_unported(build);
 			refuse_if_unsafe(build);
 			return build;
 		}

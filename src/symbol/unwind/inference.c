@@ -49,7 +49,6 @@ struct paths {
 
 /* Visits each instruction once, by the path with the fewest calls, since one may not return. */
 struct flow_walk {
-	struct disassembler *disassembler;
 	struct text *text;
 	struct paths sure;
 	struct paths doubtful;
@@ -85,8 +84,7 @@ static bool next_state(struct flow_walk *walk, struct frame_state *state)
 static enum path_step visit(struct flow_walk *walk, struct frame_state *state)
 {
 	uint64_t target = 0;
-	const enum path_step step =
-		frame_state_step(state, walk->disassembler, walk->text, &target);
+	const enum path_step step = frame_state_step(state, walk->text, &target);
 
 	if (step == PATH_BRANCH) {
 		struct frame_state taken = *state;
@@ -106,12 +104,10 @@ static bool is_known(const struct frame_rule *rule)
 	return rule->top.kind;
 }
 
-static struct frame_rule walk_from_start(const struct inference_query *query,
-					 struct disassembler *disassembler, uint64_t start,
+static struct frame_rule walk_from_start(const struct inference_query *query, uint64_t start,
 					 uint64_t end)
 {
-	auto_with(flow_walk_free) struct flow_walk walk = {.disassembler = disassembler,
-							   .text = query->text};
+	auto_with(flow_walk_free) struct flow_walk walk = {.text = query->text};
 	struct frame_state state;
 
 	frame_state_init(&state, start);
@@ -133,7 +129,7 @@ static struct frame_rule walk_from_start(const struct inference_query *query,
 }
 
 static struct frame_rule walk_from_likely_starts(const struct inference_query *query,
-						 struct disassembler *disassembler, uint64_t *found)
+						 uint64_t *found)
 {
 	size_t index = count_starting_by(&query->starts->all, query->address - query->in_call);
 
@@ -144,7 +140,7 @@ static struct frame_rule walk_from_likely_starts(const struct inference_query *q
 			break;
 
 		const struct frame_rule rule =
-			walk_from_start(query, disassembler, start, query->address + REACH_BYTES);
+			walk_from_start(query, start, query->address + REACH_BYTES);
 
 		if (is_known(&rule)) {
 			*found = start;
@@ -160,11 +156,9 @@ struct ways_out {
 	bool halts;
 };
 
-static struct ways_out walk_to_return(const struct inference_query *query,
-				      struct disassembler *disassembler)
+static struct ways_out walk_to_return(const struct inference_query *query)
 {
-	auto_with(flow_walk_free) struct flow_walk walk = {.disassembler = disassembler,
-							   .text = query->text};
+	auto_with(flow_walk_free) struct flow_walk walk = {.text = query->text};
 	struct ways_out exits = {};
 	struct frame_state state;
 
@@ -189,13 +183,11 @@ static struct inference inference_of(const struct frame_rule *rule, uint64_t sta
 	return (struct inference){is_known(rule) ? unwind_rule_new(*rule) : NULL, start};
 }
 
-static struct inference walk_both_ways(const struct inference_query *query,
-				       struct disassembler *disassembler)
+static struct inference walk_both_ways(const struct inference_query *query)
 {
 	uint64_t start = query->end ? query->start : 0;
-	const struct frame_rule found =
-		query->end ? walk_from_start(query, disassembler, start, query->end)
-			   : walk_from_likely_starts(query, disassembler, &start);
+	const struct frame_rule found = query->end ? walk_from_start(query, start, query->end)
+						   : walk_from_likely_starts(query, &start);
 	const bool is_framed =
 		found.top.base == REGISTER_FP && found.top.offset == FRAME_RECORD_BYTES;
 	const bool may_be_first =
@@ -204,7 +196,7 @@ static struct inference walk_both_ways(const struct inference_query *query,
 	if (is_known(&found) && !may_be_first && (query->end || is_framed))
 		return inference_of(&found, start);
 
-	const struct ways_out exits = walk_to_return(query, disassembler);
+	const struct ways_out exits = walk_to_return(query);
 	const struct term top = exits.by_return.top;
 
 	if (is_known(&exits.by_return)) {
@@ -222,26 +214,18 @@ static struct inference walk_both_ways(const struct inference_query *query,
 struct inference infer_frame(const struct inference_query *query)
 {
 	const struct frame_rule signal_rule = arch_signal_return_rule(query->text, query->address);
-	struct disassembler disassembler;
 
-	if (is_known(&signal_rule) || !disassembler_open(&disassembler))
-		return inference_of(&signal_rule, 0);
-
-	const struct inference found = walk_both_ways(query, &disassembler);
-
-	disassembler_close(&disassembler);
-	return found;
+	return is_known(&signal_rule) ? inference_of(&signal_rule, 0) : walk_both_ways(query);
 }
 
-struct frame_rule infer_epilogue(struct disassembler *disassembler, struct text *text,
-				 uint64_t address)
+struct frame_rule infer_epilogue(struct text *text, uint64_t address)
 {
 	struct frame_state state;
 	uint64_t target;
 
 	frame_state_init(&state, address);
 	for (int i = 0; i < EPILOGUE_INSTRUCTIONS; i++) {
-		const enum path_step step = frame_state_step(&state, disassembler, text, &target);
+		const enum path_step step = frame_state_step(&state, text, &target);
 
 		if (step == PATH_RETURN)
 			return frame_state_rule_at_start(&state);

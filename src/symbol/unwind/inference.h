@@ -40,5 +40,4 @@ struct inference {
 struct inference infer_frame(const struct inference_query *query);
 
 /* The rule at ADDRESS if a return follows within a few instructions; else a zeroed one. */
-struct frame_rule infer_epilogue(struct disassembler *disassembler, struct text *text,
-				 uint64_t address);
+struct frame_rule infer_epilogue(struct text *text, uint64_t address);

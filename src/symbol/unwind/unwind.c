@@ -483,11 +483,12 @@ static bool add_saved_stack(const struct stack_walk *walk)
 	    !runtime->build->ops->saved_stack(runtime, walk->raw, &saved))
 		return false;
 
+	const unsigned int last = runtime->build->has_stale_frame_pointers ? SITE_LARGE_FRAME : 0;
 	const struct resolved_site *site = add_caller(walk, saved.ip, false);
 
 	if (site && site->flags & SITE_FRAMELESS)
 		site = add_caller(walk, saved.top, false);
-	for (size_t i = 0; site && i < saved.count; i++)
+	for (size_t i = 0; site && !(site->flags & last) && i < saved.count; i++)
 		site = add_caller(walk, saved.callers[i],
 				  site->rule && unwind_rule_is_signal_frame(site->rule));
 	return true;
@@ -594,7 +595,8 @@ static enum cut_cause walk_memory(const struct stack_walk *walk, uint64_t ip)
 		site = add_caller(walk, registers[REGISTER_IP], exact);
 		if (!site)
 			return has_table_rule(callee) ? CUT_FILE : cause_at(callee);
-		if (!CALL_PUSHED_BYTES && !callee->rule && !generated && site->rule)
+		if (!CALL_PUSHED_BYTES &&
+		    (generated ? has_table_rule(site) : !callee->rule && site->rule))
 			unwind_rule_place_by_record(site->rule, registers);
 		/* A signal's own stack may also lie above the one that it interrupted. */
 		if (step == STEP_INTERRUPTED &&
@@ -648,7 +650,14 @@ void unwind_user(struct resolver *resolver, const struct raw_stack *raw,
 	};
 	struct runtime *runtime = space_runtime(walk.space);
 	const size_t first = trace->count;
+	struct raw_stack shortened;
 
+	/* Only the first record of its chain is found through a register. */
+	if (runtime && runtime->build->has_stale_frame_pointers && raw->user_count > 2) {
+		shortened = *raw;
+		shortened.user_count = 2;
+		walk.raw = &shortened;
+	}
 	walk.runtime = runtime && runtime->build->ops->unwind ? runtime : NULL;
 	if (!raw->registers && !raw->user_count) {
 		trace->cut = add_saved_stack(&walk) ? CUT_DEPTH : CUT_NONE;

@@ -55,6 +55,7 @@ static struct pg_go offsets_in(unsigned int version)
 		.current = version >= 25 ? 184 : 192,
 		.processor = version == 25 ? 200 : 208,
 		.next = version >= 23 && version <= 25 ? 2448 : 2456,
+		.has_stale_frame_pointers = (int)version < GO_FIRST_TO_MOVE_FRAME_POINTERS,
 	};
 }
 
@@ -73,6 +74,7 @@ static struct runtime_build *recognise(struct binary *binary)
 	struct runtime_build *build = &go->common;
 
 	go->offsets = offsets_in(version);
+	build->has_stale_frame_pointers = go->offsets.has_stale_frame_pointers;
 	build->name = version ? xasprintf("Go 1.%u", version) : xstrdup("Go");
 	if (version < GO_OLDEST_VERSION || version > GO_NEWEST_VERSION)
 		build->refusal = xasprintf("perfgate knows the goroutines of Go 1.%u to 1.%u",

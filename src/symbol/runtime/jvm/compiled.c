@@ -13,13 +13,7 @@ struct nmethod_place {
 	const struct code_blob *blob;
 	uint64_t pc;
 	struct text text;
-	struct disassembler disassembler;
 };
-
-static enum path_step step(struct nmethod_place *place, struct frame_state *state, uint64_t *target)
-{
-	return frame_state_step(state, &place->disassembler, &place->text, target);
-}
 
 /* It ends when the frame has its size. Before that, a stack bang is made for each page. */
 static struct frame_rule prologue_rule(struct nmethod_place *place, uint64_t entry)
@@ -31,7 +25,7 @@ static struct frame_rule prologue_rule(struct nmethod_place *place, uint64_t ent
 		return (struct frame_rule){0};
 	frame_state_init(&state, entry);
 	for (int i = 0; i < PROLOGUE_INSTRUCTIONS && state.address < place->pc; i++) {
-		const enum path_step next = step(place, &state, &target);
+		const enum path_step next = frame_state_step(&state, &place->text, &target);
 
 		if (next != PATH_ON && next != PATH_BRANCH)
 			return (struct frame_rule){0};
@@ -53,7 +47,7 @@ static uint32_t next_scope(struct nmethod_place *place)
 	for (int i = 0; i < MAX_INSTRUCTIONS_TO_SCOPE && !scope; i++) {
 		const uint64_t from = state.address;
 		uint64_t target = 0;
-		const enum path_step next = step(place, &state, &target);
+		const enum path_step next = frame_state_step(&state, &place->text, &target);
 
 		if (next != PATH_ON && next != PATH_BRANCH && next != PATH_PERHAPS)
 			break;
@@ -121,21 +115,18 @@ static struct resolved_site *read_site(struct jvm *jvm, const struct code_blob *
 	blob_text(blob, &place.text);
 	if (!exact && !scope && !arch_follows_call(&place.text, pc))
 		return NULL;
-	if ((exact || !scope) && disassembler_open(&place.disassembler)) {
-		if (exact) {
-			rule = pc < blob->entry ? arch_frameless_rule()
-						: prologue_rule(&place, blob->entry);
-			is_entering = rule.top.kind;
-			if (!rule.top.kind)
-				rule = prologue_rule(&place, blob->osr_entry);
-			if (!rule.top.kind)
-				rule = infer_epilogue(&place.disassembler, &place.text, pc);
-		}
-		is_entering &= rule.top.offset < blob->frame_size;
-		if (!scope && !is_entering)
-			scope = next_scope(&place);
-		disassembler_close(&place.disassembler);
+	if (exact) {
+		rule = pc < blob->entry ? arch_frameless_rule()
+					: prologue_rule(&place, blob->entry);
+		is_entering = rule.top.kind;
+		if (!rule.top.kind)
+			rule = prologue_rule(&place, blob->osr_entry);
+		if (!rule.top.kind)
+			rule = infer_epilogue(&place.text, pc);
 	}
+	is_entering &= rule.top.offset < blob->frame_size;
+	if (!scope && !is_entering)
+		scope = next_scope(&place);
 
 	struct resolved_site *site =
 		site_of(jvm, blob, pc - !exact, scope, is_entering ? 0 : NO_BYTECODE, time);

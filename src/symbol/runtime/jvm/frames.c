@@ -29,15 +29,18 @@ static bool evaluate(const struct generated_frame *frame, const uint64_t *regist
 static enum step take_exit(const struct generated_frame *frame, struct frame_exit exit,
 			   uint64_t *registers)
 {
-	uint64_t ip, sp, fp = registers[REGISTER_FP];
+	uint64_t ip, sp, least_sp = 0, fp = registers[REGISTER_FP];
 
 	if (!evaluate(frame, registers, exit.ip, &ip))
 		return stack_memory_ends_before(frame->memory, ip) ? STEP_PAST_COPY : STEP_FAILED;
-	if (!evaluate(frame, registers, exit.sp, &sp) || sp < registers[REGISTER_SP] ||
+	if (exit.least_sp.kind)
+		evaluate(frame, registers, exit.least_sp, &least_sp);
+	if (!evaluate(frame, registers, exit.sp, &sp) ||
+	    MAX(sp, least_sp) < registers[REGISTER_SP] ||
 	    (exit.fp.kind && !evaluate(frame, registers, exit.fp, &fp)))
 		return STEP_FAILED;
-	registers[REGISTER_IP] = ip;
-	registers[REGISTER_SP] = sp;
+	registers[REGISTER_IP] = arch_unsigned_address(ip);
+	registers[REGISTER_SP] = MAX(sp, least_sp);
 	registers[REGISTER_FP] = fp;
 	return STEP_CALLER;
 }
@@ -280,7 +283,7 @@ static void unwind_interpreted(struct jvm *jvm, struct generated_frame *frame,
 	exits.count = 0;
 	blob_text(blob, &text);
 	if (entry && pc < entry->frame_set_at) {
-		hotspot_add_entry_exits(&exits, pc, entry->frame_set_at);
+		hotspot_add_entry_exits(&exits, pc, frame->exact, entry->frame_set_at);
 	} else if (!frame->exact || !hotspot_add_return_exits(&exits, &text, pc)) {
 		if (!jvm->is_unpacking)
 			frame->site = interpreted_site(jvm, frame) ?: frame->site;
@@ -392,6 +395,10 @@ static void unwind_stub(struct jvm *jvm, struct generated_frame *frame, struct c
 		frame->step = take_exit(frame, exits.all[0], frame->registers);
 		return;
 	}
+	/* With a link register, many stubs need no frame, though they may move SP. */
+	if (!CALL_PUSHED_BYTES && frame->exact && !is_frameless &&
+	    try_rule(jvm, frame, inferred_rule(jvm, blob, pc, true), true))
+		return;
 	if (frame->exact) {
 		/* One that has set no frame pointer has that of some caller further out. */
 		struct frame_exits rivals = exits;

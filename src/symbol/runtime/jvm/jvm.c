@@ -2,7 +2,6 @@
 
 #include <ctype.h>
 
-#include "arch/machine.h"
 #include "base/text.h"
 #include "os/clock.h"
 #include "symbol/runtime/jvm/frames.h"
@@ -77,12 +76,10 @@ static void close_jvm(struct runtime *runtime)
 	module_release(jvm->module);
 }
 
-#ifdef HOTSPOT_BCP_REGISTER
 static bool unwind(struct runtime *runtime, struct generated_frame *frame)
 {
 	return jvm_unwind(jvm_of(runtime), frame);
 }
-#endif
 
 static enum reason wait_reason(struct runtime *runtime, uint64_t futex, const struct stack *stack)
 {
@@ -138,9 +135,7 @@ const struct runtime_ops jvm_runtime = {
 	.recognise = recognise,
 	.open = open_jvm,
 	.close = close_jvm,
-#ifdef HOTSPOT_BCP_REGISTER
 	.unwind = unwind,
-#endif
 	.wait_reason = wait_reason,
 	.forget_before = forget_before,
 };

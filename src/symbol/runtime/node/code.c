@@ -290,13 +290,10 @@ bool code_is_between_frames(const struct js_code *code, uint64_t pc)
 static struct unwind_rule *rule_without_frame(const struct js_code *code, uint64_t pc)
 {
 	struct text text = text_of(code);
-	struct frame_rule rule = arch_rule_before_frame(&text, code->start, pc);
-	struct disassembler disassembler;
+	struct frame_rule rule = arch_v8_frame_rule(&text, code->start, pc);
 
-	if (!rule.top.kind && disassembler_open(&disassembler)) {
-		rule = infer_epilogue(&disassembler, &text, pc);
-		disassembler_close(&disassembler);
-	}
+	if (!rule.top.kind)
+		rule = infer_epilogue(&text, pc);
 	return rule.top.kind ? unwind_rule_new(rule) : NULL;
 }
 
@@ -325,6 +322,8 @@ const struct resolved_site *node_code_site(struct node *node, struct js_code *co
 	if (!count)
 		return NULL;
 	site = site_new(node->module, pc - !exact, frames, count);
-	site->rule = exact && !code->bytecode ? rule_without_frame(code, pc) : NULL;
+	site->rule = exact && (!code->bytecode || V8_BASELINE_SETS_UP_FRAME)
+			     ? rule_without_frame(code, pc)
+			     : NULL;
 	return objects_add_site(&node->objects, &code->object, key, site);
 }

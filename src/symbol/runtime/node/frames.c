@@ -53,8 +53,9 @@ static void unwind_compiled(struct node *node, struct generated_frame *frame, st
 		frame->breaks_chain = true;
 		return;
 	}
-	/* A builtin sets up a baseline function's frame for it. */
-	if (bytecode && code_is_in_prologue(code, pc - !frame->exact) &&
+	/* Otherwise a builtin sets up a baseline function's frame for it. */
+	if (!V8_BASELINE_SETS_UP_FRAME && bytecode &&
+	    code_is_in_prologue(code, pc - !frame->exact) &&
 	    slot(frame, node->layout->slot_bytecode) != bytecode) {
 		struct unwind_rule *frameless = unwind_rule_new(arch_frameless_rule());
 
@@ -90,21 +91,40 @@ static const struct resolved_site *bytecode_site(struct node *node,
 				  frame->time);
 }
 
-/* Steps to the compiled function that called the builtin, if that has no frame of its own. */
-static bool return_to_compiled(struct node *node, const struct generated_frame *frame)
+/* The first return address below the frame's fixed slots, if it is to generated code; or 0. */
+static uint64_t pushed_return(const struct node *node, const struct generated_frame *frame,
+			      uint64_t *sp)
 {
 	const uint64_t end = frame->registers[REGISTER_FP] + node->layout->slot_function;
-	uint64_t at = frame->registers[REGISTER_SP];
 	enum module_kind kind = MODULE_UNKNOWN;
 	uint64_t word = 0;
 
-	for (int i = 0; kind == MODULE_UNKNOWN && i < WORDS_SEARCHED && at < end &&
-			stack_memory_read(frame->memory, at, &word);
-	     i++, at += WORD_BYTES)
+	for (int i = 0; kind == MODULE_UNKNOWN && i < WORDS_SEARCHED && *sp < end &&
+			stack_memory_read(frame->memory, *sp, &word);
+	     i++, *sp += WORD_BYTES)
 		kind = frame->code_at(frame, word);
+	return kind == MODULE_JIT ? word : 0;
+}
 
-	const struct js_code *code =
-		kind == MODULE_JIT ? node_code(node, word - 1, frame->time) : NULL;
+/* Likewise from the link register, unless the builtin has just made a frame of it. */
+static uint64_t linked_return(const struct generated_frame *frame)
+{
+	const uint64_t link = arch_unsigned_address(
+		frame->registers[arch_frameless_rule().caller[REGISTER_IP].base]);
+
+	return frame->exact && link != arch_unsigned_address(slot(frame, WORD_BYTES)) &&
+			       frame->code_at(frame, link) == MODULE_JIT
+		       ? link
+		       : 0;
+}
+
+/* Steps to the compiled function that called the builtin, if that has no frame of its own. */
+static bool return_to_compiled(struct node *node, const struct generated_frame *frame)
+{
+	uint64_t at = frame->registers[REGISTER_SP];
+	const uint64_t word =
+		CALL_PUSHED_BYTES ? pushed_return(node, frame, &at) : linked_return(frame);
+	const struct js_code *code = word ? node_code(node, word - 1, frame->time) : NULL;
 
 	if (!code || code_kind(code) != CODE_JAVASCRIPT)
 		return false;

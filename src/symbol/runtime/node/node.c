@@ -1,6 +1,5 @@
 #include "symbol/runtime/node/node.h"
 
-#include "arch/machine.h"
 #include "base/text.h"
 #include "os/clock.h"
 #include "symbol/runtime/node/frames.h"
@@ -52,12 +51,10 @@ static void close_node(struct runtime *runtime)
 	module_release(node->module);
 }
 
-#ifdef V8_ROOTS_REGISTER
 static bool unwind(struct runtime *runtime, struct generated_frame *frame)
 {
 	return node_unwind(node_of(runtime), frame);
 }
-#endif
 
 static enum reason wait_reason(struct runtime *runtime, uint64_t futex, const struct stack *stack)
 {
@@ -99,9 +96,7 @@ const struct runtime_ops node_runtime = {
 	.role_of = role_of,
 	.open = open_node,
 	.close = close_node,
-#ifdef V8_ROOTS_REGISTER
 	.unwind = unwind,
-#endif
 	.wait_reason = wait_reason,
 	.forget_before = forget_before,
 };

@@ -14,9 +14,9 @@ struct disassembler {
 	cs_insn *instruction; /* the last one decoded, with details */
 };
 
-/* Waits until no other is open. After a failure there is nothing to close. */
-bool disassembler_open(struct disassembler *disassembler);
-void disassembler_close(struct disassembler *disassembler);
+/* Waits until no other thread has it. After a NULL there is nothing to unlock. */
+struct disassembler *disassembler_lock(void);
+void disassembler_unlock(void);
 /* Returns the length of the first instruction in BYTES, or 0 if it is not known. */
 size_t disassembler_decode(struct disassembler *disassembler, const uint8_t *bytes, size_t size,
 			   uint64_t address);
