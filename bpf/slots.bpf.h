@@ -5,6 +5,10 @@
 
 DEFINE_MAP(pg_slots, ARRAY, __u32, struct pg_slot, PG_MAX_SLOTS, BPF_F_MMAPABLE);
 
+/* Searching so few costs less than dropping them. */
+#define SLOTS_KEPT 8
+#define SLOT_BEING_DROPPED PG_NEVER
+
 struct slot_search {
 	__u64 token;
 	__u64 now;
@@ -42,6 +46,28 @@ __noinline __u32 pg_slot_claim(__u64 token)
 	if (search.found < PG_MAX_SLOTS)
 		bpf_loop(PG_MAX_SLOTS, cover_slot, &search, 0);
 	return search.found;
+}
+
+/* It holds the slot meanwhile, or a window could take one that is no longer searched. */
+static long drop_last_slot(__u32 attempt, void *unused)
+{
+	const __u32 count = shared.slot_count;
+	struct pg_slot *slot = count > SLOTS_KEPT ? LOOKUP(pg_slots, count - 1) : NULL;
+
+	if (!slot || slot->token ||
+	    __sync_val_compare_and_swap(&slot->token, 0, SLOT_BEING_DROPPED))
+		return 1;
+	__sync_val_compare_and_swap(&shared.slot_count, count, count - 1);
+	__sync_lock_test_and_set(&slot->token, 0);
+	return 0;
+}
+
+/* Every search reads all slots up to the last in use, so a burst must leave none behind. */
+__noinline int pg_slots_trim(void)
+{
+	if (shared.slot_count > SLOTS_KEPT)
+		bpf_loop(PG_MAX_SLOTS, drop_last_slot, NULL, 0);
+	return 0;
 }
 
 static long consider_slot(__u32 index, struct slot_search *search)

@@ -272,6 +272,7 @@ static __always_inline void vacate_slot(struct pg_window *window, __u64 end)
 	window->lost_samples |= slot->lost_samples;
 	barrier();
 	slot->token = 0;
+	pg_slots_trim();
 }
 
 /* Samples are filed under the oldest window, so a discarded one hands them on. */

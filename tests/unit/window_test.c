@@ -164,6 +164,9 @@ static const struct life lives[] = {
 
 	{"wide_scope", {.scope = PG_SCOPE_PROCESS}, "open@1 tick@2 close@3 tick@4",
 	 "keep close 1-3 running=2 | timed=1 samples=1"},
+	{"a_burst_of_wide_windows_leaves_few_slots", {.scope = PG_SCOPE_PROCESS},
+	 "burst@0 open@1 close@3 open@4 tick@5 close@6",
+	 "keep close 1-3 running=2; keep close 4-6 running=2 | timed=2 samples=1 more_slots=7"},
 	{"manual_gate_is_exempt", {SLOWER_THAN(50), TIMEOUT(2)},
 	 "shed@0 manual-open@1 tick@2 sweep@5 manual-end@6 tick@7",
 	 "still-open stop 1-1; keep close 1-6 running=5 | timed=1 samples=1"},
@@ -256,6 +259,8 @@ static void act_as_loader(struct window_test_bpf *bpf, const char *name)
 		bpf->bss->shared.budget = PG_BUDGET_SHED;
 	else if (!strcmp(name, "exhaust"))
 		bpf->bss->shared.budget = PG_BUDGET_EXHAUSTED;
+	else if (!strcmp(name, "burst"))
+		bpf->bss->shared.slot_count = PG_MAX_SLOTS;
 	else if (!strcmp(name, "detach"))
 		bpf->bss->call_settings.detached_at = bpf->bss->clock_ns;
 	else if (!strcmp(name, "auto-start"))
@@ -393,6 +398,7 @@ static void print_outcome(FILE *out, const struct window_test_bpf *bpf, uint32_t
 	print_figure(out, "wakes", records[PG_RECORD_WAKE]);
 	print_figure(out, "stuck", records[PG_RECORD_STUCK]);
 	print_figure(out, "unreported", cpu.counts.switches_unreported);
+	print_figure(out, "more_slots", (bpf->bss->shared.slot_count ?: 1) - 1);
 }
 
 static unsigned int stay_on_this_cpu(void)
