@@ -95,10 +95,13 @@ static void forget_before(struct history *history, uint64_t time)
 static void add_period(struct history *history, enum record_kind kind, struct period period)
 {
 	struct intervals *to = kind == RECORD_GAP ? &history->gaps : &history->followed;
-	struct interval *last = to->count ? &to->items[to->count - 1] : NULL;
 
-	if (kind == RECORD_FOLLOWING && last && last->end == PG_NEVER)
-		last->end = MAX(last->start, period.from);
+	if (kind == RECORD_FOLLOWING && to->count) {
+		struct interval *last = &to->items[to->count - 1];
+
+		if (last->end == PG_NEVER)
+			last->end = MAX(last->start, period.from);
+	}
 	if (period.until > period.from)
 		intervals_add(to, (struct interval){period.from, period.until});
 	if (to->count > MAX_INTERVALS)
@@ -286,7 +289,7 @@ static struct time_series *samples_like(struct thread_history *thread, const str
 	return sample->weight ? &thread->samples : &thread->wakings;
 }
 
-static void add_sample(struct history *history, struct record *record)
+static struct past_sample *append_sample(struct history *history, const struct record *record)
 {
 	struct sample sample = record->sample;
 	struct past_sample *past = append(history, record, &sample.thread, sizeof(*past),
@@ -294,13 +297,18 @@ static void add_sample(struct history *history, struct record *record)
 
 	past->sample = sample;
 	past->sample.stack = NULL;
+	series_add(samples_like(thread_for(history, past->past.tid), &sample), sample.time, past);
+	return past;
+}
+
+static void add_sample(struct history *history, struct record *record)
+{
 	/* It stands for the time before the wake-up, which was not spent in making one. */
-	if (!sample.weight) {
+	if (!record->sample.weight) {
 		record->raw.kernel_count = 0;
 		record->raw.in_own_interrupt = false;
 	}
-	series_add(samples_like(thread_for(history, past->past.tid), &sample), sample.time, past);
-	hold_raw(history, &past->past, record);
+	hold_raw(history, &append_sample(history, record)->past, record);
 }
 
 /* Whether the thread gave up EARLIER only to go on waiting for the same thing in LATER. */
@@ -441,6 +449,22 @@ static void name_oldest(struct history *history)
 	history->oldest_unnamed = history->oldest_unnamed->newer;
 }
 
+static void make_room(struct history *history)
+{
+	while (history->raw_bytes > history->byte_limit / 2)
+		name_oldest(history);
+
+	uint64_t lost_until = 0;
+
+	while (history->bytes > history->byte_limit && history->oldest) {
+		const uint64_t time = remove_oldest(history);
+
+		lost_until = MAX(lost_until, time);
+	}
+	if (lost_until)
+		intervals_add(&history->gaps, (struct interval){0, lost_until});
+}
+
 void history_add(struct history *history, struct record *record)
 {
 	switch (record->kind) {
@@ -460,18 +484,17 @@ void history_add(struct history *history, struct record *record)
 		add_period(history, record->kind, record->period);
 		record_free(record);
 	}
-	while (history->raw_bytes > history->byte_limit / 2)
-		name_oldest(history);
+	make_room(history);
+}
 
-	uint64_t lost_until = 0;
+void history_add_named(struct history *history, const struct sample *sample)
+{
+	const struct record record = {
+		.kind = RECORD_THREAD_SAMPLE, .time = sample->time, .sample = *sample};
 
-	while (history->bytes > history->byte_limit && history->oldest) {
-		const uint64_t time = remove_oldest(history);
-
-		lost_until = MAX(lost_until, time);
-	}
-	if (lost_until)
-		intervals_add(&history->gaps, (struct interval){0, lost_until});
+	append_sample(history, &record)->sample.stack = sample->stack;
+	sample->stack->references++;
+	make_room(history);
 }
 
 /* A wake-up stays behind if the wait that it ended was lost. */

@@ -101,6 +101,8 @@ struct history {
 
 /* Takes a record of following, in time order. */
 void history_add(struct history *history, struct record *record);
+/* Copies a sample that has its stack already. */
+void history_add_named(struct history *history, const struct sample *sample);
 /*
  * Call it now and then. No thread window that is still open has waited before OPEN_SINCE. Returns
  * the time of the oldest stack that is still to be named, or NOW.

@@ -2,6 +2,9 @@
 
 #include "base/memory.h"
 
+#define CACHE_LINE_BYTES 64
+#define PREFETCHED_BYTES 1024
+
 struct record *record_new(enum record_kind kind, uint64_t time, size_t space)
 {
 	struct record *record = xmalloc(sizeof(*record) + space);
@@ -51,12 +54,20 @@ void record_list_join(struct record_list *list, struct record_list *from)
 	*from = (struct record_list){0};
 }
 
+/* A queued record has left the cache. Its header, registers and chains come first. */
+static void prefetch(const struct record *record)
+{
+	for (size_t offset = 0; record && offset < PREFETCHED_BYTES; offset += CACHE_LINE_BYTES)
+		__builtin_prefetch((const char *)record + offset);
+}
+
 struct record *record_list_take(struct record_list *list)
 {
 	struct record *record = list->first;
 
 	if (record) {
 		list->first = record->next;
+		prefetch(list->first);
 		list->bytes -= record->size;
 	}
 	return record;

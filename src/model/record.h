@@ -59,6 +59,7 @@ struct record {
 	enum record_kind kind;
 	bool named;	    /* `raw` has given way to a stack */
 	bool urgent;	    /* its names would not keep, so it is not to be held unnamed */
+	bool followed;	    /* a window's sample that is for following too */
 	uint32_t goroutine; /* the id of the one that its thread had, PG_NO_GOROUTINE, or 0 if
 			       unknown */
 	uint64_t time;

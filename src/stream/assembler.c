@@ -74,8 +74,7 @@ static void pending_free(struct assembler *assembler, struct pending_window *pen
 	free(pending);
 }
 
-/* Returns RECORD named, and without its raw stack. */
-static struct record *shrink(struct assembler *assembler, struct record *record)
+struct record *assembler_shrink(struct assembler *assembler, struct record *record)
 {
 	if (record->named)
 		return record;
@@ -119,8 +118,8 @@ static void hold(struct assembler *assembler, struct pending_window *pending, st
 		pass_on(assembler, pending->id, record);
 		return;
 	}
-	if (record->urgent || assembler->bytes > assembler->byte_limit / 2)
-		record = shrink(assembler, record);
+	if (record->urgent || assembler->keeps_all || assembler->bytes > assembler->byte_limit / 2)
+		record = assembler_shrink(assembler, record);
 	if (!record->named && record->time < pending->oldest_unnamed)
 		pending->oldest_unnamed = record->time;
 	if (record->kind == RECORD_WAIT)
@@ -222,7 +221,7 @@ static void keep(struct assembler *assembler, struct pending_window *pending, st
 		if (!is_inside(record, window)) {
 			record_free(record);
 		} else if (record->kind == RECORD_WAIT) {
-			record = shrink(assembler, record);
+			record = assembler_shrink(assembler, record);
 			assembler->ops->add_record(assembler, id, record);
 			record_list_add(&waits, record);
 		} else {
@@ -311,7 +310,7 @@ static void name_all(struct assembler *assembler, struct pending_window *pending
 	struct record_list named = {0};
 
 	for (struct record *record; (record = release(assembler, pending));)
-		record_list_add(&named, shrink(assembler, record));
+		record_list_add(&named, assembler_shrink(assembler, record));
 	assembler->bytes += named.bytes;
 	pending->records = named;
 	pending->oldest_unnamed = PG_NEVER;

@@ -24,12 +24,13 @@ struct assembler_ops {
 	void (*add_before)(struct assembler *assembler, int64_t id, const struct window *window);
 };
 
-/* Embed it, and set the first two members. */
+/* Embed it, and set the first three members. */
 struct assembler {
 	const struct assembler_ops *ops;
 	/* Past half of it records are named early, to shrink them; past all, the oldest are lost.
 	 */
 	size_t byte_limit;
+	bool keeps_all; /* so nothing is wasted by naming a record while it is in the cache */
 
 	struct map windows;
 	size_t bytes;
@@ -43,6 +44,8 @@ struct assembler {
 
 /* Takes any record but a tracking one, in time order, and frees it in due course. */
 void assembler_add(struct assembler *assembler, struct record *record);
+/* Takes a sample or a wait, and returns it named and without its raw stack. */
+struct record *assembler_shrink(struct assembler *assembler, struct record *record);
 
 /*
  * Call it now and then, once all records up to NOW have been added. Returns the time of the oldest

@@ -237,7 +237,7 @@ static bool is_followed(const struct pg_moment *moment, const struct pg_descript
 	return moment->kind == PG_RECORD_WAIT ? description->followed : moment->followed;
 }
 
-/* The record for following, and then the window's. Either may be missing. */
+/* The record for following, and then the window's. Either may be missing, or one serve both. */
 static struct record *new_all_of_moment(struct moment_parts *parts)
 {
 	const struct pg_moment *moment = parts->moment;
@@ -256,6 +256,11 @@ static struct record *new_all_of_moment(struct moment_parts *parts)
 
 	if (!is_followed(moment, parts->description))
 		return own;
+	/* A goroutine's sample also brings news of others. */
+	if (own && !is_wait && !moment->goroutine) {
+		own->followed = true;
+		return own;
+	}
 
 	struct record *followed =
 		new_of_moment(is_wait ? RECORD_THREAD_WAIT : RECORD_THREAD_SAMPLE, parts);

@@ -252,7 +252,9 @@ void pipeline_init(struct pipeline *pipeline, const struct capture_settings *set
 	static const struct history_ops history_ops = {name_past, runtime_reason, cgroup_of};
 
 	*pipeline = (struct pipeline){
-		.assembler = {.ops = &ops, .byte_limit = byte_limit},
+		.assembler = {.ops = &ops,
+			      .byte_limit = byte_limit,
+			      .keeps_all = !settings->slower_than_ns && !settings->auto_threshold},
 		.history = {.ops = &history_ops, .byte_limit = byte_limit / 2},
 		.before = {.ops = &before_ops, .before_ns = settings->before_ns},
 		/* Only the target's records come here, though perhaps not all of them. */
@@ -353,6 +355,10 @@ void pipeline_add(struct pipeline *pipeline, struct record *record)
 	if (is_kept_request(record)) {
 		add_request(pipeline, &record->ending.window, record->token);
 		record->ending.verdict = VERDICT_DISCARD;
+	}
+	if (record->followed) {
+		record = assembler_shrink(&pipeline->assembler, record);
+		history_add_named(&pipeline->history, &record->sample);
 	}
 	if (!record_is_of_following(record)) {
 		assembler_add(&pipeline->assembler, record);
