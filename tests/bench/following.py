@@ -1,10 +1,8 @@
 """What it costs to follow other threads, and to be ready to."""
 
 import functools
-import os
-from pathlib import Path
 
-from .rig import FLOOR, Rig, Tool
+from .rig import FLOOR, Rig
 
 SLOW = ("--during", "func:request", "--slower-than")
 
@@ -12,16 +10,11 @@ SLOW = ("--during", "func:request", "--slower-than")
 def fast_windows(rig: Rig) -> None:
     """100 us requests that block briefly and are never late, against the build that BEFORE names"""
     paced = rig.paced()
-    rule = ("-p", paced.pid, *SLOW, "100ms")
-    tools: dict[str, tuple[Tool, int]] = {
-        "perfgate": (functools.partial(rig.recording, *rule), 25),
+    found = rig.slowdowns(functools.partial(paced.run, "blocks", 900), {
+        **rig.builds(25, "-p", paced.pid, *SLOW, "100ms"),
         FLOOR: (lambda: rig.empty_probes(paced.pid, "during=func:request", "hook=sched_switch",
-                                         "hook=sched_waking"), 10)}
-    if before := os.environ.get("BEFORE"):
-        tools["that build"] = functools.partial(rig.recording, *rule, program=Path(before)), 25
-    found = rig.slowdowns(functools.partial(paced.run, "blocks", 900), tools)
-    if before:
-        rig.judge_against(found, "that build", 1.1)
+                                         "hook=sched_waking"), 10)})
+    rig.judge_gain(found, 1.1)
 
 
 def crowd(rig: Rig) -> None:

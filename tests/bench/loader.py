@@ -15,7 +15,7 @@ from pathlib import Path
 from support import BUILD, PERFGATE, Process, workload_path
 from support.made import generated
 
-from .rig import CPUS, MB, TARGET_CPU, Rig, Tool, cpu_seconds, memory_bytes
+from .rig import BUILDS, CPUS, EARLIER, MB, TARGET_CPU, Rig, Tool, cpu_seconds, memory_bytes
 
 # Rings for each CPU, and then the queue and the open windows' records, and the rest.
 MEMORY_CAP = len(CPUS) * 10 * MB + (64 + 32 + 64 + 64) * MB
@@ -197,19 +197,26 @@ def unwinding(rig: Rig) -> None:
     server = rig.redis()
     os.sched_setaffinity(server.pid, {TARGET_CPU})
     load = ("-t", "set,lpush,lrange_100", "-n", 150_000)
-    recording = rig.record("-F", 10_000, "-p", server.pid, "--stacks", "auto,8192",
-                           "--on", "tp:syscalls:sys_exit_epoll_wait", "--for", "1s",
-                           "--budget", "none")
-    at_start = cpu_seconds(recording.pid)
-    server.benchmark(*load).popen.wait()
-    used = stop_and_reap(recording)
-    ours = recording.capture.json()["samples"] / (used - at_start)
+
+    def speed_of(program: Path) -> float:
+        recording = rig.record("-F", 10_000, "-p", server.pid, "--stacks", "auto,8192",
+                               "--on", "tp:syscalls:sys_exit_epoll_wait", "--for", "1s",
+                               "--budget", "none", program=program)
+        at_start = cpu_seconds(recording.pid)
+        server.benchmark(*load).popen.wait()
+        used = stop_and_reap(recording)
+        return int(recording.capture.json()["samples"]) / (used - at_start)
+
+    rounds = [[speed_of(program) for program in BUILDS.values()] for _ in range(3)]
+    *earlier, ours = [float(statistics.median(speeds)) for speeds in zip(*rounds)]
     with rig.perf("-p", server.pid):
         server.benchmark(*load).popen.wait()
     samples = rig.execute("perf", "script", "-G", "-F", "tid", "-i", rig.perf_data).stdout.split()
     theirs = len(samples) / cpu_of_run("perf", "script", "--no-inline", "-i", rig.perf_data)
     rig.say(f"samples per CPU second: {ours:,.0f}, and {theirs:,.0f} for perf script")
-    rig.judge("speed over perf script's", ours / theirs, least=3)
+    rig.judge("speed over perf script's", ours / theirs, least=4)
+    if earlier:
+        rig.judge(f"speed over {EARLIER}'s", ours / earlier[0], least=4 / 2.8)
 
 
 def report(rig: Rig) -> None:

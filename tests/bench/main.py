@@ -10,7 +10,8 @@ from .rig import TOOL_CPU, Rig
 
 BENCHMARKS = [
     slowdown.rare, slowdown.tail, slowdown.returns, slowdown.blocks, slowdown.open_long,
-    slowdown.open_short, slowdown.stepped, slowdown.bystanders, slowdown.before,
+    slowdown.open_short, slowdown.stepped, slowdown.bystanders, slowdown.burst,
+    slowdown.before,
     servers.redis, servers.postgres,
     following.fast_windows, following.crowd,
     runtimes.runtime_samples, runtimes.runtime_requests, runtimes.runtime_churn,
@@ -27,7 +28,7 @@ BENCHMARKS = [
 
 def main(filters: list[str]) -> int:
     chosen = [benchmark for benchmark in BENCHMARKS
-              if not filters or any(word in benchmark.__name__ for word in filters)]
+              if not filters or any(benchmark.__name__.startswith(word) for word in filters)]
     if not chosen:
         print("The benchmarks are:", *(benchmark.__name__ for benchmark in BENCHMARKS))
         return 2

@@ -1,5 +1,6 @@
 """What the benchmarks share: pinning, the tools under test, paired runs and verdicts."""
 
+import functools
 import os
 import random
 import re
@@ -19,6 +20,9 @@ TOOL_CPU, TARGET_CPU = CPUS[0], CPUS[-1]
 HZ = 10_000
 MB = 1_000_000
 FLOOR = "empty probes"
+EARLIER = "the earlier build"
+BUILDS = {EARLIER: Path(os.environ["BEFORE"])} if os.environ.get("BEFORE") else {}
+BUILDS["perfgate"] = PERFGATE
 
 Tool = Callable[[], AbstractContextManager[object]]
 
@@ -109,6 +113,11 @@ class Rig(Fixtures):
         """With no budget, which would hide the cost that is being measured."""
         return self.plain_recording("-F", rate, "--budget", "none", *options, program=program)
 
+    def builds(self, pairs: int, *options: object) -> dict[str, tuple[Tool, int]]:
+        """The same recording by this build, and by the one that BEFORE names, if any."""
+        return {name: (functools.partial(self.recording, *options, program=program), pairs)
+                for name, program in BUILDS.items()}
+
     @contextmanager
     def empty_probes(self, pid: int, *options: str) -> Iterator[Process]:
         """The floor: a rule's probes with nothing behind them. OPTIONS are NAME=VALUE."""
@@ -194,6 +203,11 @@ class Rig(Fixtures):
         if FLOOR in found:
             floor = found[FLOOR].over(found[peer])
             self.say(f"{FLOOR} over {peer}: {floor.value:.3g} ({floor.interval})")
+
+    def judge_gain(self, found: Mapping[str, Estimate], most: float) -> None:
+        """Ratios to a peer differ between machines; the ratio between two builds does so less."""
+        if EARLIER in found:
+            self.judge_against(found, EARLIER, most)
 
     def judge(self, what: str, value: float, *, most: float | None = None,
               least: float | None = None) -> None:

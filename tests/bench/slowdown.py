@@ -1,15 +1,14 @@
 """How much each tool slows fixed work."""
 
 import functools
-import os
+import statistics
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 from support import workload_path
 
-from .rig import FLOOR, HZ, Estimate, Paced, Rig, Tool
+from .rig import BUILDS, FLOOR, HZ, Estimate, Paced, Rig, Tool
 
 PACED = workload_path("paced")
 SLOW = ("--during", "func:request", "--slower-than", "5ms")
@@ -31,9 +30,10 @@ def rare(rig: Rig) -> None:
     """a 0.5 ms window every 50 ms"""
     paced = rig.paced()
     rule = ("-p", paced.pid, "--during", "func:request")
-    found = rig.slowdowns(lambda: paced.run("rare", 4), {
-        "perfgate": (lambda: rig.recording(*rule), 200), **peers(rig, paced, 30)})
-    rig.judge_against(found, "perf", 1 / 40)
+    found = rig.slowdowns(lambda: paced.run("rare", 4),
+                          {**rig.builds(60, *rule), **peers(rig, paced, 15)})
+    rig.judge_against(found, "perf", 1 / 60)
+    rig.judge_gain(found, 49 / 60)
     with rig.recording(*rule):
         paced.run("rare", 100)
     report = rig.last.capture.json()
@@ -45,10 +45,11 @@ def tail(rig: Rig) -> None:
     """100 us requests, one in 1000 taking 10 ms, with --slower-than 5ms"""
     paced = rig.paced()
     found = rig.slowdowns(lambda: paced.run("tail", 3000), {
-        "perfgate": (lambda: rig.recording("-p", paced.pid, *SLOW), 20),
+        **rig.builds(20, "-p", paced.pid, *SLOW),
         "perfgate, sampling nothing": (lambda: rig.recording("-p", paced.pid, *SLOW[:3], "1s"), 10),
         **floor(rig, paced, 10), **peers(rig, paced, 15)})
-    rig.judge_against(found, "perf", 1 / 5)
+    rig.judge_against(found, "perf", 0.30)
+    rig.judge_gain(found, 0.30 / 0.37)
     with rig.recording("-p", paced.pid, *SLOW):
         paced.run("tail", 30_000)
     with rig.perf("-p", paced.pid):
@@ -64,14 +65,9 @@ def returns(rig: Rig) -> None:
     paced = rig.paced()
     for shape, function in ("tail", "request"), ("pointer", "handler"):
         rule = ("-p", paced.pid, "--during", f"func:{function}", *SLOW[2:])
-        tools: dict[str, tuple[Tool, int]] = {
-            "perfgate": (functools.partial(rig.recording, *rule), 25)}
-        if before := os.environ.get("BEFORE"):
-            tools["that build"] = functools.partial(rig.recording, *rule, program=Path(before)), 25
         rig.say(f"func:{function}")
-        found = rig.slowdowns(functools.partial(paced.run, shape, 3000), tools)
-        if before:
-            rig.judge_against(found, "that build", 1.1)
+        rig.judge_gain(rig.slowdowns(functools.partial(paced.run, shape, 3000),
+                                     rig.builds(25, *rule)), 1.1)
 
 
 def blocks(rig: Rig) -> None:
@@ -82,26 +78,27 @@ def blocks(rig: Rig) -> None:
     rig.judge_against(found, "perf", 1 / 3)
 
 
-def compare_open(rig: Rig, shape: str, count: int) -> None:
+def compare_open(rig: Rig, shape: str, count: int, most: float) -> dict[str, Estimate]:
     paced = rig.paced()
     rule = ("-p", paced.pid, "--during", "func:request", "--after", 0, "--stacks", "auto,8192")
     found = rig.slowdowns(lambda: paced.run(shape, count), {
-        "perfgate": (lambda: rig.recording(*rule), 15),
-        "perf": (lambda: rig.perf("-p", paced.pid), 15), **floor(rig, paced, 6)})
-    rig.judge_against(found, "perf", 1.1)
+        **rig.builds(15, *rule), "perf": (lambda: rig.perf("-p", paced.pid), 15),
+        **floor(rig, paced, 6)})
+    rig.judge_against(found, "perf", most)
     report = rig.last.capture.json()
     rig.judge("delivered rate over that asked for",
               report["samples"] / (report["time_ns"]["running"] * HZ / 1e9), least=0.97, most=1.03)
+    return found
 
 
 def open_long(rig: Rig) -> None:
     """windows of 10 ms, always open, all sampled and kept; perf copies as much stack"""
-    compare_open(rig, "long", 50)
+    rig.judge_gain(compare_open(rig, "long", 50, 1.05), 1.05 / 1.17)
 
 
 def open_short(rig: Rig) -> None:
     """the same with the 100 us requests of tail, where the probes weigh more"""
-    compare_open(rig, "tail", 5000)
+    compare_open(rig, "tail", 5000, 1.1)
 
 
 def stepped(rig: Rig) -> None:
@@ -133,7 +130,9 @@ def bystanders(rig: Rig) -> None:
 
     def run() -> float:
         target.run("tail", 10)
-        return min(bystander.run("pingpong", 200) for _ in range(100))
+        # The same calls without a switch meet no hook, and take out the machine's own drift.
+        return statistics.median(bystander.run("pingpong", 200) / bystander.run("echo", 800)
+                                 for _ in range(100))
 
     @contextmanager
     def recording() -> Iterator[None]:
@@ -142,12 +141,35 @@ def bystanders(rig: Rig) -> None:
             time.sleep(1)
             yield
 
-    hooks = ("during=func:request", "hook=sched_switch", "hook=sched_waking")
+    # The floor's uprobes reach the bystander too, so they go where it never comes.
+    hooks = ("during=func:join_crowd", "hook=sched_switch", "hook=sched_waking")
     found = rig.slowdowns(run, {
         "perfgate": (recording, 20),
         "empty scheduler hooks": (lambda: rig.empty_probes(target.pid, *hooks), 20)})
-    rig.say(f"a round trip takes {run() / 200 * 1e6:.2f} us")
-    rig.judge("slowdown in percent", found["perfgate"].value, most=3)
+    rig.say(f"a round trip takes {bystander.run('pingpong', 10_000) * 100:.2f} us")
+    rig.judge("points of slowdown beyond the empty hooks'",
+              found["perfgate"].value - found["empty scheduler hooks"].value, most=1)
+
+
+def burst(rig: Rig) -> None:
+    """brief requests under --scope process, before and after 4,000 windows were open at once"""
+    paced = rig.paced()
+    # Each context switch looks for a window, and finds none that is old enough.
+    rule = ("-p", paced.pid, "--during", "func:request", "--scope", "process", "--budget", "none",
+            "-e", "context-switches", "-c", 1, "--slower-than", "10s", "--after", "5s")
+
+    def step_us() -> float:
+        return min(paced.run("brief", 1000) for _ in range(20)) / 1000 * 1e6
+
+    steps: dict[str, list[float]] = {}
+    for name, program in BUILDS.items():
+        with rig.plain_recording(*rule, program=program):
+            steps[name] = [step_us()]
+            paced.run("crowd", 4000)
+            steps[name].append(step_us())
+        rig.say(f"a step under {name}: {steps[name][0]:.1f} us, then {steps[name][1]:.1f} us")
+    rig.judge("a step afterwards over one before", steps["perfgate"][1] / steps["perfgate"][0],
+              most=1.1)
 
 
 def before(rig: Rig) -> None:

@@ -10,6 +10,9 @@
  *   storm      COUNT requests of 2 us, so a million entries and returns a second
  *   stepped    COUNT calls of stepped(), whose first instruction the kernel cannot emulate
  *   pingpong   COUNT round trips through a pipe, with no request
+ *   echo       COUNT writes to a pipe that this thread reads itself, so with no switch
+ *   crowd      COUNT threads that are all in a request at once
+ *   brief      COUNT requests that only wait for an answer from another thread
  *   threads    COUNT threads, one after another, with one request each
  *   processes  the same with processes
  */
@@ -23,6 +26,7 @@
 
 static double cycles_per_ns;
 static int questions[2], answers[2];
+static pthread_barrier_t meeting;
 
 long stepped(long value);
 __asm__(".pushsection .text\n"
@@ -84,11 +88,23 @@ static void ask(void)
 	require(write(questions[1], &byte, 1) == 1 && read(answers[0], &byte, 1) == 1, "ask");
 }
 
-PROBED static void request(long ns, int blocks)
+static void echo(void)
+{
+	char byte = 0;
+
+	require(write(answers[1], &byte, 1) == 1 && read(answers[0], &byte, 1) == 1, "echo");
+}
+
+static void meet(void)
+{
+	pthread_barrier_wait(&meeting);
+}
+
+PROBED static void request(long ns, void (*then)(void))
 {
 	work(ns);
-	if (blocks)
-		ask();
+	if (then)
+		then();
 }
 
 PROBED static void handler(long ns)
@@ -100,7 +116,7 @@ static void (*volatile const handler_pointer)(long) = handler;
 
 static void *one_request(void *unused)
 {
-	request(100 * US, 0);
+	request(100 * US, NULL);
 	return unused;
 }
 
@@ -123,20 +139,43 @@ static void in_new_thread(void)
 	pthread_join(thread, NULL);
 }
 
+static void *join_crowd(void *unused)
+{
+	request(0, meet);
+	return unused;
+}
+
+static void crowd(long count)
+{
+	pthread_t *threads = calloc(count + 1, sizeof(*threads));
+
+	require(threads && !pthread_barrier_init(&meeting, NULL, count), "a barrier");
+	for (long i = 0; i < count; i++)
+		require(!pthread_create(&threads[i], NULL, join_crowd, NULL), "pthread_create");
+	for (long i = 0; i < count; i++)
+		pthread_join(threads[i], NULL);
+	pthread_barrier_destroy(&meeting);
+	free(threads);
+}
+
 static void step(const char *shape, long number)
 {
 	const long usual_ns = number % 1000 == 500 ? 10 * MS : 100 * US;
 
 	if (!strcmp(shape, "storm")) {
-		request(2 * US, 0);
+		request(2 * US, NULL);
 	} else if (!strcmp(shape, "long")) {
-		request(10 * MS, 0);
+		request(10 * MS, NULL);
 	} else if (!strcmp(shape, "stepped")) {
 		stepped(number);
 	} else if (!strcmp(shape, "pingpong")) {
 		ask();
+	} else if (!strcmp(shape, "echo")) {
+		echo();
+	} else if (!strcmp(shape, "brief")) {
+		request(0, ask);
 	} else if (!strcmp(shape, "rare")) {
-		request(500 * US, 0);
+		request(500 * US, NULL);
 		work(49500 * US);
 	} else if (!strcmp(shape, "threads")) {
 		in_new_thread();
@@ -145,7 +184,7 @@ static void step(const char *shape, long number)
 	} else if (!strcmp(shape, "pointer")) {
 		handler_pointer(usual_ns);
 	} else {
-		request(usual_ns, !strcmp(shape, "blocks"));
+		request(usual_ns, strcmp(shape, "blocks") ? NULL : ask);
 	}
 }
 
@@ -164,8 +203,11 @@ int main(void)
 		const long count = rest ? strtol(rest, NULL, 10) : 0;
 		const long start = now_ns();
 
-		for (long i = 0; i < count; i++)
-			step(shape, i);
+		if (!strcmp(shape, "crowd"))
+			crowd(count);
+		else
+			for (long i = 0; i < count; i++)
+				step(shape, i);
 		log_event("done", "'ns': %ld", now_ns() - start);
 	}
 	return 0;
