@@ -16,6 +16,7 @@
 #define PG_MAX_VARIABLES 8
 #define PG_MAX_CGROUPS 32768 /* that a pattern covers */
 #define PG_MAX_RETURNS 64
+#define PG_MAX_STACK_BYTES 65528 /* a perf record's size has 16 bits */
 #define PG_NEVER (~0ULL)
 /* A --count value that could not be read exactly, because the clock ended the window. */
 #define PG_COUNT_UNKNOWN (~0ULL)

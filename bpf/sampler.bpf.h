@@ -5,6 +5,7 @@
 #include "runtime/copy.bpf.h"
 #include "runtime/readying.bpf.h"
 #include "thread.bpf.h"
+#include "user_stack.bpf.h"
 
 /* Another tracer's return probe puts this in place of return addresses. It may be 0. */
 static __always_inline __u64 trampoline_of(struct task_struct *task)
@@ -81,10 +82,11 @@ static __always_inline long send_moment(void *ctx, struct pg_moment *moment, boo
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	const __u64 size = describe_moment(moment, task);
-	__u32 event = bpf_get_smp_processor_id();
+	const enum pg_stack_take take = pg_choose_stack_take(moment->task.pid);
+	const __u32 row = pg_event_row(take, moment->in_own_interrupt &&
+						     interrupts_user_code(address_of(ctx), task));
+	const __u32 event = row * config.cpu_count + bpf_get_smp_processor_id();
 
-	if (moment->in_own_interrupt && interrupts_user_code(address_of(ctx), task))
-		event += config.cpu_count;
 	if (is_described)
 		return send_with_runtime(ctx, event, description_of(moment),
 					 sizeof(struct pg_description) + size, moment);

@@ -43,6 +43,25 @@ enum pg_count_source {
 	PG_FROM_SWITCHES,
 };
 
+/* What a sample takes of the user's stack. Each has two rows in the array of events. */
+enum pg_stack_take {
+	PG_TAKE_CHAIN_TOO, /* the kernel's walk of frame pointers, beside any copy */
+	PG_TAKE_COPY,
+	PG_TAKE_HALF,
+	PG_TAKE_QUARTER,
+	PG_TAKE_COUNT,
+};
+
+static inline __u32 pg_copy_bytes(__u32 stack_bytes, enum pg_stack_take take)
+{
+	return take <= PG_TAKE_COPY ? stack_bytes : stack_bytes >> (take - PG_TAKE_COPY) & ~7U;
+}
+
+static inline __u32 pg_event_row(enum pg_stack_take take, _Bool without_kernel_chain)
+{
+	return 2 * take + without_kernel_chain;
+}
+
 struct pg_raw_trigger {
 	__u32 trigger;
 	__u32 opens;
@@ -65,6 +84,7 @@ struct pg_config {
 	__u32 baseline;
 	__u32 interrupt_events; /* a bit for each event whose samples cost an interrupt */
 	__u32 timer_event;
+	__u32 stack_bytes;
 	__u8 has_timer; /* which stands in for that event's perf clock */
 	__u8 in_pid_namespace;
 	__u8 may_wake; /* false when a trigger lies on the path of a wake-up or a timer */
@@ -171,7 +191,7 @@ struct pg_shared {
 	__u32 armed;
 	enum pg_budget budget;
 	__u32 namespace_level;
-	__u32 slot_count; /* no later slot has ever been used */
+	__u32 slot_count; /* no later slot is in use */
 	__u64 pid_namespace;
 	__u64 armed_at;
 	__u64 seed;

@@ -6,6 +6,7 @@
 
 #include "source/callers.bpf.h"
 #include "source/pairs.bpf.h"
+#include "user_stack.bpf.h"
 
 /* Fibers' stacks are at least this far apart. */
 #define SMALLEST_STACK 8192
@@ -14,12 +15,6 @@
 
 /* When a call last returned from each frame that may be a fiber's. */
 DEFINE_MAP(pg_returns, LRU_HASH, struct pg_awaited_key, __u64, AWAITED_CAPACITY, 0);
-
-/* The C library puts a thread's control block at the top of its stack. */
-static __always_inline __u64 own_stack_top(const struct task_struct *task)
-{
-	return task->pid == task->tgid ? task->mm->start_stack : thread_pointer(task);
-}
 
 /*
  * A fiber can end its call on another thread, and later end a new one on the first. Notes a return

@@ -211,7 +211,8 @@ static void size_maps(struct pg_bpf *bpf, const struct pg_config *config)
 
 	for (size_t i = 0; i < ARRAY_SIZE(per_cpu); i++)
 		bpf_map__set_max_entries(per_cpu[i], config->cpu_count);
-	bpf_map__set_max_entries(bpf->maps.pg_events, 2 * config->cpu_count);
+	bpf_map__set_max_entries(bpf->maps.pg_events,
+				 pg_event_row(PG_TAKE_COUNT, false) * config->cpu_count);
 	bpf_map__set_max_entries(bpf->maps.pg_tracker, 2 * config->cpu_count);
 	bpf_map__set_max_entries(bpf->maps.pg_runtimes, config->thread_capacity);
 	bpf_map__set_max_entries(bpf->maps.pg_windows, config->thread_capacity);

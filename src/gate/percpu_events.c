@@ -28,6 +28,31 @@ static const struct bpf_map *map_of(const struct gate_object *object, enum rule_
 	return maps[output];
 }
 
+/* The ring's own event is the first row. The map keeps the others. */
+static int open_other_rows(const struct channel *stacks, const struct percpu_spec *spec,
+			   struct error *error)
+{
+	const enum pg_stack_take takes = spec->stack_bytes ? PG_TAKE_COUNT : PG_TAKE_COPY;
+	int status = 0;
+
+	for (unsigned int row = 1; row < pg_event_row(takes, false) && !status; row++) {
+		const enum pg_stack_take take = row / 2;
+		const struct channel_spec sharer = {
+			.kind = CHANNEL_STACKS,
+			.stack_bytes = pg_copy_bytes(spec->stack_bytes, take),
+			.no_kernel_chain = row == pg_event_row(take, true),
+			.no_user_chain = take != PG_TAKE_CHAIN_TOO,
+		};
+		auto_close int fd = channel_open_sharer(&sharer, stacks, error);
+
+		status = fd < 0 ? fd
+				: object_give_event(spec->object,
+						    map_of(spec->object, OUTPUT_STACKS), row,
+						    stacks->cpu, fd, error);
+	}
+	return status;
+}
+
 static int open_outputs(struct cpu_events *events, const struct percpu_spec *spec, size_t size,
 			struct error *error)
 {
@@ -52,13 +77,7 @@ static int open_outputs(struct cpu_events *events, const struct percpu_spec *spe
 	}
 	/* Nobody polls it, and the map keeps it. */
 	close(take_fd(&events->channels[OUTPUT_IRQ_WORK].fd));
-
-	auto_close int fd = channel_open_user_only(&outputs[OUTPUT_STACKS],
-						   &events->channels[OUTPUT_STACKS], error);
-
-	if (fd < 0)
-		return fd;
-	return object_give_event(object, map_of(object, OUTPUT_STACKS), 1, events->cpu, fd, error);
+	return open_other_rows(&events->channels[OUTPUT_STACKS], spec, error);
 }
 
 /* The kernel lowers its limit when the PMU's interrupts are slow, even those of a set's trial. */

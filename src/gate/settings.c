@@ -116,6 +116,7 @@ static void fit_events(const struct rule *rule, struct gate_settings *settings,
 {
 	struct pg_config *config = &settings->config;
 
+	config->stack_bytes = rule->stack_bytes;
 	config->period_ns = LONGEST_BRIEF_WAIT_NS;
 	for (size_t i = 0; i < rule->events.count; i++) {
 		struct event *event = &settings->events[i];

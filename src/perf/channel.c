@@ -23,6 +23,8 @@ static struct perf_event_attr attr_of(const struct channel_spec *spec)
 	switch (spec->kind) {
 	case CHANNEL_STACKS:
 		attr.sample_type |= PERF_SAMPLE_CALLCHAIN;
+		attr.exclude_callchain_kernel = spec->no_kernel_chain;
+		attr.exclude_callchain_user = spec->no_user_chain;
 		/* Where a call pushes nothing, a leaf's caller is only in a register. */
 		if (spec->stack_bytes || !CALL_PUSHED_BYTES) {
 			attr.sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
@@ -65,14 +67,11 @@ int channel_open(const struct channel_spec *spec, int cpu, struct channel *chann
 	return status ? error_with_remedy(error, status, "cannot map a ring") : 0;
 }
 
-int channel_open_user_only(const struct channel_spec *spec, const struct channel *channel,
-			   struct error *error)
+int channel_open_sharer(const struct channel_spec *spec, const struct channel *channel,
+			struct error *error)
 {
-	struct perf_event_attr attr = attr_of(spec);
-
-	attr.exclude_callchain_kernel = 1;
-
-	auto_close int fd = perf_open(attr, perf_on_cpu(channel->cpu, -1), "a ring's event", error);
+	auto_close int fd =
+		perf_open(attr_of(spec), perf_on_cpu(channel->cpu, -1), "a ring's event", error);
 
 	if (fd >= 0 && ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, channel->fd))
 		return error_errno(error, "cannot share a ring");

@@ -18,6 +18,8 @@ struct channel_spec {
 	enum channel_kind kind;
 	size_t size;	      /* the reader is woken when a quarter is full */
 	uint32_t stack_bytes; /* stacks */
+	bool no_kernel_chain; /* stacks */
+	bool no_user_chain;   /* stacks */
 	bool data_mappings;   /* tracking */
 };
 
@@ -31,9 +33,10 @@ struct channel {
 /* -ENOBUFS: the ring is more than may be locked. On failure, too, the caller closes it. */
 int channel_open(const struct channel_spec *spec, int cpu, struct channel *channel,
 		 struct error *error);
-/* Another event for CHANNEL's ring, with no kernel call chain. Returns it, or a negative errno. */
-int channel_open_user_only(const struct channel_spec *spec, const struct channel *channel,
-			   struct error *error);
+/* Another event for CHANNEL's ring, whose samples differ as SPEC says. Returns it, or a negative
+ * errno. */
+int channel_open_sharer(const struct channel_spec *spec, const struct channel *channel,
+			struct error *error);
 void channel_close(struct channel *channel);
 /* Records that did not fit, including those that no record in the ring has announced yet. */
 uint64_t channel_lost(const struct channel *channel);

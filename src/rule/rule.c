@@ -17,7 +17,6 @@
 #define DEFAULT_BUDGET_PERCENT 25
 #define DEFAULT_STACK_BYTES 16384
 #define MIN_STACK_BYTES 256
-#define MAX_STACK_BYTES 65528 /* a perf record's size has 16 bits */
 #define FIRST_AUTO_THRESHOLD NS_PER_MS
 #define MAX_PIDS 4096
 #define MAX_NAME_LENGTH 64
@@ -208,7 +207,7 @@ static int set_stacks(struct rule *rule, const char *value, struct error *error)
 		bytes = 0;
 	else if (!strncasecmp(value, "auto,", 5))
 		err = parse_count(value + 5 + strspn(value + 5, " "), MIN_STACK_BYTES,
-				  MAX_STACK_BYTES, &bytes, error);
+				  PG_MAX_STACK_BYTES, &bytes, error);
 	else if (strcasecmp(value, "auto") != 0)
 		err = error_set(error, -EINVAL,
 				"'%s' is not auto (DWARF), auto,BYTES or fp (frame pointers)",

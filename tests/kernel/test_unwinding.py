@@ -61,6 +61,18 @@ class Shapes(StackCase):
         depths = {stack.count("descend") for stack in capture.folded().under("leaf", "main").stacks}
         self.assertEqual(depths, {64})
 
+    @also_in_guests
+    def test_a_shallow_stack_is_whole_in_its_smaller_copy(self):
+        for thread in (), ("thread",):
+            with self.subTest(thread):
+                workload = self.workload("stack_shapes", "stairs", 600 if IN_GUEST else 120, *thread)
+                recording = self.record("-p", workload.pid, "--during", "func:request", *RATE)
+                profile = self.finish(workload, recording).folded().sampled().under("leaf")
+                self.assertGreater(profile.share("serve", "stairs"), 98, profile)
+
+    def test_frame_pointers_go_on_past_a_page_that_is_not_in_memory(self):
+        self.assertWhole(self.profile("hole", program="stack_shapes_fp"), "past_a_hole", "leaf")
+
     def test_stacks_within_and_beyond_the_copy_share_their_root(self):
         for thread in (), ("thread",):
             with self.subTest(thread):

@@ -5,7 +5,9 @@
  */
 #include <pthread.h>
 #include <signal.h>
+#include <stdint.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include "workload.h"
 
@@ -67,6 +69,23 @@ PROBED static void descend(int depth, long ns)
 	(void)padding[0];
 }
 
+/* Stacks of every size up to most of the default copy. */
+PROBED static void stairs(long ns)
+{
+	for (int depth = 1; depth <= 12; depth++)
+		descend(depth, ns / 12);
+}
+
+/* The stack would fit in the copy, but for a page that is not in memory. */
+PROBED static void past_a_hole(long ns)
+{
+	char buffer[2 * 4096];
+
+	require(!madvise((void *)((uintptr_t)(buffer + 4095) & -4096), 4096, MADV_DONTNEED),
+		"madvise");
+	leaf(ns);
+}
+
 /* Each calls CALLEE(NS). */
 void short_entry(long ns, void (*callee)(long));
 void opaque(long ns, void (*callee)(long));
@@ -106,6 +125,10 @@ PROBED static void request(const char *shape, long ns)
 		through_vdso(ns);
 	else if (!strcmp(shape, "deep"))
 		descend(64, ns);
+	else if (!strcmp(shape, "stairs"))
+		stairs(ns);
+	else if (!strcmp(shape, "hole"))
+		past_a_hole(ns);
 	else if (!strcmp(shape, "sleep"))
 		usleep(ns / 1000);
 	else if (!strcmp(shape, "short"))
