@@ -92,5 +92,5 @@ $(BUILD)/tests/unit/%: $(BUILD)/tests/unit/%.o $(ENGINE)
 clean:
 	rm -rf $(BUILD)
 
--include $(shell find $(BUILD) \( $(foreach inner,asan tsan fuzz runtimes newest,-path $(BUILD)/$(inner) -o) -false \) \
+-include $(shell find $(BUILD) \( $(foreach inner,arm64 asan tsan fuzz runtimes newest,-path $(BUILD)/$(inner) -o) -false \) \
 	-prune -o -type f -name '*.d' -print 2>/dev/null)

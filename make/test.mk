@@ -57,7 +57,7 @@ test test-all:
 	$(Q)scripts/runtimes $(BUILD)/runtimes scripts/runtimes.txt $(MORE_RUNTIMES)
 	$(Q)$(MAKE) $(SUBMAKE_FLAGS) --keep-going test-programs
 	$(Q)$(return_build_on_exit); BUILD=$(BUILD) tests/run --host --asan --fuzz 2 --guests $(BREVITY) \
-		--make lint --make asan-programs --make fuzz-programs $(FILTER)
+		--make lint --make asan-programs --make fuzz-programs --make arm64-quick-programs $(FILTER)
 	$(Q)$(if $(BREVITY)$(FILTER),,$(MAKE) --no-print-directory test-static test-newest)
 
 # gcc 12's sanitizers can fail to start where addresses are widely randomized, hence setarch.

@@ -1,6 +1,6 @@
 """What only arm64 has: BTI, signed return addresses, a link register and longer PLT entries."""
 
-from support import MS, lengthy, needs, only_in_guests, workload_path
+from support import MS, in_guests, lengthy, needs, only_in_guests, workload_path
 
 from .served import Client, Server
 from .stacks import StackCase, cut_share
@@ -35,8 +35,7 @@ class Guarded(StackCase):
                 self.assertLess(profile.share("el0t_64_irq"), 50, profile)
 
 
-@only_in_guests
-@lengthy
+@in_guests("arm64")
 @needs("arm64", "uprobes")
 class MainJob(StackCase):
     """Nothing here depends on how fast the emulator is."""
