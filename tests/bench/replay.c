@@ -11,7 +11,8 @@
 #include "stream/pipeline.h"
 #include "records.h"
 
-#define RING_SIZE (1 << 20)
+/* Of each kind, on all CPUs together: each gets its share of the samples. */
+#define RINGS_SIZE (8 << 20)
 #define BATCH 4096
 #define EMPTY_PASSES 1000
 #define SAMPLES_PER_WINDOW 50
@@ -31,6 +32,10 @@ static void put(struct ring *ring, const void *bytes, size_t size)
 	const size_t at = ring->page->data_head % ring->size;
 	const size_t before_end = size < ring->size - at ? size : ring->size - at;
 
+	if (ring->page->data_head + size - ring->page->data_tail > ring->size) {
+		fputs("replay: a batch does not fit its ring; raise RINGS_SIZE\n", stderr);
+		exit(1);
+	}
 	memcpy(ring->data + at, bytes, before_end);
 	memcpy(ring->data, (const uint8_t *)bytes + before_end, size - before_end);
 	ring->page->data_head += size;
@@ -90,8 +95,7 @@ static void put_sample(struct simulation *simulation, uint64_t number)
 
 static void make_rings(struct simulation *simulation, struct drain *drain)
 {
-	/* The same memory in all, as each CPU gets its share of the samples. */
-	const size_t size = RING_SIZE * 4 / simulation->cpus;
+	const size_t size = RINGS_SIZE / simulation->cpus;
 
 	simulation->rings = xcalloc(2 * simulation->cpus, sizeof(struct ring));
 	for (size_t i = 0; i < 2 * simulation->cpus; i++) {
