@@ -11,7 +11,7 @@
  *   stepped    COUNT calls of stepped(), whose first instruction the kernel cannot emulate
  *   pingpong   COUNT round trips through a pipe, with no request
  *   echo       COUNT writes to a pipe that this thread reads itself, so with no switch
- *   crowd      COUNT threads that are all in a request at once
+ *   crowd      COUNT times, 4,000 threads that are all in a request at once
  *   brief      COUNT requests that only wait for an answer from another thread
  *   threads    COUNT threads, one after another, with one request each
  *   processes  the same with processes
@@ -23,6 +23,7 @@
 #include "workload.h"
 
 #define LONGEST_STEP_NS 200
+#define CROWD 4000
 
 static double cycles_per_ns;
 static int questions[2], answers[2];
@@ -145,24 +146,31 @@ static void *join_crowd(void *unused)
 	return unused;
 }
 
-static void crowd(long count)
+PROBED static void crowd(void)
 {
-	pthread_t *threads = calloc(count + 1, sizeof(*threads));
+	static pthread_t threads[CROWD];
 
-	require(threads && !pthread_barrier_init(&meeting, NULL, count), "a barrier");
-	for (long i = 0; i < count; i++)
+	require(!pthread_barrier_init(&meeting, NULL, CROWD), "a barrier");
+	for (int i = 0; i < CROWD; i++)
 		require(!pthread_create(&threads[i], NULL, join_crowd, NULL), "pthread_create");
-	for (long i = 0; i < count; i++)
+	for (int i = 0; i < CROWD; i++)
 		pthread_join(threads[i], NULL);
 	pthread_barrier_destroy(&meeting);
-	free(threads);
+}
+
+PROBED static void brief(void)
+{
+	request(0, ask);
 }
 
 static void step(const char *shape, long number)
 {
 	const long usual_ns = number % 1000 == 500 ? 10 * MS : 100 * US;
 
-	if (!strcmp(shape, "storm")) {
+	/* Were this call to jump to another's return site, it would meet that probe too. */
+	if (__builtin_expect(!strcmp(shape, "tail") || !strcmp(shape, "blocks"), 1)) {
+		request(usual_ns, strcmp(shape, "blocks") ? NULL : ask);
+	} else if (!strcmp(shape, "storm")) {
 		request(2 * US, NULL);
 	} else if (!strcmp(shape, "long")) {
 		request(10 * MS, NULL);
@@ -173,7 +181,9 @@ static void step(const char *shape, long number)
 	} else if (!strcmp(shape, "echo")) {
 		echo();
 	} else if (!strcmp(shape, "brief")) {
-		request(0, ask);
+		brief();
+	} else if (!strcmp(shape, "crowd")) {
+		crowd();
 	} else if (!strcmp(shape, "rare")) {
 		request(500 * US, NULL);
 		work(49500 * US);
@@ -181,10 +191,9 @@ static void step(const char *shape, long number)
 		in_new_thread();
 	} else if (!strcmp(shape, "processes")) {
 		in_new_process();
-	} else if (!strcmp(shape, "pointer")) {
-		handler_pointer(usual_ns);
 	} else {
-		request(usual_ns, strcmp(shape, "blocks") ? NULL : ask);
+		require(!strcmp(shape, "pointer"), "a known shape");
+		handler_pointer(usual_ns);
 	}
 }
 
@@ -203,11 +212,8 @@ int main(void)
 		const long count = rest ? strtol(rest, NULL, 10) : 0;
 		const long start = now_ns();
 
-		if (!strcmp(shape, "crowd"))
-			crowd(count);
-		else
-			for (long i = 0; i < count; i++)
-				step(shape, i);
+		for (long i = 0; i < count; i++)
+			step(shape, i);
 		log_event("done", "'ns': %ld", now_ns() - start);
 	}
 	return 0;
