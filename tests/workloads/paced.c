@@ -158,11 +158,6 @@ PROBED static void crowd(void)
 	pthread_barrier_destroy(&meeting);
 }
 
-PROBED static void brief(void)
-{
-	request(0, ask);
-}
-
 static void step(const char *shape, long number)
 {
 	const long usual_ns = number % 1000 == 500 ? 10 * MS : 100 * US;
@@ -181,7 +176,7 @@ static void step(const char *shape, long number)
 	} else if (!strcmp(shape, "echo")) {
 		echo();
 	} else if (!strcmp(shape, "brief")) {
-		brief();
+		request(0, ask);
 	} else if (!strcmp(shape, "crowd")) {
 		crowd();
 	} else if (!strcmp(shape, "rare")) {
