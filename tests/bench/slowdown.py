@@ -164,7 +164,7 @@ def burst(rig: Rig) -> None:
             "-e", "context-switches", "-c", 1, "--slower-than", "10s", "--after", "5s")
 
     def step_us() -> float:
-        return min(paced.run("brief", 1000) for _ in range(20)) / 1000 * 1e6
+        return min(paced.run("brief", 200) for _ in range(400)) / 200 * 1e6
 
     steps: dict[str, list[float]] = {}
     for name, program in BUILDS.items():

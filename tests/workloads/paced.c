@@ -143,6 +143,8 @@ static void in_new_thread(void)
 static void *join_crowd(void *unused)
 {
 	request(0, meet);
+	work(0); /* A return that must be single-stepped would change where all others are probed.
+		  */
 	return unused;
 }
 
