@@ -80,10 +80,11 @@ bool arch_is_dropping_arguments(struct text *text, uint64_t address);
 /* For code that has pushed nothing since it was called. */
 struct frame_rule arch_frameless_rule(void);
 /*
- * For Go code whose stack pointer is SIZE bytes below where it was at the entry. A function that
- * IS_INJECTED seems to be called from wherever a signal found the goroutine.
+ * For Go code whose stack pointer is SIZE bytes below where it was at the entry, and whose prologue
+ * moved it by FIRST_SIZE. A function that IS_INJECTED seems to be called from wherever a signal
+ * found the goroutine.
  */
-struct frame_rule arch_go_frame_rule(int32_t size, bool is_injected);
+struct frame_rule arch_go_frame_rule(int32_t size, int32_t first_size, bool is_injected);
 /*
  * At OFFSET in the kernel's return trampoline: how far above SP the true return address is, or -1
  * if the kernel has not put it there yet.

@@ -277,7 +277,7 @@ bool arch_is_dropping_arguments(struct text *text, uint64_t address)
 }
 
 /* The return address is at a frame's bottom, and its frame pointer points just below that. */
-struct frame_rule arch_go_frame_rule(int32_t size, bool is_injected)
+struct frame_rule arch_go_frame_rule(int32_t size, int32_t first_size, bool is_injected)
 {
 	struct frame_rule rule = arch_frameless_rule();
 
@@ -285,10 +285,11 @@ struct frame_rule arch_go_frame_rule(int32_t size, bool is_injected)
 	if (is_injected)
 		rule.caller[REGISTER_LINK] = (struct term){TERM_LOADED, REGISTER_SP, size};
 	rule.top.offset = size + (is_injected ? STACK_ALIGNMENT : 0);
-	if (size) {
+	if (size)
 		rule.caller[REGISTER_FP] = plus(rule.top, -WORD);
-		rule.caller[REGISTER_IP] = (struct term){TERM_LOADED, REGISTER_SP, 0};
-	}
+	if (size && size >= first_size)
+		rule.caller[REGISTER_IP] =
+			(struct term){TERM_LOADED, REGISTER_SP, size - first_size};
 	return rule;
 }
 

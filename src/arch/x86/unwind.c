@@ -371,8 +371,9 @@ struct frame_rule arch_frameless_rule(void)
 }
 
 /* Any frame has the caller's frame pointer at its top. */
-struct frame_rule arch_go_frame_rule(int32_t size, bool is_injected)
+struct frame_rule arch_go_frame_rule(int32_t size, int32_t first_size, bool is_injected)
 {
+	(void)first_size;
 	(void)is_injected;
 	struct frame_rule rule = {sum(REGISTER_SP, size + WORD),
 				  .caller[REGISTER_IP] = {TERM_LOADED, REGISTER_SP, size}};

@@ -1,12 +1,15 @@
 #include "symbol/names/go_code.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 #include "arch/unwind.h"
 #include "base/text.h"
 #include "elf/debug_info.h"
 #include "elf/demangle.h"
 #include "runtime/go.h"
+
+#define PROLOGUE_BYTES 64
 
 /* A signal handler has the goroutine call these, from wherever it was. */
 static bool is_injected(const char *function)
@@ -34,10 +37,24 @@ static bool is_placeholder(const struct go_function *function)
 	return !strcmp(function->name, "runtime.systemstack_switch");
 }
 
-/* SIZE is that of the frame, or negative if unknown. */
-static struct unwind_rule *rule_of(const struct go_function *function, int32_t size)
+/* Where calls push nothing, the first push is of the return address, and assembly may add more. */
+static int32_t first_frame_size(const struct go_table *table, const struct go_function *function)
 {
-	struct frame_rule rule = arch_go_frame_rule(size, is_injected(function->name));
+	int32_t size = 0;
+
+	for (uint32_t at = 0;
+	     !CALL_PUSHED_BYTES && !size && at < MIN(function->size, PROLOGUE_BYTES);
+	     at += MAX_INSTRUCTION_BYTES)
+		size = go_table_frame_size(table, function, function->start + at);
+	return size;
+}
+
+/* SIZE is that of the frame, or negative if unknown. */
+static struct unwind_rule *rule_of(const struct go_table *table, const struct go_function *function,
+				   int32_t size)
+{
+	struct frame_rule rule = arch_go_frame_rule(size, first_frame_size(table, function) ?: size,
+						    is_injected(function->name));
 
 	if (size < 0 || switches_stacks(function))
 		return NULL;
@@ -92,7 +109,7 @@ struct resolved_site *go_code_site(const struct go_table *table, struct module *
 
 	struct resolved_site *site = site_new(module, offset, shown, count);
 
-	site->rule = rule_of(&function, frame_size);
+	site->rule = rule_of(table, &function, frame_size);
 	site->flags = flags;
 	return site;
 }
