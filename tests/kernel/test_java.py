@@ -50,7 +50,7 @@ class JavaCase(ManagedCase):
 
 
 class EveryVersion:
-    rounds, rate = 4000, 4000
+    rounds, rate, taxed = 4000, 4000, 5
 
     def test_stacks_are_those_of_get_stack_trace(self):
         workload, capture = self.run_java("-XX:CompileCommand=quiet",
@@ -60,7 +60,7 @@ class EveryVersion:
         self.assertWhole(stacks, "shop.Cart.main")
         self.assertAmong(stacks, [own_path(path) for path in logged(workload, "stack")],
                          lambda frames: own_path(places(f for f in frames if f.role == "user")))
-        self.assertGreater(share(stacks, having("shop.Cart.tax")), 5, shown(stacks))
+        self.assertGreater(share(stacks, having("shop.Cart.tax")), self.taxed, shown(stacks))
         self.assertTrue(share(stacks, having("java.util.zip.Deflater.deflateBytesBytes")))
         self.assertTrue(share(stacks, lambda frames: any(
             frame.inlined and frame.role == "user" for frame in frames)))
@@ -137,7 +137,7 @@ class Java17(EveryVersion, JavaCase):
 @time_limit(120)
 class Arm64(EveryVersion, JavaCase):
     java = Path("/usr/lib/jvm/java-17-openjdk-arm64/bin/java")
-    rounds, rate = 1500, 200
+    rounds, rate, taxed = 3000, 300, 0  # emulation slows arithmetic far less than the rest
 
 
 @needs("runtime:java-21")

@@ -25,6 +25,7 @@ def own_path(path):
 class NodeCase(ManagedCase):
     node = Path(shutil.which("node") or "node")
     unnamed = 2
+    taxed = 20
 
     def launch(self, flags, *arguments):
         # The reducer would compact the heap if a slow machine left the workload idle for long.
@@ -38,7 +39,8 @@ class NodeCase(ManagedCase):
         return workload, recording.stop()
 
     def check_stacks(self, rounds, *flags):
-        workload, capture = self.run_node(flags, "shapes", rounds, options=(*MARKS, "-F", 200 if IN_GUEST else 4000))
+        workload, capture = self.run_node(flags, "shapes", rounds,
+                                          options=(*MARKS, "-F", 200 if IN_GUEST else 4000))
         stacks = stacks_of(capture)
         logged = [[(name, os.path.basename(file), line)
                    for name, file, line in reversed(entry["frames"])]
@@ -47,7 +49,7 @@ class NodeCase(ManagedCase):
         self.assertAmong(stacks, [own_path(path) for path in logged],
                          lambda frames: own_path((f.function, f.file, f.line) for f in frames))
         self.assertGreater(share(stacks, having("renderInvoice")), 90 - self.unnamed, shown(stacks))
-        self.assertGreater(share(stacks, having("tax")), 20, shown(stacks))
+        self.assertGreater(share(stacks, having("tax")), self.taxed, shown(stacks))
         return stacks
 
 
@@ -91,6 +93,7 @@ class Node18(EveryVersion, NodeCase):
 @time_limit(120)
 class Arm64(Installed):
     unnamed = Node18.unnamed  # Debian 12 has that version
+    taxed = 5  # emulation slows such arithmetic far less than the rest
 
 
 @lengthy

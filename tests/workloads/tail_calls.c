@@ -16,6 +16,7 @@ PROBED static void pong(long turns)
 
 PROBED static void ping(long turns)
 {
+	sink++; /* On arm64, a return just after a first branch could have no probe. */
 	if (turns)
 		pong(turns);
 }
