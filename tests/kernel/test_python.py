@@ -4,7 +4,7 @@ import shutil
 from collections import Counter
 from pathlib import Path
 
-from support import (IN_GUEST, TestCase, also_in_guests, lengthy, needs, on_every_kernel,
+from support import (IN_GUEST, TestCase, also_in_guests, has, lengthy, needs, on_every_kernel,
                      workload_path)
 from support.machine import runtime_path
 
@@ -88,8 +88,10 @@ class Stacks(TestCase):
         for _, frames in samples:
             if having("visit")(frames) and not having("[native frames missing]")(frames):
                 names = names_of(frames)
+                # On arm64, ffi_call ends in a jump, to a function without a symbol.
+                ffi = next(name for name in names if "libffi" in name) if has("arm64") else "ffi_call"
                 order = [names.index(name) for name in ("_start", "through_c.<locals>.<lambda>",
-                                                        "ffi_call", "each", "visit")]
+                                                        ffi, "each", "visit")]
                 self.assertEqual(order, sorted(order), names)
                 self.assertEqual(frames[order[-1] - 1].role, "runtime", names)
         self.assertTrue(any(having("each")(frames) and having("visit")(frames) for _, frames in samples))
@@ -140,7 +142,8 @@ class Lives(TestCase):
         workload.write("\n")
         workload.wait_for_log("stack")
         calls = Path(f"/proc/{workload.pid}/syscall")
-        workload.wait_until(lambda: calls.read_text().startswith("0 0x0 "), "its read")
+        read = 63 if has("arm64") else 0
+        workload.wait_until(lambda: calls.read_text().startswith(f"{read} 0x0 "), "its read")
         self.check_wait(workload, recording.stop())
 
     def test_a_hung_thread(self):
