@@ -3,12 +3,12 @@
 import re
 from pathlib import Path
 
-from support import PERFGATE, TestCase, on_every_kernel, only_in_guests, time_limit
+from support import PERFGATE, TestCase, has, on_every_kernel, only_in_guests, time_limit
 
 from .scripted import SCRIPT
 
 EVENTS = Path("/sys/kernel/tracing/events")
-CATEGORIES = ("timer", "irq", "sched", "lock", "irq_vectors")
+CATEGORIES = ("timer", "irq", "sched", "lock", "ipi" if has("arm64") else "irq_vectors")
 BUSY = ("repeat:3 { thread { repeat:5 { work:2 sleep:1 touch:20 cpu:0 cpu:1 } } } "
         "fork { exec work:5 } wait join")
 
@@ -40,7 +40,7 @@ class RiskyTriggers(TestCase):
     def check(self, pacer):
         """One probe can change the pacer for its whole rule, so each pacer is asked for by name."""
         probes = {probe for category in CATEGORIES for probe in tracepoints(category)}
-        self.assertGreater(len(probes), 60)
+        self.assertGreater(len(probes), 45 if has("arm64") else 60)
         while refused := self.record_or_be_refused(sorted(probes), pacer):
             probes -= refused
         self.assertIn("tp:sched:sched_process_fork", probes)
