@@ -44,7 +44,7 @@ arm64-quick-programs: $(ARM64)/root.ok
 ARM64_GUESTS := arm64 arm64-6.1 arm64-runtimes
 ARM64_TESTS_arm64 := kernel/test_arm64. kernel/test_hardware_events.Gating. \
 	test_fibers_switch test_calls_after_a_longjmp test_a_plugin_throws test_those_that_lead_back \
-	test_recursion_tail_calls test_moved_probes_see Usdt.test_constants Values.test_pointers \
+	test_recursion_tail_calls test_moved_probes_see Usdt.test_every_site Values.test_pointers \
 	test_each_call_ends_a_turn test_many_open_on_one_thread test_syscall_span \
 	Shapes.test_signal_frames test_frame_pointer_stacks_admit test_an_entry_that_stops_short \
 	test_waits_in_calls RiskyTriggers.test_timer_pacer test_ready_means_armed
