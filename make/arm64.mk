@@ -51,7 +51,8 @@ ARM64_TESTS_arm64 := kernel/test_arm64. kernel/test_hardware_events.Gating. \
 ARM64_TESTS_arm64-6.1 := test_each_request_is_one_window test_waits_in_requests \
 	test_conditions_choose_by_port test_only_the_target_s_share test_a_child_from_its_first_moment \
 	test_go.Debian.test_a_call_is_one_window Gating.test_cycles_are_sampled_only_in_windows
-ARM64_TESTS_arm64-runtimes := test_java.Arm64. test_node.Arm64.test_stacks test_node.Arm64.test_interpreted \
+ARM64_TESTS_arm64-runtimes := test_java.Arm64.test_stacks test_java.Arm64.test_each_collection \
+	test_node.Arm64.test_stacks test_node.Arm64.test_interpreted \
 	test_stacks_are_the_runtimes_own test_python.Stacks.test_3_11
 
 .PHONY: test-arm64 test-arm64-quick

@@ -76,7 +76,8 @@ class GoTests:
         cut = [(frames, count) for frames, count, is_cut in stacks if is_cut]
         total = sum(count for _, count, _ in stacks)
         self.note = f"{sum(count for _, count in cut)} of {total} cut"
-        self.assertLessEqual(sum(count for _, count in cut), 0.02 * total, cut)
+        # Signal handlers and new threads are on other stacks, and emulation makes them far dearer.
+        self.assertLessEqual(sum(count for _, count in cut), (0.1 if IN_GUEST else 0.02) * total, cut)
 
     def test_stacks_are_the_runtimes_own(self):
         self.check_stacks(stripped=False)

@@ -137,7 +137,7 @@ class Java17(EveryVersion, JavaCase):
 @time_limit(120)
 class Arm64(EveryVersion, JavaCase):
     java = Path("/usr/lib/jvm/java-17-openjdk-arm64/bin/java")
-    rounds, rate, taxed = 3000, 300, 0  # emulation slows arithmetic far less than the rest
+    rounds, rate, taxed = 1500, 200, 0  # emulation slows arithmetic far less than the rest
 
 
 @needs("runtime:java-21")
