@@ -40,8 +40,7 @@ DEFINE_MAP(pg_cpus, ARRAY, __u32, struct pg_cpu, 1, BPF_F_MMAPABLE);
 DEFINE_MAP(pg_scratch, PERCPU_ARRAY, __u32, struct pg_stuck, SCRATCH_COUNT, 0);
 DEFINE_MAP(pg_patterns, HASH, __u64, struct pg_pattern, PG_MAX_PATTERNS, BPF_F_NO_PREALLOC);
 
-/* Records with stacks. Each pg_event_row() has an event for each CPU, all on that CPU's one ring.
- */
+/* Records with stacks. Each pg_event_row() has an event for each CPU, on that CPU's one ring. */
 DEFINE_MAP(pg_events, PERF_EVENT_ARRAY, __u32, __u32, 1, 0);
 /* Records without. */
 DEFINE_MAP(pg_notes, PERF_EVENT_ARRAY, __u32, __u32, 1, 0);

@@ -21,9 +21,12 @@ class Waits(ScriptCase):
         profile = capture.folded()
         self.assertNear(profile.total, sum(window["duration_ns"] for window in kept), 0.1)
         self.assertEqual(len(workload.log("part")), 4)
+        # An emulated CPU that its host holds back misses ticks, and all samples share that time.
+        [spun] = (part["wall_ns"] for part in workload.log("part") if part["name"] == "spinning")
+        stalled = profile.sampled().total - spun + profile.weight("spinning", "[runnable]")
         for part in workload.log("part"):
             self.assertNear(profile.weight("main", "request", part["name"]), part["wall_ns"],
-                            15 if IN_GUEST else 3, detail=f"{part} in\n{profile}")
+                            *((15, max(stalled, 0)) if IN_GUEST else (3,)), detail=f"{part} in\n{profile}")
         for function, kernel_frame in (("sleeping", "nanosleep"), ("on_futex", "futex"),
                                        ("on_pipe", "pipe_read")):
             [(stack, _)] = profile.under(function, "[blocked]").stacks.most_common(1)
