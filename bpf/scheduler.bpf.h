@@ -188,7 +188,10 @@ static __always_inline void forget_thread(void *ctx, __u32 key, struct task_stru
 		thread_end_window(ctx, cpu, &entry->thread, window, bpf_ktime_get_ns(),
 				  PG_END_EXIT);
 	}
-	entry_delete(cpu, key);
+	/* The sweep may be ending its window just now, and then deletes it afterwards. */
+	__sync_lock_test_and_set(&entry->thread.is_gone, 1);
+	if (entry->window.open != PG_CLAIMED)
+		entry_delete(cpu, key);
 }
 
 /* The current thread will not be known by TID again. */

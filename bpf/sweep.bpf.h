@@ -127,7 +127,8 @@ static __always_inline bool should_give_way(const struct pg_entry *entry)
 	const bool awaits_close = entry->window.owed_closes && config.nesting != PG_NEST_IGNORE;
 
 	return entry->thread.works_for == NO_WINDOW &&
-	       shared.entry_count > config.thread_capacity / 4 * (awaits_close ? 3 : 2);
+	       (entry->thread.is_gone ||
+		shared.entry_count > config.thread_capacity / 4 * (awaits_close ? 3 : 2));
 }
 
 static __always_inline void evict(struct pg_window *window, __u32 key)
@@ -154,7 +155,7 @@ static long sweep_entry(void *map, const __u32 *key, struct pg_entry *entry,
 		if (entry->thread.works_for == *key)
 			time = detach_thread(&entry->thread, window, &(struct pg_wait){});
 		sweep_window(walk->ctx, window, time);
-		if (!source_reuses_key(*key))
+		if (!source_reuses_key(*key) || entry->thread.is_gone)
 			evict(window, *key);
 	} else if (window->open != PG_IDLE) {
 		shared.sweep.next_deadline = earlier(shared.sweep.next_deadline, window->deadline);

@@ -109,6 +109,7 @@ struct pg_thread {
 	struct pg_throttling throttling;
 	__u64 counted_until; /* what came before is in the window's counts */
 	__u64 count_bases[PG_MAX_COUNTS];
+	__u32 is_gone;
 	__u8 counting;
 	__u8 wake_noted;
 };

@@ -148,6 +148,28 @@ int run_exit(void *ctx)
 	return 0;
 }
 
+/* The two halves of a sweep on another CPU. */
+SEC("raw_tp")
+int run_sweep_claim(void *ctx)
+{
+	struct pg_entry *entry = entry_find(key_of(bpf_get_current_task_btf()));
+
+	if (entry && claim_if_due(&entry->window))
+		detach_thread(&entry->thread, &entry->window, &(struct pg_wait){});
+	return 0;
+}
+
+SEC("raw_tp")
+int run_sweep_finish(void *ctx)
+{
+	struct pg_entry *entry = entry_find(key_of(bpf_get_current_task_btf()));
+
+	if (entry)
+		sweep_window(ctx, &entry->window, clock_ns);
+	sweep_table(ctx);
+	return 0;
+}
+
 SEC("raw_tp")
 int run_sweep(void *ctx)
 {

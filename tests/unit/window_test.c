@@ -82,6 +82,8 @@ static const struct life lives[] = {
 	 "keep timeout 1-6 running=1 blocked=4 | timed=1 stuck=1"},
 	{"fixed_length", {FOR(5)}, "open@1 open@3 sweep@8", "keep close 1-6 running=5 | timed=1"},
 	{"exit", {0}, "open@1 exit@4", "keep exit 1-4 running=3 | timed=1"},
+	{"exit_while_the_sweep_ends_the_window", {FOR(5)},
+	 "open@1 sweep-claim@7 exit@8 sweep-finish@9", "keep close 1-6 running=5 | timed=1"},
 	{"stop", {0}, "open@1 stop@4 close@5", "keep stop 1-4 running=3 | timed=1"},
 	{"abandon", {0}, "open@1 abandon@4", "keep abandoned 1-4 running=3 |"},
 
@@ -222,6 +224,8 @@ static const struct happening events[] = {
 	{"tick", .program = "run_tick"},
 	{"exit", .program = "run_exit"},
 	{"sweep", .program = "run_sweep"},
+	{"sweep-claim", .program = "run_sweep_claim"},
+	{"sweep-finish", .program = "run_sweep_finish"},
 	{"stop", "run_sweep", .sweep = {.end_all = 1, .end = PG_END_STOP}},
 	{"abandon", "run_sweep", .sweep = {.end_all = 1, .end = PG_END_ABANDONED}},
 	{"manual-open", "run_sweep", .sweep = {.open_manual = 1}},
@@ -449,6 +453,8 @@ static void live(void **state)
 
 	print_outcome(out, bpf, cpu);
 	fclose(out);
+	if (strstr(life->events, "exit@"))
+		assert_int_equal(bpf->bss->shared.entry_count, 0);
 	window_test_bpf__destroy(bpf);
 	assert_string_equal(outcome, life->outcome);
 }
