@@ -105,8 +105,10 @@ class Quota(ScriptCase):
         others_ran = sum(window["time_ns"]["running"] for window in kept) * (len(kept) - 1)
         runnable = sum(window["time_ns"]["runnable"] for window in kept)
         self.assertGreater(time_ns, max(runnable - others_ran - 100 * MS, runnable / 2), kept)
+        # A wait that spans several periods meets the others' turn in each.
         for wait in waits_of(capture):
-            self.assertLess(wait["runnable_ns"] - wait["throttled_ns"], 70 * MS, wait)
+            self.assertLess(wait["runnable_ns"] - wait["throttled_ns"],
+                            max(70 * MS, 0.4 * wait["runnable_ns"]), wait)
 
     @also_in_guests
     def test_a_window_that_times_out_while_it_is_throttled(self):

@@ -26,7 +26,8 @@ def hang() -> None:
 
 def fork() -> None:
     if not os.fork():
-        log_stack(); os.getppid(); time.sleep(0.005); os.getsid(0)  # noqa: E702
+        # A thread that is preempted on its way into so short a sleep never blocks in it.
+        log_stack(); os.getppid(); time.sleep(0.005); time.sleep(0.02); os.getsid(0)  # noqa: E702
         os._exit(0)
     os.wait()
 
