@@ -1,11 +1,13 @@
 """The support library itself: a check that cannot fail would hide every other fault."""
 
+import sqlite3
 import time
 import unittest
+from contextlib import closing
 from unittest import mock
 
 import support
-from runner import background
+from runner import background, python_tests
 from support import MS, Profile, TestCase, also_in_guests, needs, time_limit
 from support.machine import PATIENCE
 
@@ -56,6 +58,24 @@ class Guards(unittest.TestCase):
         [outcome] = listener.ended.call_args.args
         self.assertEqual(outcome.status, "failed")
         self.assertIn("no-such-goal", outcome.detail)
+
+    def test_a_failure_is_repeated_only_if_its_capture_shows_that_the_machine_spoilt_it(self):
+        for unreported, failures, runs, status in ((0, 1, 1, "failed"), (1, 1, 2, "passed"),
+                                                   (1, 9, 3, "failed")):
+            attempts, listener = [], mock.Mock()
+
+            class Spoilt(TestCase):
+                def test(self):
+                    with closing(sqlite3.connect(self.scratch / "capture.db")) as capture:
+                        capture.executescript(f"""CREATE TABLE counters AS
+                            SELECT 'switches_unreported' AS name, {unreported} AS value""")
+                    attempts.append(self)
+                    self.assertGreater(len(attempts), failures)
+
+            python_tests.run([Spoilt("test")], listener)
+            [(outcome,)] = (call.args for call in listener.ended.call_args_list)
+            self.assertEqual((len(attempts), outcome.status), (runs, status))
+            self.assertEqual(outcome.note.count("repeated for switches_unreported=1"), runs - 1)
 
     def test_shares_count_a_recursive_frame_once(self):
         profile = Profile.parse("a;main;f;f 30\na;main;g h 10\na;main;f;[blocked] 60\n")
