@@ -169,6 +169,17 @@ class Merging(CauseTest):
                          ["backup", "/batch", []])
         self.assertIn("CPU held by backup 60%, indexer 40% Slowest", made.words())
 
+    def test_an_outsider_gets_no_stack_from_a_thread_of_the_same_name(self):
+        outsider = Link("cpu", None, (7, 7, INDEXER[2]), cgroup="/batch")
+        insider = Link("cpu", "work|rebuild", INDEXER)
+        for holders, expected in ((((4, insider), (3, outsider), (3, outsider)), [7, "/batch", []]),
+                                  (((3, insider), (4, outsider), (3, insider)),
+                                   [INDEXER[0], None, ["work", "rebuild"]])):
+            [cause] = self.causes(self.made([
+                waiting(ms * MS, Link("preempted", f"main|step{place}"), holder)
+                for place, (ms, holder) in enumerate(holders)]))
+            self.assertEqual([cause["root"].get(key) for key in ("pid", "cgroup", "stack")], expected)
+
 
 class Text(CauseTest):
     def test_causes_lead_in_plain_words(self):

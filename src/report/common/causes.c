@@ -229,6 +229,8 @@ static void add_link(struct link_sum *sum, const struct report_link *link, uint6
 	tally_add(&activity->threads, thread_key(link->thread), weight);
 	if (activity->is_shared ||
 	    (link->reason == activity->link.reason && link->resource == activity->link.resource &&
+	     link->cgroup == activity->link.cgroup &&
+	     link->same_process == activity->link.same_process &&
 	     hash_of_name(selection, link->thread) ==
 		     hash_of_name(selection, activity->link.thread)))
 		calls_add(&sum->calls, link->stack, weight);
@@ -267,7 +269,7 @@ static const struct report_link *link_at(const struct selection *selection,
 	return link;
 }
 
-/* The member whose way to the root, by reasons and by the name at its end, is the heaviest. */
+/* The member whose way to the root, by reasons and by who is at its end, is the heaviest. */
 static const struct cause_member *typical_member(const struct selection *selection,
 						 struct member_run run)
 {
@@ -281,6 +283,7 @@ static const struct cause_member *typical_member(const struct selection *selecti
 		for (; link->next != NO_INDEX; link = &selection->links.items[link->next])
 			way = hash_mix(way, link->reason + 1);
 		way = hash_mix(way, link == member->sides ? 0 : link->thread.comm + 1);
+		way = hash_mix(way, (uint64_t)link->cgroup << 1 | link->same_process);
 		tally_add(&ways, way, member->weight);
 		if (!map_get(&firsts, way))
 			map_put(&firsts, way, member);
