@@ -91,7 +91,7 @@ class Locks(Case):
                            root={"reason": "lock", "function": "lock_in_reverse"})
 
     def test_after_lost_records_the_time_is_other(self):
-        workload = self.workload("planted", "mutex", 8, 100)
+        workload = self.workload("planted", "mutex", 24, 100)
         # Each CPU has a ring of its own to fill.
         for thread in os.listdir(f"/proc/{workload.pid}/task"):
             os.sched_setaffinity(int(thread), {min(os.sched_getaffinity(0))})

@@ -46,7 +46,7 @@ class Holders(PlantedCase):
         self.assertEqual(self.report["counters"]["waits_lost"], 0)
 
     def test_a_holder_whose_samples_were_lost_is_not_guessed_at(self):
-        workload = self.plant("rwlock", rounds=20, unit_ms=10)
+        workload = self.plant("rwlock", rounds=80, unit_ms=10)
         # Each CPU has a ring of its own.
         for tid in workload.pid, thread_named(workload.pid, "culprit"):
             os.sched_setaffinity(tid, {min(os.sched_getaffinity(0))})
