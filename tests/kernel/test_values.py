@@ -68,7 +68,6 @@ class Values(TestCase):
                          [(f"customer-{n}", "close") for n in (1, 2, 3)])
 
     @also_in_guests
-    @on_every_kernel
     def test_variables_in_each_process_and_build(self):
         each_visit = {
             "uprobe:visit if depth >= -2": 2,

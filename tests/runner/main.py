@@ -8,6 +8,7 @@ import sys
 import threading
 import unittest
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 from support import BUILD, ROOT, TestCase, has
 from support.machine import IN_BACKGROUND, enter_private_mounts
@@ -125,10 +126,13 @@ def run_untimed(arguments: argparse.Namespace, tests: Sequence[unittest.TestCase
     run_on_host(arguments, tests, False, listener)
     if arguments.make:
         programs.run_make(arguments.make, listener)
-    if arguments.asan:
-        programs.run_unit_tests(BUILD / "asan", "asan/", arguments.filters, listener)
-    if arguments.fuzz:
-        programs.run_fuzzers(BUILD / "fuzz", arguments.fuzz, arguments.filters, listener)
+    with ThreadPoolExecutor() as beside:
+        sanitized = arguments.asan and beside.submit(
+            programs.run_unit_tests, BUILD / "asan", "asan/", arguments.filters, listener)
+        if arguments.fuzz:
+            programs.run_fuzzers(BUILD / "fuzz", arguments.fuzz, arguments.filters, listener)
+        if sanitized:
+            sanitized.result()
 
 
 def main() -> int:

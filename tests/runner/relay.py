@@ -2,10 +2,12 @@
 
 import dataclasses
 import json
+import threading
 
 from .outcome import Outcome
 
 MARK = "@@"
+_SENDING = threading.Lock()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -17,7 +19,8 @@ class Start:
 class Sender:
     @staticmethod
     def _send(message: Start | Outcome) -> None:
-        print(f"\n{MARK}{json.dumps(dataclasses.asdict(message))}", flush=True)
+        with _SENDING:
+            print(f"\n{MARK}{json.dumps(dataclasses.asdict(message))}", flush=True)
 
     def started(self, name: str, seconds_allowed: float) -> None:
         self._send(Start(name, seconds_allowed))
